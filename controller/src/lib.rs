@@ -1,0 +1,18 @@
+//! The built-in OpenFlow controller.
+//!
+//! A [`Policy`] chooses paths on a [`NetworkMap`]. The [`Engine`] turns those choices into OpenFlow
+//! messages and does no I/O; [`server`] connects it to switches and to the [`prediction`] agents.
+
+mod arp;
+mod engine;
+mod map;
+mod pins;
+pub mod policy;
+pub mod prediction;
+mod routes;
+pub mod server;
+
+pub use engine::{Engine, Outgoing};
+pub use map::{Hop, HostPort, NetworkMap, Path, SwitchId};
+pub use pins::Placement;
+pub use policy::Policy;

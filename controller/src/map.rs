@@ -1,0 +1,150 @@
+//! The controller's picture of the network, and shortest paths on it. Paths are never enumerated:
+//! there can be exponentially many.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::Ipv4Addr;
+
+use serde::{Deserialize, Serialize};
+use testbed_openflow::{MacAddress, PortNo};
+use testbed_units::Rate;
+
+/// What a link without a rate is taken to carry.
+const UNSHAPED: Rate = Rate::from_bits_per_second(100_000_000_000);
+const UNREACHABLE: u16 = u16::MAX;
+
+/// A switch's position in the lab's list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SwitchId(pub usize);
+
+/// A way out of a switch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Hop {
+    pub switch: SwitchId,
+    pub port: PortNo,
+}
+
+/// The way out of each switch, from the sender's to the receiver's.
+pub type Path = Vec<Hop>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HostPort {
+    pub mac: MacAddress,
+    /// The port that faces the host.
+    pub at: Hop,
+}
+
+#[derive(Clone, Debug)]
+pub struct NetworkMap {
+    /// For each switch, its ports that lead to other switches, and the port at the far end.
+    links: Vec<Vec<(PortNo, Hop)>>,
+    hosts: BTreeMap<Ipv4Addr, HostPort>,
+    rates: BTreeMap<Hop, Rate>,
+    down: BTreeSet<Hop>,
+    /// `links` without the dead ones.
+    neighbours: Vec<Vec<(PortNo, SwitchId)>>,
+    /// For each switch that has a host, every switch's distance to it.
+    distances: BTreeMap<SwitchId, Vec<u16>>,
+}
+
+impl NetworkMap {
+    pub fn new(switches: usize, links: &[[Hop; 2]], hosts: BTreeMap<Ipv4Addr, HostPort>) -> Self {
+        let mut by_switch = vec![Vec::new(); switches];
+        for &[a, b] in links {
+            by_switch[a.switch.0].push((a.port, b));
+            by_switch[b.switch.0].push((b.port, a));
+        }
+        let (rates, down, neighbours, distances) = Default::default();
+        let mut map = Self { links: by_switch, hosts, rates, down, neighbours, distances };
+        map.survey();
+        map
+    }
+
+    pub fn switches(&self) -> impl Iterator<Item = SwitchId> + use<> {
+        (0..self.links.len()).map(SwitchId)
+    }
+
+    pub fn hosts(&self) -> &BTreeMap<Ipv4Addr, HostPort> {
+        &self.hosts
+    }
+
+    pub fn rate(&self, hop: Hop) -> Rate {
+        self.rates.get(&hop).copied().unwrap_or(UNSHAPED)
+    }
+
+    /// Records what a switch says of a port. True if that changed which links are usable.
+    pub fn update_port(&mut self, hop: Hop, up: bool, rate: Option<Rate>) -> bool {
+        self.rates.insert(hop, rate.unwrap_or(UNSHAPED));
+        let changed = if up { self.down.remove(&hop) } else { self.down.insert(hop) };
+        changed && self.survey()
+    }
+
+    fn survey(&mut self) -> bool {
+        let live_links = |switch: SwitchId| {
+            let is_live = |&&(port, far): &&(PortNo, Hop)| {
+                !self.down.contains(&Hop { switch, port }) && !self.down.contains(&far)
+            };
+            self.links[switch.0]
+                .iter()
+                .filter(is_live)
+                .map(|&(port, far)| (port, far.switch))
+                .collect()
+        };
+        let neighbours: Vec<_> = self.switches().map(live_links).collect();
+        if neighbours == self.neighbours {
+            return false;
+        }
+        self.neighbours = neighbours;
+        let edges: BTreeSet<_> = self.hosts.values().map(|host| host.at.switch).collect();
+        self.distances = edges.into_iter().map(|edge| (edge, self.distances_to(edge))).collect();
+        true
+    }
+
+    fn distances_to(&self, target: SwitchId) -> Vec<u16> {
+        let mut distances = vec![UNREACHABLE; self.links.len()];
+        distances[target.0] = 0;
+        let mut queue = VecDeque::from([target]);
+        while let Some(switch) = queue.pop_front() {
+            for &(_, next) in &self.neighbours[switch.0] {
+                if distances[next.0] == UNREACHABLE {
+                    distances[next.0] = distances[switch.0] + 1;
+                    queue.push_back(next);
+                }
+            }
+        }
+        distances
+    }
+
+    /// The ports of `from` that start a shortest path to `to`, each with the switch it leads to.
+    pub fn shortest_steps(&self, from: SwitchId, to: SwitchId) -> Vec<(PortNo, SwitchId)> {
+        let Some(distances) = self.distances.get(&to) else { return Vec::new() };
+        let is_closer = |(_, next): &(PortNo, SwitchId)| distances[next.0] < distances[from.0];
+        self.neighbours[from.0].iter().copied().filter(is_closer).collect()
+    }
+
+    /// Of the shortest paths between two hosts, the one whose dearest hop between switches is
+    /// cheapest. The sum of the hops decides ties.
+    pub fn cheapest_path(
+        &self,
+        from: Ipv4Addr,
+        to: Ipv4Addr,
+        cost: impl Fn(Hop) -> f64,
+    ) -> Option<Path> {
+        let (start, end) = (self.hosts.get(&from)?.at.switch, self.hosts.get(&to)?.at);
+        // Each round moves one hop closer, keeping only the best way to each switch.
+        let mut frontier = BTreeMap::from([(start, ((0.0, 0.0), Path::new()))]);
+        while !frontier.is_empty() && !frontier.contains_key(&end.switch) {
+            for (switch, ((worst, total), path)) in std::mem::take(&mut frontier) {
+                for (port, next) in self.shortest_steps(switch, end.switch) {
+                    let hop = Hop { switch, port };
+                    let score = (cost(hop).max(worst), total + cost(hop));
+                    if frontier.get(&next).is_none_or(|(best, _)| score < *best) {
+                        frontier.insert(next, (score, [&path[..], &[hop]].concat()));
+                    }
+                }
+            }
+        }
+        let (_, mut path) = frontier.remove(&end.switch)?;
+        path.push(end);
+        Some(path)
+    }
+}

@@ -1,0 +1,111 @@
+//! Standing rules: where each switch sends traffic for each host, installed before any packet.
+//! Neighbouring addresses that go the same way share a prefix rule, which keeps tables small.
+
+use std::collections::BTreeMap;
+
+use testbed_openflow::{
+    Action, Bucket, Field, FlowCommand, FlowMod, Group, GroupCommand, GroupId, GroupKind, GroupMod,
+    Match, Message, PortNo,
+};
+
+use crate::{NetworkMap, Policy, SwitchId};
+
+const PRIORITY: u16 = 100;
+
+/// An aligned block of `2^host_bits` addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Prefix {
+    first: u32,
+    host_bits: u32,
+}
+
+impl Prefix {
+    /// The fewest prefixes that cover `first..=last` exactly.
+    fn covering(first: u32, last: u32) -> impl Iterator<Item = Self> {
+        let block_at = move |first: u32| {
+            let fitting = (u64::from(last - first) + 1).ilog2();
+            Self { first, host_bits: first.trailing_zeros().min(fitting).min(31) }
+        };
+        std::iter::successors(Some(block_at(first)), move |block| {
+            block.first.checked_add(1 << block.host_bits).filter(|&next| next <= last).map(block_at)
+        })
+    }
+
+    fn matching(self) -> Match {
+        let ip = Match::any().with(Field::EthType, 0x0800u16);
+        ip.with_masked(Field::Ipv4Dst, self.first.into(), u128::MAX << self.host_bits)
+    }
+}
+
+fn wanted(
+    switch: SwitchId,
+    map: &NetworkMap,
+    policy: &dyn Policy,
+) -> BTreeMap<Prefix, Vec<PortNo>> {
+    let mut runs: Vec<(u32, u32, Vec<PortNo>)> = Vec::new();
+    for (address, host) in map.hosts() {
+        let ports = match map.shortest_steps(switch, host.at.switch) {
+            _ if host.at.switch == switch => vec![host.at.port],
+            steps if steps.is_empty() => continue,
+            steps => policy.standing_ports(&steps),
+        };
+        let address = address.to_bits();
+        match runs.last_mut() {
+            Some((_, last, same)) if *last + 1 == address && *same == ports => *last = address,
+            _ => runs.push((address, address, ports)),
+        }
+    }
+    let blocks = |(first, last, ports): (u32, u32, Vec<PortNo>)| {
+        Prefix::covering(first, last).map(move |prefix| (prefix, ports.clone()))
+    };
+    runs.into_iter().flat_map(blocks).collect()
+}
+
+/// The standing rules that one switch has been sent.
+#[derive(Default)]
+pub(crate) struct Routes {
+    rules: BTreeMap<Prefix, Vec<PortNo>>,
+    groups: BTreeMap<Vec<PortNo>, GroupId>,
+}
+
+impl Routes {
+    /// The messages that bring the switch in line with the map. Additions precede deletions, so no
+    /// reachable host is ever without a rule.
+    pub fn update(
+        &mut self,
+        switch: SwitchId,
+        map: &NetworkMap,
+        policy: &dyn Policy,
+    ) -> Vec<Message> {
+        let wanted = wanted(switch, map, policy);
+        let mut messages = Vec::new();
+        for (prefix, ports) in &wanted {
+            if self.rules.remove(prefix).as_ref() != Some(ports) {
+                let action = self.action_for(ports, &mut messages);
+                messages.push(Message::FlowMod(FlowMod::add(
+                    PRIORITY,
+                    prefix.matching(),
+                    vec![action],
+                )));
+            }
+        }
+        for prefix in std::mem::replace(&mut self.rules, wanted).into_keys() {
+            let delete = FlowMod::new(FlowCommand::DeleteStrict, PRIORITY, prefix.matching());
+            messages.push(Message::FlowMod(delete));
+        }
+        messages
+    }
+
+    fn action_for(&mut self, ports: &[PortNo], messages: &mut Vec<Message>) -> Action {
+        if let [only] = ports {
+            return Action::output(*only);
+        }
+        let id = GroupId(self.groups.len() as u32 + 1);
+        Action::Group(*self.groups.entry(ports.to_vec()).or_insert_with(|| {
+            let buckets = ports.iter().copied().map(Bucket::through).collect();
+            let group = Group { id, kind: GroupKind::Select, buckets };
+            messages.push(Message::GroupMod(GroupMod { command: GroupCommand::Add, group }));
+            id
+        }))
+    }
+}

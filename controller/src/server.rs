@@ -1,0 +1,184 @@
+//! Connects the [`Engine`] to its switches, to the agents and to the clock.
+
+use std::os::unix::net as blocking;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use testbed_openflow::{Framer, Packet};
+use testbed_units::Moment;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::prediction::Forecast;
+use crate::{Engine, Placement, SwitchId};
+
+/// How often a policy may act when nothing happens.
+const TICK: Duration = Duration::from_secs(1);
+const QUEUED_EVENTS: usize = 4096;
+const LONGEST_FORECAST: u64 = 1024;
+
+enum Event {
+    Message(SwitchId, Packet),
+    Lost(SwitchId, anyhow::Error),
+    Forecast(Forecast),
+    WhenReady(oneshot::Sender<()>),
+    Placements(oneshot::Sender<Vec<Placement>>),
+}
+
+/// A handle on a running controller, for threads outside its runtime.
+pub struct Controller(mpsc::Sender<Event>);
+
+impl Controller {
+    /// Returns the handle, and the loop for the caller to run on a thread of its own.
+    /// `switches` are connections in the order of the engine's map; agents connect to `agents`.
+    pub fn prepare(
+        engine: Engine,
+        switches: Vec<blocking::UnixStream>,
+        agents: blocking::UnixListener,
+    ) -> (Self, impl FnOnce() -> Result<()> + Send) {
+        let (events, inbox) = mpsc::channel(QUEUED_EVENTS);
+        (Self(events.clone()), move || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            runtime.block_on(async {
+                agents.set_nonblocking(true)?;
+                tokio::spawn(accept_agents(UnixListener::from_std(agents)?, events.clone()));
+                let open = |(index, stream)| open_session(SwitchId(index), stream, events.clone());
+                let outputs = switches.into_iter().enumerate().map(open).collect::<Result<_>>()?;
+                serve(engine, inbox, outputs).await
+            })
+        })
+    }
+
+    fn ask<T>(&self, event: impl FnOnce(oneshot::Sender<T>) -> Event) -> Result<T> {
+        let (answer, answered) = oneshot::channel();
+        self.0.blocking_send(event(answer)).ok().context("the controller has stopped")?;
+        answered.blocking_recv().context("the controller has stopped")
+    }
+
+    /// Returns once every switch forwards.
+    pub fn wait_until_ready(&self) -> Result<()> {
+        self.ask(Event::WhenReady)
+    }
+
+    pub fn placements(&self) -> Result<Vec<Placement>> {
+        self.ask(Event::Placements)
+    }
+}
+
+type Output = mpsc::UnboundedSender<Packet>;
+
+async fn serve(
+    mut engine: Engine,
+    mut inbox: mpsc::Receiver<Event>,
+    outputs: Vec<Output>,
+) -> Result<()> {
+    let (mut batch, mut waiting) = (Vec::new(), Vec::new());
+    let mut tick = tokio::time::interval(TICK);
+    loop {
+        for (switch, packet) in engine.step(Moment::now()) {
+            // The session's reader reports a lost connection.
+            let _ = outputs[switch.0].send(packet);
+        }
+        tokio::select! {
+            _ = inbox.recv_many(&mut batch, QUEUED_EVENTS) => {}
+            _ = tick.tick() => {}
+        }
+        for event in batch.drain(..) {
+            match event {
+                Event::Message(switch, packet) => {
+                    match engine.on_message(switch, packet, Moment::now()) {
+                        Ok(()) => {}
+                        // Users may edit the tables by hand, which must not end their lab.
+                        Err(code) if engine.is_ready() => {
+                            eprintln!("switch {} answered {code}", switch.0 + 1)
+                        }
+                        Err(code) => {
+                            bail!("switch {} refused its set-up with {code}", switch.0 + 1)
+                        }
+                    }
+                }
+                Event::Lost(switch, why) => {
+                    return Err(why.context(format!("lost switch {}", switch.0 + 1)));
+                }
+                Event::Forecast(forecast) => engine.on_forecast(forecast, Moment::now()),
+                Event::WhenReady(answer) => waiting.push(answer),
+                Event::Placements(answer) => drop(answer.send(engine.placements().to_vec())),
+            }
+        }
+        if engine.is_ready() {
+            for answer in waiting.drain(..) {
+                let _ = answer.send(());
+            }
+        }
+    }
+}
+
+fn open_session(
+    switch: SwitchId,
+    stream: blocking::UnixStream,
+    events: mpsc::Sender<Event>,
+) -> Result<Output> {
+    stream.set_nonblocking(true)?;
+    let (reader, writer) = UnixStream::from_std(stream)?.into_split();
+    let (output, queued) = mpsc::unbounded_channel();
+    tokio::spawn(async move {
+        if let Err(why) =
+            tokio::try_join!(read_switch(switch, reader, &events), write_switch(writer, queued))
+        {
+            let _ = events.send(Event::Lost(switch, why)).await;
+        }
+    });
+    Ok(output)
+}
+
+async fn read_switch(
+    switch: SwitchId,
+    mut reader: OwnedReadHalf,
+    events: &mpsc::Sender<Event>,
+) -> Result<()> {
+    let (mut framer, mut buffer) = (Framer::default(), vec![0; 4096]);
+    loop {
+        match reader.read(&mut buffer).await? {
+            0 => bail!("the switch closed the connection"),
+            count => framer.push(&buffer[..count]),
+        }
+        while let Some(raw) = framer.pop()? {
+            // What the codec does not know, the engine has no use for.
+            if let Ok(packet) = Packet::parse(&raw) {
+                events.send(Event::Message(switch, packet)).await.ok().context("stopped")?;
+            }
+        }
+    }
+}
+
+async fn write_switch(
+    mut writer: OwnedWriteHalf,
+    mut queued: mpsc::UnboundedReceiver<Packet>,
+) -> Result<()> {
+    loop {
+        let (mut packets, mut bytes) = (Vec::new(), Vec::new());
+        if queued.recv_many(&mut packets, QUEUED_EVENTS).await == 0 {
+            return Ok(());
+        }
+        packets.iter().try_for_each(|packet| packet.emit(&mut bytes))?;
+        writer.write_all(&bytes).await?;
+    }
+}
+
+async fn accept_agents(listener: UnixListener, events: mpsc::Sender<Event>) {
+    while let Ok((stream, _)) = listener.accept().await {
+        tokio::spawn(read_agent(stream, events.clone()));
+    }
+}
+
+/// An agent that sends anything but forecasts is cut off, and its host falls back on standing rules.
+async fn read_agent(stream: UnixStream, events: mpsc::Sender<Event>) -> Option<()> {
+    let mut reader = BufReader::new(stream);
+    loop {
+        let mut line = String::new();
+        (&mut reader).take(LONGEST_FORECAST).read_line(&mut line).await.ok()?;
+        events.send(Event::Forecast(serde_json::from_str(&line).ok()?)).await.ok()?;
+    }
+}

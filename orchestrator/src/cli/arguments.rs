@@ -1,0 +1,283 @@
+//! Commands and flags. The comments here are the text of `--help`.
+
+use std::ffi::OsString;
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use testbed_units::Rate;
+
+use crate::lab::protocol::DatapathKind;
+use crate::topology::values;
+
+/// Emulated networks, disks and MapReduce experiments from one YAML file
+#[derive(Parser)]
+#[command(
+    name = "testbed",
+    version,
+    after_help = "Try: testbed up fig2, then testbed pingall, then testbed down"
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print one JSON document on stdout
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Check a lab without building it
+    #[command(after_help = "Example: testbed check topologies/fig2.yaml")]
+    Check(Source),
+    /// Build a lab, and leave it running
+    #[command(
+        after_help = "Examples:\n  testbed up fig2 --routing ecmp\n  testbed up fattree,4 --set defaults.link.rate=10Mbit"
+    )]
+    Up(Up),
+    /// Take a lab down
+    #[command(after_help = "Example: testbed down fig2")]
+    Down {
+        /// The lab; may be left out while only one is up
+        name: Option<String>,
+        /// Take all of your labs down
+        #[arg(long, conflicts_with = "name")]
+        all: bool,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// List the labs that are up
+    Ls,
+    /// Show a lab's links, queues, drops and disks
+    Status(Target),
+    /// Run a program on a host
+    #[command(
+        after_help = "Examples:\n  testbed exec h1 -- ping -c 3 h9\n  testbed exec h1 -- bash"
+    )]
+    Exec {
+        #[command(flatten)]
+        target: Target,
+        host: String,
+        /// The program and its arguments
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
+    },
+    /// Ping every host from every other
+    Pingall(Target),
+    /// Measure throughput between two hosts
+    #[command(
+        after_help = "Examples:\n  testbed iperf h1 h9\n  testbed iperf h1 h9 --udp 10Mbit --time 2s"
+    )]
+    Iperf(Iperf),
+    /// Fail, repair or change a live link
+    #[command(
+        after_help = "Examples:\n  testbed link ovs1 of1 down\n  testbed link h1 ovs1 set --rate 10Mbit --delay 5ms"
+    )]
+    Link(LinkCommand),
+    /// Change a live disk's limits
+    #[command(after_help = "Example: testbed disk h1 set --write 10MB/s")]
+    Disk(DiskCommand),
+    /// Show switches' rules and their counters
+    #[command(after_help = "Example: testbed flows ovs1")]
+    Flows {
+        #[command(flatten)]
+        target: Target,
+        /// All of them, if none is named
+        switches: Vec<String>,
+    },
+    /// Build a lab, run its workload, and take it down
+    #[command(after_help = "Example: testbed run fig2 --routing predictive --seed 7")]
+    Run(Run),
+    /// Run a lab's workload under several routings, and compare the times
+    #[command(after_help = "Example: testbed compare fig2 --routing default,ecmp --repeat 5")]
+    Compare(Compare),
+    /// Try what labs need from this machine, and say what to do about what is missing
+    Doctor,
+    #[command(hide = true, subcommand)]
+    Internal(Role),
+}
+
+#[derive(Args, Clone)]
+pub struct Target {
+    /// The lab; may be left out while only one is up
+    #[arg(long, value_name = "NAME")]
+    pub lab: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Source {
+    /// A file, a bundled lab (fig2) or a generator (fattree,4)
+    pub lab: String,
+    #[command(flatten)]
+    pub settings: Settings,
+}
+
+#[derive(Args)]
+pub struct Settings {
+    /// Override a value of the lab, as in defaults.link.rate=10Mbit
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Machinery {
+    /// Fixes the data, the ECMP hash and every other random choice
+    #[arg(long, default_value_t = 1, value_name = "N")]
+    pub seed: u64,
+    /// Insist on one way of forwarding [default: ebpf where it is allowed]
+    #[arg(long, value_enum, ignore_case = true)]
+    pub datapath: Option<DatapathKind>,
+    /// Keep the output of hosts' commands in this folder
+    #[arg(long, value_name = "DIR")]
+    pub logs: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Up {
+    #[command(flatten)]
+    pub source: Source,
+    /// [default: the lab's own]
+    #[arg(long, value_parser = values::name)]
+    pub name: Option<String>,
+    /// default, ecmp or predictive [default: the lab's own]
+    #[arg(long, value_parser = values::routing)]
+    pub routing: Option<String>,
+    /// Use an OpenFlow 1.3 controller of your own
+    #[arg(long, value_name = "tcp:HOST:PORT", value_parser = controller, conflicts_with = "routing")]
+    pub controller: Option<SocketAddr>,
+    #[command(flatten)]
+    pub machinery: Machinery,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub source: Source,
+    /// default, ecmp or predictive [default: the lab's own]
+    #[arg(long, value_parser = values::routing)]
+    pub routing: Option<String>,
+    #[command(flatten)]
+    pub machinery: Machinery,
+}
+
+#[derive(Args)]
+pub struct Compare {
+    #[command(flatten)]
+    pub source: Source,
+    /// The routings to compare
+    #[arg(long, value_delimiter = ',', value_parser = values::routing, default_value = "default,ecmp,predictive")]
+    pub routing: Vec<String>,
+    /// Runs of each routing, with seeds that count up from --seed
+    #[arg(long, default_value_t = 3, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=10_000))]
+    pub repeat: u64,
+    #[command(flatten)]
+    pub machinery: Machinery,
+}
+
+#[derive(Args)]
+pub struct Iperf {
+    #[command(flatten)]
+    pub target: Target,
+    /// The sender
+    pub from: String,
+    /// The receiver
+    pub to: String,
+    /// Send UDP at this rate instead of TCP
+    #[arg(long, value_name = "RATE", value_parser = values::link_rate)]
+    pub udp: Option<Rate>,
+    /// How long to send
+    #[arg(long, default_value = "5s", value_parser = test_time)]
+    pub time: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum LinkVerb {
+    Up,
+    Down,
+    Set,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Settings, for both directions or as FROM_A,FROM_B")]
+pub struct LinkCommand {
+    #[command(flatten, next_help_heading = None::<&str>)]
+    pub target: Target,
+    pub a: String,
+    pub b: String,
+    #[arg(ignore_case = true)]
+    pub verb: LinkVerb,
+    /// As in 10Mbit, or none
+    #[arg(long)]
+    pub rate: Option<String>,
+    /// One way, as in 5ms
+    #[arg(long)]
+    pub delay: Option<String>,
+    /// The most that the delay varies either way
+    #[arg(long)]
+    pub jitter: Option<String>,
+    /// As in 1%
+    #[arg(long)]
+    pub loss: Option<String>,
+    /// As in 400kB or 100packets
+    #[arg(long)]
+    pub queue: Option<String>,
+}
+
+#[derive(Args)]
+pub struct DiskCommand {
+    #[command(flatten)]
+    pub target: Target,
+    /// A disk, or a host that uses it
+    pub disk: String,
+    #[arg(value_parser = ["set"])]
+    pub verb: String,
+    /// As in 100MB/s
+    #[arg(long, value_parser = values::disk_rate, required_unless_present = "write")]
+    pub read: Option<Rate>,
+    /// As in 50MB/s
+    #[arg(long, value_parser = values::disk_rate)]
+    pub write: Option<Rate>,
+}
+
+/// The processes that `testbed` starts of itself.
+#[derive(Subcommand)]
+pub enum Role {
+    Supervisor,
+    Worker { tracker: PathBuf, host: usize },
+    Agent { address: Ipv4Addr, log: PathBuf, job_tracker: PathBuf, controller: PathBuf },
+}
+
+fn test_time(text: &str) -> Result<Duration, String> {
+    let span = values::time(text, "a test's time", Duration::from_secs(3600))?;
+    if span < Duration::from_millis(100) {
+        Err("a test takes at least 100ms".into())
+    } else {
+        Ok(span)
+    }
+}
+
+/// `tcp:HOST:PORT`, or Mininet's `remote,ip=HOST,port=PORT`.
+fn controller(text: &str) -> Result<SocketAddr, String> {
+    let usage = || "write tcp:127.0.0.1:6653, or remote,ip=127.0.0.1,port=6653".to_owned();
+    let place = match (text.strip_prefix("tcp:"), text.split(',').next()) {
+        (Some(place), _) => place.into(),
+        (_, Some("remote")) => {
+            let (mut host, mut port) = ("127.0.0.1", "6653");
+            for parameter in text.split(',').skip(1) {
+                match parameter.split_once('=') {
+                    Some(("ip", value)) => {
+                        (host, port) = value.split_once(':').unwrap_or((value, port))
+                    }
+                    Some(("port", value)) => port = value,
+                    _ => return Err(usage()),
+                }
+            }
+            format!("{host}:{port}")
+        }
+        _ => return Err(usage()),
+    };
+    // `localhost` has both kinds of address, and controllers tend to listen on IPv4 only.
+    let found = place.to_socket_addrs().map_err(|error| format!("{error}; {}", usage()))?;
+    found.min_by_key(SocketAddr::is_ipv6).ok_or_else(usage)
+}

@@ -1,0 +1,22 @@
+//! The roles in which `testbed` starts itself.
+
+use std::fs::File;
+
+use anyhow::Result;
+use testbed_controller::prediction::agent;
+use testbed_controller::prediction::hadoop::Hadoop;
+use testbed_workloads::job::HostId;
+
+use super::arguments::Role;
+
+pub(super) fn play(role: Role) -> Result<()> {
+    // Started through /proc/self/exe, it would show in `top` as "exe".
+    nix::sys::prctl::set_name(c"testbed")?;
+    match role {
+        Role::Supervisor => crate::lab::supervisor::main(),
+        Role::Worker { tracker, host } => testbed_workloads::worker::run(&tracker, HostId(host)),
+        Role::Agent { address, log, job_tracker, controller } => {
+            agent::run(Hadoop::new(address, File::open(log)?, job_tracker), &controller)
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! `check`, `up` and `down`.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use testbed_units::Seed;
+
+use super::Exit;
+use super::arguments::{Machinery, Source, Up};
+use super::output::{Format, counted, note};
+use crate::BadInput;
+use crate::lab::client::Client;
+use crate::lab::launch::OwnedLab;
+use crate::lab::protocol::Options;
+use crate::lab::registry::Registry;
+use crate::topology::{self, Lab};
+
+impl Source {
+    pub(super) fn load(&self) -> Result<Lab, BadInput> {
+        topology::load(&self.lab, &self.settings.set)
+    }
+}
+
+impl Machinery {
+    pub(super) fn options(&self) -> Result<Options> {
+        Ok(Options {
+            seed: Seed(self.seed),
+            controller: None,
+            datapath: self.datapath,
+            logs: self
+                .logs
+                .as_ref()
+                .map(std::path::absolute)
+                .transpose()
+                .context("find the folder for logs")?,
+            working_folder: std::env::current_dir().unwrap_or("/".into()),
+        })
+    }
+}
+
+pub(super) fn inventory(lab: &Lab) -> String {
+    let counts = [
+        (lab.hosts.len(), "host"),
+        (lab.switches.len(), "switch"),
+        (lab.links.len(), "link"),
+        (lab.disks.len(), "disk"),
+    ];
+    let present = counts.into_iter().filter(|&(count, _)| count > 0);
+    present.map(|(count, noun)| counted(count, noun)).collect::<Vec<_>>().join(", ")
+}
+
+pub(super) fn check(source: &Source, format: Format) -> Result<Exit> {
+    let lab = source.load()?;
+    format.print(&json!({"name": lab.name, "hosts": lab.hosts.len(), "switches": lab.switches.len(), "links": lab.links.len(), "disks": lab.disks.len(), "resolved": lab}), || {
+        let job = lab.workload.map(|sort| {
+            format!("; a sort of {} in {} and {}", sort.size, counted(sort.maps(), "map"), counted(sort.reducers, "reducer"))
+        });
+        format!("{} is valid: {}{}", lab.name, inventory(&lab), job.unwrap_or_default())
+    })
+}
+
+pub(super) fn up(up: Up, format: Format) -> Result<Exit> {
+    let (start, mut lab) = (Instant::now(), up.source.load()?);
+    lab.name = up.name.unwrap_or(lab.name);
+    lab.routing = up.routing.unwrap_or(lab.routing);
+    let (owned, description) =
+        OwnedLab::start(lab, Options { controller: up.controller, ..up.machinery.options()? })?;
+    description.notes.iter().for_each(|text| note(text));
+    let lab = &description.lab;
+    if lab.hosts.iter().any(|host| !host.start.is_empty()) {
+        let logs = description.options.logs.clone().unwrap_or(owned.client.folder.host_logs());
+        note(&format!("the hosts' commands log to {}", logs.display()));
+    }
+    owned.detach()?;
+    format.print(&json!({"name": lab.name, "mechanisms": description.mechanisms, "notes": description.notes}), || {
+        let routing = super::status::routing(&description);
+        format!("{} is up: {}; {routing} ({:.2} s)", lab.name, inventory(lab), start.elapsed().as_secs_f64())
+    })
+}
+
+pub(super) fn down(name: Option<String>, all: bool, format: Format) -> Result<Exit> {
+    let registry = Registry::open()?;
+    let mut labs = registry.labs()?;
+    let others = labs.iter().map(|lab| lab.name.clone()).collect::<Vec<_>>().join(", ");
+    match &name {
+        Some(name) => labs.retain(|lab| lab.name == *name),
+        None if labs.len() > 1 && !all => {
+            let hint = format!("name one, as in `testbed down {}`, or use --all", labs[0].name);
+            return Err(BadInput(format!("several labs are up ({others}); {hint}")).into());
+        }
+        None => {}
+    }
+    let names: Vec<_> = labs.iter().map(|lab| lab.name.clone()).collect();
+    let outcomes: Vec<_> = labs.into_iter().map(|folder| Client { folder }.take_down()).collect();
+    registry.sweep()?;
+    outcomes.into_iter().collect::<Result<()>>()?;
+    format.print(&json!({"down": names}), || match name {
+        _ if !names.is_empty() => names.iter().map(|name| format!("{name} is down\n")).collect(),
+        Some(name) if !others.is_empty() => {
+            format!("no lab named {name:?} is up; these are: {others}")
+        }
+        _ => "no lab is up".into(),
+    })
+}

@@ -1,0 +1,77 @@
+//! The command line.
+
+mod arguments;
+mod changes;
+mod doctor;
+mod exec;
+mod experiments;
+mod flows;
+mod internal;
+mod lifecycle;
+mod output;
+mod probes;
+mod status;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::BadInput;
+use crate::lab::client::Client;
+use crate::linux::{self, process};
+use arguments::{Cli, Command};
+pub(crate) use output::note;
+use output::{Format, complain};
+
+/// A process's exit code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Exit(u8);
+
+impl Exit {
+    const DONE: Self = Self(0);
+    const FAILED: Self = Self(1);
+    const BAD_INPUT: Self = Self(2);
+    const INTERRUPTED: Self = Self(130);
+
+    fn done_if(success: bool) -> Self {
+        if success { Self::DONE } else { Self::FAILED }
+    }
+
+    /// Tells the user what went wrong, if anything did.
+    fn after(result: Result<Self>) -> Self {
+        let Err(why) = result else { return result.unwrap_or(Self::FAILED) };
+        if process::was_interrupted() {
+            complain("interrupted");
+            return Self::INTERRUPTED;
+        }
+        complain(&linux::explain(&why));
+        if why.is::<BadInput>() { Self::BAD_INPUT } else { Self::FAILED }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, json } = Cli::parse();
+    ExitCode::from(Exit::after(dispatch(command, Format { json })).0)
+}
+
+fn dispatch(command: Command, format: Format) -> Result<Exit> {
+    let client = |target: arguments::Target| Client::find(target.lab.as_deref());
+    match command {
+        Command::Check(source) => lifecycle::check(&source, format),
+        Command::Up(up) => lifecycle::up(up, format),
+        Command::Down { name, all, target } => lifecycle::down(name.or(target.lab), all, format),
+        Command::Ls => status::list(format),
+        Command::Status(target) => status::show(&client(target)?, format),
+        Command::Exec { target, host, command } => exec::run(&client(target)?, &host, &command),
+        Command::Pingall(target) => probes::ping_all(&client(target)?, format),
+        Command::Iperf(iperf) => probes::iperf(&client(iperf.target.clone())?, &iperf, format),
+        Command::Link(link) => changes::link(&client(link.target.clone())?, &link, format),
+        Command::Disk(disk) => changes::disk(&client(disk.target.clone())?, &disk, format),
+        Command::Flows { target, switches } => flows::show(&client(target)?, &switches, format),
+        Command::Run(run) => experiments::run(run, format),
+        Command::Compare(compare) => experiments::compare(compare, format),
+        Command::Doctor => doctor::examine(format),
+        Command::Internal(role) => internal::play(role).map(|()| Exit::DONE),
+    }
+}

@@ -1,0 +1,7 @@
+//! Running labs: the supervisor that owns each, and how commands start, reach and end one.
+
+pub mod client;
+pub mod launch;
+pub mod protocol;
+pub mod registry;
+pub mod supervisor;

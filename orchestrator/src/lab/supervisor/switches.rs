@@ -1,0 +1,85 @@
+//! Starts the lab's switches on the devices that the plan gave them.
+
+use anyhow::{Context, Result};
+use testbed_openflow::{Action, DatapathId, FlowMod, Match, Message, PortNo};
+use testbed_switch::KernelCache;
+use testbed_switch::datapath::{Datapath, Receiver, SwitchSetup};
+use testbed_switch::pipeline::Switch;
+use testbed_units::{Bytes, Moment};
+
+use super::{keep_running, listen};
+use crate::lab::protocol::{DatapathKind, Options};
+use crate::lab::registry::LabFolder;
+use crate::linux::namespace::side_by_side;
+use crate::linux::{means_unavailable, process};
+use crate::plan::{Plan, UPCALL};
+use crate::topology::{Lab, SwitchId};
+
+const RING_MEMORY: Bytes = Bytes(32 << 20);
+
+/// What takes the kernel a while, and can be made before the devices exist.
+pub(super) struct Parts {
+    receiver: Receiver,
+    pub cache: Option<KernelCache>,
+    pub note: Option<String>,
+}
+
+impl Parts {
+    pub fn prepare(lab: &Lab, plan: &Plan, options: &Options) -> Result<Self> {
+        let load = || {
+            let capacity = (65_536 + 512 * lab.hosts.len() as u32).min(1 << 20);
+            match (options.datapath != Some(DatapathKind::Userspace)).then(|| KernelCache::load(UPCALL, capacity)) {
+                Some(Err(why)) if options.datapath.is_none() && means_unavailable(&why) => {
+                    Ok((None, Some("eBPF is not allowed here, so the switches forward in userspace, which is slower".into())))
+                }
+                other => Ok((other.transpose().context("load the eBPF flow cache")?, None)),
+            }
+        };
+        let open = || {
+            Receiver::open(plan.largest_burst, RING_MEMORY)
+                .context("open the switches' packet socket")
+        };
+        let (receiver, (cache, note)) = side_by_side(open, load)?;
+        Ok(Self { receiver, cache, note })
+    }
+
+    pub fn kind(&self) -> DatapathKind {
+        if self.cache.is_some() { DatapathKind::Ebpf } else { DatapathKind::Userspace }
+    }
+
+    pub fn start(
+        self,
+        lab: &Lab,
+        plan: &Plan,
+        options: &Options,
+        folder: &LabFolder,
+    ) -> Result<Datapath> {
+        let mut setups = Vec::new();
+        for index in 0..lab.switches.len() + plan.wires {
+            let name = lab.switches.get(index);
+            let id = DatapathId(index as u64 + 1);
+            let mut switch =
+                Switch::new(id, name.cloned().unwrap_or_default(), options.seed, Moment::now());
+            if name.is_none() {
+                let repeat = FlowMod::add(0, Match::any(), vec![Action::output(PortNo::FLOOD)]);
+                switch.handle(Message::FlowMod(repeat), Moment::now())?;
+            }
+            let listener =
+                name.map(|_| listen(&folder.switch_socket(SwitchId(index)))).transpose()?;
+            setups.push(SwitchSetup { switch, devices: Vec::new(), listener });
+        }
+        for (device, hop, link) in
+            lab.link_ids().flat_map(|id| plan.port_links(id, &lab.links[id.0]))
+        {
+            let setup = &mut setups[hop.switch.0];
+            setup.switch.add_port(hop.port, device.name.clone(), device.mac.0, link.rate);
+            setup.devices.push((hop.port, device.index, link));
+        }
+        let (datapath, run) = Datapath::prepare(setups, self.receiver, self.cache, options.seed)?;
+        keep_running("switches", || {
+            process::make_thread_punctual();
+            Ok(run()?)
+        })?;
+        Ok(datapath)
+    }
+}

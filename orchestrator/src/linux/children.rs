@@ -1,0 +1,67 @@
+//! Child processes of a PID namespace's first process. That one inherits every orphan and must reap
+//! them all, so nothing else in it may wait for a child by itself.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::process::{Command, Stdio};
+use std::sync::{Mutex, PoisonError, mpsc};
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+
+type OnExit = Box<dyn FnOnce(i32) + Send>;
+
+static WATCHED: Mutex<BTreeMap<i32, OnExit>> = Mutex::new(BTreeMap::new());
+
+/// Starts reaping, and has the usual signals end the process: process 1 would ignore them.
+/// No second thread may exist yet.
+pub fn start_reaper() -> Result<()> {
+    let signals =
+        SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
+    signals.thread_block()?;
+    let reap = move || {
+        while signals.wait() == Ok(Signal::SIGCHLD) {
+            let mut watched = WATCHED.lock().unwrap_or_else(PoisonError::into_inner);
+            loop {
+                let (pid, code) = match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+                    Ok(WaitStatus::Exited(pid, code)) => (pid, code),
+                    Ok(WaitStatus::Signaled(pid, signal, _)) => (pid, 128 + signal as i32),
+                    // A real-time signal, for which nix has no name. The child has been reaped.
+                    Err(nix::errno::Errno::EINVAL) => continue,
+                    _ => break,
+                };
+                watched.remove(&pid.as_raw()).into_iter().for_each(|on_exit| on_exit(code));
+            }
+        }
+        std::process::exit(0)
+    };
+    std::thread::Builder::new()
+        .name("reaper".into())
+        .spawn(reap)
+        .context("start a thread")
+        .map(drop)
+}
+
+/// `on_exit` gets the exit code as a shell would give it, and must not block.
+pub fn spawn(command: &mut Command, on_exit: impl FnOnce(i32) + Send + 'static) -> io::Result<()> {
+    // Held throughout, so that the reaper cannot see the child before it is listed.
+    let mut watched = WATCHED.lock().unwrap_or_else(PoisonError::into_inner);
+    let pid = command.spawn()?.id();
+    watched.insert(pid as i32, Box::new(on_exit));
+    Ok(())
+}
+
+/// Runs a program to its end. If it fails, so does this, with what it printed.
+pub fn run(command: &mut Command) -> Result<()> {
+    let ((mut errors, sink), (exited, exit)) = (io::pipe()?, mpsc::channel());
+    spawn(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(sink), move |code| {
+        let _ = exited.send(code);
+    })?;
+    // The command holds the pipe's writing end until it is given another.
+    command.stderr(Stdio::null());
+    let mut text = String::new();
+    errors.read_to_string(&mut text)?;
+    ensure!(exit.recv()? == 0, "{}: {}", command.get_program().display(), text.trim());
+    Ok(())
+}

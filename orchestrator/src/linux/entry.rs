@@ -1,0 +1,76 @@
+//! Starts a program inside a host: in its network namespace and cgroups, and under its name.
+
+#![allow(unsafe_code)]
+
+use std::ffi::CString;
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use nix::mount::{MsFlags, mount};
+use nix::sched::{CloneFlags, setns, unshare};
+use nix::sys::signal::{SigSet, Signal};
+use serde::{Deserialize, Serialize};
+
+const NO_PATH: Option<&std::ffi::CStr> = None;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub hostname: String,
+    /// The `cgroup.procs` files of the host's groups.
+    pub cgroups: Vec<PathBuf>,
+    pub disk: PathBuf,
+    /// An empty folder on which the program's own sysfs can be mounted.
+    pub spare_folder: PathBuf,
+}
+
+impl Entry {
+    /// The caller must be in the lab's user and mount namespaces, and its children in the lab's PID
+    /// namespace. With `dies_with_caller`, the program is killed when the calling thread ends.
+    pub fn prepare(
+        &self,
+        command: &mut Command,
+        network: OwnedFd,
+        dies_with_caller: bool,
+    ) -> Result<()> {
+        let open = |path: &PathBuf| {
+            File::options().write(true).open(path).context("open the host's cgroup")
+        };
+        let doors = self.cgroups.iter().map(open).collect::<Result<Vec<_>>>()?;
+        let hostname = self.hostname.clone();
+        let in_spare =
+            |path: &str| CString::new(self.spare_folder.join(path).as_os_str().as_bytes());
+        let sysfs = in_spare("")?;
+        let views = [
+            (in_spare("class/net")?, c"/sys/class/net"),
+            (in_spare("devices/virtual/net")?, c"/sys/devices/virtual/net"),
+        ];
+        let enter = move || {
+            doors.iter().try_for_each(|mut door| door.write_all(b"0"))?;
+            setns(&network, CloneFlags::CLONE_NEWNET)?;
+            unshare(CloneFlags::CLONE_NEWUTS | CloneFlags::CLONE_NEWNS)?;
+            nix::unistd::sethostname(&hostname)?;
+            // Sysfs shows the devices of whoever mounted it. Some containers forbid mounting it, and
+            // few programs look, so this may fail.
+            let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
+            if mount(Some(c"sysfs"), &*sysfs, Some(c"sysfs"), flags, NO_PATH).is_ok() {
+                for (own, usual) in &views {
+                    mount(Some(&**own), *usual, NO_PATH, MsFlags::MS_BIND, NO_PATH)?;
+                }
+            }
+            if dies_with_caller {
+                nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+            }
+            Ok(SigSet::empty().thread_set_mask()?)
+        };
+        command.env("TESTBED_DISK", &self.disk).env("TESTBED_HOST", &self.hostname);
+        // SAFETY: the closure makes system calls only; it neither allocates nor takes a lock.
+        unsafe { command.pre_exec(enter) };
+        Ok(())
+    }
+}

@@ -1,0 +1,45 @@
+//! Thin wrappers of the kernel interfaces that labs are made of. They know nothing of labs.
+
+pub mod cgroup;
+pub mod children;
+pub mod descriptors;
+pub mod devices;
+pub mod entry;
+pub mod loop_disk;
+pub mod namespace;
+pub mod neighbours;
+pub mod netlink;
+pub mod process;
+pub mod tc;
+
+use nix::errno::Errno;
+
+/// The error number at the root of `error`, if a system call is to blame.
+pub fn errno_of(error: &anyhow::Error) -> Option<Errno> {
+    error.chain().find_map(|cause| {
+        let from_io =
+            || cause.downcast_ref::<std::io::Error>()?.raw_os_error().map(Errno::from_raw);
+        cause.downcast_ref::<Errno>().copied().or_else(from_io)
+    })
+}
+
+/// Whether `error` says that a feature is absent or forbidden here, so that another mechanism should
+/// take its place. Running out of something is no such case.
+pub fn means_unavailable(error: &anyhow::Error) -> bool {
+    use Errno::*;
+    matches!(errno_of(error), Some(EPERM | EACCES | EROFS | ENOENT | ENOSYS | ENODEV | EOPNOTSUPP))
+}
+
+/// The whole chain of causes on one line, with the remedy if the machine ran out of something.
+pub fn explain(error: &anyhow::Error) -> String {
+    let remedy = match errno_of(error) {
+        Some(Errno::EMFILE | Errno::ENFILE) => {
+            "; raise the limit with `ulimit -Hn`, or use a smaller lab"
+        }
+        Some(Errno::ENOMEM | Errno::ENOBUFS) => "; free some memory, or use a smaller lab",
+        Some(Errno::EAGAIN) => "; the limit on processes may be too low",
+        Some(Errno::ENOSPC) => "; a file system is full, or a limit in /proc/sys/user is reached",
+        _ => "",
+    };
+    format!("{error:#}{remedy}")
+}

@@ -1,0 +1,131 @@
+//! Making namespaces, and stepping into network namespaces.
+
+#![allow(unsafe_code)]
+
+use std::fs::{self, File};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use nix::errno::Errno;
+use nix::mount::{MsFlags, mount};
+use nix::sched::{CloneFlags, setns, unshare};
+use nix::unistd::{ForkResult, fork, getegid, geteuid};
+
+const NO_PATH: Option<&str> = None;
+
+pub const USER_NAMESPACE_REMEDY: &str = "this user may not create namespaces; use sudo, or run \
+     `testbed doctor` to see what forbids them";
+
+/// Gives this process its own mounts, and its next child its own PID namespace. Returns whether
+/// that took a user namespace. No second thread may exist yet.
+pub fn isolate() -> Result<bool> {
+    let own = CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID;
+    let rootless = match unshare(own) {
+        Err(Errno::EPERM) => {
+            become_root_of_user_namespace()
+                .and_then(|()| Ok(unshare(own)?))
+                .context(USER_NAMESPACE_REMEDY)?;
+            true
+        }
+        other => other.context("create mount and PID namespaces").map(|()| false)?,
+    };
+    // The machine's mounts and unmounts still reach the lab, but never the other way round.
+    mount(NO_PATH, "/", NO_PATH, MsFlags::MS_REC | MsFlags::MS_SLAVE, NO_PATH)
+        .context(USER_NAMESPACE_REMEDY)?;
+    Ok(rootless)
+}
+
+fn become_root_of_user_namespace() -> Result<()> {
+    let (user, group) = (geteuid(), getegid());
+    unshare(CloneFlags::CLONE_NEWUSER)?;
+    fs::write("/proc/self/setgroups", "deny")?;
+    fs::write("/proc/self/uid_map", format!("0 {user} 1"))?;
+    Ok(fs::write("/proc/self/gid_map", format!("0 {group} 1"))?)
+}
+
+/// After [`isolate`]: the child is process 1 of the namespace, and takes all others with it when it
+/// dies. No second thread may exist yet.
+pub fn fork_init() -> Result<ForkResult> {
+    // SAFETY: the process has one thread, so the child inherits no lock that is held.
+    unsafe { fork() }.context("start the lab's first process")
+}
+
+pub fn mount_proc() -> Result<()> {
+    let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
+    mount(Some("proc"), "/proc", Some("proc"), flags, NO_PATH)
+        .context("mount /proc for the lab; in a container this needs --privileged")
+}
+
+/// Creates the folder and mounts memory on it.
+pub fn mount_tmpfs(folder: &Path, options: &str) -> Result<()> {
+    fs::create_dir_all(folder).with_context(|| format!("create {}", folder.display()))?;
+    mount(Some("testbed"), folder, Some("tmpfs"), MsFlags::MS_NOSUID, Some(options))
+        .with_context(|| format!("mount a tmpfs on {}", folder.display()))
+}
+
+pub fn bind(from: &Path, to: &Path) -> Result<()> {
+    mount(Some(from), to, NO_PATH, MsFlags::MS_BIND, NO_PATH)
+        .with_context(|| format!("mount over {}", to.display()))
+}
+
+/// The calling thread's namespace of that kind.
+pub fn open_own(kind: &str) -> Result<OwnedFd> {
+    Ok(File::open(format!("/proc/thread-self/ns/{kind}")).context("open a namespace")?.into())
+}
+
+/// It lives as long as this handle, or a process or socket in it.
+pub struct NetworkNamespace(OwnedFd);
+
+impl NetworkNamespace {
+    /// Moves the calling thread into a new namespace that neither forwards nor speaks IPv6.
+    pub fn enter_new() -> Result<Self> {
+        unshare(CloneFlags::CLONE_NEWNET).context("create a network namespace")?;
+        // IPv4 settings start as copies of the machine's, and a lab must not depend on those.
+        let settings = [
+            ("ipv4/conf/all/forwarding", "0"),
+            ("ipv4/conf/all/rp_filter", "0"),
+            ("ipv4/conf/default/rp_filter", "0"),
+            ("ipv6/conf/default/disable_ipv6", "1"),
+        ];
+        for (setting, value) in settings {
+            match fs::write(format!("/proc/sys/net/{setting}"), value) {
+                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+                other => other.with_context(|| format!("set {setting} in a new namespace"))?,
+            }
+        }
+        open_own("net").map(Self)
+    }
+
+    /// Runs `work` on a thread inside. Sockets that it opens stay there.
+    pub fn visit<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        on_own_thread(|| {
+            setns(&self.0, CloneFlags::CLONE_NEWNET).context("enter a network namespace")?;
+            work()
+        })
+    }
+}
+
+impl AsFd for NetworkNamespace {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// Runs `work` on a thread that ends with it, and so may be left in any namespace.
+pub fn on_own_thread<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    side_by_side(work, || Ok(())).map(|(result, ())| result)
+}
+
+/// Runs `first` on a new thread while this one runs `second`.
+pub fn side_by_side<A: Send, B>(
+    first: impl FnOnce() -> Result<A> + Send,
+    second: impl FnOnce() -> Result<B>,
+) -> Result<(A, B)> {
+    std::thread::scope(|scope| {
+        let first =
+            std::thread::Builder::new().spawn_scoped(scope, first).context("start a thread")?;
+        let second = second();
+        Ok((first.join().ok().context("a thread panicked")??, second?))
+    })
+}

@@ -1,0 +1,39 @@
+//! The largest and smallest that a lab may ask for. `docs/limits.md` lists them for users.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use testbed_units::{Bytes, Rate};
+
+pub const FILE_SIZE: Bytes = Bytes(2_000_000);
+pub const NESTING: usize = 16;
+/// Scalars, lists and maps in one file, with aliases expanded.
+pub const VALUES: usize = 250_000;
+pub const EXTENDS_DEPTH: usize = 8;
+pub const NAME_LENGTH: usize = 40;
+
+pub const HOSTS: usize = 4096;
+pub const SWITCHES: usize = 2048;
+pub const LINKS: usize = 16_000;
+pub const LINKS_PER_HOST: usize = 200;
+pub const PARALLEL_PATHS: usize = 1024;
+pub const DISKS: usize = 1024;
+pub const EVENTS: usize = 10_000;
+
+pub const LINK_RATE: RangeInclusive<Rate> =
+    Rate::from_bits_per_second(64_000)..=Rate::from_bits_per_second(10_000_000_000);
+pub const DELAY: Duration = Duration::from_secs(10);
+/// The kernel reads a latency's jitter as 31 bits of nanoseconds.
+pub const JITTER: Duration = Duration::from_secs(2);
+pub const QUEUE: Bytes = Bytes(2_000_000_000);
+pub const MTU: RangeInclusive<usize> = 576..=9216;
+
+pub const DISK_RATE: RangeInclusive<Rate> =
+    Rate::from_bytes_per_second(100_000)..=Rate::from_bytes_per_second(100_000_000_000);
+pub const DISK_SIZE: RangeInclusive<Bytes> = Bytes(8_000_000)..=Bytes(1_000_000_000_000);
+pub const MEMORY: RangeInclusive<Bytes> = Bytes(8_000_000)..=Bytes(1 << 50);
+
+pub const BLOCK: RangeInclusive<Bytes> = Bytes(100)..=Bytes(2_000_000_000);
+pub const REDUCERS: usize = 10_000;
+/// Maps times the larger of reducers and hosts: each pair costs a message.
+pub const TRANSFERS: usize = 2_000_000;

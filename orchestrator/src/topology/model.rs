@@ -1,0 +1,212 @@
+//! A checked lab: every name is resolved and every quantity typed.
+
+use std::fmt;
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+pub use testbed_controller::SwitchId;
+use testbed_units::{Bytes, Rate, Share};
+pub use testbed_workloads::job::HostId;
+use testbed_workloads::job::Sort;
+
+use super::names::unknown;
+use super::{Link, LinkChange};
+use crate::BadInput;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct DiskId(pub usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LinkId(pub usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Node {
+    Host(HostId),
+    Switch(SwitchId),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lab {
+    pub name: String,
+    pub routing: String,
+    /// Whether hosts send single packets rather than offloaded bursts.
+    pub per_packet: bool,
+    pub hosts: Vec<Host>,
+    pub switches: Vec<String>,
+    pub links: Vec<Link>,
+    pub disks: Vec<Disk>,
+    pub workload: Option<Sort>,
+    /// In order of time.
+    pub events: Vec<Event>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    pub name: String,
+    /// One for each of its links, and at least one. Its name resolves to the first.
+    pub addresses: Vec<Address>,
+    pub disk: Option<DiskId>,
+    /// Of one core.
+    pub cpu: Option<Share>,
+    pub memory: Option<Bytes>,
+    pub congestion: String,
+    /// Shell commands that start with the lab.
+    pub start: Vec<String>,
+}
+
+impl Host {
+    pub fn ip(&self) -> Ipv4Addr {
+        self.addresses[0].ip
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Address {
+    pub ip: Ipv4Addr,
+    pub prefix: u8,
+}
+
+impl Address {
+    /// The subnet, as its first address.
+    pub fn network(self) -> Self {
+        let mask = u32::MAX.checked_shl(32 - u32::from(self.prefix)).unwrap_or(0);
+        Self { ip: Ipv4Addr::from_bits(self.ip.to_bits() & mask), ..self }
+    }
+
+    pub fn contains(self, ip: Ipv4Addr) -> bool {
+        Self { ip, ..self }.network() == self.network()
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.ip, self.prefix)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Disk {
+    /// A host's own disk has the host's name.
+    pub name: String,
+    pub read: Option<Rate>,
+    pub write: Option<Rate>,
+    pub size: Bytes,
+}
+
+/// New limits for a disk. What is `None` stays.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DiskChange {
+    pub read: Option<Rate>,
+    pub write: Option<Rate>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// From the start of the job.
+    pub at: Duration,
+    pub happening: Happening,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Happening {
+    Link(Vec<(LinkId, LinkChange)>),
+    Disk(DiskId, DiskChange),
+    /// UDP at `rate`, or else one TCP connection.
+    Traffic {
+        from: HostId,
+        to: HostId,
+        rate: Option<Rate>,
+        lasting: Duration,
+    },
+    Command(HostId, String),
+}
+
+impl Lab {
+    pub fn name_of(&self, node: Node) -> &str {
+        match node {
+            Node::Host(host) => &self.hosts[host.0].name,
+            Node::Switch(switch) => &self.switches[switch.0],
+        }
+    }
+
+    pub fn host_ids(&self) -> impl Iterator<Item = HostId> + use<> {
+        (0..self.hosts.len()).map(HostId)
+    }
+
+    pub fn link_ids(&self) -> impl Iterator<Item = LinkId> + use<> {
+        (0..self.links.len()).map(LinkId)
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = Node> + use<> {
+        let switches = (0..self.switches.len()).map(|index| Node::Switch(SwitchId(index)));
+        self.host_ids().map(Node::Host).chain(switches)
+    }
+
+    pub fn node(&self, name: &str) -> Result<Node, BadInput> {
+        self.nodes().find(|&node| self.name_of(node).eq_ignore_ascii_case(name)).ok_or_else(|| {
+            BadInput(unknown("host or switch", name, self.nodes().map(|node| self.name_of(node))))
+        })
+    }
+
+    pub fn host(&self, name: &str) -> Result<HostId, BadInput> {
+        match self.node(name) {
+            Ok(Node::Host(host)) => Ok(host),
+            Ok(_) => Err(BadInput(format!(
+                "{name} is a switch; name a host, such as {}",
+                self.hosts[0].name
+            ))),
+            Err(_) => {
+                Err(BadInput(unknown("host", name, self.hosts.iter().map(|host| &*host.name))))
+            }
+        }
+    }
+
+    pub fn switch(&self, name: &str) -> Result<SwitchId, BadInput> {
+        match (self.node(name), self.switches.first()) {
+            (Ok(Node::Switch(switch)), _) => Ok(switch),
+            (Ok(_), Some(first)) => {
+                Err(BadInput(format!("{name} is a host; name a switch, such as {first}")))
+            }
+            _ => Err(BadInput(unknown("switch", name, self.switches.iter().map(String::as_str)))),
+        }
+    }
+
+    /// A disk by its own name, or by that of a host that uses it.
+    pub fn disk(&self, name: &str) -> Result<DiskId, BadInput> {
+        let named = self.disks.iter().position(|disk| disk.name.eq_ignore_ascii_case(name));
+        named.map(DiskId).or_else(|| self.hosts[self.host(name).ok()?.0].disk).ok_or_else(|| {
+            BadInput(unknown("disk", name, self.disks.iter().map(|disk| &*disk.name)))
+        })
+    }
+
+    /// The links that join two nodes, each with whether it is listed from `b` to `a`.
+    pub fn links_between(&self, a: Node, b: Node) -> Result<Vec<(LinkId, bool)>, BadInput> {
+        let joining =
+            self.link_ids().filter(|id| [[a, b], [b, a]].contains(&self.links[id.0].ends));
+        let found: Vec<_> = joining.map(|id| (id, self.links[id.0].ends[0] == b)).collect();
+        if found.is_empty() {
+            let far_ends = self.links.iter().filter_map(|link| link.far_end_from(a));
+            let others: Vec<_> = far_ends.take(8).map(|node| self.name_of(node)).collect();
+            let (a, b, others) = (self.name_of(a), self.name_of(b), others.join(", "));
+            return Err(BadInput(format!("no link joins {a} and {b}; {a} has links to: {others}")));
+        }
+        Ok(found)
+    }
+
+    /// `change`, whose directions count from `a` to `b`, for each link between the two.
+    pub fn changes_between(
+        &self,
+        a: Node,
+        b: Node,
+        change: LinkChange,
+    ) -> Result<Vec<(LinkId, LinkChange)>, BadInput> {
+        let orient = |(id, reversed)| (id, if reversed { change.reversed() } else { change });
+        Ok(self.links_between(a, b)?.into_iter().map(orient).collect())
+    }
+
+    /// `h1-s1`, for messages.
+    pub fn link_name(&self, link: LinkId) -> String {
+        self.links[link.0].ends.map(|end| self.name_of(end)).join("-")
+    }
+}

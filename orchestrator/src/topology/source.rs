@@ -1,0 +1,75 @@
+//! Finds the document that `LAB` stands for: a file, a bundled lab or a generator.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use super::document::{self, Item, Value};
+use super::problems::Place;
+use super::{Lab, generators, limits, names, overlay, reader};
+use crate::BadInput;
+
+const BUNDLED: &[(&str, &str)] = &[("fig2", include_str!("../../../topologies/fig2.yaml"))];
+
+/// Reads and checks a lab. Each of `settings` is a `key=value` that overrides the file.
+pub fn load(lab: &str, settings: &[String]) -> Result<Lab, BadInput> {
+    let mut root = find(lab, Path::new(""), &Place::named(lab.into()), 0)?;
+    for assignment in settings {
+        overlay::set(&mut root, assignment)?;
+    }
+    let stem = Path::new(lab).file_stem().unwrap_or_default().to_string_lossy();
+    reader::read(&root, names::nearest_allowed(&stem))
+}
+
+/// `asked_at` is where the name was written, and `folder` what it is relative to.
+fn find(name: &str, folder: &Path, asked_at: &Place, depth: usize) -> Result<Item, BadInput> {
+    let path = folder.join(name);
+    let bundled = BUNDLED.iter().find(|(bundled, _)| bundled.eq_ignore_ascii_case(name));
+    // A folder of results may well have the name of a bundled lab.
+    let is_file = path.exists() && !path.is_dir();
+    let document = match bundled {
+        Some((name, text)) if !is_file => document::parse(format!("{name}.yaml"), text)?,
+        None if !is_file && generators::recognises(name) => {
+            let entry = (Item::text(asked_at, "topology"), Item::text(asked_at, name));
+            return Ok(Item { place: asked_at.clone(), value: Value::Map(vec![entry]) });
+        }
+        _ => {
+            let text =
+                read_text(&path).map_err(|error| asked_at.mistake(&explain(name, &error)))?;
+            document::parse(path.display().to_string(), &text)?
+        }
+    };
+    let Some(parent) = document.get("extends") else { return Ok(document) };
+    let Some(parent_name) = parent.as_text() else {
+        return Err(parent.place.mistake("extends takes one file, bundled lab or generator"));
+    };
+    if depth == limits::EXTENDS_DEPTH {
+        return Err(parent
+            .place
+            .mistake(&format!("over {depth} files extend each other; is there a cycle?")));
+    }
+    let mut base = find(parent_name, path.parent().unwrap_or(folder), &parent.place, depth + 1)?;
+    if let Value::Map(entries) = &mut base.value {
+        // A variant is a lab of its own.
+        entries.retain(|(key, _)| !key.is_key("name"));
+    }
+    overlay::merge(&mut base, document);
+    Ok(base)
+}
+
+fn read_text(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limits::FILE_SIZE.0 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limits::FILE_SIZE.0 {
+        return Err(io::Error::other(format!("it is over the limit of {}", limits::FILE_SIZE)));
+    }
+    String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text; save it as UTF-8"))
+}
+
+fn explain(name: &str, error: &io::Error) -> String {
+    if error.kind() != io::ErrorKind::NotFound || name.contains(['/', '.']) {
+        return format!("cannot read the file: {error}");
+    }
+    let known = BUNDLED.iter().map(|(name, _)| *name).chain(generators::names());
+    names::unknown("file, bundled lab or generator", name.split(',').next().unwrap_or(name), known)
+}

@@ -1,0 +1,149 @@
+//! Userspace's record of what the kernel has cached, which keeps those entries true to the pipeline
+//! and carries their counters back to it.
+
+mod kernel;
+mod key;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use testbed_openflow::{PortNo, Traffic};
+use testbed_units::Moment;
+
+use crate::DeviceIndex;
+use crate::pipeline::{Decision, Headers, Switch};
+pub use kernel::KernelCache;
+use key::Key;
+pub(crate) use key::Sample;
+
+const IDLE_LIMIT: Duration = Duration::from_secs(3);
+/// Far longer than a packet can spend in the program.
+const RETIREMENT: Duration = Duration::from_millis(100);
+
+struct Entry {
+    sample: Sample,
+    in_port: PortNo,
+    decision: Decision,
+    slot: u32,
+    /// The slot's reading when the pipeline was last told.
+    folded: Traffic,
+    last_used: Moment,
+}
+
+impl Entry {
+    fn fold(&mut self, kernel: &KernelCache, switch: &mut Switch, now: Moment) {
+        let counted = kernel.counted(self.slot);
+        if counted != self.folded {
+            let fresh = Traffic {
+                packets: counted.packets.wrapping_sub(self.folded.packets),
+                bytes: counted.bytes.wrapping_sub(self.folded.bytes),
+            };
+            switch.count(self.in_port, &self.decision, fresh, now);
+            (self.folded, self.last_used) = (counted, now);
+        }
+    }
+}
+
+#[derive(Default)]
+struct SwitchEntries {
+    live: HashMap<Key, Entry>,
+    /// Gone from the kernel, but a packet in flight may still be counted in their slots.
+    retired: Vec<Entry>,
+}
+
+impl SwitchEntries {
+    fn retire(&mut self, entry: Entry, now: Moment) {
+        self.retired.push(Entry { last_used: now, ..entry });
+    }
+}
+
+pub(crate) struct FlowCache {
+    kernel: KernelCache,
+    switches: Vec<SwitchEntries>,
+    free_slots: Vec<u32>,
+}
+
+impl FlowCache {
+    pub fn new(kernel: KernelCache, switches: usize) -> Self {
+        let free_slots = (0..kernel.capacity).rev().collect();
+        let switches = (0..switches).map(|_| SwitchEntries::default()).collect();
+        Self { kernel, switches, free_slots }
+    }
+
+    pub fn entry_count(&self) -> usize {
+        self.switches.iter().map(|entries| entries.live.len()).sum()
+    }
+
+    /// Has the kernel repeat `decision` by sending to `outputs`, if there is room.
+    pub fn insert(
+        &mut self,
+        switch: usize,
+        (sample, in_port): (Sample, PortNo),
+        decision: Decision,
+        outputs: &[DeviceIndex],
+        now: Moment,
+    ) {
+        let key = sample.key(decision.depends_on_ports);
+        let live = &mut self.switches[switch].live;
+        if outputs.len() > kernel::MAX_OUTPUTS || live.contains_key(&key) {
+            return;
+        }
+        let Some(&slot) = self.free_slots.last() else { return };
+        let folded = self.kernel.counted(slot);
+        if self.kernel.set(&key, slot, outputs) {
+            self.free_slots.pop();
+            live.insert(key, Entry { sample, in_port, decision, slot, folded, last_used: now });
+        }
+    }
+
+    /// Brings the switch's counters up to date.
+    pub fn fold(&mut self, index: usize, switch: &mut Switch, now: Moment) {
+        let SwitchEntries { live, retired } = &mut self.switches[index];
+        live.values_mut().chain(retired).for_each(|entry| entry.fold(&self.kernel, switch, now));
+    }
+
+    /// Asks the pipeline about every entry again. An entry that changes is replaced in one step, so
+    /// its packets never detour through userspace, where they could be overtaken.
+    pub fn revalidate(
+        &mut self,
+        index: usize,
+        switch: &Switch,
+        outputs_for: impl Fn(DeviceIndex, &Decision) -> Option<Vec<DeviceIndex>>,
+        now: Moment,
+    ) {
+        let decide =
+            |entry: &Entry| switch.decide(&Headers::parse(entry.in_port, &entry.sample.bytes));
+        let is_stale = |_: &Key, entry: &mut Entry| {
+            decide(entry) != entry.decision
+                || outputs_for(entry.sample.device, &entry.decision).is_none()
+        };
+        let stale: Vec<_> = self.switches[index].live.extract_if(is_stale).collect();
+        for (key, entry) in stale {
+            let decision = decide(&entry);
+            if let Some(outputs) = outputs_for(entry.sample.device, &decision) {
+                self.insert(index, (entry.sample, entry.in_port), decision, &outputs, now);
+            }
+            if !self.switches[index].live.contains_key(&key) {
+                self.kernel.unset(&key);
+            }
+            self.switches[index].retire(entry, now);
+        }
+    }
+
+    /// Folds the counters, then forgets idle entries and frees the slots of retired ones.
+    pub fn sweep(&mut self, index: usize, switch: &mut Switch, now: Moment) {
+        self.fold(index, switch, now);
+        let entries = &mut self.switches[index];
+        let settled =
+            entries.retired.extract_if(.., |entry| now.since(entry.last_used) >= RETIREMENT);
+        self.free_slots.extend(settled.map(|entry| entry.slot));
+        let is_idle = |_: &Key, entry: &mut Entry| now.since(entry.last_used) >= IDLE_LIMIT;
+        for (key, entry) in entries.live.extract_if(is_idle).collect::<Vec<_>>() {
+            self.kernel.unset(&key);
+            entries.retire(entry, now);
+        }
+        if entries.live.is_empty() && entries.retired.is_empty() {
+            *entries = SwitchEntries::default();
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! The one thread that serves frames, OpenFlow sessions and timers for all switches.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::os::unix::net::UnixListener;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
+use nix::sys::eventfd::EventFd;
+use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFlags};
+use testbed_units::Moment;
+
+use super::fabric::Fabric;
+use super::session::Session;
+use super::sockets::Receiver;
+
+/// Also the precision of rule timeouts.
+const SWEEP_PERIOD: Duration = Duration::from_millis(250);
+/// Frames handled before timers and sessions get their turn.
+const FRAME_BATCH: usize = 64;
+const MAX_SESSIONS_PER_SWITCH: usize = 32;
+
+const FRAMES: u64 = u64::MAX;
+const CALLS: u64 = u64::MAX - 1;
+const TIMER: u64 = u64::MAX - 2;
+
+pub(super) type Call = Box<dyn FnOnce(&mut Fabric, &mut Receiver) + Send>;
+
+/// A switch's sockets have tokens that start with its index: its listener's ends in 0.
+fn first_token(switch: usize) -> u64 {
+    (switch as u64) << 40
+}
+
+pub(super) struct EventLoop {
+    fabric: Fabric,
+    receiver: Receiver,
+    epoll: Epoll,
+    timer: TimerFd,
+    calls: mpsc::Receiver<Call>,
+    wake: Arc<EventFd>,
+    listeners: BTreeMap<u64, UnixListener>,
+    sessions: BTreeMap<u64, (Session, EpollFlags)>,
+    sessions_ever: u64,
+    /// Sessions that may have output, or whose interest may have changed.
+    touched: BTreeSet<u64>,
+    ended: BTreeSet<u64>,
+    buffer: Vec<u8>,
+}
+
+impl EventLoop {
+    pub fn new(
+        fabric: Fabric,
+        receiver: Receiver,
+        listeners: Vec<(usize, UnixListener)>,
+        calls: mpsc::Receiver<Call>,
+        wake: Arc<EventFd>,
+    ) -> io::Result<Self> {
+        let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
+        let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_CLOEXEC)?;
+        epoll.add(&receiver, EpollEvent::new(EpollFlags::EPOLLIN, FRAMES))?;
+        epoll.add(&*wake, EpollEvent::new(EpollFlags::EPOLLIN, CALLS))?;
+        epoll.add(&timer, EpollEvent::new(EpollFlags::EPOLLIN, TIMER))?;
+        let listeners: BTreeMap<_, _> = listeners
+            .into_iter()
+            .map(|(switch, listener)| (first_token(switch), listener))
+            .collect();
+        for (&token, listener) in &listeners {
+            listener.set_nonblocking(true)?;
+            epoll.add(listener, EpollEvent::new(EpollFlags::EPOLLIN, token))?;
+        }
+        Ok(Self {
+            fabric,
+            receiver,
+            epoll,
+            timer,
+            calls,
+            wake,
+            listeners,
+            sessions: BTreeMap::new(),
+            sessions_ever: 0,
+            touched: BTreeSet::new(),
+            ended: BTreeSet::new(),
+            buffer: vec![0; 1 << 16],
+        })
+    }
+
+    /// Returns only if the kernel fails it.
+    pub fn run(mut self) -> io::Result<()> {
+        let mut events = [EpollEvent::empty(); 64];
+        let mut next_sweep = Moment::now() + SWEEP_PERIOD;
+        let mut armed_for = Moment::ORIGIN;
+        loop {
+            let deadline =
+                self.fabric.delay_line.next_due().map_or(next_sweep, |due| due.min(next_sweep));
+            if deadline != armed_for {
+                // Setting the timer also clears its readiness.
+                let at = Expiration::OneShot(deadline.since(Moment::ORIGIN).into());
+                self.timer.set(at, TimerSetTimeFlags::TFD_TIMER_ABSTIME)?;
+                armed_for = deadline;
+            }
+            let ready = match self.epoll.wait(&mut events, EpollTimeout::NONE) {
+                Err(Errno::EINTR) => 0,
+                other => other?,
+            };
+            for event in &events[..ready] {
+                self.dispatch(event.data())?;
+            }
+            let now = Moment::now();
+            self.fabric.release_due(now);
+            if now >= next_sweep {
+                self.fabric.sweep(now);
+                next_sweep = now + SWEEP_PERIOD;
+            }
+            // No reply leaves before this, so a barrier's answer means that the kernel agrees.
+            self.fabric.settle(now);
+            self.flush();
+        }
+    }
+
+    fn dispatch(&mut self, token: u64) -> io::Result<()> {
+        let now = Moment::now();
+        match token {
+            TIMER => {}
+            FRAMES => {
+                for _ in 0..FRAME_BATCH {
+                    if !self
+                        .receiver
+                        .receive(|device, frame| self.fabric.receive(device, frame, now))
+                    {
+                        break;
+                    }
+                }
+            }
+            CALLS => {
+                self.wake.read()?;
+                self.calls.try_iter().for_each(|call| call(&mut self.fabric, &mut self.receiver));
+            }
+            _ if self.listeners.contains_key(&token) => self.accept(token)?,
+            _ => {
+                let Some((session, _)) = self.sessions.get_mut(&token) else { return Ok(()) };
+                let switch = session.switch;
+                let handle = |message| self.fabric.handle(switch, message, now);
+                if session.serve(&mut self.buffer, handle).is_err() {
+                    self.ended.insert(token);
+                }
+                self.touched.insert(token);
+            }
+        }
+        Ok(())
+    }
+
+    fn accept(&mut self, listener: u64) -> io::Result<()> {
+        let switch = (listener >> 40) as usize;
+        let stream = match self.listeners[&listener].accept() {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(()),
+            other => other?.0,
+        };
+        if self.sessions.range(listener..first_token(switch + 1)).count() < MAX_SESSIONS_PER_SWITCH
+        {
+            self.sessions_ever += 1;
+            let token = listener + self.sessions_ever;
+            self.epoll.add(&stream, EpollEvent::new(EpollFlags::EPOLLIN, token))?;
+            self.sessions.insert(token, (Session::new(switch, stream)?, EpollFlags::EPOLLIN));
+            self.touched.insert(token);
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) {
+        for (switch, notice) in self.fabric.notices.drain(..) {
+            let listening = self.sessions.range_mut(first_token(switch)..first_token(switch + 1));
+            for (&token, (session, _)) in listening {
+                session.notify(&notice);
+                self.touched.insert(token);
+            }
+        }
+        while let Some(token) = self.touched.pop_first() {
+            let Some((session, interest)) = self.sessions.get_mut(&token) else { continue };
+            // A backlogged session may hold unanswered requests: wake it as soon as it is writable.
+            let was_backlogged = session.is_backlogged();
+            let mut alive = session.flush().is_ok() & !self.ended.remove(&token);
+            let mut wanted = EpollFlags::empty();
+            wanted.set(EpollFlags::EPOLLIN, !session.is_backlogged());
+            wanted.set(EpollFlags::EPOLLOUT, session.has_output() || was_backlogged);
+            if std::mem::replace(interest, wanted) != wanted {
+                alive &=
+                    self.epoll.modify(&session.stream, &mut EpollEvent::new(wanted, token)).is_ok();
+            }
+            if !alive {
+                // A child between fork and exec may share the socket, so closing is not enough.
+                let _ = self.epoll.delete(&session.stream);
+                self.sessions.remove(&token);
+            }
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! All of a lab's switches, joined to their devices, the flow cache and the delay line.
+
+use std::collections::{BTreeSet, HashMap};
+
+use testbed_openflow::{Message, PortNo, Refusal};
+use testbed_units::{Moment, Rate, Seed};
+
+use super::delay_line::{DelayLine, Impairment, Lane};
+use super::sockets::Sender;
+use crate::cache::{FlowCache, Sample};
+use crate::frame::Frame;
+use crate::pipeline::{Decision, Effect, Headers, Switch};
+use crate::{DeviceIndex, KernelCache};
+
+/// The state of the link on a port.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PortLink {
+    pub up: bool,
+    pub rate: Option<Rate>,
+    pub arriving: Impairment,
+    pub leaving: Impairment,
+}
+
+#[derive(Clone, Copy)]
+struct Attachment {
+    switch: usize,
+    port: PortNo,
+    link: PortLink,
+}
+
+#[derive(Default)]
+struct Wiring {
+    by_device: HashMap<DeviceIndex, Attachment>,
+    by_port: HashMap<(usize, PortNo), DeviceIndex>,
+}
+
+impl Wiring {
+    /// Where the kernel should send, or `None` if the packets must pass through userspace.
+    fn kernel_outputs(&self, from: DeviceIndex, decision: &Decision) -> Option<Vec<DeviceIndex>> {
+        let source = self.by_device.get(&from).filter(|source| source.link.arriving.is_none())?;
+        let device = |&port: &PortNo| {
+            let device = *self.by_port.get(&(source.switch, port))?;
+            self.by_device[&device].link.leaving.is_none().then_some(device)
+        };
+        decision.outputs.iter().map(device).collect()
+    }
+}
+
+pub(super) struct Fabric {
+    pub switches: Vec<Switch>,
+    wiring: Wiring,
+    cache: Option<FlowCache>,
+    /// Switches whose rules or ports have changed since their cache entries were checked.
+    unsettled: BTreeSet<usize>,
+    pub delay_line: DelayLine,
+    pub sender: Sender,
+    /// Messages waiting to go to all controllers of a switch.
+    pub notices: Vec<(usize, Message)>,
+    pub frames_handled: u64,
+}
+
+impl Fabric {
+    pub fn new(switches: Vec<Switch>, kernel: Option<KernelCache>, seed: Seed) -> Self {
+        Self {
+            cache: kernel.map(|kernel| FlowCache::new(kernel, switches.len())),
+            switches,
+            wiring: Wiring::default(),
+            unsettled: BTreeSet::new(),
+            delay_line: DelayLine::new(seed),
+            sender: Sender::default(),
+            notices: Vec::new(),
+            frames_handled: 0,
+        }
+    }
+
+    pub fn attach(&mut self, device: DeviceIndex, switch: usize, port: PortNo, link: PortLink) {
+        self.wiring.by_device.insert(device, Attachment { switch, port, link });
+        self.wiring.by_port.insert((switch, port), device);
+    }
+
+    pub fn set_link(&mut self, device: DeviceIndex, link: PortLink) {
+        let Some(attachment) = self.wiring.by_device.get_mut(&device) else { return };
+        attachment.link = link;
+        let Attachment { switch, port, .. } = *attachment;
+        let notice = self.switches[switch].update_port(port, link.up, link.rate);
+        self.notices.extend(notice.map(|notice| (switch, notice)));
+        self.unsettled.insert(switch);
+    }
+
+    pub fn cached_flows(&self) -> Option<usize> {
+        self.cache.as_ref().map(FlowCache::entry_count)
+    }
+
+    pub fn receive(&mut self, device: DeviceIndex, frame: Frame, now: Moment) {
+        let Some(attachment) = self.wiring.by_device.get(&device) else { return };
+        self.frames_handled += 1;
+        match attachment.link.arriving {
+            impairment if impairment.is_none() => self.forward(device, &frame, now),
+            impairment => self.delay_line.admit(Lane::Arriving(device), impairment, frame, now),
+        }
+    }
+
+    pub fn release_due(&mut self, now: Moment) {
+        while let Some((lane, frame)) = self.delay_line.release(now) {
+            match lane {
+                Lane::Arriving(device) => self.forward(device, &frame, now),
+                Lane::Leaving(device) => self.sender.send(device, &frame),
+            }
+        }
+    }
+
+    fn forward(&mut self, device: DeviceIndex, frame: &Frame, now: Moment) {
+        let Attachment { switch, port, link } = self.wiring.by_device[&device];
+        if !link.up {
+            return;
+        }
+        let decision = self.switches[switch].decide(&Headers::parse(port, &frame.bytes));
+        self.switches[switch].count(port, &decision, frame.traffic(), now);
+        // Send before caching, or the flow's next packet could overtake this one.
+        self.send(switch, port, &decision, frame, now);
+        if let Some(cache) = &mut self.cache
+            && let Some(sample) = Sample::of(device, &frame.bytes)
+            && let Some(outputs) = self.wiring.kernel_outputs(device, &decision)
+        {
+            cache.insert(switch, (sample, port), decision, &outputs, now);
+        }
+    }
+
+    fn send(
+        &mut self,
+        switch: usize,
+        in_port: PortNo,
+        decision: &Decision,
+        frame: &Frame,
+        now: Moment,
+    ) {
+        for &output in &decision.outputs {
+            let Some(&device) = self.wiring.by_port.get(&(switch, output)) else {
+                let packet_in =
+                    |packet| (switch, self.switches[switch].packet_in(in_port, decision, packet));
+                self.notices.extend(frame.wire_packets().into_iter().map(packet_in));
+                continue;
+            };
+            match self.wiring.by_device[&device].link.leaving {
+                impairment if impairment.is_none() => self.sender.send(device, frame),
+                impairment => {
+                    self.delay_line.admit(Lane::Leaving(device), impairment, frame.clone(), now)
+                }
+            }
+        }
+    }
+
+    /// Obeys a controller and returns the replies. Call [`Self::settle`] before sending them.
+    pub fn handle(
+        &mut self,
+        switch: usize,
+        message: Message,
+        now: Moment,
+    ) -> Result<Vec<Message>, Refusal> {
+        let changes_rules = matches!(message, Message::FlowMod(_) | Message::GroupMod(_));
+        let starts_changes = changes_rules && self.unsettled.insert(switch);
+        if let Some(cache) = &mut self.cache
+            && (starts_changes || matches!(message, Message::MultipartRequest(_)))
+        {
+            cache.fold(switch, &mut self.switches[switch], now);
+        }
+        if matches!(message, Message::PacketOut(_)) {
+            // What the frame provokes must meet the rules that were sent ahead of it.
+            self.settle(now);
+        }
+        let mut replies = Vec::new();
+        for effect in self.switches[switch].handle(message, now)? {
+            match effect {
+                Effect::Reply(reply) => replies.push(reply),
+                Effect::Notify(notice) => self.notices.push((switch, notice)),
+                Effect::Send { in_port, decision, frame } => {
+                    self.send(switch, in_port, &decision, &Frame::finished(frame), now);
+                }
+            }
+        }
+        Ok(replies)
+    }
+
+    /// Makes the kernel's entries agree with the pipeline again, once for a whole batch of changes.
+    pub fn settle(&mut self, now: Moment) {
+        while let (Some(switch), Some(cache)) = (self.unsettled.pop_first(), &mut self.cache) {
+            let outputs =
+                |device, decision: &Decision| self.wiring.kernel_outputs(device, decision);
+            cache.revalidate(switch, &self.switches[switch], outputs, now);
+        }
+    }
+
+    /// Expires idle cache entries and timed-out rules.
+    pub fn sweep(&mut self, now: Moment) {
+        for (index, switch) in self.switches.iter_mut().enumerate() {
+            if let Some(cache) = &mut self.cache {
+                cache.sweep(index, switch, now);
+            }
+            if let Some(notices) = switch.expire(now) {
+                self.notices.extend(notices.into_iter().map(|notice| (index, notice)));
+                self.unsettled.insert(index);
+            }
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Runs switches on the devices of the calling thread's network namespace.
+
+mod delay_line;
+mod event_loop;
+mod fabric;
+pub(crate) mod mapping;
+mod session;
+mod sockets;
+
+use std::io;
+use std::os::unix::net::UnixListener;
+use std::sync::{Arc, mpsc};
+
+use anyhow::{Context, Result};
+use nix::sys::eventfd::{EfdFlags, EventFd};
+use testbed_openflow::{FlowStats, PortNo};
+use testbed_units::{Moment, Seed};
+
+use crate::pipeline::{Headers, Switch};
+use crate::{DeviceIndex, KernelCache};
+pub use delay_line::{DelayLine, Impairment, Lane};
+use event_loop::{Call, EventLoop};
+use fabric::Fabric;
+pub use fabric::PortLink;
+pub use sockets::Receiver;
+
+pub struct SwitchSetup {
+    /// The pipeline, with its ports.
+    pub switch: Switch,
+    pub devices: Vec<(PortNo, DeviceIndex, PortLink)>,
+    /// Where controllers connect.
+    pub listener: Option<UnixListener>,
+}
+
+/// How the datapath is coping.
+#[derive(Clone, Copy, Debug)]
+pub struct Health {
+    pub rules: usize,
+    /// `None` without the eBPF cache.
+    pub cached_flows: Option<usize>,
+    pub frames_in_userspace: u64,
+    /// Frames lost because the emulation ran out of room, not because a link's model says so.
+    pub frames_lost: u64,
+}
+
+/// A handle on the running switches.
+pub struct Datapath {
+    calls: mpsc::Sender<Call>,
+    wake: Arc<EventFd>,
+}
+
+impl Datapath {
+    /// Returns the handle, and the loop for the caller to run on a thread of its own.
+    /// Without `cache`, the pipeline forwards every frame itself.
+    pub fn prepare(
+        setups: Vec<SwitchSetup>,
+        mut receiver: Receiver,
+        cache: Option<KernelCache>,
+        seed: Seed,
+    ) -> Result<(Self, impl FnOnce() -> io::Result<()> + Send)> {
+        receiver
+            .listen(cache.as_ref().map(|cache| cache.upcall))
+            .context("bind a packet socket")?;
+        let (switches, wiring): (Vec<_>, Vec<_>) =
+            setups.into_iter().map(|setup| (setup.switch, (setup.devices, setup.listener))).unzip();
+        let mut fabric = Fabric::new(switches, cache, seed);
+        fabric.sender.grow().context("open a packet socket")?;
+        let mut listeners = Vec::new();
+        for (index, (devices, listener)) in wiring.into_iter().enumerate() {
+            devices
+                .into_iter()
+                .for_each(|(port, device, link)| fabric.attach(device, index, port, link));
+            listeners.extend(listener.map(|listener| (index, listener)));
+        }
+        let wake = Arc::new(EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?);
+        let (calls, called) = mpsc::channel();
+        let event_loop = EventLoop::new(fabric, receiver, listeners, called, wake.clone())?;
+        Ok((Self { calls, wake }, move || event_loop.run()))
+    }
+
+    fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Fabric, &mut Receiver) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (answer, answered) = mpsc::channel();
+        let call: Call =
+            Box::new(move |fabric, receiver| drop(answer.send(work(fabric, receiver))));
+        self.calls.send(call).ok().context("the switches have stopped")?;
+        self.wake.write(1)?;
+        answered.recv().context("the switches have stopped")
+    }
+
+    /// Tells the port on `device`, and through it the controllers, that its link has changed.
+    pub fn set_link(&self, device: DeviceIndex, link: PortLink) -> Result<()> {
+        self.call(move |fabric, _| {
+            fabric.set_link(device, link);
+            fabric.settle(Moment::now());
+        })
+    }
+
+    /// The rule that a packet would match at the switch of that index, and where it would leave.
+    pub fn explain(
+        &self,
+        switch: usize,
+        headers: Headers,
+    ) -> Result<(Option<FlowStats>, Vec<PortNo>)> {
+        self.call(move |fabric, _| {
+            let switch = fabric.switches.get(switch)?;
+            let decision = switch.decide(&headers);
+            Some((decision.rule.and_then(|id| switch.rule(id)).cloned(), decision.outputs))
+        })?
+        .context("no such switch")
+    }
+
+    pub fn health(&self) -> Result<Health> {
+        self.call(|fabric, receiver| Health {
+            rules: fabric.switches.iter().map(Switch::rule_count).sum(),
+            cached_flows: fabric.cached_flows(),
+            frames_in_userspace: fabric.frames_handled,
+            frames_lost: receiver.lost() + fabric.sender.lost + fabric.delay_line.overflows,
+        })
+    }
+}

@@ -1,0 +1,117 @@
+//! The switch's end of one OpenFlow connection. It never blocks and its memory is bounded, so no
+//! peer can hold up forwarding or another session.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::net::UnixStream;
+
+use testbed_openflow::{ErrorCode, Framer, Message, Packet, Refusal};
+
+/// Past this much unsent output, requests are left unread and packet-ins are dropped.
+const BACKLOG_LIMIT: usize = 1 << 20;
+/// Notices that must not be lost still queue. A peer this far behind is given up.
+const HOPELESS_BACKLOG: usize = 64 << 20;
+
+pub(super) struct Session {
+    pub switch: usize,
+    pub stream: UnixStream,
+    framer: Framer,
+    outbox: Vec<u8>,
+    greeted: bool,
+}
+
+impl Session {
+    pub fn new(switch: usize, stream: UnixStream) -> io::Result<Self> {
+        stream.set_nonblocking(true)?;
+        let (framer, outbox) = Default::default();
+        let mut session = Self { switch, stream, framer, outbox, greeted: false };
+        session.queue(Packet { xid: 0, message: Message::Hello { compatible: true } });
+        Ok(session)
+    }
+
+    fn queue(&mut self, packet: Packet) {
+        // Only a packet-in of a frame near 64 KiB can be too long, and that one has to be dropped.
+        let _ = packet.emit(&mut self.outbox);
+    }
+
+    pub fn notify(&mut self, message: &Message) {
+        if self.greeted && !(self.is_backlogged() && matches!(message, Message::PacketIn(_))) {
+            self.queue(Packet { xid: 0, message: message.clone() });
+        }
+    }
+
+    pub fn is_backlogged(&self) -> bool {
+        self.outbox.len() > BACKLOG_LIMIT
+    }
+
+    pub fn has_output(&self) -> bool {
+        !self.outbox.is_empty()
+    }
+
+    /// Has `handle` answer what has arrived. An error ends the session.
+    pub fn serve(
+        &mut self,
+        buffer: &mut [u8],
+        mut handle: impl FnMut(Message) -> Result<Vec<Message>, Refusal>,
+    ) -> io::Result<()> {
+        self.answer(&mut handle)?;
+        if self.is_backlogged() {
+            return Ok(());
+        }
+        match self.stream.read(buffer) {
+            Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
+            Ok(count) => self.framer.push(&buffer[..count]),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            Err(error) => return Err(error),
+        }
+        self.answer(&mut handle)
+    }
+
+    fn answer(
+        &mut self,
+        handle: &mut impl FnMut(Message) -> Result<Vec<Message>, Refusal>,
+    ) -> io::Result<()> {
+        while !self.is_backlogged()
+            && let Some(raw) = self.framer.pop().map_err(io::Error::other)?
+        {
+            let parsed = Packet::parse(&raw);
+            if !self.greeted {
+                self.greeted = matches!(
+                    parsed,
+                    Ok(Packet { message: Message::Hello { compatible: true }, .. })
+                );
+                if !self.greeted {
+                    let (code, data) =
+                        (ErrorCode::HELLO_INCOMPATIBLE, b"OpenFlow 1.3 only".to_vec());
+                    self.queue(Packet { xid: 0, message: Message::Error { code, data } });
+                    return Err(ErrorKind::Unsupported.into());
+                }
+                continue;
+            }
+            match parsed.and_then(|packet| Ok((packet.xid, handle(packet.message)?))) {
+                Ok((xid, replies)) => {
+                    replies.into_iter().for_each(|message| self.queue(Packet { xid, message }));
+                }
+                Err(refusal) => self.queue(Packet::error_for(&raw, refusal.code)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes as much as the socket takes.
+    pub fn flush(&mut self) -> io::Result<()> {
+        if self.outbox.is_empty() {
+            return Ok(());
+        }
+        match self.stream.write(&self.outbox) {
+            Ok(count) => drop(self.outbox.drain(..count)),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            Err(error) => return Err(error),
+        }
+        match self.outbox.len() {
+            0 => self.outbox.shrink_to(4096),
+            HOPELESS_BACKLOG.. => return Err(ErrorKind::TimedOut.into()),
+            _ => {}
+        }
+        Ok(())
+    }
+}

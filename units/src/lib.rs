@@ -1,0 +1,12 @@
+//! The quantities that every other crate of `testbed` speaks in, with the spellings that lab files
+//! and flags accept, a clock that all of a lab's processes share, and seeded randomness.
+
+mod moment;
+mod quantity;
+mod seed;
+mod spelling;
+
+pub use moment::Moment;
+pub use quantity::{Bytes, Rate, Share};
+pub use seed::{Rng, Seed};
+pub use spelling::{UnitError, parse_duration};

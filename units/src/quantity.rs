@@ -1,0 +1,115 @@
+//! Sizes, rates and shares, and how they print.
+
+use std::fmt;
+use std::iter::Sum;
+use std::ops::{Add, AddAssign};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// An amount of data.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct Bytes(pub u64);
+
+impl Bytes {
+    pub fn saturating_sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+
+    pub fn times(self, factor: u64) -> Self {
+        Self(self.0.saturating_mul(factor))
+    }
+}
+
+impl Add for Bytes {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+}
+
+impl AddAssign for Bytes {
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+impl Sum for Bytes {
+    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
+        amounts.fold(Self(0), Add::add)
+    }
+}
+
+impl fmt::Display for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&with_prefix(self.0, "B"))
+    }
+}
+
+/// Data per time. Its serialised form is bits a second.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Rate(u64);
+
+impl Rate {
+    pub const fn from_bits_per_second(bits: u64) -> Self {
+        Self(bits)
+    }
+
+    pub const fn from_bytes_per_second(bytes: u64) -> Self {
+        Self(bytes.saturating_mul(8))
+    }
+
+    /// The mean rate at which `amount` moved during `span`.
+    pub fn of(amount: Bytes, span: Duration) -> Self {
+        Self((amount.0 as f64 * 8.0 / span.as_secs_f64()).round() as u64)
+    }
+
+    pub const fn bits_per_second(self) -> u64 {
+        self.0
+    }
+
+    pub const fn bytes_per_second(self) -> u64 {
+        self.0 / 8
+    }
+
+    pub fn amount_in(self, span: Duration) -> Bytes {
+        Bytes((self.0 as f64 / 8.0 * span.as_secs_f64()).round() as u64)
+    }
+
+    pub fn time_for(self, amount: Bytes) -> Duration {
+        Duration::try_from_secs_f64(amount.0 as f64 * 8.0 / self.0 as f64).unwrap_or(Duration::MAX)
+    }
+
+    /// The rate as disks are quoted: `370 MB/s`.
+    pub fn in_bytes(self) -> String {
+        with_prefix(self.bytes_per_second(), "B/s")
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&with_prefix(self.0, "bit/s"))
+    }
+}
+
+/// A part of a whole, written as a percentage: `Share(0.5)` is 50%.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub struct Share(pub f64);
+
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}%", (self.0 * 1e8).round() / 1e6))
+    }
+}
+
+/// About four significant digits and a decimal prefix.
+fn with_prefix(value: u64, unit: &str) -> String {
+    let step = (value.max(1).ilog10() / 3).min(4);
+    let scaled = value as f64 / 1000f64.powi(step as i32);
+    let precision = if scaled < 100.0 { 100.0 } else { 10.0 };
+    let prefix = ["", "k", "M", "G", "T"][step as usize];
+    format!("{} {prefix}{unit}", (scaled * precision).round() / precision)
+}

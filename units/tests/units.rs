@@ -1,0 +1,80 @@
+use std::time::Duration;
+
+use testbed_units::{Bytes, Rate, Seed, Share, parse_duration};
+
+#[test]
+fn every_spelling_of_a_rate_is_the_same_rate() {
+    let spellings = [
+        "100Mbit",
+        "100Mbps",
+        "100 Mbit/s",
+        "12.5MB/s",
+        "100mbit",
+        "100MBIT",
+        "100mbps",
+        "100Mb/s",
+        " 0.1 Gbit ",
+        "12.5 MBps",
+        "1e8 bit/s",
+        "100_000 kbit",
+        "100\u{a0}Mbits/sec",
+    ];
+    for text in spellings {
+        assert_eq!(text.parse(), Ok(Rate::from_bits_per_second(100_000_000)), "{text}");
+    }
+}
+
+#[test]
+fn decimal_and_binary_prefixes_differ() {
+    assert_eq!("8MB".parse(), Ok(Bytes(8_000_000)));
+    assert_eq!("8 MiB".parse(), Ok(Bytes(8 << 20)));
+    assert_eq!("400KB".parse(), Ok(Bytes(400_000)));
+    assert_eq!(parse_duration("1.5 ms"), Ok(Duration::from_micros(1500)));
+    assert_eq!("0.5 %".parse(), Ok(Share(0.005)));
+}
+
+#[test]
+fn unclear_quantities_are_refused_with_a_remedy() {
+    let refusal = |text: &str| text.parse::<Rate>().unwrap_err().to_string();
+    assert!(refusal("100").contains("needs a unit; write 100Mbit"));
+    assert!(refusal("100mb/s").contains("write 100Mbit or 100MB/s"));
+    assert!(refusal("100M").contains("ambiguous"));
+    assert!(refusal("1,5Mbit").contains("comma"));
+    assert!(refusal("-1Mbit").contains("negative"));
+    assert!(refusal("1e400Mbit").contains("too large"));
+    assert!(refusal("5ms").contains("not a unit of rate"));
+    assert!("512M".parse::<Bytes>().unwrap_err().to_string().contains("512MB or 512MiB"));
+}
+
+#[test]
+fn printed_quantities_read_back_within_their_precision() {
+    let mut rng = Seed(1).rng();
+    for _ in 0..5000 {
+        let value = rng.word() >> (20 + rng.below(44));
+        let size: Bytes = Bytes(value).to_string().parse().unwrap();
+        let rate: Rate = Rate::from_bits_per_second(value).to_string().parse().unwrap();
+        assert!(size.0.abs_diff(value) <= value / 190, "{value} came back as {size:?}");
+        assert_eq!(rate.bits_per_second(), size.0);
+    }
+}
+
+#[test]
+fn arbitrary_text_is_read_or_refused_with_a_reason() {
+    let pieces = ["1", "0.", "e", "-", "M", "i", "B", "bit", "/s", "é", " ", "%", "k", "µs", "ps"];
+    let mut rng = Seed(2).rng();
+    for _ in 0..20_000 {
+        let text: String = (0..rng.below(6)).map(|_| *rng.pick(&pieces)).collect();
+        let errors = [
+            text.parse::<Rate>().err(),
+            text.parse::<Bytes>().err(),
+            text.parse::<Share>().err(),
+            parse_duration(&text).err(),
+        ];
+        assert!(errors.iter().flatten().all(|error| error.to_string().len() > 10), "{text:?}");
+    }
+}
+
+#[test]
+fn the_generator_is_splitmix64() {
+    assert_eq!(Seed(0).rng().word(), 0xe220_a839_7b1d_cdaf);
+}
