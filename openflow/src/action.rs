@@ -38,7 +38,8 @@ impl Action {
             }
             GROUP => Self::Group(GroupId(body.u32()?)),
             _ => {
-                return ErrorCode::ACTION_BAD_TYPE.refuse(format!("action {kind} is not supported"));
+                return ErrorCode::ACTION_BAD_TYPE
+                    .refuse(format!("action {kind} is not supported"));
             }
         };
         body.finish()?;

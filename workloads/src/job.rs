@@ -86,6 +86,16 @@ impl Layout {
         others
     }
 
+    /// What the host's tasks hold at most: each map its split twice, each reducer its partition.
+    pub fn memory_needed(&self, host: HostId) -> Bytes {
+        let Sort { size, block, reducers, slots, .. } = self.sort;
+        let maps = self.maps_on(host).take(slots).count();
+        let reduces =
+            self.reduces().filter(|&r| self.host_of_reduce(r) == host).take(slots).count();
+        block.min(size).times(2 * maps as u64)
+            + Bytes(size.0 / reducers as u64).times(reduces as u64)
+    }
+
     /// What each host's disk holds at the end: splits, map outputs and copies of the output.
     pub fn bytes_stored(&self) -> Vec<Bytes> {
         let split_bytes = |map| Bytes((self.records_in(map) * RECORD_BYTES) as u64);

@@ -14,7 +14,10 @@ pub(super) fn play(role: Role) -> Result<()> {
     nix::sys::prctl::set_name(c"testbed")?;
     match role {
         Role::Supervisor => crate::lab::supervisor::main(),
-        Role::Worker { tracker, host } => testbed_workloads::worker::run(&tracker, HostId(host)),
+        Role::Worker { tracker, host } => {
+            crate::linux::process::keep_freed_memory();
+            testbed_workloads::worker::run(&tracker, HostId(host))
+        }
         Role::Agent { address, log, job_tracker, controller } => {
             agent::run(Hadoop::new(address, File::open(log)?, job_tracker), &controller)
         }

@@ -97,10 +97,15 @@ impl NetworkNamespace {
         open_own("net").map(Self)
     }
 
+    /// Moves the calling thread inside.
+    pub fn enter(&self) -> Result<()> {
+        setns(&self.0, CloneFlags::CLONE_NEWNET).context("enter a network namespace")
+    }
+
     /// Runs `work` on a thread inside. Sockets that it opens stay there.
     pub fn visit<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         on_own_thread(|| {
-            setns(&self.0, CloneFlags::CLONE_NEWNET).context("enter a network namespace")?;
+            self.enter()?;
             work()
         })
     }

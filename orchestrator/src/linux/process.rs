@@ -51,6 +51,18 @@ pub fn make_thread_punctual() {
     unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -15) };
 }
 
+/// Has the allocator reuse freed memory instead of returning it. In a virtual machine, touching a
+/// fresh page can cost more than all the work that is then done on it.
+pub fn keep_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    for (setting, value) in
+        [(libc::M_MMAP_MAX, 0), (libc::M_TRIM_THRESHOLD, -1), (libc::M_ARENA_MAX, 1)]
+    {
+        // SAFETY: no memory is involved.
+        unsafe { libc::mallopt(setting, value) };
+    }
+}
+
 pub struct ProcessHandle(OwnedFd);
 
 impl ProcessHandle {

@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use tokio::net::UnixStream;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
 use crate::job::{HostId, Layout, MapId};
 use crate::protocol::{self, Assignment, Order, Outgoing, Report};
@@ -43,7 +43,22 @@ impl Worker {
         self.partitions.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Runs disk or CPU work beside the network's.
+    /// Runs sorting or merging at a low priority. All hosts share the machine's few cores, and one's
+    /// computation must not hold up another's transfers.
+    async fn compute<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (worker, (result, done)) = (self.clone(), oneshot::channel());
+        std::thread::Builder::new().spawn(move || {
+            // On Linux this concerns the calling thread alone.
+            let _ = rustix::process::nice(10);
+            let _ = result.send(work(&worker));
+        })?;
+        done.await?
+    }
+
+    /// Runs disk work beside the network's.
     async fn in_background<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
@@ -59,7 +74,7 @@ impl Worker {
     async fn obey(self: Arc<Self>, order: Order) {
         let result = match order {
             Order::Announce(map) => return self.finished_maps.send_modify(|maps| maps.push(map)),
-            Order::Map(map) => self.in_background(move |worker| map::run(worker, map)).await,
+            Order::Map(map) => self.compute(move |worker| map::run(worker, map)).await,
             Order::Reduce(reduce) => reduce::run(&self, reduce).await,
             Order::Verify(reduce) => {
                 self.in_background(move |worker| output::verify(worker, reduce)).await

@@ -21,7 +21,7 @@ use crate::storage::{Buffer, REQUEST_BYTES};
 pub(super) async fn run(worker: &Arc<Worker>, reduce: ReduceId) -> Result<Report> {
     let runs = shuffle(worker, reduce).await?;
     let (pieces, merged) = mpsc::channel(output::QUEUED_PIECES);
-    let merging = worker.in_background(move |_| {
+    let merging = worker.compute(move |_| {
         let mut records = merge(runs.values().map(|run| run.as_chunks().0).collect()).peekable();
         while records.peek().is_some() {
             let mut piece = Buffer::zeroed(REQUEST_BYTES);
@@ -84,7 +84,7 @@ async fn fetch(worker: &Worker, map: MapId, reduce: ReduceId) -> Result<Vec<u8>>
     let (destination_port, mut body) =
         client::request(server, seed, Method::GET, &path, Body::empty()).await?;
     let even_share = worker.layout.records_in(map) * RECORD_BYTES / worker.layout.sort.reducers;
-    let mut run = Vec::with_capacity(even_share + even_share / 8);
+    let mut run = Vec::with_capacity(even_share + even_share / 16);
     while let Some(frame) = body.frame().await {
         run.extend_from_slice(frame?.data_ref().map_or(&[], |data| data));
     }

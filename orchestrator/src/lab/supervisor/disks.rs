@@ -37,7 +37,11 @@ impl Disks {
         cgroups: &Cgroups,
         rootless: bool,
     ) -> Result<Self> {
-        let mount_point = |disk: DiskId| folder.inside().join(format!("disk-{}", disk.0));
+        // Huge pages, where the kernel has them, make writes much cheaper.
+        let home = folder.inside().join("disks");
+        namespace::mount_tmpfs(&home, "huge=always")
+            .or_else(|_| namespace::mount_tmpfs(&home, ""))?;
+        let mount_point = |disk: DiskId| home.join(format!("disk-{}", disk.0));
         let loops = match LoopDisks::open() {
             _ if rootless => Err("that needs root".into()),
             _ if cgroups.of_disk(DiskId(0)).is_none() => {
@@ -54,7 +58,7 @@ impl Disks {
                 ));
             }
             namespace::mount_tmpfs(&mount_point(id), &format!("size={}", disk.size.0))?;
-            anyhow::Ok(Throttle::Paced(Ledger(mount_point(id).with_extension("ledger"))))
+            anyhow::Ok(Throttle::Paced(Ledger(folder.inside().join(format!("ledger-{}", id.0)))))
         };
         let mut disks = Self { throttles: Vec::new(), hosts: Vec::new(), obstacle: None };
         for (index, disk) in lab.disks.iter().enumerate() {

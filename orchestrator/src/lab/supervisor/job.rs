@@ -19,7 +19,7 @@ use crate::BadInput;
 use crate::experiment::RunResult;
 use crate::lab::protocol::{Channel, Stream};
 use crate::linux::process::own_program;
-use crate::topology::{Event, Happening, Lab};
+use crate::topology::{Event, Happening, HostId, Lab};
 
 /// Ends the run with a cause.
 type Alarm = UnboundedSender<anyhow::Error>;
@@ -73,6 +73,7 @@ impl Supervisor {
     /// Disks live in memory, and each reducer holds its whole partition there too.
     fn check_memory_for(&self, layout: &Layout) -> Result<()> {
         let stored: Bytes = layout.bytes_stored().into_iter().sum();
+        let working = (0..layout.hosts).map(|host| layout.memory_needed(HostId(host))).sum();
         let meminfo = fs::read_to_string("/proc/meminfo")?;
         let line = meminfo
             .lines()
@@ -81,7 +82,7 @@ impl Supervisor {
         let available = Bytes(line.trim_end_matches("kB").trim().parse::<u64>()? * 1024);
         let tmpfs = nix::sys::statvfs::statvfs(&self.folder.inside())?;
         let room = Bytes(tmpfs.blocks_available() * tmpfs.fragment_size())
-            .min(available.saturating_sub(layout.sort.size));
+            .min(available.saturating_sub(working));
         ensure!(
             stored <= room,
             "the job stores {stored} on disks that live in memory, and this machine has room for {room}; shrink the job"

@@ -122,7 +122,7 @@ impl Sites {
         self.fabric.apply(plan.ports().flat_map(|port| tc::attach_to_ingress(port, program)))
     }
 
-    fn configure_host(&self, lab: &Lab, plan: &Plan, id: HostId, burst: u64) -> Result<()> {
+    fn configure_host(&self, lab: &Lab, plan: &Plan, id: HostId) -> Result<()> {
         let host = &lab.hosts[id.0];
         let mut changes = vec![devices::set_up(LOOPBACK, true)];
         for (&(link, end), &address) in plan.interfaces[id.0].iter().zip(&host.addresses) {
@@ -132,11 +132,7 @@ impl Sites {
                 name,
                 plan.qdiscs(link, &lab.links[link.0], end, false),
             ));
-            changes.extend([
-                devices::limit_bursts(*index, burst),
-                devices::add_address(*index, address),
-                devices::set_up(*index, true),
-            ]);
+            changes.extend([devices::add_address(*index, address), devices::set_up(*index, true)]);
         }
         if plan.interfaces[id.0].is_empty() {
             changes.push(devices::add_address(LOOPBACK, host.addresses[0]));
@@ -147,6 +143,19 @@ impl Sites {
                 .map(|route| devices::add_route(route, &host.congestion)),
         );
         self.hosts[id.0].apply(changes)
+    }
+
+    /// Sets how many packets each host sends as one, at most and for preference. Left to itself, TCP
+    /// shrinks its bursts to two packets behind a full queue, which costs a third more CPU.
+    fn size_bursts(&self, plan: &Plan, packets: u64) -> Result<()> {
+        let size = |(site, interfaces): (&Site, &Vec<_>)| {
+            site.apply(
+                interfaces.iter().map(|&at| devices::limit_bursts(plan.device(at).index, packets)),
+            )?;
+            site.namespace.enter()?;
+            Ok(std::fs::write("/proc/sys/net/ipv4/tcp_min_tso_segs", packets.to_string())?)
+        };
+        on_own_thread(|| self.hosts.iter().zip(&plan.interfaces).try_for_each(size))
     }
 }
 
@@ -182,8 +191,8 @@ impl Network {
             .fabric
             .apply(ports.iter().chain([&LOOPBACK]).map(|&device| devices::set_up(device, true)))?;
         // The end that comes up second is ready at once. The first, always a port, is waited for.
-        let burst = plan.burst_packets(&lab.links);
-        lab.host_ids().try_for_each(|host| sites.configure_host(lab, &plan, host, burst))?;
+        lab.host_ids().try_for_each(|host| sites.configure_host(lab, &plan, host))?;
+        sites.size_bursts(&plan, plan.burst_packets(&lab.links))?;
         sites.fabric.wait_until_running(&ports)?;
 
         let (kind, note) = (parts.kind(), parts.note.take());
@@ -213,16 +222,7 @@ impl Network {
             lab.links[id.0] = link;
         }
         let burst = self.plan.burst_packets(&lab.links);
-        for (site, interfaces) in
-            self.sites.hosts.iter().zip(&self.plan.interfaces).filter(|_| burst != old_burst)
-        {
-            site.apply(
-                interfaces
-                    .iter()
-                    .map(|&at| devices::limit_bursts(self.plan.device(at).index, burst)),
-            )?;
-        }
-        Ok(())
+        if burst == old_burst { Ok(()) } else { self.sites.size_bursts(&self.plan, burst) }
     }
 
     fn change_link(&self, id: LinkId, old: &Link, new: &Link) -> Result<()> {

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use etherparse::{IcmpEchoHeader, Icmpv4Header, Icmpv4Type};
 use nix::errno::Errno;
-use nix::sched::{CloneFlags, setns};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::socket::{AddressFamily, SockFlag, SockProtocol, SockType, socket};
 use testbed_units::Moment;
@@ -86,7 +85,7 @@ impl Pinger {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         epoll.add(caller, EpollEvent::new(EpollFlags::EPOLLRDHUP, CALLER))?;
         let open = |(index, site): (usize, &super::network::Site)| {
-            setns(&site.namespace, CloneFlags::CLONE_NEWNET)?;
+            site.namespace.enter()?;
             let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
             let raw = socket(AddressFamily::Inet, SockType::Raw, flags, SockProtocol::Icmp)
                 .context("open a socket")?;
