@@ -54,9 +54,17 @@ fn finding(name: &'static str, outcome: Result<String>, without: Without, remedy
         name,
         works,
         required: instead.is_none(),
-        detail: outcome.unwrap_or_else(|why| why.root_cause().to_string()),
+        detail: outcome.unwrap_or_else(|why| plain_cause(&why)),
         instead: instead.filter(|_| !works),
         remedy: (!works).then(|| remedy.into()),
+    }
+}
+
+fn plain_cause(why: &anyhow::Error) -> String {
+    match crate::linux::errno_of(why) {
+        Some(nix::errno::Errno::ENOENT) => "not on this machine".into(),
+        Some(errno) => errno.desc().into(),
+        None => why.root_cause().to_string(),
     }
 }
 
@@ -78,7 +86,10 @@ impl Surroundings {
 
     fn for_privilege(&self) -> Option<&'static str> {
         match (self.in_container, self.is_root) {
-            (true, _) => Some("start the container with `docker run --privileged`, as root"),
+            (true, true) => Some("start the container with `docker run --privileged`"),
+            (true, false) => {
+                Some("use sudo, in a container started with `docker run --privileged`")
+            }
             (false, false) => Some("use sudo"),
             (false, true) => None,
         }

@@ -56,7 +56,10 @@ impl LabFolder {
 
     /// The last thing that the supervisor said.
     pub fn last_words(&self) -> Option<String> {
-        Some(fs::read_to_string(self.log()).ok()?.lines().next_back()?.into())
+        let log = fs::read_to_string(self.log()).ok()?;
+        // Rust follows this message with advice on backtraces.
+        let out_of_memory = log.lines().find(|line| line.starts_with("memory allocation"));
+        Some(out_of_memory.or(log.lines().next_back())?.into())
     }
 
     pub fn is_alive(&self) -> io::Result<bool> {

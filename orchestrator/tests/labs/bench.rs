@@ -1,0 +1,237 @@
+//! A private registry of labs for one test, and ways to run commands and tools against it.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, geteuid};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_testbed");
+pub const NOBODY: u32 = 65534;
+
+pub fn is_slow() -> bool {
+    std::env::var_os("TESTBED_TEST_SLOW").is_some()
+}
+
+/// `usual`, unless the CPU is emulated.
+pub fn scaled<T>(usual: T, slow: T) -> T {
+    if is_slow() { slow } else { usual }
+}
+
+/// Of a link's rate, what TCP with timestamps delivers.
+pub const GOODPUT: f64 = 1448.0 / 1514.0;
+
+/// A limit may be missed on a busy machine, but never exceeded.
+#[track_caller]
+pub fn assert_shaped(measured: f64, limit: f64) {
+    assert!(
+        (limit * 0.6..=limit * 1.05).contains(&measured),
+        "{measured} against a limit of {limit}"
+    );
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(scaled(20, 120)), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+pub fn signal(pid: u32, signal: Signal) {
+    kill(Pid::from_raw(pid as i32), signal).unwrap();
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    pub fn of(child: Child) -> Self {
+        let output = child.wait_with_output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into());
+        Self { code: output.status.code().unwrap_or(-1), stdout, stderr }
+    }
+
+    #[track_caller]
+    pub fn success(self) -> String {
+        assert_eq!(self.code, 0, "{self:#?}");
+        self.stdout
+    }
+
+    #[track_caller]
+    pub fn fails_with(&self, code: i32, text: &str) {
+        assert!(self.code == code && self.stderr.contains(text), "{self:#?}");
+    }
+}
+
+/// Takes its labs down when it is dropped.
+pub struct Bench {
+    folder: TempDir,
+    pub binary: PathBuf,
+    user: Option<u32>,
+}
+
+impl Bench {
+    pub fn new() -> Self {
+        Self { folder: tempfile::tempdir().unwrap(), binary: BINARY.into(), user: None }
+    }
+
+    /// Runs everything as an ordinary user.
+    pub fn rootless() -> Self {
+        let mut bench = Self::new();
+        if geteuid().is_root() {
+            (bench.binary, bench.user) = (bench.path("testbed"), Some(NOBODY));
+            fs::copy(BINARY, &bench.binary).unwrap();
+            chown(bench.folder.path(), Some(NOBODY), Some(NOBODY)).unwrap();
+            fs::set_permissions(bench.folder.path(), fs::Permissions::from_mode(0o755)).unwrap();
+        }
+        bench
+    }
+
+    /// With this lab up, under the name `lab`.
+    pub fn with(lab: &str) -> Self {
+        let bench = Self::new();
+        bench.up(lab, "");
+        bench
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        fs::write(self.path(name), text).unwrap();
+    }
+
+    pub fn up(&self, lab: &str, flags: &str) -> Value {
+        self.write("lab.yaml", lab);
+        self.json(&format!("up lab.yaml {flags}"))
+    }
+
+    pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command
+            .env("TESTBED_STATE", self.path("state"))
+            .env("HOME", self.path(""))
+            .current_dir(self.path(""));
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        self.user.map(|user| command.uid(user).gid(user));
+        command
+    }
+
+    /// `words` are split at spaces.
+    pub fn command(&self, words: &str) -> Command {
+        let mut command = self.program(&self.binary);
+        command.args(words.split_whitespace());
+        command
+    }
+
+    pub fn start(&self, words: &str) -> Child {
+        self.command(words).spawn().unwrap()
+    }
+
+    pub fn run(&self, words: &str) -> Outcome {
+        Outcome::of(self.start(words))
+    }
+
+    #[track_caller]
+    pub fn ok(&self, words: &str) -> String {
+        self.run(words).success()
+    }
+
+    #[track_caller]
+    pub fn json(&self, words: &str) -> Value {
+        serde_json::from_str(&self.ok(&format!("--json {words}"))).unwrap()
+    }
+
+    /// Starts a shell script on a host.
+    pub fn start_on(&self, host: &str, script: &str) -> Child {
+        self.command(&format!("exec {host} -- sh -c")).arg(script).spawn().unwrap()
+    }
+
+    #[track_caller]
+    pub fn on(&self, host: &str, script: &str) -> String {
+        Outcome::of(self.start_on(host, script)).success()
+    }
+
+    /// Runs a shell script outside the lab, with the binary as `$0`.
+    pub fn shell(&self, script: &str) -> Outcome {
+        Outcome::of(self.program("sh").args(["-c", script]).arg(&self.binary).spawn().unwrap())
+    }
+
+    #[track_caller]
+    pub fn assert_all_pings_return(&self, hosts: u64) {
+        let pings = self.json("pingall");
+        assert_eq!([&pings["sent"], &pings["received"]], [hosts * (hosts - 1); 2]);
+    }
+
+    /// The round trips that the real `ping` saw, in milliseconds and in order of size.
+    pub fn ping(&self, from: &str, arguments: &str) -> Vec<f64> {
+        let text = Outcome::of(self.start_on(from, &format!("ping -n {arguments}"))).stdout;
+        let time = |line: &str| line.split_once("time=")?.1.split(' ').next()?.parse().ok();
+        let mut times: Vec<f64> = text.lines().filter_map(time).collect();
+        times.sort_by(f64::total_cmp);
+        times
+    }
+
+    /// Starts the real `iperf3`, whose report [`iperf3_report`] reads.
+    pub fn start_iperf3(&self, from: &str, to: &str, arguments: &str) -> Child {
+        self.on(to, "iperf3 --server --one-off --daemon");
+        eventually("iperf3 listens", || {
+            self.on(to, "cat /proc/net/tcp /proc/net/tcp6").contains("0000:1451 ")
+        });
+        self.start_on(from, &format!("exec iperf3 --json --client {to} {arguments}"))
+    }
+
+    /// Bits a second that the real `iperf3` received.
+    pub fn iperf3(&self, from: &str, to: &str) -> f64 {
+        goodput(&iperf3_report(self.start_iperf3(from, to, "--time 2")))
+    }
+
+    /// The entry of `status` for one direction of a link.
+    pub fn link(&self, from: &str, to: &str) -> Value {
+        let links = self.json("status")["links"].take();
+        links
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|link| link["from"] == from && link["to"] == to)
+            .unwrap()
+            .clone()
+    }
+
+    pub fn supervisor(&self) -> u32 {
+        self.json("status")["pid"].as_u64().unwrap() as u32
+    }
+}
+
+impl Drop for Bench {
+    fn drop(&mut self) {
+        self.run("down --all");
+    }
+}
+
+pub fn iperf3_report(client: Child) -> Value {
+    serde_json::from_str::<Value>(&Outcome::of(client).success()).unwrap()["end"].take()
+}
+
+pub fn goodput(report: &Value) -> f64 {
+    number(&report["sum_received"]["bits_per_second"])
+}
+
+#[track_caller]
+pub fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
+}

@@ -1,0 +1,80 @@
+//! Disk limits, as the real `fio` measures them.
+
+use std::process::Child;
+
+use crate::Need::*;
+use crate::bench::*;
+
+crate::tests! {
+    reads_and_even_buffered_writes_keep_to_the_limits: [Root, Program("fio")],
+    hosts_that_share_a_disk_split_it_by_stream: [Root, Program("fio")],
+    a_live_change_keeps_the_other_limit: [Root, Program("fio")],
+}
+
+/// Megabytes a second.
+fn limits() -> (f64, f64) {
+    scaled((100.0, 50.0), (8.0, 4.0))
+}
+
+fn lab() -> Bench {
+    let (read, write) = limits();
+    Bench::with(&format!(
+        "{{topology: single, disks: {{raid: {{read: {read}MB/s, write: {write}MB/s}}}}, hosts: {{h1..h2: {{disk: raid}}}}}}"
+    ))
+}
+
+fn start_fio(bench: &Bench, host: &str, arguments: &str) -> Child {
+    let (request, size) = scaled(("1M", "16M"), ("128k", "2M"));
+    let fixed = "--name=t --directory=$TESTBED_DISK --time_based --ramp_time=1 --group_reporting --output-format=json";
+    bench.start_on(
+        host,
+        &format!("fio {fixed} --bs={request} --size={size} --runtime=3 {arguments}"),
+    )
+}
+
+fn megabytes_a_second(fio: Child) -> f64 {
+    let report: serde_json::Value = serde_json::from_str(&Outcome::of(fio).success()).unwrap();
+    ["read", "write"]
+        .iter()
+        .map(|direction| number(&report["jobs"][0][direction]["bw_bytes"]) / 1e6)
+        .sum()
+}
+
+fn reads_and_even_buffered_writes_keep_to_the_limits() {
+    let (bench, (read, write)) = (lab(), limits());
+    for (arguments, limit) in
+        [("--rw=write --direct=1", write), ("--rw=write", write), ("--rw=read --direct=1", read)]
+    {
+        assert_shaped(megabytes_a_second(start_fio(&bench, "h1", arguments)), limit);
+    }
+}
+
+fn hosts_that_share_a_disk_split_it_by_stream() {
+    let (bench, (read, _)) = (lab(), limits());
+    for streams in [1, 3] {
+        let jobs = [("h1", 1), ("h2", streams)]
+            .map(|(host, count)| (host, format!("--rw=read --direct=1 --numjobs={count}")));
+        for (host, arguments) in &jobs {
+            Outcome::of(start_fio(&bench, host, &format!("{arguments} --create_only=1"))).success();
+        }
+        let [one, other] = jobs
+            .map(|(host, arguments)| start_fio(&bench, host, &arguments))
+            .map(megabytes_a_second);
+        // The two do not start at quite the same moment, so each has the disk alone for a little.
+        assert!((read * 0.6..read * scaled(1.1, 1.3)).contains(&(one + other)), "{one} + {other}");
+        assert!(
+            (0.7..1.4).contains(&(other / one / f64::from(streams))),
+            "1 stream: {one}; {streams}: {other}"
+        );
+    }
+}
+
+fn a_live_change_keeps_the_other_limit() {
+    let (bench, (read, write)) = (lab(), limits());
+    bench.ok(&format!("disk h2 set --write {}MB/s", write / 2.0));
+    assert_shaped(
+        megabytes_a_second(start_fio(&bench, "h1", "--rw=write --direct=1")),
+        write / 2.0,
+    );
+    assert_shaped(megabytes_a_second(start_fio(&bench, "h1", "--rw=read --direct=1")), read);
+}

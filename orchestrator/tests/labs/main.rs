@@ -1,0 +1,78 @@
+//! Tests that build real labs with the `testbed` binary, and check them with outside tools.
+//!
+//! They run one at a time, since they measure rates and count the machine's loop devices. One that
+//! needs what the machine lacks is reported as ignored, or as failed if `TESTBED_TEST_ALL` is set.
+//! `TESTBED_TEST_SLOW` lowers all rates, for an emulated CPU.
+
+mod bench;
+mod cleanup;
+mod disks;
+mod hosts;
+mod network;
+mod sorts;
+mod switch;
+
+use std::process::{Command, Stdio};
+
+use libtest_mimic::{Arguments, Trial};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Need {
+    /// eBPF, loop devices and cgroups.
+    Root,
+    Program(&'static str),
+}
+
+pub struct Test {
+    name: &'static str,
+    needs: &'static [Need],
+    run: fn(),
+}
+
+/// Lists a module's tests, each with what it needs beyond the right to make namespaces.
+#[macro_export]
+macro_rules! tests {
+    ($($name:ident: [$($need:expr),*],)*) => {
+        pub const TESTS: &[$crate::Test] = &[$($crate::Test {
+            name: concat!(module_path!(), "::", stringify!($name)),
+            needs: &[$($need),*],
+            run: $name,
+        }),*];
+    };
+}
+
+fn main() {
+    let mut arguments = Arguments::from_args();
+    arguments.test_threads = Some(1);
+    let doctor = Command::new(bench::BINARY).args(["doctor", "--json"]).output().unwrap();
+    let doctor: serde_json::Value = serde_json::from_slice(&doctor.stdout).unwrap();
+    let works = |name: &str| {
+        doctor["checks"].as_array().unwrap().iter().any(|c| c["name"] == name && c["works"] == true)
+    };
+    let is_met = |need: &Need| match need {
+        Need::Root => {
+            ["eBPF", "loop devices", "cgroup io", "cgroup cpu", "cgroup memory"].map(works)
+                == [true; 5]
+        }
+        Need::Program(name) => Command::new("sh")
+            .args(["-c", "command -v \"$0\"", name])
+            .stdout(Stdio::null())
+            .status()
+            .unwrap()
+            .success(),
+    };
+    let trial = |test: &'static Test| {
+        let lacking: Vec<_> = test.needs.iter().filter(|need| !is_met(need)).collect();
+        let obstacle = match &lacking[..] {
+            _ if doctor["usable"] != true => Some("needs namespaces".into()),
+            [] => None,
+            lacking => Some(format!("needs {lacking:?}")),
+        };
+        let is_skipped = obstacle.is_some() && std::env::var_os("TESTBED_TEST_ALL").is_none();
+        let run = move || obstacle.map_or_else(|| Ok((test.run)()), |why| Err(why.into()));
+        Trial::test(test.name.trim_start_matches("labs::"), run).with_ignored_flag(is_skipped)
+    };
+    let all =
+        [network::TESTS, switch::TESTS, hosts::TESTS, disks::TESTS, sorts::TESTS, cleanup::TESTS];
+    libtest_mimic::run(&arguments, all.into_iter().flatten().map(trial).collect()).exit();
+}
