@@ -5,9 +5,11 @@
 
 #[doc(hidden)]
 pub mod cli;
+mod drawing;
 mod experiment;
 mod lab;
 mod linux;
+mod pcapng;
 #[doc(hidden)]
 pub mod plan;
 #[doc(hidden)]

@@ -258,7 +258,12 @@ impl Plan {
             (
                 device,
                 hop,
-                PortLink { up: link.up, rate: shape.rate, arriving: left_to_do(1 - end), leaving },
+                PortLink {
+                    up: link.is_up(),
+                    rate: shape.rate,
+                    arriving: left_to_do(1 - end),
+                    leaving,
+                },
             )
         };
         cable.ports().map(describe).collect()

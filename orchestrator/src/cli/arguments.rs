@@ -11,6 +11,8 @@ use testbed_units::Rate;
 use crate::lab::protocol::DatapathKind;
 use crate::topology::values;
 
+const MININET: &str = "As in Mininet";
+
 /// Emulated networks, disks and MapReduce experiments from one YAML file
 #[derive(Parser)]
 #[command(
@@ -58,11 +60,15 @@ pub enum Command {
     Exec {
         #[command(flatten)]
         target: Target,
+        /// A switch's name leads to the namespace that has all switch ports
         host: String,
         /// The program and its arguments
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<OsString>,
     },
+    /// Open a Mininet-style prompt on a lab that is up
+    #[command(after_help = "Examples:\n  testbed shell\n  echo pingall | testbed shell")]
+    Shell(Target),
     /// Ping every host from every other
     Pingall(Target),
     /// Measure throughput between two hosts
@@ -75,6 +81,15 @@ pub enum Command {
         after_help = "Examples:\n  testbed link ovs1 of1 down\n  testbed link h1 ovs1 set --rate 10Mbit --delay 5ms"
     )]
     Link(LinkCommand),
+    /// Take all of a switch's links down, or bring them back
+    #[command(after_help = "Example: testbed switch of1 stop")]
+    Switch {
+        #[command(flatten)]
+        target: Target,
+        switch: String,
+        #[arg(ignore_case = true)]
+        verb: SwitchVerb,
+    },
     /// Change a live disk's limits
     #[command(after_help = "Example: testbed disk h1 set --write 10MB/s")]
     Disk(DiskCommand),
@@ -86,6 +101,24 @@ pub enum Command {
         /// All of them, if none is named
         switches: Vec<String>,
     },
+    /// Show the path that a packet would take, and the rule that decides each hop
+    #[command(
+        after_help = "Examples:\n  testbed trace h1 h9\n  testbed trace h1 h9 --tcp 50060 --source-port 40001"
+    )]
+    Trace(Trace),
+    /// Record a link or the OpenFlow channel as pcapng
+    #[command(
+        after_help = "Examples:\n  testbed capture h1 ovs1 -w h1.pcapng --time 5s\n  testbed capture --openflow | tshark -r -"
+    )]
+    Capture(Capture),
+    /// Draw a lab as SVG, DOT or Mermaid
+    #[command(
+        after_help = "Examples:\n  testbed graph fig2 -o fig2.svg\n  testbed graph --format mermaid"
+    )]
+    Graph(Graph),
+    /// Print the JSON Schema of lab files, for editors
+    #[command(after_help = "Example: testbed schema > lab.schema.json")]
+    Schema,
     /// Build a lab, run its workload, and take it down
     #[command(after_help = "Example: testbed run fig2 --routing predictive --seed 7")]
     Run(Run),
@@ -135,8 +168,17 @@ pub struct Machinery {
 
 #[derive(Args)]
 pub struct Up {
+    /// A file, a bundled lab (fig2) or a generator (fattree,4)
+    #[arg(required_unless_present_any = ["topo", "shell", "test", "link", "controller"])]
+    pub lab: Option<String>,
     #[command(flatten)]
-    pub source: Source,
+    pub settings: Settings,
+    /// Open the prompt, and take the lab down on leaving it
+    #[arg(long, conflicts_with = "test")]
+    pub shell: bool,
+    /// The kind of switch
+    #[arg(long, value_parser = ["builtin"])]
+    pub switch: Option<String>,
     /// [default: the lab's own]
     #[arg(long, value_parser = values::name)]
     pub name: Option<String>,
@@ -148,6 +190,18 @@ pub struct Up {
     pub controller: Option<SocketAddr>,
     #[command(flatten)]
     pub machinery: Machinery,
+    /// A generator, in place of LAB [default: minimal]
+    #[arg(long, conflicts_with = "lab", help_heading = MININET)]
+    pub topo: Option<String>,
+    /// Settings for all links, as in tc,bw=10,delay=10ms,loss=1
+    #[arg(long, help_heading = MININET)]
+    pub link: Option<String>,
+    /// Run a test, then take the lab down
+    #[arg(long, value_parser = ["pingall", "pingpair", "iperf", "all", "none"], help_heading = MININET)]
+    pub test: Option<String>,
+    /// Accepted; MAC addresses always follow hosts' numbers
+    #[arg(long, help_heading = MININET)]
+    pub mac: bool,
 }
 
 #[derive(Args)]
@@ -222,6 +276,79 @@ pub struct LinkCommand {
     /// As in 400kB or 100packets
     #[arg(long)]
     pub queue: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum SwitchVerb {
+    Stop,
+    Start,
+}
+
+#[derive(Args)]
+pub struct Trace {
+    #[command(flatten)]
+    pub target: Target,
+    pub from: String,
+    pub to: String,
+    /// A TCP packet to this port, instead of a ping
+    #[arg(long, value_name = "PORT", group = "transport")]
+    pub tcp: Option<u16>,
+    /// A UDP packet to this port, instead of a ping
+    #[arg(long, value_name = "PORT", group = "transport")]
+    pub udp: Option<u16>,
+    /// Under ECMP, the path depends on it
+    #[arg(long, value_name = "PORT", default_value_t = 40000, requires = "transport")]
+    pub source_port: u16,
+}
+
+#[derive(Args)]
+pub struct Capture {
+    #[command(flatten)]
+    pub target: Target,
+    /// The end of the link at which to listen; with --openflow, one switch instead of all
+    #[arg(required_unless_present = "openflow")]
+    pub a: Option<String>,
+    /// The other end; may be left out if A has one link
+    #[arg(conflicts_with = "openflow")]
+    pub b: Option<String>,
+    /// Record what switches and controllers say to each other
+    #[arg(long)]
+    pub openflow: bool,
+    /// [default: stdout]
+    #[arg(short = 'w', long, short_alias = 'o', value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Stop after this many packets
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub count: Option<u64>,
+    /// Stop after this long [default: at Ctrl-C]
+    #[arg(long, value_parser = test_time)]
+    pub time: Option<Duration>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum GraphFormat {
+    Svg,
+    #[value(alias = "gv")]
+    Dot,
+    #[value(alias = "mmd")]
+    Mermaid,
+}
+
+#[derive(Args)]
+pub struct Graph {
+    /// A file, a bundled lab or a generator [default: the lab that is up, as it is now]
+    #[arg(value_name = "LAB", conflicts_with = "lab")]
+    pub source: Option<String>,
+    #[command(flatten)]
+    pub settings: Settings,
+    #[command(flatten)]
+    pub target: Target,
+    /// [default: by the ending of --out, or else svg]
+    #[arg(long, ignore_case = true)]
+    pub format: Option<GraphFormat>,
+    /// [default: stdout]
+    #[arg(short, long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -1,16 +1,16 @@
-//! `link` and `disk`: changes to a lab that is up.
+//! `link`, `switch` and `disk`: changes to a lab that is up.
 
 use anyhow::Result;
 use serde_json::json;
 use testbed_units::Rate;
 
 use super::Exit;
-use super::arguments::{DiskCommand, LinkCommand, LinkVerb};
+use super::arguments::{DiskCommand, LinkCommand, LinkVerb, SwitchVerb};
 use super::output::Format;
 use crate::BadInput;
 use crate::lab::client::Client;
 use crate::lab::protocol::Request;
-use crate::topology::{DiskChange, LinkChange, LinkId, values};
+use crate::topology::{DiskChange, LinkChange, LinkId, Node, values};
 
 fn change_from(command: &LinkCommand) -> Result<LinkChange, BadInput> {
     let LinkCommand { rate, delay, jitter, loss, queue, .. } = command;
@@ -43,7 +43,27 @@ pub(super) fn link(client: &Client, command: &LinkCommand, format: Format) -> Re
     change_links(client, changes, format)
 }
 
-pub(super) fn change_links(
+/// A stopped switch keeps its rules, but all of its links are down.
+pub(super) fn switch(
+    client: &Client,
+    name: &str,
+    verb: SwitchVerb,
+    format: Format,
+) -> Result<Exit> {
+    let lab = client.describe()?.lab;
+    let change = |(id, end): (LinkId, usize)| {
+        let mut change = LinkChange::default();
+        change.stopped[end] = Some(verb == SwitchVerb::Stop);
+        (id, change)
+    };
+    change_links(
+        client,
+        lab.links_of(Node::Switch(lab.switch(name)?)).map(change).collect(),
+        format,
+    )
+}
+
+fn change_links(
     client: &Client,
     changes: Vec<(LinkId, LinkChange)>,
     format: Format,
@@ -54,7 +74,7 @@ pub(super) fn change_links(
     format.print(&json!({"changed": names}), || {
         let line = |(name, &(id, _)): (&String, &(LinkId, _))| {
             let link = &lab.links[id.0];
-            format!("{name} is {}: {}\n", if link.up { "up" } else { "down" }, link.summary())
+            format!("{name} is {}: {}\n", if link.is_up() { "up" } else { "down" }, link.summary())
         };
         names.iter().zip(&changes).map(line).collect()
     })

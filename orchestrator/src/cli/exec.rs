@@ -2,22 +2,23 @@
 //! descriptors; but it lives in the lab's PID namespace, and so ends with the lab.
 
 use std::ffi::OsString;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, IsTerminal, stdin, stdout};
 use std::os::fd::OwnedFd;
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Command};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use nix::sched::{CloneFlags, setns};
-use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::unistd::Pid;
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
 
 use super::Exit;
 use super::output::complain;
 use crate::lab::client::Client;
 use crate::lab::protocol::Request;
-use crate::linux::entry::Entry;
+use crate::linux::entry::{Entry, Tie};
+use crate::topology::Node;
 
 const PASSED_ON: [Signal; 7] = {
     use Signal::*;
@@ -26,11 +27,14 @@ const PASSED_ON: [Signal; 7] = {
 
 pub(super) fn run(client: &Client, host: &str, words: &[OsString]) -> Result<Exit> {
     let description = client.describe()?;
-    let (entry, namespaces): (Entry, _) =
-        client.ask_for_files(Request::Enter(description.lab.host(host)?))?;
+    // Most who mistype a name meant a host.
+    let node =
+        description.lab.node(host).or_else(|_| description.lab.host(host).map(Node::Host))?;
+    let (entry, namespaces): (Entry, _) = client.ask_for_files(Request::Enter(node))?;
     let [user, mount, pid, network]: [OwnedFd; 4] =
         namespaces.try_into().ok().context("the lab has gone down")?;
     let folder = std::env::current_dir();
+    let tie = if holds_terminal() { Tie::Foreground } else { Tie::Child };
     if description.mechanisms.rootless {
         setns(user, CloneFlags::CLONE_NEWUSER).context("enter the lab's user namespace")?;
     }
@@ -40,36 +44,63 @@ pub(super) fn run(client: &Client, host: &str, words: &[OsString]) -> Result<Exi
     let _ = folder.and_then(std::env::set_current_dir);
 
     let signals = SigSet::from_iter(PASSED_ON.into_iter().chain([Signal::SIGCHLD]));
-    signals.thread_block()?;
+    (signals | Signal::SIGTTOU).thread_block()?;
     let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_CLOEXEC)?;
     let mut command = Command::new(&words[0]);
-    entry.prepare(command.args(&words[1..]), network, true)?;
+    entry.prepare(command.args(&words[1..]), network, tie)?;
     let spawned = command.spawn();
     drop(command);
-    match spawned {
-        Ok(child) => wait(child, &signals),
+    let child = spawned.map(|child| Pid::from_raw(child.id() as i32));
+    let exit = match &child {
+        Ok(child) => wait(*child, &signals, tie),
         // The codes that a shell gives.
         Err(error) => {
             complain(&format!("cannot run {:?} on {host}: {error}", words[0]));
             Ok(Exit(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }))
         }
+    };
+    // Unless a shell has since taken the terminal, as after Ctrl-Z and `bg`.
+    let is_ours =
+        |holder| child.is_ok_and(|child| child == holder) || killpg(holder, None).is_err();
+    if tie == Tie::Foreground && tcgetpgrp(stdin()).is_ok_and(is_ours) {
+        let _ = tcsetpgrp(stdin(), getpgrp());
     }
+    exit
 }
 
-fn wait(mut child: Child, signals: &SignalFd) -> Result<Exit> {
+fn holds_terminal() -> bool {
+    stdout().is_terminal() && tcgetpgrp(stdin()) == Ok(getpgrp())
+}
+
+fn wait(child: Pid, signals: &SignalFd, tie: Tie) -> Result<Exit> {
+    let has_terminal = tie == Tie::Foreground;
     loop {
-        if let Some(status) = child.try_wait()? {
-            return Ok(Exit(
-                status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8,
-            ));
+        match waitpid(child, Some(WaitPidFlag::WNOHANG | WaitPidFlag::WUNTRACED))? {
+            WaitStatus::Exited(_, code) => return Ok(Exit(code as u8)),
+            WaitStatus::Signaled(_, signal, _) => {
+                // Ctrl-C and Ctrl-Z have reached the child alone, but are meant for the caller's job too.
+                if has_terminal && signal == Signal::SIGINT {
+                    killpg(getpgrp(), signal)?;
+                }
+                return Ok(Exit(128 + signal as u8));
+            }
+            WaitStatus::Stopped(..) if has_terminal => {
+                tcsetpgrp(stdin(), getpgrp())?;
+                killpg(getpgrp(), Signal::SIGTSTP)?;
+                if holds_terminal() {
+                    tcsetpgrp(stdin(), child)?;
+                }
+                killpg(child, Signal::SIGCONT)?;
+            }
+            _ => {}
         }
-        // What a terminal sends, it sends to the child as well.
-        if let Some(received) =
-            signals.read_signal()?.filter(|received| received.ssi_code != libc::SI_KERNEL)
+        // What a terminal sends to this process's group, a child in that group gets as well.
+        if let Some(received) = signals.read_signal()?
+            && (has_terminal || received.ssi_code != libc::SI_KERNEL)
             && let Some(signal) =
                 PASSED_ON.into_iter().find(|&signal| signal as u32 == received.ssi_signo)
         {
-            kill(Pid::from_raw(child.id() as i32), signal)?;
+            kill(child, signal)?;
         }
     }
 }

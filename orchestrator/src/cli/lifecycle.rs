@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use serde_json::json;
 use testbed_units::Seed;
 
-use super::Exit;
 use super::arguments::{Machinery, Source, Up};
-use super::output::{Format, counted, note};
+use super::output::{Format, counted, log, note};
+use super::{Exit, mininet, prompt};
 use crate::BadInput;
 use crate::lab::client::Client;
 use crate::lab::launch::OwnedLab;
@@ -61,7 +61,10 @@ pub(super) fn check(source: &Source, format: Format) -> Result<Exit> {
 }
 
 pub(super) fn up(up: Up, format: Format) -> Result<Exit> {
-    let (start, mut lab) = (Instant::now(), up.source.load()?);
+    let start = Instant::now();
+    let for_links = up.link.as_deref().map(mininet::link_settings).transpose()?.unwrap_or_default();
+    let source = up.lab.or(up.topo).unwrap_or("minimal".into());
+    let mut lab = topology::load(&source, &[for_links, up.settings.set].concat())?;
     lab.name = up.name.unwrap_or(lab.name);
     lab.routing = up.routing.unwrap_or(lab.routing);
     let (owned, description) =
@@ -72,11 +75,19 @@ pub(super) fn up(up: Up, format: Format) -> Result<Exit> {
         let logs = description.options.logs.clone().unwrap_or(owned.client.folder.host_logs());
         note(&format!("the hosts' commands log to {}", logs.display()));
     }
+    let (routing, took) = (super::status::routing(&description), start.elapsed().as_secs_f64());
+    let headline = format!("{} is up: {}; {routing} ({took:.2} s)", lab.name, inventory(lab));
+    if up.shell || up.test.is_some() {
+        log(&headline);
+        return match up.test {
+            Some(test) => mininet::test(&owned.client, lab, &test, format),
+            None => prompt::run(&owned.client),
+        };
+    }
     owned.detach()?;
-    format.print(&json!({"name": lab.name, "mechanisms": description.mechanisms, "notes": description.notes}), || {
-        let routing = super::status::routing(&description);
-        format!("{} is up: {}; {routing} ({:.2} s)", lab.name, inventory(lab), start.elapsed().as_secs_f64())
-    })
+    let data =
+        json!({"name": lab.name, "mechanisms": description.mechanisms, "notes": description.notes});
+    format.print(&data, || headline)
 }
 
 pub(super) fn down(name: Option<String>, all: bool, format: Format) -> Result<Exit> {

@@ -1,16 +1,21 @@
 //! The command line.
 
 mod arguments;
+mod capture;
 mod changes;
 mod doctor;
 mod exec;
 mod experiments;
 mod flows;
+mod graph;
 mod internal;
 mod lifecycle;
+mod mininet;
 mod output;
 mod probes;
+mod prompt;
 mod status;
+mod trace;
 
 use std::process::ExitCode;
 
@@ -64,13 +69,23 @@ fn dispatch(command: Command, format: Format) -> Result<Exit> {
         Command::Ls => status::list(format),
         Command::Status(target) => status::show(&client(target)?, format),
         Command::Exec { target, host, command } => exec::run(&client(target)?, &host, &command),
-        Command::Pingall(target) => probes::ping_all(&client(target)?, format),
+        Command::Pingall(target) => probes::ping(&client(target)?, usize::MAX, format),
         Command::Iperf(iperf) => probes::iperf(&client(iperf.target.clone())?, &iperf, format),
         Command::Link(link) => changes::link(&client(link.target.clone())?, &link, format),
         Command::Disk(disk) => changes::disk(&client(disk.target.clone())?, &disk, format),
         Command::Flows { target, switches } => flows::show(&client(target)?, &switches, format),
         Command::Run(run) => experiments::run(run, format),
         Command::Compare(compare) => experiments::compare(compare, format),
+        Command::Shell(target) => prompt::run(&client(target)?),
+        Command::Switch { target, switch, verb } => {
+            changes::switch(&client(target)?, &switch, verb, format)
+        }
+        Command::Trace(trace) => trace::show(&client(trace.target.clone())?, &trace, format),
+        Command::Capture(capture) => {
+            capture::record(&client(capture.target.clone())?, &capture, format)
+        }
+        Command::Graph(graph) => graph::draw(&graph, format),
+        Command::Schema => Ok(output::say(crate::topology::SCHEMA).map(|()| Exit::DONE)?),
         Command::Doctor => doctor::examine(format),
         Command::Internal(role) => internal::play(role).map(|()| Exit::DONE),
     }

@@ -17,9 +17,11 @@ use crate::topology::HostId;
 /// Above this many hosts, only those that lost a ping get a line.
 const LARGEST_MATRIX: usize = 32;
 
-pub(super) fn ping_all(client: &Client, format: Format) -> Result<Exit> {
-    let lab = client.describe()?.lab;
-    let lost: BTreeSet<(HostId, HostId)> = client.ask(Request::PingAll)?;
+/// Among the first `hosts` hosts.
+pub(super) fn ping(client: &Client, hosts: usize, format: Format) -> Result<Exit> {
+    let mut lab = client.describe()?.lab;
+    lab.hosts.truncate(hosts);
+    let lost: BTreeSet<(HostId, HostId)> = client.ask(Request::Ping(lab.hosts.len()))?;
     let sent = lab.hosts.len() * (lab.hosts.len() - 1);
     let (received, name) = (sent - lost.len(), |host: HostId| &*lab.hosts[host.0].name);
     let lost_names: Vec<_> = lost.iter().map(|&(from, to)| [name(from), name(to)]).collect();

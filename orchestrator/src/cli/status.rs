@@ -80,7 +80,7 @@ pub(super) fn show(client: &Client, format: Format) -> Result<Exit> {
         json!({
             "from": lab.name_of(link.ends[end]),
             "to": lab.name_of(link.ends[1 - end]),
-            "up": link.up,
+            "up": link.is_up(),
             "bits_per_second": shape.rate,
             "delay_seconds": shape.delay.as_secs_f64(),
             "jitter_seconds": shape.jitter.as_secs_f64(),
@@ -135,7 +135,7 @@ fn in_words(description: &Description, pid: i32, counters: &Counters) -> String 
     let link = |(id, end): (LinkId, usize)| {
         let (link, counted) = (&lab.links[id.0], counters.links[id.0][end]);
         let [from, to] = [end, 1 - end].map(|end| lab.name_of(link.ends[end]).to_owned());
-        let state = if link.up { "up" } else { "DOWN" }.into();
+        let state = if link.is_up() { "up" } else { "DOWN" }.into();
         vec![
             from,
             to,

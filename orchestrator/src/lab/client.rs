@@ -68,7 +68,7 @@ impl Client {
         }
     }
 
-    fn open(&self, request: &Request) -> Result<Channel> {
+    pub fn open(&self, request: &Request) -> Result<Channel> {
         let channel = Channel::new(self.connect()?);
         channel.send(request).map(|()| channel)
     }

@@ -45,7 +45,7 @@ impl OwnedLab {
             let mut command = if has_own_cgroup {
                 in_delegated_scope()?
             } else {
-                process::own_program("supervisor")
+                process::own_program(&["internal", "supervisor"])
             };
             Ok(command.stdin(OwnedFd::from(theirs)).stdout(log.try_clone()?).stderr(log).spawn()?)
         };

@@ -14,7 +14,7 @@ use testbed_workloads::tracker::Progress;
 
 use super::registry::LabFolder;
 use crate::BadInput;
-use crate::topology::{DiskChange, DiskId, HostId, Lab, LinkChange, LinkId};
+use crate::topology::{DiskChange, DiskId, HostId, Lab, LinkChange, LinkId, Node, SwitchId};
 
 /// How to start a lab, beyond what its file says.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -76,15 +76,49 @@ pub enum Request {
     /// Answered by [`Counters`].
     Count,
     /// Answered by an `Entry`, then the user, mount, PID and network namespaces as open files.
-    Enter(HostId),
-    /// Answered by the pairs that got no reply.
-    PingAll,
+    Enter(Node),
+    /// Among this many of the first hosts. Answered by the pairs that got no reply.
+    Ping(usize),
     /// Answered by a [`Throughput`].
     Measure(Stream),
     ChangeLinks(Vec<(LinkId, LinkChange)>),
     ChangeDisk(DiskId, DiskChange),
+    /// Answered by the [`Treatment`] of a frame that comes in at a switch's port.
+    Explain {
+        switch: SwitchId,
+        port: u32,
+        frame: Vec<u8>,
+    },
+    /// Answered thrice: when the supervisor wants the file to write to, when it is capturing, and
+    /// with [`Captured`] once it has `most` packets or the caller shuts its side of the socket.
+    Capture {
+        tap: Tap,
+        most: Option<u64>,
+    },
     /// Answered by progress, then a `RunResult`.
     Run,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Treatment {
+    /// The priority, match and actions of the rule that applies.
+    pub rule: Option<(u16, String, Vec<String>)>,
+    pub outputs: Vec<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Tap {
+    /// A link, as seen from one end.
+    Link(LinkId, usize),
+    /// The OpenFlow sessions of one switch, or of all.
+    OpenFlow(Option<SwitchId>),
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Captured {
+    pub packets: u64,
+    /// Frames or messages that came faster than they could be written.
+    pub missed: u64,
 }
 
 /// Test traffic: UDP at `rate`, or else one TCP connection.

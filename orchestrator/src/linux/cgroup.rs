@@ -210,12 +210,10 @@ impl Group {
 /// Removes a group and those below it. Fails while any has a process.
 pub fn remove(folder: &Path) -> io::Result<()> {
     let attempt = || {
-        for entry in fs::read_dir(folder)? {
-            let entry = entry?;
-            if entry.file_type()?.is_dir() {
-                remove(&entry.path())?;
-            }
-        }
+        // Listed first, so that one descriptor is enough: this also cleans up after running out.
+        let paths =
+            fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+        paths.iter().filter(|path| path.is_dir()).try_for_each(|child| remove(child))?;
         fs::remove_dir(folder)
     };
     attempt().or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })

@@ -15,6 +15,7 @@ use anyhow::{Context, Result};
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, setns, unshare};
 use nix::sys::signal::{SigSet, Signal};
+use nix::unistd::{Pid, setpgid, tcsetpgrp};
 use serde::{Deserialize, Serialize};
 
 const NO_PATH: Option<&std::ffi::CStr> = None;
@@ -29,15 +30,21 @@ pub struct Entry {
     pub spare_folder: PathBuf,
 }
 
+/// How a program is tied to whoever starts it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tie {
+    None,
+    /// It is killed when the calling thread ends.
+    Child,
+    /// Likewise, and it gets the terminal on its standard input, in a process group of its own. The
+    /// caller's group is invisible in the lab, which shells cannot cope with. SIGTTOU must be blocked.
+    Foreground,
+}
+
 impl Entry {
     /// The caller must be in the lab's user and mount namespaces, and its children in the lab's PID
-    /// namespace. With `dies_with_caller`, the program is killed when the calling thread ends.
-    pub fn prepare(
-        &self,
-        command: &mut Command,
-        network: OwnedFd,
-        dies_with_caller: bool,
-    ) -> Result<()> {
+    /// namespace.
+    pub fn prepare(&self, command: &mut Command, network: OwnedFd, tie: Tie) -> Result<()> {
         let open = |path: &PathBuf| {
             File::options().write(true).open(path).context("open the host's cgroup")
         };
@@ -50,6 +57,7 @@ impl Entry {
             (in_spare("class/net")?, c"/sys/class/net"),
             (in_spare("devices/virtual/net")?, c"/sys/devices/virtual/net"),
         ];
+        let input = std::io::stdin();
         let enter = move || {
             doors.iter().try_for_each(|mut door| door.write_all(b"0"))?;
             setns(&network, CloneFlags::CLONE_NEWNET)?;
@@ -63,7 +71,11 @@ impl Entry {
                     mount(Some(&**own), *usual, NO_PATH, MsFlags::MS_BIND, NO_PATH)?;
                 }
             }
-            if dies_with_caller {
+            if tie == Tie::Foreground {
+                setpgid(Pid::this(), Pid::this())?;
+                tcsetpgrp(&input, Pid::this())?;
+            }
+            if tie != Tie::None {
                 nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
             }
             Ok(SigSet::empty().thread_set_mask()?)

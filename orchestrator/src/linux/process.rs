@@ -15,10 +15,10 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
-/// This very program, even if its file has since been replaced, running `testbed internal ROLE`.
-pub fn own_program(role: &str) -> Command {
+/// This very program, even if its file has since been replaced.
+pub fn own_program(arguments: &[&str]) -> Command {
     let mut command = Command::new("/proc/self/exe");
-    command.arg0("testbed").args(["internal", role]);
+    command.arg0("testbed").args(arguments);
     command
 }
 
@@ -97,7 +97,21 @@ static TO_CUT: AtomicI32 = AtomicI32::new(-1);
 extern "C" fn on_interrupt(_: libc::c_int) {
     INTERRUPTED.store(true, Ordering::SeqCst);
     // SAFETY: `shutdown` is safe in a signal handler, and harmless on -1.
-    unsafe { libc::shutdown(TO_CUT.load(Ordering::SeqCst), libc::SHUT_RDWR) };
+    unsafe { libc::shutdown(TO_CUT.load(Ordering::SeqCst), libc::SHUT_WR) };
+}
+
+/// Whether a signal has been caught since the last call.
+pub fn take_interrupt() -> bool {
+    INTERRUPTED.swap(false, Ordering::SeqCst)
+}
+
+/// From now on a caught signal only sets the flag, and the ones in `fatal` end the process again.
+pub fn stop_cutting(fatal: &[Signal]) -> nix::Result<()> {
+    TO_CUT.store(-1, Ordering::SeqCst);
+    // SAFETY: the default action runs no code of ours.
+    fatal.iter().try_for_each(|&signal| {
+        unsafe { nix::sys::signal::signal(signal, SigHandler::SigDfl) }.map(drop)
+    })
 }
 
 pub fn was_interrupted() -> bool {
@@ -112,7 +126,7 @@ pub fn catch(signals: &[Signal]) -> nix::Result<()> {
     signals.iter().try_for_each(|&signal| unsafe { sigaction(signal, &action) }.map(drop))
 }
 
-/// While this lives, a caught signal shuts the socket down, which wakes whoever waits on either end.
+/// While this lives, a caught signal ends the socket's output, which tells the peer to stop.
 pub struct CutOnInterrupt(pub UnixStream);
 
 impl CutOnInterrupt {

@@ -16,7 +16,9 @@ pub struct Link {
     pub ends: [Node; 2],
     /// `shapes[n]` is for what `ends[n]` sends.
     pub shapes: [Shape; 2],
-    pub up: bool,
+    pub enabled: bool,
+    /// Whether the switch at each end has been stopped.
+    pub stopped: [bool; 2],
 }
 
 /// One direction of a link.
@@ -54,11 +56,13 @@ pub struct ShapeChange {
 pub struct LinkChange {
     pub shapes: [ShapeChange; 2],
     pub up: Option<bool>,
+    pub stopped: [Option<bool>; 2],
 }
 
 impl LinkChange {
     pub fn reversed(mut self) -> Self {
         self.shapes.reverse();
+        self.stopped.reverse();
         self
     }
 }
@@ -107,12 +111,17 @@ impl fmt::Display for Shape {
 
 impl Link {
     pub fn plain(ends: [Node; 2]) -> Self {
-        Self { ends, shapes: [Shape::PLAIN; 2], up: true }
+        Self { ends, shapes: [Shape::PLAIN; 2], enabled: true, stopped: [false; 2] }
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.enabled && self.stopped == [false; 2]
     }
 
     pub fn changed(self, change: LinkChange) -> Self {
         let shapes = [0, 1].map(|end| self.shapes[end].changed(change.shapes[end]));
-        Self { shapes, up: change.up.unwrap_or(self.up), ..self }
+        let stopped = [0, 1].map(|end| change.stopped[end].unwrap_or(self.stopped[end]));
+        Self { shapes, enabled: change.up.unwrap_or(self.enabled), stopped, ..self }
     }
 
     pub fn far_end_from(&self, node: Node) -> Option<Node> {

@@ -17,3 +17,6 @@ pub use model::{
 };
 pub use reader::values;
 pub use source::load;
+
+/// The JSON Schema of lab files.
+pub const SCHEMA: &str = include_str!("schema.json");

@@ -205,6 +205,13 @@ impl Lab {
         Ok(self.links_between(a, b)?.into_iter().map(orient).collect())
     }
 
+    /// A node's links, each with the end that is the node's, in the order of its ports.
+    pub fn links_of(&self, node: Node) -> impl Iterator<Item = (LinkId, usize)> {
+        self.link_ids().filter_map(move |id| {
+            Some((id, self.links[id.0].ends.iter().position(|&end| end == node)?))
+        })
+    }
+
     /// `h1-s1`, for messages.
     pub fn link_name(&self, link: LinkId) -> String {
         self.links[link.0].ends.map(|end| self.name_of(end)).join("-")

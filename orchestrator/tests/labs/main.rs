@@ -8,7 +8,10 @@ mod bench;
 mod cleanup;
 mod disks;
 mod hosts;
+mod inspection;
+mod links;
 mod network;
+mod prompt;
 mod sorts;
 mod switch;
 
@@ -69,10 +72,27 @@ fn main() {
             lacking => Some(format!("needs {lacking:?}")),
         };
         let is_skipped = obstacle.is_some() && std::env::var_os("TESTBED_TEST_ALL").is_none();
-        let run = move || obstacle.map_or_else(|| Ok((test.run)()), |why| Err(why.into()));
+        let run = move || {
+            obstacle.map_or_else(
+                || {
+                    (test.run)();
+                    Ok(())
+                },
+                |why| Err(why.into()),
+            )
+        };
         Trial::test(test.name.trim_start_matches("labs::"), run).with_ignored_flag(is_skipped)
     };
-    let all =
-        [network::TESTS, switch::TESTS, hosts::TESTS, disks::TESTS, sorts::TESTS, cleanup::TESTS];
+    let all = [
+        network::TESTS,
+        links::TESTS,
+        inspection::TESTS,
+        prompt::TESTS,
+        switch::TESTS,
+        hosts::TESTS,
+        disks::TESTS,
+        sorts::TESTS,
+        cleanup::TESTS,
+    ];
     libtest_mimic::run(&arguments, all.into_iter().flatten().map(trial).collect()).exit();
 }

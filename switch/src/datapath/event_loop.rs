@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::os::unix::net::UnixListener;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
@@ -15,6 +15,8 @@ use testbed_units::Moment;
 use super::fabric::Fabric;
 use super::session::Session;
 use super::sockets::Receiver;
+use super::wiretap::Wiretap;
+use crate::frame::Frame;
 
 /// Also the precision of rule timeouts.
 const SWEEP_PERIOD: Duration = Duration::from_millis(250);
@@ -26,7 +28,7 @@ const FRAMES: u64 = u64::MAX;
 const CALLS: u64 = u64::MAX - 1;
 const TIMER: u64 = u64::MAX - 2;
 
-pub(super) type Call = Box<dyn FnOnce(&mut Fabric, &mut Receiver) + Send>;
+pub(super) type Call = Box<dyn FnOnce(&mut EventLoop) + Send>;
 
 /// A switch's sockets have tokens that start with its index: its listener's ends in 0.
 fn first_token(switch: usize) -> u64 {
@@ -34,8 +36,9 @@ fn first_token(switch: usize) -> u64 {
 }
 
 pub(super) struct EventLoop {
-    fabric: Fabric,
-    receiver: Receiver,
+    pub fabric: Fabric,
+    pub receiver: Receiver,
+    pub wiretap: Wiretap,
     epoll: Epoll,
     timer: TimerFd,
     calls: mpsc::Receiver<Call>,
@@ -73,6 +76,7 @@ impl EventLoop {
         Ok(Self {
             fabric,
             receiver,
+            wiretap: Wiretap::default(),
             epoll,
             timer,
             calls,
@@ -124,25 +128,34 @@ impl EventLoop {
         match token {
             TIMER => {}
             FRAMES => {
+                let wall_clock = SystemTime::now();
+                let mut handle = |seen, device, frame: Frame<'_>| {
+                    // Time spent in the ring is part of a link's delay, not an addition to it.
+                    let waited = wall_clock.duration_since(seen).unwrap_or_default();
+                    self.fabric.receive(
+                        device,
+                        frame,
+                        Moment::ORIGIN + now.since(Moment::ORIGIN + waited),
+                    );
+                };
                 for _ in 0..FRAME_BATCH {
-                    if !self
-                        .receiver
-                        .receive(|device, frame| self.fabric.receive(device, frame, now))
-                    {
+                    if !self.receiver.receive(&mut handle) {
                         break;
                     }
                 }
             }
             CALLS => {
                 self.wake.read()?;
-                self.calls.try_iter().for_each(|call| call(&mut self.fabric, &mut self.receiver));
+                while let Ok(call) = self.calls.try_recv() {
+                    call(self);
+                }
             }
             _ if self.listeners.contains_key(&token) => self.accept(token)?,
             _ => {
                 let Some((session, _)) = self.sessions.get_mut(&token) else { return Ok(()) };
                 let switch = session.switch;
                 let handle = |message| self.fabric.handle(switch, message, now);
-                if session.serve(&mut self.buffer, handle).is_err() {
+                if session.serve(&mut self.buffer, &mut self.wiretap, handle).is_err() {
                     self.ended.insert(token);
                 }
                 self.touched.insert(token);
@@ -162,7 +175,13 @@ impl EventLoop {
             self.sessions_ever += 1;
             let token = listener + self.sessions_ever;
             self.epoll.add(&stream, EpollEvent::new(EpollFlags::EPOLLIN, token))?;
-            self.sessions.insert(token, (Session::new(switch, stream)?, EpollFlags::EPOLLIN));
+            self.sessions.insert(
+                token,
+                (
+                    Session::new(switch, self.sessions_ever, stream, &mut self.wiretap)?,
+                    EpollFlags::EPOLLIN,
+                ),
+            );
             self.touched.insert(token);
         }
         Ok(())
@@ -172,7 +191,7 @@ impl EventLoop {
         for (switch, notice) in self.fabric.notices.drain(..) {
             let listening = self.sessions.range_mut(first_token(switch)..first_token(switch + 1));
             for (&token, (session, _)) in listening {
-                session.notify(&notice);
+                session.notify(&notice, &mut self.wiretap);
                 self.touched.insert(token);
             }
         }

@@ -91,6 +91,7 @@ impl Fabric {
         self.cache.as_ref().map(FlowCache::entry_count)
     }
 
+    /// `now` is when the frame reached the port.
     pub fn receive(&mut self, device: DeviceIndex, frame: Frame, now: Moment) {
         let Some(attachment) = self.wiring.by_device.get(&device) else { return };
         self.frames_handled += 1;

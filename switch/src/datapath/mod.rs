@@ -6,6 +6,7 @@ mod fabric;
 pub(crate) mod mapping;
 mod session;
 mod sockets;
+mod wiretap;
 
 use std::io;
 use std::os::unix::net::UnixListener;
@@ -23,6 +24,7 @@ use event_loop::{Call, EventLoop};
 use fabric::Fabric;
 pub use fabric::PortLink;
 pub use sockets::Receiver;
+pub use wiretap::Overheard;
 
 pub struct SwitchSetup {
     /// The pipeline, with its ports.
@@ -80,11 +82,10 @@ impl Datapath {
 
     fn call<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Fabric, &mut Receiver) -> T + Send + 'static,
+        work: impl FnOnce(&mut EventLoop) -> T + Send + 'static,
     ) -> Result<T> {
         let (answer, answered) = mpsc::channel();
-        let call: Call =
-            Box::new(move |fabric, receiver| drop(answer.send(work(fabric, receiver))));
+        let call: Call = Box::new(move |event_loop| drop(answer.send(work(event_loop))));
         self.calls.send(call).ok().context("the switches have stopped")?;
         self.wake.write(1)?;
         answered.recv().context("the switches have stopped")
@@ -92,7 +93,7 @@ impl Datapath {
 
     /// Tells the port on `device`, and through it the controllers, that its link has changed.
     pub fn set_link(&self, device: DeviceIndex, link: PortLink) -> Result<()> {
-        self.call(move |fabric, _| {
+        self.call(move |EventLoop { fabric, .. }| {
             fabric.set_link(device, link);
             fabric.settle(Moment::now());
         })
@@ -104,7 +105,7 @@ impl Datapath {
         switch: usize,
         headers: Headers,
     ) -> Result<(Option<FlowStats>, Vec<PortNo>)> {
-        self.call(move |fabric, _| {
+        self.call(move |EventLoop { fabric, .. }| {
             let switch = fabric.switches.get(switch)?;
             let decision = switch.decide(&headers);
             Some((decision.rule.and_then(|id| switch.rule(id)).cloned(), decision.outputs))
@@ -112,8 +113,13 @@ impl Datapath {
         .context("no such switch")
     }
 
+    /// A copy of each OpenFlow message from now on, until the receiver is dropped.
+    pub fn overhear(&self) -> Result<mpsc::Receiver<Overheard>> {
+        self.call(|event_loop| event_loop.wiretap.subscribe())
+    }
+
     pub fn health(&self) -> Result<Health> {
-        self.call(|fabric, receiver| Health {
+        self.call(|EventLoop { fabric, receiver, .. }| Health {
             rules: fabric.switches.iter().map(Switch::rule_count).sum(),
             cached_flows: fabric.cached_flows(),
             frames_in_userspace: fabric.frames_handled,

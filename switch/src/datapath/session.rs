@@ -6,6 +6,8 @@ use std::os::unix::net::UnixStream;
 
 use testbed_openflow::{ErrorCode, Framer, Message, Packet, Refusal};
 
+use super::wiretap::Wiretap;
+
 /// Past this much unsent output, requests are left unread and packet-ins are dropped.
 const BACKLOG_LIMIT: usize = 1 << 20;
 /// Notices that must not be lost still queue. A peer this far behind is given up.
@@ -13,6 +15,7 @@ const HOPELESS_BACKLOG: usize = 64 << 20;
 
 pub(super) struct Session {
     pub switch: usize,
+    number: u64,
     pub stream: UnixStream,
     framer: Framer,
     outbox: Vec<u8>,
@@ -20,22 +23,29 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub fn new(switch: usize, stream: UnixStream) -> io::Result<Self> {
+    pub fn new(
+        switch: usize,
+        number: u64,
+        stream: UnixStream,
+        tap: &mut Wiretap,
+    ) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
         let (framer, outbox) = Default::default();
-        let mut session = Self { switch, stream, framer, outbox, greeted: false };
-        session.queue(Packet { xid: 0, message: Message::Hello { compatible: true } });
+        let mut session = Self { switch, number, stream, framer, outbox, greeted: false };
+        session.queue(tap, Packet { xid: 0, message: Message::Hello { compatible: true } });
         Ok(session)
     }
 
-    fn queue(&mut self, packet: Packet) {
+    fn queue(&mut self, tap: &mut Wiretap, packet: Packet) {
+        let start = self.outbox.len();
         // Only a packet-in of a frame near 64 KiB can be too long, and that one has to be dropped.
         let _ = packet.emit(&mut self.outbox);
+        tap.record(self.switch, self.number, false, &self.outbox[start..]);
     }
 
-    pub fn notify(&mut self, message: &Message) {
+    pub fn notify(&mut self, message: &Message, tap: &mut Wiretap) {
         if self.greeted && !(self.is_backlogged() && matches!(message, Message::PacketIn(_))) {
-            self.queue(Packet { xid: 0, message: message.clone() });
+            self.queue(tap, Packet { xid: 0, message: message.clone() });
         }
     }
 
@@ -51,9 +61,10 @@ impl Session {
     pub fn serve(
         &mut self,
         buffer: &mut [u8],
+        tap: &mut Wiretap,
         mut handle: impl FnMut(Message) -> Result<Vec<Message>, Refusal>,
     ) -> io::Result<()> {
-        self.answer(&mut handle)?;
+        self.answer(tap, &mut handle)?;
         if self.is_backlogged() {
             return Ok(());
         }
@@ -63,16 +74,18 @@ impl Session {
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
             Err(error) => return Err(error),
         }
-        self.answer(&mut handle)
+        self.answer(tap, &mut handle)
     }
 
     fn answer(
         &mut self,
+        tap: &mut Wiretap,
         handle: &mut impl FnMut(Message) -> Result<Vec<Message>, Refusal>,
     ) -> io::Result<()> {
         while !self.is_backlogged()
             && let Some(raw) = self.framer.pop().map_err(io::Error::other)?
         {
+            tap.record(self.switch, self.number, true, &raw);
             let parsed = Packet::parse(&raw);
             if !self.greeted {
                 self.greeted = matches!(
@@ -82,16 +95,18 @@ impl Session {
                 if !self.greeted {
                     let (code, data) =
                         (ErrorCode::HELLO_INCOMPATIBLE, b"OpenFlow 1.3 only".to_vec());
-                    self.queue(Packet { xid: 0, message: Message::Error { code, data } });
+                    self.queue(tap, Packet { xid: 0, message: Message::Error { code, data } });
                     return Err(ErrorKind::Unsupported.into());
                 }
                 continue;
             }
             match parsed.and_then(|packet| Ok((packet.xid, handle(packet.message)?))) {
                 Ok((xid, replies)) => {
-                    replies.into_iter().for_each(|message| self.queue(Packet { xid, message }));
+                    replies
+                        .into_iter()
+                        .for_each(|message| self.queue(tap, Packet { xid, message }));
                 }
-                Err(refusal) => self.queue(Packet::error_for(&raw, refusal.code)),
+                Err(refusal) => self.queue(tap, Packet::error_for(&raw, refusal.code)),
             }
         }
         Ok(())

@@ -7,6 +7,7 @@ use std::io::IoSlice;
 use std::num::NonZeroUsize;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, SystemTime};
 
 use nix::errno::Errno;
 use nix::sys::mman::{MapFlags, ProtFlags};
@@ -73,7 +74,6 @@ impl Receiver {
         let blocks = (memory.0 as usize).div_ceil(BLOCK_BYTES);
         let slots = blocks * (BLOCK_BYTES / slot_bytes);
         let fd = packet_socket()?;
-        set_option(&fd, libc::PACKET_IGNORE_OUTGOING, &1)?;
         set_option(&fd, libc::PACKET_VERSION, &(libc::tpacket_versions::TPACKET_V2 as i32))?;
         let request = libc::tpacket_req {
             tp_block_size: BLOCK_BYTES as u32,
@@ -91,11 +91,17 @@ impl Receiver {
     /// Starts to receive the cache's misses from `upcall`, or else all frames of all devices.
     pub(super) fn listen(&mut self, upcall: Option<DeviceIndex>) -> nix::Result<()> {
         self.upcall = upcall;
+        set_option(&self.fd, libc::PACKET_IGNORE_OUTGOING, &1)?;
         bind(self.fd.as_raw_fd(), &link_address(upcall, libc::ETH_P_ALL as u16)?)
     }
 
-    /// Lends the next frame to `handle`. False if none is waiting.
-    pub(super) fn receive(&mut self, handle: impl FnOnce(DeviceIndex, Frame)) -> bool {
+    /// Starts to receive a copy of all that passes `device`, either way.
+    pub fn tap(&self, device: DeviceIndex) -> nix::Result<()> {
+        bind(self.fd.as_raw_fd(), &link_address(Some(device), libc::ETH_P_ALL as u16)?)
+    }
+
+    /// Lends the next frame to `handle`, with when and where it was seen. False if none is waiting.
+    pub fn receive(&mut self, handle: impl FnOnce(SystemTime, DeviceIndex, Frame)) -> bool {
         let per_block = BLOCK_BYTES / self.slot_bytes;
         let offset = self.next / per_block * BLOCK_BYTES + self.next % per_block * self.slot_bytes;
         let slot = self.ring.range(offset, self.slot_bytes);
@@ -117,13 +123,15 @@ impl Receiver {
         match (before.last_chunk(), data.get(..header.tp_len as usize)) {
             (Some(offload), Some(data)) if header.tp_snaplen == header.tp_len => {
                 let mut frame = Frame { bytes: data.into(), offload: Offload::parse(offload) };
+                let seen =
+                    SystemTime::UNIX_EPOCH + Duration::new(header.tp_sec.into(), header.tp_nsec);
                 if self.upcall.is_some() {
-                    handle(DeviceIndex(header.tp_vlan_tci), frame);
+                    handle(seen, DeviceIndex(header.tp_vlan_tci), frame);
                 } else if let Ok(device) = address.sll_ifindex.try_into() {
                     if header.tp_status & libc::TP_STATUS_VLAN_VALID != 0 {
                         frame.insert_tag(header.tp_vlan_tpid, header.tp_vlan_tci);
                     }
-                    handle(DeviceIndex(device), frame);
+                    handle(seen, DeviceIndex(device), frame);
                 }
             }
             _ => self.lost += 1,
@@ -134,7 +142,7 @@ impl Receiver {
     }
 
     /// Frames that found no room in the ring, since the start.
-    pub(super) fn lost(&mut self) -> u64 {
+    pub fn lost(&mut self) -> u64 {
         let mut stats = libc::tpacket_stats { tp_packets: 0, tp_drops: 0 };
         let mut size = size_of_val(&stats) as libc::socklen_t;
         let (fd, name) = (self.fd.as_raw_fd(), libc::PACKET_STATISTICS);

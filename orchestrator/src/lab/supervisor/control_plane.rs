@@ -3,10 +3,10 @@
 use std::net::SocketAddr;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::sync::mpsc;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use testbed_controller::Engine;
 use testbed_controller::policy::Routing;
 use testbed_controller::server::Controller;
@@ -14,7 +14,7 @@ use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 
 use super::network::Network;
-use super::{keep_running, listen};
+use super::{await_failure, keep_running, listen};
 use crate::lab::registry::LabFolder;
 use crate::plan::Plan;
 use crate::topology::{Lab, SwitchId};
@@ -45,7 +45,8 @@ pub(super) fn start_builtin(lab: &Lab, plan: &Plan, folder: &LabFolder) -> Resul
         listen(&agent_socket(folder))?,
     );
     keep_running("controller", run)?;
-    controller.wait_until_ready().map(|()| controller)
+    controller.wait_until_ready().unwrap_or_else(|_| await_failure());
+    Ok(controller)
 }
 
 /// Carries each switch's OpenFlow session to a controller in the caller's network namespace. Its
@@ -79,12 +80,16 @@ impl Relay {
     pub fn connect(self, network: &Network) -> Result<()> {
         let _ = self.go.send(());
         for _ in 0..self.switches {
-            self.connections.recv_timeout(CONNECT_PATIENCE).ok().with_context(|| {
-                format!(
-                    "no controller answered at {} within {CONNECT_PATIENCE:?}; start it first",
-                    self.address
-                )
-            })?;
+            match self.connections.recv_timeout(CONNECT_PATIENCE) {
+                Ok(()) => {}
+                Err(RecvTimeoutError::Disconnected) => await_failure(),
+                Err(RecvTimeoutError::Timeout) => {
+                    bail!(
+                        "no controller answered at {} within {CONNECT_PATIENCE:?}; start it first",
+                        self.address
+                    )
+                }
+            }
         }
         let (start, mut rules) = (Instant::now(), 0);
         while start.elapsed() < RULE_PATIENCE {

@@ -10,9 +10,9 @@ use anyhow::{Context, Result};
 
 use super::{Supervisor, lock};
 use crate::lab::registry::LabFolder;
-use crate::linux::entry::Entry;
+use crate::linux::entry::{Entry, Tie};
 use crate::linux::{children, namespace};
-use crate::topology::{HostId, Lab};
+use crate::topology::{HostId, Lab, Node};
 
 /// Covers `/etc/hosts`, for the lab only, with a copy that lists its hosts first.
 pub(super) fn publish_names(lab: &Lab, folder: &LabFolder) -> Result<()> {
@@ -30,11 +30,14 @@ fn spare_folder(folder: &LabFolder) -> PathBuf {
 }
 
 impl Supervisor {
-    pub(super) fn entry(&self, host: HostId) -> Entry {
+    /// A switch has no limits and no disk, and shares its namespace with all the others.
+    pub(super) fn entry(&self, node: Node) -> Entry {
+        let host = if let Node::Host(host) = node { Some(host) } else { None };
         Entry {
-            hostname: lock(&self.lab).hosts[host.0].name.clone(),
-            cgroups: self.cgroups.doors_of(host),
-            disk: self.disks.storage_of(host).folder.clone(),
+            hostname: lock(&self.lab).name_of(node).into(),
+            cgroups: host.map(|host| self.cgroups.doors_of(host)).unwrap_or_default(),
+            disk: host
+                .map_or(self.folder.inside(), |host| self.disks.storage_of(host).folder.clone()),
             spare_folder: spare_folder(&self.folder),
         }
     }
@@ -45,9 +48,9 @@ impl Supervisor {
         mut command: Command,
         on_exit: impl FnOnce(i32) + Send + 'static,
     ) -> Result<()> {
-        let entry = self.entry(host);
+        let entry = self.entry(Node::Host(host));
         let network = self.network.sites.hosts[host.0].namespace.as_fd().try_clone_to_owned()?;
-        entry.prepare(command.stdin(Stdio::null()), network, false)?;
+        entry.prepare(command.stdin(Stdio::null()), network, Tie::None)?;
         children::spawn(&mut command, on_exit)
             .with_context(|| format!("start a process on {}", entry.hostname))
     }
@@ -60,7 +63,7 @@ impl Supervisor {
         on_exit: impl FnOnce(i32) + Send + 'static,
     ) -> Result<()> {
         let logs = self.options.logs.clone().unwrap_or(self.folder.host_logs());
-        let path = logs.join(format!("{}.log", self.entry(host).hostname));
+        let path = logs.join(format!("{}.log", self.entry(Node::Host(host)).hostname));
         // The folder may be another user's, who could have left a link there.
         let open =
             || File::options().create(true).append(true).custom_flags(libc::O_NOFOLLOW).open(&path);

@@ -103,7 +103,7 @@ impl Supervisor {
         for (id, host) in lab.host_ids().zip(&lab.hosts) {
             let log = folder.join(format!("tasktracker-{}.log", host.name));
             File::create(&log)?;
-            let mut worker = own_program("worker");
+            let mut worker = own_program(&["internal", "worker"]);
             worker.arg(&worker_socket).arg(id.0.to_string());
             let (name, alarm) = (host.name.clone(), alarm.clone());
             self.spawn_on(id, worker, move |code| {
@@ -111,7 +111,7 @@ impl Supervisor {
             })?;
             if self.uses_agents(lab) {
                 // If an agent dies, its host's traffic is hashed, and the share placed in advance shows it.
-                let mut agent = own_program("agent");
+                let mut agent = own_program(&["internal", "agent"]);
                 agent.arg(host.ip().to_string()).args([
                     &log,
                     &api_socket,

@@ -2,6 +2,7 @@
 //! namespaces open, so when it ends, however that happens, the kernel takes the lab apart.
 //! It therefore has no teardown code, and on any failure it simply exits.
 
+mod capture;
 mod cgroups;
 mod control_plane;
 mod disks;
@@ -94,6 +95,14 @@ fn keep_running(
         }
     };
     std::thread::Builder::new().name(name.into()).spawn(run).context("start a thread").map(drop)
+}
+
+/// For a caller who has seen such a thread stop: that thread is about to end the lab, and only it
+/// knows why.
+fn await_failure() -> ! {
+    loop {
+        std::thread::park();
+    }
 }
 
 fn listen(path: &std::path::Path) -> Result<UnixListener> {

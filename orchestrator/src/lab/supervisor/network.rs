@@ -18,7 +18,7 @@ use crate::linux::namespace::{NetworkNamespace, on_own_thread, side_by_side};
 use crate::linux::netlink::{Change, Netlink};
 use crate::linux::{means_unavailable, neighbours, tc};
 use crate::plan::{Device, Home, Plan, Qdisc, UPCALL};
-use crate::topology::{HostId, Lab, Link, LinkChange, LinkId};
+use crate::topology::{HostId, Lab, Link, LinkChange, LinkId, Node};
 
 const CARRIER_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -68,6 +68,10 @@ impl Sites {
             Home::Host(host, _) => &self.hosts[host.0],
             Home::Port(_) => &self.fabric,
         }
+    }
+
+    pub fn of_node(&self, node: Node) -> &Site {
+        if let Node::Host(host) = node { &self.hosts[host.0] } else { &self.fabric }
     }
 
     fn create_hosts(count: usize) -> Result<Vec<Site>> {
@@ -240,13 +244,15 @@ impl Network {
         // Only ports change state: a host's own device would lose its routes. Switches hear of a
         // failure at once, and of a repair when the link really carries packets.
         let ports: Vec<_> = cable.ports().map(|(_, device, _)| device.index).collect();
-        if old.up && !new.up {
+        if old.is_up() && !new.is_up() {
             tell_switches()?;
         }
-        if old.up != new.up {
-            self.sites.fabric.apply(ports.iter().map(|&port| devices::set_up(port, new.up)))?;
+        if old.is_up() != new.is_up() {
+            self.sites
+                .fabric
+                .apply(ports.iter().map(|&port| devices::set_up(port, new.is_up())))?;
         }
-        if new.up && !old.up {
+        if new.is_up() && !old.is_up() {
             cable
                 .veths()
                 .concat()

@@ -24,13 +24,13 @@ const WINDOW_PATIENCE: Duration = Duration::from_millis(500);
 const FINAL_PATIENCE: Duration = Duration::from_secs(2);
 const CALLER: u64 = u64::MAX;
 
-/// The pairs that got no reply. Gives up if `caller` hangs up.
+/// The pairs among the first `count` hosts that got no reply. Gives up if `caller` hangs up.
 pub(super) fn all_pairs(
     lab: &Lab,
+    count: usize,
     network: &Network,
     caller: &UnixStream,
 ) -> Result<Vec<(HostId, HostId)>> {
-    let count = lab.hosts.len();
     // Consecutive echoes leave from different hosts and go to different ones.
     let pair = |echo: usize| (echo % count, (echo % count + echo / count + 1) % count);
     let mut pinger = Pinger::open(network, caller, count * (count - 1))?;

@@ -1,19 +1,20 @@
 //! Serves the control socket.
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::geteuid;
-use serde::Serialize;
+use testbed_openflow::{Action, FlowStats, PortNo};
+use testbed_switch::pipeline::Headers;
 
-use super::{Supervisor, lock, ping, traffic};
-use crate::lab::protocol::{Channel, Request};
+use super::{Supervisor, capture, lock, ping, traffic};
+use crate::lab::protocol::{Channel, Request, Treatment};
 use crate::linux::{descriptors, namespace};
-use crate::topology::{DiskChange, DiskId, LinkChange, LinkId};
+use crate::topology::{DiskChange, DiskId, LinkChange, LinkId, Node, SwitchId};
 
 pub(super) fn serve(supervisor: &Arc<Supervisor>, listener: &UnixListener) -> Result<()> {
     for connection in listener.incoming() {
@@ -29,16 +30,6 @@ pub(super) fn serve(supervisor: &Arc<Supervisor>, listener: &UnixListener) -> Re
     Ok(())
 }
 
-fn answer_with_files(
-    channel: &mut Channel,
-    answer: impl Serialize,
-    files: &[BorrowedFd],
-) -> Result<()> {
-    channel.answer(Ok(answer))?;
-    channel.receive::<()>()?;
-    Ok(descriptors::send(channel.socket(), files)?)
-}
-
 impl Supervisor {
     fn serve_one(self: Arc<Self>, socket: UnixStream) -> Result<()> {
         // The folder's mode keeps others out too. Whoever is served can run anything as the owner.
@@ -49,8 +40,8 @@ impl Supervisor {
         match channel.receive()? {
             Request::Describe => channel.answer(Ok(self.describe())),
             Request::Count => channel.answer(self.network.counters(&self.lab())),
-            Request::PingAll => {
-                channel.answer(ping::all_pairs(&self.lab(), &self.network, channel.socket()))
+            Request::Ping(hosts) => {
+                channel.answer(ping::all_pairs(&self.lab(), hosts, &self.network, channel.socket()))
             }
             Request::Measure(stream) => {
                 channel.answer(traffic::send(&self.lab(), &self.network, stream, channel.socket()))
@@ -58,17 +49,44 @@ impl Supervisor {
             Request::ChangeLinks(changes) => channel.answer(self.change_links(&changes)),
             Request::ChangeDisk(disk, change) => channel.answer(self.change_disk(disk, change)),
             Request::Run => channel.answer(self.run_job(&channel)),
-            Request::Enter(host) => {
-                let [user, mount, pid] = ["user", "mnt", "pid"].map(namespace::open_own);
-                let (user, mount, pid, network) =
-                    (user?, mount?, pid?, &self.network.sites.hosts[host.0].namespace);
-                answer_with_files(
-                    &mut channel,
-                    self.entry(host),
-                    &[user.as_fd(), mount.as_fd(), pid.as_fd(), network.as_fd()],
-                )
+            Request::Enter(node) => self.admit(node, &mut channel),
+            Request::Explain { switch, port, frame } => {
+                channel.answer(self.explain(switch, port, &frame))
+            }
+            Request::Capture { tap, most } => {
+                channel.answer(Ok(()))?;
+                let file = descriptors::receive(channel.socket())?.pop().context("no file came")?;
+                channel.answer(capture::run(&self.network, tap, most, file.into(), &channel))
             }
         }
+    }
+
+    fn admit(&self, node: Node, channel: &mut Channel) -> Result<()> {
+        let [user, mount, pid] = ["user", "mnt", "pid"].map(namespace::open_own);
+        let (user, mount, pid, network) =
+            (user?, mount?, pid?, &self.network.sites.of_node(node).namespace);
+        channel.answer(Ok(self.entry(node)))?;
+        channel.receive::<()>()?;
+        Ok(descriptors::send(
+            channel.socket(),
+            &[user.as_fd(), mount.as_fd(), pid.as_fd(), network.as_fd()],
+        )?)
+    }
+
+    fn explain(&self, switch: SwitchId, port: u32, frame: &[u8]) -> Result<Treatment> {
+        let (rule, outputs) =
+            self.network.datapath.explain(switch.0, Headers::parse(PortNo(port), frame))?;
+        let in_words = |rule: FlowStats| {
+            (
+                rule.priority,
+                rule.matching.to_string(),
+                rule.actions().map(Action::to_string).collect(),
+            )
+        };
+        Ok(Treatment {
+            rule: rule.map(in_words),
+            outputs: outputs.iter().map(|port| port.0).collect(),
+        })
     }
 
     pub(super) fn change_links(&self, changes: &[(LinkId, LinkChange)]) -> Result<()> {

@@ -41,7 +41,7 @@ pub(super) fn send(
 }
 
 pub(super) fn hangs_up_within(peer: &UnixStream, span: Duration) -> bool {
-    ppoll(&mut [PollFd::new(peer.as_fd(), PollFlags::empty())], Some(span.into()), None) == Ok(1)
+    ppoll(&mut [PollFd::new(peer.as_fd(), PollFlags::POLLIN)], Some(span.into()), None) == Ok(1)
 }
 
 fn has_hung_up(caller: &UnixStream) -> bool {

@@ -83,9 +83,7 @@ impl<'a> Reader<'a> {
         defaults
             .inspect(|defaults| self.check_keys(defaults, "kind of default", &["link", "host"]));
 
-        let before = self.problems.count();
         let generated = self.declare_nodes(root);
-        self.nodes_are_incomplete = self.problems.count() > before;
         if self.lab.hosts.is_empty() && self.problems.count() == 0 {
             self.problems
                 .add(&root.place, "a lab needs hosts; add a line like \"hosts: [h1..h4]\"");
@@ -102,7 +100,7 @@ impl<'a> Reader<'a> {
     fn declare_nodes(&mut self, root: &'a Item) -> Vec<[Node; 2]> {
         let mut links = Vec::new();
         if let Some(item) = root.get("topology")
-            && let Some(graph) = self.value(item, generators::generate)
+            && let Some(graph) = self.declaration(item, generators::generate)
         {
             // A source of its own, so that the file may name these nodes again to give them settings.
             let place = Place::named(format!("topology {}", item.as_text().unwrap_or_default()));
@@ -130,12 +128,13 @@ impl<'a> Reader<'a> {
                         known,
                     );
                 }
-                for name in self.value(names, names::expand).unwrap_or_default() {
+                for name in self.declaration(names, names::expand).unwrap_or_default() {
                     match self.declare(&name, is_host, &names.place) {
                         Ok(Node::Host(host)) => self.host_settings[host.0].extend(settings),
                         Ok(Node::Switch(_)) => {}
                         Err(why) => {
                             self.problems.add(&names.place, why);
+                            self.nodes_are_incomplete = true;
                             break;
                         }
                     }
@@ -143,6 +142,12 @@ impl<'a> Reader<'a> {
             }
         }
         links
+    }
+
+    fn declaration<T>(&mut self, item: &Item, parse: impl FnOnce(&str) -> Parsed<T>) -> Option<T> {
+        let parsed = self.value(item, parse);
+        self.nodes_are_incomplete |= parsed.is_none();
+        parsed
     }
 
     /// A node may be named again only by an overlay, and only as the same kind.

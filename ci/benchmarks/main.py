@@ -1,0 +1,255 @@
+"""Each group of benchmarks yields rows of (what, measured, target)."""
+
+import argparse
+import json
+import math
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from statistics import mean, median
+from typing import Any
+
+from lab import CHAIN_PAIRS, GOODPUT, Testbed, chains, iperf3, output_of
+
+Rows = Iterator[tuple[str, str, str]]
+ROUTINGS = ["default", "ecmp", "predictive"]
+SHAPED = ["--set", "defaults.link.rate=100Mbit"]
+FIG2_NETWORK = ["fig2", "--set", "hosts.h1..h14.disk=", "--set", "workload="]
+
+
+def mininet(testbed: Testbed, lab: list[str], *arguments: str) -> Any:
+    private = ["unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    command = [*private, sys.executable, "-B", str(Path(__file__).with_name("peer.py"))]
+    resolved = json.dumps(testbed.ask("check", *lab)["resolved"])
+    done = subprocess.run([*command, *arguments], input=resolved, text=True, capture_output=True)
+    if done.returncode != 0:
+        raise RuntimeError(done.stderr)
+    return json.loads(done.stdout)
+
+
+def against(ours: float, theirs: float) -> str:
+    return f"{ours:.2f} s; Mininet {theirs:.1f} s; {theirs / ours:.0f}×"
+
+
+def settle() -> None:
+    """The kernel frees namespaces in the background, which would slow the next measurement."""
+    time.sleep(3)
+
+
+def start_up(testbed: Testbed) -> Rows:
+    ours, theirs = [], []
+    for _ in range(3):
+        ours.append((testbed.timed("up", *FIG2_NETWORK), testbed.timed("down")))
+        settle()
+        theirs.append(mininet(testbed, FIG2_NETWORK))
+        settle()
+    for index, step in enumerate(["up", "down"]):
+        times = median(run[index] for run in ours), median(run[step] for run in theirs)
+        yield f"fig2's network {step} (median of 3)", against(*times), "10×"
+
+    up = testbed.timed("up", "fattree,8", *SHAPED)
+    pingall = testbed.timed("pingall")
+    testbed.ask("down")
+    settle()
+    yield "k=8 fat-tree up", against(up, mininet(testbed, ["fattree,8", *SHAPED])["up"]), "30×"
+    yield "its first `pingall`, 16,256 pings", f"{pingall:.1f} s, none lost", "15 s"
+    settle()
+    up = testbed.timed("up", "fattree,16", *SHAPED)
+    each = testbed.memory() / 1024
+    yield "k=16 fat-tree up", f"{up:.1f} s, {each:.2f} MB a host", "15 s, 1.5 MB"
+    testbed.ask("down")
+    time.sleep(20)
+
+
+def twelve_flows(testbed: Testbed, megabits: int) -> tuple[list[float], float]:
+    """Each flow's share of the ideal goodput, and the cores in use."""
+    testbed.ask("up", testbed.write(chains(megabits)))
+    rates, cores = iperf3(testbed.start_on, CHAIN_PAIRS)
+    testbed.ask("down")
+    return [rate / (megabits * 1e6 * GOODPUT) for rate in rates], cores
+
+
+def forwarding(testbed: Testbed) -> Rows:
+    testbed.ask("up", *FIG2_NETWORK)
+    [rate], _ = iperf3(testbed.start_on, [("h1", "h9", "h9")])
+    yield "one flow across fig2", f"{rate / 1e6:.1f} Mbit/s", "95–100% of 95.6"
+    testbed.ask("down")
+    shares, cores = twelve_flows(testbed, 100)
+    yield (
+        "12 flows × 3 hops, 100 Mbit/s",
+        f"slowest {min(shares):.1%}; {cores:.2f} cores",
+        "97%; 0.7",
+    )
+    shares, cores = twelve_flows(testbed, 1000)
+    theirs = mean(mininet(testbed, ["lab.yaml"], "flows")["rates"]) / (1e9 * GOODPUT)
+    peer = f"Open vSwitch {theirs:.0%}; {mean(shares) / theirs:.1f}×"
+    yield "the same at 1 Gbit/s", f"{mean(shares):.1%} on {cores:.2f} cores; {peer}", "97%; 3×"
+    with Testbed(testbed.binary, rootless=True) as ordinary:
+        for megabits, target in [(25, "97%"), (100, "")]:
+            shares, cores = twelve_flows(ordinary, megabits)
+            measured = f"slowest {min(shares):.1%}; {cores:.2f} cores"
+            yield f"the same without root at {megabits} Mbit/s", measured, target
+
+
+SERVER = """
+import socket
+server = socket.create_server(("", 7000), backlog=4096)
+server.settimeout(2)
+try:
+    while True:
+        server.accept()[0].close()
+except TimeoutError:
+    pass
+"""
+CLIENT = """
+import socket, time
+count, end = 0, time.monotonic() + 5
+while time.monotonic() < end:
+    with socket.create_connection(("10.0.0.9", 7000), timeout=5) as connection:
+        connection.recv(1)
+    count += 1
+print(count / 5)
+"""
+
+
+def connections(testbed: Testbed) -> Rows:
+    def burst() -> tuple[float, int, float]:
+        server = testbed.start_on("h9", [sys.executable, "-c", SERVER])
+        time.sleep(0.5)
+        rate = float(output_of(testbed.start_on("h1", [sys.executable, "-c", CLIENT])))
+        output_of(server)
+        time.sleep(3)
+        tables = testbed.ask("status")["datapath"]
+        return rate, tables["rules"] + tables["cached_flows"], testbed.memory()
+
+    for routing in ROUTINGS:
+        testbed.ask("up", *FIG2_NETWORK, "--routing", routing)
+        entries, memory = testbed.ask("status")["datapath"]["rules"], testbed.memory()
+        bursts = [burst() for _ in range(3)]
+        trail = " → ".join(f"{megabytes:.0f}" for megabytes in [memory, *(b[2] for b in bursts)])
+        measured = (
+            f"{min(b[0] for b in bursts):,.0f}/s; entries {entries} → {bursts[-1][1]}; {trail} MB"
+        )
+        yield f"new connections, {routing} (3 bursts of 5 s)", measured, "2,000/s; no growth"
+        testbed.ask("down")
+
+    testbed.ask("up", "fig2", "--routing", "predictive")
+    threads = list(Path(f"/proc/{testbed.ask('status')['pid']}/task").glob("*/schedstat"))
+
+    def seconds_run() -> float:
+        return sum(int(file.read_text().split()[0]) for file in threads if file.exists()) / 1e9
+
+    time.sleep(1)
+    before = seconds_run()
+    time.sleep(10)
+    yield "idle fig2", f"{(seconds_run() - before) / 10:.2%} of a core", "1%"
+    testbed.ask("down")
+
+
+def links(testbed: Testbed) -> Rows:
+    def dumbbell(**trunk: str) -> None:
+        testbed.ask("down")
+        lab = {"topology": "dumbbell", "links": [{"ends": ["s1", "s2"], **trunk}]}
+        testbed.ask("up", testbed.write(lab), *SHAPED)
+
+    dumbbell(rate="20Mbit", queue="400kB")
+    pings = testbed.start_on("h2", ["sh", "-c", "sleep 3; ping -q -c 30 -i 0.2 h4"])
+    iperf3(testbed.start_on, [("h1", "h3", "h3")])
+    average = output_of(pings).decode().split("/")[-3]
+    yield "round trip behind 20 Mbit/s and 400 kB", f"{float(average):.0f} ms", "over 80 ms"
+
+    for one_way in [1, 10]:
+        dumbbell(delay=f"{one_way}ms")
+        measured = f"{median(testbed.ping('h1', 'h3', '-c 50 -i 0.05')):.2f} ms"
+        yield f"round trip of {2 * one_way} ms (median)", measured, "within 5% or 0.5 ms"
+    [rate], _ = iperf3(testbed.start_on, [("h1", "h3", "h3")])
+    yield "TCP at 100 Mbit/s and 20 ms", f"{rate / 1e8 / GOODPUT:.1%} of ideal", "90%"
+
+    dumbbell(loss="1%")
+    server = testbed.start_on("h3", ["iperf3", "-s", "-1"])
+    time.sleep(1)
+    client = testbed.start_on("h1", ["iperf3", "-J", "-u", "-b", "50M", "-w", "4M", "-c", "h3"])
+    total = json.loads(output_of(client))["end"]["sum"]
+    output_of(server)
+    margin = 1.96 * math.sqrt(0.01 * 0.99 / total["packets"])
+    measured = f"{total['lost_packets'] / total['packets']:.2%} of {total['packets']:,}"
+    yield "loss of 1%", measured, f"1% ± {margin:.2%}"
+    testbed.ask("down")
+
+    for routing in ROUTINGS:
+        testbed.ask("up", *FIG2_NETWORK, "--routing", routing)
+        core = testbed.ask("trace", "h1", "h9")["hops"][1]["switch"]
+        pings = testbed.start_on(
+            "h1", ["ping", "-nD", "-c", "1000", "-i", "0.002", "-W", "1", "h9"]
+        )
+        time.sleep(0.3)
+        testbed.ask("link", core, "ovs4", "down")
+        lines = output_of(pings).decode().splitlines()
+        stamps = [float(line[1:].split("]")[0]) for line in lines if "time=" in line]
+        gap = max(later - earlier for earlier, later in zip(stamps, stamps[1:], strict=False))
+        measured = f"{1000 - len(stamps)} of 1,000 pings lost; longest gap {gap * 1000:.0f} ms"
+        yield f"a link fails, {routing}", measured, "100 ms"
+        testbed.ask("down")
+
+
+def disks(testbed: Testbed) -> Rows:
+    def fio(hosts: list[str], mode: str) -> str:
+        options = "--name=t --directory=$TESTBED_DISK --bs=1M --size=256M --output-format=json"
+        for host in hosts:
+            output_of(testbed.start_on(host, ["sh", "-c", f"fio {options} --create_only=1"]))
+        command = f"fio {options} --time_based --ramp_time=1 --runtime=5 {mode}"
+        runs = [testbed.start_on(host, ["sh", "-c", command]) for host in hosts]
+        jobs = [json.loads(output_of(run))["jobs"][0] for run in runs]
+        speeds = [(job["read"]["bw_bytes"] + job["write"]["bw_bytes"]) / 1e6 for job in jobs]
+        return " + ".join(f"{speed:.0f}" for speed in speeds) + " MB/s"
+
+    raid = {"raid": {"read": "370MB/s", "write": "150MB/s"}}
+    lab = {"topology": "single", "disks": raid, "defaults": {"host": {"disk": "raid"}}}
+    testbed.ask("up", testbed.write(lab))
+    for what, mode, limit in [
+        ("direct reads", "--rw=read --direct=1", 370),
+        ("direct writes", "--rw=write --direct=1", 150),
+        ("buffered writes", "--rw=write", 150),
+    ]:
+        measured = f"{fio(['h1'], mode)}; two hosts {fio(['h1', 'h2'], mode)}"
+        yield f"fio, {what} of 1 MB", measured, f"{limit} ± 5%; half each"
+    testbed.ask("down")
+
+
+def sort(testbed: Testbed) -> Rows:
+    start = time.monotonic()
+    summaries = testbed.ask("compare", "fig2")["routings"]
+    yield "`compare fig2`, 9 verified runs", f"{time.monotonic() - start:.0f} s", "180 s"
+    for row in summaries:
+        measured, target = f"{row['mean_seconds']:.2f} ± {row['spread_seconds']:.2f} s", ""
+        if row["change"] is not None:
+            measured += f"; {row['change']:+.1%}"
+        if row["share_placed_in_advance"] is not None:
+            measured += f"; {row['share_placed_in_advance']:.0%} placed ahead"
+            target = "-35%; 50%"
+        yield f"its sort, {row['routing']}", measured, target
+
+
+def main() -> None:
+    everything: list[Callable[[Testbed], Rows]]
+    everything = [start_up, forwarding, connections, links, disks, sort]
+    groups = {group.__name__: group for group in everything}
+    parser = argparse.ArgumentParser(prog="ci/bench")
+    parser.add_argument("binary", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("group", nargs="*", help=f"any of {', '.join(groups)}; all by default")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.group) - set(groups):
+        parser.error(f"unknown group {unknown.pop()}; choose from {', '.join(groups)}")
+    print(f"Linux {os.uname().release}, {os.cpu_count()} cores\n")
+    print("| What | Measured | Target |\n|---|---|---|")
+    for name in arguments.group or groups:
+        with Testbed(arguments.binary) as testbed:
+            for row in groups[name](testbed):
+                print("|", " | ".join(row), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

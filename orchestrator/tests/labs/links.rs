@@ -1,0 +1,227 @@
+//! The link model, by whichever means this kernel provides it, and live changes to it.
+
+use crate::Need::*;
+use crate::bench::*;
+
+crate::tests! {
+    delay_is_per_direction_and_jitter_stays_in_bounds: [Program("ping")],
+    loss_is_binomial_and_strikes_single_packets: [Program("ping"), Program("iperf3")],
+    tcp_fills_a_long_link: [Program("iperf3")],
+    an_mtu_binds_its_direction_only: [Program("ping")],
+    hosts_may_have_several_links_own_addresses_and_long_names: [Program("ping"), Program("ip")],
+    precision_and_congestion_control_reach_the_hosts: [Program("ip")],
+    a_live_change_keeps_connections_counters_and_other_settings: [Program("iperf3"), Program("ping")],
+    traffic_leaves_a_dead_link_under_every_routing: [Program("ping")],
+    events_change_the_lab_during_a_run: [],
+    a_failed_event_ends_the_run: [],
+}
+
+fn pair_with(settings: &str) -> String {
+    format!("{{topology: single, links: [{{ends: [h1, s1], {settings}}}]}}")
+}
+
+/// Delay may run late on a busy machine, but never early.
+#[track_caller]
+fn assert_round_trip(times: &[f64], milliseconds: f64) {
+    let slack = scaled(2.0, 20.0);
+    assert!(
+        times[0] >= milliseconds && times[0] < milliseconds + slack,
+        "{times:?}, not {milliseconds}"
+    );
+}
+
+fn delay_is_per_direction_and_jitter_stays_in_bounds() {
+    for bench in [Bench::new(), Bench::rootless()] {
+        let up = bench.up(&pair_with("delay: [30ms, 10ms]"), "");
+        let has_netem = bench.ok("doctor").contains("ok      netem");
+        assert_eq!(up["mechanisms"]["delay"], if has_netem { "netem" } else { "delay line" });
+        bench.assert_all_pings_return(2);
+        assert_round_trip(&bench.ping("h1", "-c 8 -i 0.1 h2"), 40.0);
+
+        bench.ok("link s1 h1 set --jitter 0,20ms");
+        let times = bench.ping("h1", "-c 40 -i 0.07 h2");
+        assert!((20.0..scaled(28.0, 38.0)).contains(&times[0]) && times[39] > 52.0, "{times:?}");
+        assert!(times[30] < scaled(61.0, 80.0), "{times:?}");
+    }
+}
+
+fn loss_is_binomial_and_strikes_single_packets() {
+    let bench = Bench::with(&pair_with("loss: [10%, 0]"));
+    let sent =
+        bench.json(&format!("iperf h1 h2 --udp {}", scaled("24Mbit --time 1s", "4Mbit --time 4s")));
+    let (count, lost) = (number(&sent["sent"]), number(&sent["sent"]) - number(&sent["received"]));
+    assert!(count > 500.0 && (lost - count * 0.1).abs() < 4.5 * (count * 0.09).sqrt(), "{sent}");
+    let back = bench.json("iperf h2 h1 --udp 1Mbit --time 1s");
+    assert_eq!(back["sent"], back["received"]);
+
+    // Bursts of up to 45 packets: were they lost whole, TCP would see a hundredth of these gaps.
+    bench.ok("link h1 s1 set --loss 1%,0");
+    iperf3_report(bench.start_iperf3("h1", "h2", &format!("--bytes {}", scaled("30M", "4M"))));
+    let counters = bench.on("h1", "grep -h -E '^Tcp(Ext)?:' /proc/net/snmp");
+    let [names, values] = [0, 1].map(|line| counters.lines().nth(line).unwrap().split(' '));
+    let counters: std::collections::HashMap<_, _> = names.zip(values).collect();
+    let [again, all] =
+        ["RetransSegs", "OutSegs"].map(|name| counters[name].parse::<f64>().unwrap());
+    assert!((0.004..0.025).contains(&(again / all)), "{again} of {all} were sent again");
+}
+
+fn tcp_fills_a_long_link() {
+    let rate = scaled(100.0, 4.0);
+    let bench = Bench::with(&pair_with(&format!("rate: {rate}Mbit, delay: 10ms")));
+    assert_shaped(bench.iperf3("h1", "h2"), rate * 1e6 * GOODPUT);
+    assert_eq!(bench.json("status")["datapath"]["frames_lost"], 0);
+}
+
+fn an_mtu_binds_its_direction_only() {
+    let bench = Bench::with(
+        "{topology: dumbbell, defaults: {link: {mtu: 9000}}, links: [{ends: [s1, s2], mtu: [1500, 9000]}]}",
+    );
+    let answered = |from, to, size| {
+        bench.ping(from, &format!("-c 1 -W {} -M do -s {size} {to}", scaled(0.5, 3.0))).len()
+    };
+    assert_eq!(
+        [answered("h1", "h2", 8972), answered("h1", "h3", 1472), answered("h1", "h3", 1473)],
+        [1, 1, 0]
+    );
+    assert!(number(&bench.json("iperf h3 h1 --time 300ms")["bytes"]) > 9000.0);
+    assert_eq!(bench.run("iperf h1 h3 --time 300ms").code, 1);
+}
+
+fn hosts_may_have_several_links_own_addresses_and_long_names() {
+    let lab = "
+        hosts:
+          database-server.rack1: {ip: 192.168.7.5/24, start: ['echo started on $(hostname)', 'exit 3']}
+          web:
+          h3:
+        switches: [top-of-rack-switch, backup]
+        links:
+          - [database-server.rack1, top-of-rack-switch]
+          - [web, top-of-rack-switch]
+          - [h3, top-of-rack-switch]
+          - [web, backup]
+          - [h3, backup]
+          - {ends: [h3, database-server.rack1], delay: 25ms}";
+    let bench = Bench::new();
+    bench.up(lab, "--logs logs");
+    bench.assert_all_pings_return(3);
+    assert!(bench.on("database-server.rack1", "ip address show eth0").contains("192.168.7.5/24"));
+    assert_round_trip(&bench.ping("h3", "-c 4 -i 0.1 database-server.rack1"), 50.0);
+    bench.ok("switch top-of-rack-switch stop");
+    assert_eq!(bench.ping("web", "-c 1 10.1.0.3").len(), 1);
+    bench.ok("down");
+    let log = std::fs::read_to_string(bench.path("logs/database-server.rack1.log")).unwrap();
+    assert!(
+        log.contains("started on database-server.rack1") && log.contains("ended with code 3"),
+        "{log}"
+    );
+}
+
+fn precision_and_congestion_control_reach_the_hosts() {
+    let bench = Bench::with(
+        "{topology: single, defaults: {link: {rate: 100Mbit}}, hosts: {h2: {congestion: reno}}}",
+    );
+    let state = |host: &str| {
+        bench.on(host, &format!("ip -d link show {host}-eth0; ip route get 10.0.0.99"))
+    };
+    assert!(
+        state("h1").contains("gso_max_segs 16 ") && state("h1").contains("congctl cubic"),
+        "{}",
+        state("h1")
+    );
+    assert!(state("h2").contains("congctl reno"));
+    bench.ok("link h2 s1 set --rate 20Mbit");
+    assert!(state("h1").contains("gso_max_segs 3 "));
+    bench.ok("down");
+    bench.ok("up lab.yaml --set precision=packet");
+    assert!(state("h1").contains("gso_max_segs 1 "));
+    bench
+        .run("up single --set congestion=nonesuch")
+        .fails_with(1, "the congestion control nonesuch");
+}
+
+fn a_live_change_keeps_connections_counters_and_other_settings() {
+    let rate = scaled(40.0, 4.0);
+    let bench = Bench::with(&pair_with(&format!("rate: {rate}Mbit, delay: 5ms, queue: 50kB")));
+    let flow = bench.start_iperf3("h1", "h2", "--time 4");
+    let sent = || number(&bench.link("h1", "s1")["sent_bytes"]);
+    eventually("the flow runs", || sent() > 200e3);
+    let before = sent();
+    bench.ok(&format!("link s1 h1 set --rate {}Mbit", rate / 2.0));
+    let link = bench.link("h1", "s1");
+    assert!(
+        number(&link["sent_bytes"]) > before
+            && link["delay_seconds"] == 0.005
+            && link["queue_bytes"] == 50_000,
+        "{link}"
+    );
+    assert!(goodput(&iperf3_report(flow)) > rate * 1e6 * 0.3);
+    assert_shaped(bench.iperf3("h1", "h2"), rate / 2.0 * 1e6 * GOODPUT);
+    assert_round_trip(&bench.ping("h1", "-c 5 -i 0.1 h2"), 10.0);
+
+    // A link that had neither a rate nor a delay, and whose flows are cached.
+    bench.ok(&format!("link h2 s1 set --delay 15ms --rate {}Mbit", rate / 4.0));
+    assert_round_trip(&bench.ping("h1", "-c 5 -i 0.1 h2"), 40.0);
+    assert_shaped(
+        number(&bench.json("iperf h2 h1 --time 3s")["bits_per_second"]),
+        rate / 4.0 * 1e6 * GOODPUT,
+    );
+
+    bench.ok("link h1 s1 down");
+    assert_eq!(bench.run("pingall").code, 1);
+    bench.ok("link h1 s1 up");
+    eventually("the link works again", || bench.run("pingall").code == 0);
+    assert_round_trip(&bench.ping("h1", "-c 5 -i 0.1 h2"), 40.0);
+}
+
+fn traffic_leaves_a_dead_link_under_every_routing() {
+    let bench = Bench::new();
+    for routing in ["default", "ecmp", "predictive"] {
+        bench.up("topology: leafspine,2,2,1", &format!("--routing {routing}"));
+        for (failing, repaired) in [("spine1", "spine2"), ("spine2", "spine1")] {
+            bench.ok(&format!("link leaf2 {repaired} up"));
+            let pings =
+                bench.start_on("h1", &format!("ping -q -c 60 -i {} -W 1 h2", scaled(0.01, 0.05)));
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            bench.ok(&format!("link leaf2 {failing} down"));
+            let report = Outcome::of(pings).success();
+            let received: u32 =
+                report.split(", ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
+            assert!(received >= 40, "{routing}: {report}");
+            assert_eq!(bench.json("trace h1 h2")["hops"][1]["switch"], repaired);
+        }
+        bench.ok("down");
+    }
+}
+
+fn events_change_the_lab_during_a_run() {
+    // Each host sends 250 kB, which takes at least 4 s once its link has slowed down.
+    let lab = "
+        topology: leafspine,2,2,1
+        routing: predictive
+        defaults: {link: {rate: 1Mbit}, host: {disk: {write: 50MB/s}}}
+        workload: {sort: {size: 1MB, block: 50kB}}
+        events:
+          - {at: 0s, link: [h1, leaf1], rate: 400kbit}
+          - {at: 300ms, link: [leaf1, spine1], state: down}
+          - {at: 900ms, link: [leaf1, spine1], state: up}
+          - {at: 1s, link: [leaf2, spine2], state: down}
+          - {at: 1s, disk: h2, write: 1MB/s}
+          - {at: 1s, traffic: [h2, h1], rate: 100kbit, for: 1h}
+          - {at: 2s, host: h1, command: 'grep ^Udp: /proc/net/snmp > seen'}
+          - {at: 1h, host: h1, command: 'touch never'}";
+    let bench = Bench::new();
+    bench.write("lab.yaml", lab);
+    let run = bench.json("run lab.yaml");
+    assert!(run["sorted"] == true && number(&run["job_seconds"]) > 4.0, "{run}");
+    let seen = std::fs::read_to_string(bench.path("seen")).unwrap();
+    assert!(!seen.lines().nth(1).unwrap().starts_with("Udp: 0 "), "{seen}");
+    assert!(!bench.path("never").exists());
+}
+
+fn a_failed_event_ends_the_run() {
+    let bench = Bench::new();
+    bench.write("lab.yaml", "{topology: single, defaults: {link: {rate: 1Mbit}}, workload: {sort: {size: 8MB}}, events: [{at: 0s, host: h1, command: exit 5}]}");
+    bench
+        .run("run lab.yaml")
+        .fails_with(1, "the command \"exit 5\" of the event at 0ns ended with code 5");
+}

@@ -1,0 +1,154 @@
+//! The prompt, through a pipe and at a real terminal, and the walkthrough in the docs.
+
+use crate::Need::*;
+use crate::bench::*;
+
+crate::tests! {
+    the_walkthrough_prints_what_the_docs_show: [Program("ping"), Program("ovs-ofctl"), Program("tshark"), Program("ip"), Program("iperf3")],
+    piped_input_fails_if_any_line_does: [],
+    mininets_flags_build_the_same_lab: [],
+    at_a_terminal_there_is_completion_history_and_ctrl_c: [Program("tmux"), Program("ping")],
+}
+
+/// Measurements differ from run to run, and columns with them. Addresses and counts do not.
+fn normalised(line: &str) -> String {
+    let is_number = |c: char| c.is_ascii_digit() || c == '.';
+    let line = line.split_whitespace().collect::<Vec<_>>().join(" ");
+    let (mut text, mut rest) = (String::new(), &line[..]);
+    while let Some(start) = rest.find(|c: char| c.is_ascii_digit()) {
+        let (number, after) = rest[start..]
+            .split_at(rest[start..].find(|c| !is_number(c)).unwrap_or(rest.len() - start));
+        let is_measured = number.matches('.').count() == 1 || after.starts_with(" Mbit/s for");
+        text = text + &rest[..start] + if is_measured { "#" } else { number };
+        rest = after;
+    }
+    text + rest
+}
+
+/// Runs each `$` command of the page, with the `lab>` lines after it as its input. Every other line
+/// must be printed; `…` stands for anything.
+fn the_walkthrough_prints_what_the_docs_show() {
+    let (bench, page) = (Bench::new(), include_str!("../../../docs/walkthrough.md"));
+    let blocks = |kind: &str| {
+        page.split(&format!("```{kind}\n"))
+            .skip(1)
+            .map(|block| block.split("```").next().unwrap())
+            .collect::<Vec<_>>()
+    };
+    for file in blocks("yaml") {
+        bench.write(file.lines().next().unwrap().trim_start_matches("# "), file);
+    }
+    let transcript = format!("\n{}", blocks("console").concat());
+    let commands: Vec<_> = transcript.split("\n$ ").skip(1).collect();
+    assert!(commands.len() > 10);
+    for text in commands {
+        let (command, rest) = text.split_once('\n').unwrap_or((text, ""));
+        let typed = |line: &str| {
+            line.split_once("> ")
+                .filter(|(name, _)| !name.contains([' ', '<']))
+                .map(|(_, input)| format!("{input}\n"))
+        };
+        bench.write("input", &rest.lines().filter_map(typed).collect::<String>());
+        let outcome = bench.shell(&format!(
+            "PATH=$(dirname $0):$PATH; {{ {}\n}} <input 2>&1",
+            command.replace("sudo ", "")
+        ));
+        let mut printed = outcome.stdout.lines().map(normalised);
+        for expected in rest.lines().filter(|line| typed(line).is_none()).map(normalised) {
+            let fits = |line: String| {
+                expected
+                    .split('…')
+                    .try_fold(&line[..], |rest, part| Some(rest.split_once(part)?.1))
+                    .is_some()
+            };
+            assert!(
+                expected == "…" || printed.any(fits),
+                "{command}\nlacks: {expected}\n{}",
+                outcome.stdout
+            );
+        }
+    }
+    assert_eq!(bench.ok("ls").trim(), "no lab is up");
+}
+
+fn piped_input_fails_if_any_line_does() {
+    let bench = Bench::with("topology: single");
+    let typed = |lines: &str| bench.shell(&format!("printf '{lines}' | $0 shell"));
+    bench.write("script", "\u{feff}# a comment\r\nh2 hostname\r\n");
+    assert_eq!(
+        typed("h1 cat\\ntime source script\\nsh echo outside\\nexit\\nh1 false\\n").success(),
+        "h2\noutside\n"
+    );
+    assert_eq!(
+        typed("h1 sleep 60 >/dev/null 2>&1 &\\nh1 jobs\\nh1 kill %%sleep\\n").success(),
+        "[1] sleep 60 >/dev/null 2>&1\n"
+    );
+    let failed = typed("h1 exit 2\\nnodes\\n");
+    assert_eq!((failed.code, &*failed.stdout), (1, "h1 h2 s1\n"));
+    typed("pingal\\nnodes\\n").fails_with(2, "did you mean \"pingall\"?");
+    bench.write("script", "source script\nsource script\n");
+    typed("source script\\n").fails_with(2, "is there a cycle?");
+}
+
+fn mininets_flags_build_the_same_lab() {
+    let bench = Bench::new();
+    bench.ok(
+        "up --topo tree,depth=2,fanout=2 --link tc,bw=10,delay=10ms,loss=0,max_queue_size=20 --mac",
+    );
+    let link = bench.link("s2", "h1");
+    assert!(
+        link["bits_per_second"] == 10_000_000
+            && link["delay_seconds"] == 0.01
+            && link["queue_bytes"] == 20 * 1514,
+        "{link}"
+    );
+    bench.ok("down");
+    assert_eq!(bench.json("up --topo linear,3 --test pingall")["received"], 6);
+    assert_eq!(bench.run("up --link tc,loss=100 --test pingall").code, 1);
+    assert_eq!(bench.ok("ls").trim(), "no lab is up");
+}
+
+fn at_a_terminal_there_is_completion_history_and_ctrl_c() {
+    struct Terminal<'a>(&'a Bench);
+    impl Terminal<'_> {
+        fn tmux(&self, arguments: &str) -> Outcome {
+            self.0.shell(&format!("tmux -f /dev/null -S tmux.sock {arguments}"))
+        }
+
+        #[track_caller]
+        fn types(&self, keys: &str, expected: &str, times: usize) {
+            self.tmux(&format!("send-keys {keys}")).success();
+            let shows_it =
+                || self.tmux("capture-pane -p").stdout.matches(expected).count() >= times;
+            eventually(&format!("{keys} shows {expected:?}"), shows_it);
+        }
+    }
+    impl Drop for Terminal<'_> {
+        fn drop(&mut self) {
+            self.tmux("kill-server");
+        }
+    }
+
+    let bench = Bench::new();
+    let terminal = Terminal(&bench);
+    terminal
+        .tmux(
+            "new-session -d -x 120 -y 100 \"$0 up single --shell; echo left with \\$?; sleep 600\"",
+        )
+        .success();
+    terminal.types("''", "single>", 1);
+    terminal.types("pinga Tab Enter", "2/2 received\nsingle>", 1);
+    terminal.types("Up Enter", "2/2 received\nsingle>", 2);
+    terminal.types("'h1 ping h2' Enter", "icmp_seq=1", 1);
+    terminal.types("C-c", "packet loss", 1);
+    terminal.types("''", "\nsingle>", 4);
+    terminal.types("'h2 PS1=inside: bash --norc -i' Enter", "\ninside:", 1);
+    terminal.types("'sleep 100' Enter", "inside:sleep 100\n", 1);
+    eventually("sleep runs", || bench.on("h2", "cat /proc/[0-9]*/comm; true").contains("sleep"));
+    terminal.types("C-z", "Stopped", 1);
+    terminal.types("'kill -9 %1; hostname; exit; exit' Enter", "\nh2\n", 1);
+    terminal.types("''", "\nsingle>", 5);
+    terminal.types("pingall Enter", "2/2 received\nsingle>", 3);
+    terminal.types("C-d", "left with 0", 1);
+    assert_eq!(bench.ok("ls").trim(), "no lab is up");
+}
