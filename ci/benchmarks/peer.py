@@ -1,10 +1,11 @@
 """Builds a checked lab in Mininet, on a private Open vSwitch with the userspace datapath.
 
 Run it under `unshare --net --mount --pid --fork`, with the lab as `testbed check --json` resolves it
-on stdin. With the argument `flows` it also measures the chains of `lab.py`.
+on stdin. With the argument `flows` it instead measures the chains of `lab.py`.
 """
 
 import functools
+import itertools
 import json
 import os
 import subprocess
@@ -19,16 +20,17 @@ from mininet.net import Mininet
 from mininet.node import OVSSwitch
 from mininet.topo import Topo
 
-from lab import CHAIN_PAIRS, iperf3
+from lab import CHAIN_PAIRS, FLOWS, iperf3
 
 
-def start_open_vswitch(folder: str) -> None:
+def start_open_vswitch(folder: str, with_tso: bool) -> None:
     os.environ.update(OVS_RUNDIR=folder, OVS_DBDIR=folder, OVS_LOGDIR=folder)
     daemon = "--pidfile --detach -vconsole:off"
+    tso = f"other_config:userspace-tso-enable={str(with_tso).lower()}"
     for command in [
         "ovsdb-tool create",
         f"ovsdb-server --remote=punix:{folder}/db.sock {daemon}",
-        "ovs-vsctl --no-wait init -- set Open_vSwitch . other_config:userspace-tso-enable=true",
+        f"ovs-vsctl --no-wait init -- set Open_vSwitch . {tso}",
         f"ovs-vswitchd {daemon}",
     ]:
         subprocess.run(command.split(), check=True, stdout=subprocess.DEVNULL)
@@ -46,26 +48,47 @@ def topology(lab: Any) -> Any:
     return topo
 
 
+def chain_topology() -> Any:
+    """The chains of `lab.py` as Open vSwitch does best: on three switches, and unshaped.
+
+    Mininet's shaping cuts offloaded bursts up, which would cost it most of its speed.
+    """
+    topo = Topo()
+    switches = [topo.addSwitch(f"s{hop}") for hop in (1, 2, 3)]
+    for client, server, _ in CHAIN_PAIRS:
+        path = [topo.addHost(client), *switches, topo.addHost(server)]
+        for ends in itertools.pairwise(path):
+            topo.addLink(*ends)
+    return topo
+
+
+def measure_chains(net: Any) -> list[float]:
+    for switch in net.switches:
+        for port in range(1, 2 * FLOWS, 2):
+            switch.dpctl("add-flow", f"in_port={port},actions=output:{port + 1}")
+            switch.dpctl("add-flow", f"in_port={port + 1},actions=output:{port}")
+
+    def start_on(host: str, command: Sequence[str]) -> Any:
+        return net[host].popen(list(command))
+
+    return iperf3(start_on, CHAIN_PAIRS, "-C", "cubic")[0]
+
+
 def main() -> None:
     with_flows = sys.argv[1:] == ["flows"]
     # Otherwise Mininet rewrites machine-wide sysctls.
     Mininet.inited = True
-    # Start-up is timed without any forwarding rules, which favours Mininet.
-    mode = "standalone" if with_flows else "secure"
-    switch = functools.partial(OVSSwitch, datapath="user", failMode=mode)
-    topo = topology(json.load(sys.stdin))
+    # Start-up is timed without a controller or any rule, which favours Mininet.
+    switch = functools.partial(OVSSwitch, datapath="user", failMode="secure")
+    topo = chain_topology() if with_flows else topology(json.load(sys.stdin))
     with tempfile.TemporaryDirectory() as folder:
-        start_open_vswitch(folder)
+        start_open_vswitch(folder, with_tso=with_flows)
         start = time.monotonic()
         net = Mininet(topo=topo, switch=switch, link=TCLink, controller=None)
         net.start()
         result: dict[str, Any] = {"up": time.monotonic() - start}
-
-        def start_on(host: str, command: Sequence[str]) -> Any:
-            return net[host].popen(list(command))
-
         if with_flows:
-            result["rates"], result["cores"] = iperf3(start_on, CHAIN_PAIRS, "-C", "cubic")
+            result["rates"] = measure_chains(net)
         start = time.monotonic()
         net.stop()
         print(json.dumps({**result, "down": time.monotonic() - start}))

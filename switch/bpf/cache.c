@@ -111,7 +111,10 @@ SECTION("classifier") int forward(struct __sk_buff *skb)
 	}
 
 	// A clone, unlike a redirected original, does not belong to the sender's socket. TCP small
-	// queues would otherwise hold the sender back, and no switch queue would ever fill.
+	// queues would otherwise hold the sender back, and no switch queue would ever fill. Past the
+	// first switch there is no owner, and the original can go on.
+	if (!skb->sk && verdict.outputs[0] && !verdict.outputs[1])
+		return redirect(verdict.outputs[0], 0);
 #pragma unroll
 	for (int i = 0; i < MAX_OUTPUTS; i++) {
 		if (!verdict.outputs[i])
