@@ -15,6 +15,8 @@ use crate::routes::Routes;
 use crate::{Hop, NetworkMap, Policy, SwitchId, arp};
 
 const ARP_PRIORITY: u16 = 300;
+/// In all switches together. Each costs about a kilobyte while the lab starts.
+const MOST_RULES: usize = 1_000_000;
 
 pub type Outgoing = (SwitchId, Packet);
 
@@ -46,7 +48,7 @@ pub struct Engine {
 
 impl Engine {
     /// Queues the handshake and the standing rules for every switch.
-    pub fn new(map: NetworkMap, policy: Box<dyn Policy>) -> Self {
+    pub fn new(map: NetworkMap, policy: Box<dyn Policy>) -> anyhow::Result<Self> {
         let (mut outbox, mut setting_up, mut routes) =
             (Outbox::default(), BTreeSet::new(), Vec::new());
         for switch in map.switches() {
@@ -67,8 +69,12 @@ impl Engine {
             }
             setting_up.insert(outbox.send(switch, Message::BarrierRequest));
             routes.push(table);
+            anyhow::ensure!(
+                outbox.packets.len() <= MOST_RULES,
+                "this network is over the limit of {MOST_RULES} rules; give the hosts of each switch neighbouring addresses"
+            );
         }
-        Self {
+        Ok(Self {
             map,
             policy,
             routes,
@@ -76,7 +82,7 @@ impl Engine {
             outbox,
             setting_up,
             links_changed: false,
-        }
+        })
     }
 
     /// Whether every switch has confirmed its standing rules.

@@ -31,7 +31,7 @@ fn diamond() -> NetworkMap {
 }
 
 fn engine(routing: &str) -> Engine {
-    Engine::new(diamond(), (Routing::named(routing).unwrap().build)())
+    Engine::new(diamond(), (Routing::named(routing).unwrap().build)()).unwrap()
 }
 
 fn forecast(source: usize, destination: usize, bytes: u64) -> Forecast {

@@ -101,6 +101,14 @@ pub struct Route {
     pub mtu: Option<u32>,
 }
 
+/// Settings of all hosts that follow from the links, and so from live changes too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tuning {
+    pub burst_packets: u64,
+    /// ARP gives up after three tries, which on a long link would be before the first answer.
+    pub arp_retry: Duration,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Plan {
     pub cables: Vec<Cable>,
@@ -197,6 +205,12 @@ impl Plan {
             links.iter().flat_map(|link| [allowed(link, 0), allowed(link, 1)]).flatten().min();
         let burst = burst.unwrap_or(LARGEST_BURST).min(self.largest_burst);
         if self.per_packet { 1 } else { (burst.0 / self.largest_packet().0).max(1) }
+    }
+
+    pub fn tuning(&self, links: &[Link]) -> Tuning {
+        let arp_retry =
+            links.iter().map(Link::longest_round_trip).fold(Duration::from_secs(1), Duration::max);
+        Tuning { burst_packets: self.burst_packets(links), arp_retry }
     }
 
     pub fn uses_netem(&self) -> bool {

@@ -118,7 +118,12 @@ fn each_mistake_is_reported_at_its_place_with_a_hint() {
             "workload: {sort: {size: 1MB}}\nevents: [{at: 1s, link: [h1, h2], state: down}]",
             "6:25: no link joins h1 and h2",
         ),
+        (
+            "defaults: {host: {disk: {size: 100MB}}}\nworkload: {sort: {size: 20MB, block: 10kB}}",
+            "the job needs a disk of",
+        ),
         ("  - [h1, s1", "cannot read this YAML"),
+        ("name:\u{a0}x\nrouting: ecmp", "no-break space"),
     ];
     for (addition, expected) in cases {
         let message = read(&format!("{pair}{addition}\n")).unwrap_err();
@@ -179,6 +184,14 @@ fn extends_and_set_overlay_a_file() {
             .unwrap_err()
             .starts_with("base.yaml:2:1")
     );
+    let short_link = read_files(&files, &["links.0.rate=5Mbit", "hosts.h2.disk="]).unwrap();
+    assert_eq!((short_link.links[1].shapes[0].rate, short_link.hosts[1].disk), (mbit(5), None));
+    let reused: String =
+        (2..300).map(|host| format!(", {{ends: [h{host}, s1], rate: *r}}")).collect();
+    let anchored = read(&format!(
+        "{{topology: 'single,300', links: [{{ends: [h1, s1], rate: &r 1Mbit}}{reused}]}}"
+    ));
+    assert_eq!(anchored.unwrap().links[298].shapes[0].rate, mbit(1));
     assert!(read("extends: lab.yaml").unwrap_err().contains("is there a cycle?"));
 }
 
@@ -214,6 +227,10 @@ fn inputs_that_would_explode_are_refused() {
         "hosts: [h1..h4000]\nswitches: [s1..s2000]\nlinks: [[h1..h4000, s1..s2000]]".into(),
         "topology: tree,1000000,1000000".into(),
         "topology: fattree,1000000".into(),
+        format!(
+            "hosts: [h1..h4096]\ndefaults: {{host: {{start: [{}]}}}}\nswitches: s\nlinks: [[h1..h4096, s]]",
+            "ls, ".repeat(9)
+        ),
         "{topology: single, workload: {sort: {size: 1TB, block: 100B}}}".into(),
     ];
     for text in texts {

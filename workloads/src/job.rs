@@ -78,6 +78,9 @@ impl Layout {
 
     /// The other hosts that get a copy of a reducer's output, in the order it passes through them.
     pub fn replica_chain(&self, reduce: ReduceId) -> Vec<HostId> {
+        if self.sort.replication == 1 {
+            return Vec::new();
+        }
         let writer = self.host_of_reduce(reduce);
         let mut others: Vec<_> =
             (0..self.hosts).map(HostId).filter(|&host| host != writer).collect();
@@ -96,6 +99,21 @@ impl Layout {
             + Bytes(size.0 / reducers as u64).times(reduces as u64)
     }
 
+    /// How many files [`Self::bytes_stored`] are in, for each host.
+    pub fn files_stored(&self) -> Vec<u64> {
+        let mut files: Vec<_> =
+            (0..self.hosts).map(|host| 2 * self.maps_on(HostId(host)).count() as u64).collect();
+        self.reduces()
+            .flat_map(|reduce| self.holders_of(reduce))
+            .for_each(|host| files[host.0] += 1);
+        files
+    }
+
+    /// The hosts that end up with a copy of a reducer's output.
+    pub fn holders_of(&self, reduce: ReduceId) -> impl Iterator<Item = HostId> + use<> {
+        std::iter::once(self.host_of_reduce(reduce)).chain(self.replica_chain(reduce))
+    }
+
     /// What each host's disk holds at the end: splits, map outputs and copies of the output.
     pub fn bytes_stored(&self) -> Vec<Bytes> {
         let split_bytes = |map| Bytes((self.records_in(map) * RECORD_BYTES) as u64);
@@ -103,10 +121,9 @@ impl Layout {
             .map(|host| self.maps_on(HostId(host)).map(split_bytes).sum::<Bytes>().times(2))
             .collect();
         let part = Bytes(self.sort.size.0 / self.sort.reducers as u64);
-        for reduce in self.reduces() {
-            stored[self.host_of_reduce(reduce).0] += part;
-            self.replica_chain(reduce).into_iter().for_each(|host| stored[host.0] += part);
-        }
+        self.reduces()
+            .flat_map(|reduce| self.holders_of(reduce))
+            .for_each(|host| stored[host.0] += part);
         stored
     }
 }

@@ -78,7 +78,7 @@ pub enum Command {
     Iperf(Iperf),
     /// Fail, repair or change a live link
     #[command(
-        after_help = "Examples:\n  testbed link ovs1 of1 down\n  testbed link h1 ovs1 set --rate 10Mbit --delay 5ms"
+        after_help = "Examples:\n  testbed link ovs1 of1 down\n  testbed link h1 ovs1 set --rate 10Mbit --delay 5ms\n  testbed link h1 ovs1 set --rate 20Mbit,5Mbit    # from h1, and back"
     )]
     Link(LinkCommand),
     /// Take all of a switch's links down, or bring them back
@@ -253,11 +253,12 @@ pub enum LinkVerb {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Settings, for both directions or as FROM_A,FROM_B")]
 pub struct LinkCommand {
-    #[command(flatten, next_help_heading = None::<&str>)]
+    #[command(flatten)]
     pub target: Target,
+    /// One end
     pub a: String,
+    /// The other
     pub b: String,
     #[arg(ignore_case = true)]
     pub verb: LinkVerb,

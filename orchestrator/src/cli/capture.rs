@@ -62,7 +62,7 @@ pub(super) fn record(client: &Client, capture: &Capture, format: Format) -> Resu
     descriptors::send(channel.socket(), &[file.as_fd()])?;
     channel.await_answer::<()>(drop)?;
 
-    process::catch(&[Signal::SIGINT, Signal::SIGTERM])?;
+    process::catch_once(&[Signal::SIGINT, Signal::SIGTERM])?;
     let _stops_at_interrupt = CutOnInterrupt::new(channel.socket().try_clone()?);
     if let Some(time) = capture.time {
         let socket = channel.socket().try_clone()?;

@@ -33,21 +33,17 @@ pub(super) fn run(client: &Client, host: &str, words: &[OsString]) -> Result<Exi
     let (entry, namespaces): (Entry, _) = client.ask_for_files(Request::Enter(node))?;
     let [user, mount, pid, network]: [OwnedFd; 4] =
         namespaces.try_into().ok().context("the lab has gone down")?;
-    let folder = std::env::current_dir();
     let tie = if holds_terminal() { Tie::Foreground } else { Tie::Child };
     if description.mechanisms.rootless {
         setns(user, CloneFlags::CLONE_NEWUSER).context("enter the lab's user namespace")?;
     }
-    setns(mount, CloneFlags::CLONE_NEWNS).context("enter the lab's mounts")?;
     setns(pid, CloneFlags::CLONE_NEWPID).context("enter the lab's PID namespace")?;
-    // Entering the mounts has moved this process to `/`, where it stays if its folder is gone.
-    let _ = folder.and_then(std::env::set_current_dir);
 
     let signals = SigSet::from_iter(PASSED_ON.into_iter().chain([Signal::SIGCHLD]));
     (signals | Signal::SIGTTOU).thread_block()?;
     let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_CLOEXEC)?;
     let mut command = Command::new(&words[0]);
-    entry.prepare(command.args(&words[1..]), network, tie)?;
+    entry.prepare(command.args(&words[1..]), network, Some(mount), tie)?;
     let spawned = command.spawn();
     drop(command);
     let child = spawned.map(|child| Pid::from_raw(child.id() as i32));

@@ -11,7 +11,7 @@ const NODE_HEIGHT: f64 = 26.0;
 const GAP: f64 = 12.0;
 /// A little more than the average at the font size in `STYLE`.
 const LETTER_WIDTH: f64 = 7.6;
-const STYLE: &str = "text{font:13px sans-serif;text-anchor:middle;dominant-baseline:central;fill:#222}\
+const STYLE: &str = "text{font:13px sans-serif;text-anchor:middle;fill:#222}\
     path{fill:none;stroke:#8a8f98;stroke-width:1.3}.odd{stroke:#0072b2;stroke-width:2.2}\
     .down{stroke:#d55e00;stroke-width:2.2;stroke-dasharray:6 4}\
     .host{fill:#fff;stroke:#444}.switch{fill:#dcecf7;stroke:#0072b2}.label{fill:#fff;opacity:.85}";
@@ -118,7 +118,7 @@ pub fn svg(lab: &Lab) -> String {
             (x - width / 2.0, y - height / 2.0, if *class == "host" { height / 2.0 } else { 3.0 });
         format!(
             "<rect class='{class}' x='{left:.0}' y='{top:.0}' width='{width:.0}' height='{height}' rx='{corner}'/>\
-             <text x='{x:.0}' y='{y:.0}'>{text}</text>\n"
+             <text x='{x:.0}' y='{y:.0}' dy='4.5'>{text}</text>\n"
         )
     };
     let shapes: String = boxes.iter().filter(|(.., text)| !text.is_empty()).map(draw).collect();

@@ -127,12 +127,25 @@ impl Client {
     pub fn take_down(&self) -> Result<()> {
         match self.supervisor() {
             Err(why) if why.is::<Gone>() => Ok(()),
-            other => {
-                let ended = other?.kill_and_wait(PATIENCE) || !self.folder.is_alive()?;
-                ensure!(ended, "the lab {} is still ending; try again", self.folder.name);
-                Ok(())
-            }
+            other => self.end(&other?),
         }
+    }
+
+    pub(super) fn end(&self, supervisor: &ProcessHandle) -> Result<()> {
+        supervisor.kill();
+        self.folder.unthrottle()?;
+        let (start, mut lingered) = (Instant::now(), 0);
+        // A suspended `exec` cannot reap its dead child, which keeps the supervisor from finishing
+        // its exit. By then neither holds anything, so a while after the lock is free is enough.
+        while !supervisor.ends_within(Duration::from_millis(100)) && lingered < 20 {
+            ensure!(
+                start.elapsed() < PATIENCE,
+                "the lab {} is still ending; try again",
+                self.folder.name
+            );
+            lingered += u32::from(!self.folder.is_alive()?);
+        }
+        Ok(())
     }
 }
 

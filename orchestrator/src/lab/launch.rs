@@ -74,7 +74,7 @@ impl Drop for OwnedLab {
         let Some(lifeline) = self.lifeline.take() else { return };
         let _ = lifeline.0.shutdown(std::net::Shutdown::Both);
         if let Some(supervisor) = &self.supervisor {
-            supervisor.kill_and_wait(PATIENCE);
+            let _ = self.client.end(supervisor);
         } else {
             let start = Instant::now();
             while self.client.folder.is_alive().unwrap_or(false) && start.elapsed() < PATIENCE {

@@ -78,7 +78,7 @@ impl LabFolder {
             .context("note a cgroup for removal")
     }
 
-    fn remove(&self) -> Result<()> {
+    fn cgroups(&self) -> Result<Vec<PathBuf>> {
         let list = match fs::read_to_string(self.path.join("cgroups")) {
             Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
             other => other?,
@@ -88,8 +88,19 @@ impl LabFolder {
         };
         // A line without its end was cut short, and its group never made.
         let whole_lines = list.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
+        Ok(whole_lines.map(Path::new).filter(is_ours).map(Into::into).collect())
+    }
+
+    /// Even a killed process first waits for its I/O, which on a slow disk could take minutes.
+    pub fn unthrottle(&self) -> Result<()> {
+        self.cgroups()?.iter().for_each(|group| cgroup::lift_disk_limits_below(group));
+        Ok(())
+    }
+
+    fn remove(&self) -> Result<()> {
+        self.unthrottle()?;
         let start = Instant::now();
-        for group in whole_lines.map(Path::new).filter(is_ours) {
+        for group in &self.cgroups()? {
             while let Err(error) = cgroup::remove(group) {
                 ensure!(
                     error.kind() == ErrorKind::ResourceBusy && start.elapsed() < EXIT_PATIENCE,

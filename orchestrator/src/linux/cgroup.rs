@@ -10,6 +10,9 @@ use testbed_units::{Bytes, Rate, Share};
 
 use super::loop_disk::DeviceNumber;
 
+const V1_DISK_LIMITS: [&str; 2] =
+    ["blkio.throttle.read_bps_device", "blkio.throttle.write_bps_device"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Controller {
     Io,
@@ -179,8 +182,8 @@ impl Group {
                 rates.map(|rate| rate.map_or("max".into(), |bytes| bytes.to_string()));
             return self.set("io.max", &format!("{device} rbps={read} wbps={write}"));
         }
-        let files = ["blkio.throttle.read_bps_device", "blkio.throttle.write_bps_device"];
-        let mut limited = files.iter().zip(rates).filter_map(|(file, rate)| Some((file, rate?)));
+        let mut limited =
+            V1_DISK_LIMITS.iter().zip(rates).filter_map(|(file, rate)| Some((file, rate?)));
         limited.try_for_each(|(file, rate)| self.set(file, &format!("{device} {rate}")))
     }
 
@@ -207,13 +210,30 @@ impl Group {
     }
 }
 
+/// Listed all at once, so that one descriptor is enough: clean-up also follows running out of them.
+fn children(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path()));
+    paths.filter(|path| path.as_ref().map_or(true, |path| path.is_dir())).collect()
+}
+
+/// Best effort: a group, or its device, may be gone at any moment.
+pub fn lift_disk_limits_below(folder: &Path) {
+    let files =
+        [(V1_DISK_LIMITS[0], "0"), (V1_DISK_LIMITS[1], "0"), ("io.max", "rbps=max wbps=max")];
+    for group in children(folder).unwrap_or_default() {
+        for (file, none) in files.map(|(file, none)| (group.join(file), none)) {
+            if let Some((device, _)) = fs::read_to_string(&file).unwrap_or_default().split_once(' ')
+            {
+                let _ = fs::write(file, format!("{device} {none}"));
+            }
+        }
+    }
+}
+
 /// Removes a group and those below it. Fails while any has a process.
 pub fn remove(folder: &Path) -> io::Result<()> {
     let attempt = || {
-        // Listed first, so that one descriptor is enough: this also cleans up after running out.
-        let paths =
-            fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-        paths.iter().filter(|path| path.is_dir()).try_for_each(|child| remove(child))?;
+        children(folder)?.iter().try_for_each(|child| remove(child))?;
         fs::remove_dir(folder)
     };
     attempt().or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })

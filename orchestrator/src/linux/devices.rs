@@ -111,6 +111,7 @@ pub fn add_route(route: Route, congestion: &str) -> Change {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DeviceState {
+    pub is_enabled: bool,
     /// Whether its qdisc is active, which the kernel does some time after a carrier appears.
     pub is_running: bool,
     pub sent: Bytes,
@@ -119,7 +120,10 @@ pub struct DeviceState {
 pub fn states(netlink: &mut Netlink) -> Result<HashMap<DeviceIndex, DeviceState>> {
     let describe = |message| {
         let Message::NewLink(link) = message else { return None };
-        let mut state = DeviceState::default();
+        let mut state = DeviceState {
+            is_enabled: link.header.flags.contains(LinkFlags::Up),
+            ..Default::default()
+        };
         for attribute in link.attributes {
             match attribute {
                 LinkAttribute::OperState(operation) => state.is_running = operation == State::Up,

@@ -42,9 +42,15 @@ pub enum Tie {
 }
 
 impl Entry {
-    /// The caller must be in the lab's user and mount namespaces, and its children in the lab's PID
-    /// namespace.
-    pub fn prepare(&self, command: &mut Command, network: OwnedFd, tie: Tie) -> Result<()> {
+    /// The caller must be in the lab's user namespace, and its children in the lab's PID namespace.
+    /// A caller outside the lab's mounts passes them as `mounts`; the program keeps its folder.
+    pub fn prepare(
+        &self,
+        command: &mut Command,
+        network: OwnedFd,
+        mounts: Option<OwnedFd>,
+        tie: Tie,
+    ) -> Result<()> {
         let open = |path: &PathBuf| {
             File::options().write(true).open(path).context("open the host's cgroup")
         };
@@ -57,9 +63,16 @@ impl Entry {
             (in_spare("class/net")?, c"/sys/class/net"),
             (in_spare("devices/virtual/net")?, c"/sys/devices/virtual/net"),
         ];
+        let folder =
+            CString::new(std::env::current_dir().unwrap_or_default().as_os_str().as_bytes())?;
         let input = std::io::stdin();
         let enter = move || {
             doors.iter().try_for_each(|mut door| door.write_all(b"0"))?;
+            if let Some(mounts) = &mounts {
+                setns(mounts, CloneFlags::CLONE_NEWNS)?;
+                // That has moved it to `/`, where it stays if the folder is gone.
+                let _ = nix::unistd::chdir(&*folder);
+            }
             setns(&network, CloneFlags::CLONE_NEWNET)?;
             unshare(CloneFlags::CLONE_NEWUTS | CloneFlags::CLONE_NEWNS)?;
             nix::unistd::sethostname(&hostname)?;

@@ -15,6 +15,7 @@ use nix::sys::stat::{Mode, SFlag, makedev, mknod};
 use testbed_units::Bytes;
 
 use super::children;
+use crate::topology::limits::DISK_SIZE_PER_FILE;
 
 const LOOP_CTL_GET_FREE: libc::Ioctl = 0x4c82;
 const LOOP_CONFIGURE: libc::Ioctl = 0x4c0a;
@@ -64,7 +65,7 @@ impl LoopDisks {
         image.set_len(size.0 / 4096 * 4096)?;
         // No journal: it would write everything twice, and outside the writer's cgroup.
         let mut mkfs = Command::new(&self.mkfs);
-        mkfs.args(["-q", "-F", "-b", "4096", "-m", "0", "-i", "65536"]);
+        mkfs.args(["-q", "-F", "-b", "4096", "-m", "0", "-i", &DISK_SIZE_PER_FILE.0.to_string()]);
         mkfs.args([
             "-O",
             "^has_journal,^resize_inode,sparse_super2",

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::time::Duration;
 
 use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
@@ -75,19 +75,15 @@ impl ProcessHandle {
         }
     }
 
-    /// Returns whether the process had ended within `patience`.
-    pub fn kill_and_wait(&self, patience: Duration) -> bool {
-        // SAFETY: the null pointer stands for no signal information. Failure means it is gone already.
-        unsafe {
-            libc::syscall(libc::SYS_pidfd_send_signal, self.0.as_raw_fd(), libc::SIGKILL, 0usize, 0)
-        };
-        let timeout = PollTimeout::try_from(patience).unwrap_or(PollTimeout::MAX);
-        loop {
-            match poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], timeout) {
-                Err(Errno::EINTR) => {}
-                other => return other == Ok(1),
-            }
-        }
+    pub fn kill(&self) {
+        let (fd, no_information) = (self.0.as_raw_fd(), 0usize);
+        // SAFETY: no memory is involved. Failure means that the process is gone already.
+        unsafe { libc::syscall(libc::SYS_pidfd_send_signal, fd, libc::SIGKILL, no_information, 0) };
+    }
+
+    pub fn ends_within(&self, span: Duration) -> bool {
+        ppoll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], Some(span.into()), None)
+            == Ok(1)
     }
 }
 
@@ -108,8 +104,8 @@ pub fn take_interrupt() -> bool {
 /// From now on a caught signal only sets the flag, and the ones in `fatal` end the process again.
 pub fn stop_cutting(fatal: &[Signal]) -> nix::Result<()> {
     TO_CUT.store(-1, Ordering::SeqCst);
-    // SAFETY: the default action runs no code of ours.
     fatal.iter().try_for_each(|&signal| {
+        // SAFETY: the default action runs no code of ours.
         unsafe { nix::sys::signal::signal(signal, SigHandler::SigDfl) }.map(drop)
     })
 }
@@ -120,8 +116,20 @@ pub fn was_interrupted() -> bool {
 
 /// Has `signals` set a flag instead of ending the process, so that it can clean up first.
 pub fn catch(signals: &[Signal]) -> nix::Result<()> {
-    let action =
-        SigAction::new(SigHandler::Handler(on_interrupt), SaFlags::SA_RESTART, SigSet::empty());
+    catch_with(signals, SaFlags::empty())
+}
+
+/// Likewise, but a second one ends the process.
+pub fn catch_once(signals: &[Signal]) -> nix::Result<()> {
+    catch_with(signals, SaFlags::SA_RESETHAND)
+}
+
+fn catch_with(signals: &[Signal], flags: SaFlags) -> nix::Result<()> {
+    let action = SigAction::new(
+        SigHandler::Handler(on_interrupt),
+        flags | SaFlags::SA_RESTART,
+        SigSet::empty(),
+    );
     // SAFETY: the handler only touches atomics and calls `shutdown`.
     signals.iter().try_for_each(|&signal| unsafe { sigaction(signal, &action) }.map(drop))
 }

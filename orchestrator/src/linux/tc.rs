@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 use anyhow::Result;
-use rtnetlink::packet_core::{DefaultNla, Emitable, NLM_F_CREATE};
+use rtnetlink::packet_core::{DefaultNla, Emitable, NLM_F_CREATE, NLM_F_EXCL, NLM_F_REPLACE};
 use rtnetlink::packet_route::RouteNetlinkMessage as Message;
 use rtnetlink::packet_route::tc::{
     TcAttribute, TcBpfFlags, TcFilterBpfOption, TcHandle, TcMessage, TcOption, TcStats2,
@@ -90,6 +90,18 @@ pub fn set_qdiscs(
         let what = format!("shape {name} with {kind}");
         Change { what, message: Message::NewQueueDiscipline(message), flags: NLM_F_CREATE }
     })
+}
+
+/// Gives the token bucket at `depth` a new, empty queue.
+pub fn empty_queue(device: DeviceIndex, depth: usize, room: Bytes) -> Change {
+    let mut message =
+        tc_message(device, TcHandle { major: depth as u16 + 1, minor: 1 }, 0, "bfifo");
+    message
+        .attributes
+        .push(TcAttribute::Other(DefaultNla::new(TCA_OPTIONS, words(&[room.0 as u32]))));
+    // Only all three together make the kernel replace a qdisc by another of its kind.
+    let flags = NLM_F_CREATE | NLM_F_REPLACE | NLM_F_EXCL;
+    Change { what: "empty a queue".into(), message: Message::NewQueueDiscipline(message), flags }
 }
 
 /// Tries a qdisc in a throwaway namespace.

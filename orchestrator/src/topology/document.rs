@@ -43,9 +43,17 @@ impl Item {
 
     /// The value of a map's key, unless it is left empty.
     pub fn get(&self, key: &str) -> Option<&Item> {
+        self.mention(key)?.filled()
+    }
+
+    pub fn filled(&self) -> Option<&Item> {
+        (!matches!(self.value, Value::Empty)).then_some(self)
+    }
+
+    /// The value of a map's key, even an empty one.
+    pub fn mention(&self, key: &str) -> Option<&Item> {
         let Value::Map(entries) = &self.value else { return None };
-        let (_, value) = entries.iter().find(|(name, _)| name.is_key(key))?;
-        (!matches!(value.value, Value::Empty)).then_some(value)
+        entries.iter().find(|(name, _)| name.is_key(key)).map(|(_, value)| value)
     }
 
     /// The members of a list. A lone value counts as a list of one.
@@ -69,7 +77,14 @@ pub(super) fn parse(name: String, text: &str) -> Result<Item, BadInput> {
         Ok(root) => Ok(locate(root, &place_of)),
         Err(error) => {
             let place = place_of(error.location().unwrap_or(Location::UNKNOWN));
-            Err(place.mistake(&explain(&error)))
+            // Text pasted from a web page often has these, and they look like any space.
+            let line = source.text.lines().nth(place.line.saturating_sub(1)).unwrap_or_default();
+            let hint = if line.contains('\u{a0}') {
+                "; this line has a no-break space, so retype its spaces"
+            } else {
+                ""
+            };
+            Err(place.mistake(&(explain(&error) + hint)))
         }
     }
 }
@@ -82,7 +97,7 @@ pub(super) fn parse_fragment(place: &Place, text: &str) -> Result<Item, BadInput
 
 fn options() -> serde_saphyr::Options {
     serde_saphyr::options! {
-        budget: serde_saphyr::budget! { max_depth: limits::NESTING, max_nodes: limits::VALUES },
+        budget: serde_saphyr::budget! { max_depth: limits::NESTING, max_nodes: limits::VALUES, max_aliases: limits::VALUES, enforce_alias_anchor_ratio: false },
         // Passes repeats through, to be reported along with all other mistakes.
         duplicate_keys: DuplicateKeyPolicy::LastWins,
         strict_booleans: true,

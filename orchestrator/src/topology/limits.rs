@@ -18,6 +18,7 @@ pub const LINKS: usize = 16_000;
 pub const LINKS_PER_HOST: usize = 200;
 pub const PARALLEL_PATHS: usize = 1024;
 pub const DISKS: usize = 1024;
+pub const COMMANDS: usize = 10_000;
 pub const EVENTS: usize = 10_000;
 
 pub const LINK_RATE: RangeInclusive<Rate> =
@@ -31,6 +32,8 @@ pub const MTU: RangeInclusive<usize> = 576..=9216;
 pub const DISK_RATE: RangeInclusive<Rate> =
     Rate::from_bytes_per_second(100_000)..=Rate::from_bytes_per_second(100_000_000_000);
 pub const DISK_SIZE: RangeInclusive<Bytes> = Bytes(8_000_000)..=Bytes(1_000_000_000_000);
+/// A disk has one inode for this much of its size.
+pub const DISK_SIZE_PER_FILE: Bytes = Bytes(65_536);
 pub const MEMORY: RangeInclusive<Bytes> = Bytes(8_000_000)..=Bytes(1 << 50);
 
 pub const BLOCK: RangeInclusive<Bytes> = Bytes(100)..=Bytes(2_000_000_000);

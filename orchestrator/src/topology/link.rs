@@ -128,6 +128,10 @@ impl Link {
         self.ends.iter().position(|&end| end == node).map(|end| self.ends[1 - end])
     }
 
+    pub fn longest_round_trip(&self) -> Duration {
+        self.shapes.iter().map(|shape| shape.delay + shape.jitter).sum()
+    }
+
     /// The room for what `ends[end]` sends. Without a rate no queue can form.
     pub fn queue(&self, end: usize) -> Option<Bytes> {
         let shape = &self.shapes[end];

@@ -49,8 +49,16 @@ pub(super) fn set(root: &mut Item, assignment: &str) -> Result<(), BadInput> {
         return Err(place.mistake("the key is nested too deeply"));
     }
     let mut item = root;
-    for key in keys {
-        item = descend(item, &key, &place)?;
+    for (depth, key) in keys.iter().enumerate() {
+        // Only the long form of a link can take settings.
+        if depth == 2
+            && keys[0].eq_ignore_ascii_case("links")
+            && key.parse::<usize>().is_err()
+            && matches!(item.value, Value::List(_))
+        {
+            item.value = Value::Map(vec![(Item::text(&place, "ends"), item.clone())]);
+        }
+        item = descend(item, key, &place)?;
     }
     merge(item, parse_fragment(&place, value)?);
     Ok(())

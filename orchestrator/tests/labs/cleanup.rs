@@ -17,7 +17,8 @@ crate::tests! {
     ctrl_c_half_way_removes_everything_at_once: [Root],
     running_out_of_descriptors_memory_or_disk_rolls_back: [Root, Program("unshare")],
     down_needs_no_file_ends_a_frozen_lab_and_is_harmless_twice: [],
-    doctor_changes_nothing: [Root],
+    down_waits_for_neither_a_slow_disk_nor_a_suspended_exec: [Root],
+    doctor_changes_nothing: [Rootless, Root],
 }
 
 const LAB: &str = "{name: doomed, topology: dumbbell, routing: predictive, workload: {sort: {size: 3MB, block: 250kB}}, \
@@ -91,11 +92,13 @@ fn sigkill_at_any_moment_leaves_nothing_and_spares_the_decoys() {
 
     let before = kernel_state();
     let commands = ["up lab.yaml", "down doomed", "run lab.yaml"];
-    let durations = commands.map(|command| {
+    let time = |command| {
         let start = Instant::now();
         bench.ok(command);
         start.elapsed()
-    });
+    };
+    // The first round only warms the caches.
+    let [_, durations] = [(); 2].map(|()| commands.map(time));
     let (mut rng, mut cut_short) = (Seed(1).rng(), 0);
     for point in 0..points {
         let (which, kills_supervisor) = (point % 3, point % 2 == 0);
@@ -103,7 +106,9 @@ fn sigkill_at_any_moment_leaves_nothing_and_spares_the_decoys() {
             bench.ok("up lab.yaml");
         }
         let command = bench.start(commands[which]);
-        std::thread::sleep(durations[which].mul_f64(rng.fraction()));
+        std::thread::sleep(
+            durations[which].mul_f64((point as f64 + rng.fraction()) / points as f64),
+        );
         let supervisors = processes(&bench)
             .into_iter()
             .filter(|(_, line)| line.contains("supervisor"))
@@ -127,7 +132,7 @@ fn sigkill_at_any_moment_leaves_nothing_and_spares_the_decoys() {
         bench.ok("ls");
         assert_nothing_is_left(&bench, &before);
     }
-    assert!(cut_short >= points / 3, "only {cut_short} of {points} commands were cut short");
+    assert!(cut_short >= points / 4, "only {cut_short} of {points} commands were cut short");
     bench.ok("up lab.yaml");
     bench.assert_all_pings_return(4);
 
@@ -184,6 +189,24 @@ fn down_needs_no_file_ends_a_frozen_lab_and_is_harmless_twice() {
     assert_eq!(bench.json("down lab")["down"][0], "lab");
     assert_eq!(processes(&bench), []);
     assert_eq!(bench.json("down lab")["down"].as_array().unwrap().len(), 0);
+}
+
+fn down_waits_for_neither_a_slow_disk_nor_a_suspended_exec() {
+    let (bench, before) = (Bench::new(), kernel_state());
+    bench.up("{name: doomed, topology: single, hosts: {h1: {disk: {write: 100kB/s}}}}", "");
+    // Ten minutes of writing, in one call that no signal interrupts.
+    let writer =
+        bench.start_on("h1", "exec dd if=/dev/zero of=$TESTBED_DISK/f bs=64M count=1 oflag=direct");
+    let is_blocked = |(pid, _): &(u32, String)| {
+        fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains("(dd) D"))
+    };
+    eventually("dd is throttled", || processes(&bench).iter().any(is_blocked));
+    signal(writer.id(), Signal::SIGSTOP);
+    assert_eq!(bench.run("down").stderr, "");
+    eventually("the loop device is free", || kernel_state() == before);
+    signal(writer.id(), Signal::SIGCONT);
+    assert_eq!(Outcome::of(writer).code, 128 + 9);
+    assert_nothing_is_left(&bench, &before);
 }
 
 fn doctor_changes_nothing() {

@@ -10,11 +10,11 @@ use crate::Need::*;
 use crate::bench::*;
 
 crate::tests! {
-    a_host_has_its_own_name_device_and_neighbours: [],
+    a_host_has_its_own_name_device_and_neighbours: [Rootless],
     exec_passes_on_input_signals_and_exit_codes: [],
-    only_the_owner_may_use_the_control_socket: [Root],
+    only_the_owner_may_use_the_control_socket: [Rootless, Root],
     cpu_and_memory_limits_bind_what_exec_starts: [Root],
-    an_ordinary_user_is_refused_limits_that_need_root: [],
+    an_ordinary_user_is_refused_limits_that_need_root: [Rootless],
     mistaken_commands_say_what_to_type: [],
 }
 

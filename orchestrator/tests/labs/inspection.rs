@@ -13,9 +13,9 @@ use crate::bench::*;
 crate::tests! {
     trace_names_the_path_that_traffic_takes: [Program("iperf3")],
     trace_says_why_a_packet_is_dropped: [Program("ovs-ofctl")],
-    a_captured_link_holds_valid_wire_packets: [Program("tshark"), Program("ping")],
+    a_captured_link_holds_valid_wire_packets: [Rootless, Program("tshark"), Program("ping")],
     the_captured_openflow_channel_is_well_formed: [Program("tshark")],
-    an_outside_controller_is_reached_on_the_callers_loopback: [],
+    an_outside_controller_is_reached_on_the_callers_loopback: [Rootless],
 }
 
 fn trace_names_the_path_that_traffic_takes() {

@@ -4,7 +4,7 @@ use crate::Need::*;
 use crate::bench::*;
 
 crate::tests! {
-    delay_is_per_direction_and_jitter_stays_in_bounds: [Program("ping")],
+    delay_is_per_direction_and_jitter_stays_in_bounds: [Rootless, Program("ping")],
     loss_is_binomial_and_strikes_single_packets: [Program("ping"), Program("iperf3")],
     tcp_fills_a_long_link: [Program("iperf3")],
     an_mtu_binds_its_direction_only: [Program("ping")],
@@ -158,6 +158,21 @@ fn a_live_change_keeps_connections_counters_and_other_settings() {
     assert_shaped(bench.iperf3("h1", "h2"), rate / 2.0 * 1e6 * GOODPUT);
     assert_round_trip(&bench.ping("h1", "-c 5 -i 0.1 h2"), 10.0);
 
+    // Twice, the bucket becomes smaller than the bursts that are queued.
+    for _ in 0..2 {
+        bench.ok(&format!("link s1 h1 set --rate {}Mbit --queue 400kB", rate * 2.0));
+        let (flow, before) = (bench.start("iperf h1 h2 --time 60s"), sent());
+        eventually("a queue forms", || {
+            sent() > before + 1e6 && number(&bench.link("h1", "s1")["queued_bytes"]) > 0.0
+        });
+        bench.ok(&format!("link s1 h1 set --rate {}Mbit", rate / 4.0));
+        let before = sent();
+        eventually("the link still sends", || sent() > before + 100e3);
+        signal(flow.id(), nix::sys::signal::Signal::SIGTERM);
+        Outcome::of(flow);
+    }
+    bench.ok(&format!("link s1 h1 set --rate {rate}Mbit --queue 50kB"));
+
     // A link that had neither a rate nor a delay, and whose flows are cached.
     bench.ok(&format!("link h2 s1 set --delay 15ms --rate {}Mbit", rate / 4.0));
     assert_round_trip(&bench.ping("h1", "-c 5 -i 0.1 h2"), 40.0);
@@ -194,7 +209,7 @@ fn traffic_leaves_a_dead_link_under_every_routing() {
 }
 
 fn events_change_the_lab_during_a_run() {
-    // Each host sends 250 kB, which takes at least 4 s once its link has slowed down.
+    // Once h2 is back, h1 sends it 250 kB, which takes at least 4 s on the slowed link.
     let lab = "
         topology: leafspine,2,2,1
         routing: predictive
@@ -202,17 +217,19 @@ fn events_change_the_lab_during_a_run() {
         workload: {sort: {size: 1MB, block: 50kB}}
         events:
           - {at: 0s, link: [h1, leaf1], rate: 400kbit}
+          - {at: 0s, link: [h2, leaf2], state: down}
+          - {at: 3500ms, link: [h2, leaf2], state: up}
           - {at: 300ms, link: [leaf1, spine1], state: down}
           - {at: 900ms, link: [leaf1, spine1], state: up}
           - {at: 1s, link: [leaf2, spine2], state: down}
           - {at: 1s, disk: h2, write: 1MB/s}
-          - {at: 1s, traffic: [h2, h1], rate: 100kbit, for: 1h}
-          - {at: 2s, host: h1, command: 'grep ^Udp: /proc/net/snmp > seen'}
+          - {at: 3600ms, traffic: [h2, h1], rate: 100kbit, for: 1h}
+          - {at: 6s, host: h1, command: 'grep ^Udp: /proc/net/snmp > seen'}
           - {at: 1h, host: h1, command: 'touch never'}";
     let bench = Bench::new();
     bench.write("lab.yaml", lab);
     let run = bench.json("run lab.yaml");
-    assert!(run["sorted"] == true && number(&run["job_seconds"]) > 4.0, "{run}");
+    assert!(run["sorted"] == true && number(&run["job_seconds"]) > 7.5, "{run}");
     let seen = std::fs::read_to_string(bench.path("seen")).unwrap();
     assert!(!seen.lines().nth(1).unwrap().starts_with("Udp: 0 "), "{seen}");
     assert!(!bench.path("never").exists());

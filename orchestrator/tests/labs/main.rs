@@ -23,6 +23,8 @@ use libtest_mimic::{Arguments, Trial};
 pub enum Need {
     /// eBPF, loop devices and cgroups.
     Root,
+    /// User namespaces for an ordinary user, which Ubuntu restricts.
+    Rootless,
     Program(&'static str),
 }
 
@@ -52,11 +54,13 @@ fn main() {
     let works = |name: &str| {
         doctor["checks"].as_array().unwrap().iter().any(|c| c["name"] == name && c["works"] == true)
     };
+    let works_rootless = bench::Bench::rootless().run("doctor").code == 0;
     let is_met = |need: &Need| match need {
         Need::Root => {
             ["eBPF", "loop devices", "cgroup io", "cgroup cpu", "cgroup memory"].map(works)
                 == [true; 5]
         }
+        Need::Rootless => works_rootless,
         Need::Program(name) => Command::new("sh")
             .args(["-c", "command -v \"$0\"", name])
             .stdout(Stdio::null())

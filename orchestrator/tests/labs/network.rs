@@ -9,7 +9,7 @@ crate::tests! {
     a_lab_may_have_more_neighbours_than_a_stock_kernel_allows: [],
     links_are_shaped_both_ways_and_use_cubic: [Program("iperf3")],
     a_switch_queue_fills_and_drops: [Program("iperf3"), Program("ping")],
-    an_ordinary_user_gets_shaped_links_and_full_queues: [Program("iperf3"), Program("ping")],
+    an_ordinary_user_gets_shaped_links_and_full_queues: [Rootless, Program("iperf3"), Program("ping")],
     two_labs_of_one_file_do_not_hear_each_other: [Program("ping")],
 }
 

@@ -7,7 +7,7 @@ crate::tests! {
     compare_verifies_every_routing_and_the_seed_fixes_the_data: [],
     predicted_paths_really_carry_the_shuffle: [],
     a_job_is_no_quicker_than_its_disks: [Root],
-    an_ordinary_user_gets_paced_disks_and_is_told: [],
+    an_ordinary_user_gets_paced_disks_and_is_told: [Rootless],
     a_dead_worker_ends_the_run_with_its_name: [Program("pkill")],
 }
 

@@ -159,12 +159,7 @@ impl Tracker {
     async fn verify(&self, crew: &mut Crew<'_>, input: &Summary) -> Result<Option<String>> {
         let mut expected = 0;
         for reduce in self.layout.reduces() {
-            for host in self
-                .layout
-                .replica_chain(reduce)
-                .into_iter()
-                .chain([self.layout.host_of_reduce(reduce)])
-            {
+            for host in self.layout.holders_of(reduce) {
                 crew.orders[&host].send(&Order::Verify(reduce));
                 expected += 1;
             }

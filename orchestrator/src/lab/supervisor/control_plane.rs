@@ -36,7 +36,7 @@ fn switch_sockets(lab: &Lab, folder: &LabFolder) -> Vec<PathBuf> {
 /// Returns once every switch has its rules.
 pub(super) fn start_builtin(lab: &Lab, plan: &Plan, folder: &LabFolder) -> Result<Controller> {
     let routing = Routing::named(&lab.routing).context("unknown routing")?;
-    let engine = Engine::new(plan.network_map(lab), (routing.build)());
+    let engine = Engine::new(plan.network_map(lab), (routing.build)())?;
     let switches =
         switch_sockets(lab, folder).into_iter().map(UnixStream::connect).collect::<Result<_, _>>();
     let (controller, run) = Controller::prepare(

@@ -50,7 +50,7 @@ impl Supervisor {
     ) -> Result<()> {
         let entry = self.entry(Node::Host(host));
         let network = self.network.sites.hosts[host.0].namespace.as_fd().try_clone_to_owned()?;
-        entry.prepare(command.stdin(Stdio::null()), network, Tie::None)?;
+        entry.prepare(command.stdin(Stdio::null()), network, None, Tie::None)?;
         children::spawn(&mut command, on_exit)
             .with_context(|| format!("start a process on {}", entry.hostname))
     }

@@ -17,7 +17,7 @@ use crate::linux::devices::{self, LOOPBACK, VethEnd};
 use crate::linux::namespace::{NetworkNamespace, on_own_thread, side_by_side};
 use crate::linux::netlink::{Change, Netlink};
 use crate::linux::{means_unavailable, neighbours, tc};
-use crate::plan::{Device, Home, Plan, Qdisc, UPCALL};
+use crate::plan::{Device, Home, Plan, Qdisc, Tuning, UPCALL};
 use crate::topology::{HostId, Lab, Link, LinkChange, LinkId, Node};
 
 const CARRIER_PATIENCE: Duration = Duration::from_secs(30);
@@ -72,6 +72,19 @@ impl Sites {
 
     pub fn of_node(&self, node: Node) -> &Site {
         if let Node::Host(host) = node { &self.hosts[host.0] } else { &self.fabric }
+    }
+
+    fn wait_for_carrier(&self, veth: [&Device; 2]) -> Result<()> {
+        for device in veth {
+            // A user may have taken a host's end down from inside.
+            if !devices::states(&mut lock(&self.of(device).netlink))?
+                .get(&device.index)
+                .is_some_and(|state| state.is_enabled)
+            {
+                return Ok(());
+            }
+        }
+        veth.iter().try_for_each(|device| self.of(device).wait_until_running(&[device.index]))
     }
 
     fn create_hosts(count: usize) -> Result<Vec<Site>> {
@@ -149,17 +162,24 @@ impl Sites {
         self.hosts[id.0].apply(changes)
     }
 
-    /// Sets how many packets each host sends as one, at most and for preference. Left to itself, TCP
-    /// shrinks its bursts to two packets behind a full queue, which costs a third more CPU.
-    fn size_bursts(&self, plan: &Plan, packets: u64) -> Result<()> {
-        let size = |(site, interfaces): (&Site, &Vec<_>)| {
+    fn tune_hosts(&self, plan: &Plan, tuning: Tuning) -> Result<()> {
+        let tune = |(site, interfaces): (&Site, &Vec<_>)| {
+            let own = || interfaces.iter().map(|&at| plan.device(at));
             site.apply(
-                interfaces.iter().map(|&at| devices::limit_bursts(plan.device(at).index, packets)),
+                own().map(|device| devices::limit_bursts(device.index, tuning.burst_packets)),
             )?;
             site.namespace.enter()?;
-            Ok(std::fs::write("/proc/sys/net/ipv4/tcp_min_tso_segs", packets.to_string())?)
+            let set = |setting: &str, value: u128| {
+                std::fs::write(format!("/proc/sys/net/ipv4/{setting}"), value.to_string())
+            };
+            // Left to itself, TCP shrinks its bursts to two packets behind a full queue, which costs CPU.
+            set("tcp_min_tso_segs", tuning.burst_packets.into())?;
+            let retry = tuning.arp_retry.as_millis();
+            Ok(own().try_for_each(|device| {
+                set(&format!("neigh/{}/retrans_time_ms", device.name), retry)
+            })?)
         };
-        on_own_thread(|| self.hosts.iter().zip(&plan.interfaces).try_for_each(size))
+        on_own_thread(|| self.hosts.iter().zip(&plan.interfaces).try_for_each(tune))
     }
 }
 
@@ -196,7 +216,7 @@ impl Network {
             .apply(ports.iter().chain([&LOOPBACK]).map(|&device| devices::set_up(device, true)))?;
         // The end that comes up second is ready at once. The first, always a port, is waited for.
         lab.host_ids().try_for_each(|host| sites.configure_host(lab, &plan, host))?;
-        sites.size_bursts(&plan, plan.burst_packets(&lab.links))?;
+        sites.tune_hosts(&plan, plan.tuning(&lab.links))?;
         sites.fabric.wait_until_running(&ports)?;
 
         let (kind, note) = (parts.kind(), parts.note.take());
@@ -219,22 +239,35 @@ impl Network {
                 return Err(BadInput(format!("{}: {why}", lab.link_name(id))).into());
             }
         }
-        let old_burst = self.plan.burst_packets(&lab.links);
+        let old_tuning = self.plan.tuning(&lab.links);
         for &(id, change) in changes {
             let link = lab.links[id.0].changed(change);
             self.change_link(id, &lab.links[id.0], &link)?;
             lab.links[id.0] = link;
         }
-        let burst = self.plan.burst_packets(&lab.links);
-        if burst == old_burst { Ok(()) } else { self.sites.size_bursts(&self.plan, burst) }
+        let tuning = self.plan.tuning(&lab.links);
+        if tuning == old_tuning { Ok(()) } else { self.sites.tune_hosts(&self.plan, tuning) }
     }
 
     fn change_link(&self, id: LinkId, old: &Link, new: &Link) -> Result<()> {
         let cable = &self.plan.cables[id.0];
         for (end, device) in cable.ends.iter().enumerate().filter(|_| old.shapes != new.shapes) {
             let mut shaped = lock(&self.shaped);
-            let stack = self.plan.qdiscs(id, new, end, shaped.contains(&device.index));
-            self.sites.of(device).apply(tc::set_qdiscs(device.index, &device.name, stack))?;
+            let [before, stack] = [old, new]
+                .map(|link| self.plan.qdiscs(id, link, end, shaped.contains(&device.index)));
+            // A queued burst that is larger than the new bucket could never leave, nor anything behind it.
+            let emptying = match (before.last(), stack.last()) {
+                (
+                    Some(&Qdisc::TokenBucket { bucket: was, .. }),
+                    Some(&Qdisc::TokenBucket { bucket, queue, .. }),
+                ) if bucket < was.min(self.plan.largest_burst) => {
+                    Some(tc::empty_queue(device.index, stack.len() - 1, queue))
+                }
+                _ => None,
+            };
+            self.sites
+                .of(device)
+                .apply(tc::set_qdiscs(device.index, &device.name, stack).chain(emptying))?;
             shaped.extend(new.shapes[end].rate.and(Some(device.index)));
         }
         let tell_switches = || {
@@ -253,11 +286,7 @@ impl Network {
                 .apply(ports.iter().map(|&port| devices::set_up(port, new.is_up())))?;
         }
         if new.is_up() && !old.is_up() {
-            cable
-                .veths()
-                .concat()
-                .iter()
-                .try_for_each(|device| self.sites.of(device).wait_until_running(&[device.index]))?;
+            cable.veths().into_iter().try_for_each(|veth| self.sites.wait_for_carrier(veth))?;
         }
         tell_switches()
     }

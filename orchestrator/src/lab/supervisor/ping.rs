@@ -15,7 +15,7 @@ use testbed_units::Moment;
 use super::network::Network;
 use crate::lab::protocol::Gone;
 use crate::linux::namespace::on_own_thread;
-use crate::topology::{HostId, Lab};
+use crate::topology::{HostId, Lab, Link};
 
 /// Echoes under way at once: few enough for any default queue.
 const WINDOW: usize = 48;
@@ -61,11 +61,8 @@ fn window_size(lab: &Lab) -> usize {
 }
 
 /// A generous bound on two ARP exchanges and an echo, each crossing the slowest path twice.
-fn slowest_exchange(lab: &Lab) -> Duration {
-    let delay = |link: &crate::topology::Link| {
-        link.shapes.iter().map(|shape| shape.delay + shape.jitter).sum()
-    };
-    let mut round_trips: Vec<Duration> = lab.links.iter().map(delay).collect();
+pub(super) fn slowest_exchange(lab: &Lab) -> Duration {
+    let mut round_trips: Vec<_> = lab.links.iter().map(Link::longest_round_trip).collect();
     round_trips.sort();
     3 * round_trips.iter().rev().take((lab.switches.len() + 1).min(32)).sum::<Duration>()
 }

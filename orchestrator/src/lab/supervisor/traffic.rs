@@ -13,6 +13,7 @@ use nix::sys::socket::{getsockopt, setsockopt, sockopt};
 use testbed_units::{Bytes, Rate};
 
 use super::network::Network;
+use super::ping::slowest_exchange;
 use crate::lab::protocol::{Stream, Throughput};
 use crate::linux::namespace::{NetworkNamespace, side_by_side};
 use crate::topology::Lab;
@@ -34,7 +35,13 @@ pub(super) fn send(
     let [from, to] = [stream.from, stream.to].map(|host| &network.sites.hosts[host.0].namespace);
     let (address, sender) = (lab.hosts[stream.to.0].ip(), &lab.hosts[stream.from.0].name);
     match stream.rate {
-        None => tcp([from, to], address, stream.lasting, caller),
+        None => tcp(
+            [from, to],
+            address,
+            stream.lasting,
+            CONNECT_PATIENCE + slowest_exchange(lab),
+            caller,
+        ),
         Some(rate) => udp([from, to], address, rate, stream.lasting, caller),
     }
     .with_context(|| format!("{sender} cannot reach {}", lab.hosts[stream.to.0].name))
@@ -56,15 +63,16 @@ fn tcp(
     [from, to]: [&NetworkNamespace; 2],
     address: Ipv4Addr,
     lasting: Duration,
+    patience: Duration,
     caller: &UnixStream,
 ) -> Result<Throughput> {
     let listener = to.visit(|| Ok(TcpListener::bind((address, 0))?))?;
     let server = listener.local_addr()?;
-    let mut sender = from.visit(|| Ok(TcpStream::connect_timeout(&server, CONNECT_PATIENCE)?))?;
+    let mut sender = from.visit(|| Ok(TcpStream::connect_timeout(&server, patience)?))?;
     setsockopt(
         &listener,
         sockopt::ReceiveTimeout,
-        &nix::sys::time::TimeVal::new(CONNECT_PATIENCE.as_secs() as _, 0),
+        &nix::sys::time::TimeVal::new(patience.as_secs() as _, 0),
     )?;
     let (mut receiver, _) = listener.accept()?;
     receiver.set_read_timeout(Some(GLANCE))?;

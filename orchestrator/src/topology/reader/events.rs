@@ -30,6 +30,9 @@ impl Reader<'_> {
         }
         let (mut timeline, mut weight) = (Vec::new(), 0);
         for item in list.members() {
+            if self.problems.is_full() {
+                return;
+            }
             let event = self.read_event(item);
             weight += match &event {
                 Some(Event { happening: Happening::Link(changes), .. }) => changes.len(),

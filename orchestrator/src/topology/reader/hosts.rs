@@ -45,11 +45,18 @@ impl<'a> Reader<'a> {
                 links[host.0] += 1;
             }
         }
-        let mut owners = HashMap::new();
+        let (mut owners, mut commands) = (HashMap::new(), 0);
         for id in self.lab.host_ids() {
             let layers = std::mem::take(&mut self.host_settings[id.0]);
-            let setting =
-                |key| layers.iter().rev().copied().chain(defaults).find_map(|map| map.get(key));
+            let setting = |key| {
+                layers
+                    .iter()
+                    .rev()
+                    .copied()
+                    .chain(defaults)
+                    .find_map(|map| map.mention(key))?
+                    .filled()
+            };
             let mut host = bare(&self.lab.hosts[id.0].name);
             let cpu = |text: &str| values::within(text, "a CPU limit", Share(0.01)..=Share(1024.0));
             host.cpu = setting("cpu").and_then(|item| self.value(item, cpu));
@@ -58,7 +65,8 @@ impl<'a> Reader<'a> {
             let own_congestion =
                 setting("congestion").and_then(|item| self.value(item, values::congestion));
             host.congestion = own_congestion.or(congestion.clone()).unwrap_or(host.congestion);
-            host.start = setting("start").map_or(Vec::new(), |list| self.commands(list));
+            host.start =
+                setting("start").map_or(Vec::new(), |list| self.commands(list, &mut commands));
             host.disk =
                 setting("disk").and_then(|item| self.disk_of(&host.name, item, shared_disks));
             host.addresses = self.addresses_of(id, setting("ip"), links[id.0]);
@@ -77,19 +85,16 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn commands(&mut self, list: &Item) -> Vec<String> {
-        const MOST: usize = 32;
-        if list.members().len() > MOST {
+    fn commands(&mut self, list: &Item, so_far: &mut usize) -> Vec<String> {
+        *so_far += list.members().len();
+        if *so_far > limits::COMMANDS {
             self.problems.add(
                 &list.place,
-                format!("over the limit of {MOST} start-up commands; use a script"),
+                format!("over the limit of {} start-up commands in all", limits::COMMANDS),
             );
+            return Vec::new();
         }
-        list.members()
-            .iter()
-            .take(MOST)
-            .filter_map(|item| self.value(item, super::events::command))
-            .collect()
+        list.members().iter().filter_map(|item| self.value(item, super::events::command)).collect()
     }
 
     fn addresses_of(&mut self, host: HostId, chosen: Option<&Item>, links: usize) -> Vec<Address> {

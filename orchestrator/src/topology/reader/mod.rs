@@ -39,6 +39,7 @@ struct Reader<'a> {
     host_settings: Vec<Vec<&'a Item>>,
     /// Whether some declaration was unusable, so that names may be missing through no further fault.
     nodes_are_incomplete: bool,
+    names_looked_up: usize,
 }
 
 pub(super) fn read(root: &Item, default_name: String) -> Result<Lab, BadInput> {
@@ -61,7 +62,14 @@ pub(super) fn read(root: &Item, default_name: String) -> Result<Lab, BadInput> {
         events,
     };
     let (problems, nodes, host_settings) = Default::default();
-    let mut reader = Reader { lab, problems, nodes, host_settings, nodes_are_incomplete: false };
+    let mut reader = Reader {
+        lab,
+        problems,
+        nodes,
+        host_settings,
+        nodes_are_incomplete: false,
+        names_looked_up: 0,
+    };
     reader.read_lab(root);
     reader.problems.into_result().map(|()| reader.lab)
 }
@@ -192,12 +200,19 @@ impl<'a> Reader<'a> {
     /// The nodes that a name or a range refers to.
     fn nodes_named(&mut self, item: &Item) -> Option<Vec<Node>> {
         let mut nodes = Vec::new();
-        for name in self.value(item, names::expand)? {
+        let names = self.value(item, names::expand)?;
+        self.names_looked_up += names.len();
+        if self.names_looked_up > limits::VALUES {
+            self.problems.add(
+                &item.place,
+                format!("over the limit of {} names, with ranges expanded", limits::VALUES),
+            );
+            return None;
+        }
+        for name in names {
             let Some((node, _)) = self.nodes.get(&name.to_ascii_lowercase()) else {
-                if let (false, Err(BadInput(why))) =
-                    (self.nodes_are_incomplete, self.lab.node(&name))
-                {
-                    self.problems.add(&item.place, why);
+                if !self.nodes_are_incomplete {
+                    self.problems.add(&item.place, self.lab.node(&name).err()?.0);
                 }
                 return None;
             };

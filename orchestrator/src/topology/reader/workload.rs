@@ -13,6 +13,8 @@ const KEYS: &[&str] =
 const DEFAULT_BLOCK: Bytes = Bytes(8_000_000);
 /// Of a disk's size. The rest is for the file system itself.
 const USABLE_PERCENT: u64 = 90;
+/// Files take whole blocks.
+const FILE_OVERHEAD: Bytes = Bytes(4096);
 
 impl Reader<'_> {
     pub(super) fn read_workload(&mut self, workload: &Item) {
@@ -70,11 +72,20 @@ impl Reader<'_> {
 impl crate::topology::Lab {
     /// Whether the input, the map outputs and all copies of the output fit on their disks.
     pub fn check_room_for(&self, layout: &Layout) -> Result<(), String> {
-        let mut needed = vec![Bytes(0); self.disks.len()];
-        for (host, stored) in self.hosts.iter().zip(layout.bytes_stored()) {
-            host.disk.inspect(|disk| needed[disk.0] += stored);
+        let mut needed = vec![(Bytes(0), 0); self.disks.len()];
+        for ((host, bytes), files) in
+            self.hosts.iter().zip(layout.bytes_stored()).zip(layout.files_stored())
+        {
+            // One file more for the host's folder.
+            host.disk.inspect(|disk| {
+                needed[disk.0] = (needed[disk.0].0 + bytes, needed[disk.0].1 + files + 1)
+            });
         }
-        let sizes = needed.iter().map(|bytes| Bytes(bytes.0 / USABLE_PERCENT * 100));
+        let sizes = needed.iter().map(|&(bytes, files)| {
+            let size =
+                (bytes + FILE_OVERHEAD.times(files)).max(limits::DISK_SIZE_PER_FILE.times(files));
+            Bytes(size.0 / USABLE_PERCENT * 100)
+        });
         match self.disks.iter().zip(sizes).find(|(disk, size)| *size > disk.size) {
             None => Ok(()),
             Some((disk, size)) => Err(format!(
