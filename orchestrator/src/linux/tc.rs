@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 use anyhow::Result;
-use rtnetlink::packet_core::{DefaultNla, Emitable, NLM_F_CREATE, NLM_F_EXCL, NLM_F_REPLACE};
+use rtnetlink::packet_core::{DefaultNla, Emitable, NLM_F_CREATE, NLM_F_REPLACE};
 use rtnetlink::packet_route::RouteNetlinkMessage as Message;
 use rtnetlink::packet_route::tc::{
     TcAttribute, TcBpfFlags, TcFilterBpfOption, TcHandle, TcMessage, TcOption, TcStats2,
@@ -92,16 +92,21 @@ pub fn set_qdiscs(
     })
 }
 
-/// Gives the token bucket at `depth` a new, empty queue.
-pub fn empty_queue(device: DeviceIndex, depth: usize, room: Bytes) -> Change {
-    let mut message =
-        tc_message(device, TcHandle { major: depth as u16 + 1, minor: 1 }, 0, "bfifo");
-    message
-        .attributes
-        .push(TcAttribute::Other(DefaultNla::new(TCA_OPTIONS, words(&[room.0 as u32]))));
-    // Only all three together make the kernel replace a qdisc by another of its kind.
-    let flags = NLM_F_CREATE | NLM_F_REPLACE | NLM_F_EXCL;
-    Change { what: "empty a queue".into(), message: Message::NewQueueDiscipline(message), flags }
+/// Gives the token bucket at `depth` a new, empty queue. The kernel replaces a qdisc only by one with
+/// another handle, so two are put there in turn.
+pub fn empty_queue(device: DeviceIndex, depth: usize, room: Bytes) -> [Change; 2] {
+    [0x100, 0x101].map(|handle| {
+        let mut message =
+            tc_message(device, TcHandle { major: depth as u16 + 1, minor: 1 }, handle, "bfifo");
+        message
+            .attributes
+            .push(TcAttribute::Other(DefaultNla::new(TCA_OPTIONS, words(&[room.0 as u32]))));
+        Change {
+            what: "empty a queue".into(),
+            message: Message::NewQueueDiscipline(message),
+            flags: NLM_F_CREATE | NLM_F_REPLACE,
+        }
+    })
 }
 
 /// Tries a qdisc in a throwaway namespace.

@@ -33,8 +33,12 @@ impl Homes {
     /// Must run in the caller's PID namespace, where the processes of a container are visible.
     pub fn prepare(launch: &Launch) -> Result<Self> {
         let mut homes = Self { groups: BTreeMap::new(), notes: Vec::new() };
-        for controller in controllers_needed(&launch.lab) {
-            match homes.add(controller, launch.has_own_cgroup) {
+        // All are found first, because vacating a group moves this process out of it.
+        let find = |controller| (controller, Group::home(controller, launch.has_own_cgroup));
+        for (controller, home) in
+            controllers_needed(&launch.lab).into_iter().map(find).collect::<Vec<_>>()
+        {
+            match home.and_then(|home| homes.add(controller, home, launch.has_own_cgroup)) {
                 // Disks have another mechanism. CPU and memory limits have none.
                 Err(why) if controller == Controller::Io && means_unavailable(&why) => {}
                 other => other.with_context(|| {
@@ -46,12 +50,7 @@ impl Homes {
         Ok(homes)
     }
 
-    fn add(&mut self, controller: Controller, has_own_cgroup: bool) -> Result<()> {
-        let found = Group::home(controller, has_own_cgroup)?;
-        // Vacating has moved this process, so its own group is no longer the v2 home.
-        let on_v2 =
-            self.groups.values().find(|home| [home.version, found.version] == [Version::V2; 2]);
-        let home = on_v2.cloned().unwrap_or(found);
+    fn add(&mut self, controller: Controller, home: Group, has_own_cgroup: bool) -> Result<()> {
         access(&home.folder, AccessFlags::W_OK)?;
         if home.vacate()? && !has_own_cgroup {
             let folder = home.folder.display();

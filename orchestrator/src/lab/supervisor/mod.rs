@@ -14,6 +14,7 @@ mod requests;
 mod switches;
 mod traffic;
 
+use std::io::Write;
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -51,8 +52,7 @@ struct Supervisor {
 pub fn main() -> Result<()> {
     // A lab with a dead thread would give wrong results quietly.
     std::panic::set_hook(Box::new(|panic| {
-        eprintln!("{}", panic.to_string().replace('\n', " "));
-        std::process::exit(1);
+        fail(&panic.to_string().replace('\n', " "));
     }));
     process::detach_from_caller()?;
     let lifeline = || {
@@ -83,6 +83,12 @@ pub fn main() -> Result<()> {
     }
 }
 
+/// The cause goes out in one write, since another thread may be exiting too.
+fn fail(cause: &str) -> ! {
+    let _ = std::io::stderr().write_all(format!("{cause}\n").as_bytes());
+    std::process::exit(1)
+}
+
 /// Runs a part of the lab on a thread. If it fails, the lab ends.
 fn keep_running(
     name: &'static str,
@@ -90,8 +96,7 @@ fn keep_running(
 ) -> Result<()> {
     let run = move || {
         if let Err(why) = work() {
-            eprintln!("{name}: {}", linux::explain(&why));
-            std::process::exit(1);
+            fail(&format!("{name}: {}", linux::explain(&why)));
         }
     };
     std::thread::Builder::new().name(name.into()).spawn(run).context("start a thread").map(drop)

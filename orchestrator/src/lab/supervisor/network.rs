@@ -265,9 +265,10 @@ impl Network {
                 }
                 _ => None,
             };
-            self.sites
-                .of(device)
-                .apply(tc::set_qdiscs(device.index, &device.name, stack).chain(emptying))?;
+            self.sites.of(device).apply(
+                tc::set_qdiscs(device.index, &device.name, stack)
+                    .chain(emptying.into_iter().flatten()),
+            )?;
             shaped.extend(new.shapes[end].rate.and(Some(device.index)));
         }
         let tell_switches = || {
