@@ -103,6 +103,26 @@ fn predictive_fills_paths_in_proportion_to_their_rate() {
 }
 
 #[test]
+fn predictive_keeps_each_receivers_flows_together() {
+    let mut map = diamond();
+    for at in [0, 1].into_iter().flat_map(|edge| (1..=4).map(move |port| hop(edge, port))) {
+        map.update_port(at, true, Some(Rate::from_bits_per_second(100_000_000)));
+    }
+    let mut policy = (Routing::named("predictive").unwrap().build)();
+    // In this order, taking the emptier path each time would split both receivers.
+    let order = [(1, 5), (2, 6), (3, 6), (4, 5), (2, 5), (1, 6), (4, 6), (3, 5)];
+    for (turn, (source, destination)) in (0..).zip(order) {
+        policy.observe(forecast(source, destination, 1000), START + Duration::from_millis(turn));
+    }
+    let mut ways = std::collections::BTreeSet::new();
+    for decision in policy.decide(&map, START) {
+        let Decision::Place(flow, path) = decision else { panic!("{decision:?}") };
+        ways.insert((path[0].port.0, flow.destination));
+    }
+    assert!(ways.len() == 2 && ways.first().unwrap().0 != ways.last().unwrap().0, "{ways:?}");
+}
+
+#[test]
 fn forecasts_end_expire_or_are_nonsense() {
     let (map, mut policy) = (diamond(), (Routing::named("predictive").unwrap().build)());
     for (source, destination) in [(1, 5), (2, 6), (1, 99)] {

@@ -18,6 +18,10 @@ pub const ROUTING: Routing =
 /// Agents repeat themselves well within this, so a forecast this old has lost its agent.
 const FORECAST_LIFE: Duration = Duration::from_secs(10);
 
+/// A reducer runs a fixed number of its flows at a time, so on one link they add up to a steady load,
+/// while scattered they come and go. Below 1, so that a receiver still spills over to another path.
+const SAME_RECEIVER_DISCOUNT: f64 = 0.75;
+
 struct Expected {
     announced: Moment,
     confirmed: Moment,
@@ -77,13 +81,17 @@ impl Predictive {
         // Flows that have a path come first, so that their load is known when the others choose.
         queue.sort_by_key(|((_, expected), _)| (expected.path.is_none(), expected.announced));
 
-        let mut load: BTreeMap<Hop, u64> = BTreeMap::new();
+        let mut load: BTreeMap<Hop, f64> = BTreeMap::new();
+        let mut load_by_receiver: BTreeMap<_, f64> = BTreeMap::new();
         let mut decisions = Vec::new();
         for ((&flow, expected), demand) in queue {
+            let demand = demand.bits_per_second() as f64;
             if expected.path.is_none() {
                 let fullness = |hop| {
-                    let wanted = load.get(&hop).unwrap_or(&0) + demand.bits_per_second();
-                    wanted as f64 / map.rate(hop).bits_per_second() as f64
+                    let own = load_by_receiver.get(&(hop, flow.destination)).unwrap_or(&0.0);
+                    let wanted =
+                        load.get(&hop).unwrap_or(&0.0) - own * SAME_RECEIVER_DISCOUNT + demand;
+                    wanted / map.rate(hop).bits_per_second() as f64
                 };
                 expected.path = map.cheapest_path(flow.source, flow.destination, fullness);
                 // Within one switch there is nothing to choose.
@@ -91,7 +99,8 @@ impl Predictive {
                 decisions.extend(chosen.map(|path| Decision::Place(flow, path)));
             }
             for &hop in expected.path.iter().flatten() {
-                *load.entry(hop).or_default() += demand.bits_per_second();
+                *load.entry(hop).or_default() += demand;
+                *load_by_receiver.entry((hop, flow.destination)).or_default() += demand;
             }
         }
         decisions
