@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,8 @@ NOBODY = 65534
 FLOWS = 12
 GOODPUT = 1448 / 1514
 
+# What was measured, the figure, and the target if there is one.
+Rows = Iterator[tuple[str, str, str]]
 # Starts a command on a host.
 Starter = Callable[[str, Sequence[str]], "subprocess.Popen[bytes]"]
 
@@ -24,6 +26,7 @@ class Testbed:
     def __init__(self, binary: Path, rootless: bool = False) -> None:
         self.folder = Path(tempfile.mkdtemp())
         self.binary = Path(shutil.copy(binary, self.folder))
+        self.results = binary.resolve().with_name("benchmarks")
         self.user = NOBODY if rootless else 0
         os.chown(self.folder, self.user, self.user)
 
@@ -73,7 +76,8 @@ class Testbed:
 
 def output_of(process: "subprocess.Popen[bytes]") -> bytes:
     output = process.communicate()[0]
-    if process.returncode != 0:
+    # Code 3 is an untrusted run, which its result says too.
+    if process.returncode not in (0, 3):
         raise RuntimeError(f"{process.args!r} failed: {output!r}")
     return output
 

@@ -7,14 +7,14 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from statistics import mean, median
 from typing import Any
 
-from lab import CHAIN_PAIRS, GOODPUT, Testbed, chains, iperf3, output_of
+import experiments
+from lab import CHAIN_PAIRS, GOODPUT, Rows, Testbed, chains, iperf3, output_of
 
-Rows = Iterator[tuple[str, str, str]]
 ROUTINGS = ["default", "ecmp", "predictive"]
 SHAPED = ["--set", "defaults.link.rate=100Mbit"]
 FIG2_NETWORK = ["fig2", "--set", "hosts.h1..h14.disk=", "--set", "workload="]
@@ -196,12 +196,13 @@ def links(testbed: Testbed) -> Rows:
 
 
 def disks(testbed: Testbed) -> Rows:
-    def fio(hosts: list[str], mode: str) -> str:
+    def fio(hosts: list[str], *modes: str) -> str:
         options = "--name=t --directory=$TESTBED_DISK --bs=1M --size=256M --output-format=json"
         for host in hosts:
             output_of(testbed.start_on(host, ["sh", "-c", f"fio {options} --create_only=1"]))
-        command = f"fio {options} --time_based --ramp_time=1 --runtime=5 {mode}"
-        runs = [testbed.start_on(host, ["sh", "-c", command]) for host in hosts]
+        command = f"fio {options} --time_based --ramp_time=1 --runtime=5"
+        work = zip(hosts, modes * len(hosts), strict=False)
+        runs = [testbed.start_on(host, ["sh", "-c", f"{command} {mode}"]) for host, mode in work]
         jobs = [json.loads(output_of(run))["jobs"][0] for run in runs]
         speeds = [(job["read"]["bw_bytes"] + job["write"]["bw_bytes"]) / 1e6 for job in jobs]
         return " + ".join(f"{speed:.0f}" for speed in speeds) + " MB/s"
@@ -217,25 +218,21 @@ def disks(testbed: Testbed) -> Rows:
         measured = f"{fio(['h1'], mode)}; two hosts {fio(['h1', 'h2'], mode)}"
         yield f"fio, {what} of 1 MB", measured, f"{limit} ± 5%; half each"
     testbed.ask("down")
+    testbed.ask("up", testbed.write(lab), "--set", "disks.raid.contended=true")
+    mixed = fio(["h1", "h2"], "--rw=read --direct=1", "--rw=write --direct=1")
+    yield "fio, reads + writes on a contended disk", mixed, "reads/370 + writes/150 ≤ 1"
+    testbed.ask("down")
 
 
-def sort(testbed: Testbed) -> Rows:
-    start = time.monotonic()
-    summaries = testbed.ask("compare", "fig2")["routings"]
-    yield "`compare fig2`, 9 verified runs", f"{time.monotonic() - start:.0f} s", "180 s"
-    for row in summaries:
-        measured, target = f"{row['mean_seconds']:.2f} ± {row['spread_seconds']:.2f} s", ""
-        if row["change"] is not None:
-            measured += f"; {row['change']:+.1%}"
-        if row["share_placed_in_advance"] is not None:
-            measured += f"; {row['share_placed_in_advance']:.0%} placed ahead"
-            target = "-35%; 50%"
-        yield f"its sort, {row['routing']}", measured, target
+def demo(testbed: Testbed) -> Rows:
+    yield "`compare fig2`, 9 verified runs", f"{testbed.timed('compare', 'fig2'):.0f} s", "180 s"
 
 
 def main() -> None:
     everything: list[Callable[[Testbed], Rows]]
-    everything = [start_up, forwarding, connections, links, disks, sort]
+    everything = [start_up, forwarding, connections, links, disks, demo]
+    everything += [experiments.fidelity, experiments.speeds, experiments.fig2, experiments.routings]
+    everything += [experiments.arrays, experiments.shared, experiments.scale, experiments.paper]
     groups = {group.__name__: group for group in everything}
     parser = argparse.ArgumentParser(prog="ci/bench")
     parser.add_argument("binary", type=Path, help=argparse.SUPPRESS)

@@ -1,22 +1,33 @@
-//! The controller's behaviour: messages and forecasts in, messages out. No I/O and no clock.
+//! The controller's behaviour: messages and agents' reports in, messages out. No I/O, and its only use of
+//! a clock is to time the policy.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use testbed_openflow::{
-    Action, ErrorCode, Field, FlowMod, Match, Message, MultipartReply, MultipartRequest, Packet,
-    PacketOut, Port, PortChange, PortNo,
+    Action, ErrorCode, Field, FlowFilter, FlowMod, FlowStats, Match, Message, MultipartReply,
+    MultipartRequest, Packet, PacketIn, PacketOut, Port, PortChange, PortNo,
 };
-use testbed_units::{Moment, Rate};
+use testbed_units::{Bytes, Moment, Rate};
 
-use crate::pins::{Pins, Placement};
-use crate::policy::Decision;
-use crate::prediction::Forecast;
+use crate::history::{History, Placement};
+use crate::pins::Pins;
+use crate::policy::{Decision, Event, Routing, Setting};
+use crate::prediction::Report;
 use crate::routes::Routes;
-use crate::{Hop, NetworkMap, Policy, SwitchId, arp};
+use crate::{Flow, Hop, NetworkMap, Path, Policy, Protocol, SwitchId, arp};
 
 const ARP_PRIORITY: u16 = 300;
+/// Between the standing rules and those of placed flows.
+const CATCH_PRIORITY: u16 = 150;
 /// In all switches together. Each costs about a kilobyte while the lab starts.
 const MOST_RULES: usize = 1_000_000;
+/// Connections past this many take a shortest path through the controller, until others have ended.
+const MOST_PLACED: usize = 100_000;
+/// With many flows, counters are read less often: this long for each.
+const POLL_TIME_PER_FLOW: Duration = Duration::from_micros(50);
+/// How often a policy may act when nothing happens.
+const TICK: Duration = Duration::from_secs(1);
 
 pub type Outgoing = (SwitchId, Packet);
 
@@ -44,13 +55,32 @@ pub struct Engine {
     /// The barriers that end each switch's set-up.
     setting_up: BTreeSet<u32>,
     links_changed: bool,
+    poll_period: Option<Duration>,
+    next_tick: Moment,
+    /// Switches that have yet to send all their counters.
+    polled: BTreeSet<SwitchId>,
+    announced: BTreeMap<Flow, Bytes>,
+}
+
+/// Rules that send the packets of a switch's own hosts to the controller until their flow is placed.
+fn catchers(switch: SwitchId, map: &NetworkMap) -> Vec<Message> {
+    let ports =
+        map.hosts().values().filter(|host| host.at.switch == switch).map(|host| host.at.port);
+    let catch = |protocol: Protocol, port: PortNo| {
+        Message::FlowMod(FlowMod::add(
+            CATCH_PRIORITY,
+            protocol.matching().with(Field::InPort, port.0),
+            vec![Action::output(PortNo::CONTROLLER)],
+        ))
+    };
+    ports.flat_map(|port| [catch(Protocol::Tcp, port), catch(Protocol::Udp, port)]).collect()
 }
 
 impl Engine {
     /// Queues the handshake and the standing rules for every switch.
-    pub fn new(map: NetworkMap, policy: Box<dyn Policy>) -> anyhow::Result<Self> {
-        let (mut outbox, mut setting_up, mut routes) =
-            (Outbox::default(), BTreeSet::new(), Vec::new());
+    pub fn new(map: NetworkMap, routing: &Routing, setting: Setting) -> anyhow::Result<Self> {
+        let (policy, mut outbox, mut setting_up, mut routes) =
+            ((routing.build)(setting), Outbox::default(), BTreeSet::new(), Vec::new());
         for switch in map.switches() {
             let arp = Match::any().with(Field::EthType, 0x0806u16);
             let opening = [
@@ -63,8 +93,13 @@ impl Engine {
                     vec![Action::output(PortNo::CONTROLLER)],
                 )),
             ];
-            let mut table = Routes::default();
-            for message in opening.into_iter().chain(table.update(switch, &map, &*policy)) {
+            let (mut table, catchers) =
+                (Routes::default(), routing.watches_connections.map(|_| catchers(switch, &map)));
+            for message in opening
+                .into_iter()
+                .chain(table.update(switch, &map, &*policy))
+                .chain(catchers.into_iter().flatten())
+            {
                 outbox.send(switch, message);
             }
             setting_up.insert(outbox.send(switch, Message::BarrierRequest));
@@ -74,14 +109,22 @@ impl Engine {
                 "this network is over the limit of {MOST_RULES} rules; give the hosts of each switch neighbouring addresses"
             );
         }
+        let pins =
+            Pins::new(setting.speed.real_time(Duration::from_secs(1)).as_secs_f64().ceil() as u16);
+        let poll_period = routing.watches_connections.map(|period| setting.speed.real_time(period));
+        let (links_changed, next_tick, polled, announced) = Default::default();
         Ok(Self {
             map,
             policy,
             routes,
-            pins: Pins::default(),
+            pins,
             outbox,
             setting_up,
-            links_changed: false,
+            links_changed,
+            poll_period,
+            next_tick,
+            polled,
+            announced,
         })
     }
 
@@ -90,8 +133,13 @@ impl Engine {
         self.setting_up.is_empty()
     }
 
-    pub fn placements(&self) -> &[Placement] {
-        &self.pins.record
+    /// Keeps a history from now on.
+    pub fn start_history(&mut self) {
+        self.pins.history.get_or_insert_default();
+    }
+
+    pub fn history(&self) -> Option<&History> {
+        self.pins.history.as_ref()
     }
 
     /// Fails with the error, if the message is one.
@@ -104,32 +152,76 @@ impl Engine {
         match packet.message {
             Message::Error { code, .. } => return Err(code),
             Message::Hello { compatible: false } => return Err(ErrorCode::HELLO_INCOMPATIBLE),
-            Message::EchoRequest(data) => {
-                self.outbox
-                    .packets
-                    .push((switch, Packet { xid: packet.xid, message: Message::EchoReply(data) }));
-            }
-            Message::PacketIn(packet) => {
-                if let Some((port, reply)) =
-                    packet.in_port().zip(arp::reply_to(&packet.frame, &self.map))
-                {
-                    self.outbox.send(switch, Message::PacketOut(PacketOut::through(port, reply)));
-                }
-            }
+            Message::EchoRequest(data) => self
+                .outbox
+                .packets
+                .push((switch, Packet { xid: packet.xid, message: Message::EchoReply(data) })),
+            Message::PacketIn(packet) => drop(self.on_packet(switch, packet, now)),
             Message::BarrierReply => {
                 self.setting_up.remove(&packet.xid);
                 self.pins.on_barrier(packet.xid, now, &mut self.outbox);
             }
-            Message::FlowRemoved(removed) => self.pins.on_removed(&removed),
+            Message::FlowRemoved(removed) => {
+                if let Some(flow) = self.pins.on_removed(switch, &removed, now, &mut self.outbox) {
+                    self.consult(Event::Unplaced(flow), now);
+                }
+            }
             Message::PortStatus { change, port } => {
                 self.note_port(switch, &port, change != PortChange::Deleted)
             }
             Message::MultipartReply { reply: MultipartReply::Ports(ports), .. } => {
                 ports.iter().for_each(|port| self.note_port(switch, port, true));
             }
+            Message::MultipartReply { reply: MultipartReply::Flows(rules), more } => {
+                self.on_counters(switch, &rules, more, now)
+            }
             _ => {}
         }
         Ok(())
+    }
+
+    fn on_packet(&mut self, switch: SwitchId, packet: PacketIn, now: Moment) -> Option<()> {
+        let in_port = packet.in_port()?;
+        if let Some(reply) = arp::reply_to(&packet.frame, &self.map) {
+            self.outbox.send(switch, Message::PacketOut(PacketOut::through(in_port, reply)));
+            return Some(());
+        }
+        let (flow, opens) = Flow::of(&packet.frame).filter(|_| self.poll_period.is_some())?;
+        // A host may send from an address that is not its own.
+        let is_own =
+            self.map.hosts().get(&flow.source).is_some_and(|host| host.at.switch == switch);
+        if is_own
+            && flow.is_one_connection()
+            && self.pins.port_of(flow).is_none()
+            && self.pins.count() < MOST_PLACED
+        {
+            self.consult(Event::FirstPacket { flow, opens }, now);
+        }
+        let end = self.map.hosts().get(&flow.destination)?.at;
+        let standing = || {
+            if end.switch == switch {
+                Some(end.port)
+            } else {
+                Some(self.map.shortest_steps(switch, end.switch).first()?.0)
+            }
+        };
+        let port = self.pins.port_of(flow).filter(|_| is_own).or_else(standing)?;
+        self.outbox.send(
+            switch,
+            Message::PacketOut(PacketOut { in_port, ..PacketOut::through(port, packet.frame) }),
+        );
+        Some(())
+    }
+
+    fn on_counters(&mut self, switch: SwitchId, rules: &[FlowStats], more: bool, now: Moment) {
+        for rule in rules {
+            if let Some(flow) = self.pins.flow_of(switch, rule.cookie) {
+                self.consult(Event::Counted(flow, rule.traffic), now);
+            }
+        }
+        if !more && self.polled.remove(&switch) && self.polled.is_empty() {
+            self.consult(Event::Tick, now);
+        }
     }
 
     fn note_port(&mut self, switch: SwitchId, port: &Port, exists: bool) {
@@ -139,26 +231,108 @@ impl Engine {
         self.links_changed |= self.map.update_port(hop, exists && port.is_up(), rate);
     }
 
-    pub fn on_forecast(&mut self, forecast: Forecast, now: Moment) {
-        self.policy.observe(forecast, now);
+    /// What is not about two of the lab's hosts is dropped.
+    pub fn on_report(&mut self, report: Report, now: Moment) {
+        let flow = report.flow();
+        let is_known =
+            [flow.source, flow.destination].iter().all(|host| self.map.hosts().contains_key(host));
+        if !is_known
+            || flow.source == flow.destination
+            || flow.source_port.is_none()
+            || self.pins.count() >= MOST_PLACED
+        {
+            return;
+        }
+        if let Some(history) = &mut self.pins.history {
+            match report {
+                Report::Expected { total, .. }
+                    if self.announced.insert(flow, total) != Some(total) =>
+                {
+                    history.announcements.push((now, flow, total))
+                }
+                Report::Started(_) => history.announcements.push((now, flow, Bytes(u64::MAX))),
+                _ => {}
+            }
+        }
+        self.consult(Event::Report(report), now);
     }
 
-    /// Acts on all that has been heard since the last call, and returns the messages to send.
+    fn consult(&mut self, event: Event, now: Moment) {
+        let (start, decisions) = (Instant::now(), self.policy.decide(event, &self.map, now));
+        let latency = start.elapsed();
+        for decision in decisions {
+            match decision {
+                Decision::Place { flow, path, reason } => {
+                    self.place(flow, &path, (reason, latency), now)
+                }
+                Decision::Release(flow) => self.pins.release(flow, now, &mut self.outbox),
+            }
+        }
+    }
+
+    fn place(&mut self, flow: Flow, path: &Path, (reason, latency): (&str, Duration), now: Moment) {
+        let (map, Some(end)) = (&self.map, path.last()) else { return };
+        let has_choice =
+            |hop: &&Hop| **hop == path[0] || map.shortest_steps(hop.switch, end.switch).len() > 1;
+        let entry = || Placement {
+            flow,
+            switches: path.iter().map(|hop| hop.switch).collect(),
+            is_detour: map.default_path(flow.source, flow.destination).as_ref() != Some(path),
+            reason: reason.into(),
+            decided: now,
+            latency,
+            effective: None,
+            withdrawn: None,
+        };
+        self.pins.place(
+            flow,
+            path.iter().filter(has_choice).copied().collect(),
+            entry,
+            now,
+            &mut self.outbox,
+        );
+    }
+
+    /// When [`Self::step`] is next due, even if nothing is heard.
+    pub fn next_step(&self) -> Moment {
+        self.next_tick
+    }
+
+    /// Acts on changes of links and on the time, and returns all messages that are waiting to be sent.
     pub fn step(&mut self, now: Moment) -> Vec<Outgoing> {
         if std::mem::take(&mut self.links_changed) {
-            self.policy.on_links_changed();
             for (switch, routes) in self.map.switches().zip(&mut self.routes) {
                 for message in routes.update(switch, &self.map, &*self.policy) {
                     self.outbox.send(switch, message);
                 }
             }
+            // Placed paths may be dead, or no longer the shortest.
+            let flows = self.pins.all();
+            flows.iter().for_each(|&flow| self.pins.release(flow, now, &mut self.outbox));
+            flows.into_iter().for_each(|flow| self.consult(Event::Unplaced(flow), now));
         }
-        for decision in self.policy.decide(&self.map, now) {
-            match decision {
-                Decision::Place(flow, path) => self.pins.place(flow, path, now, &mut self.outbox),
-                Decision::Release(flow) => self.pins.release(flow, now, &mut self.outbox),
+        let period = self
+            .poll_period
+            .filter(|_| self.pins.count() > 0)
+            .map(|period| period.max(POLL_TIME_PER_FLOW * self.pins.count() as u32));
+        if now >= self.next_tick {
+            if period.is_none() {
+                self.consult(Event::Tick, now);
+            } else if self.polled.is_empty() {
+                self.polled = self.pins.first_switches();
+                for &switch in &self.polled {
+                    self.outbox.send(
+                        switch,
+                        Message::MultipartRequest(MultipartRequest::Flows(FlowFilter::covered_by(
+                            Match::any(),
+                        ))),
+                    );
+                }
             }
+            self.next_tick = Moment::ORIGIN + Duration::MAX;
         }
+        let idle = TICK.max(self.poll_period.unwrap_or_default());
+        self.next_tick = self.next_tick.min(now + period.unwrap_or(idle));
         std::mem::take(&mut self.outbox.packets)
     }
 }

@@ -5,6 +5,8 @@
 
 mod arp;
 mod engine;
+mod flow;
+mod history;
 mod map;
 mod pins;
 pub mod policy;
@@ -13,6 +15,7 @@ mod routes;
 pub mod server;
 
 pub use engine::{Engine, Outgoing};
+pub use flow::{Flow, Protocol};
+pub use history::{History, Placement};
 pub use map::{Hop, HostPort, NetworkMap, Path, SwitchId};
-pub use pins::Placement;
 pub use policy::Policy;

@@ -53,6 +53,7 @@ impl NetworkMap {
             by_switch[a.switch.0].push((a.port, b));
             by_switch[b.switch.0].push((b.port, a));
         }
+        by_switch.iter_mut().for_each(|ports| ports.sort_by_key(|&(port, far)| (far.switch, port)));
         let (rates, down, neighbours, distances) = Default::default();
         let mut map = Self { links: by_switch, hosts, rates, down, neighbours, distances };
         map.survey();
@@ -69,6 +70,11 @@ impl NetworkMap {
 
     pub fn rate(&self, hop: Hop) -> Rate {
         self.rates.get(&hop).copied().unwrap_or(UNSHAPED)
+    }
+
+    /// Of a host's own link.
+    pub fn rate_of(&self, host: Ipv4Addr) -> Rate {
+        self.hosts.get(&host).map_or(UNSHAPED, |host| self.rate(host.at))
     }
 
     /// Records what a switch says of a port. True if that changed which links are usable.
@@ -114,11 +120,64 @@ impl NetworkMap {
         distances
     }
 
-    /// The ports of `from` that start a shortest path to `to`, each with the switch it leads to.
+    /// The ports of `from` that start a shortest path to `to`, each with the switch it leads to,
+    /// in the order in which those are listed.
     pub fn shortest_steps(&self, from: SwitchId, to: SwitchId) -> Vec<(PortNo, SwitchId)> {
         let Some(distances) = self.distances.get(&to) else { return Vec::new() };
         let is_closer = |(_, next): &(PortNo, SwitchId)| distances[next.0] < distances[from.0];
         self.neighbours[from.0].iter().copied().filter(is_closer).collect()
+    }
+
+    /// The shortest path between two hosts on which `choose` picks the port out of each switch.
+    pub fn follow(
+        &self,
+        from: Ipv4Addr,
+        to: Ipv4Addr,
+        mut choose: impl FnMut(&[(PortNo, SwitchId)]) -> PortNo,
+    ) -> Option<Path> {
+        let (mut switch, end, mut path) =
+            (self.hosts.get(&from)?.at.switch, self.hosts.get(&to)?.at, Path::new());
+        while switch != end.switch {
+            let steps =
+                Some(self.shortest_steps(switch, end.switch)).filter(|steps| !steps.is_empty())?;
+            let port = choose(&steps);
+            path.push(Hop { switch, port });
+            switch = steps.iter().find(|step| step.0 == port)?.1;
+        }
+        path.push(end);
+        Some(path)
+    }
+
+    pub fn default_path(&self, from: Ipv4Addr, to: Ipv4Addr) -> Option<Path> {
+        self.follow(from, to, |steps| steps[0].0)
+    }
+
+    /// The first of the shortest paths between two hosts on which every hop between switches `suits`.
+    pub fn first_path(
+        &self,
+        from: Ipv4Addr,
+        to: Ipv4Addr,
+        suits: impl Fn(Hop) -> bool,
+    ) -> Option<Path> {
+        let (start, end) = (self.hosts.get(&from)?.at.switch, self.hosts.get(&to)?.at);
+        let (mut ways, mut tried) = (vec![(start, Path::new())], BTreeSet::new());
+        while let Some((switch, path)) = ways.pop() {
+            if switch == end.switch {
+                return Some([path, vec![end]].concat());
+            }
+            let steps = if tried.insert(switch) {
+                self.shortest_steps(switch, end.switch)
+            } else {
+                Vec::new()
+            };
+            let steps = steps.into_iter().rev().map(|(port, next)| (Hop { switch, port }, next));
+            ways.extend(
+                steps
+                    .filter(|&(hop, _)| suits(hop))
+                    .map(|(hop, next)| (next, [&path[..], &[hop]].concat())),
+            );
+        }
+        None
     }
 
     /// Of the shortest paths between two hosts, the one whose dearest hop between switches is
@@ -136,7 +195,8 @@ impl NetworkMap {
             for (switch, ((worst, total), path)) in std::mem::take(&mut frontier) {
                 for (port, next) in self.shortest_steps(switch, end.switch) {
                     let hop = Hop { switch, port };
-                    let score = (cost(hop).max(worst), total + cost(hop));
+                    let own = cost(hop);
+                    let score = (own.max(worst), total + own);
                     if frontier.get(&next).is_none_or(|(best, _)| score < *best) {
                         frontier.insert(next, (score, [&path[..], &[hop]].concat()));
                     }

@@ -1,117 +1,194 @@
-//! Rules that hold one flow on a chosen path, above the standing rules, and the record of them.
+//! Rules that hold one flow on a chosen path, above the standing rules. Only the first switch, and
+//! later ones that have a choice, need one.
 //!
-//! The first switch gets its rule only once all later ones have confirmed theirs, so no packet
-//! starts down a path that is not ready.
+//! The first switch gets its rule only once all later ones have confirmed theirs, and the rules of an
+//! earlier path go only after that. So no rule sends packets down a path that is not ready. One that the
+//! controller itself passes on meanwhile may meet the standing rules, which deliver it too.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-use testbed_openflow::{Action, Field, FlowCommand, FlowMod, FlowRemoved, Match, Message};
+use testbed_openflow::{Action, FlowCommand, FlowMod, FlowRemoved, Message, PortNo};
 use testbed_units::{Bytes, Moment};
 
 use crate::engine::Outbox;
-use crate::prediction::Flow;
-use crate::{Hop, Path, SwitchId};
+use crate::history::{History, Placement};
+use crate::{Flow, Hop, SwitchId};
 
-const PRIORITY: u16 = 200;
-
-/// One spell that a flow spent on a chosen path.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Placement {
-    pub flow: Flow,
-    pub switches: Vec<SwitchId>,
-    /// When the last switch confirmed its rule.
-    pub effective: Option<Moment>,
-    pub withdrawn: Option<Moment>,
-    /// What the first switch's rule had matched when it was removed, headers included.
-    pub forwarded: Option<Bytes>,
-}
+/// One connection's rule wins over its service's.
+const PRIORITIES: [u16; 2] = [200, 220];
+/// Seconds. Policies release what was announced, so this only clears up after a controller that died.
+const SERVICE_TIMEOUT: u16 = 60;
 
 struct Pin {
-    path: Path,
-    /// Its place in the record.
-    placement: usize,
+    /// The first switch's, then those of later ones.
+    hops: Vec<Hop>,
+    cookie: u64,
     /// Switches that have yet to confirm, the first one included.
     unconfirmed: usize,
+    /// Switches that still have the rule of an earlier path.
+    leftovers: BTreeSet<SwitchId>,
+    /// Its place in the history, and those of the earlier paths that it is about to replace.
+    entries: Vec<usize>,
 }
 
-#[derive(Default)]
 pub(crate) struct Pins {
     pins: BTreeMap<Flow, Pin>,
-    /// The placement that each unanswered barrier is for.
-    barriers: BTreeMap<u32, usize>,
-    pub record: Vec<Placement>,
+    flows: BTreeMap<u64, Flow>,
+    /// The cookie that each unanswered barrier is for.
+    barriers: BTreeMap<u32, u64>,
+    last_cookie: u64,
+    rules: usize,
+    /// Seconds without a packet after which a connection's rules go.
+    idle_timeout: u16,
+    /// Kept only during a run, since it grows without end.
+    pub history: Option<History>,
 }
 
-fn matching(flow: Flow) -> Match {
-    Match::any()
-        .with(Field::EthType, 0x0800u16)
-        .with(Field::IpProto, 6u8)
-        .with(Field::Ipv4Src, flow.source.to_bits())
-        .with(Field::Ipv4Dst, flow.destination.to_bits())
-        .with(Field::TcpSrc, flow.source_port)
+fn priority(flow: Flow) -> u16 {
+    PRIORITIES[usize::from(flow.is_one_connection())]
+}
+
+fn delete(flow: Flow, switch: SwitchId, out: &mut Outbox) {
+    out.send(
+        switch,
+        Message::FlowMod(FlowMod::new(FlowCommand::DeleteStrict, priority(flow), flow.matching())),
+    );
 }
 
 impl Pins {
-    pub fn place(&mut self, flow: Flow, path: Path, now: Moment, out: &mut Outbox) {
-        self.release(flow, now, out);
-        let placement = self.record.len();
-        let switches = path.iter().map(|hop| hop.switch).collect();
-        self.record.push(Placement {
-            flow,
-            switches,
-            effective: None,
-            withdrawn: None,
-            forwarded: None,
-        });
-        for &hop in path.iter().skip(1).rev() {
-            self.install(placement, hop, 0, out);
+    pub fn new(idle_timeout: u16) -> Self {
+        let (pins, flows, barriers) = Default::default();
+        Self { pins, flows, barriers, last_cookie: 0, rules: 0, idle_timeout, history: None }
+    }
+
+    pub fn count(&self) -> usize {
+        self.pins.len()
+    }
+
+    pub fn first_switches(&self) -> BTreeSet<SwitchId> {
+        self.pins.values().map(|pin| pin.hops[0].switch).collect()
+    }
+
+    pub fn all(&self) -> Vec<Flow> {
+        self.pins.keys().copied().collect()
+    }
+
+    /// The way out of the first switch.
+    pub fn port_of(&self, flow: Flow) -> Option<PortNo> {
+        Some(self.pins.get(&flow).or(self.pins.get(&flow.from_service()))?.hops[0].port)
+    }
+
+    /// The flow whose rule in its first switch this is.
+    pub fn flow_of(&self, switch: SwitchId, cookie: u64) -> Option<Flow> {
+        self.flows.get(&cookie).copied().filter(|flow| self.pins[flow].hops[0].switch == switch)
+    }
+
+    fn take(&mut self, flow: Flow) -> Option<Pin> {
+        let pin = self.pins.remove(&flow)?;
+        self.flows.remove(&pin.cookie);
+        self.rules -= pin.hops.len();
+        Some(pin)
+    }
+
+    /// `entry` is asked for only while a history is kept.
+    pub fn place(
+        &mut self,
+        flow: Flow,
+        hops: Vec<Hop>,
+        entry: impl FnOnce() -> Placement,
+        now: Moment,
+        out: &mut Outbox,
+    ) {
+        let (mut leftovers, mut entries) = (BTreeSet::new(), Vec::new());
+        if let Some(earlier) = self.take(flow) {
+            (leftovers, entries) = (earlier.leftovers, earlier.entries);
+            leftovers.extend(earlier.hops.iter().map(|hop| hop.switch));
+            leftovers.retain(|&switch| hops.iter().all(|hop| hop.switch != switch));
         }
-        self.pins.insert(flow, Pin { unconfirmed: path.len(), path, placement });
-        self.advance(placement, now, out);
+        (self.last_cookie, self.rules) = (self.last_cookie + 1, self.rules + hops.len());
+        if let Some(history) = &mut self.history {
+            entries.push(history.placements.len());
+            history.placements.push(entry());
+            history.most_rules = history.most_rules.max(self.rules);
+        }
+        let cookie = self.last_cookie;
+        hops[1..].iter().rev().for_each(|&hop| self.install(flow, cookie, hop, 0, out));
+        self.flows.insert(cookie, flow);
+        self.pins.insert(flow, Pin { unconfirmed: hops.len(), hops, cookie, leftovers, entries });
+        self.advance(flow, now, out);
     }
 
     pub fn release(&mut self, flow: Flow, now: Moment, out: &mut Outbox) {
-        let Some(pin) = self.pins.remove(&flow) else { return };
-        self.record[pin.placement].withdrawn = Some(now);
-        for hop in pin.path {
-            let delete = FlowMod::new(FlowCommand::DeleteStrict, PRIORITY, matching(flow));
-            out.send(hop.switch, Message::FlowMod(delete));
+        let Some(pin) = self.take(flow) else { return };
+        self.withdraw(&pin.entries, now);
+        pin.hops
+            .iter()
+            .map(|hop| hop.switch)
+            .chain(pin.leftovers)
+            .for_each(|switch| delete(flow, switch, out));
+    }
+
+    fn withdraw(&mut self, entries: &[usize], now: Moment) {
+        if let Some(history) = &mut self.history {
+            entries.iter().for_each(|&entry| history.placements[entry].withdrawn = Some(now));
         }
     }
 
     pub fn on_barrier(&mut self, xid: u32, now: Moment, out: &mut Outbox) {
-        if let Some(placement) = self.barriers.remove(&xid)
-            && let Some(pin) = self.pins.get_mut(&self.record[placement].flow)
-            && pin.placement == placement
-        {
-            pin.unconfirmed -= 1;
-            self.advance(placement, now, out);
+        if let Some(&flow) = self.barriers.remove(&xid).and_then(|cookie| self.flows.get(&cookie)) {
+            self.pins.entry(flow).and_modify(|pin| pin.unconfirmed -= 1);
+            self.advance(flow, now, out);
         }
     }
 
-    pub fn on_removed(&mut self, removed: &FlowRemoved) {
-        if let Some(placement) = self.record.get_mut(removed.cookie as usize)
-            && removed.matching == matching(placement.flow)
-        {
-            placement.forwarded = Some(Bytes(removed.traffic.bytes));
+    /// Returns the flow, if this was the rule that held it.
+    pub fn on_removed(
+        &mut self,
+        switch: SwitchId,
+        removed: &FlowRemoved,
+        now: Moment,
+        out: &mut Outbox,
+    ) -> Option<Flow> {
+        if let Some(history) = self.history.as_mut().filter(|_| removed.priority == PRIORITIES[0]) {
+            history.counted_by_rules += Bytes(removed.traffic.bytes);
+        }
+        let flow = self.flow_of(switch, removed.cookie)?;
+        let pin = self.take(flow)?;
+        self.withdraw(&pin.entries, now);
+        pin.hops[1..]
+            .iter()
+            .map(|hop| hop.switch)
+            .chain(pin.leftovers)
+            .for_each(|switch| delete(flow, switch, out));
+        Some(flow)
+    }
+
+    fn advance(&mut self, flow: Flow, now: Moment, out: &mut Outbox) {
+        let Some(pin) = self.pins.get_mut(&flow) else { return };
+        if pin.unconfirmed == 1 {
+            let (cookie, first) = (pin.cookie, pin.hops[0]);
+            self.install(flow, cookie, first, FlowMod::SEND_FLOW_REMOVED, out);
+        } else if pin.unconfirmed == 0 {
+            std::mem::take(&mut pin.leftovers)
+                .into_iter()
+                .for_each(|switch| delete(flow, switch, out));
+            let Some((history, own)) = self.history.as_mut().zip(pin.entries.pop()) else { return };
+            history.placements[own].effective = Some(now);
+            let replaced = std::mem::replace(&mut pin.entries, vec![own]);
+            self.withdraw(&replaced, now);
         }
     }
 
-    fn advance(&mut self, placement: usize, now: Moment, out: &mut Outbox) {
-        let pin = &self.pins[&self.record[placement].flow];
-        match pin.unconfirmed {
-            0 => self.record[placement].effective = Some(now),
-            1 => self.install(placement, pin.path[0], FlowMod::SEND_FLOW_REMOVED, out),
-            _ => {}
-        }
-    }
-
-    fn install(&mut self, placement: usize, hop: Hop, flags: u16, out: &mut Outbox) {
-        let flow = self.record[placement].flow;
-        let mut rule = FlowMod::add(PRIORITY, matching(flow), vec![Action::output(hop.port)]);
-        (rule.flags, rule.filter.cookie) = (flags, placement as u64);
+    fn install(&mut self, flow: Flow, cookie: u64, hop: Hop, flags: u16, out: &mut Outbox) {
+        let mut rule =
+            FlowMod::add(priority(flow), flow.matching(), vec![Action::output(hop.port)]);
+        rule.idle_timeout = if flow.is_one_connection() {
+            self.idle_timeout
+        } else {
+            SERVICE_TIMEOUT.max(self.idle_timeout)
+        };
+        (rule.flags, rule.filter.cookie) = (flags, cookie);
         out.send(hop.switch, Message::FlowMod(rule));
-        self.barriers.insert(out.send(hop.switch, Message::BarrierRequest), placement);
+        self.barriers.insert(out.send(hop.switch, Message::BarrierRequest), cookie);
     }
 }

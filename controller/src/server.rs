@@ -1,7 +1,6 @@
 //! Connects the [`Engine`] to its switches, to the agents and to the clock.
 
 use std::os::unix::net as blocking;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use testbed_openflow::{Framer, Packet};
@@ -11,20 +10,18 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::prediction::Forecast;
-use crate::{Engine, Placement, SwitchId};
+use crate::prediction::Report;
+use crate::{Engine, History, SwitchId};
 
-/// How often a policy may act when nothing happens.
-const TICK: Duration = Duration::from_secs(1);
 const QUEUED_EVENTS: usize = 4096;
-const LONGEST_FORECAST: u64 = 1024;
+const LONGEST_REPORT: u64 = 1024;
 
 enum Event {
     Message(SwitchId, Packet),
     Lost(SwitchId, anyhow::Error),
-    Forecast(Forecast),
+    Report(Report),
     WhenReady(oneshot::Sender<()>),
-    Placements(oneshot::Sender<Vec<Placement>>),
+    History(oneshot::Sender<History>),
 }
 
 /// A handle on a running controller, for threads outside its runtime.
@@ -62,8 +59,9 @@ impl Controller {
         self.ask(Event::WhenReady)
     }
 
-    pub fn placements(&self) -> Result<Vec<Placement>> {
-        self.ask(Event::Placements)
+    /// What has happened since this was first called.
+    pub fn history(&self) -> Result<History> {
+        self.ask(Event::History)
     }
 }
 
@@ -75,7 +73,7 @@ async fn serve(
     outputs: Vec<Output>,
 ) -> Result<()> {
     let (mut batch, mut waiting) = (Vec::new(), Vec::new());
-    let mut tick = tokio::time::interval(TICK);
+
     loop {
         for (switch, packet) in engine.step(Moment::now()) {
             // The session's reader reports a lost connection.
@@ -83,7 +81,7 @@ async fn serve(
         }
         tokio::select! {
             _ = inbox.recv_many(&mut batch, QUEUED_EVENTS) => {}
-            _ = tick.tick() => {}
+            () = tokio::time::sleep(engine.next_step().since(Moment::now())) => {}
         }
         for event in batch.drain(..) {
             match event {
@@ -102,9 +100,12 @@ async fn serve(
                 Event::Lost(switch, why) => {
                     return Err(why.context(format!("lost switch {}", switch.0 + 1)));
                 }
-                Event::Forecast(forecast) => engine.on_forecast(forecast, Moment::now()),
+                Event::Report(report) => engine.on_report(report, Moment::now()),
                 Event::WhenReady(answer) => waiting.push(answer),
-                Event::Placements(answer) => drop(answer.send(engine.placements().to_vec())),
+                Event::History(answer) => {
+                    engine.start_history();
+                    let _ = answer.send(engine.history().cloned().unwrap_or_default());
+                }
             }
         }
         if engine.is_ready() {
@@ -138,7 +139,7 @@ async fn read_switch(
     mut reader: OwnedReadHalf,
     events: &mpsc::Sender<Event>,
 ) -> Result<()> {
-    let (mut framer, mut buffer) = (Framer::default(), vec![0; 4096]);
+    let (mut framer, mut buffer) = (Framer::default(), vec![0; 16 << 10]);
     loop {
         match reader.read(&mut buffer).await? {
             0 => bail!("the switch closed the connection"),
@@ -173,12 +174,12 @@ async fn accept_agents(listener: UnixListener, events: mpsc::Sender<Event>) {
     }
 }
 
-/// An agent that sends anything but forecasts is cut off, and its host falls back on standing rules.
+/// An agent that sends anything but reports is cut off, and the policy does without it.
 async fn read_agent(stream: UnixStream, events: mpsc::Sender<Event>) -> Option<()> {
     let mut reader = BufReader::new(stream);
     loop {
         let mut line = String::new();
-        (&mut reader).take(LONGEST_FORECAST).read_line(&mut line).await.ok()?;
-        events.send(Event::Forecast(serde_json::from_str(&line).ok()?)).await.ok()?;
+        (&mut reader).take(LONGEST_REPORT).read_line(&mut line).await.ok()?;
+        events.send(Event::Report(serde_json::from_str(&line).ok()?)).await.ok()?;
     }
 }

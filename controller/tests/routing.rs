@@ -1,42 +1,22 @@
-use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+//! The engine's messages, the map, and what agents work out.
+
+mod diamond;
+
 use std::time::Duration;
 
-use testbed_controller::policy::{Decision, Routing};
+use diamond::*;
+use etherparse::PacketBuilder;
+use testbed_controller::policy::Routing;
 use testbed_controller::prediction::hadoop::LogEvent;
-use testbed_controller::prediction::{Flow, Forecast, natural_demands};
-use testbed_controller::{Engine, Hop, HostPort, NetworkMap, Outgoing, SwitchId};
-use testbed_openflow::{Action, FlowCommand, MacAddress, Message, Packet, PortNo};
+use testbed_controller::prediction::natural_demands;
+use testbed_controller::{Engine, Flow, NetworkMap, Outgoing, SwitchId};
+use testbed_openflow::{
+    Action, Field, FlowCommand, Match, Message, NO_BUFFER, Packet, PacketIn, PacketInReason, PortNo,
+};
 use testbed_units::{Bytes, Moment, Rate, Seed};
 
-const START: Moment = Moment::ORIGIN;
-
-fn hop(switch: usize, port: usize) -> Hop {
-    Hop { switch: SwitchId(switch), port: PortNo(port as u32) }
-}
-
-fn host(number: usize) -> Ipv4Addr {
-    Ipv4Addr::from_bits(0x0a00_0000 + number as u32)
-}
-
-fn host_at(number: usize, at: Hop) -> (Ipv4Addr, HostPort) {
-    (host(number), HostPort { mac: MacAddress::from_bits(number as u64), at })
-}
-
-/// Switches 0 and 1, with four hosts each, joined through cores 2 (by port 5) and 3 (by port 6).
-fn diamond() -> NetworkMap {
-    let links = [0, 1].map(|edge| [3, 2].map(|core| [hop(edge, core + 3), hop(core, edge + 1)]));
-    let hosts = (0..8).map(|index| host_at(index + 1, hop(index / 4, index % 4 + 1)));
-    NetworkMap::new(4, links.as_flattened(), hosts.collect())
-}
-
 fn engine(routing: &str) -> Engine {
-    Engine::new(diamond(), (Routing::named(routing).unwrap().build)()).unwrap()
-}
-
-fn forecast(source: usize, destination: usize, bytes: u64) -> Forecast {
-    let flow = Flow { source: host(source), source_port: 50060, destination: host(destination) };
-    Forecast { flow, outstanding: Bytes(bytes) }
+    Engine::new(diamond(), Routing::named(routing).unwrap(), SETTING).unwrap()
 }
 
 fn rules_added(messages: &[Outgoing], at: usize) -> Vec<String> {
@@ -67,75 +47,75 @@ fn default_takes_the_core_listed_first_and_ecmp_takes_both() {
 }
 
 #[test]
-fn a_path_is_installed_from_the_far_end() {
-    let mut engine = engine("predictive");
+fn a_path_is_installed_from_the_far_end_where_there_is_a_choice() {
+    // Four switches in a row, with two links from each to the next but for the last step.
+    let ports = [(0, 1), (0, 2), (1, 1), (1, 2), (2, 1)];
+    let links = ports.map(|(at, port)| [hop(at, port), hop(at + 1, port + 2)]);
+    let map = NetworkMap::new(4, &links, [host_at(1, hop(0, 9)), host_at(2, hop(3, 9))].into());
+    let mut engine = Engine::new(map, Routing::named("predictive").unwrap(), SETTING).unwrap();
     let set_up = engine.step(START);
     assert!(!engine.is_ready());
     answer_barriers(&mut engine, &set_up, START);
     assert!(engine.is_ready());
 
-    engine.on_forecast(forecast(1, 5, 1000), START);
+    engine.start_history();
+    [expected(1, 2, 1000), expected(1, 99, 1000), expected(2, 2, 1000)]
+        .into_iter()
+        .for_each(|report| engine.on_report(report, START));
+    let counts = |messages: &[Outgoing]| [0, 1, 2, 3].map(|at| rules_added(messages, at).len());
     let downstream = engine.step(START);
-    assert_eq!((rules_added(&downstream, 0).len(), rules_added(&downstream, 1).len()), (0, 1));
+    assert_eq!(counts(&downstream), [0, 1, 0, 0]);
     let ingress = answer_barriers(&mut engine, &downstream, START);
-    assert_eq!(rules_added(&ingress, 0).len(), 1);
-    assert_eq!(engine.placements()[0].effective, None);
+    assert_eq!(counts(&ingress), [1, 0, 0, 0]);
+    assert_eq!(engine.history().unwrap().placements[0].effective, None);
     let later = START + Duration::from_millis(3);
     answer_barriers(&mut engine, &ingress, later);
-    assert_eq!(engine.placements()[0].effective, Some(later));
-}
-
-#[test]
-fn predictive_fills_paths_in_proportion_to_their_rate() {
-    let mut map = diamond();
-    let mbit = |rate: u64| Some(Rate::from_bits_per_second(rate * 1_000_000));
-    for (port, rate) in [(1, 100), (2, 100), (3, 100), (4, 100), (5, 300), (6, 100)] {
-        map.update_port(hop(0, port), true, mbit(rate));
-    }
-    let mut policy = (Routing::named("predictive").unwrap().build)();
-    (1..=4).for_each(|source| policy.observe(forecast(source, source + 4, 1000), START));
-    let mut by_port = BTreeMap::new();
-    for decision in policy.decide(&map, START) {
-        let Decision::Place(_, path) = decision else { panic!("{decision:?}") };
-        *by_port.entry(path[0].port.0).or_insert(0) += 1;
-    }
-    assert_eq!(by_port, BTreeMap::from([(5, 3), (6, 1)]));
-}
-
-#[test]
-fn predictive_keeps_each_receivers_flows_together() {
-    let mut map = diamond();
-    for at in [0, 1].into_iter().flat_map(|edge| (1..=4).map(move |port| hop(edge, port))) {
-        map.update_port(at, true, Some(Rate::from_bits_per_second(100_000_000)));
-    }
-    let mut policy = (Routing::named("predictive").unwrap().build)();
-    // In this order, taking the emptier path each time would split both receivers.
-    let order = [(1, 5), (2, 6), (3, 6), (4, 5), (2, 5), (1, 6), (4, 6), (3, 5)];
-    for (turn, (source, destination)) in (0..).zip(order) {
-        policy.observe(forecast(source, destination, 1000), START + Duration::from_millis(turn));
-    }
-    let mut ways = std::collections::BTreeSet::new();
-    for decision in policy.decide(&map, START) {
-        let Decision::Place(flow, path) = decision else { panic!("{decision:?}") };
-        ways.insert((path[0].port.0, flow.destination));
-    }
-    assert!(ways.len() == 2 && ways.first().unwrap().0 != ways.last().unwrap().0, "{ways:?}");
-}
-
-#[test]
-fn forecasts_end_expire_or_are_nonsense() {
-    let (map, mut policy) = (diamond(), (Routing::named("predictive").unwrap().build)());
-    for (source, destination) in [(1, 5), (2, 6), (1, 99)] {
-        policy.observe(forecast(source, destination, 1000), START);
-    }
     assert_eq!(
-        policy.decide(&map, START).iter().filter(|d| matches!(d, Decision::Place(..))).count(),
-        2
+        engine.history().unwrap().placements.iter().map(|it| it.effective).collect::<Vec<_>>(),
+        [Some(later)]
     );
-    policy.observe(forecast(1, 5, 0), START);
-    assert_eq!(policy.decide(&map, START), [Decision::Release(forecast(1, 5, 0).flow)]);
-    let much_later = START + Duration::from_secs(60);
-    assert_eq!(policy.decide(&map, much_later), [Decision::Release(forecast(2, 6, 0).flow)]);
+}
+
+#[test]
+fn a_caught_packet_goes_on_and_damaged_ones_do_no_harm() {
+    let mut engine = engine("least-loaded");
+    engine.step(START);
+    let mut frame = Vec::new();
+    let headers =
+        PacketBuilder::ethernet2([2; 6], [4; 6]).ipv4(host(1).octets(), host(5).octets(), 64);
+    headers.tcp(4000, 80, 1, 1000).syn().write(&mut frame, &[]).unwrap();
+    let mut catch = |frame: Vec<u8>| {
+        let context = Match::any().with(Field::InPort, 1u32);
+        let packet = PacketIn {
+            buffer: NO_BUFFER,
+            total_len: 0,
+            reason: PacketInReason::Action,
+            table: 0,
+            cookie: 0,
+            context,
+            frame,
+        };
+        engine
+            .on_message(SwitchId(0), Packet { xid: 0, message: Message::PacketIn(packet) }, START)
+            .unwrap();
+        engine.step(START)
+    };
+    let messages = catch(frame.clone());
+    assert!(
+        rules_added(&messages, 0)[0].ends_with("tcp_src=4000,tcp_dst=80 output:5"),
+        "{:?}",
+        rules_added(&messages, 0)
+    );
+    assert!(
+        matches!(&messages.last().unwrap().1.message, Message::PacketOut(out) if out.frame == frame && out.actions == [Action::output(PortNo(5))])
+    );
+    let mut rng = Seed(8).rng();
+    for _ in 0..3000 {
+        let mut damaged = frame[..frame.len() - rng.below(4) * rng.below(14)].to_vec();
+        let at = rng.below(damaged.len());
+        damaged[at] = rng.below(256) as u8;
+        assert!(catch(damaged).iter().all(|(switch, _)| switch.0 == 0));
+    }
 }
 
 #[test]
@@ -183,10 +163,22 @@ fn natural_demand_never_overfills_a_host() {
 #[test]
 fn the_agent_reads_only_the_log_lines_that_matter() {
     let done = "2026-01-01T00:00:00Z INFO TaskTracker: Task attempt_1_m_000003_0 is done.\n";
-    assert_eq!(LogEvent::parse(done), Some(LogEvent::MapDone { attempt: "attempt_1_m_000003_0" }));
+    assert_eq!(
+        LogEvent::parse(done),
+        Some(LogEvent::MapDone { job: 1, attempt: "attempt_1_m_000003_0" })
+    );
     assert_eq!(LogEvent::parse(&done.replace("_m_", "_r_")), None);
     let served = "INFO TaskTracker.clienttrace: src: 10.0.0.1:50060, dest: 10.0.0.5:4000, \
                   bytes: 700, op: MAPRED_SHUFFLE, cliID: attempt_1_m_000003_0, duration: 5\n";
-    assert_eq!(LogEvent::parse(served), Some(LogEvent::Served { to: host(5), bytes: Bytes(700) }));
+    assert_eq!(
+        LogEvent::parse(served),
+        Some(LogEvent::Served(Flow::tcp((host(1), 50060), (host(5), 4000)), Bytes(700)))
+    );
     assert_eq!(LogEvent::parse(&served.replace("700", "many")), None);
+    let receiving =
+        "INFO DataNode: Receiving block blk_1_2 src: /10.0.0.1:4000 dest: /10.0.0.5:50010\n";
+    assert_eq!(
+        LogEvent::parse(receiving),
+        Some(LogEvent::Receiving(Flow::tcp((host(1), 4000), (host(5), 50010))))
+    );
 }

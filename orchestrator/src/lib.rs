@@ -7,11 +7,14 @@
 pub mod cli;
 mod drawing;
 mod experiment;
+mod fidelity;
 mod lab;
 mod linux;
 mod pcapng;
 #[doc(hidden)]
 pub mod plan;
+mod report;
+mod results;
 #[doc(hidden)]
 pub mod topology;
 

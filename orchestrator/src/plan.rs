@@ -8,7 +8,7 @@ use testbed_controller::{Hop, HostPort, NetworkMap};
 use testbed_openflow::{MacAddress, PortNo};
 use testbed_switch::DeviceIndex;
 use testbed_switch::datapath::{Impairment, PortLink};
-use testbed_units::{Bytes, Rate, Share};
+use testbed_units::{Bytes, Rate, Share, Speed};
 
 use crate::topology::{Address, HostId, Lab, Link, LinkId, Node, Shape, SwitchId};
 
@@ -21,6 +21,11 @@ const BURST_TIME: Duration = Duration::from_millis(2);
 const LARGEST_BURST: Bytes = Bytes(65_536 + 128);
 /// Live changes may raise bursts to this many packets, even if the lab starts with fewer.
 const SPARE_BURST_PACKETS: u64 = 16;
+/// Linux's, which follows the lab's speed as far as it can: acknowledgements may be delayed by 40 ms
+/// at any speed, and a timeout of many seconds would look like a failure.
+const LEAST_TIMEOUT: Duration = Duration::from_millis(200);
+const SCALED_TIMEOUT: std::ops::RangeInclusive<Duration> =
+    Duration::from_millis(50)..=Duration::from_secs(20);
 /// Stands in for "no limit" where a token bucket must stay.
 const UNLIMITED: Rate = Rate::from_bits_per_second(400_000_000_000);
 
@@ -99,6 +104,8 @@ pub struct Route {
     pub device: DeviceIndex,
     /// Where it is below the device's.
     pub mtu: Option<u32>,
+    /// TCP's shortest retransmission timeout, where it is not the kernel's own.
+    pub least_timeout: Option<Duration>,
 }
 
 /// Settings of all hosts that follow from the links, and so from live changes too.
@@ -120,6 +127,8 @@ pub struct Plan {
     /// The largest packet that any host sends.
     largest_mtu: u32,
     per_packet: bool,
+    /// A slowed lab keeps the bursts that it would have at full speed, or slowing it would save no CPU.
+    burst_time: Duration,
 }
 
 impl Plan {
@@ -185,6 +194,7 @@ impl Plan {
             largest_burst: LARGEST_BURST,
             largest_mtu,
             per_packet: lab.per_packet,
+            burst_time: lab.speed.real_time(BURST_TIME).max(BURST_TIME),
         };
         let packets = plan.burst_packets(&lab.links).max(SPARE_BURST_PACKETS);
         plan.largest_burst = plan.largest_packet().times(packets).min(LARGEST_BURST);
@@ -199,7 +209,12 @@ impl Plan {
     /// the shortest queue decide for all.
     pub fn burst_packets(&self, links: &[Link]) -> u64 {
         let allowed = |link: &Link, end: usize| {
-            Some(link.shapes[end].rate?.amount_in(BURST_TIME).min(Bytes(link.queue(end)?.0 / 4)))
+            Some(
+                link.shapes[end]
+                    .rate?
+                    .amount_in(self.burst_time)
+                    .min(Bytes(link.queue(end)?.0 / 4)),
+            )
         };
         let burst =
             links.iter().flat_map(|link| [allowed(link, 0), allowed(link, 1)]).flatten().min();
@@ -241,12 +256,13 @@ impl Plan {
         }
         if let Some(rate) = shape.rate.or(already_shaped.then_some(UNLIMITED)) {
             // Room for a second burst, so that a late timer costs the link no time.
-            let span = if self.per_packet { BURST_TIME / 4 } else { BURST_TIME * 2 };
-            stack.push(Qdisc::TokenBucket {
-                rate,
-                bucket: rate.amount_in(span).max(packet.times(2)),
-                queue,
-            });
+            let bursts = rate
+                .amount_in(self.burst_time)
+                .min(self.largest_burst)
+                .max(rate.amount_in(BURST_TIME))
+                .times(2);
+            let room = if self.per_packet { rate.amount_in(BURST_TIME / 4) } else { bursts };
+            stack.push(Qdisc::TokenBucket { rate, bucket: room.max(packet.times(2)), queue });
         }
         stack
     }
@@ -295,6 +311,9 @@ impl Plan {
     /// The host's routes. They carry its congestion control, which no sysctl of a new namespace can
     /// be relied on to do.
     pub fn routes(&self, lab: &Lab, host: HostId) -> Vec<Route> {
+        let least_timeout = (lab.speed != Speed::REAL).then(|| {
+            lab.speed.real_time(LEAST_TIMEOUT).clamp(*SCALED_TIMEOUT.start(), *SCALED_TIMEOUT.end())
+        });
         let mut routes: Vec<Route> = Vec::new();
         for (&(id, end), &own) in self.interfaces[host.0].iter().zip(&lab.hosts[host.0].addresses) {
             let link = &lab.links[id.0];
@@ -314,6 +333,7 @@ impl Plan {
                 to,
                 device: self.device((id, end)).index,
                 mtu,
+                least_timeout,
             }));
         }
         routes

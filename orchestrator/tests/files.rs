@@ -1,11 +1,14 @@
 //! Lab files, generators and plans. None of this needs root.
 
+mod reading;
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use reading::{read, read_files};
 use serde_json::Value;
 use testbed::plan::{Plan, Qdisc};
-use testbed::topology::{self, Lab, LinkId};
+use testbed::topology::{self, LinkId};
 use testbed_units::{Bytes, Rate, Seed};
 
 /// The example of the docs, with one of everything.
@@ -19,19 +22,6 @@ fn example() -> &'static str {
         .unwrap()
 }
 
-/// Reads the first of `files`. Messages have the folder taken out.
-fn read_files(files: &[(&str, &str)], settings: &[&str]) -> Result<Lab, String> {
-    let folder = tempfile::tempdir().unwrap();
-    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
-    let settings: Vec<_> = settings.iter().map(|setting| setting.to_string()).collect();
-    let lab = topology::load(folder.path().join(files[0].0).to_str().unwrap(), &settings);
-    lab.map_err(|why| why.0.replace(&format!("{}/", folder.path().display()), ""))
-}
-
-fn read(text: &str) -> Result<Lab, String> {
-    read_files(&[("lab.yaml", text)], &[])
-}
-
 fn mbit(rate: u64) -> Option<Rate> {
     Some(Rate::from_bits_per_second(rate * 1_000_000))
 }
@@ -42,7 +32,7 @@ fn every_bundled_lab_is_valid_under_its_own_name() {
         std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../topologies")).unwrap().collect();
     assert!(!files.is_empty());
     for path in files.into_iter().map(|entry| entry.unwrap().path()) {
-        let lab = topology::load(path.to_str().unwrap(), &[]).unwrap();
+        let lab = topology::load_study(path.to_str().unwrap(), &[]).unwrap().lab;
         assert_eq!(topology::load(&lab.name, &[]).unwrap(), lab);
     }
 }
@@ -57,7 +47,7 @@ fn the_example_means_what_it_says() {
         (mbit(100), Some(Bytes(151_400)))
     );
     assert_eq!(lab.links[4].summary(), "20 Mbit/s, 5ms delay, 1% loss");
-    assert_eq!(lab.workload.unwrap().maps(), 64);
+    assert_eq!(lab.jobs()[0].maps(), 64);
 }
 
 #[test]
@@ -172,7 +162,10 @@ fn extends_and_set_overlay_a_file() {
     assert!(
         lab.hosts[0].cpu.is_some() && lab.hosts[0].disk.is_some() && lab.hosts[1].cpu.is_none()
     );
-    assert_eq!((lab.disks[2].read, lab.disks[2].write), (mbit(8), mbit(640)));
+    assert_eq!(
+        (lab.disks[2].performance.read, lab.disks[2].performance.write),
+        (mbit(8), mbit(640))
+    );
 
     assert!(
         read_files(&files, &["routing=x"])
@@ -293,6 +286,14 @@ fn the_schema_has_exactly_the_keys_that_the_reader_takes() {
         ("/definitions/disk", "{disks: {d: {qqqqqqqqqqqq: 1}}}"),
         ("/definitions/link", "{links: [{ends: [h1, s1], qqqqqqqqqqqq: 1}]}"),
         ("/definitions/sort", "{workload: {sort: {qqqqqqqqqqqq: 1}}}"),
+        ("/properties/workload", "{workload: {qqqqqqqqqqqq: 1}}"),
+        ("/definitions/job", "{workload: {job: {qqqqqqqqqqqq: 1}}}"),
+        ("/definitions/swim", "{workload: {swim: {qqqqqqqqqqqq: 1}}}"),
+        ("/definitions/traffic", "{workload: {traffic: {qqqqqqqqqqqq: 1}}}"),
+        ("/definitions/streams", "{workload: {streams: {qqqqqqqqqqqq: 1}}}"),
+        ("/definitions/command", "{workload: {command: {qqqqqqqqqqqq: 1}}}"),
+        ("/definitions/engine", "{workload: {sort: {size: 1MB}, engine: {qqqqqqqqqqqq: 1}}}"),
+        ("/definitions/expectation", "{expect: [{qqqqqqqqqqqq: 1}]}"),
         ("/definitions/link_event", "{events: [{link: [h1, s1], qqqqqqqqqqqq: 1}]}"),
         ("/definitions/disk_event", "{events: [{disk: d, qqqqqqqqqqqq: 1}]}"),
         ("/definitions/traffic_event", "{events: [{traffic: [h1, h2], qqqqqqqqqqqq: 1}]}"),
@@ -308,6 +309,9 @@ fn the_schema_has_exactly_the_keys_that_the_reader_takes() {
             documented.keys().map(String::as_str).collect()
         );
     }
+    let routings: Vec<_> =
+        testbed_controller::policy::ROUTINGS.iter().map(|routing| routing.name).collect();
+    assert_eq!(schema["definitions"]["routing"]["enum"], Value::from(routings));
 }
 
 #[test]

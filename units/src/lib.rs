@@ -4,9 +4,11 @@
 mod moment;
 mod quantity;
 mod seed;
+mod speed;
 mod spelling;
 
 pub use moment::Moment;
 pub use quantity::{Bytes, Rate, Share};
 pub use seed::{Rng, Seed};
+pub use speed::Speed;
 pub use spelling::{UnitError, parse_duration};

@@ -1,6 +1,6 @@
 //! Points in time that can be sent between processes, which `std::time::Instant` cannot.
 
-use std::ops::Add;
+use std::ops::{Add, Sub};
 use std::time::Duration;
 
 use nix::time::ClockId;
@@ -30,5 +30,13 @@ impl Add<Duration> for Moment {
 
     fn add(self, span: Duration) -> Self {
         Self(self.0.saturating_add(span.as_nanos().try_into().unwrap_or(u64::MAX)))
+    }
+}
+
+impl Sub<Duration> for Moment {
+    type Output = Self;
+
+    fn sub(self, span: Duration) -> Self {
+        Self::ORIGIN + self.since(Self::ORIGIN + span)
     }
 }

@@ -18,6 +18,10 @@ impl Bytes {
         Self(self.0.saturating_sub(other.0))
     }
 
+    pub fn part(self, share: Share) -> Self {
+        Self((self.0 as f64 * share.0).round() as u64)
+    }
+
     pub fn times(self, factor: u64) -> Self {
         Self(self.0.saturating_mul(factor))
     }
@@ -73,6 +77,10 @@ impl Rate {
 
     pub const fn bytes_per_second(self) -> u64 {
         self.0 / 8
+    }
+
+    pub fn scaled(self, factor: f64) -> Self {
+        Self((self.0 as f64 * factor).round() as u64)
     }
 
     pub fn amount_in(self, span: Duration) -> Bytes {

@@ -1,129 +1,170 @@
-//! What a sort consists of, and where its parts go. All of it follows from the job and the seed.
+//! One MapReduce job, and the sizes of all its parts. Everything is a whole number of records.
+
+use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use testbed_units::{Bytes, Seed};
+use testbed_units::Bytes;
 
+use crate::HostId;
 use crate::records::RECORD_BYTES;
 
-/// A host's position in the lab's list.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct HostId(pub usize);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct MapId(pub usize);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct ReduceId(pub usize);
+const RECORD: u64 = RECORD_BYTES as u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sort {
-    /// This and `block` are rounded down to whole records.
-    pub size: Bytes,
-    /// The input of one map task.
-    pub block: Bytes,
-    pub reducers: usize,
-    /// Copies of the output, the reducer's own included.
-    pub replication: usize,
-    /// Map tasks that a host runs at once, and likewise reduce tasks.
-    pub slots: usize,
-    /// Map outputs that a reducer fetches at once.
-    pub parallel_copies: usize,
+pub enum Data {
+    /// Random records, which are really sorted.
+    Real,
+    /// As many bytes, from recycled buffers.
+    Sized,
 }
 
-impl Sort {
-    pub fn records(&self) -> u64 {
-        self.size.0 / RECORD_BYTES as u64
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    /// From the start of the run.
+    pub arrival: Duration,
+    pub input: Bytes,
+    /// What all maps put out, and what all reducers do.
+    pub map_output: Bytes,
+    pub reduce_output: Bytes,
+    /// The input of one map task, and the unit in which output is replicated.
+    pub block: Bytes,
+    /// With none, the maps' output is the job's.
+    pub reducers: usize,
+    /// Copies of the output, the writer's own included.
+    pub replication: usize,
+    /// The n-th reducer's share of the keys goes as 1 / n^skew.
+    pub skew: f64,
+    pub data: Data,
+    /// Where the input lies. Empty for all hosts.
+    pub input_hosts: Vec<HostId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TaskKind {
+    Map,
+    Reduce,
+    /// The parts of workloads other than MapReduce.
+    Flow,
+    Stream,
+    Command,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Task {
+    /// The job's position in the workload.
+    pub job: usize,
+    pub kind: TaskKind,
+    pub index: usize,
+}
+
+impl Task {
+    pub fn map(job: usize, index: usize) -> Self {
+        Self { job, kind: TaskKind::Map, index }
     }
 
-    fn records_per_block(&self) -> u64 {
-        (self.block.0 / RECORD_BYTES as u64).max(1)
+    pub fn reduce(job: usize, index: usize) -> Self {
+        Self { job, kind: TaskKind::Reduce, index }
+    }
+
+    /// A number that no other task has, for seeds.
+    pub fn number(self) -> u64 {
+        (self.job as u64) << 40 | (self.kind as u64) << 32 | self.index as u64
+    }
+}
+
+impl fmt::Display for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "job{}-{}{}", self.job + 1, format!("{:?}", self.kind).to_lowercase(), self.index)
+    }
+}
+
+pub fn whole_records(amount: Bytes) -> Bytes {
+    Bytes(amount.0 / RECORD * RECORD)
+}
+
+/// `amount × part / whole`, in whole records.
+pub(crate) fn in_proportion(amount: Bytes, part: Bytes, whole: Bytes) -> Bytes {
+    let exact = u128::from(amount.0) * u128::from(part.0) / u128::from(whole.0.max(1));
+    whole_records(Bytes(exact as u64))
+}
+
+impl Job {
+    pub fn sort(size: Bytes, block: Bytes, reducers: usize) -> Self {
+        let size = whole_records(size);
+        Self {
+            arrival: Duration::ZERO,
+            input: size,
+            map_output: size,
+            reduce_output: size,
+            block: whole_records(block),
+            reducers,
+            replication: 1,
+            skew: 0.0,
+            data: Data::Real,
+            input_hosts: Vec::new(),
+        }
     }
 
     pub fn maps(&self) -> usize {
-        self.records().div_ceil(self.records_per_block()) as usize
-    }
-}
-
-/// A sort on a number of hosts.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Layout {
-    pub sort: Sort,
-    pub hosts: usize,
-    pub seed: Seed,
-}
-
-impl Layout {
-    pub fn records_in(&self, map: MapId) -> usize {
-        let block = self.sort.records_per_block();
-        block.min(self.sort.records() - map.0 as u64 * block) as usize
+        self.input.0.div_ceil(self.block.0) as usize
     }
 
-    /// Splits are dealt out in turn, and each is mapped where it lies.
-    pub fn maps_on(&self, host: HostId) -> impl Iterator<Item = MapId> + use<> {
-        (host.0..self.sort.maps()).step_by(self.hosts).map(MapId)
+    fn input_before(&self, map: usize) -> Bytes {
+        self.block.times(map as u64).min(self.input)
     }
 
-    pub fn host_of_map(&self, map: MapId) -> HostId {
-        HostId(map.0 % self.hosts)
+    pub fn split(&self, map: usize) -> Bytes {
+        self.input_before(map + 1).saturating_sub(self.input_before(map))
     }
 
-    /// Fewer reducers than hosts are spread evenly over the list, and so over the racks.
-    pub fn host_of_reduce(&self, reduce: ReduceId) -> HostId {
-        HostId(reduce.0 * self.hosts / self.sort.reducers)
+    pub fn output_of_map(&self, map: usize) -> Bytes {
+        let before = |map| in_proportion(self.map_output, self.input_before(map), self.input);
+        before(map + 1).saturating_sub(before(map))
     }
 
-    pub fn reduces(&self) -> impl Iterator<Item = ReduceId> + use<> {
-        (0..self.sort.reducers).map(ReduceId)
+    pub fn output_of_reducer(&self, its_input: Bytes) -> Bytes {
+        in_proportion(self.reduce_output, its_input, self.map_output)
     }
 
-    /// The other hosts that get a copy of a reducer's output, in the order it passes through them.
-    pub fn replica_chain(&self, reduce: ReduceId) -> Vec<HostId> {
-        if self.sort.replication == 1 {
-            return Vec::new();
+    /// The share of all keys below each reducer's partition, and lastly 1.
+    pub fn cuts(&self) -> Vec<f64> {
+        let mut cuts = vec![0.0];
+        (1..=self.reducers).for_each(|n| cuts.push(cuts[n - 1] + (n as f64).powf(-self.skew)));
+        cuts.iter().map(|cut| cut / cuts[self.reducers].max(1.0)).collect()
+    }
+
+    /// Where a partition starts in a map's output. For real records, that is only what to expect.
+    pub fn offset_of_cut(&self, map: usize, cut: f64) -> Bytes {
+        Bytes(((self.output_of_map(map).0 / RECORD) as f64 * cut).round() as u64 * RECORD)
+    }
+
+    /// One map's output for the reducer whose cuts these are.
+    pub fn segment(&self, map: usize, [from, to]: [f64; 2]) -> Bytes {
+        self.offset_of_cut(map, to).saturating_sub(self.offset_of_cut(map, from))
+    }
+
+    /// Each reducer's input.
+    pub fn partitions(&self) -> Vec<Bytes> {
+        let of = |&cuts| (0..self.maps()).map(|map| self.segment(map, cuts)).sum();
+        self.cuts().array_windows().map(of).collect()
+    }
+
+    /// What each task writes to the replicated file system, for the job at position `job`.
+    pub fn outputs(&self, job: usize) -> Vec<(Task, Bytes)> {
+        if self.reducers == 0 {
+            return (0..self.maps())
+                .map(|map| (Task::map(job, map), self.output_of_map(map)))
+                .collect();
         }
-        let writer = self.host_of_reduce(reduce);
-        let mut others: Vec<_> =
-            (0..self.hosts).map(HostId).filter(|&host| host != writer).collect();
-        self.seed.for_purpose("replicas").mix(reduce.0 as u64).rng().shuffle(&mut others);
-        others.truncate(self.sort.replication - 1);
-        others
+        let output = |(index, input)| (Task::reduce(job, index), self.output_of_reducer(input));
+        self.partitions().into_iter().enumerate().map(output).collect()
     }
 
-    /// What the host's tasks hold at most: each map its split twice, each reducer its partition.
-    pub fn memory_needed(&self, host: HostId) -> Bytes {
-        let Sort { size, block, reducers, slots, .. } = self.sort;
-        let maps = self.maps_on(host).take(slots).count();
-        let reduces =
-            self.reduces().filter(|&r| self.host_of_reduce(r) == host).take(slots).count();
-        block.min(size).times(2 * maps as u64)
-            + Bytes(size.0 / reducers as u64).times(reduces as u64)
-    }
-
-    /// How many files [`Self::bytes_stored`] are in, for each host.
-    pub fn files_stored(&self) -> Vec<u64> {
-        let mut files: Vec<_> =
-            (0..self.hosts).map(|host| 2 * self.maps_on(HostId(host)).count() as u64).collect();
-        self.reduces()
-            .flat_map(|reduce| self.holders_of(reduce))
-            .for_each(|host| files[host.0] += 1);
-        files
-    }
-
-    /// The hosts that end up with a copy of a reducer's output.
-    pub fn holders_of(&self, reduce: ReduceId) -> impl Iterator<Item = HostId> + use<> {
-        std::iter::once(self.host_of_reduce(reduce)).chain(self.replica_chain(reduce))
-    }
-
-    /// What each host's disk holds at the end: splits, map outputs and copies of the output.
-    pub fn bytes_stored(&self) -> Vec<Bytes> {
-        let split_bytes = |map| Bytes((self.records_in(map) * RECORD_BYTES) as u64);
-        let mut stored: Vec<_> = (0..self.hosts)
-            .map(|host| self.maps_on(HostId(host)).map(split_bytes).sum::<Bytes>().times(2))
-            .collect();
-        let part = Bytes(self.sort.size.0 / self.sort.reducers as u64);
-        self.reduces()
-            .flat_map(|reduce| self.holders_of(reduce))
-            .for_each(|host| stored[host.0] += part);
-        stored
+    /// The sizes of the blocks that hold `output`.
+    pub fn blocks(&self, output: Bytes) -> impl Iterator<Item = Bytes> + use<> {
+        let block = self.block;
+        (0..output.0).step_by(block.0 as usize).map(move |start| block.min(Bytes(output.0 - start)))
     }
 }

@@ -1,13 +1,24 @@
-//! A small MapReduce engine that sorts real records through real disks and TCP connections.
+//! What runs on a lab: a MapReduce engine that moves its data through real disks and TCP connections,
+//! plain traffic and disk patterns, and a [`model`] that predicts jobs without running them.
 //!
-//! One [`tracker`] hands tasks to one [`worker`] process on each host. The engine knows nothing of
-//! the network under it, or of who reads its logs.
+//! One [`tracker`] hands tasks to one [`worker`] process on each host. Neither knows anything of the
+//! network under it, of who reads its logs, or of the model.
 
+pub mod engine;
 pub mod job;
+pub mod journal;
+pub mod layout;
+pub mod model;
+pub mod pace;
+pub mod patterns;
 mod protocol;
 pub mod records;
+pub mod runs;
+pub mod schedule;
 pub mod storage;
 pub mod tracker;
 pub mod worker;
+mod workload;
 
-pub use protocol::{Transfer, WorkerHost};
+pub use protocol::WorkerHost;
+pub use workload::{Cluster, HostId, Workload};

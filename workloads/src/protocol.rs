@@ -13,13 +13,22 @@ use tokio::net::UnixStream;
 use tokio::net::unix::OwnedReadHalf;
 use tokio::sync::mpsc;
 
-use crate::job::{HostId, Layout, MapId, ReduceId};
+use crate::HostId;
+use crate::job::Task;
+use crate::journal::{Span, Transfer};
+use crate::layout::{Block, Footprint, Layout};
+use crate::patterns::Amount;
 use crate::records::Summary;
-use crate::storage::Storage;
+use crate::schedule::Decision;
+use crate::storage::{Direction, Storage};
+
+/// How often a worker shows that it is alive.
+pub(crate) const PULSE: std::time::Duration = std::time::Duration::from_secs(1);
 
 /// What a worker needs to know of its own host.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WorkerHost {
+    pub name: String,
     pub address: Ipv4Addr,
     pub storage: Storage,
     /// The task tracker's log, which must exist.
@@ -31,42 +40,41 @@ pub struct WorkerHost {
 pub(crate) struct Assignment {
     pub layout: Layout,
     pub host: WorkerHost,
-    pub addresses: Vec<Ipv4Addr>,
+    /// The name and address of every host.
+    pub peers: Vec<(String, Ipv4Addr)>,
+    /// Memory and disk space to get ready before the clock starts.
+    pub footprint: Footprint,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Order {
-    Map(MapId),
-    Reduce(ReduceId),
-    /// A map's output can be fetched.
-    Announce(MapId),
-    /// Read back this host's copy of a part of the output.
-    Verify(ReduceId),
-}
-
-/// One map output's journey to one reducer.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Transfer {
-    pub map: MapId,
-    pub reduce: ReduceId,
-    pub source: HostId,
-    pub destination: HostId,
-    pub destination_port: u16,
-    pub bytes: Bytes,
-    /// Just before the connection was opened.
-    pub started: Moment,
-    pub ended: Moment,
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Order {
+    /// The run's clock started at this moment.
+    Begin(Moment),
+    Follow(Decision),
+    Receive {
+        task: Task,
+        source: HostId,
+        amount: Amount,
+    },
+    Stream {
+        task: Task,
+        direction: Direction,
+        size: Bytes,
+    },
+    /// Read back all output that is stored here.
+    Verify,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Report {
     Hello(HostId),
-    /// The host's splits are on its disk.
-    Ready(Summary),
-    Mapped(MapId),
-    Fetched(Transfer),
-    Reduced(ReduceId),
-    Verified(ReduceId, Summary),
+    /// The input is on disk. For each job, the splits that lie here first.
+    Ready(Vec<Summary>),
+    Pulse,
+    Spent(Span),
+    Moved(Transfer),
+    Done(Task),
+    Verified(Vec<(Block, Summary)>),
     Failed(String),
 }
 

@@ -1,13 +1,10 @@
 //! Sort Benchmark records: 100 bytes, of which the first 10 are a key compared as unsigned bytes.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
-
 use serde::{Deserialize, Serialize};
 
 pub const RECORD_BYTES: usize = 100;
 const KEY_BITS: u32 = 80;
+const INDEX_BITS: u32 = 128 - KEY_BITS;
 
 pub type Record = [u8; RECORD_BYTES];
 
@@ -17,39 +14,31 @@ fn key(record: &Record) -> u128 {
 }
 
 /// A key with an index below it: one word to compare, and ties keep their order.
-fn tagged(record: &Record, index: usize) -> u128 {
-    key(record) << 32 | index as u128
+pub(crate) fn tagged(record: &Record, index: usize) -> u128 {
+    key(record) << INDEX_BITS | index as u128
 }
 
-/// Sorts `input` into `output`, and returns the record at which each partition starts, then the end.
-/// Partitions are equal ranges of keys, so their concatenation is sorted too.
-pub fn sort_and_partition(
-    input: &[Record],
-    output: &mut [Record],
-    partitions: usize,
-) -> Vec<usize> {
-    let mut order: Vec<_> = input.iter().enumerate().map(|(index, r)| tagged(r, index)).collect();
+pub(crate) fn index_of(tag: u128) -> usize {
+    (tag & ((1 << INDEX_BITS) - 1)) as usize
+}
+
+/// Sorts the records of `input` into `output`, and returns the record at which each partition starts,
+/// then the end. `cuts` are the shares of all keys that lie below each of those places. Partitions are
+/// ranges of keys, so their concatenation is sorted too.
+pub fn sort_and_partition(input: &[&[Record]], output: &mut [Record], cuts: &[f64]) -> Vec<usize> {
+    let stride = input.iter().map(|piece| piece.len()).max().unwrap_or(0).next_power_of_two();
+    let mut order = Vec::with_capacity(output.len());
+    for (piece, records) in input.iter().enumerate() {
+        order.extend(records.iter().zip(piece * stride..).map(|(record, at)| tagged(record, at)));
+    }
     order.sort_unstable();
-    output.iter_mut().zip(&order).for_each(|(place, &tag)| *place = input[tag as u32 as usize]);
-    let partition_of = |tag: u128| (((tag >> 32) * partitions as u128) >> KEY_BITS) as usize;
-    (0..=partitions).map(|p| order.partition_point(|&tag| partition_of(tag) < p)).collect()
-}
-
-/// The records of several sorted runs, in order.
-pub fn merge(mut runs: Vec<&[Record]>) -> impl Iterator<Item = &Record> {
-    let firsts =
-        runs.iter().enumerate().filter_map(|(run, r)| Some(Reverse(tagged(r.first()?, run))));
-    let mut heads: BinaryHeap<_> = firsts.collect();
-    std::iter::from_fn(move || {
-        let mut head = heads.peek_mut()?;
-        let run = head.0 as u32 as usize;
-        let record = runs[run].split_off_first()?;
-        match runs[run].first() {
-            Some(next) => head.0 = tagged(next, run),
-            None => drop(PeekMut::pop(head)),
-        }
-        Some(record)
-    })
+    for (place, at) in output.iter_mut().zip(order.iter().copied().map(index_of)) {
+        *place = input[at >> stride.ilog2()][at & (stride - 1)];
+    }
+    let first_key = |cut: f64| (cut * (1u128 << KEY_BITS) as f64) as u128;
+    cuts.iter()
+        .map(|&cut| order.partition_point(|tag| tag >> INDEX_BITS < first_key(cut)))
+        .collect()
 }
 
 /// Enough about a sequence of records to tell whether it is a sorted permutation of another.
@@ -78,6 +67,11 @@ impl Summary {
                 as u64,
             first_and_last_key: records.first().map(key).zip(records.last().map(key)),
         }
+    }
+
+    /// For records of which only the number is known.
+    pub fn counting(records: u64) -> Self {
+        Self { records, ..Self::default() }
     }
 
     /// The summary of this sequence followed by `next`.

@@ -5,14 +5,17 @@ use testbed_openflow::PortNo;
 use super::{Policy, Routing};
 use crate::SwitchId;
 
-pub const ROUTING: Routing =
-    Routing { name: "default", uses_agents: false, build: || Box::new(FirstListed) };
+pub const ROUTING: Routing = Routing {
+    name: "default",
+    agents: None,
+    watches_connections: None,
+    build: |_| Box::new(FirstListed),
+};
 
-struct FirstListed;
+pub(super) struct FirstListed;
 
 impl Policy for FirstListed {
     fn standing_ports(&self, shortest: &[(PortNo, SwitchId)]) -> Vec<PortNo> {
-        let first = shortest.iter().min_by_key(|&&(port, switch)| (switch, port));
-        first.map(|&(port, _)| port).into_iter().collect()
+        vec![shortest[0].0]
     }
 }

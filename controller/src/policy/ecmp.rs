@@ -1,16 +1,11 @@
-//! Equal-cost multipath: each switch hashes a connection onto one of its shortest ways onward.
-
-use testbed_openflow::PortNo;
+//! Equal-cost multipath: each switch hashes a connection onto one of its shortest ways onward. That is
+//! what a policy gets that decides nothing itself.
 
 use super::{Policy, Routing};
-use crate::SwitchId;
 
-pub const ROUTING: Routing = Routing { name: "ecmp", uses_agents: false, build: || Box::new(Ecmp) };
+pub const ROUTING: Routing =
+    Routing { name: "ecmp", agents: None, watches_connections: None, build: |_| Box::new(Ecmp) };
 
-pub struct Ecmp;
+struct Ecmp;
 
-impl Policy for Ecmp {
-    fn standing_ports(&self, shortest: &[(PortNo, SwitchId)]) -> Vec<PortNo> {
-        shortest.iter().map(|&(port, _)| port).collect()
-    }
-}
+impl Policy for Ecmp {}

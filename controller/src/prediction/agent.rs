@@ -7,38 +7,61 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use testbed_units::{Bytes, Moment};
+use testbed_units::{Moment, Speed};
 
-use super::{Flow, Forecast};
+use super::{Report, report_life};
+use crate::Flow;
 
-const POLL_PERIOD: Duration = Duration::from_millis(50);
-/// Forecasts that have not changed are repeated this often, since the controller lets them expire.
-const REPEAT_PERIOD: Duration = Duration::from_secs(3);
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Watch {
+    /// As in FlowComb's paper.
+    EachSecond,
+    /// Whenever the application may have news.
+    Closely,
+}
 
 /// What an agent can find out about an application without its help.
 pub trait Application {
-    /// The bytes that this host has yet to send, by flow. A flow that is done stays, with zero.
-    fn outstanding(&mut self) -> impl Future<Output = Result<BTreeMap<Flow, Bytes>>>;
+    /// What has changed since the last look.
+    fn look(&mut self) -> impl Future<Output = Result<Vec<Report>>>;
+
+    /// Returns when another look may be worth it, and after `most` at the latest.
+    fn await_news(&mut self, most: Duration) -> Result<()>;
 }
 
 /// Reports to the controller's socket until something fails.
-pub fn run(mut application: impl Application, controller: &Path) -> Result<()> {
+pub fn run(
+    mut application: impl Application,
+    watch: Watch,
+    speed: Speed,
+    controller: &Path,
+) -> Result<()> {
     let mut controller = UnixStream::connect(controller).context("connect to the controller")?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let (mut told, mut repeated) = (BTreeMap::new(), Moment::now());
+    let (mut pending, mut repeated) = (BTreeMap::<Flow, Report>::new(), Moment::now());
+    let repeat_period = report_life(speed) / 3;
     loop {
-        let current = runtime.block_on(application.outstanding())?;
-        let repeat = Moment::now().since(repeated) >= REPEAT_PERIOD;
-        if repeat {
+        let mut reports = runtime.block_on(application.look())?;
+        for &report in &reports {
+            match report {
+                Report::Expected { flow, outstanding, .. } if outstanding.0 > 0 => {
+                    pending.insert(flow, report)
+                }
+                other => pending.remove(&other.flow()),
+            };
+        }
+        if Moment::now().since(repeated) >= repeat_period {
             repeated = Moment::now();
+            reports.extend(pending.values());
         }
-        let mut lines = String::new();
-        for (flow, outstanding) in current {
-            if told.insert(flow, outstanding) != Some(outstanding) || repeat && outstanding.0 > 0 {
-                lines += &(serde_json::to_string(&Forecast { flow, outstanding })? + "\n");
-            }
-        }
+        let lines = reports
+            .iter()
+            .map(|report| Ok(serde_json::to_string(report)? + "\n"))
+            .collect::<Result<String>>()?;
         controller.write_all(lines.as_bytes()).context("report to the controller")?;
-        std::thread::sleep(POLL_PERIOD);
+        match watch {
+            Watch::EachSecond => std::thread::sleep(speed.real_time(Duration::from_secs(1))),
+            Watch::Closely => application.await_news(repeat_period)?,
+        }
     }
 }

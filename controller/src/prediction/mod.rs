@@ -5,25 +5,36 @@ pub mod agent;
 mod demand;
 pub mod hadoop;
 
-use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use testbed_units::Bytes;
+use testbed_units::{Bytes, Speed};
 
+use crate::Flow;
 pub use demand::natural_demands;
 
-/// The TCP traffic from one service of a host to another host. The receiver's port cannot be known
-/// before it connects.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Flow {
-    pub source: Ipv4Addr,
-    pub source_port: u16,
-    pub destination: Ipv4Addr,
+/// No report depends on an earlier one, so none needs to arrive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Report {
+    /// What a service has had for a host so far, and how much of that it has yet to send.
+    Expected {
+        flow: Flow,
+        total: Bytes,
+        outstanding: Bytes,
+    },
+    /// A connection that could not be foreseen has begun to carry data this way.
+    Started(Flow),
+    Ended(Flow),
 }
 
-/// How much a flow has still to carry. Each forecast replaces the last, so none needs to arrive.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Forecast {
-    pub flow: Flow,
-    pub outstanding: Bytes,
+impl Report {
+    pub fn flow(self) -> Flow {
+        let (Self::Expected { flow, .. } | Self::Started(flow) | Self::Ended(flow)) = self;
+        flow
+    }
+}
+
+/// Agents repeat themselves well within this, so what is older has lost its agent.
+pub(crate) fn report_life(speed: Speed) -> Duration {
+    speed.real_time(Duration::from_secs(10)).max(Duration::from_secs(2))
 }

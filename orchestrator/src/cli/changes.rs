@@ -88,8 +88,8 @@ pub(super) fn disk(client: &Client, command: &DiskCommand, format: Format) -> Re
     ))?;
     let disk = client.describe()?.lab.disks.swap_remove(id.0);
     format.print(&json!({"changed": [&disk.name]}), || {
-        let [read, write] =
-            [disk.read, disk.write].map(|rate| rate.map_or("without limit".into(), Rate::in_bytes));
+        let [read, write] = [disk.performance.read, disk.performance.write]
+            .map(|rate| rate.map_or("without limit".into(), Rate::in_bytes));
         format!("the disk {} reads {read} and writes {write}", disk.name)
     })
 }

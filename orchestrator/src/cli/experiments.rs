@@ -1,137 +1,267 @@
-//! `run` and `compare`.
+//! `run`, `compare` and `rerun`.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use serde_json::json;
-use testbed_units::Seed;
+use testbed_units::{Seed, Speed};
 use testbed_workloads::tracker::Progress;
 
 use super::Exit;
-use super::arguments::{Compare, Run};
-use super::output::{Format, cell, counted, note, table};
-use crate::experiment::{self, RunResult, Summary};
+use super::arguments::experiments::{Compare, Keeping, Rerun, Run};
+use super::arguments::{Machinery, Source};
+use super::output::{Format, complain, counted, log, note};
+use super::reports::{exit_after, findings, judgements};
+use crate::BadInput;
+use crate::experiment::{self, analysis::Measure};
 use crate::lab::protocol::Options;
-use crate::topology::Lab;
+use crate::linux::process;
+use crate::report::{self, Report};
+use crate::results::RunResult;
+use crate::results::folder::{self, Folder, RunFolder};
+use crate::results::manifest::{Experiment, RunId, Shard};
+use crate::results::tables::Tables;
+use crate::topology::study::{Point, Study};
+use crate::topology::{self, Lab};
 
-/// One bar on stderr for a series of runs, and a line for each that ends.
+pub(super) const USUAL_ROUTINGS: [&str; 3] = ["default", "ecmp", "predictive"];
+
+/// One bar on stderr for a series of runs.
 struct Series {
     bar: ProgressBar,
     runs_done: u64,
+
     said: BTreeSet<String>,
 }
 
 impl Series {
-    fn new(runs: u64) -> Result<Self> {
-        let style = ProgressStyle::with_template("{bar:30} {percent:>3}% {elapsed:>3}  {msg}")?;
-        let bar =
-            ProgressBar::new(runs * 100).with_style(style).with_finish(ProgressFinish::AndClear);
+    fn new(runs: usize) -> Result<Self> {
+        let style =
+            ProgressStyle::with_template("{bar:30} {percent:>3}% {elapsed:>3}  {wide_msg}")?;
+        let bar = ProgressBar::new(runs as u64 * 100)
+            .with_style(style)
+            .with_finish(ProgressFinish::AndClear);
         bar.enable_steady_tick(Duration::from_millis(500));
         Ok(Self { bar, runs_done: 0, said: BTreeSet::new() })
     }
 
-    fn run(&mut self, lab: &Lab, options: Options) -> Result<RunResult> {
-        let label = format!("{}, seed {}", lab.routing, options.seed);
+    fn run(&mut self, label: &str, lab: &Lab, options: Options) -> Result<(RunResult, Tables)> {
         self.bar.set_message(format!("{label}: building the lab"));
-        let result = experiment::run(lab, options, |progress| {
+        let (result, tables) = experiment::run(lab, options, |progress| {
             let (percent, phase) = match progress {
                 Progress::WritingInput => (0, "writing the input"),
-                Progress::Running(percent) => (percent, "sorting"),
+                Progress::Running(percent) => (percent, "running"),
                 Progress::Verifying => (99, "checking the output"),
             };
             self.bar.set_position(self.runs_done * 100 + u64::from(percent));
             self.bar.set_message(format!("{label}: {phase}"));
         })?;
         self.runs_done += 1;
-        let lost = (result.frames_lost > 0).then(|| {
-            format!(
-                "{label}: the emulation lost {}; doubt this run",
-                counted(result.frames_lost as usize, "frame")
-            )
-        });
-        for text in result.notes.iter().chain(&lost).filter(|&text| self.said.insert(text.clone()))
-        {
+        for text in result.notes.iter().filter(|&text| self.said.insert(text.clone())) {
             self.bar.suspend(|| note(text));
         }
-        Ok(result)
+        Ok((result, tables))
     }
 }
 
-fn headline(run: &RunResult) -> String {
-    let verdict =
-        run.fault.as_ref().map_or("output verified".into(), |fault| format!("NOT SORTED: {fault}"));
-    format!(
-        "{}, {} routing, seed {}: {:.2} s, {verdict}",
-        run.lab, run.routing, run.seed, run.job_seconds
-    )
+/// What a run found, after its name.
+fn outcome(run: &RunResult, measure: Measure) -> String {
+    let mut parts = vec![Measure::JobTime.text(run.job_seconds)];
+    parts.extend(run.bits_per_second.map(|rate| measure.text(rate)));
+    parts.extend(match &run.fault {
+        Some(fault) => Some(format!("WRONG OUTPUT: {fault}")),
+        None => run
+            .sorted
+            .and(Some("output sorted".into()))
+            .or(run.bytes_checked.and(Some("byte counts checked".into()))),
+    });
+    parts.push(if run.fidelity.is_trusted() {
+        "trusted".into()
+    } else {
+        format!("UNTRUSTED\n  {}", report::doubt(&run.fidelity))
+    });
+    parts.join(", ")
 }
 
-fn percent(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
+struct Plan<'a> {
+    experiment: Experiment,
+    shard: Option<Shard>,
+    out: Option<&'a Path>,
+    options: Options,
+}
+
+impl Plan<'_> {
+    /// Makes the runs that are not in the folder yet, and returns those of the shard that exist then.
+    fn carry_out(&self, tells_each: bool) -> Result<Vec<RunResult>> {
+        let (manifest, measure) =
+            (&self.experiment.manifest, Measure::for_labs(&self.experiment.labs));
+        let folder = self.out.map(|out| Folder::for_experiment(out, manifest)).transpose()?;
+        let saved =
+            |id: &RunId| folder.as_ref().map(|folder| folder.run(id)).filter(|run| run.0.exists());
+        let (done, to_do): (Vec<_>, Vec<_>) =
+            manifest.runs(self.shard).into_iter().partition(|id| saved(id).is_some());
+        let mut runs: Vec<_> =
+            done.iter().filter_map(saved).map(|run| run.result()).collect::<Result<_, _>>()?;
+        if let Some(out) = self.out.filter(|_| !done.is_empty()) {
+            note(&format!(
+                "{} already has {}; {} to go",
+                out.display(),
+                counted(done.len(), "run"),
+                to_do.len()
+            ));
+        }
+        let mut series = Series::new(to_do.len())?;
+        for id in to_do {
+            anyhow::ensure!(!process::was_interrupted(), "interrupted");
+            let (label, lab) = (
+                manifest.name_of(&id),
+                Lab { routing: id.routing.clone(), ..self.experiment.labs[id.point - 1].clone() },
+            );
+            let options =
+                Options { seed: id.seed, datapath: manifest.datapath, ..self.options.clone() };
+            let made = series.run(&label, &lab, options);
+            let (result, tables) = match made {
+                // If the very first run fails, all the others probably would.
+                Err(why) if !runs.is_empty() && !process::was_interrupted() => {
+                    series
+                        .bar
+                        .suspend(|| complain(&format!("{label}: {}", crate::linux::explain(&why))));
+                    continue;
+                }
+                other if tells_each => other.context(label.clone())?,
+                other => other?,
+            };
+            let result =
+                RunResult { point: id.point, values: manifest.values_at(id.point), ..result };
+            folder.as_ref().map(|folder| folder.save(&lab, &result, &tables)).transpose()?;
+            if tells_each {
+                series.bar.suspend(|| log(&format!("{label}: {}", outcome(&result, measure))));
+            }
+            runs.push(result);
+        }
+        Ok(runs)
+    }
+
+    /// The report covers all that is in the folder, which other shards may share.
+    fn write_report(&self) -> Result<()> {
+        let Some(out) = self.out else { return Ok(()) };
+        let _lock = Folder(out.into()).lock();
+        let saved = folder::merge(&[out.into()])?;
+        Report::of(&saved.experiment, &saved.results()).write(&saved, None, out)?;
+        log(&format!("saved in {}; open {}", out.display(), out.join(report::PAGE).display()));
+        Ok(())
+    }
+
+    fn one(self, format: Format) -> Result<Exit> {
+        let runs = self.carry_out(false)?;
+        let (run, report) = (runs.first().context("no run")?, Report::of(&self.experiment, &runs));
+        let mut data = serde_json::to_value(run)?;
+        data["expectations"] = serde_json::to_value(&report.judgements)?;
+        format.print(&data, || {
+            let found = outcome(run, report.analysis.measure);
+            format!(
+                "{}, {} routing, seed {}: {found}\n{}",
+                run.lab,
+                run.routing,
+                run.seed,
+                judgements(&report)
+            )
+        })?;
+        self.write_report().map(|()| exit_after(&report))
+    }
+
+    fn many(self, format: Format) -> Result<Exit> {
+        let mut runs = self.carry_out(true)?;
+        let order = |run: &RunResult| {
+            self.experiment.manifest.routings.iter().position(|routing| *routing == run.routing)
+        };
+        runs.sort_by_key(|run| (run.seed, run.point, order(run)));
+        let report = Report::of(&self.experiment, &runs);
+        format.print(&report.summary(), || findings(&report))?;
+        let is_complete = runs.len() == self.experiment.manifest.runs(self.shard).len();
+        self.write_report().map(|()| if is_complete { exit_after(&report) } else { Exit::FAILED })
+    }
+}
+
+impl Source {
+    fn study(&self, speed: Option<Speed>) -> Result<Study, BadInput> {
+        let settings =
+            self.settings.set.iter().cloned().chain(speed.map(|speed| format!("speed={speed}")));
+        let study = topology::load_study(&self.lab, &settings.collect::<Vec<_>>());
+        study.map_err(|why| {
+            BadInput(if speed.is_some() {
+                why.0.replace("--set speed=", "--speed ")
+            } else {
+                why.0
+            })
+        })
+    }
+}
+
+fn plan<'a>(
+    study: Study,
+    routings: Vec<String>,
+    seeds: Vec<Seed>,
+    keeping: &'a Keeping,
+    machinery: &Machinery,
+) -> Result<Plan<'a>> {
+    let experiment = Experiment::new(study, routings, seeds, machinery.datapath)?;
+    Ok(Plan { experiment, shard: None, out: keeping.out.as_deref(), options: machinery.options()? })
+}
+
+fn without_sweep(study: Study) -> Study {
+    Study {
+        axes: Vec::new(),
+        points: vec![Point { values: Vec::new(), lab: study.lab.clone() }],
+        ..study
+    }
 }
 
 pub(super) fn run(run: Run, format: Format) -> Result<Exit> {
-    let mut lab = run.source.load()?;
-    experiment::require_workload(&lab)?;
-    lab.routing = run.routing.unwrap_or(lab.routing);
-    let result = Series::new(1)?.run(&lab, run.machinery.options()?)?;
-    format.print(&result, || {
-        let share = result.prediction.and_then(|prediction| prediction.share_placed_in_advance);
-        let placed = share.map(|share| {
-            format!(
-                "\n{} of the cross-rack shuffle took a path placed before its first byte",
-                percent(share)
-            )
-        });
-        headline(&result) + &placed.unwrap_or_default()
-    })?;
-    Ok(Exit::done_if(result.sorted))
+    let study = run.source.study(run.keeping.speed)?;
+    if !study.axes.is_empty() {
+        note("`run` makes one run, and leaves the sweep aside; `compare` makes them all");
+    }
+    let (routing, seed) =
+        (run.routing.unwrap_or(study.lab.routing.clone()), run.machinery.options()?.seed);
+    plan(without_sweep(study), vec![routing], vec![seed], &run.keeping, &run.machinery)?.one(format)
 }
 
 pub(super) fn compare(compare: Compare, format: Format) -> Result<Exit> {
-    let (mut lab, mut routings) = (compare.source.load()?, compare.routing);
-    experiment::require_workload(&lab)?;
-    let mut seen = BTreeSet::new();
-    routings.retain(|routing| seen.insert(routing.clone()));
-    let options = compare.machinery.options()?;
-    let (mut series, mut runs) = (Series::new(compare.repeat * routings.len() as u64)?, Vec::new());
-    // Routings take turns, so that a slow spell of the machine does not fall on one of them.
-    for seed in (0..compare.repeat).map(|offset| Seed(options.seed.0.wrapping_add(offset))) {
-        for routing in &routings {
-            lab.routing.clone_from(routing);
-            let result = series.run(&lab, Options { seed, ..options.clone() })?;
-            series.bar.suspend(|| super::output::log(&headline(&result)));
-            runs.push(result);
+    const REPEAT: u64 = 3;
+    let study = compare.source.study(compare.keeping.speed)?;
+    let routings =
+        compare.routing.or(study.routings.clone()).unwrap_or(USUAL_ROUTINGS.map(Into::into).into());
+    let seeds = match (&study.seeds, compare.machinery.seed, compare.repeat) {
+        (Some(seeds), None, None) => seeds.clone(),
+        (own, first, repeat) => {
+            let first = first.or(own.iter().flatten().next().map(|seed| seed.0)).unwrap_or(1);
+            let count = repeat.or(own.as_ref().map(|seeds| seeds.len() as u64)).unwrap_or(REPEAT);
+            (0..count).map(|offset| Seed(first.wrapping_add(offset))).collect()
         }
+    };
+    Plan {
+        shard: compare.shard,
+        ..plan(study, routings, seeds, &compare.keeping, &compare.machinery)?
     }
-    drop(series);
-    let baseline = routings
-        .iter()
-        .find(|routing| *routing == "default")
-        .or(routings.first())
-        .context("no routing")?;
-    let summaries = experiment::summarise(&routings, baseline, &runs);
-    format.print(
-        &json!({"lab": lab.name, "baseline": baseline, "routings": summaries, "runs": runs}),
-        || {
-            let row = |summary: &Summary| {
-                vec![
-                    summary.routing.clone(),
-                    cell(summary.mean_seconds.map(|seconds| format!("{seconds:.2} s"))),
-                    cell(summary.spread_seconds.map(|seconds| format!("±{seconds:.2} s"))),
-                    cell(summary.change.map(|change| format!("{:+.1}%", change * 100.0))),
-                    cell(summary.share_placed_in_advance.map(percent)),
-                    format!("{}/{}", summary.sorted_runs, summary.runs),
-                ]
-            };
-            let against = format!(">vs {baseline}");
-            table(
-                &["routing", ">mean", ">spread", &against, ">placed ahead", ">verified"],
-                summaries.iter().map(row),
-            )
-        },
-    )?;
-    Ok(Exit::done_if(runs.iter().all(|run| run.sorted)))
+    .many(format)
+}
+
+pub(super) fn rerun(rerun: Rerun, format: Format) -> Result<Exit> {
+    let (out, options) = (rerun.out.as_deref(), Machinery::default().options()?);
+    if !RunFolder::is_one(&rerun.folder) {
+        let mut experiment = Folder(rerun.folder.clone()).experiment()?;
+        experiment.manifest.testbed = crate::results::VERSION.into();
+        return Plan { experiment, shard: rerun.shard, out, options }.many(format);
+    }
+    let folder = RunFolder(rerun.folder.clone());
+    let (lab, earlier) = (folder.lab()?, folder.result()?);
+    let (routings, (axes, points, seeds, expectations)) =
+        (vec![lab.routing.clone()], Default::default());
+    let study = without_sweep(Study { lab, axes, points, routings: None, seeds, expectations });
+    let experiment =
+        Experiment::new(study, routings, vec![earlier.seed], Some(earlier.mechanisms.datapath))?;
+    Plan { experiment, shard: None, out, options }.one(format)
 }

@@ -30,7 +30,7 @@ pub(super) fn draw(graph: &Graph, format: Format) -> Result<Exit> {
         })?,
     };
     let text = match kind {
-        GraphFormat::Svg => drawing::svg(&lab),
+        GraphFormat::Svg => drawing::svg(&lab, None),
         GraphFormat::Dot => drawing::dot(&lab),
         GraphFormat::Mermaid => drawing::mermaid(&lab),
     };

@@ -1,11 +1,10 @@
 //! The roles in which `testbed` starts itself.
 
-use std::fs::File;
-
-use anyhow::Result;
+use anyhow::{Context, Result};
+use testbed_controller::policy::Routing;
 use testbed_controller::prediction::agent;
 use testbed_controller::prediction::hadoop::Hadoop;
-use testbed_workloads::job::HostId;
+use testbed_workloads::HostId;
 
 use super::arguments::Role;
 
@@ -18,8 +17,11 @@ pub(super) fn play(role: Role) -> Result<()> {
             crate::linux::process::keep_freed_memory();
             testbed_workloads::worker::run(&tracker, HostId(host))
         }
-        Role::Agent { address, log, job_tracker, controller } => {
-            agent::run(Hadoop::new(address, File::open(log)?, job_tracker), &controller)
+        Role::Agent { routing, speed, address, log, job_tracker, controller } => {
+            let watch = Routing::named(&routing)
+                .and_then(|routing| routing.agents)
+                .context("this routing has no agents")?;
+            agent::run(Hadoop::new(address, speed, &log, job_tracker)?, watch, speed, &controller)
         }
     }
 }

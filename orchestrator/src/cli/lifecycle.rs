@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use serde_json::json;
-use testbed_units::Seed;
+use testbed_units::{Bytes, Seed, Speed};
 
 use super::arguments::{Machinery, Source, Up};
 use super::output::{Format, counted, log, note};
@@ -14,6 +14,7 @@ use crate::lab::client::Client;
 use crate::lab::launch::OwnedLab;
 use crate::lab::protocol::Options;
 use crate::lab::registry::Registry;
+use crate::topology::study::Study;
 use crate::topology::{self, Lab};
 
 impl Source {
@@ -25,8 +26,9 @@ impl Source {
 impl Machinery {
     pub(super) fn options(&self) -> Result<Options> {
         Ok(Options {
-            seed: Seed(self.seed),
+            seed: Seed(self.seed.unwrap_or(1)),
             controller: None,
+            probes_disks: true,
             datapath: self.datapath,
             logs: self
                 .logs
@@ -51,12 +53,15 @@ pub(super) fn inventory(lab: &Lab) -> String {
 }
 
 pub(super) fn check(source: &Source, format: Format) -> Result<Exit> {
-    let lab = source.load()?;
-    format.print(&json!({"name": lab.name, "hosts": lab.hosts.len(), "switches": lab.switches.len(), "links": lab.links.len(), "disks": lab.disks.len(), "resolved": lab}), || {
-        let job = lab.workload.map(|sort| {
-            format!("; a sort of {} in {} and {}", sort.size, counted(sort.maps(), "map"), counted(sort.reducers, "reducer"))
-        });
-        format!("{} is valid: {}{}", lab.name, inventory(&lab), job.unwrap_or_default())
+    let Study { lab, points, .. } = topology::load_study(&source.lab, &source.settings.set)?;
+    format.print(&json!({"name": lab.name, "hosts": lab.hosts.len(), "switches": lab.switches.len(), "links": lab.links.len(), "disks": lab.disks.len(), "points": points.len(), "resolved": lab}), || {
+        let job = match lab.jobs() {
+            [] => None,
+            [job] => Some(format!("; a job of {} in {} and {}", job.input, counted(job.maps(), "map"), counted(job.reducers, "reducer"))),
+            jobs => Some(format!("; {} jobs of {} in all", jobs.len(), jobs.iter().map(|job| job.input).sum::<Bytes>())),
+        };
+        let sweep = (points.len() > 1).then(|| format!("; a sweep of {} points", points.len()));
+        format!("{} is valid: {}{}{}", lab.name, inventory(&lab), job.unwrap_or_default(), sweep.unwrap_or_default())
     })
 }
 
@@ -65,6 +70,7 @@ pub(super) fn up(up: Up, format: Format) -> Result<Exit> {
     let for_links = up.link.as_deref().map(mininet::link_settings).transpose()?.unwrap_or_default();
     let source = up.lab.or(up.topo).unwrap_or("minimal".into());
     let mut lab = topology::load(&source, &[for_links, up.settings.set].concat())?;
+    lab.speed = Speed::REAL;
     lab.name = up.name.unwrap_or(lab.name);
     lab.routing = up.routing.unwrap_or(lab.routing);
     let (owned, description) =

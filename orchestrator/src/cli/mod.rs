@@ -14,6 +14,7 @@ mod mininet;
 mod output;
 mod probes;
 mod prompt;
+mod reports;
 mod status;
 mod trace;
 
@@ -37,6 +38,7 @@ impl Exit {
     const DONE: Self = Self(0);
     const FAILED: Self = Self(1);
     const BAD_INPUT: Self = Self(2);
+    const UNTRUSTED: Self = Self(3);
     const INTERRUPTED: Self = Self(130);
 
     fn done_if(success: bool) -> Self {
@@ -76,6 +78,9 @@ fn dispatch(command: Command, format: Format) -> Result<Exit> {
         Command::Flows { target, switches } => flows::show(&client(target)?, &switches, format),
         Command::Run(run) => experiments::run(run, format),
         Command::Compare(compare) => experiments::compare(compare, format),
+        Command::Rerun(rerun) => experiments::rerun(rerun, format),
+        Command::Report(report) => reports::report(&report, format),
+        Command::Model(model) => reports::model(model, format),
         Command::Shell(target) => prompt::run(&client(target)?),
         Command::Switch { target, switch, verb } => {
             changes::switch(&client(target)?, &switch, verb, format)

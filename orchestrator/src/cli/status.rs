@@ -93,7 +93,8 @@ pub(super) fn show(client: &Client, format: Format) -> Result<Exit> {
         })
     };
     let disk = |(index, disk): (usize, &crate::topology::Disk)| {
-        let [read, write] = [disk.read, disk.write].map(|rate| rate.map(Rate::bytes_per_second));
+        let [read, write] = [disk.performance.read, disk.performance.write]
+            .map(|rate| rate.map(Rate::bytes_per_second));
         json!({"name": disk.name, "read_bytes_per_second": read, "write_bytes_per_second": write, "hosts": users_of(lab, index)})
     };
     let switch = |(index, name)| json!({"name": name, "socket": client.folder.switch_socket(SwitchId(index))});
@@ -154,7 +155,8 @@ fn in_words(description: &Description, pid: i32, counters: &Counters) -> String 
     );
     if let Some(mechanism) = &mechanisms.disks {
         let disk = |(index, disk): (usize, &crate::topology::Disk)| {
-            let [read, write] = [disk.read, disk.write].map(|rate| cell(rate.map(Rate::in_bytes)));
+            let [read, write] = [disk.performance.read, disk.performance.write]
+                .map(|rate| cell(rate.map(Rate::in_bytes)));
             vec![
                 disk.name.clone(),
                 read,

@@ -1,12 +1,11 @@
 //! Pictures of a lab. Names need no escaping in any of the formats: `names::check` keeps them plain.
 
 mod svg;
-mod tiers;
 
 use std::collections::BTreeMap;
 
-use crate::topology::{Lab, Link, Node};
-pub use svg::svg;
+use crate::topology::{Lab, Link, Node, tiers};
+pub use svg::{LOAD_COLOURS, load_level, svg};
 
 /// The settings that most links have go in the caption. Only the others are labelled.
 struct Labels {

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::{Labels, tiers};
-use crate::topology::{Lab, Link, Node};
+use super::Labels;
+use crate::topology::{Lab, Link, Node, tiers};
 
 const MARGIN: f64 = 24.0;
 const TIER_HEIGHT: f64 = 110.0;
@@ -11,10 +11,30 @@ const NODE_HEIGHT: f64 = 26.0;
 const GAP: f64 = 12.0;
 /// A little more than the average at the font size in `STYLE`.
 const LETTER_WIDTH: f64 = 7.6;
-const STYLE: &str = "text{font:13px sans-serif;text-anchor:middle;fill:#222}\
-    path{fill:none;stroke:#8a8f98;stroke-width:1.3}.odd{stroke:#0072b2;stroke-width:2.2}\
-    .down{stroke:#d55e00;stroke-width:2.2;stroke-dasharray:6 4}\
-    .host{fill:#fff;stroke:#444}.switch{fill:#dcecf7;stroke:#0072b2}.label{fill:#fff;opacity:.85}";
+/// For the class `lab` alone, since a page may hold other pictures.
+const STYLE: &str = ".lab text{font:13px sans-serif;text-anchor:middle;fill:#222}\
+    .lab path{fill:none;stroke:#8a8f98;stroke-width:1.3}.lab .odd{stroke:#0072b2;stroke-width:2.2}\
+    .lab .down{stroke:#d55e00;stroke-width:2.2;stroke-dasharray:6 4}.lab .label{fill:#fff;opacity:.85}\
+    .lab .host{fill:#fff;stroke:#444}.lab .switch{fill:#dcecf7;stroke:#0072b2}";
+/// Each darker than the last, so that their order shows without colour too.
+pub const LOAD_COLOURS: [(&str, &str); 6] = [
+    ("0–10%", "#e9e6d2"),
+    ("10–30%", "#f2cf6b"),
+    ("30–50%", "#f0973c"),
+    ("50–70%", "#d1523f"),
+    ("70–90%", "#8c2467"),
+    ("90–100%", "#2a0f4f"),
+];
+const LEGEND_PITCH: f64 = 84.0;
+
+/// The position in [`LOAD_COLOURS`] of a share of a rate.
+pub fn load_level(load: f64) -> usize {
+    (((load + 0.1) * 5.0) as usize).min(LOAD_COLOURS.len() - 1)
+}
+
+fn load_style(level: usize) -> String {
+    format!(" style='stroke:{};stroke-width:{}'", LOAD_COLOURS[level].1, 2 + level)
+}
 
 fn text_width(text: &str) -> f64 {
     text.chars().count() as f64 * LETTER_WIDTH + 14.0
@@ -78,19 +98,21 @@ fn control_point([(x1, y1), (x2, y2)]: [Point; 2], parallels_before: usize) -> P
     }
 }
 
-pub fn svg(lab: &Lab) -> String {
+/// With `loads`, each link is drawn by its share there.
+pub fn svg(lab: &Lab, loads: Option<&[f64]>) -> String {
     let (tiers, labels) = (tiers::arrange(lab), Labels::of(lab));
     let (xs, heights) = (spread(lab, &tiers), tiers::heights(&tiers));
     let point = |node: Node| (xs[&node], -TIER_HEIGHT * heights[&node] as f64);
     let (mut lines, mut boxes, mut parallels) = (String::new(), Vec::new(), HashMap::new());
-    for link @ Link { ends: [a, b], .. } in &lab.links {
+    for (index, link @ Link { ends: [a, b], .. }) in lab.links.iter().enumerate() {
         let (ends, label) = ([point(*a), point(*b)], labels.for_link(link));
         let count =
             parallels.entry([a.min(b), a.max(b)]).and_modify(|count| *count += 1).or_insert(0);
         let ([(x1, y1), (x2, y2)], (x, y)) = (ends, control_point(ends, *count));
         let class = if link.is_up() { label.as_ref().map_or("", |_| "odd") } else { "down" };
+        let style = loads.map(|loads| load_style(load_level(loads[index]))).unwrap_or_default();
         lines += &format!(
-            "<path class='{class}' d='M{x1:.0} {y1:.0}Q{x:.0} {y:.0} {x2:.0} {y2:.0}'/>\n"
+            "<path class='{class}'{style} d='M{x1:.0} {y1:.0}Q{x:.0} {y:.0} {x2:.0} {y2:.0}'/>\n"
         );
         // Even without a label, the top of an arch must be inside the picture.
         let middle = ((x1 + x2) / 4.0 + x / 2.0, (y1 + y2) / 4.0 + y / 2.0);
@@ -105,11 +127,19 @@ pub fn svg(lab: &Lab) -> String {
         sides.fold((f64::MAX, f64::MIN), |(left, right), x| (left.min(x), right.max(x)))
     };
     let (left, right) = edges(&boxes);
-    boxes.push((((left + right) / 2.0, 1.7 * NODE_HEIGHT), "label", labels.caption.clone()));
+    let (centre, mut bottom) = ((left + right) / 2.0, 1.7 * NODE_HEIGHT);
+    boxes.push(((centre, bottom), "label", labels.caption.clone()));
+    for (level, (label, _)) in LOAD_COLOURS.iter().enumerate().filter(|_| loads.is_some()) {
+        let x = centre + LEGEND_PITCH * (level as f64 - 2.5);
+        bottom = 3.3 * NODE_HEIGHT;
+        lines +=
+            &format!("<path{} d='M{:.0} {:.0}h60'/>\n", load_style(level), x - 30.0, bottom - 16.0);
+        boxes.push(((x, bottom), "label", (*label).into()));
+    }
     let ((left, right), top) =
         (edges(&boxes), boxes.iter().map(|((_, y), ..)| *y).fold(0.0, f64::min));
     let (left, top) = (left - MARGIN, top - NODE_HEIGHT / 2.0 - MARGIN);
-    let (width, height) = (right + MARGIN - left, 1.7 * NODE_HEIGHT + MARGIN - top);
+    let (width, height) = (right + MARGIN - left, bottom + MARGIN - top);
 
     let draw = |((x, y), class, text): &(Point, &str, String)| {
         let (width, height) =
@@ -124,7 +154,7 @@ pub fn svg(lab: &Lab) -> String {
     let shapes: String = boxes.iter().filter(|(.., text)| !text.is_empty()).map(draw).collect();
     let size = format!("width='{width:.0}' height='{height:.0}'");
     format!(
-        "<svg xmlns='http://www.w3.org/2000/svg' {size} viewBox='{left:.0} {top:.0} {width:.0} {height:.0}'>\n\
+        "<svg xmlns='http://www.w3.org/2000/svg' class='lab' {size} viewBox='{left:.0} {top:.0} {width:.0} {height:.0}'>\n\
          <title>{}</title>\n<style>{STYLE}</style>\n<rect x='{left:.0}' y='{top:.0}' {size} fill='#fff'/>\n\
          {lines}{shapes}</svg>\n",
         labels.caption

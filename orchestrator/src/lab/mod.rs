@@ -3,5 +3,6 @@
 pub mod client;
 pub mod launch;
 pub mod protocol;
+pub mod recording;
 pub mod registry;
 pub mod supervisor;

@@ -24,6 +24,8 @@ pub struct Options {
     pub controller: Option<SocketAddr>,
     /// `None` takes the best that works.
     pub datapath: Option<DatapathKind>,
+    /// Whether to measure what the machine's disks can deliver. A run has its verdict for that.
+    pub probes_disks: bool,
     /// Where hosts' commands log, if not in the lab's own folder.
     pub logs: Option<PathBuf>,
     /// Where hosts' commands start.
@@ -95,7 +97,7 @@ pub enum Request {
         tap: Tap,
         most: Option<u64>,
     },
-    /// Answered by progress, then a `RunResult`.
+    /// Answered by progress, then a `Recording`.
     Run,
 }
 

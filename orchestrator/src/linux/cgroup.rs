@@ -187,6 +187,16 @@ impl Group {
         limited.try_for_each(|(file, rate)| self.set(file, &format!("{device} {rate}")))
     }
 
+    /// The ids of the threads in this group and in those below it.
+    pub fn threads(&self) -> Vec<String> {
+        let list = if self.version == Version::V1 { "tasks" } else { "cgroup.threads" };
+        let below = children(&self.folder)
+            .unwrap_or_default()
+            .into_iter()
+            .flat_map(|folder| Self { folder, ..*self }.threads());
+        self.read(list).unwrap_or_default().lines().map(Into::into).chain(below).collect()
+    }
+
     pub fn limit_cpu(&self, of_one_core: Share) -> Result<()> {
         // In microseconds. A short period keeps the pauses short, but a quota is at least 1 ms.
         let period = if of_one_core.0 < 0.05 { 100_000 } else { 20_000 };

@@ -9,6 +9,7 @@ use std::sync::{Mutex, PoisonError, mpsc};
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
 
 type OnExit = Box<dyn FnOnce(i32) + Send>;
 
@@ -44,12 +45,12 @@ pub fn start_reaper() -> Result<()> {
 }
 
 /// `on_exit` gets the exit code as a shell would give it, and must not block.
-pub fn spawn(command: &mut Command, on_exit: impl FnOnce(i32) + Send + 'static) -> io::Result<()> {
+pub fn spawn(command: &mut Command, on_exit: impl FnOnce(i32) + Send + 'static) -> io::Result<Pid> {
     // Held throughout, so that the reaper cannot see the child before it is listed.
     let mut watched = WATCHED.lock().unwrap_or_else(PoisonError::into_inner);
     let pid = command.spawn()?.id();
     watched.insert(pid as i32, Box::new(on_exit));
-    Ok(())
+    Ok(Pid::from_raw(pid as i32))
 }
 
 /// Runs a program to its end. If it fails, so does this, with what it printed.

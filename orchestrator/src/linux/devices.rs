@@ -91,6 +91,8 @@ pub fn add_address(device: DeviceIndex, address: Address) -> Change {
     }
 }
 
+const RTAX_RTO_MIN: u32 = 13;
+
 pub fn add_route(route: Route, congestion: &str) -> Change {
     let mut message = RouteMessage::default();
     message.header.address_family = AddressFamily::Inet;
@@ -99,7 +101,13 @@ pub fn add_route(route: Route, congestion: &str) -> Change {
     message.header.protocol = RouteProtocol::Static;
     message.header.scope = RouteScope::Link;
     message.header.kind = RouteType::Unicast;
-    let metrics = [Some(RouteMetric::CcAlgo(congestion.into())), route.mtu.map(RouteMetric::Mtu)];
+    let metrics = [
+        Some(RouteMetric::CcAlgo(congestion.into())),
+        route.mtu.map(RouteMetric::Mtu),
+        // TCP heeds this metric only if it is locked.
+        route.least_timeout.map(|time| RouteMetric::RtoMin(time.as_millis() as u32)),
+        route.least_timeout.map(|_| RouteMetric::Lock(1 << RTAX_RTO_MIN)),
+    ];
     message.attributes = vec![
         RouteAttribute::Destination(RouteAddress::Inet(route.to.ip)),
         RouteAttribute::Oif(route.device.0.into()),

@@ -5,6 +5,7 @@ pub mod children;
 pub mod descriptors;
 pub mod devices;
 pub mod entry;
+pub mod load;
 pub mod loop_disk;
 pub mod namespace;
 pub mod neighbours;

@@ -167,3 +167,28 @@ impl<'de> Visitor<'de> for AnyValue {
             .map(Value::Map)
     }
 }
+
+/// The value on one line, for labels.
+impl fmt::Display for Item {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let joined = |parts: Vec<String>| parts.join(", ");
+        match &self.value {
+            Value::Empty => f.write_str("none"),
+            Value::Text(text) => f.write_str(
+                &text
+                    .trim()
+                    .replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), " "),
+            ),
+            Value::List(members) => {
+                write!(f, "[{}]", joined(members.iter().map(Self::to_string).collect()))
+            }
+            Value::Map(entries) => {
+                write!(
+                    f,
+                    "{{{}}}",
+                    joined(entries.iter().map(|(key, value)| format!("{key}: {value}")).collect())
+                )
+            }
+        }
+    }
+}

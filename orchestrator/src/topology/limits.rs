@@ -1,4 +1,4 @@
-//! The largest and smallest that a lab may ask for. `docs/limits.md` lists them for users.
+//! The largest and smallest that a lab may ask for. `docs/lab-file.md` lists them for users.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -38,5 +38,18 @@ pub const MEMORY: RangeInclusive<Bytes> = Bytes(8_000_000)..=Bytes(1 << 50);
 
 pub const BLOCK: RangeInclusive<Bytes> = Bytes(100)..=Bytes(2_000_000_000);
 pub const REDUCERS: usize = 10_000;
-/// Maps times the larger of reducers and hosts: each pair costs a message.
-pub const TRANSFERS: usize = 2_000_000;
+pub const JOB_SIZE: Bytes = Bytes(1_000_000_000_000);
+pub const JOBS: usize = 10_000;
+/// Of all jobs: maps times the larger of reducers and hosts, and copies of blocks. Each costs a message.
+pub const TRANSFERS: usize = 2_100_000;
+/// Of a traffic pattern, and disk streams of all hosts.
+pub const FLOWS: usize = 100_000;
+/// Of anything that happens during a run.
+pub const RUN_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
+
+pub const SWEEP_POINTS: usize = 1000;
+/// Points times the hosts, links and jobs of each.
+pub const SWEEP_WEIGHT: usize = 1_000_000;
+pub const SEEDS: usize = 10_000;
+pub const RUNS: usize = 100_000;
+pub const EXPECTATIONS: usize = 100;

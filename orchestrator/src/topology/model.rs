@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 pub use testbed_controller::SwitchId;
-use testbed_units::{Bytes, Rate, Share};
-pub use testbed_workloads::job::HostId;
-use testbed_workloads::job::Sort;
+use testbed_units::{Bytes, Rate, Share, Speed};
+pub use testbed_workloads::HostId;
+use testbed_workloads::Workload;
+use testbed_workloads::storage::Performance;
 
 use super::names::unknown;
 use super::{Link, LinkChange};
@@ -36,7 +37,9 @@ pub struct Lab {
     pub switches: Vec<String>,
     pub links: Vec<Link>,
     pub disks: Vec<Disk>,
-    pub workload: Option<Sort>,
+    pub workload: Option<Workload>,
+    /// Of runs. A lab that is merely up keeps real time.
+    pub speed: Speed,
     /// In order of time.
     pub events: Vec<Event>,
 }
@@ -89,9 +92,8 @@ impl fmt::Display for Address {
 pub struct Disk {
     /// A host's own disk has the host's name.
     pub name: String,
-    pub read: Option<Rate>,
-    pub write: Option<Rate>,
     pub size: Bytes,
+    pub performance: Performance,
 }
 
 /// New limits for a disk. What is `None` stays.
@@ -210,6 +212,15 @@ impl Lab {
         self.link_ids().filter_map(move |id| {
             Some((id, self.links[id.0].ends.iter().position(|&end| end == node)?))
         })
+    }
+
+    /// The sender and the receiver of a wire. Each link has two, the first from its first end.
+    pub fn wire_ends(&self, wire: usize) -> [Node; 2] {
+        [wire, wire + 1].map(|end| self.links[wire / 2].ends[end % 2])
+    }
+
+    pub fn wire_name(&self, wire: usize) -> String {
+        self.wire_ends(wire).map(|end| self.name_of(end)).join("→")
     }
 
     /// `h1-s1`, for messages.

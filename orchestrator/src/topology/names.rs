@@ -2,6 +2,8 @@
 
 use super::limits;
 
+const MOST_LISTED: usize = 32;
+
 /// Names become host names, file names and words of commands, so they are kept plain.
 pub fn check(name: &str) -> Result<(), String> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.');
@@ -64,10 +66,10 @@ pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a s
         Some(other) => format!("unknown {what} {name:?}; did you mean {other:?}?"),
         None if known.is_empty() => format!("unknown {what} {name:?}; the lab has none"),
         None => {
-            let more = if known.len() > 14 { ", …" } else { "" };
+            let more = if known.len() > MOST_LISTED { ", …" } else { "" };
             format!(
                 "unknown {what} {name:?}; choose from {}{more}",
-                known[..known.len().min(14)].join(", ")
+                known[..known.len().min(MOST_LISTED)].join(", ")
             )
         }
     }

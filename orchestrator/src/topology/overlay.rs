@@ -42,6 +42,11 @@ pub(super) fn set(root: &mut Item, assignment: &str) -> Result<(), BadInput> {
     let Some((path, value)) = assignment.split_once('=') else {
         return Err(place.mistake("write KEY=VALUE, as in defaults.link.rate=10Mbit"));
     };
+    put(root, path, parse_fragment(&place, value)?, &place)
+}
+
+/// Lays `value` over what is at `path`, which was written at `place`.
+pub(super) fn put(root: &mut Item, path: &str, value: Item, place: &Place) -> Result<(), BadInput> {
     // The dots of a range are part of its key.
     let path = path.replace("..", "\0");
     let keys: Vec<_> = path.split('.').map(|key| key.trim().replace('\0', "..")).collect();
@@ -56,11 +61,11 @@ pub(super) fn set(root: &mut Item, assignment: &str) -> Result<(), BadInput> {
             && key.parse::<usize>().is_err()
             && matches!(item.value, Value::List(_))
         {
-            item.value = Value::Map(vec![(Item::text(&place, "ends"), item.clone())]);
+            item.value = Value::Map(vec![(Item::text(place, "ends"), item.clone())]);
         }
-        item = descend(item, key, &place)?;
+        item = descend(item, key, place)?;
     }
-    merge(item, parse_fragment(&place, value)?);
+    merge(item, value);
     Ok(())
 }
 

@@ -6,19 +6,54 @@ use std::path::Path;
 
 use super::document::{self, Item, Value};
 use super::problems::Place;
+use super::study::Study;
 use super::{Lab, generators, limits, names, overlay, reader};
 use crate::BadInput;
 
-const BUNDLED: &[(&str, &str)] = &[("fig2", include_str!("../../../topologies/fig2.yaml"))];
+macro_rules! bundled {
+    ($($name:literal),*) => {
+        &[$(($name, include_str!(concat!("../../../topologies/", $name, ".yaml")))),*]
+    };
+}
 
-/// Reads and checks a lab. Each of `settings` is a `key=value` that overrides the file.
+const BUNDLED: &[(&str, &str)] = bundled!(
+    "fig2",
+    "fig2-paper",
+    "fig2-replicas",
+    "leafspine-jobs",
+    "leafspine-replicas",
+    "link-rates",
+    "raid-slots",
+    "raid-streams",
+    "shared-raid",
+    "strides"
+);
+
+/// Reads and checks a lab, leaving its sweep aside. Each of `settings` is a `key=value` that overrides
+/// the file.
 pub fn load(lab: &str, settings: &[String]) -> Result<Lab, BadInput> {
+    reader::read(&document_of(lab, settings)?, name_of(lab))
+}
+
+/// Reads and checks a lab at every point of its sweep.
+pub fn load_study(lab: &str, settings: &[String]) -> Result<Study, BadInput> {
+    let pinned: Vec<_> = settings.iter().filter_map(|setting| setting.split_once('=')).collect();
+    reader::read_study(document_of(lab, settings)?, &name_of(lab), &pinned)
+}
+
+/// Reads what [`super::lab_file`] wrote, which was found at `origin`.
+pub fn load_saved(origin: &Path, text: &str) -> Result<Lab, BadInput> {
+    reader::read(&document::parse(origin.display().to_string(), text)?, "lab".into())
+}
+
+fn name_of(lab: &str) -> String {
+    names::nearest_allowed(&Path::new(lab).file_stem().unwrap_or_default().to_string_lossy())
+}
+
+fn document_of(lab: &str, settings: &[String]) -> Result<Item, BadInput> {
     let mut root = find(lab, Path::new(""), &Place::named(lab.into()), 0)?;
-    for assignment in settings {
-        overlay::set(&mut root, assignment)?;
-    }
-    let stem = Path::new(lab).file_stem().unwrap_or_default().to_string_lossy();
-    reader::read(&root, names::nearest_allowed(&stem))
+    settings.iter().try_for_each(|assignment| overlay::set(&mut root, assignment))?;
+    Ok(root)
 }
 
 /// `asked_at` is where the name was written, and `folder` what it is relative to.
@@ -57,7 +92,7 @@ fn find(name: &str, folder: &Path, asked_at: &Place, depth: usize) -> Result<Ite
     Ok(base)
 }
 
-fn read_text(path: &Path) -> io::Result<String> {
+pub(super) fn read_text(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     File::open(path)?.take(limits::FILE_SIZE.0 + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limits::FILE_SIZE.0 {

@@ -156,6 +156,39 @@ impl Bench {
         serde_json::from_str(&self.ok(&format!("--json {words}"))).unwrap()
     }
 
+    /// For `run` and the like, which a busy machine may leave untrusted.
+    #[track_caller]
+    pub fn measure(&self, words: &str) -> Value {
+        let outcome = self.run(&format!("--json {words}"));
+        assert!([0, 3].contains(&outcome.code), "{outcome:#?}");
+        serde_json::from_str(&outcome.stdout).unwrap()
+    }
+
+    /// Runs a lab, and returns the result and a reader of the rows that it saved.
+    #[track_caller]
+    pub fn run_and_save(
+        &self,
+        lab: &str,
+        flags: &str,
+    ) -> (Value, impl Fn(&str) -> Vec<Value> + use<>) {
+        self.write("lab.yaml", lab);
+        let out = tempfile::tempdir_in(self.path("")).unwrap().keep();
+        let result = self.measure(&format!("run lab.yaml --out {} {flags}", out.display()));
+        let folder = fs::read_dir(out.join("runs")).unwrap().next().unwrap().unwrap().path();
+        let read = |table| {
+            (
+                table,
+                serde_json::from_slice::<Vec<Value>>(
+                    &fs::read(folder.join(format!("{table}.json"))).unwrap(),
+                )
+                .unwrap(),
+            )
+        };
+        let tables =
+            std::collections::HashMap::from(["tasks", "transfers", "links", "decisions"].map(read));
+        (result, move |table: &str| tables[table].clone())
+    }
+
     /// Starts a shell script on a host.
     pub fn start_on(&self, host: &str, script: &str) -> Child {
         self.command(&format!("exec {host} -- sh -c")).arg(script).spawn().unwrap()

@@ -94,7 +94,7 @@ fn sigkill_at_any_moment_leaves_nothing_and_spares_the_decoys() {
     let commands = ["up lab.yaml", "down doomed", "run lab.yaml"];
     let time = |command| {
         let start = Instant::now();
-        bench.ok(command);
+        bench.measure(command);
         start.elapsed()
     };
     // The first round only warms the caches.

@@ -9,6 +9,8 @@ crate::tests! {
     reads_and_even_buffered_writes_keep_to_the_limits: [Root, Program("fio")],
     hosts_that_share_a_disk_split_it_by_stream: [Root, Program("fio")],
     a_live_change_keeps_the_other_limit: [Root, Program("fio")],
+    reads_and_writes_share_a_contended_disk: [Root, Program("fio")],
+    a_spindle_slows_down_with_its_streams: [Root, Program("fio")],
 }
 
 /// Megabytes a second.
@@ -77,4 +79,29 @@ fn a_live_change_keeps_the_other_limit() {
         write / 2.0,
     );
     assert_shaped(megabytes_a_second(start_fio(&bench, "h1", "--rw=read --direct=1")), read);
+}
+
+fn lab_with(setting: &str) -> Bench {
+    let (read, write) = limits();
+    let disk = format!("{{read: {read}MB/s, write: {write}MB/s, {setting}}}");
+    let bench = Bench::with(&format!(
+        "{{topology: single, disks: {{raid: {disk}}}, hosts: {{h1..h2: {{disk: raid}}}}}}"
+    ));
+    Outcome::of(start_fio(&bench, "h1", "--rw=read --create_only=1")).success();
+    bench
+}
+
+fn reads_and_writes_share_a_contended_disk() {
+    let (bench, (read, write)) = (lab_with("contended: true"), limits());
+    let jobs = [("h1", "--rw=read --direct=1"), ("h2", "--rw=write --direct=1")];
+    let [reads, writes] =
+        jobs.map(|(host, arguments)| start_fio(&bench, host, arguments)).map(megabytes_a_second);
+    assert_shaped(reads / read + writes / write, 1.0);
+    assert!(reads / read > 0.25 && writes / write > 0.25, "{reads} and {writes}");
+}
+
+fn a_spindle_slows_down_with_its_streams() {
+    let (bench, (read, _)) = (lab_with("slowdown: 25%"), limits());
+    let five_streams = start_fio(&bench, "h1", "--rw=read --direct=1 --numjobs=5 --filename=t.0.0");
+    assert_shaped(megabytes_a_second(five_streams), read / 2.0);
 }

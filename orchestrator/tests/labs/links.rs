@@ -228,7 +228,7 @@ fn events_change_the_lab_during_a_run() {
           - {at: 1h, host: h1, command: 'touch never'}";
     let bench = Bench::new();
     bench.write("lab.yaml", lab);
-    let run = bench.json("run lab.yaml");
+    let run = bench.measure("run lab.yaml");
     assert!(run["sorted"] == true && number(&run["job_seconds"]) > 7.5, "{run}");
     let seen = std::fs::read_to_string(bench.path("seen")).unwrap();
     assert!(!seen.lines().nth(1).unwrap().starts_with("Udp: 0 "), "{seen}");

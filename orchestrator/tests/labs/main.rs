@@ -7,6 +7,7 @@
 mod bench;
 mod cleanup;
 mod disks;
+mod experiments;
 mod hosts;
 mod inspection;
 mod links;
@@ -14,6 +15,7 @@ mod network;
 mod prompt;
 mod sorts;
 mod switch;
+mod workloads;
 
 use std::process::{Command, Stdio};
 
@@ -96,6 +98,8 @@ fn main() {
         hosts::TESTS,
         disks::TESTS,
         sorts::TESTS,
+        workloads::TESTS,
+        experiments::TESTS,
         cleanup::TESTS,
     ];
     libtest_mimic::run(&arguments, all.into_iter().flatten().map(trial).collect()).exit();

@@ -9,13 +9,15 @@ crate::tests! {
     a_job_is_no_quicker_than_its_disks: [Root],
     an_ordinary_user_gets_paced_disks_and_is_told: [Rootless],
     a_dead_worker_ends_the_run_with_its_name: [Program("pkill")],
+    every_policy_carries_a_replicated_sort_and_leaves_no_loop: [],
+    predictive_untangles_strides_and_outlives_its_agents: [Program("pkill")],
 }
 
 fn compare_verifies_every_routing_and_the_seed_fixes_the_data() {
     let bench = Bench::new();
     let job = "{size: 2000150B, block: 300kB, reducers: 9, replication: 3}";
     bench.write("lab.yaml", &format!("{{topology: 'leafspine,2,2,2', defaults: {{host: {{disk: {{size: 20MB}}}}}}, workload: {{sort: {job}}}}}"));
-    let comparison = bench.json("compare lab.yaml --repeat 2");
+    let comparison = bench.measure("compare lab.yaml --repeat 2");
     let runs = comparison["runs"].as_array().unwrap();
     let order: Vec<_> = runs
         .iter()
@@ -36,12 +38,21 @@ fn predicted_paths_really_carry_the_shuffle() {
     let (bench, (rate, size)) = (Bench::new(), scaled((20, 24.0), (2, 6.0)));
     let job = format!("{{size: {size}MB, block: {}MB}}", size / 48.0);
     bench.write("lab.yaml", &format!("{{topology: 'leafspine,2,2,2', defaults: {{link: {{rate: {rate}Mbit}}}}, workload: {{sort: {job}}}}}"));
-    let run = bench.json("run lab.yaml --routing predictive");
+    let run = bench.measure("run lab.yaml --routing predictive");
     let of = |key: &str| number(&run["prediction"][key]);
     assert!((0.49..0.51).contains(&(of("cross_rack_bytes") / size / 1e6)), "{run}");
     assert!(of("share_placed_in_advance") >= 0.5, "{run}");
     // The last rule of each flow may still be in place, and so uncounted, when the run ends.
-    assert!(of("bytes_counted_by_rules") >= of("bytes_placed_in_advance") * 0.7, "{run}");
+    assert!(
+        of("bytes_counted_by_rules")
+            >= of("share_placed_in_advance") * of("cross_rack_bytes") * 0.7,
+        "{run}"
+    );
+    assert!(
+        of("detected_before_start") >= 0.5
+            && of("detected_before_end") >= of("detected_before_start"),
+        "{run}"
+    );
     // Each host receives three quarters of its quarter through its own link.
     assert!(number(&run["job_seconds"]) >= size * 8.0 * 3.0 / 16.0 / f64::from(rate), "{run}");
 }
@@ -51,7 +62,7 @@ fn sort_on_a_slow_disk(bench: &Bench) -> serde_json::Value {
     let lab = "{topology: single, disks: {raid: {write: 6MB/s}}, defaults: {host: {disk: raid}}, \
                workload: {sort: {size: 4MB, block: 1MB, replication: 2}}}";
     bench.write("lab.yaml", lab);
-    let run = bench.json("run lab.yaml");
+    let run = bench.measure("run lab.yaml");
     assert!(run["sorted"] == true && number(&run["job_seconds"]) > 1.75, "{run}");
     run
 }
@@ -73,4 +84,55 @@ fn a_dead_worker_ends_the_run_with_its_name() {
                events: [{at: 200ms, host: h1, command: 'pkill -KILL -f \"internal worke[r] .* 1$\"'}]}";
     bench.write("lab.yaml", lab);
     bench.run("run lab.yaml").fails_with(1, "the worker on h2");
+}
+
+fn every_policy_carries_a_replicated_sort_and_leaves_no_loop() {
+    let lab = "{topology: 'fattree,4', defaults: {link: {rate: 20Mbit}}, workload: {sort: {size: 6400kB, block: 200kB, replication: 3}}}";
+    for routing in ["flowcomb", "hedera", "least-loaded", "predictive", "predictive-no-agents"] {
+        let (run, rows) = Bench::new().run_and_save(lab, &format!("--routing {routing}"));
+        assert_eq!(run["sorted"], true, "{run}");
+        let total = |table: &str, keep: &dyn Fn(&serde_json::Value) -> bool| {
+            rows(table).iter().filter(|row| keep(row)).map(|row| number(&row["bytes"])).sum::<f64>()
+        };
+        let is_core = |name: &serde_json::Value| name.as_str().unwrap().starts_with('c');
+        // No shortest path enters the core twice.
+        assert!(
+            total("links", &|row| is_core(&row["to"])) < 1.3 * total("transfers", &|_| true),
+            "{routing}"
+        );
+        assert!(
+            rows("decisions")
+                .iter()
+                .all(|row| row["path"].as_str().unwrap().split(' ').count() <= 5)
+        );
+        let detected = number(&run["prediction"]["replicas_detected_before_end"]);
+        assert!(
+            routing == "flowcomb" || (detected > 0.5) == (routing == "predictive"),
+            "{routing}: {run}"
+        );
+    }
+}
+
+fn predictive_untangles_strides_and_outlives_its_agents() {
+    let lab = "{topology: 'fattree,4', defaults: {link: {rate: 10Mbit}}, workload: {traffic: {pattern: stride, step: 4, for: 3s}}}";
+    let (run, rows) = Bench::new().run_and_save(lab, "--routing predictive");
+    assert_shaped(number(&run["bits_per_second"]), 16.0 * 10e6 * GOODPUT);
+    // Only if no two flows share a link do all 16 links into the core carry one at the end.
+    let links = rows("links");
+    let late = links.iter().filter(|row| {
+        number(&row["start_seconds"]) > 2.0 && row["to"].as_str().unwrap().starts_with('c')
+    });
+    let used: std::collections::BTreeSet<_> = late
+        .filter(|row| number(&row["utilisation"]) > 0.5)
+        .map(|row| row["link"].as_u64())
+        .collect();
+    assert_eq!(used.len(), 16);
+
+    let lab = "{topology: 'leafspine,2,2,2', defaults: {link: {rate: 20Mbit}}, workload: {sort: {size: 12MB, block: 250kB}}, \
+               events: [{at: 0s, host: h1, command: 'pkill -KILL -f \"internal agen[t]\"'}]}";
+    let (run, _) = Bench::new().run_and_save(lab, "--routing predictive");
+    assert!(
+        run["sorted"] == true && number(&run["prediction"]["detected_before_end"]) < 0.9,
+        "{run}"
+    );
 }

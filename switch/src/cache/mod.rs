@@ -4,7 +4,7 @@
 mod kernel;
 mod key;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use testbed_openflow::{PortNo, Traffic};
@@ -13,8 +13,8 @@ use testbed_units::Moment;
 use crate::DeviceIndex;
 use crate::pipeline::{Decision, Headers, Switch};
 pub use kernel::KernelCache;
-use key::Key;
-pub(crate) use key::Sample;
+pub(crate) use key::{Sample, Scope};
+use key::{SortedKey, sorted};
 
 const IDLE_LIMIT: Duration = Duration::from_secs(3);
 /// Far longer than a packet can spend in the program.
@@ -46,14 +46,14 @@ impl Entry {
 
 #[derive(Default)]
 struct SwitchEntries {
-    live: HashMap<Key, Entry>,
+    live: BTreeMap<SortedKey, Entry>,
     /// Gone from the kernel, but a packet in flight may still be counted in their slots.
-    retired: Vec<Entry>,
+    retired: Vec<(SortedKey, Entry)>,
 }
 
 impl SwitchEntries {
-    fn retire(&mut self, entry: Entry, now: Moment) {
-        self.retired.push(Entry { last_used: now, ..entry });
+    fn retire(&mut self, key: SortedKey, entry: Entry, now: Moment) {
+        self.retired.push((key, Entry { last_used: now, ..entry }));
     }
 }
 
@@ -85,62 +85,77 @@ impl FlowCache {
     ) {
         let key = sample.key(decision.depends_on_ports);
         let live = &mut self.switches[switch].live;
-        if outputs.len() > kernel::MAX_OUTPUTS || live.contains_key(&key) {
+        if outputs.len() > kernel::MAX_OUTPUTS || live.contains_key(&sorted(key)) {
             return;
         }
         let Some(&slot) = self.free_slots.last() else { return };
         let folded = self.kernel.counted(slot);
         if self.kernel.set(&key, slot, outputs) {
             self.free_slots.pop();
-            live.insert(key, Entry { sample, in_port, decision, slot, folded, last_used: now });
+            live.insert(
+                sorted(key),
+                Entry { sample, in_port, decision, slot, folded, last_used: now },
+            );
         }
     }
 
     /// Brings the switch's counters up to date.
-    pub fn fold(&mut self, index: usize, switch: &mut Switch, now: Moment) {
+    pub fn fold(&mut self, index: usize, scope: Scope, switch: &mut Switch, now: Moment) {
         let SwitchEntries { live, retired } = &mut self.switches[index];
-        live.values_mut().chain(retired).for_each(|entry| entry.fold(&self.kernel, switch, now));
+        for range in scope.ranges() {
+            let retired =
+                retired.iter_mut().filter(|(key, _)| range.contains(key)).map(|(_, entry)| entry);
+            live.range_mut(range.clone())
+                .map(|(_, entry)| entry)
+                .chain(retired)
+                .for_each(|entry| entry.fold(&self.kernel, switch, now));
+        }
     }
 
-    /// Asks the pipeline about every entry again. An entry that changes is replaced in one step, so
+    /// Asks the pipeline about the entries of `scope` again. An entry that changes is replaced in one step, so
     /// its packets never detour through userspace, where they could be overtaken.
     pub fn revalidate(
         &mut self,
         index: usize,
+        scope: Scope,
         switch: &Switch,
         outputs_for: impl Fn(DeviceIndex, &Decision) -> Option<Vec<DeviceIndex>>,
         now: Moment,
     ) {
         let decide =
             |entry: &Entry| switch.decide(&Headers::parse(entry.in_port, &entry.sample.bytes));
-        let is_stale = |_: &Key, entry: &mut Entry| {
+        let is_stale = |_: &SortedKey, entry: &mut Entry| {
             decide(entry) != entry.decision
                 || outputs_for(entry.sample.device, &entry.decision).is_none()
         };
-        let stale: Vec<_> = self.switches[index].live.extract_if(is_stale).collect();
+        let mut stale = Vec::new();
+        scope
+            .ranges()
+            .into_iter()
+            .for_each(|range| stale.extend(self.switches[index].live.extract_if(range, is_stale)));
         for (key, entry) in stale {
             let decision = decide(&entry);
             if let Some(outputs) = outputs_for(entry.sample.device, &decision) {
                 self.insert(index, (entry.sample, entry.in_port), decision, &outputs, now);
             }
             if !self.switches[index].live.contains_key(&key) {
-                self.kernel.unset(&key);
+                self.kernel.unset(&key.2);
             }
-            self.switches[index].retire(entry, now);
+            self.switches[index].retire(key, entry, now);
         }
     }
 
     /// Folds the counters, then forgets idle entries and frees the slots of retired ones.
     pub fn sweep(&mut self, index: usize, switch: &mut Switch, now: Moment) {
-        self.fold(index, switch, now);
+        self.fold(index, Scope::All, switch, now);
         let entries = &mut self.switches[index];
         let settled =
-            entries.retired.extract_if(.., |entry| now.since(entry.last_used) >= RETIREMENT);
-        self.free_slots.extend(settled.map(|entry| entry.slot));
-        let is_idle = |_: &Key, entry: &mut Entry| now.since(entry.last_used) >= IDLE_LIMIT;
-        for (key, entry) in entries.live.extract_if(is_idle).collect::<Vec<_>>() {
-            self.kernel.unset(&key);
-            entries.retire(entry, now);
+            entries.retired.extract_if(.., |(_, entry)| now.since(entry.last_used) >= RETIREMENT);
+        self.free_slots.extend(settled.map(|(_, entry)| entry.slot));
+        let is_idle = |_: &SortedKey, entry: &mut Entry| now.since(entry.last_used) >= IDLE_LIMIT;
+        for (key, entry) in entries.live.extract_if(.., is_idle).collect::<Vec<_>>() {
+            self.kernel.unset(&key.2);
+            entries.retire(key, entry, now);
         }
         if entries.live.is_empty() && entries.retired.is_empty() {
             *entries = SwitchEntries::default();

@@ -7,7 +7,7 @@ use testbed_units::{Moment, Rate, Seed};
 
 use super::delay_line::{DelayLine, Impairment, Lane};
 use super::sockets::Sender;
-use crate::cache::{FlowCache, Sample};
+use crate::cache::{FlowCache, Sample, Scope};
 use crate::frame::Frame;
 use crate::pipeline::{Decision, Effect, Headers, Switch};
 use crate::{DeviceIndex, KernelCache};
@@ -51,7 +51,7 @@ pub(super) struct Fabric {
     wiring: Wiring,
     cache: Option<FlowCache>,
     /// Switches whose rules or ports have changed since their cache entries were checked.
-    unsettled: BTreeSet<usize>,
+    unsettled: BTreeSet<(usize, Scope)>,
     pub delay_line: DelayLine,
     pub sender: Sender,
     /// Messages waiting to go to all controllers of a switch.
@@ -84,7 +84,7 @@ impl Fabric {
         let Attachment { switch, port, .. } = *attachment;
         let notice = self.switches[switch].update_port(port, link.up, link.rate);
         self.notices.extend(notice.map(|notice| (switch, notice)));
-        self.unsettled.insert(switch);
+        self.unsettled.insert((switch, Scope::All));
     }
 
     pub fn cached_flows(&self) -> Option<usize> {
@@ -158,12 +158,20 @@ impl Fabric {
         message: Message,
         now: Moment,
     ) -> Result<Vec<Message>, Refusal> {
-        let changes_rules = matches!(message, Message::FlowMod(_) | Message::GroupMod(_));
-        let starts_changes = changes_rules && self.unsettled.insert(switch);
-        if let Some(cache) = &mut self.cache
-            && (starts_changes || matches!(message, Message::MultipartRequest(_)))
-        {
-            cache.fold(switch, &mut self.switches[switch], now);
+        let changed = match &message {
+            Message::FlowMod(change) => Some(Scope::of(&change.filter.matching)),
+            Message::GroupMod(_) => Some(Scope::All),
+            _ => None,
+        };
+        let is_new = |&scope: &Scope| {
+            !self.unsettled.contains(&(switch, Scope::All))
+                && self.unsettled.insert((switch, scope))
+        };
+        let to_count = changed
+            .filter(is_new)
+            .or(matches!(message, Message::MultipartRequest(_)).then_some(Scope::All));
+        if let Some((cache, scope)) = self.cache.as_mut().zip(to_count) {
+            cache.fold(switch, scope, &mut self.switches[switch], now);
         }
         if matches!(message, Message::PacketOut(_)) {
             // What the frame provokes must meet the rules that were sent ahead of it.
@@ -184,10 +192,12 @@ impl Fabric {
 
     /// Makes the kernel's entries agree with the pipeline again, once for a whole batch of changes.
     pub fn settle(&mut self, now: Moment) {
-        while let (Some(switch), Some(cache)) = (self.unsettled.pop_first(), &mut self.cache) {
+        while let (Some((switch, scope)), Some(cache)) =
+            (self.unsettled.pop_first(), &mut self.cache)
+        {
             let outputs =
                 |device, decision: &Decision| self.wiring.kernel_outputs(device, decision);
-            cache.revalidate(switch, &self.switches[switch], outputs, now);
+            cache.revalidate(switch, scope, &self.switches[switch], outputs, now);
         }
     }
 
@@ -199,7 +209,7 @@ impl Fabric {
             }
             if let Some(notices) = switch.expire(now) {
                 self.notices.extend(notices.into_iter().map(|notice| (index, notice)));
-                self.unsettled.insert(index);
+                self.unsettled.insert((index, Scope::All));
             }
         }
     }

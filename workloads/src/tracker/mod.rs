@@ -1,46 +1,43 @@
-//! The job tracker: has the workers write the input, times the job, and has them check the output.
+//! The job tracker: has the workers write the input, times the workload, and has them check the output.
 
-mod schedule;
+pub mod check;
+mod crew;
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::os::unix::net as blocking;
-use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
+use axum::extract::Path;
+use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
-use testbed_units::Moment;
+use testbed_units::{Moment, Seed};
 use tokio::net::UnixListener;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 
-use crate::job::{HostId, Layout, ReduceId};
-pub use crate::protocol::Order;
-use crate::protocol::{self, Assignment, Outgoing, Report, Transfer, WorkerHost};
+use crate::engine::Engine;
+use crate::job::{Data, Job, Task, TaskKind};
+use crate::journal::{Check, Journal, Purpose};
+use crate::layout::Layout;
+use crate::protocol::{Order, Report};
 use crate::records::Summary;
-pub use schedule::Schedule;
+use crate::schedule::{Decision, Schedule};
+use crate::{Cluster, HostId, WorkerHost, Workload};
+use crew::Crew;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Progress {
     WritingInput,
-    /// The percentage of tasks and transfers that are done.
+    /// The percentage of tasks and transfers that are done. The clock starts after the first of these.
     Running(u8),
+    /// The clock has stopped.
     Verifying,
 }
 
-#[derive(Clone, Debug)]
-pub struct Outcome {
-    pub started: Moment,
-    pub ended: Moment,
-    /// What is wrong with the output, if anything is.
-    pub fault: Option<String>,
-    /// The Sort Benchmark's checksum of the input.
-    pub checksum: u128,
-    pub transfers: Vec<Transfer>,
-}
-
-/// The answer to `GET /job`.
+/// The answer to `GET /job/N`, which counts from 1.
 #[derive(Clone, Serialize)]
 struct JobStatus {
     maps: usize,
@@ -50,9 +47,10 @@ struct JobStatus {
 }
 
 pub struct Tracker {
-    pub layout: Layout,
-    /// Each host's name, for messages, and what its worker is told.
-    pub hosts: Vec<(String, WorkerHost)>,
+    pub workload: Workload,
+    pub cluster: Cluster,
+    pub seed: Seed,
+    pub hosts: Vec<WorkerHost>,
     /// Where the workers connect.
     pub workers: blocking::UnixListener,
     /// Where the HTTP API is served.
@@ -64,137 +62,216 @@ fn adopt(listener: &blocking::UnixListener) -> Result<UnixListener> {
     Ok(UnixListener::from_std(listener.try_clone()?)?)
 }
 
-impl Tracker {
-    /// Runs the job to its end. The workers exit when the runtime that this ran on is dropped.
-    pub async fn run(self, mut on_progress: impl FnMut(Progress)) -> Result<Outcome> {
-        let Layout { sort, .. } = self.layout;
-        let status =
-            JobStatus { maps: sort.maps(), maps_done: 0, reducers: vec![None; sort.reducers] };
-        let (status, published) = watch::channel(status);
-        let published = Arc::new(published);
-        let api = Router::new().route("/job", get(async move || Json(published.borrow().clone())));
-        tokio::spawn(axum::serve(adopt(&self.api)?, api).into_future());
+impl Workload {
+    /// Other workloads than MapReduce have no jobs.
+    pub fn layout(&self, cluster: Cluster, seed: Seed) -> Layout {
+        match self {
+            Self::MapReduce { jobs, engine } => {
+                Layout { jobs: jobs.clone(), engine: **engine, cluster, seed }
+            }
+            _ => Layout { jobs: Vec::new(), engine: Engine::LEAN, cluster, seed },
+        }
+    }
+}
 
-        on_progress(Progress::WritingInput);
-        let mut crew = self.assemble().await?;
-        let mut input = Summary::default();
+/// The timed part of a run.
+struct Timed<'a, F> {
+    crew: Crew<'a>,
+    journal: Journal,
+    on_progress: F,
+    steps_done: usize,
+    steps: usize,
+}
+
+impl Tracker {
+    /// Runs the workload to its end. The workers exit when the runtime that this ran on is dropped.
+    pub async fn run(self, mut on_progress: impl FnMut(Progress) -> Result<()>) -> Result<Journal> {
+        let layout = self.workload.layout(self.cluster.clone(), self.seed);
+        let status = self.serve_api(&layout)?;
+        on_progress(Progress::WritingInput)?;
+        let mut crew = Crew::assemble(adopt(&self.workers)?, &layout, &self.hosts).await?;
+        let mut inputs = vec![Summary::default(); layout.jobs.len()];
         for _ in &self.hosts {
             let (_, Report::Ready(splits)) = crew.hear().await? else {
                 bail!("a worker spoke too soon")
             };
-            input = input.then(splits);
+            inputs.iter_mut().zip(splits).for_each(|(input, splits)| *input = input.then(splits));
         }
 
-        let started = Moment::now();
-        let transfers = self.drive(&mut crew, &status, &mut on_progress).await?;
-        let ended = Moment::now();
+        on_progress(Progress::Running(0))?;
+        let journal = Journal { started: Moment::now(), ..Journal::default() };
+        crew.tell_all(Order::Begin(journal.started));
+        let mut timed = Timed { crew, journal, on_progress, steps_done: 0, steps: 0 };
+        match &self.workload {
+            Workload::MapReduce { .. } => timed.follow_schedule(&layout, &status).await?,
+            _ => timed.await_all(self.plain_orders()).await?,
+        }
+        let Timed { mut crew, mut journal, mut on_progress, .. } = timed;
+        journal.ended = Moment::now();
 
-        on_progress(Progress::Verifying);
-        let fault = self.verify(&mut crew, &input).await?;
-        Ok(Outcome { started, ended, fault, checksum: input.checksum, transfers })
+        on_progress(Progress::Verifying)?;
+        if !layout.jobs.is_empty() && !layout.engine.stop_after_maps {
+            journal.check = Some(verify(&mut crew, &layout.jobs, &inputs, &mut journal).await?);
+        }
+        Ok(journal)
     }
 
-    async fn assemble(&self) -> Result<Crew<'_>> {
-        let listener = adopt(&self.workers)?;
-        let addresses: Vec<_> = self.hosts.iter().map(|(_, host)| host.address).collect();
-        let (reporting, reports) = mpsc::unbounded_channel();
-        let mut orders = BTreeMap::new();
-        while orders.len() < self.hosts.len() {
-            let (outgoing, mut incoming) = protocol::channel(listener.accept().await?.0);
-            let Report::Hello(id) = incoming.receive().await? else {
-                bail!("a worker did not greet")
-            };
-            let host = self.hosts.get(id.0).context("a worker is on no known host")?.1.clone();
-            outgoing.send(&Assignment { layout: self.layout, host, addresses: addresses.clone() });
-            orders.insert(id, outgoing);
-            let reporting = reporting.clone();
-            tokio::spawn(async move {
-                while let Ok(report) = incoming.receive().await {
-                    let _ = reporting.send((id, report));
-                }
-                let _ = reporting.send((id, Report::Failed("the process ended".into())));
-            });
-        }
-        Ok(Crew { hosts: &self.hosts, orders, reports })
+    fn serve_api(&self, layout: &Layout) -> Result<watch::Sender<Vec<JobStatus>>> {
+        let waiting = |job: &Job| JobStatus {
+            maps: job.maps(),
+            maps_done: 0,
+            reducers: vec![None; job.reducers],
+        };
+        let (status, published) =
+            watch::channel(layout.jobs.iter().map(waiting).collect::<Vec<_>>());
+        let answer = async move |Path(number): Path<usize>| {
+            published
+                .borrow()
+                .get(number.wrapping_sub(1))
+                .cloned()
+                .map(Json)
+                .ok_or(StatusCode::NOT_FOUND)
+        };
+        let api = Router::new().route("/job/{number}", get(answer));
+        tokio::spawn(axum::serve(adopt(&self.api)?, api).into_future());
+        Ok(status)
     }
 
-    async fn drive(
-        &self,
-        crew: &mut Crew<'_>,
-        status: &watch::Sender<JobStatus>,
-        on_progress: &mut impl FnMut(Progress),
-    ) -> Result<Vec<Transfer>> {
-        let sort = self.layout.sort;
-        let steps = (sort.maps() + 1) * (sort.reducers + 1) - 1;
-        let (mut schedule, mut orders) = Schedule::start(self.layout);
-        let (mut transfers, mut steps_done, mut percent) = (Vec::new(), 0, None);
-        while !schedule.is_done() {
-            for (host, order) in orders.drain(..) {
-                if let Order::Reduce(reduce) = order {
-                    status.send_modify(|job| {
-                        job.reducers[reduce.0] = Some(self.hosts[host.0].1.address)
-                    });
-                }
-                crew.orders[&host].send(&order);
+    fn plain_orders(&self) -> Vec<(HostId, Order)> {
+        let tasks = |kind| (0..).map(move |index| Task { job: 0, kind, index });
+        match &self.workload {
+            Workload::Traffic(traffic) => {
+                let flows = traffic.pattern.flows(&self.cluster, self.seed).into_iter();
+                let order = |([source, to], task): ([HostId; 2], _)| {
+                    (to, Order::Receive { task, source, amount: traffic.amount })
+                };
+                flows.zip(tasks(TaskKind::Flow)).map(order).collect()
             }
-            let current = (steps_done * 100 / steps) as u8;
-            if percent.replace(current) != Some(current) {
-                on_progress(Progress::Running(current));
+            Workload::Streams(streams) => {
+                let hosts =
+                    streams.hosts.iter().flat_map(|&host| std::iter::repeat_n(host, streams.count));
+                let (direction, size) = (streams.direction, streams.size);
+                hosts
+                    .zip(tasks(TaskKind::Stream).map(|task| Order::Stream {
+                        task,
+                        direction,
+                        size,
+                    }))
+                    .collect()
             }
-            match crew.hear().await?.1 {
-                Report::Mapped(map) => {
-                    status.send_modify(|job| job.maps_done += 1);
-                    orders = schedule.on_mapped(map);
-                }
-                Report::Fetched(transfer) => transfers.push(transfer),
-                Report::Reduced(reduce) => orders = schedule.on_reduced(reduce),
-                other => bail!("a worker sent {other:?} during the job"),
-            }
-            steps_done += 1;
+            _ => Vec::new(),
         }
-        Ok(transfers)
-    }
-
-    /// Every copy of every part is read back from its disk.
-    async fn verify(&self, crew: &mut Crew<'_>, input: &Summary) -> Result<Option<String>> {
-        let mut expected = 0;
-        for reduce in self.layout.reduces() {
-            for host in self.layout.holders_of(reduce) {
-                crew.orders[&host].send(&Order::Verify(reduce));
-                expected += 1;
-            }
-        }
-        let mut parts: BTreeMap<ReduceId, Summary> = BTreeMap::new();
-        for _ in 0..expected {
-            let (host, Report::Verified(reduce, copy)) = crew.hear().await? else {
-                bail!("a worker spoke after the job");
-            };
-            if *parts.entry(reduce).or_insert(copy) != copy {
-                let name = &self.hosts[host.0].0;
-                return Ok(Some(format!(
-                    "the copy of part {} on {name} differs from another",
-                    reduce.0
-                )));
-            }
-        }
-        Ok(parts.into_values().fold(Summary::default(), Summary::then).fault_as_sort_of(input))
     }
 }
 
-/// The connected workers.
-struct Crew<'a> {
-    hosts: &'a [(String, WorkerHost)],
-    orders: BTreeMap<HostId, Outgoing>,
-    reports: mpsc::UnboundedReceiver<(HostId, Report)>,
-}
-
-impl Crew<'_> {
-    async fn hear(&mut self) -> Result<(HostId, Report)> {
-        match self.reports.recv().await.context("all workers are gone")? {
-            (host, Report::Failed(why)) => {
-                bail!("the worker on {} failed: {why}", self.hosts[host.0].0)
+impl<F: FnMut(Progress) -> Result<()>> Timed<'_, F> {
+    /// Notes one report, and returns the task if it says that one is done.
+    fn note(&mut self, report: Report) -> Result<Option<Task>> {
+        let (mut done, mut is_step) = (None, false);
+        match report {
+            Report::Spent(span) => self.journal.spans.push(span),
+            Report::Moved(transfer) => {
+                is_step = transfer.purpose == Purpose::Shuffle;
+                self.journal.transfers.push(transfer);
             }
-            report => Ok(report),
+            Report::Done(task) => (done, is_step) = (Some(task), true),
+            other => bail!("a worker sent {other:?} during the job"),
+        }
+        let percent = |done: usize| (done * 100 / self.steps) as u8;
+        let before = percent(self.steps_done);
+        self.steps_done += usize::from(is_step);
+        if percent(self.steps_done) != before {
+            (self.on_progress)(Progress::Running(percent(self.steps_done)))?;
+        }
+        Ok(done)
+    }
+
+    async fn await_all(&mut self, orders: Vec<(HostId, Order)>) -> Result<()> {
+        self.steps = orders.len();
+        orders.into_iter().for_each(|(host, order)| self.crew.tell(host, order));
+        while self.steps_done < self.steps {
+            let (_, report) = self.crew.hear().await?;
+            self.note(report)?;
+        }
+        Ok(())
+    }
+
+    async fn follow_schedule(
+        &mut self,
+        layout: &Layout,
+        status: &watch::Sender<Vec<JobStatus>>,
+    ) -> Result<()> {
+        let steps = |job| (layout.maps(job).count() + 1) * (layout.reduces(job).count() + 1) - 1;
+        self.steps = (0..layout.jobs.len()).map(steps).sum();
+        let (mut schedule, started) = (Schedule::new(layout), self.journal.started);
+        loop {
+            for decision in schedule.step(Moment::now().since(started)) {
+                self.pass_on(decision, status);
+            }
+            if let Some(ends) = schedule.ends() {
+                self.journal.job_ends = ends.into_iter().map(|end| started + end).collect();
+                return Ok(());
+            }
+            let due = schedule
+                .next_step()
+                .map_or(Duration::MAX, |due| (started + due).since(Moment::now()));
+            let mut alarm = std::pin::pin!(tokio::time::sleep(due));
+            loop {
+                let (host, report) = tokio::select! {
+                    heard = self.crew.hear() => heard?,
+                    () = &mut alarm => break,
+                };
+                if let Some(task) = self.note(report)? {
+                    break schedule.on_done(task, host);
+                }
+            }
         }
     }
+
+    fn pass_on(&self, decision: Decision, status: &watch::Sender<Vec<JobStatus>>) {
+        match decision {
+            Decision::Start { task, host, .. } => {
+                if task.kind == TaskKind::Reduce {
+                    let address = self.crew.hosts[host.0].address;
+                    status.send_modify(|jobs| jobs[task.job].reducers[task.index] = Some(address));
+                }
+                self.crew.tell(host, Order::Follow(decision));
+            }
+            Decision::Announce { map, .. } => {
+                status.send_modify(|jobs| jobs[map.job].maps_done += 1);
+                self.crew.tell_all(Order::Follow(decision));
+            }
+        }
+    }
+}
+
+/// Every copy of every block is read back from its disk.
+async fn verify(
+    crew: &mut Crew<'_>,
+    jobs: &[Job],
+    inputs: &[Summary],
+    journal: &mut Journal,
+) -> Result<Check> {
+    crew.tell_all(Order::Verify);
+    let (mut copies, mut answers) = (vec![BTreeMap::<_, Vec<_>>::new(); jobs.len()], 0);
+    while answers < crew.hosts.len() {
+        match crew.hear().await?.1 {
+            Report::Verified(blocks) => {
+                answers += 1;
+                for (block, copy) in blocks {
+                    copies[block.task.job].entry(block).or_default().push(copy);
+                }
+            }
+            // The word of a host in the middle of a chain can be overtaken by that of the writer.
+            Report::Moved(transfer) => journal.transfers.push(transfer),
+            other => bail!("a worker sent {other:?} after the job"),
+        }
+    }
+    let shuffled = check::bytes_shuffled(jobs.len(), &journal.transfers);
+    let fault_of = |at| check::fault_of(at, &jobs[at], &inputs[at], &copies[at], shuffled[at]);
+    let is_real = jobs.iter().all(|job| job.data == Data::Real);
+    Ok(Check {
+        checksum: is_real.then(|| inputs.iter().map(|input| input.checksum).sum()),
+        fault: (0..jobs.len()).find_map(fault_of),
+    })
 }

@@ -1,64 +1,96 @@
-//! The process on each host that runs tasks and serves their output.
+//! The process on each host that runs tasks and serves their output. One thread does all networking.
+//! Each task has one of its own, on which it waits for its disk and its emulated computation.
 
 mod client;
 mod log;
 mod map;
 mod output;
+mod plain;
 mod reduce;
 mod server;
+mod shuffle;
+mod task;
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use anyhow::{Context, Result};
+use testbed_units::Moment;
 use tokio::net::UnixStream;
+use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 
-use crate::job::{HostId, Layout, MapId};
-use crate::protocol::{self, Assignment, Order, Outgoing, Report};
-use crate::storage::Storage;
+use crate::HostId;
+use crate::job::{Data, Task, TaskKind};
+use crate::layout::{Block, Layout};
+use crate::protocol::{self, Assignment, Order, Outgoing, PULSE, Report};
+use crate::schedule::Decision;
+use crate::storage::{Storage, Stored};
 use log::Log;
+use task::Activity;
 
-/// Hadoop's ports for map outputs and for blocks.
-pub const SHUFFLE_PORT: u16 = 50060;
-const REPLICA_PORT: u16 = 50010;
+/// Hadoop's ports for map outputs and for blocks, and iperf's for plain traffic.
+const SHUFFLE_PORT: u16 = 50060;
+const BLOCK_PORT: u16 = 50010;
+const TRAFFIC_PORT: u16 = 5001;
+
+/// A finished map's file, with the offset of each partition in it, then the end.
+struct MapOutput {
+    file: Stored,
+    offsets: Vec<u64>,
+}
 
 struct Worker {
     id: HostId,
     layout: Layout,
-    addresses: Vec<Ipv4Addr>,
+    peers: Vec<(String, Ipv4Addr)>,
     storage: Storage,
     log: Log,
     tracker: Outgoing,
-    /// For each map that ran here, the offset of each partition in its output, then the end.
-    partitions: Mutex<BTreeMap<MapId, Vec<usize>>>,
-    /// The job's finished maps, in the order of their announcement.
-    finished_maps: watch::Sender<Vec<MapId>>,
+    network: Handle,
+    began: OnceLock<Moment>,
+    map_outputs: Mutex<BTreeMap<Task, MapOutput>>,
+    blocks: Mutex<BTreeMap<Block, Stored>>,
+    /// For each job, its finished maps and their hosts, in the order of their announcement.
+    finished_maps: Vec<watch::Sender<Vec<(Task, HostId)>>>,
+}
+
+/// A thread that panics fails the run, so what a poisoned lock holds no longer matters.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Worker {
-    fn partitions(&self) -> std::sync::MutexGuard<'_, BTreeMap<MapId, Vec<usize>>> {
-        self.partitions.lock().unwrap_or_else(PoisonError::into_inner)
+    fn data(&self, task: Task) -> Data {
+        self.layout.jobs.get(task.job).map_or(Data::Sized, |job| job.data)
     }
 
-    /// Runs sorting or merging at a low priority. All hosts share the machine's few cores, and one's
-    /// computation must not hold up another's transfers.
-    async fn compute<T: Send + 'static>(
+    /// Starts a thread for a part of `task`.
+    fn spawn<T: Send + 'static, W: FnOnce(Activity) -> Result<T> + Send + 'static>(
         self: &Arc<Self>,
-        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let (worker, (result, done)) = (self.clone(), oneshot::channel());
-        std::thread::Builder::new().spawn(move || {
-            // On Linux this concerns the calling thread alone.
-            let _ = rustix::process::nice(10);
-            let _ = result.send(work(&worker));
-        })?;
-        done.await?
+        task: Task,
+        work: W,
+    ) -> impl Future<Output = Result<T>> + use<T, W> {
+        let (activity, (result, done)) =
+            (Activity::new(self.clone(), task, Moment::now()), oneshot::channel());
+        let is_heavy = self.data(task) == Data::Real;
+        let thread = std::thread::Builder::new().spawn(move || {
+            if is_heavy {
+                // All hosts share the machine's few cores, and one's sorting must not hold up another's
+                // transfers. On Linux this concerns the calling thread alone.
+                let _ = rustix::process::nice(5);
+            }
+            let _ = result.send(work(activity));
+        });
+        async move {
+            thread.context("start a thread")?;
+            done.await?
+        }
     }
 
-    /// Runs disk work beside the network's.
+    /// Runs a short piece of disk work beside the network's.
     async fn in_background<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
@@ -72,39 +104,65 @@ impl Worker {
     }
 
     async fn obey(self: Arc<Self>, order: Order) {
-        let result = match order {
-            Order::Announce(map) => return self.finished_maps.send_modify(|maps| maps.push(map)),
-            Order::Map(map) => self.compute(move |worker| map::run(worker, map)).await,
-            Order::Reduce(reduce) => reduce::run(&self, reduce).await,
-            Order::Verify(reduce) => {
-                self.in_background(move |worker| output::verify(worker, reduce)).await
+        let (task, result) = match order {
+            Order::Begin(moment) => return self.began.set(moment).unwrap_or(()),
+            Order::Follow(Decision::Announce { map, host }) => {
+                return self.finished_maps[map.job].send_modify(|maps| maps.push((map, host)));
             }
+            Order::Verify => return self.report(self.in_background(output::verify).await),
+            Order::Follow(Decision::Start { task, source, .. }) if task.kind == TaskKind::Map => {
+                (task, self.spawn(task, move |activity| map::run(activity, source)).await)
+            }
+            Order::Follow(Decision::Start { task, .. }) => {
+                (task, self.spawn(task, reduce::run).await)
+            }
+            Order::Receive { task, source, amount } => {
+                (task, plain::receive(&self, task, source, amount).await)
+            }
+            Order::Stream { task, direction, size } => (
+                task,
+                self.spawn(task, move |activity| plain::stream(activity, direction, size)).await,
+            ),
         };
-        self.report(result);
+        self.report(result.map(|()| Report::Done(task)).context(task));
     }
 }
 
 /// Works for the tracker at `socket` until that goes away.
 pub fn run(socket: &Path, id: HostId) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    // Each arriving block holds a thread while it waits for the next host, so none may have to queue for one.
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .max_blocking_threads(1 << 16)
+        .enable_all()
+        .build()?;
     let result = runtime.block_on(async {
         let stream = UnixStream::connect(socket).await.context("connect to the job tracker")?;
         let (tracker, mut orders) = protocol::channel(stream);
         tracker.send(&Report::Hello(id));
-        let Assignment { layout, host, addresses } = orders.receive().await?;
+        let Assignment { layout, host, peers, footprint } = orders.receive().await?;
+        let pulse = tracker.clone();
+        tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(PULSE).await;
+                pulse.send(&Report::Pulse);
+            }
+        });
         let worker = Arc::new(Worker {
             id,
+            finished_maps: layout.jobs.iter().map(|_| watch::Sender::default()).collect(),
             layout,
-            addresses,
+            peers,
             storage: host.storage,
             log: Log::open(&host.log)?,
             tracker,
-            partitions: Mutex::default(),
-            finished_maps: watch::Sender::default(),
+            network: Handle::current(),
+            began: OnceLock::new(),
+            map_outputs: Mutex::default(),
+            blocks: Mutex::default(),
         });
         let preparation = async {
             server::start(&worker).await?;
-            worker.in_background(map::write_splits).await
+            worker.in_background(move |worker| map::write_splits(worker, footprint)).await
         };
         worker.report(preparation.await);
         while let Ok(order) = orders.receive().await {

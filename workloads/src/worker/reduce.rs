@@ -1,96 +1,55 @@
-//! The reduce side: fetch one partition of every map's output, merge them, and store the result.
+//! A reducer: shuffles, merges until few enough runs are left, and reduces them to its output.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::net::SocketAddrV4;
-use std::sync::Arc;
+use anyhow::Result;
+use testbed_units::Bytes;
 
-use anyhow::{Context, Result};
-use axum::body::Body;
-use http_body_util::BodyExt;
-use hyper::Method;
-use testbed_units::{Bytes, Moment};
-use tokio::sync::mpsc;
-use tokio::task::JoinSet;
+use super::output::Output;
+use super::shuffle::{Shuffled, shuffle};
+use super::task::Activity;
+use crate::engine::time_at;
+use crate::job::in_proportion;
+use crate::journal::Phase;
+use crate::runs::{Merge, Run, next_pass};
+use crate::storage::{Piece, REQUEST_BYTES};
 
-use super::{SHUFFLE_PORT, Worker, client, log, output};
-use crate::job::{HostId, MapId, ReduceId};
-use crate::protocol::{Report, Transfer};
-use crate::records::{RECORD_BYTES, merge};
-use crate::storage::{Buffer, REQUEST_BYTES};
+pub(super) fn run(mut activity: Activity) -> Result<()> {
+    let began = activity.start_up();
+    let (worker, task, job, engine) =
+        (activity.worker.clone(), activity.task, activity.job().clone(), activity.engine());
+    // The task's own thread has a low priority, so the connections stay on the network's.
+    let shuffling = worker.network.spawn(shuffle(worker.clone(), task));
+    let Shuffled { mut in_memory, mut on_disk } =
+        activity.pace.wait(|| worker.network.block_on(shuffling))??;
+    let input: Bytes = in_memory.iter().chain(&on_disk).map(Run::size).sum();
+    activity.end_phase(Phase::Shuffle, input);
 
-pub(super) async fn run(worker: &Arc<Worker>, reduce: ReduceId) -> Result<Report> {
-    let runs = shuffle(worker, reduce).await?;
-    let (pieces, merged) = mpsc::channel(output::QUEUED_PIECES);
-    let merging = worker.compute(move |_| {
-        let mut records = merge(runs.values().map(|run| run.as_chunks().0).collect()).peekable();
-        while records.peek().is_some() {
-            let mut piece = Buffer::zeroed(REQUEST_BYTES);
-            let places = piece.as_chunks_mut().0.iter_mut();
-            let count = places.zip(&mut records).map(|(place, record)| *place = *record).count();
-            piece.truncate(count * RECORD_BYTES);
-            if pieces.blocking_send(piece).is_err() {
-                break;
-            }
-        }
-        Ok(())
-    });
-    tokio::try_join!(merging, output::store(worker, reduce, merged))?;
-    Ok(Report::Reduced(reduce))
-}
-
-/// As Hadoop does it: a few copies at once, at most one from each host, hosts in random order.
-async fn shuffle(worker: &Arc<Worker>, reduce: ReduceId) -> Result<BTreeMap<MapId, Vec<u8>>> {
-    let layout = worker.layout;
-    let mut rng = layout.seed.for_purpose("copy order").mix(reduce.0 as u64).rng();
-    let mut finished = worker.finished_maps.subscribe();
-    let mut waiting: BTreeMap<HostId, VecDeque<MapId>> = BTreeMap::new();
-    let (mut known, mut busy, mut copies, mut runs) =
-        (0, BTreeSet::new(), JoinSet::new(), BTreeMap::new());
-    while runs.len() < layout.sort.maps() {
-        for &map in &finished.borrow_and_update()[known..] {
-            waiting.entry(layout.host_of_map(map)).or_default().push_back(map);
-            known += 1;
-        }
-        let mut free: Vec<_> = waiting
-            .iter_mut()
-            .filter(|(host, maps)| !maps.is_empty() && !busy.contains(*host))
-            .collect();
-        rng.shuffle(&mut free);
-        for (&host, maps) in free.into_iter().take(layout.sort.parallel_copies - busy.len()) {
-            let Some(map) = maps.pop_front() else { continue };
-            busy.insert(host);
-            let worker = worker.clone();
-            copies.spawn(async move { (map, fetch(&worker, map, reduce).await) });
-        }
-        tokio::select! {
-            _ = finished.changed() => {}
-            Some(copy) = copies.join_next() => {
-                let (map, run) = copy?;
-                busy.remove(&layout.host_of_map(map));
-                runs.insert(map, run.with_context(|| format!("fetch the output of map {}", map.0))?);
-            }
-        }
+    let mut pass = (!engine.reduce_from_memory && !in_memory.is_empty())
+        .then(|| std::mem::take(&mut in_memory));
+    while let Some(runs) = pass.take().or_else(|| next_pass(&mut on_disk, engine.merge_factor)) {
+        let file = activity.merge(runs, drop)?;
+        activity.end_phase(Phase::Merge, file.size());
+        on_disk.push(Run::Disk(file));
     }
-    Ok(runs)
-}
 
-async fn fetch(worker: &Worker, map: MapId, reduce: ReduceId) -> Result<Vec<u8>> {
-    let source = worker.layout.host_of_map(map);
-    let server = SocketAddrV4::new(worker.addresses[source.0], SHUFFLE_PORT);
-    let seed =
-        worker.layout.seed.for_purpose("shuffle ports").mix(map.0 as u64).mix(reduce.0 as u64);
-    let path = format!("/mapOutput?map={}&reduce={}", log::attempt_name(map), reduce.0);
-    let started = Moment::now();
-    let (destination_port, mut body) =
-        client::request(server, seed, Method::GET, &path, Body::empty()).await?;
-    let even_share = worker.layout.records_in(map) * RECORD_BYTES / worker.layout.sort.reducers;
-    let mut run = Vec::with_capacity(even_share + even_share / 16);
-    while let Some(frame) = body.frame().await {
-        run.extend_from_slice(frame?.data_ref().map_or(&[], |data| data));
+    in_memory.append(&mut on_disk);
+    let mut merge = Merge::of(in_memory, job.data, &worker.storage, &mut activity.pace)?;
+    let (total, mut written) = (job.output_of_reducer(input), Bytes(0));
+    let mut output = Output::new(total);
+    while merge.left().0 > 0 {
+        let most = if total == input { output.room(&job) } else { Bytes(REQUEST_BYTES as u64) };
+        let amount = merge.left().min(most);
+        let due = activity.pace.ideal() + time_at(engine.compute.reduce, amount);
+        let mut records = Some(merge.take(amount, &mut activity.pace)?).filter(|_| total == input);
+        let owed = in_proportion(total, input.saturating_sub(merge.left()), input);
+        while written < owed {
+            let length = output.room(&job).min(owed.saturating_sub(written));
+            output
+                .write(records.take().unwrap_or(Piece::Sized(length.0 as usize)), &mut activity)?;
+            written += length;
+        }
+        activity.pace.reach(due);
     }
-    let (bytes, destination, ended) = (Bytes(run.len() as u64), worker.id, Moment::now());
-    let transfer =
-        Transfer { map, reduce, source, destination, destination_port, bytes, started, ended };
-    worker.report(Ok(Report::Fetched(transfer)));
-    Ok(run)
+    merge.finish(&worker.storage)?;
+    activity.shut_down(Phase::Reduce, input, began, true);
+    Ok(())
 }

@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use testbed_controller::Engine;
-use testbed_controller::policy::Routing;
+use testbed_controller::policy::{Routing, Setting};
 use testbed_controller::server::Controller;
+use testbed_units::Seed;
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 
@@ -34,9 +35,14 @@ fn switch_sockets(lab: &Lab, folder: &LabFolder) -> Vec<PathBuf> {
 }
 
 /// Returns once every switch has its rules.
-pub(super) fn start_builtin(lab: &Lab, plan: &Plan, folder: &LabFolder) -> Result<Controller> {
+pub(super) fn start_builtin(
+    lab: &Lab,
+    seed: Seed,
+    plan: &Plan,
+    folder: &LabFolder,
+) -> Result<Controller> {
     let routing = Routing::named(&lab.routing).context("unknown routing")?;
-    let engine = Engine::new(plan.network_map(lab), (routing.build)())?;
+    let engine = Engine::new(plan.network_map(lab), routing, Setting { seed, speed: lab.speed })?;
     let switches =
         switch_sockets(lab, folder).into_iter().map(UnixStream::connect).collect::<Result<_, _>>();
     let (controller, run) = Controller::prepare(
@@ -44,7 +50,11 @@ pub(super) fn start_builtin(lab: &Lab, plan: &Plan, folder: &LabFolder) -> Resul
         switches.context("connect to a switch")?,
         listen(&agent_socket(folder))?,
     );
-    keep_running("controller", run)?;
+    keep_running("controller", || {
+        // New connections may be waiting for it.
+        crate::linux::process::make_thread_punctual();
+        run()
+    })?;
     controller.wait_until_ready().unwrap_or_else(|_| await_failure());
     Ok(controller)
 }

@@ -1,33 +1,88 @@
 //! The lab's disks: loop devices that cgroups throttle or, where those are out of reach, folders in
-//! memory whose rates the built-in workloads keep to by themselves.
+//! memory. On either, the built-in workloads keep to the disk's model by themselves.
 
 use std::fs;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use testbed_units::{Bytes, Rate};
-use testbed_workloads::storage::{Buffer, Ledger, Limit, REQUEST_BYTES, Storage};
+use testbed_units::{Bytes, Moment, Rate};
+use testbed_workloads::job::Data;
+use testbed_workloads::pace::Pace;
+use testbed_workloads::storage::{Ledger, Performance, Piece, REQUEST_BYTES, Storage};
 
 use super::cgroups::Cgroups;
+use super::governor::{self, Governor};
+use super::{keep_running, lock};
 use crate::lab::registry::LabFolder;
 use crate::linux::cgroup::{Group, Version};
+use crate::linux::load::{self, DiskGauge, DiskUse};
 use crate::linux::loop_disk::{DeviceNumber, LoopDisks};
 use crate::linux::{means_unavailable, namespace};
-use crate::topology::{Disk, DiskId, HostId, Lab};
+use crate::topology::{Disk, DiskId, HostId, Lab, limits};
 
 const PROBE_TIME: Duration = Duration::from_millis(30);
 const PROBE_REQUESTS: usize = 16;
 
-enum Throttle {
-    Kernel(Group, DeviceNumber),
-    Paced(Ledger),
+/// What the kernel's limits are for, at the moment.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Regime {
+    /// They alone slow programs down.
+    Binding,
+    /// A built-in workload paces itself. They stand a tenth above it, because the file system's own writes
+    /// count too, and a request that meets the throttle can wait 100 ms.
+    Backstop,
+    /// Input is being written or output checked, outside the timed job.
+    Lifted,
+}
+
+struct Throttle {
+    group: Group,
+    device: DeviceNumber,
+    gauge: DiskGauge,
+}
+
+struct Device {
+    /// `None` where the kernel does not limit it.
+    throttle: Option<Throttle>,
+    ledger: Ledger,
+}
+
+struct State {
+    regime: Regime,
+    /// For each disk. One that needs a governor has it from the first look after any change.
+    disks: Vec<(Performance, Option<Governor>)>,
 }
 
 pub(super) struct Disks {
-    throttles: Vec<Throttle>,
+    devices: Vec<Device>,
+    state: Mutex<State>,
     hosts: Vec<Storage>,
     /// Why the kernel does not limit the disks, if it does not.
     obstacle: Option<String>,
+}
+
+impl Device {
+    fn allow(&self, disk: &Performance, [reads, writes]: [f64; 2]) -> Result<()> {
+        let Some(Throttle { group, device, .. }) = &self.throttle else { return Ok(()) };
+        let part = |rate: Option<Rate>, share| {
+            rate.map(|rate| rate.scaled(share).min(*limits::DISK_RATE.end()))
+        };
+        group.limit_disk(*device, part(disk.read, reads), part(disk.write, writes))
+    }
+
+    fn follow(&self, disk: &Performance, regime: Regime) -> Result<()> {
+        let share = match regime {
+            Regime::Binding => 1.0,
+            Regime::Backstop => 1.1,
+            Regime::Lifted => 1000.0,
+        };
+        self.allow(disk, [share; 2])
+    }
+}
+
+fn needs_governor(disk: &Performance) -> bool {
+    disk.contended || disk.slowdown.0 > 0.0
 }
 
 impl Disks {
@@ -51,45 +106,111 @@ impl Disks {
             other => Ok(other?),
         };
         let create = |id: DiskId, disk: &Disk| {
-            if let Some((loops, group)) = loops.as_ref().ok().zip(cgroups.of_disk(id)) {
-                return Ok(Throttle::Kernel(
-                    group.clone(),
-                    loops.create(&mount_point(id), disk.size)?,
-                ));
-            }
-            namespace::mount_tmpfs(&mount_point(id), &format!("size={}", disk.size.0))?;
-            anyhow::Ok(Throttle::Paced(Ledger(folder.inside().join(format!("ledger-{}", id.0)))))
+            let ledger = Ledger::create(folder.inside().join(format!("ledger-{}", id.0)))?;
+            let Some((loops, group)) = loops.as_ref().ok().zip(cgroups.of_disk(id)) else {
+                namespace::mount_tmpfs(&mount_point(id), &format!("size={}", disk.size.0))?;
+                return Ok(Device { throttle: None, ledger });
+            };
+            let device = loops.create(&mount_point(id), disk.size)?;
+            let throttle = Throttle { group: group.clone(), device, gauge: DiskGauge::of(device)? };
+            anyhow::Ok(Device { throttle: Some(throttle), ledger })
         };
-        let mut disks = Self { throttles: Vec::new(), hosts: Vec::new(), obstacle: None };
+        let state = State {
+            regime: Regime::Binding,
+            disks: lab.disks.iter().map(|disk| (disk.performance, None)).collect(),
+        };
+        let mut disks = Self {
+            devices: Vec::new(),
+            state: Mutex::new(state),
+            hosts: Vec::new(),
+            obstacle: None,
+        };
         for (index, disk) in lab.disks.iter().enumerate() {
-            disks.throttles.push(
+            disks.devices.push(
                 create(DiskId(index), disk)
                     .with_context(|| format!("create the disk {}", disk.name))?,
             );
             disks.limit(DiskId(index), disk)?;
         }
         for host in &lab.hosts {
-            let limit = match host.disk.map(|disk| &disks.throttles[disk.0]) {
-                None => Limit::None,
-                Some(Throttle::Kernel(..)) => Limit::Kernel,
-                Some(Throttle::Paced(ledger)) => Limit::Paced(ledger.clone()),
-            };
+            let device = host.disk.map(|disk| &disks.devices[disk.0]);
+            let is_direct = device.is_some_and(|device| device.throttle.is_some());
+            let ledger = device.map(|device| device.ledger.clone());
             let folder =
                 host.disk.map_or(folder.inside().join("memory"), mount_point).join(&host.name);
             fs::create_dir_all(&folder)
                 .with_context(|| format!("create the folder of {}", host.name))?;
-            disks.hosts.push(Storage { folder, limit });
+            disks.hosts.push(Storage { folder, is_direct, ledger });
         }
         disks.obstacle = loops.err().filter(|_| !lab.disks.is_empty());
         Ok(disks)
     }
 
     pub fn limit(&self, id: DiskId, disk: &Disk) -> Result<()> {
-        match &self.throttles[id.0] {
-            Throttle::Kernel(group, device) => group.limit_disk(*device, disk.read, disk.write),
-            Throttle::Paced(ledger) => Ok(ledger.set_rates(disk.read, disk.write)?),
+        let (device, mut state) = (&self.devices[id.0], lock(&self.state));
+        state.disks[id.0] = (disk.performance, None);
+        device.ledger.set(disk.performance)?;
+        device
+            .follow(&disk.performance, state.regime)
+            .with_context(|| format!("limit the disk {}", disk.name))
+    }
+
+    pub fn set_regime(&self, regime: Regime) -> Result<()> {
+        let mut state = lock(&self.state);
+        state.regime = regime;
+        for (device, (disk, governor)) in self.devices.iter().zip(&mut state.disks) {
+            *governor = None;
+            device.follow(disk, regime)?;
         }
-        .with_context(|| format!("limit the disk {}", disk.name))
+        Ok(())
+    }
+
+    /// Starts moving the limits of the disks that need it.
+    pub fn govern(self, lab: &Lab) -> Result<Arc<Self>> {
+        let disks = Arc::new(self);
+        if disks.obstacle.is_none()
+            && lab.disks.iter().any(|disk| needs_governor(&disk.performance))
+        {
+            let (disks, mut last) = (disks.clone(), Instant::now());
+            keep_running("disk governor", move || {
+                loop {
+                    std::thread::sleep(governor::PERIOD);
+                    disks.move_limits(std::mem::replace(&mut last, Instant::now()).elapsed())?;
+                }
+            })?;
+        }
+        Ok(disks)
+    }
+
+    fn move_limits(&self, elapsed: Duration) -> Result<()> {
+        let mut state = lock(&self.state);
+        let is_binding = state.regime == Regime::Binding;
+        for (device, (disk, governor)) in self.devices.iter().zip(&mut state.disks) {
+            let Some(throttle) =
+                device.throttle.as_ref().filter(|_| is_binding && needs_governor(disk))
+            else {
+                continue;
+            };
+            let threads = if disk.slowdown.0 > 0.0 { throttle.group.threads() } else { Vec::new() };
+            let (moved, waiting) = (
+                throttle.gauge.read()?.moved,
+                threads.iter().filter(|thread| load::is_in_io(thread)).count(),
+            );
+            if let Some(shares) =
+                governor.get_or_insert(Governor::new(moved)).look(disk, moved, waiting, elapsed)
+            {
+                device.allow(disk, shares)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn uses(&self) -> std::io::Result<Vec<DiskUse>> {
+        let read = |device: &Device| match &device.throttle {
+            Some(throttle) => throttle.gauge.read(),
+            None => Ok(DiskUse { moved: device.ledger.moved()?, busy: Duration::ZERO }),
+        };
+        self.devices.iter().map(read).collect()
     }
 
     pub fn storage_of(&self, host: HostId) -> &Storage {
@@ -97,16 +218,16 @@ impl Disks {
     }
 
     pub fn mechanism(&self) -> Option<&'static str> {
-        Some(match self.throttles.first()? {
-            Throttle::Kernel(Group { version: Version::V1, .. }, _) => "blkio",
-            Throttle::Kernel(..) => "io.max",
-            Throttle::Paced(_) => "paced",
+        Some(match self.devices.first()?.throttle.as_ref().map(|throttle| throttle.group.version) {
+            Some(Version::V1) => "blkio",
+            Some(Version::V2) => "io.max",
+            None => "paced",
         })
     }
 
     /// Notes on what keeps the disks from being what the lab describes. The supervisor is in no
     /// disk's cgroup, so a few requests of its own show what the machine can deliver.
-    pub fn check_capacity(&self, lab: &Lab) -> Result<Vec<String>> {
+    pub fn check_capacity(&self, lab: &Lab, probes: bool) -> Result<Vec<String>> {
         if let Some(why) = &self.obstacle {
             return Ok(vec![format!(
                 "the kernel does not limit the disks ({why}); built-in workloads pace their own I/O, \
@@ -117,9 +238,9 @@ impl Disks {
             .host_ids()
             .filter_map(|id| Some((lab.disks[lab.hosts[id.0].disk?.0].size, id)))
             .max();
-        let Some((size, host)) = roomiest else { return Ok(Vec::new()) };
-        let measured =
-            probe(self.storage_of(host), size).context("measure the speed of the disks")?;
+        let Some((size, host)) = roomiest.filter(|_| probes) else { return Ok(Vec::new()) };
+        let measured = probe(&self.storage_of(host).unpaced(), size)
+            .context("measure the speed of the disks")?;
         let cores =
             std::thread::available_parallelism().map_or(1, usize::from).min(lab.disks.len()) as u64;
         let shortfall = |(verb, limits, possible): (&str, Vec<Rate>, Rate)| {
@@ -138,8 +259,8 @@ impl Disks {
         };
         let limits = |of: fn(&Disk) -> Option<Rate>| lab.disks.iter().filter_map(of).collect();
         let directions = [
-            ("read", limits(|disk| disk.read), measured[0]),
-            ("write", limits(|disk| disk.write), measured[1]),
+            ("read", limits(|disk| disk.performance.read), measured[0]),
+            ("write", limits(|disk| disk.performance.write), measured[1]),
         ];
         Ok(directions.into_iter().filter_map(shortfall).collect())
     }
@@ -147,16 +268,17 @@ impl Disks {
 
 /// Unthrottled reading and writing speed.
 fn probe(storage: &Storage, size: Bytes) -> Result<[Rate; 2]> {
-    const NAME: &str = ".probe";
-    let most = PROBE_REQUESTS.min(size.0 as usize / REQUEST_BYTES / 2);
-    let start = Instant::now();
-    let requests = (0..most).take_while(|&done| done == 0 || start.elapsed() < PROBE_TIME);
-    storage.write(NAME, requests.map(|_| Buffer::zeroed(REQUEST_BYTES)))?;
-    let (writing, length, start) = (start.elapsed(), storage.length(NAME)?, Instant::now());
-    for offset in (0..length).step_by(REQUEST_BYTES) {
-        storage.read(NAME, offset..offset + REQUEST_BYTES)?;
+    let (start, mut pace) = (Instant::now(), Pace::from(Moment::now()));
+    let mut writer = storage.create(".probe".into(), Data::Real)?;
+    for done in 0..PROBE_REQUESTS.min(size.0 as usize / REQUEST_BYTES / 2) {
+        if done == 0 || start.elapsed() < PROBE_TIME {
+            writer.append(&mut Piece::zeroed(Data::Real, REQUEST_BYTES), None, &mut pace)?;
+        }
     }
-    let speeds = [start.elapsed(), writing].map(|took| Rate::of(Bytes(length as u64), took));
-    fs::remove_file(storage.folder.join(NAME))?;
+    let (file, writing, start) = (writer.finish()?, start.elapsed(), Instant::now());
+    let mut reader = storage.open(&file)?;
+    while reader.next(REQUEST_BYTES, &mut pace)?.is_some() {}
+    let speeds = [start.elapsed(), writing].map(|took| Rate::of(file.size(), took));
+    storage.remove(&file)?;
     Ok(speeds)
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
+use nix::unistd::Pid;
 
 use super::{Supervisor, lock};
 use crate::lab::registry::LabFolder;
@@ -47,7 +48,7 @@ impl Supervisor {
         host: HostId,
         mut command: Command,
         on_exit: impl FnOnce(i32) + Send + 'static,
-    ) -> Result<()> {
+    ) -> Result<Pid> {
         let entry = self.entry(Node::Host(host));
         let network = self.network.sites.hosts[host.0].namespace.as_fd().try_clone_to_owned()?;
         entry.prepare(command.stdin(Stdio::null()), network, None, Tie::None)?;
@@ -83,6 +84,7 @@ impl Supervisor {
             }
             on_exit(code);
         })
+        .map(drop)
     }
 
     pub(super) fn start_host_commands(&self) -> Result<()> {

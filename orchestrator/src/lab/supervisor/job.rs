@@ -1,79 +1,99 @@
 //! Runs the lab's workload: a worker on each host, agents if the routing wants them, the tracker
-//! here, and the timeline of events beside it.
+//! here, and the timeline and the monitor beside it.
 
 use std::fs::{self, File};
+use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
+
 use testbed_controller::policy::Routing;
+use testbed_controller::server::Controller;
 use testbed_units::{Bytes, Moment};
-use testbed_workloads::WorkerHost;
-use testbed_workloads::job::Layout;
+use testbed_workloads::job::{Task, TaskKind};
+use testbed_workloads::journal::{Journal, Phase, Span};
+use testbed_workloads::layout::Footprint;
 use testbed_workloads::tracker::{Progress, Tracker};
-use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use testbed_workloads::{WorkerHost, Workload};
+use tokio::sync::mpsc::unbounded_channel;
 
 use super::control_plane::agent_socket;
-use super::{Supervisor, listen, traffic};
+use super::disks::Regime;
+use super::monitor::{Monitor, Processes};
+use super::timeline::Alarm;
+use super::{Supervisor, listen};
 use crate::BadInput;
-use crate::experiment::RunResult;
-use crate::lab::protocol::{Channel, Stream};
+use crate::lab::protocol::Channel;
+use crate::lab::recording::Recording;
 use crate::linux::process::own_program;
-use crate::topology::{Event, Happening, HostId, Lab};
-
-/// Ends the run with a cause.
-type Alarm = UnboundedSender<anyhow::Error>;
+use crate::topology::{HostId, Lab, tiers};
 
 impl Supervisor {
-    pub(super) fn run_job(self: &Arc<Self>, caller: &Channel) -> Result<RunResult> {
+    pub(super) fn run_job(self: &Arc<Self>, caller: &Channel) -> Result<Recording> {
         let lab = self.lab();
-        let layout = Layout {
-            sort: lab.workload.context("the lab has no workload")?,
-            hosts: lab.hosts.len(),
-            seed: self.options.seed,
-        };
-        lab.check_room_for(&layout).map_err(BadInput)?;
-        self.check_memory_for(&layout)?;
+        let workload = lab.workload.clone().context("the lab has no workload")?;
+        let footprints = workload.layout(tiers::cluster(&lab), self.options.seed).footprints();
+        lab.check_room_for(&footprints).map_err(BadInput)?;
+        self.check_memory_for(&footprints)?;
 
+        let controller = self
+            .controller
+            .as_ref()
+            .filter(|_| self.routing(&lab).is_some_and(Routing::places_flows));
+        controller.map(Controller::history).transpose()?;
         let (alarm, mut alarms) = unbounded_channel();
-        let tracker = self.start_processes(&lab, layout, &alarm)?;
-        // Background traffic ends when `job_lasts` is closed.
+        let is_built_in = !matches!(workload, Workload::Command { .. });
+        let (tracker, processes) =
+            is_built_in.then(|| self.start_processes(&lab, &workload, &alarm)).transpose()?.unzip();
         let (job_lasts, job_watch) = UnixStream::pair()?;
-        let mut timeline = Some((lab.events.clone(), Arc::new(job_watch)));
+        let (mut job_watch, mut monitor, mut observations) = (Some(job_watch), None, None);
+        let regime = |regime| if is_built_in { self.disks.set_regime(regime) } else { Ok(()) };
         let on_progress = |progress| {
             let _ = caller.report(progress);
-            match (progress, timeline.take_if(|_| progress != Progress::WritingInput)) {
-                (Progress::Verifying, _) => drop(job_lasts.shutdown(std::net::Shutdown::Both)),
-                (_, Some((events, job))) => {
-                    self.in_background(&alarm, move |lab, alarm| lab.play(events, &job, alarm))
+            if let Progress::Running(_) = progress {
+                let Some(job) = job_watch.take() else { return Ok(()) };
+                regime(Regime::Backstop)?;
+                monitor = Some(Monitor::start(self, &processes.clone().unwrap_or_default())?);
+                self.start_timeline(job, &alarm);
+                return Ok(());
+            }
+            if let Some(monitor) = monitor.take() {
+                observations = Some(monitor.stop()?);
+                job_lasts.shutdown(Shutdown::Both)?;
+            }
+            regime(Regime::Lifted)
+        };
+        let work = async {
+            match &workload {
+                Workload::Command { hosts, line } => {
+                    self.run_command(&lab, hosts, line, on_progress).await
                 }
-                _ => {}
+                _ => tracker.context("no tracker")?.run(on_progress).await,
             }
         };
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let outcome = runtime.block_on(async {
-            tokio::select! {
-                outcome = tracker.run(on_progress) => outcome,
-                Some(why) = alarms.recv() => Err(why),
-            }
-        })?;
-        let placements = match self.controller.as_ref().filter(|_| self.uses_agents(&lab)) {
-            Some(controller) => Some(controller.placements()?),
-            None => None,
-        };
-        let frames_lost = self.network.datapath.health()?.frames_lost;
-        Ok(RunResult::new(self.describe(), &outcome, placements.as_deref(), frames_lost))
+        let journal = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?
+            .block_on(async {
+                tokio::select! {
+                    journal = work => journal,
+                    Some(why) = alarms.recv() => Err(why),
+                }
+            })?;
+        let history = controller.map(Controller::history).transpose()?;
+        Ok(Recording { journal, observations: observations.context("no samples")?, history })
     }
 
-    fn uses_agents(&self, lab: &Lab) -> bool {
-        self.controller.is_some()
-            && Routing::named(&lab.routing).is_some_and(|routing| routing.uses_agents)
+    /// `None` under an outside controller.
+    fn routing(&self, lab: &Lab) -> Option<&'static Routing> {
+        self.controller.as_ref().and(Routing::named(&lab.routing))
     }
 
-    /// Disks live in memory, and each reducer holds its whole partition there too.
-    fn check_memory_for(&self, layout: &Layout) -> Result<()> {
-        let stored: Bytes = layout.bytes_stored().into_iter().sum();
-        let working = (0..layout.hosts).map(|host| layout.memory_needed(HostId(host))).sum();
+    /// Disks live in memory, and so do the tasks' buffers.
+    fn check_memory_for(&self, footprints: &[Footprint]) -> Result<()> {
+        let stored: Bytes = footprints.iter().map(|host| host.stored).sum();
+        let working = footprints.iter().map(|host| host.memory).sum();
         let meminfo = fs::read_to_string("/proc/meminfo")?;
         let line = meminfo
             .lines()
@@ -85,96 +105,99 @@ impl Supervisor {
             .min(available.saturating_sub(working));
         ensure!(
             stored <= room,
-            "the job stores {stored} on disks that live in memory, and this machine has room for {room}; shrink the job"
+            "the job stores {stored} on disks that live in memory, and this machine has room for {room}; shrink the job, or use \"data: sized\""
         );
         Ok(())
     }
 
-    fn start_processes(&self, lab: &Lab, layout: Layout, alarm: &Alarm) -> Result<Tracker> {
+    fn start_processes(
+        &self,
+        lab: &Lab,
+        workload: &Workload,
+        alarm: &Alarm,
+    ) -> Result<(Tracker, Processes)> {
         let folder = self.folder.inside().join("job");
         fs::create_dir(&folder).context("a lab runs its workload once")?;
         let (worker_socket, api_socket) = (folder.join("workers"), folder.join("api"));
         let mut tracker = Tracker {
-            layout,
+            workload: workload.clone(),
+            cluster: tiers::cluster(lab),
+            seed: self.options.seed,
             hosts: Vec::new(),
             workers: listen(&worker_socket)?,
             api: listen(&api_socket)?,
         };
+        let mut processes = Processes::default();
         for (id, host) in lab.host_ids().zip(&lab.hosts) {
             let log = folder.join(format!("tasktracker-{}.log", host.name));
             File::create(&log)?;
             let mut worker = own_program(&["internal", "worker"]);
             worker.arg(&worker_socket).arg(id.0.to_string());
             let (name, alarm) = (host.name.clone(), alarm.clone());
-            self.spawn_on(id, worker, move |code| {
+            processes.workers.push(self.spawn_on(id, worker, move |code| {
                 drop(alarm.send(anyhow!("the worker on {name} ended with code {code}")))
-            })?;
-            if self.uses_agents(lab) {
-                // If an agent dies, its host's traffic is hashed, and the share placed in advance shows it.
+            })?);
+            if self.routing(lab).is_some_and(|routing| routing.agents.is_some()) {
+                // If an agent dies, the job goes on, and the share of transfers that were detected shows it.
                 let mut agent = own_program(&["internal", "agent"]);
-                agent.arg(host.ip().to_string()).args([
+                agent.args([&lab.routing, &lab.speed.to_string(), &host.ip().to_string()]).args([
                     &log,
                     &api_socket,
                     &agent_socket(&self.folder),
                 ]);
-                self.spawn_on(id, agent, drop)?;
+                processes.agents.push(self.spawn_on(id, agent, drop)?);
             }
             let storage = self.disks.storage_of(id).clone();
-            tracker
-                .hosts
-                .push((host.name.clone(), WorkerHost { address: host.ip(), storage, log }));
+            tracker.hosts.push(WorkerHost {
+                name: host.name.clone(),
+                address: host.ip(),
+                storage,
+                log,
+            });
         }
-        Ok(tracker)
+        Ok((tracker, processes))
     }
 
-    fn in_background(
-        self: &Arc<Self>,
-        alarm: &Alarm,
-        work: impl FnOnce(&Arc<Self>, &Alarm) -> Result<()> + Send + 'static,
-    ) {
-        let (supervisor, own_alarm) = (self.clone(), alarm.clone());
-        let run = move || work(&supervisor, &own_alarm).or_else(|why| own_alarm.send(why));
-        if let Err(error) = std::thread::Builder::new().spawn(run) {
-            let _ = alarm.send(anyhow!(error).context("start a thread"));
+    async fn run_command(
+        &self,
+        lab: &Lab,
+        hosts: &[HostId],
+        line: &str,
+        mut on_progress: impl FnMut(Progress) -> Result<()>,
+    ) -> Result<Journal> {
+        on_progress(Progress::Running(0))?;
+        let (mut journal, (ending, mut ends)) =
+            (Journal { started: Moment::now(), ..Journal::default() }, unbounded_channel());
+        for (index, &host) in hosts.iter().enumerate() {
+            let (task, started, ending) =
+                (Task { job: 0, kind: TaskKind::Command, index }, Moment::now(), ending.clone());
+            self.start_shell(host, line, move |code| {
+                let (bytes, late) = Default::default();
+                let _ = ending.send((
+                    code,
+                    Span {
+                        task,
+                        host,
+                        phase: Phase::Run,
+                        started,
+                        ended: Moment::now(),
+                        bytes,
+                        late,
+                    },
+                ));
+            })?;
         }
-    }
-
-    /// An event that fails ends the run: it would not be the experiment that was asked for.
-    fn play(
-        self: &Arc<Self>,
-        events: Vec<Event>,
-        job: &Arc<UnixStream>,
-        alarm: &Alarm,
-    ) -> Result<()> {
-        let start = Moment::now();
-        for Event { at, happening } in events {
-            if traffic::hangs_up_within(job, (start + at).since(Moment::now())) {
-                break;
-            }
-            match happening {
-                Happening::Link(changes) => self.change_links(&changes),
-                Happening::Disk(disk, change) => self.change_disk(disk, change),
-                Happening::Traffic { from, to, rate, lasting } => {
-                    let (stream, job) = (Stream { from, to, rate, lasting }, job.clone());
-                    self.in_background(alarm, move |lab, _| {
-                        traffic::send(&lab.lab(), &lab.network, stream, &job).map(drop)
-                    });
-                    Ok(())
-                }
-                Happening::Command(host, line) => {
-                    let (alarm, failure) = (
-                        alarm.clone(),
-                        format!("the command {line:?} of the event at {at:?} ended with code"),
-                    );
-                    self.start_shell(host, &line, move |code| {
-                        if code != 0 {
-                            let _ = alarm.send(anyhow!("{failure} {code}"));
-                        }
-                    })
-                }
-            }
-            .with_context(|| format!("the event at {at:?}"))?;
+        while journal.spans.len() < hosts.len() {
+            let (code, span) = ends.recv().await.context("no command is left")?;
+            let name = &lab.hosts[span.host.0].name;
+            ensure!(
+                code == 0,
+                "the command on {name} ended with code {code}; --logs DIR keeps what it printed"
+            );
+            journal.spans.push(span);
+            on_progress(Progress::Running((journal.spans.len() * 100 / hosts.len()) as u8))?;
         }
-        Ok(())
+        journal.ended = Moment::now();
+        on_progress(Progress::Verifying).map(|()| journal)
     }
 }

@@ -6,12 +6,15 @@ mod capture;
 mod cgroups;
 mod control_plane;
 mod disks;
+mod governor;
 mod hosts;
 mod job;
+mod monitor;
 mod network;
 mod ping;
 mod requests;
 mod switches;
+mod timeline;
 mod traffic;
 
 use std::io::Write;
@@ -40,7 +43,7 @@ struct Supervisor {
     folder: LabFolder,
     rootless: bool,
     network: Network,
-    disks: Disks,
+    disks: Arc<Disks>,
     cgroups: Cgroups,
     /// `None` under an outside controller.
     controller: Option<Controller>,
@@ -140,10 +143,11 @@ impl Supervisor {
             side_by_side(storage, || Network::build(&lab, &options, &folder))?;
         let controller = match relay {
             Some(relay) => relay.connect(&network).map(|()| None)?,
-            None => Some(control_plane::start_builtin(&lab, &network.plan, &folder)?),
+            None => Some(control_plane::start_builtin(&lab, options.seed, &network.plan, &folder)?),
         };
         notes.extend(network.note.clone());
-        notes.extend(disks.check_capacity(&lab)?);
+        notes.extend(disks.check_capacity(&lab, options.probes_disks)?);
+        let disks = disks.govern(&lab)?;
 
         let (lab, started) = (Mutex::new(lab), Instant::now());
         let supervisor = Self {

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use nix::unistd::Pid;
 use testbed_switch::datapath::Datapath;
 use testbed_switch::{DeviceIndex, KernelCache};
 
@@ -187,6 +188,7 @@ pub(super) struct Network {
     pub plan: Plan,
     pub sites: Sites,
     pub datapath: Datapath,
+    pub switches_thread: Pid,
     pub kind: DatapathKind,
     /// Why there is no flow cache, if one was wanted.
     pub note: Option<String>,
@@ -220,7 +222,7 @@ impl Network {
         sites.fabric.wait_until_running(&ports)?;
 
         let (kind, note) = (parts.kind(), parts.note.take());
-        let datapath = parts.start(lab, &plan, options, folder)?;
+        let (datapath, switches_thread) = parts.start(lab, &plan, options, folder)?;
         let directions = plan
             .cables
             .iter()
@@ -229,7 +231,7 @@ impl Network {
         let shaped = Mutex::new(
             directions.filter_map(|(device, shape)| shape.rate.and(Some(device.index))).collect(),
         );
-        Ok(Self { plan, sites, datapath, kind, note, shaped })
+        Ok(Self { plan, sites, datapath, switches_thread, kind, note, shaped })
     }
 
     /// Changes nothing unless all of `changes` make sense.
@@ -292,12 +294,13 @@ impl Network {
         tell_switches()
     }
 
-    pub fn counters(&self, lab: &Lab) -> Result<Counters> {
-        // Indexes are unique in the whole lab.
+    pub fn directions(&self, lab: &Lab) -> Result<Vec<[DirectionCounters; 2]>> {
+        // Indexes are unique in the whole lab. A device's own counters cost much more to read than its queue's.
         let (mut states, mut queues) = (HashMap::new(), HashMap::new());
+        let are_all_shaped = lock(&self.shaped).len() == 2 * lab.links.len();
         for site in self.sites.hosts.iter().chain([&self.sites.fabric]) {
             let netlink = &mut lock(&site.netlink);
-            states.extend(devices::states(netlink)?);
+            states.extend(if are_all_shaped { HashMap::new() } else { devices::states(netlink)? });
             queues.extend(tc::queues(netlink)?);
         }
         let direction = |id: LinkId, end: usize| {
@@ -312,9 +315,13 @@ impl Network {
                 drops: queue.map(|queue| queue.drops.into()),
             }
         };
+        Ok(lab.link_ids().map(|id| [direction(id, 0), direction(id, 1)]).collect())
+    }
+
+    pub fn counters(&self, lab: &Lab) -> Result<Counters> {
         let health = self.datapath.health()?;
         Ok(Counters {
-            links: lab.link_ids().map(|id| [direction(id, 0), direction(id, 1)]).collect(),
+            links: self.directions(lab)?,
             rules: health.rules,
             cached_flows: health.cached_flows,
             frames_in_userspace: health.frames_in_userspace,

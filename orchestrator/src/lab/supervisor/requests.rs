@@ -96,7 +96,8 @@ impl Supervisor {
     pub(super) fn change_disk(&self, id: DiskId, change: DiskChange) -> Result<()> {
         let mut lab = lock(&self.lab);
         let mut disk = lab.disks[id.0].clone();
-        (disk.read, disk.write) = (change.read.or(disk.read), change.write.or(disk.write));
+        let limits = &mut disk.performance;
+        (limits.read, limits.write) = (change.read.or(limits.read), change.write.or(limits.write));
         self.disks.limit(id, &disk)?;
         lab.disks[id.0] = disk;
         Ok(())

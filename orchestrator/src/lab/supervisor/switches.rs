@@ -1,6 +1,7 @@
 //! Starts the lab's switches on the devices that the plan gave them.
 
 use anyhow::{Context, Result};
+use nix::unistd::{Pid, gettid};
 use testbed_openflow::{Action, DatapathId, FlowMod, Match, Message, PortNo};
 use testbed_switch::KernelCache;
 use testbed_switch::datapath::{Datapath, Receiver, SwitchSetup};
@@ -47,13 +48,14 @@ impl Parts {
         if self.cache.is_some() { DatapathKind::Ebpf } else { DatapathKind::Userspace }
     }
 
+    /// Returns the switches, and the thread that runs them.
     pub fn start(
         self,
         lab: &Lab,
         plan: &Plan,
         options: &Options,
         folder: &LabFolder,
-    ) -> Result<Datapath> {
+    ) -> Result<(Datapath, Pid)> {
         let mut setups = Vec::new();
         for index in 0..lab.switches.len() + plan.wires {
             let name = lab.switches.get(index);
@@ -76,10 +78,12 @@ impl Parts {
             setup.devices.push((hop.port, device.index, link));
         }
         let (datapath, run) = Datapath::prepare(setups, self.receiver, self.cache, options.seed)?;
-        keep_running("switches", || {
+        let (begun, thread) = std::sync::mpsc::channel();
+        keep_running("switches", move || {
+            let _ = begun.send(gettid());
             process::make_thread_punctual();
             Ok(run()?)
         })?;
-        Ok(datapath)
+        Ok((datapath, thread.recv()?))
     }
 }

@@ -1,7 +1,5 @@
 //! The timeline of what happens during a run.
 
-use std::time::Duration;
-
 use super::Reader;
 use super::values::{self, Parsed};
 use crate::topology::document::Item;
@@ -13,7 +11,6 @@ const KINDS: [(&str, &[&str]); 4] = [
     ("traffic", &["rate", "for"]),
     ("command", &["host"]),
 ];
-const LONGEST: Duration = Duration::from_secs(7 * 24 * 3600);
 
 pub(super) fn command(text: &str) -> Parsed<String> {
     match text.len() {
@@ -81,8 +78,9 @@ impl Reader<'_> {
                 .add(&item.place, format!("a {kind} event needs one of: {}", keys.join(", ")));
             return None;
         }
-        let at =
-            self.required(item, "at", "2s", |text| values::time(text, "an event's time", LONGEST));
+        let at = self.required(item, "at", "2s", |text| {
+            values::time(text, "an event's time", limits::RUN_TIME)
+        });
         let happening = match kind {
             "link" => self.link_event(item, subject),
             "disk" => {
@@ -118,8 +116,8 @@ impl Reader<'_> {
 
     fn traffic_event(&mut self, item: &Item, ends: &Item) -> Option<Happening> {
         let rate = self.field(item, "rate", values::link_rate);
-        let lasting =
-            self.required(item, "for", "5s", |text| values::time(text, "traffic", LONGEST));
+        let lasting = self
+            .required(item, "for", "5s", |text| values::time(text, "traffic", limits::RUN_TIME));
         let [[Node::Host(from), Node::Host(to)]] = self.pairs(ends)?[..] else {
             self.problems.add(&ends.place, "traffic runs from one host to another, like [h1, h9]");
             return None;

@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use testbed_units::{Bytes, Share};
+use testbed_workloads::storage::Performance;
 
 use super::{Reader, values};
 use crate::topology::document::{Item, Value};
@@ -67,8 +69,7 @@ impl<'a> Reader<'a> {
             host.congestion = own_congestion.or(congestion.clone()).unwrap_or(host.congestion);
             host.start =
                 setting("start").map_or(Vec::new(), |list| self.commands(list, &mut commands));
-            host.disk =
-                setting("disk").and_then(|item| self.disk_of(&host.name, item, shared_disks));
+            host.disk = setting("disk").and_then(|item| self.disk_of(id, item, shared_disks));
             host.addresses = self.addresses_of(id, setting("ip"), links[id.0]);
             for address in &host.addresses {
                 if let Some(other) = owners.insert(address.ip, id) {
@@ -132,8 +133,13 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn disk_of(&mut self, host: &str, item: &Item, shared_disks: usize) -> Option<DiskId> {
-        let Some(name) = item.as_text() else { return self.add_disk(host, item, item) };
+    /// A range of shared disks is dealt out to the lab's hosts in turn.
+    fn disk_of(&mut self, host: HostId, item: &Item, shared_disks: usize) -> Option<DiskId> {
+        if item.as_text().is_none() {
+            return self.add_disk(&self.lab.hosts[host.0].name.clone(), item, item);
+        }
+        let names = self.value(item, names::expand)?;
+        let name = &names[host.0 % names.len()];
         let shared = self.lab.disks[..shared_disks].iter().map(|disk| &*disk.name);
         let found = shared.clone().position(|known| known.eq_ignore_ascii_case(name));
         if found.is_none() && !self.problems.is_full() {
@@ -153,18 +159,35 @@ impl<'a> Reader<'a> {
             self.problems.add(&named_at.place, why);
             return None;
         }
-        self.check_keys(settings, "disk setting", &["read", "write", "size"]);
+        self.check_keys(
+            settings,
+            "disk setting",
+            &["read", "write", "size", "contended", "startup", "slowdown"],
+        );
         let size = self.field(settings, "size", |text| {
             values::within(text, "a disk's size", limits::DISK_SIZE)
         });
         let [read, write] =
             ["read", "write"].map(|key| self.field(settings, key, values::disk_rate));
-        self.lab.disks.push(Disk {
-            name: name.into(),
+        let startup =
+            |text: &str| values::time(text, "a stream's start-up", Duration::from_secs(10));
+        let slowdown = |text: &str| values::within(text, "a slowdown", Share(0.0)..=Share(1.0));
+        let performance = Performance {
             read,
             write,
-            size: size.unwrap_or(DEFAULT_DISK_SIZE),
-        });
+            contended: self.field(settings, "contended", values::flag).unwrap_or_default(),
+            startup: self.field(settings, "startup", startup).unwrap_or_default(),
+            slowdown: self.field(settings, "slowdown", slowdown).unwrap_or_default(),
+        };
+        let lacks_rate = ["read", "write"].iter().any(|key| settings.get(key).is_none());
+        if lacks_rate && (performance.contended || performance.slowdown.0 > 0.0) {
+            self.problems.add(
+                &settings.place,
+                "a disk that is contended or slows down needs both a read and a write rate",
+            );
+        }
+        let size = size.unwrap_or(DEFAULT_DISK_SIZE);
+        self.lab.disks.push(Disk { name: name.into(), size, performance });
         Some(DiskId(self.lab.disks.len() - 1))
     }
 }

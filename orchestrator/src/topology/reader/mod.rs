@@ -1,17 +1,24 @@
 //! Turns a document into a [`Lab`], or into all of its mistakes.
 
+pub(super) mod engine;
 mod events;
+mod experiment;
 mod hosts;
+mod jobs;
 mod links;
+mod swim;
 pub mod values;
 mod workload;
 
 use std::collections::HashMap;
 
+use testbed_units::Speed;
+
 use super::document::{Item, Value};
 use super::problems::{Place, Problems};
 use super::{HostId, Lab, Node, SwitchId, generators, limits, names};
 use crate::BadInput;
+pub(super) use experiment::read_study;
 use values::Parsed;
 
 const KEYS: &[&str] = &[
@@ -28,6 +35,9 @@ const KEYS: &[&str] = &[
     "links",
     "workload",
     "events",
+    "speed",
+    "sweep",
+    "expect",
 ];
 
 struct Reader<'a> {
@@ -48,33 +58,38 @@ pub(super) fn read(root: &Item, default_name: String) -> Result<Lab, BadInput> {
             .place
             .mistake("a lab file is a map with keys such as hosts, switches and links"));
     }
-    let (hosts, switches, links, disks, events) = Default::default();
-    let (name, routing) = (default_name, "default".into());
-    let lab = Lab {
-        name,
-        routing,
-        per_packet: false,
-        hosts,
-        switches,
-        links,
-        disks,
-        workload: None,
-        events,
-    };
-    let (problems, nodes, host_settings) = Default::default();
-    let mut reader = Reader {
-        lab,
-        problems,
-        nodes,
-        host_settings,
-        nodes_are_incomplete: false,
-        names_looked_up: 0,
-    };
+    let mut reader = Reader::named(default_name);
     reader.read_lab(root);
     reader.problems.into_result().map(|()| reader.lab)
 }
 
 impl<'a> Reader<'a> {
+    fn named(name: String) -> Self {
+        let (hosts, switches, links, disks, workload, events, per_packet) = Default::default();
+        let (routing, speed) = ("default".into(), Speed::REAL);
+        let lab = Lab {
+            name,
+            routing,
+            per_packet,
+            hosts,
+            switches,
+            links,
+            disks,
+            workload,
+            speed,
+            events,
+        };
+        let (problems, nodes, host_settings) = Default::default();
+        Self {
+            lab,
+            problems,
+            nodes,
+            host_settings,
+            nodes_are_incomplete: false,
+            names_looked_up: 0,
+        }
+    }
+
     fn read_lab(&mut self, root: &'a Item) {
         self.check_keys(root, "key", KEYS);
         if let Some(name) = self.field(root, "name", values::name) {
@@ -101,6 +116,14 @@ impl<'a> Reader<'a> {
         if !self.lab.hosts.is_empty() {
             root.get("workload").inspect(|workload| self.read_workload(workload));
             root.get("events").inspect(|events| self.read_events(events, root));
+        }
+        if let Some(item) = root.get("speed") {
+            self.lab.speed = self.value(item, str::parse).unwrap_or(Speed::REAL);
+            self.lab
+                .in_real_time()
+                .err()
+                .into_iter()
+                .for_each(|why| self.problems.add(&item.place, why.0));
         }
     }
 
@@ -219,6 +242,26 @@ impl<'a> Reader<'a> {
             nodes.push(*node);
         }
         Some(nodes)
+    }
+
+    /// The hosts that a name, a range or a list of them refers to, each once.
+    fn hosts_named(&mut self, list: &Item) -> Option<Vec<HostId>> {
+        let mut hosts = std::collections::BTreeSet::new();
+        for item in list.members() {
+            for node in self.nodes_named(item)? {
+                let Node::Host(host) = node else {
+                    let why = format!("{} is a switch; name hosts here", self.lab.name_of(node));
+                    self.problems.add(&item.place, why);
+                    return None;
+                };
+                hosts.insert(host);
+            }
+        }
+        if hosts.is_empty() {
+            self.problems.add(&list.place, "name at least one host");
+            return None;
+        }
+        Some(hosts.into_iter().collect())
     }
 
     /// Reports anything but a map whose keys are `known` and given once.

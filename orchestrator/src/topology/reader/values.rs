@@ -54,6 +54,13 @@ pub fn choice(text: &str, what: &str, choices: &[&str]) -> Parsed<usize> {
     position.ok_or_else(|| names::unknown(what, text, choices.iter().copied()))
 }
 
+pub fn flag(text: &str) -> Parsed<bool> {
+    let words = ["false", "true", "no", "yes", "off", "on"];
+    choice(text, "answer", &words)
+        .map(|at| at % 2 == 1)
+        .map_err(|_| format!("write true or false, not {text:?}"))
+}
+
 pub fn routing(text: &str) -> Parsed<String> {
     let known = Routing::named(text).map(|routing| routing.name.into());
     known

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
-use crate::topology::{Lab, Node};
+use testbed_workloads::Cluster;
 
-pub(super) fn neighbours(lab: &Lab) -> HashMap<Node, Vec<Node>> {
+use super::{Lab, Node};
+
+pub fn neighbours(lab: &Lab) -> HashMap<Node, Vec<Node>> {
     let mut neighbours: HashMap<_, Vec<_>> = lab.nodes().map(|node| (node, Vec::new())).collect();
     for [a, b] in lab.links.iter().map(|link| link.ends) {
         neighbours.entry(a).or_default().push(b);
@@ -14,7 +16,7 @@ pub(super) fn neighbours(lab: &Lab) -> HashMap<Node, Vec<Node>> {
 }
 
 /// From the bottom up, and in each row from left to right.
-pub(super) fn arrange(lab: &Lab) -> Vec<Vec<Node>> {
+pub fn arrange(lab: &Lab) -> Vec<Vec<Node>> {
     let neighbours = neighbours(lab);
     let mut hosts: Vec<_> = lab.host_ids().map(Node::Host).collect();
     // Hosts of one switch stand together.
@@ -33,10 +35,38 @@ pub(super) fn arrange(lab: &Lab) -> Vec<Vec<Node>> {
     tiers
 }
 
-pub(super) fn heights(tiers: &[Vec<Node>]) -> HashMap<Node, usize> {
+pub fn heights(tiers: &[Vec<Node>]) -> HashMap<Node, usize> {
     tiers
         .iter()
         .enumerate()
         .flat_map(|(height, tier)| tier.iter().map(move |&node| (node, height)))
         .collect()
+}
+
+/// For each tier from the hosts upwards, the parts that the lab falls into without the tiers above it:
+/// single hosts, then racks, then pods. Each node of a part has that part's number.
+pub fn parts(lab: &Lab) -> impl Iterator<Item = HashMap<Node, usize>> {
+    let (neighbours, tiers) = (neighbours(lab), arrange(lab));
+    let heights = heights(&tiers);
+    (0..tiers.len()).map(move |top| {
+        let mut parts = HashMap::new();
+        for host in lab.host_ids() {
+            let mut reached = vec![Node::Host(host)];
+            while let Some(node) = reached.pop() {
+                if heights[&node] <= top && !parts.contains_key(&node) {
+                    parts.insert(node, host.0);
+                    reached.extend(neighbours[&node].iter().filter(|_| top > 0));
+                }
+            }
+        }
+        parts
+    })
+}
+
+pub fn cluster(lab: &Lab) -> Cluster {
+    let of_hosts =
+        |parts: HashMap<_, _>| lab.host_ids().map(|host| parts[&Node::Host(host)]).collect();
+    let mut levels = parts(lab).skip(1).map(of_hosts);
+    let [racks, pods] = [(); 2].map(|()| levels.next().unwrap_or(vec![0; lab.hosts.len()]));
+    Cluster { racks, pods }
 }

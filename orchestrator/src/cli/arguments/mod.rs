@@ -1,15 +1,18 @@
 //! Commands and flags. The comments here are the text of `--help`.
 
+pub mod experiments;
+
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use testbed_units::Rate;
+use testbed_units::{Rate, Speed};
 
 use crate::lab::protocol::DatapathKind;
 use crate::topology::values;
+use experiments::{Compare, Model, Reporting, Rerun, Run};
 
 const MININET: &str = "As in Mininet";
 
@@ -122,9 +125,24 @@ pub enum Command {
     /// Build a lab, run its workload, and take it down
     #[command(after_help = "Example: testbed run fig2 --routing predictive --seed 7")]
     Run(Run),
-    /// Run a lab's workload under several routings, and compare the times
-    #[command(after_help = "Example: testbed compare fig2 --routing default,ecmp --repeat 5")]
+    /// Run a lab's workload under several routings and over its sweep, and compare the times
+    #[command(
+        after_help = "Examples:\n  testbed compare fig2 --routing default,ecmp --repeat 5\n  testbed compare raid-streams --out results"
+    )]
     Compare(Compare),
+    /// Make saved runs again, from their folder alone
+    #[command(
+        after_help = "Examples:\n  testbed rerun results --out again\n  testbed rerun results/runs/point1-ecmp-seed2"
+    )]
+    Rerun(Rerun),
+    /// Draw saved results as a page, plots and summaries
+    #[command(
+        after_help = "Examples:\n  testbed report results\n  testbed report shard-1 shard-2 --out merged"
+    )]
+    Report(Reporting),
+    /// Predict a lab's MapReduce jobs without running them
+    #[command(after_help = "Example: testbed model fig2 --set workload.sort.replication=3")]
+    Model(Model),
     /// Try what labs need from this machine, and say what to do about what is missing
     Doctor,
     #[command(hide = true, subcommand)]
@@ -153,11 +171,11 @@ pub struct Settings {
     pub set: Vec<String>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Machinery {
-    /// Fixes the data, the ECMP hash and every other random choice
-    #[arg(long, default_value_t = 1, value_name = "N")]
-    pub seed: u64,
+    /// Fixes the data, the ECMP hash and every other random choice [default: 1]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
     /// Insist on one way of forwarding [default: ebpf where it is allowed]
     #[arg(long, value_enum, ignore_case = true)]
     pub datapath: Option<DatapathKind>,
@@ -182,7 +200,7 @@ pub struct Up {
     /// [default: the lab's own]
     #[arg(long, value_parser = values::name)]
     pub name: Option<String>,
-    /// default, ecmp or predictive [default: the lab's own]
+    /// As in default, ecmp or predictive [default: the lab's own]
     #[arg(long, value_parser = values::routing)]
     pub routing: Option<String>,
     /// Use an OpenFlow 1.3 controller of your own
@@ -202,31 +220,6 @@ pub struct Up {
     /// Accepted; MAC addresses always follow hosts' numbers
     #[arg(long, help_heading = MININET)]
     pub mac: bool,
-}
-
-#[derive(Args)]
-pub struct Run {
-    #[command(flatten)]
-    pub source: Source,
-    /// default, ecmp or predictive [default: the lab's own]
-    #[arg(long, value_parser = values::routing)]
-    pub routing: Option<String>,
-    #[command(flatten)]
-    pub machinery: Machinery,
-}
-
-#[derive(Args)]
-pub struct Compare {
-    #[command(flatten)]
-    pub source: Source,
-    /// The routings to compare
-    #[arg(long, value_delimiter = ',', value_parser = values::routing, default_value = "default,ecmp,predictive")]
-    pub routing: Vec<String>,
-    /// Runs of each routing, with seeds that count up from --seed
-    #[arg(long, default_value_t = 3, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=10_000))]
-    pub repeat: u64,
-    #[command(flatten)]
-    pub machinery: Machinery,
 }
 
 #[derive(Args)]
@@ -372,8 +365,18 @@ pub struct DiskCommand {
 #[derive(Subcommand)]
 pub enum Role {
     Supervisor,
-    Worker { tracker: PathBuf, host: usize },
-    Agent { address: Ipv4Addr, log: PathBuf, job_tracker: PathBuf, controller: PathBuf },
+    Worker {
+        tracker: PathBuf,
+        host: usize,
+    },
+    Agent {
+        routing: String,
+        speed: Speed,
+        address: Ipv4Addr,
+        log: PathBuf,
+        job_tracker: PathBuf,
+        controller: PathBuf,
+    },
 }
 
 fn test_time(text: &str) -> Result<Duration, String> {

@@ -1,0 +1,138 @@
+//! How busy the machine, a thread or a block device has been, as `/proc` and `/sys` tell it.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::time::Duration;
+
+use nix::sched::sched_getaffinity;
+use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
+use testbed_units::Bytes;
+
+use super::loop_disk::DeviceNumber;
+
+/// The unit of times in `/proc/stat`, on every architecture that Linux still supports.
+const TICK: Duration = Duration::from_millis(10);
+
+/// The numbers of a line, in which any other word counts as zero.
+fn numbers<const N: usize>(line: &str) -> [u64; N] {
+    let mut words = line.split_whitespace();
+    [(); N].map(|()| words.next().and_then(|word| word.parse().ok()).unwrap_or(0))
+}
+
+fn ticks(count: u64) -> Duration {
+    TICK.mul_f64(count as f64)
+}
+
+/// A short file that is kept open, because it is read many times a second.
+pub struct Gauge(File);
+
+impl Gauge {
+    fn read<const N: usize>(&self) -> io::Result<[u64; N]> {
+        let mut line = [0; 256];
+        let length = self.0.read_at(&mut line, 0)?;
+        Ok(numbers(&String::from_utf8_lossy(&line[..length])))
+    }
+}
+
+/// Summed over the cores that this process may use.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Cores {
+    pub count: usize,
+    pub idle: Duration,
+    pub user: Duration,
+    /// Taken by the hypervisor.
+    pub stolen: Duration,
+    /// Threads that want a core right now, on the whole machine.
+    pub runnable: u64,
+}
+
+pub fn cores() -> io::Result<Cores> {
+    let (allowed, mut cores) = (sched_getaffinity(Pid::this())?, Cores::default());
+    for line in fs::read_to_string("/proc/stat")?.lines() {
+        let (label, rest) = line.split_once(' ').unwrap_or_default();
+        if label == "procs_running" {
+            [cores.runnable] = numbers(rest);
+        } else if label.strip_prefix("cpu").and_then(|core| allowed.is_set(core.parse().ok()?).ok())
+            == Some(true)
+        {
+            let [user, nice, _, idle, waiting_for_disks, _, _, stolen] = numbers(rest);
+            cores.count += 1;
+            cores.idle += ticks(idle + waiting_for_disks);
+            cores.user += ticks(user + nice);
+            cores.stolen += ticks(stolen);
+        }
+    }
+    Ok(cores)
+}
+
+/// The user time of all processes in this PID namespace, and of the children that they have reaped.
+pub fn user_time_in_namespace() -> io::Result<Duration> {
+    let of = |folder: &Path| {
+        let stat = fs::read_to_string(folder.join("stat")).ok()?;
+        let [.., own, _, of_children] = numbers::<14>(stat.rsplit_once(')')?.1);
+        Some(ticks(own + of_children))
+    };
+    let processes = fs::read_dir("/proc")?
+        .flatten()
+        .filter(|entry| entry.file_name().to_string_lossy().parse::<u32>().is_ok());
+    Ok(processes.filter_map(|entry| of(&entry.path())).sum())
+}
+
+/// Packets that the kernel has dropped between a device and the stack, on the whole machine.
+pub fn backlog_drops() -> u64 {
+    let dropped = |line: &str| u64::from_str_radix(line.split(' ').nth(1)?, 16).ok();
+    fs::read_to_string("/proc/net/softnet_stat")
+        .unwrap_or_default()
+        .lines()
+        .filter_map(dropped)
+        .sum()
+}
+
+/// Whether a thread waits for a disk.
+pub fn is_in_io(thread: &str) -> bool {
+    let stat = fs::read_to_string(format!("/proc/{thread}/stat")).unwrap_or_default();
+    stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('D'))
+}
+
+pub struct ThreadGauge(Gauge);
+
+impl ThreadGauge {
+    pub fn of(thread: Pid) -> io::Result<Self> {
+        File::open(format!("/proc/{thread}/schedstat")).map(|file| Self(Gauge(file)))
+    }
+
+    /// The time that it has run, and the time that it has waited for a core.
+    pub fn read(&self) -> io::Result<[Duration; 2]> {
+        Ok(self.0.read()?.map(Duration::from_nanos))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct DiskUse {
+    /// Read, and written.
+    pub moved: [Bytes; 2],
+    /// How long the device really had requests to work on. Those that a throttle holds are not there yet.
+    pub busy: Duration,
+}
+
+pub struct DiskGauge(Gauge);
+
+impl DiskGauge {
+    pub fn of(device: DeviceNumber) -> io::Result<Self> {
+        File::open(format!("/sys/dev/block/{device}/stat")).map(|file| Self(Gauge(file)))
+    }
+
+    pub fn read(&self) -> io::Result<DiskUse> {
+        let [_, _, sectors_read, reading, _, _, sectors_written, writing, _, active] =
+            self.0.read()?;
+        // The sum counts requests that overlap twice, and older kernels round `active` up to their tick.
+        let busy = Duration::from_millis((reading + writing).min(active));
+        Ok(DiskUse {
+            moved: [sectors_read, sectors_written].map(|sectors| Bytes(sectors * 512)),
+            busy,
+        })
+    }
+}

@@ -1,0 +1,174 @@
+//! The engine's phases, each kind of workload, and faults.
+
+use std::time::Instant;
+
+use serde_json::Value;
+
+use crate::Need::*;
+use crate::bench::*;
+
+crate::tests! {
+    real_records_stay_sorted_through_every_spill_and_merge: [],
+    hadoops_waits_round_tasks_up_in_emulated_time: [],
+    general_jobs_move_the_bytes_that_their_ratios_say: [],
+    patterns_streams_and_commands_are_timed: [],
+    fetches_outlast_an_outage_but_not_a_partition: [],
+    a_frozen_worker_ends_the_run: [Program("pkill")],
+}
+
+fn bytes_where(rows: &[Value], conditions: &[(&str, Value)]) -> f64 {
+    rows.iter()
+        .filter(|row| conditions.iter().all(|(key, value)| row[key] == *value))
+        .map(|row| number(&row["bytes"]))
+        .sum()
+}
+
+fn real_records_stay_sorted_through_every_spill_and_merge() {
+    let engine = "{sort_buffer: 100kB, merge_factor: 3, shuffle_buffer: 600kB, reduce_from_memory: false, remote_reads: true, rack_aware: true}";
+    let mut traffic = Vec::new();
+    for data in ["real", "sized"] {
+        let sort = format!(
+            "{{size: 12MB, block: 500kB, reducers: 5, skew: 1, replication: 3, input_hosts: h1, data: {data}}}"
+        );
+        let lab = format!(
+            "{{topology: dumbbell, defaults: {{host: {{disk: {{size: 200MB}}}}}}, workload: {{sort: {sort}, engine: {engine}}}}}"
+        );
+        let (run, rows) = Bench::new().run_and_save(&lab, "");
+        assert_eq!(
+            (run["sorted"].as_bool(), &run["bytes_checked"]),
+            ((data == "real").then_some(true), &true.into()),
+            "{run}"
+        );
+        let (tasks, transfers) = (rows("tasks"), rows("transfers"));
+        let in_phase = |kind: &str, phase: &str| {
+            bytes_where(&tasks, &[("kind", kind.into()), ("phase", phase.into())])
+        };
+        assert_eq!(
+            [in_phase("map", "map"), in_phase("map", "spill"), in_phase("reduce", "reduce")],
+            [12e6; 3]
+        );
+        // Seven spills, and more runs than the factor, take more than one pass.
+        assert!(in_phase("map", "merge") > 18e6 && in_phase("reduce", "merge") > 12e6);
+        let hottest = bytes_where(&tasks, &[("phase", "shuffle".into()), ("index", 0.into())]);
+        assert!((hottest / 12e6 - 60.0 / 137.0).abs() < 0.01, "{hottest}");
+        assert!(bytes_where(&transfers, &[("purpose", "split".into())]) > 0.0);
+        traffic.push(
+            ["shuffle", "replica"]
+                .map(|purpose| bytes_where(&transfers, &[("purpose", purpose.into())])),
+        );
+    }
+    assert_eq!(traffic, [[12e6, 24e6]; 2]);
+}
+
+fn hadoops_waits_round_tasks_up_in_emulated_time() {
+    let job = "sort: {size: 4MB, block: 1MB, data: sized}, profile: hadoop1";
+    // Each of four waves is 1 s of start-up and 3 s of the reporter's sleep, and then perhaps waits for a heartbeat.
+    for (out_of_band, least) in [(false, 24.0), (true, 16.0)] {
+        let engine = format!("{{map_slots: 1, stop_after_maps: true, out_of_band: {out_of_band}}}");
+        let start = Instant::now();
+        let (run, rows) = Bench::new().run_and_save(
+            &format!("{{hosts: h1, workload: {{{job}, engine: {engine}}}}}"),
+            "--speed 20",
+        );
+        assert!(
+            (least..least * 1.4).contains(&number(&run["job_seconds"]))
+                && start.elapsed().as_secs_f64() < least,
+            "{run}"
+        );
+        assert_eq!(
+            rows("tasks")
+                .iter()
+                .filter(|row| row["phase"] == "init" || row["phase"] == "shutdown")
+                .count(),
+            8
+        );
+        assert!(run["sorted"].is_null() && run["bytes_checked"].is_null());
+    }
+}
+
+fn general_jobs_move_the_bytes_that_their_ratios_say() {
+    let jobs = "[{size: 8MB, block: 1MB, map_output: 1%, reducers: 1, replication: 2}, \
+                {at: 500ms, size: 1MB, block: 300kB, map_output: 500%, reduce_output: 10%, replication: 2}, \
+                {at: 1s, size: 2MB, block: 1MB, reducers: 0, map_output: 150%, replication: 3}, {size: 1MB, map_output: 0}]";
+    let (run, rows) = Bench::new().run_and_save(
+        &format!("{{topology: dumbbell, workload: {{jobs: {jobs}}}}}"),
+        "--routing predictive",
+    );
+    let transfers = rows("transfers");
+    let moved = |job: i32| {
+        ["shuffle", "replica"].map(|purpose| {
+            bytes_where(&transfers, &[("job", job.into()), ("purpose", purpose.into())])
+        })
+    };
+    assert_eq!([1, 2, 3, 4].map(moved), [[8e4, 8e4], [0.0, 0.0], [5e6, 5e5], [0.0, 6e6]]);
+    assert!(
+        run["bytes_checked"] == true
+            && run["sorted"].is_null()
+            && number(&run["jobs"][3]["end_seconds"]) > 1.0,
+        "{run}"
+    );
+}
+
+fn patterns_streams_and_commands_are_timed() {
+    let lab = |workload: &str| {
+        let disk = "{read: 20MB/s, write: 10MB/s, startup: 100ms, slowdown: 50%}";
+        format!(
+            "{{topology: 'single,4', defaults: {{link: {{rate: 20Mbit}}}}, hosts: {{h1: {{disk: {disk}}}}}, workload: {{{workload}}}}}"
+        )
+    };
+    let bench = Bench::new();
+    let (run, rows) = bench.run_and_save(&lab("traffic: {pattern: incast, to: h2, size: 1MB}"), "");
+    assert_shaped(number(&run["bits_per_second"]), 20e6 * GOODPUT);
+    assert_eq!(bytes_where(&rows("transfers"), &[("destination", "h2".into())]), 3e6);
+
+    // The throttle's burst would let all of this through at once.
+    let (run, _) = bench.run_and_save(&lab("streams: {direction: read, size: 1MB, hosts: h1}"), "");
+    assert!(number(&run["job_seconds"]) >= 0.15, "{run}");
+    let (run, _) = bench.run_and_save(
+        &lab("streams: {direction: write, count: 3, size: 10MB, hosts: h1}"),
+        "--speed 5",
+    );
+    assert_shaped(number(&run["bits_per_second"]), 80e6 / 2.0);
+
+    let (run, rows) = bench.run_and_save(
+        &lab("command: {run: 'sleep 0.3; touch ran-on-$TESTBED_HOST', hosts: [h2, h4]}"),
+        "",
+    );
+    assert!(number(&run["job_seconds"]) >= 0.3 && rows("tasks").len() == 2, "{run}");
+    assert_eq!(
+        ["h2", "h3", "h4"].map(|host| bench.path(&format!("ran-on-{host}")).exists()),
+        [true, false, true]
+    );
+    bench.write("lab.yaml", &lab("command: {run: exit 7, hosts: h3}"));
+    bench.run("run lab.yaml").fails_with(1, "the command on h3 ended with code 7");
+}
+
+fn with_events(events: &str) -> String {
+    let workload = "{sort: {size: 4MB, block: 1MB, replication: 2}, engine: {patience: 4s}}";
+    format!(
+        "{{topology: dumbbell, defaults: {{link: {{rate: 20Mbit}}}}, workload: {workload}, events: [{events}]}}"
+    )
+}
+
+fn fetches_outlast_an_outage_but_not_a_partition() {
+    let (bench, cut) = (Bench::new(), "{at: 250ms, link: [s1, s2], state: down}");
+    let (run, rows) = bench.run_and_save(
+        &with_events(&format!("{cut}, {{at: 2900ms, link: [s1, s2], state: up}}")),
+        "",
+    );
+    assert!(
+        run["sorted"] == true && rows("transfers").iter().any(|row| row["retries"] != 0),
+        "{run}"
+    );
+    bench.write("lab.yaml", &with_events(cut));
+    bench.run("run lab.yaml").fails_with(1, "has been out of reach for 4s");
+}
+
+fn a_frozen_worker_ends_the_run() {
+    let bench = Bench::new();
+    bench.write(
+        "lab.yaml",
+        &with_events("{at: 0s, host: h1, command: 'pkill -STOP -f \"internal worke[r]\"'}"),
+    );
+    bench.run("run lab.yaml").fails_with(1, "it has been silent for");
+}

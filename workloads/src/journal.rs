@@ -1,0 +1,93 @@
+//! A workload's own record of what it did, and when.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use testbed_units::{Bytes, Moment};
+
+use crate::HostId;
+use crate::job::Task;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Phase {
+    Init,
+    /// Read, map and collect.
+    Map,
+    Sort,
+    Spill,
+    Shuffle,
+    Merge,
+    /// Reduce and replicated write.
+    Reduce,
+    Shutdown,
+    /// All of a flow, a disk stream or a command.
+    Run,
+}
+
+/// Time by which the machine fell behind the emulated schedule, and did not catch up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lateness {
+    pub compute: Duration,
+    pub disk: Duration,
+}
+
+/// A stretch that a task spent in one phase. Background spills and merges overlap others.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Span {
+    pub task: Task,
+    pub host: HostId,
+    pub phase: Phase,
+    pub started: Moment,
+    pub ended: Moment,
+    pub bytes: Bytes,
+    pub late: Lateness,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Purpose {
+    /// A map's input, from another host.
+    Split,
+    Shuffle,
+    Replica,
+    Traffic,
+}
+
+/// Bytes that went over one connection, or over several if it had to be retried.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Transfer {
+    pub purpose: Purpose,
+    /// The task that needed it.
+    pub task: Task,
+    pub source: HostId,
+    pub source_port: u16,
+    pub destination: HostId,
+    pub destination_port: u16,
+    pub bytes: Bytes,
+    /// Just before the first connection was opened.
+    pub started: Moment,
+    pub ended: Moment,
+    pub retries: u32,
+}
+
+/// What could be checked of the output.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    /// The Sort Benchmark's checksum of the input, if all of it was real records.
+    pub checksum: Option<u128>,
+    /// What is wrong, if anything is.
+    pub fault: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Journal {
+    pub started: Moment,
+    pub ended: Moment,
+    /// When the tracker knew each MapReduce job to be done.
+    pub job_ends: Vec<Moment>,
+    pub spans: Vec<Span>,
+    pub transfers: Vec<Transfer>,
+    /// `None` where there is no output.
+    pub check: Option<Check>,
+}
