@@ -11,6 +11,8 @@ use testbed_units::Rate;
 /// What a link without a rate is taken to carry.
 const UNSHAPED: Rate = Rate::from_bits_per_second(100_000_000_000);
 const UNREACHABLE: u16 = u16::MAX;
+/// Bounds the time of a search in a dense mesh.
+const MOST_DETOURS: usize = 16;
 
 /// A switch's position in the lab's list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -189,11 +191,45 @@ impl NetworkMap {
         cost: impl Fn(Hop) -> f64,
     ) -> Option<Path> {
         let (start, end) = (self.hosts.get(&from)?.at.switch, self.hosts.get(&to)?.at);
+        Some(self.cheapest_after(None, start, end, &cost)?.1)
+    }
+
+    /// The same among longer paths: those whose first step gets no closer, and that are shortest from there
+    /// on. Since no later switch strays, no mix of old and new rules for a flow can form a loop.
+    pub fn cheapest_detour(
+        &self,
+        from: Ipv4Addr,
+        to: Ipv4Addr,
+        cost: impl Fn(Hop) -> f64,
+    ) -> Option<Path> {
+        let (switch, end) = (self.hosts.get(&from)?.at.switch, self.hosts.get(&to)?.at);
+        let distances = self.distances.get(&end.switch).filter(|_| switch != end.switch)?;
+        let aside = self.neighbours[switch.0]
+            .iter()
+            .filter(|(_, next)| distances[next.0] >= distances[switch.0]);
+        let ways = aside.take(MOST_DETOURS).filter_map(|&(port, next)| {
+            self.cheapest_after(Some(Hop { switch, port }), next, end, &cost)
+        });
+        Some(ways.reduce(|best, way| if way.0 < best.0 { way } else { best })?.1)
+    }
+
+    /// `first` leads to `start`, and the path does not return to its switch.
+    fn cheapest_after(
+        &self,
+        first: Option<Hop>,
+        start: SwitchId,
+        end: Hop,
+        cost: &impl Fn(Hop) -> f64,
+    ) -> Option<((f64, f64), Path)> {
+        let so_far = first.map_or(0.0, cost);
         // Each round moves one hop closer, keeping only the best way to each switch.
-        let mut frontier = BTreeMap::from([(start, ((0.0, 0.0), Path::new()))]);
+        let mut frontier = BTreeMap::from([(start, ((so_far, so_far), Path::from_iter(first)))]);
         while !frontier.is_empty() && !frontier.contains_key(&end.switch) {
             for (switch, ((worst, total), path)) in std::mem::take(&mut frontier) {
-                for (port, next) in self.shortest_steps(switch, end.switch) {
+                let steps = self.shortest_steps(switch, end.switch).into_iter();
+                for (port, next) in
+                    steps.filter(|&(_, next)| first.is_none_or(|first| first.switch != next))
+                {
                     let hop = Hop { switch, port };
                     let own = cost(hop);
                     let score = (own.max(worst), total + own);
@@ -203,8 +239,8 @@ impl NetworkMap {
                 }
             }
         }
-        let (_, mut path) = frontier.remove(&end.switch)?;
+        let (score, mut path) = frontier.remove(&end.switch)?;
         path.push(end);
-        Some(path)
+        Some((score, path))
     }
 }

@@ -174,3 +174,20 @@ fn nonsense_in_any_order_leaves_every_policy_on_real_paths() {
         assert_eq!(trial.ports.is_empty(), !routing.places_flows(), "{}", routing.name);
     }
 }
+
+#[test]
+fn predictive_takes_a_longer_path_only_when_the_shortest_is_full() {
+    // Port 5 joins the two switches directly. Port 6 leads round by one more switch, or by two.
+    let by_one = vec![[hop(0, 6), hop(2, 1)], [hop(2, 2), hop(1, 6)]];
+    let by_two = vec![[hop(0, 6), hop(2, 1)], [hop(2, 2), hop(3, 1)], [hop(3, 2), hop(1, 6)]];
+    for mut links in [by_one, by_two] {
+        links.push([hop(0, 5), hop(1, 5)]);
+        let mut trial = Trial::new("predictive");
+        trial.map = NetworkMap::new(4, &links, diamond().hosts().clone());
+        (1..=6).for_each(|port| {
+            [0, 1].into_iter().for_each(|switch| trial.set_rate(switch, port, 100))
+        });
+        let flows = [(1, 5), (2, 6)].map(|(from, to)| trial.start(from, to));
+        assert_eq!(flows.map(|flow| trial.ports[&flow]), [5, 6]);
+    }
+}

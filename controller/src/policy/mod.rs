@@ -74,7 +74,7 @@ pub enum Event {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Decision {
-    /// Holds a flow on one of its shortest paths, in place of any earlier one.
+    /// Holds a flow on a path that the map gave, in place of any earlier one.
     Place { flow: Flow, path: Path, reason: &'static str },
     /// Returns a flow to the standing rules.
     Release(Flow),

@@ -11,6 +11,7 @@ crate::tests! {
     a_dead_worker_ends_the_run_with_its_name: [Program("pkill")],
     every_policy_carries_a_replicated_sort_and_leaves_no_loop: [],
     predictive_untangles_strides_and_outlives_its_agents: [Program("pkill")],
+    predictive_goes_round_a_slow_link: [],
 }
 
 fn compare_verifies_every_routing_and_the_seed_fixes_the_data() {
@@ -135,4 +136,14 @@ fn predictive_untangles_strides_and_outlives_its_agents() {
         run["sorted"] == true && number(&run["prediction"]["detected_before_end"]) < 0.9,
         "{run}"
     );
+}
+
+fn predictive_goes_round_a_slow_link() {
+    let links = "[[h1, s1], [h2, s2], {ends: [s1, s2], rate: 2Mbit}, [s1, s3], [s3, s4], [s4, s2]]";
+    let workload = "{traffic: {pattern: incast, size: 2MB}}";
+    let lab = format!(
+        "{{hosts: h1..h2, switches: s1..s4, defaults: {{link: {{rate: 20Mbit}}}}, links: {links}, workload: {workload}}}"
+    );
+    let (run, _) = Bench::new().run_and_save(&lab, "--routing predictive");
+    assert_shaped(number(&run["bits_per_second"]), 20e6 * GOODPUT);
 }

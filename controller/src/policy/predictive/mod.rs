@@ -33,6 +33,8 @@ pub const WITHOUT_AGENTS: Routing =
 /// flow must have been under way for so long that it is likely to last.
 const GAIN_FOR_A_MOVE: f64 = 1.2;
 const AGE_FOR_A_MOVE: Duration = Duration::from_millis(150);
+/// A longer path takes room from others on more links, so it must be this much emptier.
+const GAIN_FOR_A_DETOUR: f64 = 1.3;
 /// Flows that one event may consider moving. This bounds the time of a decision.
 const MOVES_CONSIDERED: usize = 4;
 
@@ -70,17 +72,17 @@ impl Policy for Predictive {
             }
             Event::Report(Report::Started(flow)) => {
                 self.takes_uploads.extend(flow.destination_port.map(|port| (port, true)));
-                self.set_busy(flow.reversed(), false, now);
-                self.set_busy(flow, true, now);
+                self.set_busy(flow.reversed(), false, map, now);
+                self.set_busy(flow, true, map, now);
             }
             Event::Report(Report::Ended(flow)) => {
-                self.end(flow, now);
+                self.end(flow, map, now);
                 self.rebalance(map, now);
             }
             Event::FirstPacket { flow, opens: true } => self.open(flow, map, now),
             Event::FirstPacket { flow, .. } => self.place(flow, true, "first packet", map, now),
             Event::Counted(flow, counted) => {
-                if self.count(flow, counted, now) {
+                if self.count(flow, counted, map, now) {
                     self.rebalance(map, now);
                 }
             }
@@ -113,9 +115,9 @@ impl Predictive {
         Some(known)
     }
 
-    fn put(&mut self, flow: Flow, known: Known) {
+    fn put(&mut self, flow: Flow, known: Known, map: &NetworkMap) {
         self.outlook.announce(&known.path, known.outstanding, 1.0);
-        known.busy_since.inspect(|_| self.outlook.start((flow, known.own_rate), &known.path));
+        known.busy_since.inspect(|_| self.outlook.start(flow, known.own_rate, &known.path, map));
         self.flows.insert(flow, known);
     }
 
@@ -140,14 +142,14 @@ impl Predictive {
         }
     }
 
-    fn set_busy(&mut self, flow: Flow, is_busy: bool, now: Moment) {
+    fn set_busy(&mut self, flow: Flow, is_busy: bool, map: &NetworkMap, now: Moment) {
         let Some(mut known) = self.take(flow) else { return };
         if is_busy && known.busy_since.is_none() {
             self.rota.push_back((flow, now));
         }
         known.busy_since = known.busy_since.or(Some(now)).filter(|_| is_busy);
         known.open.retain(|_| is_busy);
-        self.put(flow, Known { changed: now, ..known });
+        self.put(flow, Known { changed: now, ..known }, map);
     }
 
     fn expect(&mut self, flow: Flow, outstanding: Bytes, map: &NetworkMap, now: Moment) {
@@ -165,15 +167,20 @@ impl Predictive {
             };
             self.steer(flow, &mut known, path, "announced; its links drain first");
         }
-        self.put(flow, Known { outstanding, heard: now, ..known });
+        self.put(flow, Known { outstanding, heard: now, ..known }, map);
     }
 
     /// The path with the most room for a flow that is not in the books, and how full its worst link would be.
     fn roomiest(&self, flow: Flow, known: &Known, map: &NetworkMap) -> Option<(Path, [f64; 2])> {
-        let fullness = |hop| self.outlook.fullness(hop, (flow, known.own_rate), map);
+        let fullness = self.outlook.fullness(flow, known.own_rate, map);
         let worst =
             |path: &Path| path.iter().rev().skip(1).map(|&hop| fullness(hop)).fold(0.0, f64::max);
-        let path = map.cheapest_path(flow.source, flow.destination, fullness)?;
+        let shortest = map.cheapest_path(flow.source, flow.destination, fullness)?;
+        let is_worth_it =
+            |detour: &Path| worst(&shortest) > worst(detour).max(1.0) * GAIN_FOR_A_DETOUR;
+        let detour =
+            map.cheapest_detour(flow.source, flow.destination, fullness).filter(is_worth_it);
+        let path = detour.unwrap_or(shortest);
         let both =
             [worst(&path), if known.path.is_empty() { f64::MAX } else { worst(&known.path) }];
         Some((path, both))
@@ -195,8 +202,8 @@ impl Predictive {
                 self.steer(flow, &mut known, path, reason);
             }
         }
-        self.put(flow, known);
-        self.set_busy(flow, is_busy, now);
+        self.put(flow, known, map);
+        self.set_busy(flow, is_busy, map, now);
     }
 
     /// A client connects. Until it is known which way the data goes, both ways count.
@@ -223,16 +230,16 @@ impl Predictive {
         }
     }
 
-    fn end(&mut self, flow: Flow, now: Moment) {
-        self.set_busy(flow, false, now);
+    fn end(&mut self, flow: Flow, map: &NetworkMap, now: Moment) {
+        self.set_busy(flow, false, map, now);
         let service = self.flows.get_mut(&flow.from_service()).zip(flow.destination_port);
         if service.is_some_and(|(known, port)| known.open.remove(&port) && known.open.is_empty()) {
-            self.set_busy(flow.from_service(), false, now);
+            self.set_busy(flow.from_service(), false, map, now);
         }
     }
 
     /// Returns whether the flow is sending, or has just stopped.
-    fn count(&mut self, flow: Flow, counted: Traffic, now: Moment) -> bool {
+    fn count(&mut self, flow: Flow, counted: Traffic, map: &NetworkMap, now: Moment) -> bool {
         let Some(known) = self.flows.get_mut(&flow) else { return false };
         let (is_current, was_busy) =
             (known.meter.read_at >= known.changed, known.busy_since.is_some());
@@ -243,10 +250,10 @@ impl Predictive {
         if flow.protocol == Protocol::Udp
             && let Some(known) = self.take(flow)
         {
-            self.put(flow, Known { own_rate: rate, ..known });
+            self.put(flow, Known { own_rate: rate, ..known }, map);
         }
         if was_busy != rate.is_some() {
-            self.set_busy(flow, rate.is_some(), now);
+            self.set_busy(flow, rate.is_some(), map, now);
         }
         was_busy || rate.is_some()
     }
@@ -270,7 +277,7 @@ impl Predictive {
                 self.steer(flow, &mut known, path, "moved off a congested link");
             }
             self.rota.push_back((flow, now));
-            self.put(flow, Known { busy_since: Some(now), ..known });
+            self.put(flow, Known { busy_since: Some(now), ..known }, map);
         }
     }
 }

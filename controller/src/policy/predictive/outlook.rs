@@ -7,8 +7,22 @@ use testbed_units::{Bytes, Rate};
 
 use crate::{Flow, Hop, NetworkMap, Path};
 
-/// A flow that is sending. TCP takes what it gets; anything else has a rate of its own.
-type Sender = (Flow, Option<Rate>);
+/// A flow that is sending.
+#[derive(Clone, Copy)]
+struct Sender {
+    flow: Flow,
+    /// Its hosts' places in [`Outlook::ends`].
+    ends: [usize; 2],
+    /// TCP takes what it gets. Anything else has a rate of its own.
+    own_rate: Option<f64>,
+}
+
+/// One direction of a host's own link.
+#[derive(Clone, Copy, Default)]
+struct End {
+    flows: u32,
+    rate: f64,
+}
 
 #[derive(Default)]
 struct Link {
@@ -19,51 +33,70 @@ struct Link {
 #[derive(Default)]
 pub(super) struct Outlook {
     links: HashMap<Hop, Link>,
-    /// For each host, the flows that it is sending and those that it is receiving.
-    hosts: HashMap<Ipv4Addr, [u32; 2]>,
+    /// A decision looks at hundreds of these, which is why they are not in a map.
+    ends: Vec<End>,
+    /// By host, and by whether it is the receiving direction.
+    places: HashMap<(Ipv4Addr, bool), usize>,
 }
 
 fn bits(rate: Rate) -> f64 {
     rate.bits_per_second() as f64
 }
 
+fn ends_of(flow: Flow) -> [(Ipv4Addr, bool); 2] {
+    [(flow.source, false), (flow.destination, true)]
+}
+
 impl Outlook {
-    pub fn start(&mut self, sender: Sender, path: &Path) {
+    pub fn start(&mut self, flow: Flow, own_rate: Option<Rate>, path: &Path, map: &NetworkMap) {
+        let ends = ends_of(flow).map(|end| {
+            let place = *self.places.entry(end).or_insert(self.ends.len());
+            self.ends.resize(self.places.len(), End::default());
+            self.ends[place] =
+                End { flows: self.ends[place].flows + 1, rate: bits(map.rate_of(end.0)) };
+            place
+        });
+        let sender = Sender { flow, ends, own_rate: own_rate.map(bits) };
         path.iter().for_each(|&hop| self.links.entry(hop).or_default().senders.push(sender));
-        self.hosts.entry(sender.0.source).or_default()[0] += 1;
-        self.hosts.entry(sender.0.destination).or_default()[1] += 1;
     }
 
     pub fn stop(&mut self, flow: Flow, path: &Path) {
         path.iter().for_each(|&hop| {
-            self.links.entry(hop).or_default().senders.retain(|sender| sender.0 != flow)
+            self.links.entry(hop).or_default().senders.retain(|sender| sender.flow != flow)
         });
-        self.hosts.entry(flow.source).or_default()[0] -= 1;
-        self.hosts.entry(flow.destination).or_default()[1] -= 1;
+        ends_of(flow).iter().for_each(|end| self.ends[self.places[end]].flows -= 1);
     }
 
     /// `sign` is 1 to add the bytes, and -1 to take them back.
     pub fn announce(&mut self, path: &Path, bytes: Bytes, sign: f64) {
-        path.iter()
-            .for_each(|&hop| self.links.entry(hop).or_default().announced += sign * bytes.0 as f64);
+        for &hop in path.iter().filter(|_| bytes.0 > 0) {
+            self.links.entry(hop).or_default().announced += sign * bytes.0 as f64;
+        }
     }
 
-    /// An even share of the sender's link or the receiver's, with `more` flows on each than there are. That is
-    /// the first round of Hedera's natural demand, and needs no pass over all flows.
-    fn demand(&self, (flow, own): Sender, more: u32, map: &NetworkMap) -> f64 {
-        let share = |host, way: usize| {
-            bits(map.rate_of(host))
-                / f64::from(self.hosts.get(&host).map_or(0, |flows| flows[way]) + more)
-        };
-        own.map_or_else(|| share(flow.source, 0).min(share(flow.destination, 1)), bits)
-    }
-
-    /// The demand on a link as a share of its rate, if `newcomer` joined it.
-    pub fn fullness(&self, hop: Hop, newcomer: Sender, map: &NetworkMap) -> f64 {
-        let senders = self.links.get(&hop).into_iter().flat_map(|link| &link.senders);
-        (senders.map(|&sender| self.demand(sender, 0, map)).sum::<f64>()
-            + self.demand(newcomer, 1, map))
-            / bits(map.rate(hop))
+    /// For each link, the demand on it as a share of its rate if `flow` joined it. A flow demands an even
+    /// share of its sender's link or of its receiver's. That is the first round of Hedera's natural demand,
+    /// and needs no pass over all flows.
+    pub fn fullness(
+        &self,
+        flow: Flow,
+        own_rate: Option<Rate>,
+        map: &NetworkMap,
+    ) -> impl Fn(Hop) -> f64 + Copy {
+        let others = |end| self.places.get(&end).map_or(0, |&place| self.ends[place].flows);
+        let [sent, received] =
+            ends_of(flow).map(|end| bits(map.rate_of(end.0)) / f64::from(others(end) + 1));
+        let added = own_rate.map_or(sent.min(received), bits);
+        move |hop| {
+            let demand = |sender: &Sender| {
+                let [sent, received] = sender
+                    .ends
+                    .map(|place| self.ends[place].rate / f64::from(self.ends[place].flows));
+                sender.own_rate.unwrap_or(sent.min(received))
+            };
+            let senders = self.links.get(&hop).into_iter().flat_map(|link| &link.senders);
+            (senders.map(demand).sum::<f64>() + added) / bits(map.rate(hop))
+        }
     }
 
     /// The seconds in which a link would be through with what has been announced for it, and `more`.
