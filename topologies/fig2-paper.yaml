@@ -10,7 +10,7 @@ workload:
   profile: hadoop1
   engine: {map_rate: 0.8MB/s, sort_rate: 2MB/s, spill_rate: 0.7MB/s, merge_rate: 0.7MB/s, reduce_rate: 0.8MB/s}
 
-speed: 20
+speed: 7
 
 sweep:
   routing: [default, ecmp, flowcomb, predictive]

@@ -3,5 +3,5 @@
 extends: fig2-paper
 
 sweep:
-  defaults.link.rate, speed: [[100Mbit, 20], [50Mbit, 30], [25Mbit, 40], [10Mbit, 50]]
+  defaults.link.rate, speed: [[100Mbit, 7], [50Mbit, 7], [25Mbit, 9], [10Mbit, 20]]
   routing: [default]

@@ -5,6 +5,7 @@ extends: fig2
 
 disks:
   raid1..raid7: {read: 370MB/s, write: 150MB/s, contended: true}
+  half-raid: {read: 185MB/s, write: 75MB/s, contended: true}
 
 workload:
   sort: {data: sized}
@@ -12,4 +13,4 @@ workload:
 speed: 1
 
 sweep:
-  hosts.h1..h14.disk: [raid1, raid1..raid2, raid1..raid7]    # dealt out to the hosts in turn
+  hosts.h1..h14.disk: [half-raid, raid1, raid1..raid2, raid1..raid7]    # a range is dealt out in turn

@@ -24,8 +24,9 @@ const CATCH_PRIORITY: u16 = 150;
 const MOST_RULES: usize = 1_000_000;
 /// Connections past this many take a shortest path through the controller, until others have ended.
 const MOST_PLACED: usize = 100_000;
-/// With many flows, counters are read less often: this long for each.
-const POLL_TIME_PER_FLOW: Duration = Duration::from_micros(50);
+/// Reading counters holds new connections up, so past this many flows it is done less often.
+const POLLED_FREELY: usize = 1500;
+const POLL_TIME_PER_FLOW: Duration = Duration::from_micros(300);
 /// How often a policy may act when nothing happens.
 const TICK: Duration = Duration::from_secs(1);
 
@@ -311,10 +312,9 @@ impl Engine {
             flows.iter().for_each(|&flow| self.pins.release(flow, now, &mut self.outbox));
             flows.into_iter().for_each(|flow| self.consult(Event::Unplaced(flow), now));
         }
-        let period = self
-            .poll_period
-            .filter(|_| self.pins.count() > 0)
-            .map(|period| period.max(POLL_TIME_PER_FLOW * self.pins.count() as u32));
+        let period = self.poll_period.filter(|_| self.pins.count() > 0).map(|period| {
+            period.max(POLL_TIME_PER_FLOW * self.pins.count().saturating_sub(POLLED_FREELY) as u32)
+        });
         if now >= self.next_tick {
             if period.is_none() {
                 self.consult(Event::Tick, now);

@@ -112,7 +112,10 @@ impl Pins {
             history.most_rules = history.most_rules.max(self.rules);
         }
         let cookie = self.last_cookie;
-        hops[1..].iter().rev().for_each(|&hop| self.install(flow, cookie, hop, 0, out));
+        for &hop in hops[1..].iter().rev() {
+            self.install(flow, cookie, hop, 0, out);
+            self.confirm(cookie, hop, out);
+        }
         self.flows.insert(cookie, flow);
         self.pins.insert(flow, Pin { unconfirmed: hops.len(), hops, cookie, leftovers, entries });
         self.advance(flow, now, out);
@@ -167,7 +170,12 @@ impl Pins {
         let Some(pin) = self.pins.get_mut(&flow) else { return };
         if pin.unconfirmed == 1 {
             let (cookie, first) = (pin.cookie, pin.hops[0]);
+            // Usually nothing depends on this rule's confirmation, which would cost each new connection time.
+            let is_awaited = !pin.leftovers.is_empty() || !pin.entries.is_empty();
             self.install(flow, cookie, first, FlowMod::SEND_FLOW_REMOVED, out);
+            if is_awaited {
+                self.confirm(cookie, first, out);
+            }
         } else if pin.unconfirmed == 0 {
             std::mem::take(&mut pin.leftovers)
                 .into_iter()
@@ -179,7 +187,7 @@ impl Pins {
         }
     }
 
-    fn install(&mut self, flow: Flow, cookie: u64, hop: Hop, flags: u16, out: &mut Outbox) {
+    fn install(&self, flow: Flow, cookie: u64, hop: Hop, flags: u16, out: &mut Outbox) {
         let mut rule =
             FlowMod::add(priority(flow), flow.matching(), vec![Action::output(hop.port)]);
         rule.idle_timeout = if flow.is_one_connection() {
@@ -189,6 +197,9 @@ impl Pins {
         };
         (rule.flags, rule.filter.cookie) = (flags, cookie);
         out.send(hop.switch, Message::FlowMod(rule));
+    }
+
+    fn confirm(&mut self, cookie: u64, hop: Hop, out: &mut Outbox) {
         self.barriers.insert(out.send(hop.switch, Message::BarrierRequest), cookie);
     }
 }

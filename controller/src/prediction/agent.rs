@@ -14,7 +14,7 @@ use crate::Flow;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Watch {
-    /// As in FlowComb's paper.
+    /// As in FlowComb's paper, whose agents report only the shuffle's volumes.
     EachSecond,
     /// Whenever the application may have news.
     Closely,
@@ -42,6 +42,8 @@ pub fn run(
     let repeat_period = report_life(speed) / 3;
     loop {
         let mut reports = runtime.block_on(application.look())?;
+        reports
+            .retain(|report| watch == Watch::Closely || matches!(report, Report::Expected { .. }));
         for &report in &reports {
             match report {
                 Report::Expected { flow, outstanding, .. } if outstanding.0 > 0 => {

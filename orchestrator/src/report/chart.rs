@@ -229,7 +229,7 @@ impl Chart {
         let left = self.y.ticks.iter().map(|(_, label)| width_of(label)).fold(0.0, f64::max) + 40.0;
         let (mut legend, mut x, mut y) = (String::new(), 0.0, self.height + 68.0);
         for (label, mark, colour) in &self.legend {
-            let width = 42.0 + width_of(label) * 0.92;
+            let width = 50.0 + width_of(label) * 0.92;
             if x + width > PLOT_WIDTH + 20.0 && x > 0.0 {
                 (x, y) = (0.0, y + LINE_HEIGHT);
             }

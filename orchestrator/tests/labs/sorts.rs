@@ -107,10 +107,7 @@ fn every_policy_carries_a_replicated_sort_and_leaves_no_loop() {
                 .all(|row| row["path"].as_str().unwrap().split(' ').count() <= 5)
         );
         let detected = number(&run["prediction"]["replicas_detected_before_end"]);
-        assert!(
-            routing == "flowcomb" || (detected > 0.5) == (routing == "predictive"),
-            "{routing}: {run}"
-        );
+        assert!((detected > 0.5) == (routing == "predictive"), "{routing}: {run}");
     }
 }
 

@@ -207,9 +207,17 @@ impl Fabric {
             if let Some(cache) = &mut self.cache {
                 cache.sweep(index, switch, now);
             }
+            let before = switch.rule_count();
             if let Some(notices) = switch.expire(now) {
+                let scope = |notice: &Message| match notice {
+                    Message::FlowRemoved(removed) => Scope::of(&removed.matching),
+                    _ => Scope::All,
+                };
+                // A rule that asked for no notice could have matched anything.
+                let unknown = (before - switch.rule_count() > notices.len()).then_some(Scope::All);
+                self.unsettled
+                    .extend(notices.iter().map(scope).chain(unknown).map(|scope| (index, scope)));
                 self.notices.extend(notices.into_iter().map(|notice| (index, notice)));
-                self.unsettled.insert((index, Scope::All));
             }
         }
     }
