@@ -67,6 +67,13 @@ fn kernel_state() -> Vec<String> {
         .collect()
 }
 
+/// A dying process loses its environment, and so leaves [`processes`], before it closes its files.
+fn holds_a_log(bench: &Bench) -> bool {
+    let labs = fs::read_dir(bench.path("state")).unwrap().flatten();
+    labs.filter_map(|lab| fs::File::open(lab.path().join("log")).ok())
+        .any(|log| log.try_lock_shared().is_err())
+}
+
 fn assert_nothing_is_left(bench: &Bench, before: &[String]) {
     assert_eq!(processes(bench), []);
     eventually("the loop devices are free", || kernel_state() == before);
@@ -128,7 +135,7 @@ fn sigkill_at_any_moment_leaves_nothing_and_spares_the_decoys() {
             bench.ok("down doomed");
         }
         eventually("the lab's processes end", || processes(&bench).is_empty());
-        eventually("the kernel lets go", || kernel_state() == before);
+        eventually("the kernel lets go", || kernel_state() == before && !holds_a_log(&bench));
         bench.ok("ls");
         assert_nothing_is_left(&bench, &before);
     }
