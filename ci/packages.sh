@@ -16,3 +16,13 @@ install_packages() {
     as_root apt-get update -qq
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
+
+# Installs os-ken for the tests that run it, and says where in TESTBED_OS_KEN. Later versions lack osken-manager.
+install_os_ken() {
+    install_packages python3-venv socat
+    TESTBED_OS_KEN=$(realpath -m "${CARGO_TARGET_DIR:-target}/os-ken")
+    export TESTBED_OS_KEN
+    [ -x "$TESTBED_OS_KEN/bin/osken-manager" ] && return
+    /usr/bin/python3 -m venv "$TESTBED_OS_KEN"
+    "$TESTBED_OS_KEN/bin/pip" install --quiet os-ken==3.1.1
+}

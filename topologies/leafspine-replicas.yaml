@@ -12,7 +12,7 @@ links:
 workload:
   sort: {size: 384MB, block: 4MB, replication: 3, data: sized}
 
-speed: 6
+speed: 4
 
 sweep:
   routing: [ecmp, least-loaded, predictive, predictive-no-agents]

@@ -9,7 +9,7 @@ defaults:
 workload:
   traffic: {pattern: stride, step: 2, for: 25s}
 
-speed: 10
+speed: 6
 
 sweep:
   workload.traffic.step: [2, 4, 8]

@@ -13,6 +13,7 @@ from statistics import mean, median
 from typing import Any
 
 import experiments
+from conformance import conformance
 from lab import CHAIN_PAIRS, GOODPUT, Rows, Testbed, chains, iperf3, output_of
 
 ROUTINGS = ["default", "ecmp", "predictive"]
@@ -230,7 +231,7 @@ def demo(testbed: Testbed) -> Rows:
 
 def main() -> None:
     everything: list[Callable[[Testbed], Rows]]
-    everything = [start_up, forwarding, connections, links, disks, demo]
+    everything = [start_up, forwarding, connections, links, disks, demo, conformance]
     everything += [experiments.fidelity, experiments.speeds, experiments.fig2, experiments.routings]
     everything += [experiments.arrays, experiments.shared, experiments.scale, experiments.paper]
     groups = {group.__name__: group for group in everything}

@@ -5,14 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use testbed_openflow::{
-    Action, ErrorCode, Field, FlowFilter, FlowMod, FlowStats, Match, Message, MultipartReply,
-    MultipartRequest, Packet, PacketIn, PacketOut, Port, PortChange, PortNo,
+    Action, ErrorCode, Failure, Field, FlowCommand, FlowFilter, FlowMod, FlowStats, Hello, Match,
+    Message, MultipartReply, MultipartRequest, Packet, PacketIn, PacketOut, Page, Port, PortChange,
+    PortNo, PortStatus,
 };
-use testbed_units::{Bytes, Moment, Rate};
+use testbed_units::{Bytes, Moment, Rate, Speed};
 
 use crate::history::{History, Placement};
 use crate::pins::Pins;
-use crate::policy::{Decision, Event, Routing, Setting};
+use crate::policy::{Decision, Event, Routing};
 use crate::prediction::Report;
 use crate::routes::Routes;
 use crate::{Flow, Hop, NetworkMap, Path, Policy, Protocol, SwitchId, arp};
@@ -27,6 +28,7 @@ const MOST_PLACED: usize = 100_000;
 /// Reading counters holds new connections up, so past this many flows it is done less often.
 const POLLED_FREELY: usize = 1500;
 const POLL_TIME_PER_FLOW: Duration = Duration::from_micros(300);
+const MOST_RECENT: usize = 1024;
 /// How often a policy may act when nothing happens.
 const TICK: Duration = Duration::from_secs(1);
 
@@ -34,7 +36,7 @@ pub type Outgoing = (SwitchId, Packet);
 
 #[derive(Default)]
 pub(crate) struct Outbox {
-    packets: Vec<Outgoing>,
+    pub packets: Vec<Outgoing>,
     last_xid: u32,
 }
 
@@ -50,7 +52,7 @@ impl Outbox {
 pub struct Engine {
     map: NetworkMap,
     policy: Box<dyn Policy>,
-    routes: Vec<Routes>,
+    routes: BTreeMap<SwitchId, Routes>,
     pins: Pins,
     outbox: Outbox,
     /// The barriers that end each switch's set-up.
@@ -61,60 +63,28 @@ pub struct Engine {
     /// Switches that have yet to send all their counters.
     polled: BTreeSet<SwitchId>,
     announced: BTreeMap<Flow, Bytes>,
-}
-
-/// Rules that send the packets of a switch's own hosts to the controller until their flow is placed.
-fn catchers(switch: SwitchId, map: &NetworkMap) -> Vec<Message> {
-    let ports =
-        map.hosts().values().filter(|host| host.at.switch == switch).map(|host| host.at.port);
-    let catch = |protocol: Protocol, port: PortNo| {
-        Message::FlowMod(FlowMod::add(
-            CATCH_PRIORITY,
-            protocol.matching().with(Field::InPort, port.0),
-            vec![Action::output(PortNo::CONTROLLER)],
-        ))
-    };
-    ports.flat_map(|port| [catch(Protocol::Tcp, port), catch(Protocol::Udp, port)]).collect()
+    /// The ports that have catchers.
+    caught: BTreeSet<Hop>,
+    /// Whether to pass over the rates that switches report.
+    knows_rates: bool,
+    failure: Option<String>,
+    /// Kept once somebody has asked for them.
+    recent: Option<Vec<Placement>>,
 }
 
 impl Engine {
-    /// Queues the handshake and the standing rules for every switch.
-    pub fn new(map: NetworkMap, routing: &Routing, setting: Setting) -> anyhow::Result<Self> {
-        let (policy, mut outbox, mut setting_up, mut routes) =
-            ((routing.build)(setting), Outbox::default(), BTreeSet::new(), Vec::new());
-        for switch in map.switches() {
-            let arp = Match::any().with(Field::EthType, 0x0806u16);
-            let opening = [
-                Message::Hello { compatible: true },
-                Message::FeaturesRequest,
-                Message::MultipartRequest(MultipartRequest::Ports),
-                Message::FlowMod(FlowMod::add(
-                    ARP_PRIORITY,
-                    arp,
-                    vec![Action::output(PortNo::CONTROLLER)],
-                )),
-            ];
-            let (mut table, catchers) =
-                (Routes::default(), routing.watches_connections.map(|_| catchers(switch, &map)));
-            for message in opening
-                .into_iter()
-                .chain(table.update(switch, &map, &*policy))
-                .chain(catchers.into_iter().flatten())
-            {
-                outbox.send(switch, message);
-            }
-            setting_up.insert(outbox.send(switch, Message::BarrierRequest));
-            routes.push(table);
-            anyhow::ensure!(
-                outbox.packets.len() <= MOST_RULES,
-                "this network is over the limit of {MOST_RULES} rules; give the hosts of each switch neighbouring addresses"
-            );
-        }
-        let pins =
-            Pins::new(setting.speed.real_time(Duration::from_secs(1)).as_secs_f64().ceil() as u16);
-        let poll_period = routing.watches_connections.map(|period| setting.speed.real_time(period));
-        let (links_changed, next_tick, polled, announced) = Default::default();
-        Ok(Self {
+    /// Queues the handshake and the standing rules for every switch. `policy` is that of `routing`.
+    pub fn new(
+        map: NetworkMap,
+        routing: &Routing,
+        policy: Box<dyn Policy>,
+        speed: Speed,
+    ) -> anyhow::Result<Self> {
+        let pins = Pins::new(speed.real_time(Duration::from_secs(1)).as_secs_f64().ceil() as u16);
+        let poll_period = routing.watches_connections.map(|period| speed.real_time(period));
+        let (routes, outbox, setting_up, links_changed, next_tick) = Default::default();
+        let (polled, announced, caught, knows_rates, failure, recent) = Default::default();
+        let mut engine = Self {
             map,
             policy,
             routes,
@@ -126,7 +96,97 @@ impl Engine {
             next_tick,
             polled,
             announced,
-        })
+            caught,
+            knows_rates,
+            failure,
+            recent,
+        };
+        for switch in engine.map.switches() {
+            engine.outbox.send(switch, Message::Hello(Hello::OURS));
+            engine.outbox.send(switch, Message::FeaturesRequest);
+            engine.set_up(switch);
+            anyhow::ensure!(
+                engine.outbox.packets.len() <= MOST_RULES,
+                "this network is over the limit of {MOST_RULES} rules; give the hosts of each switch neighbouring addresses"
+            );
+        }
+        Ok(engine)
+    }
+
+    /// Gives a switch of the map, whose tables are empty, its rules.
+    pub(crate) fn set_up(&mut self, switch: SwitchId) {
+        self.forget(switch);
+        let arp = Match::any().with(Field::EthType, 0x0806u16);
+        self.outbox.send(switch, Message::MultipartRequest(MultipartRequest::Ports));
+        self.outbox.send(
+            switch,
+            Message::FlowMod(FlowMod::add(
+                ARP_PRIORITY,
+                arp,
+                vec![Action::output(PortNo::CONTROLLER)],
+            )),
+        );
+        self.update_rules(switch);
+        self.setting_up.insert(self.outbox.send(switch, Message::BarrierRequest));
+    }
+
+    /// Stops waiting for a switch, and assumes nothing about its tables.
+    pub(crate) fn forget(&mut self, switch: SwitchId) {
+        self.routes.remove(&switch);
+        self.polled.remove(&switch);
+        self.caught.extract_if(Hop::all_of(switch), |_| true).for_each(drop);
+    }
+
+    pub(crate) fn remap(&mut self, map: NetworkMap) {
+        self.map = map.with_ports_of(&self.map);
+        self.links_changed = true;
+    }
+
+    /// Besides the standing rules, there may be catchers: they send the packets of a switch's own hosts to
+    /// the controller until their flow is placed.
+    fn update_rules(&mut self, switch: SwitchId) {
+        let mut messages =
+            self.routes.entry(switch).or_default().update(switch, &self.map, &*self.policy);
+        if self.poll_period.is_some() {
+            let wanted: BTreeSet<_> = self
+                .map
+                .hosts()
+                .values()
+                .map(|host| host.at)
+                .filter(|at| at.switch == switch)
+                .collect();
+            let present: BTreeSet<_> =
+                self.caught.extract_if(Hop::all_of(switch), |_| true).collect();
+            for (hop, protocol) in wanted
+                .symmetric_difference(&present)
+                .flat_map(|hop| [(hop, Protocol::Tcp), (hop, Protocol::Udp)])
+            {
+                let matching = protocol.matching().with(Field::InPort, hop.port.0);
+                let command =
+                    if wanted.contains(hop) { FlowCommand::Add } else { FlowCommand::DeleteStrict };
+                let rule = FlowMod::add(
+                    CATCH_PRIORITY,
+                    matching,
+                    vec![Action::output(PortNo::CONTROLLER)],
+                );
+                messages.push(Message::FlowMod(FlowMod { command, ..rule }));
+            }
+            self.caught.extend(wanted);
+        }
+        for message in messages {
+            self.outbox.send(switch, message);
+        }
+    }
+
+    /// For switches that report the rate of a device, not of the link that is emulated on it.
+    pub fn state_rates(&mut self, rates: &[(Hop, Option<Rate>)]) {
+        self.knows_rates = true;
+        rates.iter().for_each(|&(hop, rate)| self.map.set_rate(hop, rate));
+    }
+
+    /// Why the policy has given up, if it has.
+    pub fn failure(&self) -> Option<&str> {
+        self.failure.as_deref()
     }
 
     /// Whether every switch has confirmed its standing rules.
@@ -143,6 +203,11 @@ impl Engine {
         self.pins.history.as_ref()
     }
 
+    /// The first of the placements since this was last called.
+    pub fn take_recent(&mut self) -> Vec<Placement> {
+        self.recent.replace(Vec::new()).unwrap_or_default()
+    }
+
     /// Fails with the error, if the message is one.
     pub fn on_message(
         &mut self,
@@ -151,8 +216,10 @@ impl Engine {
         now: Moment,
     ) -> Result<(), ErrorCode> {
         match packet.message {
-            Message::Error { code, .. } => return Err(code),
-            Message::Hello { compatible: false } => return Err(ErrorCode::HELLO_INCOMPATIBLE),
+            Message::Error(Failure { code, .. }) => return Err(code),
+            Message::Hello(hello) if !hello.is_compatible() => {
+                return Err(ErrorCode::HELLO_INCOMPATIBLE);
+            }
             Message::EchoRequest(data) => self
                 .outbox
                 .packets
@@ -167,13 +234,13 @@ impl Engine {
                     self.consult(Event::Unplaced(flow), now);
                 }
             }
-            Message::PortStatus { change, port } => {
+            Message::PortStatus(PortStatus { change, port }) => {
                 self.note_port(switch, &port, change != PortChange::Deleted)
             }
-            Message::MultipartReply { reply: MultipartReply::Ports(ports), .. } => {
+            Message::MultipartReply(Page { reply: MultipartReply::Ports(ports), .. }) => {
                 ports.iter().for_each(|port| self.note_port(switch, port, true));
             }
-            Message::MultipartReply { reply: MultipartReply::Flows(rules), more } => {
+            Message::MultipartReply(Page { reply: MultipartReply::Flows(rules), more }) => {
                 self.on_counters(switch, &rules, more, now)
             }
             _ => {}
@@ -227,9 +294,11 @@ impl Engine {
 
     fn note_port(&mut self, switch: SwitchId, port: &Port, exists: bool) {
         let rate = Rate::from_bits_per_second(u64::from(port.current_kbps) * 1000);
-        let rate = (port.current_kbps != 0).then_some(rate);
         let hop = Hop { switch, port: port.number };
-        self.links_changed |= self.map.update_port(hop, exists && port.is_up(), rate);
+        if !self.knows_rates {
+            self.map.set_rate(hop, (port.current_kbps != 0).then_some(rate));
+        }
+        self.links_changed |= self.map.set_up(hop, exists && port.is_up());
     }
 
     /// What is not about two of the lab's hosts is dropped.
@@ -264,8 +333,9 @@ impl Engine {
         for decision in decisions {
             match decision {
                 Decision::Place { flow, path, reason } => {
-                    self.place(flow, &path, (reason, latency), now)
+                    self.place(flow, &path, (&reason, latency), now)
                 }
+                Decision::GiveUp(why) => drop(self.failure.get_or_insert(why)),
                 Decision::Release(flow) => self.pins.release(flow, now, &mut self.outbox),
             }
         }
@@ -285,6 +355,10 @@ impl Engine {
             effective: None,
             withdrawn: None,
         };
+        self.recent
+            .iter_mut()
+            .filter(|recent| recent.len() < MOST_RECENT)
+            .for_each(|recent| recent.push(entry()));
         self.pins.place(
             flow,
             path.iter().filter(has_choice).copied().collect(),
@@ -302,11 +376,7 @@ impl Engine {
     /// Acts on changes of links and on the time, and returns all messages that are waiting to be sent.
     pub fn step(&mut self, now: Moment) -> Vec<Outgoing> {
         if std::mem::take(&mut self.links_changed) {
-            for (switch, routes) in self.map.switches().zip(&mut self.routes) {
-                for message in routes.update(switch, &self.map, &*self.policy) {
-                    self.outbox.send(switch, message);
-                }
-            }
+            self.map.switches().for_each(|switch| self.update_rules(switch));
             // Placed paths may be dead, or no longer the shortest.
             let flows = self.pins.all();
             flows.iter().for_each(|&flow| self.pins.release(flow, now, &mut self.outbox));

@@ -2,18 +2,24 @@
 //!
 //! A [`Policy`] chooses paths on a [`NetworkMap`]. The [`Engine`] turns those choices into OpenFlow
 //! messages and does no I/O; [`server`] connects it to switches and to the [`prediction`] agents.
+//! On a network that it has no map of, an [`Explorer`] draws one, and [`standalone`] connects that.
 
 mod arp;
+mod discovery;
 mod engine;
 mod flow;
 mod history;
+mod lldp;
 mod map;
 mod pins;
 pub mod policy;
 pub mod prediction;
 mod routes;
 pub mod server;
+mod session;
+pub mod standalone;
 
+pub use discovery::Explorer;
 pub use engine::{Engine, Outgoing};
 pub use flow::{Flow, Protocol};
 pub use history::{History, Placement};

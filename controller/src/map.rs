@@ -1,8 +1,9 @@
-//! The controller's picture of the network, and shortest paths on it. Paths are never enumerated:
+//! The controller's picture of the network, and shortest paths on it. Paths are never all listed:
 //! there can be exponentially many.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::Ipv4Addr;
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 use testbed_openflow::{MacAddress, PortNo};
@@ -23,6 +24,12 @@ pub struct SwitchId(pub usize);
 pub struct Hop {
     pub switch: SwitchId,
     pub port: PortNo,
+}
+
+impl Hop {
+    pub(crate) fn all_of(switch: SwitchId) -> RangeInclusive<Self> {
+        Self { switch, port: PortNo(0) }..=Self { switch, port: PortNo::ANY }
+    }
 }
 
 /// The way out of each switch, from the sender's to the receiver's.
@@ -79,9 +86,24 @@ impl NetworkMap {
         self.hosts.get(&host).map_or(UNSHAPED, |host| self.rate(host.at))
     }
 
-    /// Records what a switch says of a port. True if that changed which links are usable.
-    pub fn update_port(&mut self, hop: Hop, up: bool, rate: Option<Rate>) -> bool {
+    /// Takes over what is known of ports' rates and states.
+    pub(crate) fn with_ports_of(mut self, earlier: &Self) -> Self {
+        (self.rates, self.down) = (earlier.rates.clone(), earlier.down.clone());
+        self.survey();
+        self
+    }
+
+    pub fn set_rate(&mut self, hop: Hop, rate: Option<Rate>) {
         self.rates.insert(hop, rate.unwrap_or(UNSHAPED));
+    }
+
+    /// The live links that leave a switch, each with the switch that it leads to.
+    pub fn neighbours(&self, switch: SwitchId) -> &[(PortNo, SwitchId)] {
+        &self.neighbours[switch.0]
+    }
+
+    /// True if that changed which links are usable.
+    pub fn set_up(&mut self, hop: Hop, up: bool) -> bool {
         let changed = if up { self.down.remove(&hop) } else { self.down.insert(hop) };
         changed && self.survey()
     }
@@ -152,6 +174,22 @@ impl NetworkMap {
 
     pub fn default_path(&self, from: Ipv4Addr, to: Ipv4Addr) -> Option<Path> {
         self.follow(from, to, |steps| steps[0].0)
+    }
+
+    /// The first `most` of the shortest paths between two hosts.
+    pub fn shortest_paths(&self, from: Ipv4Addr, to: Ipv4Addr, most: usize) -> Vec<Path> {
+        let Some((start, end)) = self.hosts.get(&from).zip(self.hosts.get(&to)) else {
+            return Vec::new();
+        };
+        let (mut ways, mut paths) = (vec![(start.at.switch, Path::new())], Vec::new());
+        while let Some((switch, path)) = ways.pop().filter(|_| paths.len() < most) {
+            let steps = self.shortest_steps(switch, end.at.switch).into_iter().rev();
+            ways.extend(
+                steps.map(|(port, next)| (next, [&path[..], &[Hop { switch, port }]].concat())),
+            );
+            paths.extend((switch == end.at.switch).then(|| [path, vec![end.at]].concat()));
+        }
+        paths
     }
 
     /// The first of the shortest paths between two hosts on which every hop between switches `suits`.

@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 
 use testbed_openflow::{
-    Action, Bucket, Field, FlowCommand, FlowMod, Group, GroupCommand, GroupId, GroupKind, GroupMod,
-    Match, Message, PortNo,
+    Action, Bucket, Edit, Field, FlowCommand, FlowMod, Group, GroupId, GroupKind, GroupMod, Match,
+    Message, PortNo,
 };
 
 use crate::{NetworkMap, Policy, SwitchId};
@@ -104,7 +104,7 @@ impl Routes {
         Action::Group(*self.groups.entry(ports.to_vec()).or_insert_with(|| {
             let buckets = ports.iter().copied().map(Bucket::through).collect();
             let group = Group { id, kind: GroupKind::Select, buckets };
-            messages.push(Message::GroupMod(GroupMod { command: GroupCommand::Add, group }));
+            messages.push(Message::GroupMod(GroupMod { command: Edit::Add, group }));
             id
         }))
     }

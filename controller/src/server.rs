@@ -3,15 +3,15 @@
 use std::os::unix::net as blocking;
 
 use anyhow::{Context, Result, bail};
-use testbed_openflow::{Framer, Packet};
-use testbed_units::Moment;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use testbed_openflow::Packet;
+use testbed_units::{Moment, Rate};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::prediction::Report;
-use crate::{Engine, History, SwitchId};
+use crate::session::{self, Output};
+use crate::{Engine, History, Hop, Placement, SwitchId};
 
 const QUEUED_EVENTS: usize = 4096;
 const LONGEST_REPORT: u64 = 1024;
@@ -20,8 +20,10 @@ enum Event {
     Message(SwitchId, Packet),
     Lost(SwitchId, anyhow::Error),
     Report(Report),
+    Rates(Vec<(Hop, Option<Rate>)>),
     WhenReady(oneshot::Sender<()>),
     History(oneshot::Sender<History>),
+    Recent(oneshot::Sender<Vec<Placement>>),
 }
 
 /// A handle on a running controller, for threads outside its runtime.
@@ -59,13 +61,21 @@ impl Controller {
         self.ask(Event::WhenReady)
     }
 
+    /// See [`Engine::state_rates`].
+    pub fn state_rates(&self, rates: Vec<(Hop, Option<Rate>)>) -> Result<()> {
+        self.0.blocking_send(Event::Rates(rates)).ok().context("the controller has stopped")
+    }
+
+    /// See [`Engine::take_recent`].
+    pub fn take_recent(&self) -> Result<Vec<Placement>> {
+        self.ask(Event::Recent)
+    }
+
     /// What has happened since this was first called.
     pub fn history(&self) -> Result<History> {
         self.ask(Event::History)
     }
 }
-
-type Output = mpsc::UnboundedSender<Packet>;
 
 async fn serve(
     mut engine: Engine,
@@ -76,8 +86,10 @@ async fn serve(
 
     loop {
         for (switch, packet) in engine.step(Moment::now()) {
-            // The session's reader reports a lost connection.
-            let _ = outputs[switch.0].send(packet);
+            outputs[switch.0].send(&packet);
+        }
+        if let Some(why) = engine.failure() {
+            bail!("{why}");
         }
         tokio::select! {
             _ = inbox.recv_many(&mut batch, QUEUED_EVENTS) => {}
@@ -101,7 +113,9 @@ async fn serve(
                     return Err(why.context(format!("lost switch {}", switch.0 + 1)));
                 }
                 Event::Report(report) => engine.on_report(report, Moment::now()),
+                Event::Rates(rates) => engine.state_rates(&rates),
                 Event::WhenReady(answer) => waiting.push(answer),
+                Event::Recent(answer) => drop(answer.send(engine.take_recent())),
                 Event::History(answer) => {
                     engine.start_history();
                     let _ = answer.send(engine.history().cloned().unwrap_or_default());
@@ -122,50 +136,14 @@ fn open_session(
     events: mpsc::Sender<Event>,
 ) -> Result<Output> {
     stream.set_nonblocking(true)?;
-    let (reader, writer) = UnixStream::from_std(stream)?.into_split();
-    let (output, queued) = mpsc::unbounded_channel();
+    let wrap = move |packet| Event::Message(switch, packet);
+    let (output, task) = session::open(UnixStream::from_std(stream)?, events.clone(), wrap);
     tokio::spawn(async move {
-        if let Err(why) =
-            tokio::try_join!(read_switch(switch, reader, &events), write_switch(writer, queued))
-        {
+        if let Err(why) = task.await {
             let _ = events.send(Event::Lost(switch, why)).await;
         }
     });
     Ok(output)
-}
-
-async fn read_switch(
-    switch: SwitchId,
-    mut reader: OwnedReadHalf,
-    events: &mpsc::Sender<Event>,
-) -> Result<()> {
-    let (mut framer, mut buffer) = (Framer::default(), vec![0; 16 << 10]);
-    loop {
-        match reader.read(&mut buffer).await? {
-            0 => bail!("the switch closed the connection"),
-            count => framer.push(&buffer[..count]),
-        }
-        while let Some(raw) = framer.pop()? {
-            // What the codec does not know, the engine has no use for.
-            if let Ok(packet) = Packet::parse(&raw) {
-                events.send(Event::Message(switch, packet)).await.ok().context("stopped")?;
-            }
-        }
-    }
-}
-
-async fn write_switch(
-    mut writer: OwnedWriteHalf,
-    mut queued: mpsc::UnboundedReceiver<Packet>,
-) -> Result<()> {
-    loop {
-        let (mut packets, mut bytes) = (Vec::new(), Vec::new());
-        if queued.recv_many(&mut packets, QUEUED_EVENTS).await == 0 {
-            return Ok(());
-        }
-        packets.iter().try_for_each(|packet| packet.emit(&mut bytes))?;
-        writer.write_all(&bytes).await?;
-    }
 }
 
 async fn accept_agents(listener: UnixListener, events: mpsc::Sender<Event>) {

@@ -32,11 +32,8 @@ impl Trial {
     }
 
     fn set_rate(&mut self, switch: usize, port: usize, megabits: u64) {
-        self.map.update_port(
-            hop(switch, port),
-            true,
-            Some(Rate::from_bits_per_second(megabits * 1_000_000)),
-        );
+        self.map
+            .set_rate(hop(switch, port), Some(Rate::from_bits_per_second(megabits * 1_000_000)));
     }
 
     /// Returns the number of decisions.
@@ -45,6 +42,7 @@ impl Trial {
         for decision in &decisions {
             match decision {
                 Decision::Place { flow, path, .. } => self.ports.insert(*flow, path[0].port.0),
+                Decision::GiveUp(why) => panic!("{why}"),
                 Decision::Release(flow) => self.ports.remove(flow),
             };
         }

@@ -16,7 +16,12 @@ use testbed_openflow::{
 use testbed_units::{Bytes, Moment, Rate, Seed};
 
 fn engine(routing: &str) -> Engine {
-    Engine::new(diamond(), Routing::named(routing).unwrap(), SETTING).unwrap()
+    engine_on(diamond(), routing)
+}
+
+fn engine_on(map: NetworkMap, routing: &str) -> Engine {
+    let routing = Routing::named(routing).unwrap();
+    Engine::new(map, routing, (routing.build)(SETTING), SETTING.speed).unwrap()
 }
 
 fn rules_added(messages: &[Outgoing], at: usize) -> Vec<String> {
@@ -52,7 +57,7 @@ fn a_path_is_installed_from_the_far_end_where_there_is_a_choice() {
     let ports = [(0, 1), (0, 2), (1, 1), (1, 2), (2, 1)];
     let links = ports.map(|(at, port)| [hop(at, port), hop(at + 1, port + 2)]);
     let map = NetworkMap::new(4, &links, [host_at(1, hop(0, 9)), host_at(2, hop(3, 9))].into());
-    let mut engine = Engine::new(map, Routing::named("predictive").unwrap(), SETTING).unwrap();
+    let mut engine = engine_on(map, "predictive");
     let set_up = engine.step(START);
     assert!(!engine.is_ready());
     answer_barriers(&mut engine, &set_up, START);
@@ -121,9 +126,9 @@ fn a_caught_packet_goes_on_and_damaged_ones_do_no_harm() {
 #[test]
 fn a_dead_link_leaves_the_shortest_paths() {
     let mut map = diamond();
-    assert!(map.update_port(hop(2, 2), false, None));
+    assert!(map.set_up(hop(2, 2), false));
     assert_eq!(map.shortest_steps(SwitchId(0), SwitchId(1)), [(PortNo(6), SwitchId(3))]);
-    assert!(map.update_port(hop(3, 1), false, None));
+    assert!(map.set_up(hop(3, 1), false));
     assert_eq!(map.cheapest_path(host(1), host(5), |_| 0.0), None);
 }
 

@@ -3,10 +3,8 @@
 use std::ops::AddAssign;
 use std::time::Duration;
 
-use bytes::BufMut;
-
-use crate::wire::{Parsed, Reader, put_duration, put_sized};
-use crate::{Action, ErrorCode, GroupId, Instruction, Match, NO_BUFFER, PortNo};
+use crate::wire::{Parsed, Reader, Wire, layout, numbered};
+use crate::{Action, GroupId, Instruction, Match, MeterId, NO_BUFFER, PortNo};
 
 /// A pair of counters. They wrap, as OpenFlow's do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -14,15 +12,14 @@ pub struct Traffic {
     pub packets: u64,
     pub bytes: u64,
 }
+layout!(Traffic { packets, bytes });
 
 impl Traffic {
-    pub(crate) fn parse(r: &mut Reader) -> Parsed<Self> {
-        Ok(Self { packets: r.u64()?, bytes: r.u64()? })
-    }
-
-    pub(crate) fn emit(self, out: &mut Vec<u8>) {
-        out.put_u64(self.packets);
-        out.put_u64(self.bytes);
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            packets: self.packets.wrapping_sub(earlier.packets),
+            bytes: self.bytes.wrapping_sub(earlier.bytes),
+        }
     }
 }
 
@@ -58,35 +55,11 @@ impl FlowFilter {
             matching,
         }
     }
-
-    pub(crate) fn parse(r: &mut Reader) -> Parsed<Self> {
-        let table = r.u8()?;
-        r.skip(3)?;
-        let (out_port, out_group) = (PortNo(r.u32()?), GroupId(r.u32()?));
-        r.skip(4)?;
-        let (cookie, cookie_mask) = (r.u64()?, r.u64()?);
-        Ok(Self { table, out_port, out_group, cookie, cookie_mask, matching: Match::parse(r)? })
-    }
-
-    pub(crate) fn emit(&self, out: &mut Vec<u8>) {
-        out.put_slice(&[self.table, 0, 0, 0]);
-        out.put_u32(self.out_port.0);
-        out.put_u32(self.out_group.0);
-        out.put_u32(0);
-        out.put_u64(self.cookie);
-        out.put_u64(self.cookie_mask);
-        self.matching.emit(out);
-    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FlowCommand {
-    Add,
-    Modify,
-    ModifyStrict,
-    Delete,
-    DeleteStrict,
-}
+layout!(FlowFilter { table + 3, out_port, out_group + 4, cookie, cookie_mask, matching });
+
+numbered!(FlowCommand: u8, FLOW_BAD_COMMAND { Add, Modify, ModifyStrict, Delete, DeleteStrict });
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FlowMod {
@@ -127,43 +100,36 @@ impl FlowMod {
             instructions: Vec::new(),
         }
     }
+}
 
-    pub(crate) fn parse(r: &mut Reader) -> Parsed<Self> {
-        use FlowCommand::*;
-        let (cookie, cookie_mask, table) = (r.u64()?, r.u64()?, r.u8()?);
-        let commands = [Add, Modify, ModifyStrict, Delete, DeleteStrict];
-        let command = r.one_of(1, &commands, ErrorCode::FLOW_BAD_COMMAND)?;
-        let (idle_timeout, hard_timeout, priority) = (r.u16()?, r.u16()?, r.u16()?);
-        let (buffer, out_port, out_group) = (r.u32()?, PortNo(r.u32()?), GroupId(r.u32()?));
-        let flags = r.u16()?;
-        r.skip(2)?;
-        let matching = Match::parse(r)?;
+impl Wire for FlowMod {
+    fn parse(r: &mut Reader) -> Parsed<Self> {
+        let ([cookie, cookie_mask], table, command) = (r.get()?, r.get()?, r.get()?);
+        let [idle_timeout, hard_timeout, priority] = r.get()?;
+        let (buffer, out_port, out_group, [flags, _]) = (r.get()?, r.get()?, r.get()?, r.get()?);
+        let filter =
+            FlowFilter { table, out_port, out_group, cookie, cookie_mask, matching: r.get()? };
         Ok(Self {
             command,
-            filter: FlowFilter { table, out_port, out_group, cookie, cookie_mask, matching },
+            filter,
             priority,
             idle_timeout,
             hard_timeout,
             buffer,
             flags,
-            instructions: r.list(Instruction::parse)?,
+            instructions: r.get()?,
         })
     }
 
-    pub(crate) fn emit(&self, out: &mut Vec<u8>) {
-        out.put_u64(self.filter.cookie);
-        out.put_u64(self.filter.cookie_mask);
-        out.put_slice(&[self.filter.table, self.command as u8]);
-        out.put_u16(self.idle_timeout);
-        out.put_u16(self.hard_timeout);
-        out.put_u16(self.priority);
-        out.put_u32(self.buffer);
-        out.put_u32(self.filter.out_port.0);
-        out.put_u32(self.filter.out_group.0);
-        out.put_u16(self.flags);
-        out.put_u16(0);
-        self.filter.matching.emit(out);
-        self.instructions.iter().for_each(|instruction| instruction.emit(out));
+    fn emit(&self, out: &mut Vec<u8>) {
+        let filter = &self.filter;
+        [filter.cookie, filter.cookie_mask].emit(out);
+        [filter.table, self.command as u8].emit(out);
+        [self.idle_timeout, self.hard_timeout, self.priority].emit(out);
+        [self.buffer, filter.out_port.0, filter.out_group.0].emit(out);
+        [self.flags, 0].emit(out);
+        filter.matching.emit(out);
+        self.instructions.emit(out);
     }
 }
 
@@ -187,49 +153,23 @@ impl FlowStats {
         self.instructions.iter().flat_map(Instruction::actions)
     }
 
-    pub(crate) fn parse(r: &mut Reader) -> Parsed<Self> {
-        let r = &mut r.sized(0, ErrorCode::BAD_LENGTH)?;
-        let table = r.u8()?;
-        r.skip(1)?;
-        let (age, priority) = (r.duration()?, r.u16()?);
-        let (idle_timeout, hard_timeout, flags) = (r.u16()?, r.u16()?, r.u16()?);
-        r.skip(4)?;
-        Ok(Self {
-            table,
-            age,
-            priority,
-            idle_timeout,
-            hard_timeout,
-            flags,
-            cookie: r.u64()?,
-            traffic: Traffic::parse(r)?,
-            matching: Match::parse(r)?,
-            instructions: r.list(Instruction::parse)?,
-        })
+    pub fn meter(&self) -> Option<MeterId> {
+        self.instructions
+            .iter()
+            .find_map(|it| if let Instruction::Meter(id) = it { Some(*id) } else { None })
     }
 
-    pub(crate) fn emit(&self, out: &mut Vec<u8>) {
-        put_sized(out, 0, |out| {
-            out.put_slice(&[self.table, 0]);
-            put_duration(out, self.age);
-            for word in [self.priority, self.idle_timeout, self.hard_timeout, self.flags, 0, 0] {
-                out.put_u16(word);
-            }
-            out.put_u64(self.cookie);
-            self.traffic.emit(out);
-            self.matching.emit(out);
-            self.instructions.iter().for_each(|instruction| instruction.emit(out));
-        });
+    /// What the rule does, with `action` for the words of an action.
+    pub fn phrases(&self, action: impl Fn(&Action) -> String) -> Vec<String> {
+        self.instructions.iter().flat_map(|instruction| instruction.phrases(&action)).collect()
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RemovalReason {
-    IdleTimeout,
-    HardTimeout,
-    Delete,
-    GroupDelete,
-}
+layout!(FlowStats sized(BAD_LENGTH) + 0 {
+    table + 1, age, priority, idle_timeout, hard_timeout, flags + 4, cookie, traffic, matching, instructions,
+});
+
+numbered!(RemovalReason: u8, BAD_TYPE { IdleTimeout, HardTimeout, Delete, GroupDelete });
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FlowRemoved {
@@ -243,32 +183,14 @@ pub struct FlowRemoved {
     pub traffic: Traffic,
     pub matching: Match,
 }
-
-impl FlowRemoved {
-    pub(crate) fn parse(r: &mut Reader) -> Parsed<Self> {
-        use RemovalReason::*;
-        let reasons = [IdleTimeout, HardTimeout, Delete, GroupDelete];
-        Ok(Self {
-            cookie: r.u64()?,
-            priority: r.u16()?,
-            reason: r.one_of(1, &reasons, ErrorCode::BAD_TYPE)?,
-            table: r.u8()?,
-            age: r.duration()?,
-            idle_timeout: r.u16()?,
-            hard_timeout: r.u16()?,
-            traffic: Traffic::parse(r)?,
-            matching: Match::parse(r)?,
-        })
-    }
-
-    pub(crate) fn emit(&self, out: &mut Vec<u8>) {
-        out.put_u64(self.cookie);
-        out.put_u16(self.priority);
-        out.put_slice(&[self.reason as u8, self.table]);
-        put_duration(out, self.age);
-        out.put_u16(self.idle_timeout);
-        out.put_u16(self.hard_timeout);
-        self.traffic.emit(out);
-        self.matching.emit(out);
-    }
-}
+layout!(FlowRemoved {
+    cookie,
+    priority,
+    reason,
+    table,
+    age,
+    idle_timeout,
+    hard_timeout,
+    traffic,
+    matching
+});

@@ -1,12 +1,15 @@
-//! Groups (section 7.3.4.2).
+//! Groups (section 7.3.4.2) and their statistics (sections 7.3.5.9 to 7.3.5.11).
+
+use std::time::Duration;
 
 use bytes::BufMut;
 
-use crate::wire::{Parsed, Reader, put_sized};
-use crate::{Action, ErrorCode, PortNo};
+use crate::wire::{Parsed, Reader, Wire, layout, numbered};
+use crate::{Action, Edit, ErrorCode, PortNo, Traffic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GroupId(pub u32);
+layout!(GroupId { 0 });
 
 impl GroupId {
     pub const MAX: Self = Self(0xffff_ff00);
@@ -14,13 +17,7 @@ impl GroupId {
     pub const ANY: Self = Self(0xffff_ffff);
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum GroupKind {
-    All,
-    Select,
-    Indirect,
-    FastFailover,
-}
+numbered!(GroupKind: u8, GROUP_BAD_TYPE { All, Select, Indirect, FastFailover });
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Bucket {
@@ -29,29 +26,13 @@ pub struct Bucket {
     pub watch_group: GroupId,
     pub actions: Vec<Action>,
 }
+layout!(Bucket sized(GROUP_BAD_BUCKET) + 0 { weight, watch_port, watch_group + 4, actions });
 
 impl Bucket {
     /// An equal share of a select group that leaves by `port` for as long as that port is up.
     pub fn through(port: PortNo) -> Self {
         let actions = vec![Action::output(port)];
         Self { weight: 1, watch_port: port, watch_group: GroupId::ANY, actions }
-    }
-
-    fn parse(r: &mut Reader) -> Parsed<Self> {
-        let mut r = r.sized(0, ErrorCode::GROUP_BAD_BUCKET)?;
-        let (weight, watch_port, watch_group) = (r.u16()?, PortNo(r.u32()?), GroupId(r.u32()?));
-        r.skip(4)?;
-        Ok(Self { weight, watch_port, watch_group, actions: r.list(Action::parse)? })
-    }
-
-    fn emit(&self, out: &mut Vec<u8>) {
-        put_sized(out, 0, |out| {
-            out.put_u16(self.weight);
-            out.put_u32(self.watch_port.0);
-            out.put_u32(self.watch_group.0);
-            out.put_u32(0);
-            self.actions.iter().for_each(|action| action.emit(out));
-        });
     }
 }
 
@@ -61,46 +42,52 @@ pub struct Group {
     pub kind: GroupKind,
     pub buckets: Vec<Bucket>,
 }
+layout!(Group sized(BAD_LENGTH) + 0 { kind + 1, id, buckets });
 
 impl Group {
-    /// The part that a group-mod and a group description share.
-    pub(crate) fn parse(r: &mut Reader) -> Parsed<Self> {
-        use GroupKind::*;
-        let kind =
-            r.one_of(1, &[All, Select, Indirect, FastFailover], ErrorCode::GROUP_BAD_TYPE)?;
-        r.skip(1)?;
-        Ok(Self { kind, id: GroupId(r.u32()?), buckets: r.list(Bucket::parse)? })
+    pub fn actions(&self) -> impl Iterator<Item = &Action> {
+        self.buckets.iter().flat_map(|bucket| &bucket.actions)
     }
-
-    pub(crate) fn emit(&self, out: &mut Vec<u8>) {
-        out.put_slice(&[self.kind as u8, 0]);
-        out.put_u32(self.id.0);
-        self.buckets.iter().for_each(|bucket| bucket.emit(out));
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum GroupCommand {
-    Add,
-    Modify,
-    Delete,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GroupMod {
-    pub command: GroupCommand,
+    pub command: Edit,
     pub group: Group,
 }
 
-impl GroupMod {
-    pub(crate) fn parse(r: &mut Reader) -> Parsed<Self> {
-        use GroupCommand::*;
-        let command = r.one_of(2, &[Add, Modify, Delete], ErrorCode::GROUP_BAD_COMMAND)?;
-        Ok(Self { command, group: Group::parse(r)? })
+impl Wire for GroupMod {
+    fn parse(r: &mut Reader) -> Parsed<Self> {
+        let (command, kind) = (Edit::parse(r, ErrorCode::GROUP_BAD_COMMAND)?, r.get()?);
+        r.skip(1)?;
+        Ok(Self { command, group: Group { kind, id: r.get()?, buckets: r.get()? } })
     }
 
-    pub(crate) fn emit(&self, out: &mut Vec<u8>) {
+    fn emit(&self, out: &mut Vec<u8>) {
         out.put_u16(self.command as u16);
-        self.group.emit(out);
+        out.put_slice(&[self.group.kind as u8, 0]);
+        self.group.id.emit(out);
+        self.group.buckets.emit(out);
     }
 }
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GroupStats {
+    pub id: GroupId,
+    /// The rules and groups that send to it.
+    pub users: u32,
+    pub traffic: Traffic,
+    pub age: Duration,
+    pub buckets: Vec<Traffic>,
+}
+layout!(GroupStats sized(BAD_LENGTH) + 2 { id, users + 4, traffic, age, buckets });
+
+/// The arrays go by [`GroupKind`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GroupFeatures {
+    pub kinds: u32,
+    pub capabilities: u32,
+    pub max_groups: [u32; 4],
+    pub actions: [u32; 4],
+}
+layout!(GroupFeatures { kinds, capabilities, max_groups, actions });

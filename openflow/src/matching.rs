@@ -1,87 +1,18 @@
-//! Flow matches: the OXM fields of section 7.2.3, their masks and their prerequisites.
+//! Flow matches (section 7.2.3).
 
 use std::fmt;
-use std::net::Ipv4Addr;
 
 use bytes::BufMut;
 
-use crate::wire::{Parsed, Reader, put_sized};
-use crate::{ErrorCode, MacAddress};
+use crate::field::Traits;
+use crate::wire::{Parsed, Reader, Wire, padding, put_sized};
+use crate::{ErrorCode, Field, Refusal};
 
 const MATCH_TYPE_OXM: u16 = 1;
 const CLASS_BASIC: u16 = 0x8000;
 
-struct Layout {
-    name: &'static str,
-    bits: u32,
-    maskable: bool,
-    /// Another field that the match must fix at one of these values.
-    needs: Option<(Field, &'static [u128])>,
-}
-
-macro_rules! fields {
-    ($($field:ident = $number:literal, $name:literal, $bits:literal, $maskable:literal, $needs:expr;)*) => {
-        /// A header field. The discriminant is its OXM number.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub enum Field {
-            $($field = $number,)*
-        }
-
-        impl Field {
-            pub const ALL: &[Self] = &[$(Self::$field,)*];
-
-            fn layout(self) -> Layout {
-                match self {
-                    $(Self::$field => Layout { name: $name, bits: $bits, maskable: $maskable, needs: $needs },)*
-                }
-            }
-        }
-    };
-}
-
-const IPV4: Option<(Field, &[u128])> = Some((Field::EthType, &[0x0800]));
-const ARP: Option<(Field, &[u128])> = Some((Field::EthType, &[0x0806]));
-const ICMP: Option<(Field, &[u128])> = Some((Field::IpProto, &[1]));
-const TCP: Option<(Field, &[u128])> = Some((Field::IpProto, &[6]));
-const UDP: Option<(Field, &[u128])> = Some((Field::IpProto, &[17]));
-
-fields! {
-    InPort = 0, "in_port", 32, false, None;
-    EthDst = 3, "eth_dst", 48, true, None;
-    EthSrc = 4, "eth_src", 48, true, None;
-    EthType = 5, "eth_type", 16, false, None;
-    IpDscp = 8, "ip_dscp", 6, false, IPV4;
-    IpEcn = 9, "ip_ecn", 2, false, IPV4;
-    IpProto = 10, "ip_proto", 8, false, IPV4;
-    Ipv4Src = 11, "ipv4_src", 32, true, IPV4;
-    Ipv4Dst = 12, "ipv4_dst", 32, true, IPV4;
-    // Masks on ports go beyond the specification's table, as Open vSwitch's do.
-    TcpSrc = 13, "tcp_src", 16, true, TCP;
-    TcpDst = 14, "tcp_dst", 16, true, TCP;
-    UdpSrc = 15, "udp_src", 16, true, UDP;
-    UdpDst = 16, "udp_dst", 16, true, UDP;
-    IcmpType = 19, "icmp_type", 8, false, ICMP;
-    IcmpCode = 20, "icmp_code", 8, false, ICMP;
-    ArpOp = 21, "arp_op", 16, false, ARP;
-    ArpSpa = 22, "arp_spa", 32, true, ARP;
-    ArpTpa = 23, "arp_tpa", 32, true, ARP;
-    ArpSha = 24, "arp_sha", 48, true, ARP;
-    ArpTha = 25, "arp_tha", 48, true, ARP;
-}
-
-impl Field {
-    /// The mask that selects the whole field.
-    pub fn full_mask(self) -> u128 {
-        u128::MAX >> (128 - self.layout().bits)
-    }
-
-    fn width(self) -> usize {
-        self.layout().bits.div_ceil(8) as usize
-    }
-}
-
 /// A field must equal `value` in the bits of `mask`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Condition {
     pub field: Field,
     pub value: u128,
@@ -89,75 +20,75 @@ pub struct Condition {
 }
 
 impl Condition {
+    pub fn exactly(field: Field, value: u128) -> Self {
+        Self { field, value, mask: field.full_mask() }
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.mask == self.field.full_mask()
+    }
+}
+
+impl Wire for Condition {
     fn parse(r: &mut Reader) -> Parsed<Self> {
-        let (class, number, length) = (r.u16()?, r.u8()?, usize::from(r.u8()?));
-        let (number, masked) = (number >> 1, number & 1 == 1);
-        let known = Field::ALL.iter().find(|&&field| class == CLASS_BASIC && field as u8 == number);
-        let Some(&field) = known else {
+        let (class, [number, length]): (u16, [u8; 2]) = (r.get()?, r.get()?);
+        let (number, masked) = (usize::from(number >> 1), number & 1 == 1);
+        let Some(&field) = Field::ALL.get(number).filter(|_| class == CLASS_BASIC) else {
             return ErrorCode::MATCH_BAD_FIELD
                 .refuse(format!("field {number} of class {class:#x} is not supported"));
         };
-        let Layout { name, maskable, .. } = field.layout();
-        if length != field.width() << u8::from(masked) {
-            return ErrorCode::MATCH_BAD_LENGTH.refuse(format!("{name} is not {length} bytes"));
-        }
-        if masked && !maskable {
-            return ErrorCode::MATCH_BAD_MASK.refuse(format!("{name} takes no mask"));
+        if usize::from(length) != field.width() << u8::from(masked) {
+            return ErrorCode::MATCH_BAD_LENGTH
+                .refuse(format!("{} is not {length} bytes", field.traits().name));
         }
         let value = r.uint(field.width())?;
-        let mask = if masked { r.uint(field.width())? } else { field.full_mask() };
-        if value > field.full_mask() {
-            return ErrorCode::MATCH_BAD_VALUE.refuse(format!("{name} cannot be {value}"));
-        }
-        if value & !mask != 0 {
-            return ErrorCode::MATCH_BAD_WILDCARDS
-                .refuse(format!("{name} has bits outside its mask"));
-        }
-        Ok(Self { field, value, mask })
+        let mask = if masked { r.uint(field.width())? } else { u128::MAX };
+        Ok(Self { field, value, mask: mask & field.full_mask() })
     }
 
     fn emit(&self, out: &mut Vec<u8>) {
-        let (width, masked) = (self.field.width(), self.mask != self.field.full_mask());
-        out.put_u16(CLASS_BASIC);
-        out.put_u8((self.field as u8) << 1 | u8::from(masked));
-        out.put_u8((width as u8) << u8::from(masked));
-        out.put_slice(&self.value.to_be_bytes()[16 - width..]);
-        if masked {
-            out.put_slice(&self.mask.to_be_bytes()[16 - width..]);
+        out.put_u32(self.field.header(!self.is_exact()));
+        for bits in [self.value].into_iter().chain((!self.is_exact()).then_some(self.mask)) {
+            out.put_slice(&bits.to_be_bytes()[16 - self.field.width()..]);
         }
     }
 }
 
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        use Field::*;
-        let is_ipv4 = matches!(self.field, Ipv4Src | Ipv4Dst | ArpSpa | ArpTpa);
-        let show = |bits: u128| match self.field {
-            EthDst | EthSrc | ArpSha | ArpTha => MacAddress::from_bits(bits as u64).to_string(),
-            EthType => format!("{bits:#06x}"),
-            _ if is_ipv4 => Ipv4Addr::from(bits as u32).to_string(),
-            _ => bits.to_string(),
-        };
-        match (self.field, self.value) {
-            (EthType, 0x0800) => return f.write_str("ip"),
-            (EthType, 0x0806) => return f.write_str("arp"),
-            (IpProto, 1) => return f.write_str("icmp"),
-            (IpProto, 6) => return f.write_str("tcp"),
-            (IpProto, 17) => return f.write_str("udp"),
-            _ => write!(f, "{}={}", self.field.layout().name, show(self.value))?,
+        let Self { field, value, mask } = *self;
+        match (field, value) {
+            (Field::EthType, 0x0800) => return f.write_str("ip"),
+            (Field::EthType, 0x0806) => return f.write_str("arp"),
+            (Field::EthType, 0x86dd) => return f.write_str("ipv6"),
+            (Field::IpProto, 1) => return f.write_str("icmp"),
+            (Field::IpProto, 6) => return f.write_str("tcp"),
+            (Field::IpProto, 17) => return f.write_str("udp"),
+            (Field::VlanVid, Field::TAGGED..) if self.is_exact() => {
+                return write!(f, "vlan={}", value - Field::TAGGED);
+            }
+            _ => write!(f, "{}={}", field.traits().name, field.show(value))?,
         }
-        let prefix = (self.mask as u32).leading_ones();
-        match self.mask {
-            mask if mask == self.field.full_mask() => Ok(()),
-            mask if is_ipv4 && mask.count_ones() == prefix => write!(f, "/{prefix}"),
-            mask => write!(f, "/{}", show(mask)),
+        let prefix = (mask << (128 - field.bits())).leading_ones();
+        match mask {
+            _ if self.is_exact() => Ok(()),
+            _ if field.is_ip_address() && mask.count_ones() == prefix => write!(f, "/{prefix}"),
+            _ => write!(f, "/{}", field.show(mask)),
         }
     }
 }
 
-/// Conditions that a packet must all meet, in field order. Equal matches compare equal.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// Conditions that a packet must all meet. They keep the order that a peer gave them, which does not
+/// count in comparisons.
+#[derive(Clone, Debug, Default, Eq)]
 pub struct Match(Vec<Condition>);
+
+impl PartialEq for Match {
+    fn eq(&self, other: &Self) -> bool {
+        let within = |a: &Self, b: &Self| a.0.iter().all(|condition| b.0.contains(condition));
+        within(self, other) && within(other, self)
+    }
+}
 
 impl Match {
     /// The match of every packet.
@@ -184,6 +115,12 @@ impl Match {
         &self.0
     }
 
+    pub fn sorted(&self) -> Vec<Condition> {
+        let mut conditions = self.0.clone();
+        conditions.sort();
+        conditions
+    }
+
     pub fn get(&self, field: Field) -> Option<&Condition> {
         self.0.iter().find(|condition| condition.field == field)
     }
@@ -204,46 +141,56 @@ impl Match {
             .all(|a| other.get(a.field).is_none_or(|b| (a.value ^ b.value) & a.mask & b.mask == 0))
     }
 
-    pub(crate) fn parse(r: &mut Reader) -> Parsed<Self> {
-        if r.u16()? != MATCH_TYPE_OXM {
+    /// Refuses what is well formed but makes no sense in a rule, and drops conditions that test no bit.
+    pub fn validate(&mut self) -> Result<(), Refusal> {
+        let mut seen = 0u64;
+        for condition @ &Condition { field, value, mask } in &self.0 {
+            let Traits { name, maskable, needs, .. } = field.traits();
+            let has_prerequisite = match field {
+                Field::InPhyPort => self.get(Field::InPort).is_some(),
+                Field::VlanPcp => self.get(Field::VlanVid).is_some_and(|vlan| vlan.value != 0),
+                _ => needs.is_none_or(|(other, values)| {
+                    self.get(other).is_some_and(|c| values.contains(&c.value))
+                }),
+            };
+            let faults = [
+                (seen & 1 << field as u8 != 0, ErrorCode::MATCH_DUPLICATE_FIELD, "appears twice"),
+                (!maskable && !condition.is_exact(), ErrorCode::MATCH_BAD_MASK, "takes no mask"),
+                (value > field.full_mask(), ErrorCode::MATCH_BAD_VALUE, "is too large"),
+                (value & !mask != 0, ErrorCode::MATCH_BAD_WILDCARDS, "has bits outside its mask"),
+                (!has_prerequisite, ErrorCode::MATCH_BAD_PREREQUISITE, "lacks its prerequisite"),
+            ];
+            if let Some((_, code, why)) = faults.into_iter().find(|fault| fault.0) {
+                return code.refuse(format!("{name} {why}"));
+            }
+            seen |= 1 << field as u8;
+        }
+        self.0.retain(|condition| condition.mask != 0);
+        Ok(())
+    }
+}
+
+impl Wire for Match {
+    fn parse(r: &mut Reader) -> Parsed<Self> {
+        if r.get::<u16>()? != MATCH_TYPE_OXM {
             return ErrorCode::MATCH_BAD_TYPE.refuse("only OXM matches exist in OpenFlow 1.3");
         }
         let mut body = r.sized(2, ErrorCode::MATCH_BAD_LENGTH)?;
         r.skip(padding(body.len() + 4))?;
-        let mut conditions = body.list(Condition::parse)?;
-        conditions.sort();
-        if let Some(pair) = conditions.windows(2).find(|pair| pair[0].field == pair[1].field) {
-            let name = pair[0].field.layout().name;
-            return ErrorCode::MATCH_DUPLICATE_FIELD.refuse(format!("{name} appears twice"));
-        }
-        conditions.retain(|condition| condition.mask != 0);
-        let parsed = Self(conditions);
-        for Layout { name, needs, .. } in parsed.0.iter().map(|c| c.field.layout()) {
-            if let Some((other, values)) = needs
-                && !parsed.get(other).is_some_and(|c| values.contains(&c.value))
-            {
-                return ErrorCode::MATCH_BAD_PREREQUISITE
-                    .refuse(format!("{name} needs a suitable {}", other.layout().name));
-            }
-        }
-        Ok(parsed)
+        Ok(Self(body.get()?))
     }
 
-    pub(crate) fn emit(&self, out: &mut Vec<u8>) {
+    fn emit(&self, out: &mut Vec<u8>) {
         let start = out.len();
         out.put_u16(MATCH_TYPE_OXM);
-        put_sized(out, 2, |out| self.0.iter().for_each(|condition| condition.emit(out)));
+        put_sized(out, 2, |out| self.0.emit(out));
         out.put_bytes(0, padding(out.len() - start));
     }
 }
 
-fn padding(length: usize) -> usize {
-    length.next_multiple_of(8) - length
-}
-
 impl fmt::Display for Match {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let conditions: Vec<_> = self.0.iter().map(Condition::to_string).collect();
+        let conditions: Vec<_> = self.sorted().iter().map(Condition::to_string).collect();
         f.pad(&if conditions.is_empty() { "any".into() } else { conditions.join(",") })
     }
 }

@@ -1,23 +1,26 @@
-//! Ports (section 7.2.1) and their statistics (section 7.3.5.6).
+//! Ports (section 7.2.1), their queues (7.2.2), and the statistics of both (7.3.5.6, 7.3.5.8).
 
 use std::fmt;
 use std::time::Duration;
 
 use bytes::BufMut;
 
-use crate::Traffic;
-use crate::wire::{Parsed, Reader, put_duration, put_text};
+use crate::wire::{Parsed, Reader, Wire, layout, numbered, put_sized};
+use crate::{ErrorCode, Traffic};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PortNo(pub u32);
+layout!(PortNo { 0 });
 
 impl PortNo {
     pub const MAX: Self = Self(0xffff_ff00);
     pub const IN_PORT: Self = Self(0xffff_fff8);
     pub const TABLE: Self = Self(0xffff_fff9);
+    pub const NORMAL: Self = Self(0xffff_fffa);
     pub const FLOOD: Self = Self(0xffff_fffb);
     pub const ALL: Self = Self(0xffff_fffc);
     pub const CONTROLLER: Self = Self(0xffff_fffd);
+    pub const LOCAL: Self = Self(0xffff_fffe);
     pub const ANY: Self = Self(0xffff_ffff);
 
     /// Whether the number can name a real port rather than a reserved one.
@@ -31,6 +34,8 @@ impl fmt::Display for PortNo {
         f.pad(match *self {
             Self::IN_PORT => "in_port",
             Self::TABLE => "table",
+            Self::NORMAL => "normal",
+            Self::LOCAL => "local",
             Self::FLOOD => "flood",
             Self::ALL => "all",
             Self::CONTROLLER => "controller",
@@ -42,6 +47,7 @@ impl fmt::Display for PortNo {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MacAddress(pub [u8; 6]);
+layout!(MacAddress { 0 });
 
 impl MacAddress {
     /// The address in the low 48 bits of `bits`.
@@ -72,6 +78,9 @@ pub struct Port {
 
 impl Port {
     pub const CONFIG_DOWN: u32 = 1;
+    pub const CONFIG_NO_RECEIVE: u32 = 1 << 2;
+    pub const CONFIG_NO_FORWARD: u32 = 1 << 5;
+    pub const CONFIG_NO_PACKET_IN: u32 = 1 << 6;
     pub const STATE_LINK_DOWN: u32 = 1;
     pub const STATE_LIVE: u32 = 1 << 2;
     /// The speed is none of the named ones: `current_kbps` has it.
@@ -80,45 +89,29 @@ impl Port {
     pub fn is_up(&self) -> bool {
         self.config & Self::CONFIG_DOWN == 0 && self.state & Self::STATE_LINK_DOWN == 0
     }
-
-    pub(crate) fn parse(r: &mut Reader) -> Parsed<Self> {
-        let number = PortNo(r.u32()?);
-        r.skip(4)?;
-        let address = MacAddress::from_bits(r.uint(6)? as u64);
-        r.skip(2)?;
-        Ok(Self {
-            number,
-            address,
-            name: r.text(16)?,
-            config: r.u32()?,
-            state: r.u32()?,
-            features: [r.u32()?, r.u32()?, r.u32()?, r.u32()?],
-            current_kbps: r.u32()?,
-            max_kbps: r.u32()?,
-        })
-    }
-
-    pub(crate) fn emit(&self, out: &mut Vec<u8>) {
-        out.put_u32(self.number.0);
-        out.put_u32(0);
-        out.put_slice(&self.address.0);
-        out.put_u16(0);
-        put_text(out, &self.name, 16);
-        out.put_u32(self.config);
-        out.put_u32(self.state);
-        self.features.iter().for_each(|&bits| out.put_u32(bits));
-        out.put_u32(self.current_kbps);
-        out.put_u32(self.max_kbps);
-    }
 }
 
-/// The reason of a port-status message.
+layout!(Port { number + 4, address + 2, name[16], config, state, features, current_kbps, max_kbps });
+
+numbered!(PortChange: u8, BAD_TYPE { Added, Deleted, Modified });
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PortStatus {
+    pub change: PortChange,
+    pub port: Port,
+}
+layout!(PortStatus { change + 7, port });
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PortChange {
-    Added,
-    Deleted,
-    Modified,
+pub struct PortMod {
+    pub port: PortNo,
+    /// The port's own, as a check.
+    pub address: MacAddress,
+    pub config: u32,
+    pub mask: u32,
+    pub advertise: u32,
 }
+layout!(PortMod { port + 4, address + 2, config, mask, advertise + 4 });
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PortStats {
@@ -133,26 +126,71 @@ pub struct PortStats {
 impl PortStats {
     /// The value of a counter that the switch does not keep (section 5.8).
     pub const NOT_COUNTED: u64 = u64::MAX;
+}
 
-    pub(crate) fn parse(r: &mut Reader) -> Parsed<Self> {
-        let port = PortNo(r.u32()?);
-        r.skip(4)?;
-        let packets = (r.u64()?, r.u64()?);
-        let received = Traffic { packets: packets.0, bytes: r.u64()? };
-        let sent = Traffic { packets: packets.1, bytes: r.u64()? };
-        let mut faults = [0; 8];
-        for counter in &mut faults {
-            *counter = r.u64()?;
-        }
-        Ok(Self { port, received, sent, faults, age: r.duration()? })
+impl Wire for PortStats {
+    fn parse(r: &mut Reader) -> Parsed<Self> {
+        let ([port, _], packets, bytes): (_, [u64; 2], [u64; 2]) = (r.get()?, r.get()?, r.get()?);
+        let [received, sent] =
+            [0, 1].map(|way| Traffic { packets: packets[way], bytes: bytes[way] });
+        Ok(Self { port: PortNo(port), received, sent, faults: r.get()?, age: r.get()? })
     }
 
-    pub(crate) fn emit(&self, out: &mut Vec<u8>) {
-        out.put_u32(self.port.0);
-        out.put_u32(0);
-        let traffic =
-            [self.received.packets, self.sent.packets, self.received.bytes, self.sent.bytes];
-        traffic.iter().chain(&self.faults).for_each(|&counter| out.put_u64(counter));
-        put_duration(out, self.age);
+    fn emit(&self, out: &mut Vec<u8>) {
+        [self.port.0, 0].emit(out);
+        [self.received.packets, self.sent.packets, self.received.bytes, self.sent.bytes].emit(out);
+        self.faults.emit(out);
+        self.age.emit(out);
     }
 }
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Queue {
+    pub id: u32,
+    pub port: PortNo,
+    /// As they stand on the wire.
+    pub properties: Vec<u8>,
+}
+
+impl Wire for Queue {
+    fn parse(r: &mut Reader) -> Parsed<Self> {
+        let (id, port) = (r.get()?, r.get()?);
+        let mut body = r.sized(8, ErrorCode::BAD_LENGTH)?;
+        body.skip(6)?;
+        Ok(Self { id, port, properties: body.get()? })
+    }
+
+    fn emit(&self, out: &mut Vec<u8>) {
+        [self.id, self.port.0].emit(out);
+        put_sized(out, 8, |out| {
+            out.put_bytes(0, 6);
+            out.put_slice(&self.properties);
+        });
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QueueConfig {
+    pub port: PortNo,
+    pub queues: Vec<Queue>,
+}
+layout!(QueueConfig { port + 4, queues });
+
+/// All ones stand for every port, and for every queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct QueueFilter {
+    pub port: PortNo,
+    pub queue: u32,
+}
+layout!(QueueFilter { port, queue });
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QueueStats {
+    pub port: PortNo,
+    pub queue: u32,
+    pub bytes: u64,
+    pub packets: u64,
+    pub overruns: u64,
+    pub age: Duration,
+}
+layout!(QueueStats { port, queue, bytes, packets, overruns, age });

@@ -28,7 +28,15 @@ fn flow_stats() -> FlowStats {
         cookie: 77,
         traffic: Traffic { packets: 4, bytes: 400 },
         matching: web_traffic(),
-        instructions: vec![Instruction::ApplyActions(vec![Action::Group(GroupId(2))])],
+        instructions: vec![
+            Instruction::ApplyActions(vec![
+                Action::PushVlan(0x8100),
+                Action::set(Field::Ipv6Dst, 1u8),
+                Action::Group(GroupId(2)),
+            ]),
+            Instruction::WriteMetadata(MaskedBits { value: 1, mask: 3 }),
+            Instruction::GotoTable(4),
+        ],
     }
 }
 
@@ -47,10 +55,15 @@ fn samples() -> Vec<Message> {
     };
     let buckets = vec![Bucket::through(PortNo(1)), Bucket::through(PortNo(2))];
     let group = Group { id: GroupId(2), kind: GroupKind::Select, buckets };
-    let reply = |reply| Message::MultipartReply { reply, more: true };
+    let reply = |reply| Message::MultipartReply(Page { reply, more: true });
+    let meter = Meter {
+        flags: 1,
+        id: MeterId(3),
+        bands: vec![Band { kind: BandKind::Remark(1), rate: 9, burst: 8 }],
+    };
     vec![
-        Message::Hello { compatible: true },
-        Message::Error { code: ErrorCode::FLOW_OVERLAP, data: vec![1, 2] },
+        Message::Hello(Hello::OURS),
+        Message::Error(Failure { code: ErrorCode::FLOW_OVERLAP, data: vec![1, 2] }),
         Message::EchoRequest(vec![9]),
         Message::FeaturesReply(Features {
             datapath: DatapathId(5),
@@ -80,14 +93,32 @@ fn samples() -> Vec<Message> {
             traffic,
             matching: web_traffic(),
         }),
-        Message::PortStatus { change: PortChange::Modified, port: port.clone() },
+        Message::PortStatus(PortStatus { change: PortChange::Modified, port: port.clone() }),
         Message::PacketOut(PacketOut::through(PortNo::FLOOD, vec![5; 20])),
         Message::FlowMod(FlowMod::add(10, web_traffic(), vec![Action::output(PortNo(1))])),
-        Message::GroupMod(GroupMod { command: GroupCommand::Modify, group: group.clone() }),
+        Message::GroupMod(GroupMod { command: Edit::Modify, group: group.clone() }),
         Message::MultipartRequest(MultipartRequest::Flows(FlowFilter::covered_by(web_traffic()))),
         Message::MultipartRequest(MultipartRequest::PortStats(PortNo(4))),
         reply(MultipartReply::Flows(vec![flow_stats(); 2])),
-        reply(MultipartReply::Aggregate { traffic, flows: 3 }),
+        reply(MultipartReply::Aggregate(Aggregate { traffic, flows: 3 })),
+        reply(MultipartReply::TableFeatures(vec![TableFeatures::unrestricted(1, 3, 100)])),
+        reply(MultipartReply::GroupStats(vec![GroupStats {
+            id: GroupId(2),
+            users: 1,
+            traffic,
+            age,
+            buckets: vec![traffic],
+        }])),
+        reply(MultipartReply::MeterStats(vec![MeterStats {
+            id: meter.id,
+            rules: 1,
+            traffic,
+            age,
+            bands: vec![traffic],
+        }])),
+        Message::MeterMod(MeterMod { command: Edit::Add, meter }),
+        Message::RoleRequest(RoleClaim { role: Role::Master, generation: 4 }),
+        Message::SetAsync(Subscriptions::default()),
         reply(MultipartReply::Tables(vec![TableStats {
             table: 0,
             entries: 1,
@@ -133,17 +164,14 @@ fn a_flow_mod_has_the_layout_of_the_specification() {
 
 #[test]
 fn bad_matches_get_the_prescribed_error() {
-    let refusal = |matching| {
-        Packet::parse(&emit(Message::FlowMod(FlowMod::add(1, matching, vec![])))).unwrap_err().code
-    };
+    let refusal = |mut matching: Match| matching.validate().unwrap_err().code;
     assert_eq!(refusal(Match::any().with(Field::TcpDst, 80u16)), ErrorCode::MATCH_BAD_PREREQUISITE);
     assert_eq!(refusal(Match::any().with_masked(Field::InPort, 1, 1)), ErrorCode::MATCH_BAD_MASK);
 }
 
 #[test]
 fn hello_negotiates_by_bitmap_or_else_by_version() {
-    let compatible =
-        |bytes: &[u8]| Packet::parse(bytes).unwrap().message == Message::Hello { compatible: true };
+    let compatible = |bytes: &[u8]| matches!(Packet::parse(bytes).unwrap().message, Message::Hello(hello) if hello.is_compatible());
     assert!(!compatible(&[1, 0, 0, 8, 0, 0, 0, 1]));
     assert!(compatible(&[6, 0, 0, 8, 0, 0, 0, 1]));
     assert!(!compatible(&[6, 0, 0, 16, 0, 0, 0, 1, 0, 1, 0, 8, 0, 0, 0, 0x42]));
@@ -154,9 +182,11 @@ fn long_replies_are_paged_without_loss() {
     let pages = MultipartReply::Flows(vec![flow_stats(); 3000]).into_pages();
     assert!(pages.len() > 1);
     let mut flows = 0;
-    for reply in pages {
-        let parsed = Packet::parse(&emit(Message::MultipartReply { reply, more: false })).unwrap();
-        if let Message::MultipartReply { reply: MultipartReply::Flows(page), .. } = parsed.message {
+    for page in pages {
+        let parsed = Packet::parse(&emit(Message::MultipartReply(page))).unwrap();
+        if let Message::MultipartReply(Page { reply: MultipartReply::Flows(page), .. }) =
+            parsed.message
+        {
             flows += page.len();
         }
     }

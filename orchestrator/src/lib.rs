@@ -1,8 +1,13 @@
 //! Emulated networks, disks and MapReduce experiments from one YAML file.
 //!
-//! A file becomes a checked [`topology::Lab`], which becomes a [`plan::Plan`], which a supervisor
-//! process applies to the kernel. Only the command line is a stable interface so far.
+//! This crate is mostly the `testbed` program. Its Rust interface is [`Testbed`], which starts that program,
+//! and the [`RunningLab`] that it returns: enough to put a network under an integration test.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/partition.rs")]
+//! ```
 
+mod api;
 #[doc(hidden)]
 pub mod cli;
 mod drawing;
@@ -17,8 +22,12 @@ mod report;
 mod results;
 #[doc(hidden)]
 pub mod topology;
+mod watch;
+
+pub use api::{Error, RunningLab, Testbed};
 
 /// A mistake in a file or a command, as opposed to a failure. It ends the program with code 2.
+#[doc(hidden)]
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct BadInput(pub String);

@@ -37,6 +37,12 @@ pub enum Home {
     Port(Hop),
 }
 
+impl Home {
+    pub fn port(self) -> Option<Hop> {
+        if let Self::Port(hop) = self { Some(hop) } else { None }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Device {
     /// Unique in the whole lab: the kernel is slow to raise a veth whose ends have the same index.

@@ -311,7 +311,7 @@ fn the_schema_has_exactly_the_keys_that_the_reader_takes() {
     }
     let routings: Vec<_> =
         testbed_controller::policy::ROUTINGS.iter().map(|routing| routing.name).collect();
-    assert_eq!(schema["definitions"]["routing"]["enum"], Value::from(routings));
+    assert_eq!(schema["definitions"]["routing"]["anyOf"][0]["enum"], Value::from(routings));
 }
 
 #[test]

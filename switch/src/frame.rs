@@ -2,6 +2,7 @@
 //! headers, and perhaps with the checksum left for a network card to fill in.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use testbed_openflow::Traffic;
 
@@ -68,6 +69,11 @@ impl Frame<'_> {
         Frame { bytes: bytes.into(), offload: Offload::default() }
     }
 
+    /// The same frame, with its bytes copied only if they are changed.
+    pub fn borrowed(&self) -> Frame<'_> {
+        Frame { bytes: Cow::Borrowed(&self.bytes), offload: self.offload }
+    }
+
     pub fn into_owned(self) -> Frame<'static> {
         Frame { bytes: self.bytes.into_owned().into(), offload: self.offload }
     }
@@ -75,9 +81,16 @@ impl Frame<'_> {
     /// Puts back a VLAN tag that the kernel moved out of the frame.
     pub(crate) fn insert_tag(&mut self, protocol: u16, tag: u16) {
         let at = self.bytes.len().min(12);
-        let tag = (u32::from(protocol) << 16 | u32::from(tag)).to_be_bytes();
-        self.bytes.to_mut().splice(at..at, tag);
-        self.offload.checksum_start = self.offload.checksum_start.wrapping_add(4);
+        self.splice(at..at, &(u32::from(protocol) << 16 | u32::from(tag)).to_be_bytes());
+    }
+
+    /// Replaces bytes that lie ahead of the transport header.
+    pub(crate) fn splice(&mut self, old: Range<usize>, new: &[u8]) {
+        if self.offload.needs_checksum {
+            let start = &mut self.offload.checksum_start;
+            *start = start.wrapping_add(new.len() as u16).wrapping_sub(old.len() as u16);
+        }
+        self.bytes.to_mut().splice(old, new.iter().copied());
     }
 
     fn burst(&self) -> Option<Burst> {
@@ -193,13 +206,13 @@ pub(crate) fn be16(bytes: &[u8], at: usize) -> Option<u16> {
     Some(u16::from_be_bytes(*bytes.get(at..)?.first_chunk()?))
 }
 
-fn put16(bytes: &mut [u8], at: usize, value: u16) {
+pub(crate) fn put16(bytes: &mut [u8], at: usize, value: u16) {
     if let Some(field) = bytes.get_mut(at..at + 2) {
         field.copy_from_slice(&value.to_be_bytes());
     }
 }
 
-fn ones_complement_sum(bytes: &[u8]) -> u16 {
+pub(crate) fn ones_complement_sum(bytes: &[u8]) -> u16 {
     let (words, odd) = bytes.as_chunks();
     let mut sum: u64 = words.iter().map(|&word| u64::from(u16::from_be_bytes(word))).sum();
     sum += odd.first().map_or(0, |&byte| u64::from(byte) << 8);

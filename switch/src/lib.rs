@@ -6,7 +6,9 @@
 
 mod cache;
 pub mod datapath;
+mod edit;
 pub mod frame;
+pub mod headers;
 pub mod pipeline;
 
 pub use cache::KernelCache;

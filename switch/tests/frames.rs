@@ -5,7 +5,7 @@ use testbed_openflow::{Field, PortNo};
 use testbed_switch::DeviceIndex;
 use testbed_switch::datapath::{DelayLine, Impairment, Lane};
 use testbed_switch::frame::{Frame, Offload};
-use testbed_switch::pipeline::Headers;
+use testbed_switch::headers::{Context, Headers};
 use testbed_units::{Moment, Seed, Share};
 
 const LANE: Lane = Lane::Arriving(DeviceIndex(9));
@@ -63,7 +63,7 @@ fn damaged_frames_are_parsed_counted_and_split_consistently() {
         frame.offload.checksum_start = *rng.pick(&[0, 20, 34, 34, 50, 2000]);
         frame.offload.checksum_offset = *rng.pick(&[6, 16, 60_000]);
         assert_eq!(frame.wire_packets().len() as u64, frame.traffic().packets);
-        let headers = Headers::parse(PortNo(1), &frame.bytes);
+        let headers = Headers::parse(Context::arriving_at(PortNo(1)), &frame.bytes);
         assert!(headers.get(Field::TcpDst).is_none() || length >= 54);
     }
 }

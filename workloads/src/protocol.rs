@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 
 use crate::HostId;
 use crate::job::Task;
-use crate::journal::{Span, Transfer};
+use crate::journal::{Phase, Span, Transfer};
 use crate::layout::{Block, Footprint, Layout};
 use crate::patterns::Amount;
 use crate::records::Summary;
@@ -71,6 +71,7 @@ pub(crate) enum Report {
     /// The input is on disk. For each job, the splits that lie here first.
     Ready(Vec<Summary>),
     Pulse,
+    Began(Task, Phase),
     Spent(Span),
     Moved(Transfer),
     Done(Task),

@@ -79,6 +79,10 @@ impl FlowComb {
             taken.first_fit(flow, demand, map)
         };
         self.flows.insert(flow, Scheduled { path: detour.clone().unwrap_or(default), heard: now });
-        detour.map(|path| Decision::Place { flow, path, reason: "would congest its default path" })
+        detour.map(|path| Decision::Place {
+            flow,
+            path,
+            reason: "would congest its default path".into(),
+        })
     }
 }

@@ -54,7 +54,7 @@ impl Policy for Hedera {
                         is_fitted: false,
                     },
                 );
-                return vec![Decision::Place { flow, path, reason: "hashed" }];
+                return vec![Decision::Place { flow, path, reason: "hashed".into() }];
             }
             Event::Counted(flow, counted) => {
                 let least = map.rate_of(flow.source).scaled(LARGE);
@@ -87,7 +87,7 @@ impl Hedera {
                 decisions.push(Decision::Place {
                     flow,
                     path,
-                    reason: "first path with room for a large flow",
+                    reason: "first path with room for a large flow".into(),
                 });
             }
         }

@@ -45,7 +45,7 @@ impl Policy for LeastLoaded {
                     Known { path: path.clone(), meter: Meter::new(now), is_busy: false },
                 );
                 self.set_busy(flow, true);
-                return vec![Decision::Place { flow, path, reason: "emptiest path" }];
+                return vec![Decision::Place { flow, path, reason: "emptiest path".into() }];
             }
             Event::Counted(flow, counted) => {
                 let rate =

@@ -7,7 +7,9 @@ mod hedera;
 mod least_loaded;
 mod loads;
 mod predictive;
+pub mod script;
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use testbed_openflow::{PortNo, Traffic};
@@ -75,9 +77,11 @@ pub enum Event {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Decision {
     /// Holds a flow on a path that the map gave, in place of any earlier one.
-    Place { flow: Flow, path: Path, reason: &'static str },
+    Place { flow: Flow, path: Path, reason: Cow<'static, str> },
     /// Returns a flow to the standing rules.
     Release(Flow),
+    /// Ends the lab, for this reason.
+    GiveUp(String),
 }
 
 pub trait Policy: Send {

@@ -12,7 +12,7 @@ use testbed_units::{Moment, Speed};
 use super::{Report, report_life};
 use crate::Flow;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Watch {
     /// As in FlowComb's paper, whose agents report only the shuffle's volumes.
     EachSecond,

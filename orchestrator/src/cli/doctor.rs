@@ -182,8 +182,8 @@ pub(super) fn examine(format: Format) -> Result<Exit> {
         findings.push(finding(
             "Open vSwitch",
             find_open_vswitch(),
-            Without::Instead("labs use the built-in switch either way"),
-            "for ovs-ofctl, install openvswitch-common",
+            Without::Instead("labs use the built-in switch"),
+            "for ovs-ofctl and --switch ovs, install openvswitch-switch",
         ));
     }
 
@@ -319,7 +319,7 @@ fn try_cgroup(controller: Controller, device: Option<DeviceNumber>) -> Result<St
 }
 
 fn find_open_vswitch() -> Result<String> {
-    let program = process::find_program("ovs-ofctl").context("ovs-ofctl is not installed")?;
+    let program = process::find_program("ovs-vswitchd").context("ovs-vswitchd is not installed")?;
     children::run(std::process::Command::new(&program).arg("--version"))?;
-    Ok(format!("{} can inspect the built-in switches", program.display()))
+    Ok(format!("{} runs, for --switch ovs", program.display()))
 }

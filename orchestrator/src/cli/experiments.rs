@@ -186,9 +186,14 @@ impl Plan<'_> {
 }
 
 impl Source {
-    fn study(&self, speed: Option<Speed>) -> Result<Study, BadInput> {
-        let settings =
-            self.settings.set.iter().cloned().chain(speed.map(|speed| format!("speed={speed}")));
+    fn study(&self, speed: Option<Speed>, machinery: &Machinery) -> Result<Study, BadInput> {
+        let settings = self
+            .settings
+            .set
+            .iter()
+            .cloned()
+            .chain(machinery.settings())
+            .chain(speed.map(|speed| format!("speed={speed}")));
         let study = topology::load_study(&self.lab, &settings.collect::<Vec<_>>());
         study.map_err(|why| {
             BadInput(if speed.is_some() {
@@ -207,6 +212,10 @@ fn plan<'a>(
     keeping: &'a Keeping,
     machinery: &Machinery,
 ) -> Result<Plan<'a>> {
+    let routings = routings
+        .iter()
+        .map(|name| study.lab.routing_named(name).map_err(BadInput))
+        .collect::<Result<_, _>>()?;
     let experiment = Experiment::new(study, routings, seeds, machinery.datapath)?;
     Ok(Plan { experiment, shard: None, out: keeping.out.as_deref(), options: machinery.options()? })
 }
@@ -220,7 +229,7 @@ fn without_sweep(study: Study) -> Study {
 }
 
 pub(super) fn run(run: Run, format: Format) -> Result<Exit> {
-    let study = run.source.study(run.keeping.speed)?;
+    let study = run.source.study(run.keeping.speed, &run.machinery)?;
     if !study.axes.is_empty() {
         note("`run` makes one run, and leaves the sweep aside; `compare` makes them all");
     }
@@ -231,7 +240,7 @@ pub(super) fn run(run: Run, format: Format) -> Result<Exit> {
 
 pub(super) fn compare(compare: Compare, format: Format) -> Result<Exit> {
     const REPEAT: u64 = 3;
-    let study = compare.source.study(compare.keeping.speed)?;
+    let study = compare.source.study(compare.keeping.speed, &compare.machinery)?;
     let routings =
         compare.routing.or(study.routings.clone()).unwrap_or(USUAL_ROUTINGS.map(Into::into).into());
     let seeds = match (&study.seeds, compare.machinery.seed, compare.repeat) {

@@ -1,7 +1,6 @@
 //! The roles in which `testbed` starts itself.
 
-use anyhow::{Context, Result};
-use testbed_controller::policy::Routing;
+use anyhow::Result;
 use testbed_controller::prediction::agent;
 use testbed_controller::prediction::hadoop::Hadoop;
 use testbed_workloads::HostId;
@@ -17,10 +16,8 @@ pub(super) fn play(role: Role) -> Result<()> {
             crate::linux::process::keep_freed_memory();
             testbed_workloads::worker::run(&tracker, HostId(host))
         }
-        Role::Agent { routing, speed, address, log, job_tracker, controller } => {
-            let watch = Routing::named(&routing)
-                .and_then(|routing| routing.agents)
-                .context("this routing has no agents")?;
+        Role::Agent { watch, speed, address, log, job_tracker, controller } => {
+            let watch = serde_json::from_str(&watch)?;
             agent::run(Hadoop::new(address, speed, &log, job_tracker)?, watch, speed, &controller)
         }
     }

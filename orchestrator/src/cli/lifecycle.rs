@@ -24,6 +24,11 @@ impl Source {
 }
 
 impl Machinery {
+    /// The flags that stand for values of the lab.
+    pub(super) fn settings(&self) -> Vec<String> {
+        Vec::from_iter(self.switch.as_ref().map(|kind| format!("switch={kind}")))
+    }
+
     pub(super) fn options(&self) -> Result<Options> {
         Ok(Options {
             seed: Seed(self.seed.unwrap_or(1)),
@@ -69,10 +74,12 @@ pub(super) fn up(up: Up, format: Format) -> Result<Exit> {
     let start = Instant::now();
     let for_links = up.link.as_deref().map(mininet::link_settings).transpose()?.unwrap_or_default();
     let source = up.lab.or(up.topo).unwrap_or("minimal".into());
-    let mut lab = topology::load(&source, &[for_links, up.settings.set].concat())?;
+    let mut lab =
+        topology::load(&source, &[for_links, up.settings.set, up.machinery.settings()].concat())?;
     lab.speed = Speed::REAL;
     lab.name = up.name.unwrap_or(lab.name);
-    lab.routing = up.routing.unwrap_or(lab.routing);
+    lab.routing =
+        lab.routing_named(up.routing.as_ref().unwrap_or(&lab.routing)).map_err(BadInput)?;
     let (owned, description) =
         OwnedLab::start(lab, Options { controller: up.controller, ..up.machinery.options()? })?;
     description.notes.iter().for_each(|text| note(text));

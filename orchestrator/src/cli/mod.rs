@@ -3,9 +3,11 @@
 mod arguments;
 mod capture;
 mod changes;
+mod controller;
 mod doctor;
 mod exec;
 mod experiments;
+mod files;
 mod flows;
 mod graph;
 mod internal;
@@ -17,6 +19,7 @@ mod prompt;
 mod reports;
 mod status;
 mod trace;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -26,6 +29,7 @@ use clap::Parser;
 use crate::BadInput;
 use crate::lab::client::Client;
 use crate::linux::{self, process};
+use arguments::tools::Tool;
 use arguments::{Cli, Command};
 pub(crate) use output::note;
 use output::{Format, complain};
@@ -90,8 +94,20 @@ fn dispatch(command: Command, format: Format) -> Result<Exit> {
             capture::record(&client(capture.target.clone())?, &capture, format)
         }
         Command::Graph(graph) => graph::draw(&graph, format),
-        Command::Schema => Ok(output::say(crate::topology::SCHEMA).map(|()| Exit::DONE)?),
-        Command::Doctor => doctor::examine(format),
+        Command::Tool(tool) => use_tool(tool, format),
         Command::Internal(role) => internal::play(role).map(|()| Exit::DONE),
+    }
+}
+
+fn use_tool(tool: Tool, format: Format) -> Result<Exit> {
+    match tool {
+        Tool::Watch(watch) => watch::serve(watch, format),
+        Tool::Init { lab } => files::init(&lab, format),
+        Tool::Import { file, out } => files::import(&file, out, format),
+        Tool::Controller { listen, routing } => controller::run(listen, &routing),
+        Tool::Doctor => doctor::examine(format),
+        Tool::Schema => Ok(output::say(crate::topology::SCHEMA).map(|()| Exit::DONE)?),
+        Tool::Completions { shell } => files::completions(shell),
+        Tool::Man { folder } => files::manual(&folder, format),
     }
 }

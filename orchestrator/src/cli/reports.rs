@@ -118,6 +118,10 @@ pub(super) fn model(arguments: Model, format: Format) -> Result<Exit> {
     let measured = arguments.from.map(measure).transpose()?;
     let routings =
         arguments.routing.unwrap_or(super::experiments::USUAL_ROUTINGS.map(Into::into).into());
+    let routings = routings
+        .iter()
+        .map(|name| lab.routing_named(name).map_err(BadInput))
+        .collect::<Result<Vec<_>, _>>()?;
     let seeds: Vec<_> = (0..10).map(|offset| Seed(arguments.seed.wrapping_add(offset))).collect();
     let Some(forecast) = forecast(&lab, &routings, &seeds, measured) else {
         return Err(BadInput(format!(

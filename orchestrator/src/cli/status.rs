@@ -8,13 +8,14 @@ use super::Exit;
 use super::lifecycle::inventory;
 use super::output::{Format, cell, counted, table};
 use crate::lab::client::Client;
-use crate::lab::protocol::{Counters, Description, Request};
+use crate::lab::protocol::{Counters, DatapathKind, Description, Request};
 use crate::lab::registry::Registry;
-use crate::topology::{DiskId, Lab, LinkId, SwitchId};
+use crate::topology::{DiskId, Lab, LinkId, SwitchId, SwitchKind};
 
 pub(super) fn routing(description: &Description) -> String {
     match description.options.controller {
         Some(address) => format!("controller at {address}"),
+        None if description.lab.routing == "none" => "no controller".into(),
         None => format!("{} routing", description.lab.routing),
     }
 }
@@ -122,9 +123,14 @@ fn in_words(description: &Description, pid: i32, counters: &Counters) -> String 
         routing(description),
         age.as_secs()
     );
-    let cache = counters.cached_flows.map_or("forwarding in userspace".into(), |flows| {
-        counted(flows, "flow") + " in the eBPF cache"
-    });
+    let cache = match (mechanisms.switch, mechanisms.datapath) {
+        (_, DatapathKind::Ebpf) => {
+            counted(counters.cached_flows.unwrap_or(0), "flow") + " in the eBPF cache"
+        }
+        (_, DatapathKind::Kernel) => "Open vSwitch in the kernel".into(),
+        (SwitchKind::Ovs, _) => "Open vSwitch in userspace".into(),
+        (SwitchKind::Builtin, _) => "forwarding in userspace".into(),
+    };
     text += &format!(
         "switches: {}, {cache}, {} lost by the emulation\n",
         counted(counters.rules, "rule"),

@@ -17,10 +17,15 @@ use crate::lab::protocol::{Request, Treatment};
 use crate::plan::{Home, Plan};
 use crate::topology::{HostId, Lab, LinkId, Node};
 
+/// A packet that is rewritten on each round never looks the same twice.
+const MOST_CROSSINGS: usize = 20_000;
+
+/// One table of one switch.
 #[derive(Serialize)]
 struct Hop {
     switch: String,
     in_port: u32,
+    table: u8,
     priority: Option<u16>,
     #[serde(rename = "match")]
     matching: Option<String>,
@@ -64,12 +69,12 @@ fn follow(
     target: HostId,
 ) -> Result<Journey> {
     let (mut journey, mut crossed, mut queue) =
-        (Journey::default(), BTreeSet::new(), VecDeque::from([start]));
-    while let Some((link, end)) = queue.pop_front() {
+        (Journey::default(), BTreeSet::new(), VecDeque::from([(start, frame.to_vec())]));
+    while let Some(((link, end), frame)) = queue.pop_front() {
         let name = lab.name_of(lab.links[link.0].ends[1 - end]);
         let ending = match plan.device((link, 1 - end)).home {
             _ if !lab.links[link.0].is_up() => format!("the link {} is down", lab.link_name(link)),
-            _ if !crossed.insert((link, end)) => {
+            _ if crossed.len() > MOST_CROSSINGS || !crossed.insert((link, end, frame.clone())) => {
                 format!("it loops, crossing {} again", lab.link_name(link))
             }
             Home::Host(host, _) if host == target => {
@@ -78,16 +83,20 @@ fn follow(
             }
             Home::Host(..) => format!("{name} gets it and discards it"),
             Home::Port(at) => {
-                let request =
-                    Request::Explain { switch: at.switch, port: at.port.0, frame: frame.to_vec() };
-                let Treatment { rule, outputs } = client.ask(request)?;
+                let request = Request::Explain { switch: at.switch, port: at.port.0, frame };
+                let Treatment { lookups, copies } = client.ask(request)?;
                 let ports: Vec<_> = lab.links_of(Node::Switch(at.switch)).collect();
-                let exit = |&port: &u32| Some((port, *ports.get((port as usize).checked_sub(1)?)?));
-                let exits: Vec<_> = outputs.iter().filter_map(exit).collect();
-                queue.extend(exits.iter().map(|&(_, way)| way));
-                let ending = match &rule {
+                let way_out = |port: u32| ports.get((port as usize).checked_sub(1)?).copied();
+                let exits: Vec<_> =
+                    copies.iter().filter_map(|(port, _)| Some((*port, way_out(*port)?))).collect();
+                let reaches_controller =
+                    copies.iter().any(|(port, _)| *port == PortNo::CONTROLLER.0);
+                queue.extend(
+                    copies.into_iter().filter_map(|(port, frame)| Some((way_out(port)?, frame))),
+                );
+                let ending = match lookups.last().and_then(|(_, rule)| rule.as_ref()) {
                     _ if !exits.is_empty() => None,
-                    _ if outputs.contains(&PortNo::CONTROLLER.0) => {
+                    _ if reaches_controller => {
                         Some(format!("{name} sends it to the controller, which decides"))
                     }
                     None => Some(format!("no rule of {name} matches")),
@@ -101,17 +110,23 @@ fn follow(
                 let behind = |(port, (link, end)): (u32, (LinkId, usize))| {
                     (port, lab.name_of(lab.links[link.0].ends[1 - end]).into())
                 };
-                let (priority, matching, actions) =
-                    rule.map_or_else(Default::default, |(p, m, a)| (Some(p), Some(m), a));
-                let out = exits.into_iter().map(behind).collect();
-                journey.hops.push(Hop {
-                    switch: name.into(),
-                    in_port: at.port.0,
-                    priority,
-                    matching,
-                    actions,
-                    out,
-                });
+                for (table, rule) in lookups {
+                    let (priority, matching, actions) =
+                        rule.map_or_else(Default::default, |(p, m, a)| (Some(p), Some(m), a));
+                    let (switch, in_port, out) = (name.into(), at.port.0, Vec::new());
+                    journey.hops.push(Hop {
+                        switch,
+                        in_port,
+                        table,
+                        priority,
+                        matching,
+                        actions,
+                        out,
+                    });
+                }
+                if let Some(last) = journey.hops.last_mut() {
+                    last.out.extend(exits.into_iter().map(behind));
+                }
                 let Some(ending) = ending else { continue };
                 ending
             }
@@ -162,7 +177,7 @@ pub(super) fn show(client: &Client, trace: &Trace, format: Format) -> Result<Exi
                 hop.switch.clone(),
                 hop.in_port.to_string(),
                 if out.is_empty() { "-".into() } else { out.join(", ") },
-                rule,
+                if hop.table == 0 { rule } else { format!("table {}, {rule}", hop.table) },
             ]
         };
         let path = if hops.is_empty() {

@@ -5,7 +5,7 @@ mod svg;
 use std::collections::BTreeMap;
 
 use crate::topology::{Lab, Link, Node, tiers};
-pub use svg::{LOAD_COLOURS, load_level, svg};
+pub use svg::{LOAD_COLOURS, load_level, spread, svg};
 
 /// The settings that most links have go in the caption. Only the others are labelled.
 struct Labels {

@@ -41,7 +41,7 @@ fn text_width(text: &str) -> f64 {
 }
 
 /// Each node's distance from the left. A switch stands over the middle of what is below it.
-fn spread(lab: &Lab, tiers: &[Vec<Node>]) -> HashMap<Node, f64> {
+pub fn spread(lab: &Lab, tiers: &[Vec<Node>]) -> HashMap<Node, f64> {
     let (neighbours, labels) = (tiers::neighbours(lab), Labels::of(lab));
     let heights = tiers::heights(tiers);
     // Room for a link's label, in the row of its lower end.

@@ -20,7 +20,7 @@ use crate::results::tables::{
     DecisionRow, DiskRow, LinkRow, MachineRow, Tables, TaskRow, TransferRow,
 };
 use crate::results::{FORMAT, JobTimes, Machine, RunResult, VERSION};
-use crate::topology::Lab;
+use crate::topology::{Lab, SwitchId};
 
 /// Six decimals are more than any figure here has, and keep files short.
 fn tidy(value: f64) -> f64 {
@@ -30,6 +30,7 @@ fn tidy(value: f64) -> f64 {
 struct Clock<'a> {
     lab: &'a Lab,
     journal: &'a Journal,
+    paths: &'a [Option<Vec<SwitchId>>],
 }
 
 impl Clock<'_> {
@@ -51,6 +52,10 @@ impl Clock<'_> {
         }
     }
 
+    fn path(&self, switches: &[SwitchId]) -> String {
+        Vec::from_iter(switches.iter().map(|switch| &self.lab.switches[switch.0][..])).join(" ")
+    }
+
     fn decision(&self, placement: &Placement, names: &BTreeMap<Ipv4Addr, &str>) -> DecisionRow {
         let flow = placement.flow;
         let [source, destination] = [flow.source, flow.destination]
@@ -61,12 +66,7 @@ impl Clock<'_> {
             source_port: flow.source_port,
             destination,
             destination_port: flow.destination_port,
-            path: placement
-                .switches
-                .iter()
-                .map(|switch| &self.lab.switches[switch.0][..])
-                .collect::<Vec<_>>()
-                .join(" "),
+            path: self.path(&placement.switches),
             is_detour: placement.is_detour,
             reason: placement.reason.clone(),
             latency_real_seconds: tidy(placement.latency.as_secs_f64()),
@@ -75,7 +75,12 @@ impl Clock<'_> {
         }
     }
 
-    fn transfer(&self, transfer: &Transfer, fate: &Fate) -> TransferRow {
+    fn transfer(
+        &self,
+        transfer: &Transfer,
+        fate: &Fate,
+        path: Option<&Vec<SwitchId>>,
+    ) -> TransferRow {
         let Transfer { purpose, source_port, destination_port, bytes, retries, .. } = *transfer;
         let [source, destination] =
             [transfer.source, transfer.destination].map(|host| self.lab.hosts[host.0].name.clone());
@@ -93,6 +98,7 @@ impl Clock<'_> {
             end_seconds,
             bytes,
             retries,
+            path: path.map(|path| self.path(path)),
             detected_seconds: fate.detected.map(|moment| self.at(moment)),
             rerouted_seconds: fate.rerouted.map(|moment| self.at(moment)),
         }
@@ -107,7 +113,11 @@ impl Clock<'_> {
                 .transfers
                 .iter()
                 .zip(fates)
-                .map(|(transfer, fate)| self.transfer(transfer, fate))
+                .enumerate()
+                .map(|(at, (transfer, fate))| {
+                    let placed = fate.placement.map(|placement| &placements[placement].switches);
+                    self.transfer(transfer, fate, placed.or_else(|| self.paths.get(at)?.as_ref()))
+                })
                 .collect(),
             decisions: placements
                 .iter()
@@ -164,11 +174,13 @@ pub(super) fn measure(
     description: Description,
     recording: &Recording,
 ) -> Result<(RunResult, Tables)> {
-    let Recording { journal, observations, history } = recording;
+    let Recording { journal, observations, history, paths, was_disturbed } = recording;
+    let disturbance =
+        was_disturbed.then(|| "a link or disk was changed by hand during the run".into());
     let none = History::default();
     let fates = prediction::fates(lab, &journal.transfers, history.as_ref().unwrap_or(&none));
     let intervals: Vec<_> = observations.samples.array_windows().map(Interval::between).collect();
-    let clock = Clock { lab, journal };
+    let clock = Clock { lab, journal, paths };
     let shuffle =
         || journal.transfers.iter().filter(|transfer| transfer.purpose == Purpose::Shuffle);
     let shuffle_span = shuffle()
@@ -216,7 +228,7 @@ pub(super) fn measure(
             cores: observations.samples.first().map_or(0, |sample| sample.cores.count),
             date: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         },
-        notes: description.notes,
+        notes: description.notes.into_iter().chain(disturbance).collect(),
     };
     Ok((result, clock.tables(&intervals, &history.as_ref().unwrap_or(&none).placements, &fates)))
 }

@@ -18,6 +18,8 @@ pub(super) struct Fate {
     /// When it was put on another path than the default one.
     pub rerouted: Option<Moment>,
     pub was_placed_in_advance: bool,
+    /// The last of the history's placements that held it.
+    pub placement: Option<usize>,
 }
 
 /// One for each transfer. An agent announces totals, so a transfer counts as announced once the total covers it
@@ -71,6 +73,7 @@ pub(super) fn fates(lab: &Lab, transfers: &[Transfer], history: &History) -> Vec
                 .get(totals.partition_point(|&(_, total)| total < needed))
                 .map(|&(when, _)| when),
             rerouted: spells.last().filter(|last| last.is_detour).and_then(|last| last.effective),
+            placement: spells.last().and_then(|&last| history.placements.element_offset(last)),
             was_placed_in_advance: spells
                 .first()
                 .is_some_and(|first| first.effective <= Some(started)),
@@ -177,18 +180,20 @@ mod tests {
         };
         let announcements = vec![(at(8), flow, Bytes(20)), (at(13), flow, Bytes(30))];
         let history = History { placements: vec![placement], announcements, ..History::default() };
-        let fate = |detected: Option<u64>, rerouted: Option<u64>, was_placed_in_advance| Fate {
-            detected: detected.map(at),
-            rerouted: rerouted.map(at),
-            was_placed_in_advance,
-        };
+        let fate =
+            |detected: Option<u64>, rerouted: Option<u64>, was_placed_in_advance, placement| Fate {
+                placement,
+                detected: detected.map(at),
+                rerouted: rerouted.map(at),
+                was_placed_in_advance,
+            };
         assert_eq!(
             fates(&lab, &[12, 1, 9, 21].map(transfer), &history),
             [
-                fate(Some(13), Some(10), true),
-                fate(Some(8), None, false),
-                fate(Some(8), Some(10), false),
-                fate(None, None, false)
+                fate(Some(13), Some(10), true, Some(0)),
+                fate(Some(8), None, false, None),
+                fate(Some(8), Some(10), false, Some(0)),
+                fate(None, None, false, None)
             ]
         );
     }

@@ -20,6 +20,7 @@ use crate::topology::names;
 /// For a supervisor to open its socket, or for the kernel to end one.
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 
+#[derive(Clone)]
 pub struct Client {
     pub folder: LabFolder,
 }

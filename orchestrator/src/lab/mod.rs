@@ -2,6 +2,7 @@
 
 pub mod client;
 pub mod launch;
+pub mod openflow;
 pub mod protocol;
 pub mod recording;
 pub mod registry;

@@ -14,7 +14,9 @@ use testbed_workloads::tracker::Progress;
 
 use super::registry::LabFolder;
 use crate::BadInput;
-use crate::topology::{DiskChange, DiskId, HostId, Lab, LinkChange, LinkId, Node, SwitchId};
+use crate::topology::{
+    DiskChange, DiskId, HostId, Lab, LinkChange, LinkId, Node, SwitchId, SwitchKind,
+};
 
 /// How to start a lab, beyond what its file says.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,7 +47,10 @@ pub struct Launch {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum DatapathKind {
+    /// The built-in switch's flow cache
     Ebpf,
+    /// Open vSwitch's module
+    Kernel,
     Userspace,
 }
 
@@ -53,6 +58,7 @@ pub enum DatapathKind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mechanisms {
     pub rootless: bool,
+    pub switch: SwitchKind,
     pub datapath: DatapathKind,
     /// `blkio`, `io.max` or `paced`.
     pub disks: Option<String>,
@@ -77,6 +83,8 @@ pub enum Request {
     Describe,
     /// Answered by [`Counters`].
     Count,
+    /// Answered by a `Glimpse`.
+    Glimpse,
     /// Answered by an `Entry`, then the user, mount, PID and network namespaces as open files.
     Enter(Node),
     /// Among this many of the first hosts. Answered by the pairs that got no reply.
@@ -101,11 +109,14 @@ pub enum Request {
     Run,
 }
 
+pub type RuleInWords = (u16, String, Vec<String>);
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Treatment {
-    /// The priority, match and actions of the rule that applies.
-    pub rule: Option<(u16, String, Vec<String>)>,
-    pub outputs: Vec<u32>,
+    /// Each table that is consulted, with the priority, match and actions of the rule that applies there.
+    pub lookups: Vec<(u8, Option<RuleInWords>)>,
+    /// Each port that it leaves by, and how it looks then.
+    pub copies: Vec<(u32, Vec<u8>)>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -154,7 +165,7 @@ pub struct Counters {
     pub links: Vec<[DirectionCounters; 2]>,
     pub rules: usize,
     pub cached_flows: Option<usize>,
-    pub frames_in_userspace: u64,
+    pub frames_in_userspace: Option<u64>,
     pub frames_lost: u64,
 }
 

@@ -1,14 +1,16 @@
-//! All that a supervisor saw of one run, in real time and not yet judged.
+//! What a supervisor saw, of one run or just now, in real time and not yet judged.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use testbed_controller::History;
+use testbed_controller::{History, Placement};
 use testbed_units::{Bytes, Moment, Rate};
-use testbed_workloads::journal::Journal;
+use testbed_workloads::job::Task;
+use testbed_workloads::journal::{Journal, Phase};
 use testbed_workloads::storage::Performance;
 
 use crate::linux::load::{Cores, DiskUse};
+use crate::topology::{HostId, Link, SwitchId};
 
 /// One direction of a link. Counters run from the start of the lab.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -50,4 +52,28 @@ pub struct Recording {
     pub observations: Observations,
     /// `None` for a routing that places no flows.
     pub history: Option<History>,
+    /// For each transfer, the switches that the standing rules took it through, as far as that is known.
+    pub paths: Vec<Option<Vec<SwitchId>>>,
+    /// Whether a link or disk was changed from outside.
+    pub was_disturbed: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SeenFlow {
+    pub from: HostId,
+    pub to: HostId,
+    pub switches: Vec<SwitchId>,
+    pub bytes: Bytes,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Glimpse {
+    pub sample: Sample,
+    pub links: Vec<Link>,
+    pub lab_started: Moment,
+    pub job_started: Option<Moment>,
+    pub phases: Vec<(Task, Phase)>,
+    /// These two are of the time since the last glimpse.
+    pub flows: Vec<SeenFlow>,
+    pub placements: Vec<Placement>,
 }

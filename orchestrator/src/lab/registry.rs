@@ -41,6 +41,11 @@ impl LabFolder {
         self.path.join(format!("dp{}", switch.0 + 1))
     }
 
+    /// Has each switch's socket again under its name, where Open vSwitch's tools look for it.
+    pub fn open_vswitch(&self) -> PathBuf {
+        self.path.join("ovs")
+    }
+
     /// The lab's tmpfs is mounted here, but only the lab sees it.
     pub fn inside(&self) -> PathBuf {
         self.path.join("inside")

@@ -28,6 +28,8 @@ pub struct Entry {
     pub disk: PathBuf,
     /// An empty folder on which the program's own sysfs can be mounted.
     pub spare_folder: PathBuf,
+    /// Where Open vSwitch's tools find the lab's switches by name.
+    pub switch_sockets: PathBuf,
 }
 
 /// How a program is tied to whoever starts it.
@@ -94,6 +96,7 @@ impl Entry {
             Ok(SigSet::empty().thread_set_mask()?)
         };
         command.env("TESTBED_DISK", &self.disk).env("TESTBED_HOST", &self.hostname);
+        command.env("OVS_RUNDIR", &self.switch_sockets);
         // SAFETY: the closure makes system calls only; it neither allocates nor takes a lock.
         unsafe { command.pre_exec(enter) };
         Ok(())

@@ -5,11 +5,13 @@ pub mod children;
 pub mod descriptors;
 pub mod devices;
 pub mod entry;
+pub mod foreign_sockets;
 pub mod load;
 pub mod loop_disk;
 pub mod namespace;
 pub mod neighbours;
 pub mod netlink;
+pub mod offload;
 pub mod process;
 pub mod tc;
 

@@ -51,6 +51,7 @@ row! {
         retries: u32,
         detected_seconds: Option<f64>,
         rerouted_seconds: Option<f64>,
+        path: Option<String>,
     }
 }
 

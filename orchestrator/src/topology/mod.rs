@@ -1,7 +1,9 @@
 //! From what the user wrote to a checked [`Lab`]. Nothing here touches the kernel.
 
+pub mod bundled;
 mod document;
 mod generators;
+pub mod import;
 pub mod limits;
 mod link;
 mod model;
@@ -9,6 +11,7 @@ pub mod names;
 mod overlay;
 mod problems;
 mod reader;
+mod routing;
 mod source;
 mod speed;
 pub mod study;
@@ -18,8 +21,10 @@ mod writer;
 pub use link::{Link, LinkChange, Queue, Shape, ShapeChange};
 pub use model::{
     Address, Disk, DiskChange, DiskId, Event, Happening, Host, HostId, Lab, LinkId, Node, SwitchId,
+    SwitchKind,
 };
 pub use reader::values;
+pub use routing::{OwnRouting, ProgramKind};
 pub use source::{load, load_saved, load_study};
 pub use writer::lab_file;
 

@@ -12,7 +12,7 @@ use testbed_workloads::Workload;
 use testbed_workloads::storage::Performance;
 
 use super::names::unknown;
-use super::{Link, LinkChange};
+use super::{Link, LinkChange, OwnRouting};
 use crate::BadInput;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -27,10 +27,25 @@ pub enum Node {
     Switch(SwitchId),
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SwitchKind {
+    #[default]
+    Builtin,
+    Ovs,
+}
+
+impl SwitchKind {
+    pub const NAMES: [&str; 2] = ["builtin", "ovs"];
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Lab {
     pub name: String,
     pub routing: String,
+    /// Those that the lab adds to the built-in ones.
+    pub routings: Vec<OwnRouting>,
+    pub switch: SwitchKind,
     /// Whether hosts send single packets rather than offloaded bursts.
     pub per_packet: bool,
     pub hosts: Vec<Host>,

@@ -7,27 +7,8 @@ use std::path::Path;
 use super::document::{self, Item, Value};
 use super::problems::Place;
 use super::study::Study;
-use super::{Lab, generators, limits, names, overlay, reader};
+use super::{Lab, bundled, generators, limits, names, overlay, reader};
 use crate::BadInput;
-
-macro_rules! bundled {
-    ($($name:literal),*) => {
-        &[$(($name, include_str!(concat!("../../../topologies/", $name, ".yaml")))),*]
-    };
-}
-
-const BUNDLED: &[(&str, &str)] = bundled!(
-    "fig2",
-    "fig2-paper",
-    "fig2-replicas",
-    "leafspine-jobs",
-    "leafspine-replicas",
-    "link-rates",
-    "raid-slots",
-    "raid-streams",
-    "shared-raid",
-    "strides"
-);
 
 /// Reads and checks a lab, leaving its sweep aside. Each of `settings` is a `key=value` that overrides
 /// the file.
@@ -59,10 +40,9 @@ fn document_of(lab: &str, settings: &[String]) -> Result<Item, BadInput> {
 /// `asked_at` is where the name was written, and `folder` what it is relative to.
 fn find(name: &str, folder: &Path, asked_at: &Place, depth: usize) -> Result<Item, BadInput> {
     let path = folder.join(name);
-    let bundled = BUNDLED.iter().find(|(bundled, _)| bundled.eq_ignore_ascii_case(name));
     // A folder of results may well have the name of a bundled lab.
     let is_file = path.exists() && !path.is_dir();
-    let document = match bundled {
+    let document = match bundled::lab(name) {
         Some((name, text)) if !is_file => document::parse(format!("{name}.yaml"), text)?,
         None if !is_file && generators::recognises(name) => {
             let entry = (Item::text(asked_at, "topology"), Item::text(asked_at, name));
@@ -105,6 +85,6 @@ fn explain(name: &str, error: &io::Error) -> String {
     if error.kind() != io::ErrorKind::NotFound || name.contains(['/', '.']) {
         return format!("cannot read the file: {error}");
     }
-    let known = BUNDLED.iter().map(|(name, _)| *name).chain(generators::names());
+    let known = bundled::names().chain(generators::names());
     names::unknown("file, bundled lab or generator", name.split(',').next().unwrap_or(name), known)
 }

@@ -9,13 +9,16 @@ use testbed_workloads::patterns::{Amount, Pattern};
 use testbed_workloads::storage::{Direction, Performance};
 
 use super::reader::engine::{Setting, settings};
-use super::{Disk, Event, Happening, Host, HostId, Lab, Link, Node, Queue, ShapeChange};
+use super::{
+    Disk, Event, Happening, Host, HostId, Lab, Link, Node, OwnRouting, ProgramKind, Queue,
+    ShapeChange, SwitchKind,
+};
 
 /// A setting, unless it has no value.
 type Field = (&'static str, Option<String>);
 
 /// JSON's strings are YAML's too, but for some characters that YAML wants escaped.
-fn quoted(text: &str) -> String {
+pub(super) fn quoted(text: &str) -> String {
     let escape = |c: char| match c {
         '\u{7f}'..='\u{a0}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
             format!("\\u{:04x}", c as u32)
@@ -256,6 +259,14 @@ impl Writer<'_> {
     }
 }
 
+fn own_routing(routing: &OwnRouting) -> String {
+    let (name, command) = (quoted(&routing.name), quoted(&routing.command));
+    match routing.kind {
+        ProgramKind::Script => format!("{name}: {{script: {command}}}"),
+        ProgramKind::Controller(port) => format!("{name}: {{controller: {command}, port: {port}}}"),
+    }
+}
+
 /// A key with `lines` under it, or nothing if there are none.
 fn section(key: &str, lines: impl IntoIterator<Item = String>) -> Vec<String> {
     let lines: Vec<_> = lines.into_iter().map(|line| format!("  {line}")).collect();
@@ -266,13 +277,15 @@ pub fn lab_file(lab: &Lab) -> String {
     let writer = Writer(lab);
     let head = vec![
         format!("name: {}", quoted(&lab.name)),
-        format!("routing: {}", lab.routing),
+        format!("routing: {}", quoted(&lab.routing)),
+        format!("switch: {}", SwitchKind::NAMES[lab.switch as usize]),
         format!("speed: {}", lab.speed),
         format!("precision: {}", if lab.per_packet { "packet" } else { "burst" }),
         format!("switches: {}", list(lab.switches.iter().map(|name| quoted(name)))),
     ];
     let sections = [
         head,
+        section("routings", lab.routings.iter().map(own_routing)),
         section("disks", lab.disks.iter().map(|disk| writer.disk(disk))),
         section("hosts", lab.hosts.iter().map(|host| writer.host(host))),
         section("links", lab.links.iter().map(|link| writer.link(link))),

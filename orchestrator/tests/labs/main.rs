@@ -6,15 +6,19 @@
 
 mod bench;
 mod cleanup;
+mod controllers;
+mod differential;
 mod disks;
 mod experiments;
 mod hosts;
 mod inspection;
 mod links;
 mod network;
+mod open_vswitch;
 mod prompt;
 mod sorts;
 mod switch;
+mod watch;
 mod workloads;
 
 use std::process::{Command, Stdio};
@@ -28,6 +32,8 @@ pub enum Need {
     /// User namespaces for an ordinary user, which Ubuntu restricts.
     Rootless,
     Program(&'static str),
+    /// A Python environment with os-ken 3.1.1, named in `TESTBED_OS_KEN`.
+    OsKen,
 }
 
 pub struct Test {
@@ -49,6 +55,9 @@ macro_rules! tests {
 }
 
 fn main() {
+    if let Some(socket) = std::env::var_os(differential::ROLE) {
+        return differential::play(socket.as_ref());
+    }
     let mut arguments = Arguments::from_args();
     arguments.test_threads = Some(1);
     let doctor = Command::new(bench::BINARY).args(["doctor", "--json"]).output().unwrap();
@@ -63,6 +72,7 @@ fn main() {
                 == [true; 5]
         }
         Need::Rootless => works_rootless,
+        Need::OsKen => std::env::var_os("TESTBED_OS_KEN").is_some(),
         Need::Program(name) => Command::new("sh")
             .args(["-c", "command -v \"$0\"", name])
             .stdout(Stdio::null())
@@ -95,6 +105,10 @@ fn main() {
         inspection::TESTS,
         prompt::TESTS,
         switch::TESTS,
+        differential::TESTS,
+        controllers::TESTS,
+        open_vswitch::TESTS,
+        watch::TESTS,
         hosts::TESTS,
         disks::TESTS,
         sorts::TESTS,

@@ -11,7 +11,8 @@ use crate::bench::*;
 crate::tests! {
     established_traffic_stays_in_the_kernel_and_is_counted: [Root, Program("ovs-ofctl")],
     a_rule_takes_effect_on_cached_traffic_and_times_out: [Program("ovs-ofctl"), Program("ping")],
-    counters_are_the_same_with_and_without_the_cache: [Root, Program("ovs-ofctl"), Program("ping")],
+    rewritten_bursts_stay_in_the_kernel_and_keep_their_checksums: [Root, Program("ovs-ofctl"), Program("iperf3"), Program("tshark"), Program("ip")],
+    ovs_ofctl_understands_every_answer_and_tshark_every_message: [Program("ovs-ofctl"), Program("tshark"), Program("ping")],
     a_peer_that_sends_garbage_or_never_reads_harms_nobody: [],
 }
 
@@ -76,27 +77,103 @@ fn a_rule_takes_effect_on_cached_traffic_and_times_out() {
     eventually("the rule expires", || bench.ping("h1", "-c 1 -W 0.3 h2").len() == 1);
 }
 
-fn counters_are_the_same_with_and_without_the_cache() {
-    let observe = |datapath: &str| {
+/// h1 talks to a service at an address and port that exist only in the rules, over a tagged trunk.
+fn rewritten_bursts_stay_in_the_kernel_and_keep_their_checksums() {
+    let rate = scaled(200, 20);
+    for datapath in ["ebpf", "userspace"] {
         let bench = Bench::new();
-        bench.up("topology: single,3", &format!("--datapath {datapath}"));
-        ofctl(&bench, "add-group", "group_id=7,type=all,bucket=output:2,bucket=output:3");
-        ofctl(&bench, "add-flow", "priority=500,icmp,ip_dscp=4,in_port=1,actions=group:7");
-        let replies = ["", "-Q 16", "-s 3000"]
-            .map(|flags| bench.ping("h1", &format!("-c 5 -i 0.05 {flags} h2")).len());
-        let mut rules = bench.json("flows")["switches"][0]["flows"].take();
-        let rules = rules.as_array_mut().unwrap();
-        // Hosts repeat ARP when they please.
-        rules.retain(|rule| rule["match"] != "arp");
-        let counts: Vec<_> = rules
-            .iter()
-            .map(|rule| [&rule["match"], &rule["packets"], &rule["bytes"]].map(Clone::clone))
-            .collect();
-        (replies, counts, counter(&ofctl(&bench, "dump-ports", "3"), "port  3", "tx pkts="))
+        bench.up(
+            &format!("{{topology: 'linear,2', defaults: {{link: {{rate: {rate}Mbit}}}}}}"),
+            &format!("--datapath {datapath}"),
+        );
+        let tag = "push_vlan:0x8100,set_field:4103->vlan_vid,output:2";
+        for (switch, rule) in [
+            (
+                "s1",
+                format!("in_port=1,tcp,tp_dst=80,actions=dec_ttl,set_field:10.0.0.7->ip_src,{tag}"),
+            ),
+            (
+                "s2",
+                "in_port=2,dl_vlan=7,tcp,actions=pop_vlan,set_field:5201->tcp_dst,output:1".into(),
+            ),
+            ("s2", format!("in_port=1,tcp,actions=set_field:80->tcp_src,{tag}")),
+            (
+                "s1",
+                "in_port=2,dl_vlan=7,tcp,actions=pop_vlan,set_field:10.0.0.1->ip_dst,output:1"
+                    .into(),
+            ),
+        ] {
+            bench.on(
+                switch,
+                &format!("ovs-ofctl -O OpenFlow13 add-flow {switch} 'priority=500,{rule}'"),
+            );
+        }
+        bench.on("h2", "ip neighbour add 10.0.0.7 lladdr 02:00:00:00:00:01 dev h2-eth0");
+        let client = bench.start_iperf3("h1", "h2", "--port 80 --time 2");
+        let capture = bench.run("capture s2 h2 --count 300 -w h2.pcapng");
+        assert_shaped(goodput(&iperf3_report(client)), f64::from(rate) * 1e6 * GOODPUT);
+        capture.success();
+        let fields =
+            "-e ip.checksum.status -e tcp.checksum.status -e ip.src -e ip.ttl -e tcp.dstport";
+        let checks = "-o tcp.check_checksum:TRUE -o ip.check_checksum:TRUE";
+        let seen = bench.shell(&format!(
+            "tshark -r h2.pcapng {checks} -Y 'ip.dst==10.0.0.2' -T fields {fields} | sort -u"
+        ));
+        assert_eq!(seen.success(), "1\t1\t10.0.0.7\t63\t5201\n");
+        let frames = number(&bench.json("status")["datapath"]["frames_in_userspace"]);
+        assert_eq!(frames < 40.0, datapath == "ebpf", "{frames} frames reached userspace");
+    }
+}
+
+fn ovs_ofctl_understands_every_answer_and_tshark_every_message() {
+    let bench = Bench::with("topology: single,3");
+    let capture = bench.start("capture --openflow -w channel.pcapng");
+    eventually("the capture starts", || {
+        bench.path("channel.pcapng").metadata().is_ok_and(|file| file.len() > 0)
+    });
+    let rule = "table=3,ip,actions=meter:1,push_mpls:0x8847,write_actions(group:1),write_metadata:0x1/0x1,goto_table:9";
+    for (command, arguments, expected) in [
+        ("add-meter", "meter=1,kbps,band=type=drop,rate=100", ""),
+        ("add-group", "group_id=1,type=ff,bucket=watch_port:2,output:2", ""),
+        ("add-flow", rule, ""),
+        ("dump-flows", "table=3", rule.split_once("actions=").unwrap().1),
+        ("dump-aggregate", "table=3", "flow_count=1"),
+        ("dump-tables", "", "table 3:\n    active=1"),
+        ("dump-table-features", "", "next tables: 1-253"),
+        ("dump-groups", "", "type=ff,bucket=watch_port:"),
+        ("dump-group-stats", "", "ref_count=1"),
+        ("dump-group-features", "", "Types:  0xf"),
+        ("dump-meters", "", "type=drop rate=100"),
+        ("meter-stats", "", "flow_count:1"),
+        ("meter-features", "", "band_types: drop dscp_remark"),
+        ("queue-stats", "", "0 queues"),
+        ("queue-get-config", "1", "OFPT_QUEUE_GET_CONFIG_REPLY"),
+        ("dump-desc", "", "Manufacturer: testbed"),
+        ("mod-port", "s1-eth3 down", ""),
+        ("show", "", "PORT_DOWN"),
+        ("set-frags", "drop", ""),
+    ] {
+        let answer = bench.on(
+            "s1",
+            &format!("ovs-ofctl -O OpenFlow13 {command} s1 {} 2>&1", quote_rule(arguments)),
+        );
+        assert!(
+            answer.contains(expected) && !answer.contains("***") && !answer.contains("WARN"),
+            "{command}: {answer}"
+        );
+    }
+    assert_eq!(["h2", "h3"].map(|to| bench.ping("h1", &format!("-c 1 -W 1 {to}")).len()), [1, 0]);
+    signal(capture.id(), nix::sys::signal::Signal::SIGINT);
+    Outcome::of(capture);
+    let count = |filter: &str| {
+        bench.shell(&format!("tshark -r channel.pcapng -Y '{filter}'")).success().lines().count()
     };
-    let cached = observe("ebpf");
-    assert_eq!((cached.0, cached.2), ([5; 3], 5.0));
-    assert_eq!(cached, observe("userspace"));
+    assert!(count("openflow_v4") > 100);
+    assert_eq!(count("_ws.malformed || _ws.expert.severity == error"), 0);
+}
+
+fn quote_rule(arguments: &str) -> String {
+    arguments.split_whitespace().map(|word| format!("'{word}' ")).collect()
 }
 
 fn a_peer_that_sends_garbage_or_never_reads_harms_nobody() {

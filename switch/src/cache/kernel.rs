@@ -21,7 +21,7 @@ pub(super) const MAX_OUTPUTS: usize = 6;
 const COUNTER_BYTES: usize = 16;
 
 /// `struct verdict`: the counter's slot, then the outputs.
-type Verdict = [u32; 1 + MAX_OUTPUTS];
+type Verdict = [u8; 4 + MAX_OUTPUTS * size_of::<Key>()];
 
 /// The kernel's half of the flow cache. Attach [`Self::program`] to the ingress of every port.
 pub struct KernelCache {
@@ -64,10 +64,10 @@ impl KernelCache {
     }
 
     /// Adds or atomically replaces an entry. False if the kernel has no memory for it.
-    pub(super) fn set(&mut self, key: &Key, slot: u32, outputs: &[DeviceIndex]) -> bool {
-        let mut verdict: Verdict = [0; _];
-        verdict[0] = slot;
-        verdict[1..].iter_mut().zip(outputs).for_each(|(word, device)| *word = device.0.into());
+    pub(super) fn set(&mut self, key: &Key, slot: u32, outputs: &[Key]) -> bool {
+        let (mut verdict, outputs): (Verdict, _) = ([0; _], outputs.as_flattened());
+        verdict[..4].copy_from_slice(&slot.to_ne_bytes());
+        verdict[4..4 + outputs.len()].copy_from_slice(outputs);
         self.verdicts.insert(key, verdict, 0).is_ok()
     }
 

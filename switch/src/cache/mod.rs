@@ -11,9 +11,9 @@ use testbed_openflow::{PortNo, Traffic};
 use testbed_units::Moment;
 
 use crate::DeviceIndex;
-use crate::pipeline::{Decision, Headers, Switch};
+use crate::pipeline::{Decision, Switch};
 pub use kernel::KernelCache;
-pub(crate) use key::{Sample, Scope};
+pub(crate) use key::{Key, Sample, Scope};
 use key::{SortedKey, sorted};
 
 const IDLE_LIMIT: Duration = Duration::from_secs(3);
@@ -27,6 +27,8 @@ struct Entry {
     slot: u32,
     /// The slot's reading when the pipeline was last told.
     folded: Traffic,
+    /// And when a watcher was.
+    sighted: Traffic,
     last_used: Moment,
 }
 
@@ -34,11 +36,7 @@ impl Entry {
     fn fold(&mut self, kernel: &KernelCache, switch: &mut Switch, now: Moment) {
         let counted = kernel.counted(self.slot);
         if counted != self.folded {
-            let fresh = Traffic {
-                packets: counted.packets.wrapping_sub(self.folded.packets),
-                bytes: counted.bytes.wrapping_sub(self.folded.bytes),
-            };
-            switch.count(self.in_port, &self.decision, fresh, now);
+            switch.count(self.in_port, &self.decision, counted.since(self.folded), now);
             (self.folded, self.last_used) = (counted, now);
         }
     }
@@ -74,29 +72,40 @@ impl FlowCache {
         self.switches.iter().map(|entries| entries.live.len()).sum()
     }
 
-    /// Has the kernel repeat `decision` by sending to `outputs`, if there is room.
+    /// Has the kernel repeat `decision` by sending to `devices`, if it can and there is room.
     pub fn insert(
         &mut self,
         switch: usize,
         (sample, in_port): (Sample, PortNo),
         decision: Decision,
-        outputs: &[DeviceIndex],
+        devices: &[DeviceIndex],
         now: Moment,
     ) {
         let key = sample.key(decision.depends_on_ports);
         let live = &mut self.switches[switch].live;
-        if outputs.len() > kernel::MAX_OUTPUTS || live.contains_key(&sorted(key)) {
+        if devices.len() > kernel::MAX_OUTPUTS || live.contains_key(&sorted(key)) {
             return;
         }
-        let Some(&slot) = self.free_slots.last() else { return };
+        let Some((&slot, outputs)) = self.free_slots.last().zip(sample.outputs(&decision, devices))
+        else {
+            return;
+        };
         let folded = self.kernel.counted(slot);
-        if self.kernel.set(&key, slot, outputs) {
+        if self.kernel.set(&key, slot, &outputs) {
             self.free_slots.pop();
             live.insert(
                 sorted(key),
-                Entry { sample, in_port, decision, slot, folded, last_used: now },
+                Entry { sample, in_port, decision, slot, folded, sighted: folded, last_used: now },
             );
         }
+    }
+
+    /// What each entry has carried since this was last asked.
+    pub fn sightings(&mut self) -> impl Iterator<Item = (Sample, Traffic)> {
+        self.switches.iter_mut().flat_map(|entries| entries.live.values_mut()).map(|entry| {
+            let counted = self.kernel.counted(entry.slot);
+            (entry.sample, counted.since(std::mem::replace(&mut entry.sighted, counted)))
+        })
     }
 
     /// Brings the switch's counters up to date.
@@ -122,8 +131,7 @@ impl FlowCache {
         outputs_for: impl Fn(DeviceIndex, &Decision) -> Option<Vec<DeviceIndex>>,
         now: Moment,
     ) {
-        let decide =
-            |entry: &Entry| switch.decide(&Headers::parse(entry.in_port, &entry.sample.bytes));
+        let decide = |entry: &Entry| switch.decide(entry.in_port, &entry.sample.bytes);
         let is_stale = |_: &SortedKey, entry: &mut Entry| {
             decide(entry) != entry.decision
                 || outputs_for(entry.sample.device, &entry.decision).is_none()

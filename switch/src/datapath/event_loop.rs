@@ -17,6 +17,7 @@ use super::session::Session;
 use super::sockets::Receiver;
 use super::wiretap::Wiretap;
 use crate::frame::Frame;
+use crate::pipeline::Roles;
 
 /// Also the precision of rule timeouts.
 const SWEEP_PERIOD: Duration = Duration::from_millis(250);
@@ -46,6 +47,8 @@ pub(super) struct EventLoop {
     listeners: BTreeMap<u64, UnixListener>,
     sessions: BTreeMap<u64, (Session, EpollFlags)>,
     sessions_ever: u64,
+    /// By switch, and within one by the sessions' tokens.
+    roles: BTreeMap<usize, Roles>,
     /// Sessions that may have output, or whose interest may have changed.
     touched: BTreeSet<u64>,
     ended: BTreeSet<u64>,
@@ -84,6 +87,7 @@ impl EventLoop {
             listeners,
             sessions: BTreeMap::new(),
             sessions_ever: 0,
+            roles: BTreeMap::new(),
             touched: BTreeSet::new(),
             ended: BTreeSet::new(),
             buffer: vec![0; 1 << 16],
@@ -154,7 +158,10 @@ impl EventLoop {
             _ => {
                 let Some((session, _)) = self.sessions.get_mut(&token) else { return Ok(()) };
                 let switch = session.switch;
-                let handle = |message| self.fabric.handle(switch, message, now);
+                let roles = self.roles.entry(switch).or_default();
+                let handle = |message| {
+                    roles.handle(token, message, |message| self.fabric.handle(switch, message, now))
+                };
                 if session.serve(&mut self.buffer, &mut self.wiretap, handle).is_err() {
                     self.ended.insert(token);
                 }
@@ -190,7 +197,10 @@ impl EventLoop {
     fn flush(&mut self) {
         for (switch, notice) in self.fabric.notices.drain(..) {
             let listening = self.sessions.range_mut(first_token(switch)..first_token(switch + 1));
-            for (&token, (session, _)) in listening {
+            let roles = self.roles.entry(switch).or_default();
+            for (&token, (session, _)) in
+                listening.filter(|(token, _)| roles.wants(**token, &notice))
+            {
                 session.notify(&notice, &mut self.wiretap);
                 self.touched.insert(token);
             }
@@ -210,6 +220,7 @@ impl EventLoop {
             if !alive {
                 // A child between fork and exec may share the socket, so closing is not enough.
                 let _ = self.epoll.delete(&session.stream);
+                self.roles.entry(session.switch).or_default().forget(token);
                 self.sessions.remove(&token);
             }
         }

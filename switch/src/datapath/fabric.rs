@@ -6,11 +6,15 @@ use testbed_openflow::{Message, PortNo, Refusal};
 use testbed_units::{Moment, Rate, Seed};
 
 use super::delay_line::{DelayLine, Impairment, Lane};
+use super::sightings::{Sighting, Sightings};
 use super::sockets::Sender;
 use crate::cache::{FlowCache, Sample, Scope};
 use crate::frame::Frame;
-use crate::pipeline::{Decision, Effect, Headers, Switch};
+use crate::pipeline::{Decision, Departure, Effect, Switch};
 use crate::{DeviceIndex, KernelCache};
+
+/// Rules can make many packet-ins of one frame. Past this many in one round, they are dropped.
+const MAX_WAITING_NOTICES: usize = 16_384;
 
 /// The state of the link on a port.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,11 +42,11 @@ impl Wiring {
     /// Where the kernel should send, or `None` if the packets must pass through userspace.
     fn kernel_outputs(&self, from: DeviceIndex, decision: &Decision) -> Option<Vec<DeviceIndex>> {
         let source = self.by_device.get(&from).filter(|source| source.link.arriving.is_none())?;
-        let device = |&port: &PortNo| {
-            let device = *self.by_port.get(&(source.switch, port))?;
+        let device = |departure: &Departure| {
+            let device = *self.by_port.get(&(source.switch, departure.port()))?;
             self.by_device[&device].link.leaving.is_none().then_some(device)
         };
-        decision.outputs.iter().map(device).collect()
+        decision.departures.iter().map(device).collect()
     }
 }
 
@@ -57,6 +61,7 @@ pub(super) struct Fabric {
     /// Messages waiting to go to all controllers of a switch.
     pub notices: Vec<(usize, Message)>,
     pub frames_handled: u64,
+    sightings: Sightings,
 }
 
 impl Fabric {
@@ -70,6 +75,7 @@ impl Fabric {
             sender: Sender::default(),
             notices: Vec::new(),
             frames_handled: 0,
+            sightings: Sightings::default(),
         }
     }
 
@@ -89,6 +95,10 @@ impl Fabric {
 
     pub fn cached_flows(&self) -> Option<usize> {
         self.cache.as_ref().map(FlowCache::entry_count)
+    }
+
+    pub fn sightings(&mut self, now: Moment) -> Vec<Sighting> {
+        self.sightings.take(self.cache.iter_mut().flat_map(FlowCache::sightings), now)
     }
 
     /// `now` is when the frame reached the port.
@@ -115,10 +125,10 @@ impl Fabric {
         if !link.up {
             return;
         }
-        let decision = self.switches[switch].decide(&Headers::parse(port, &frame.bytes));
-        self.switches[switch].count(port, &decision, frame.traffic(), now);
+        self.sightings.note_frame(device, frame, now);
+        let (decision, effects) = self.switches[switch].forward(port, frame, now);
         // Send before caching, or the flow's next packet could overtake this one.
-        self.send(switch, port, &decision, frame, now);
+        self.carry_out(switch, effects, now);
         if let Some(cache) = &mut self.cache
             && let Some(sample) = Sample::of(device, &frame.bytes)
             && let Some(outputs) = self.wiring.kernel_outputs(device, &decision)
@@ -127,28 +137,27 @@ impl Fabric {
         }
     }
 
-    fn send(
-        &mut self,
-        switch: usize,
-        in_port: PortNo,
-        decision: &Decision,
-        frame: &Frame,
-        now: Moment,
-    ) {
-        for &output in &decision.outputs {
-            let Some(&device) = self.wiring.by_port.get(&(switch, output)) else {
-                let packet_in =
-                    |packet| (switch, self.switches[switch].packet_in(in_port, decision, packet));
-                self.notices.extend(frame.wire_packets().into_iter().map(packet_in));
-                continue;
-            };
-            match self.wiring.by_device[&device].link.leaving {
-                impairment if impairment.is_none() => self.sender.send(device, frame),
-                impairment => {
-                    self.delay_line.admit(Lane::Leaving(device), impairment, frame.clone(), now)
+    /// Returns the replies among `effects`.
+    fn carry_out(&mut self, switch: usize, effects: Vec<Effect>, now: Moment) -> Vec<Message> {
+        let mut replies = Vec::new();
+        for effect in effects {
+            match effect {
+                Effect::Reply(reply) => replies.push(reply),
+                Effect::Notify(Message::PacketIn(_))
+                    if self.notices.len() >= MAX_WAITING_NOTICES => {}
+                Effect::Notify(notice) => self.notices.push((switch, notice)),
+                Effect::Send(port, frame) => {
+                    let device = self.wiring.by_port[&(switch, port)];
+                    match self.wiring.by_device[&device].link.leaving {
+                        impairment if impairment.is_none() => self.sender.send(device, &frame),
+                        impairment => {
+                            self.delay_line.admit(Lane::Leaving(device), impairment, frame, now)
+                        }
+                    }
                 }
             }
         }
+        replies
     }
 
     /// Obeys a controller and returns the replies. Call [`Self::settle`] before sending them.
@@ -159,8 +168,10 @@ impl Fabric {
         now: Moment,
     ) -> Result<Vec<Message>, Refusal> {
         let changed = match &message {
-            Message::FlowMod(change) => Some(Scope::of(&change.filter.matching)),
-            Message::GroupMod(_) => Some(Scope::All),
+            Message::FlowMod(change) => {
+                Some(Scope::of(change.filter.table, &change.filter.matching))
+            }
+            Message::GroupMod(_) | Message::MeterMod(_) | Message::PortMod(_) => Some(Scope::All),
             _ => None,
         };
         let is_new = |&scope: &Scope| {
@@ -177,17 +188,8 @@ impl Fabric {
             // What the frame provokes must meet the rules that were sent ahead of it.
             self.settle(now);
         }
-        let mut replies = Vec::new();
-        for effect in self.switches[switch].handle(message, now)? {
-            match effect {
-                Effect::Reply(reply) => replies.push(reply),
-                Effect::Notify(notice) => self.notices.push((switch, notice)),
-                Effect::Send { in_port, decision, frame } => {
-                    self.send(switch, in_port, &decision, &Frame::finished(frame), now);
-                }
-            }
-        }
-        Ok(replies)
+        let effects = self.switches[switch].handle(message, now)?;
+        Ok(self.carry_out(switch, effects, now))
     }
 
     /// Makes the kernel's entries agree with the pipeline again, once for a whole batch of changes.
@@ -210,7 +212,7 @@ impl Fabric {
             let before = switch.rule_count();
             if let Some(notices) = switch.expire(now) {
                 let scope = |notice: &Message| match notice {
-                    Message::FlowRemoved(removed) => Scope::of(&removed.matching),
+                    Message::FlowRemoved(removed) => Scope::of(removed.table, &removed.matching),
                     _ => Scope::All,
                 };
                 // A rule that asked for no notice could have matched anything.

@@ -5,6 +5,7 @@ mod event_loop;
 mod fabric;
 pub(crate) mod mapping;
 mod session;
+mod sightings;
 mod sockets;
 mod wiretap;
 
@@ -14,16 +15,17 @@ use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, Result};
 use nix::sys::eventfd::{EfdFlags, EventFd};
-use testbed_openflow::{FlowStats, PortNo};
+use testbed_openflow::PortNo;
 use testbed_units::{Moment, Seed};
 
-use crate::pipeline::{Headers, Switch};
+use crate::pipeline::Switch;
 use crate::{DeviceIndex, KernelCache};
 pub use delay_line::{DelayLine, Impairment, Lane};
 use event_loop::{Call, EventLoop};
 use fabric::Fabric;
 pub use fabric::PortLink;
-pub use sockets::Receiver;
+pub use sightings::Sighting;
+pub use sockets::{Receiver, take_drop_count};
 pub use wiretap::Overheard;
 
 pub struct SwitchSetup {
@@ -40,7 +42,7 @@ pub struct Health {
     pub rules: usize,
     /// `None` without the eBPF cache.
     pub cached_flows: Option<usize>,
-    pub frames_in_userspace: u64,
+    pub frames_in_userspace: Option<u64>,
     /// Frames lost because the emulation ran out of room, not because a link's model says so.
     pub frames_lost: u64,
 }
@@ -99,18 +101,17 @@ impl Datapath {
         })
     }
 
-    /// The rule that a packet would match at the switch of that index, and where it would leave.
-    pub fn explain(
+    /// Lends the switches to `look`, which holds up forwarding meanwhile.
+    pub fn inspect<T: Send + 'static>(
         &self,
-        switch: usize,
-        headers: Headers,
-    ) -> Result<(Option<FlowStats>, Vec<PortNo>)> {
-        self.call(move |EventLoop { fabric, .. }| {
-            let switch = fabric.switches.get(switch)?;
-            let decision = switch.decide(&headers);
-            Some((decision.rule.and_then(|id| switch.rule(id)).cloned(), decision.outputs))
-        })?
-        .context("no such switch")
+        look: impl FnOnce(&[Switch]) -> T + Send + 'static,
+    ) -> Result<T> {
+        self.call(|event_loop| look(&event_loop.fabric.switches))
+    }
+
+    /// The IPv4 flows that have come in at each port since this was last asked, if that was a moment ago.
+    pub fn sightings(&self) -> Result<Vec<Sighting>> {
+        self.call(|event_loop| event_loop.fabric.sightings(Moment::now()))
     }
 
     /// A copy of each OpenFlow message from now on, until the receiver is dropped.
@@ -122,7 +123,7 @@ impl Datapath {
         self.call(|EventLoop { fabric, receiver, .. }| Health {
             rules: fabric.switches.iter().map(Switch::rule_count).sum(),
             cached_flows: fabric.cached_flows(),
-            frames_in_userspace: fabric.frames_handled,
+            frames_in_userspace: Some(fabric.frames_handled),
             frames_lost: receiver.lost() + fabric.sender.lost + fabric.delay_line.overflows,
         })
     }

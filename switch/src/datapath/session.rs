@@ -4,7 +4,7 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 
-use testbed_openflow::{ErrorCode, Framer, Message, Packet, Refusal};
+use testbed_openflow::{ErrorCode, Failure, Framer, Hello, Message, Packet, Refusal};
 
 use super::wiretap::Wiretap;
 
@@ -32,7 +32,7 @@ impl Session {
         stream.set_nonblocking(true)?;
         let (framer, outbox) = Default::default();
         let mut session = Self { switch, number, stream, framer, outbox, greeted: false };
-        session.queue(tap, Packet { xid: 0, message: Message::Hello { compatible: true } });
+        session.queue(tap, Packet { xid: 0, message: Message::Hello(Hello::OURS) });
         Ok(session)
     }
 
@@ -90,12 +90,15 @@ impl Session {
             if !self.greeted {
                 self.greeted = matches!(
                     parsed,
-                    Ok(Packet { message: Message::Hello { compatible: true }, .. })
+                    Ok(Packet { message: Message::Hello(hello), .. }) if hello.is_compatible()
                 );
                 if !self.greeted {
                     let (code, data) =
                         (ErrorCode::HELLO_INCOMPATIBLE, b"OpenFlow 1.3 only".to_vec());
-                    self.queue(tap, Packet { xid: 0, message: Message::Error { code, data } });
+                    self.queue(
+                        tap,
+                        Packet { xid: 0, message: Message::Error(Failure { code, data }) },
+                    );
                     return Err(ErrorKind::Unsupported.into());
                 }
                 continue;

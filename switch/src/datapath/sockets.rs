@@ -143,14 +143,19 @@ impl Receiver {
 
     /// Frames that found no room in the ring, since the start.
     pub fn lost(&mut self) -> u64 {
-        let mut stats = libc::tpacket_stats { tp_packets: 0, tp_drops: 0 };
-        let mut size = size_of_val(&stats) as libc::socklen_t;
-        let (fd, name) = (self.fd.as_raw_fd(), libc::PACKET_STATISTICS);
-        // SAFETY: the pointer and the size describe `stats`. Reading resets the kernel's count.
-        unsafe { libc::getsockopt(fd, libc::SOL_PACKET, name, (&raw mut stats).cast(), &mut size) };
-        self.lost += u64::from(stats.tp_drops);
+        self.lost += take_drop_count(self.fd.as_fd());
         self.lost
     }
+}
+
+/// The frames that a packet socket has had no room for since this was last asked.
+pub fn take_drop_count(socket: BorrowedFd) -> u64 {
+    let mut stats = libc::tpacket_stats { tp_packets: 0, tp_drops: 0 };
+    let mut size = size_of_val(&stats) as libc::socklen_t;
+    let (fd, name) = (socket.as_raw_fd(), libc::PACKET_STATISTICS);
+    // SAFETY: the pointer and the size describe `stats`.
+    unsafe { libc::getsockopt(fd, libc::SOL_PACKET, name, (&raw mut stats).cast(), &mut size) };
+    stats.tp_drops.into()
 }
 
 impl AsFd for Receiver {

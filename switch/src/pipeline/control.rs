@@ -1,51 +1,38 @@
-//! How a switch answers its controllers.
+//! How a switch obeys its controllers. A message that is refused changes nothing.
 
 use testbed_openflow::{
-    Action, Description, ErrorCode, Features, FlowCommand, FlowFilter, FlowMod, FlowRemoved,
-    FlowStats, Group, GroupCommand, GroupId, GroupKind, GroupMod, Instruction, Message,
-    MultipartReply, MultipartRequest, NO_BUFFER, PacketOut, PortNo, PortStats, Refusal, TableStats,
-    Traffic,
+    Action, Assignment, Edit, ErrorCode, Features, FlowCommand, FlowFilter, FlowMod, FlowRemoved,
+    FlowStats, GroupId, GroupMod, Instruction, Message, MeterMod, NO_BUFFER, PacketOut, Port,
+    PortMod, PortNo, QueueConfig, Refusal, RemovalReason, SwitchConfig, TableMod,
 };
 use testbed_units::Moment;
 
-use super::{Decision, Headers, Switch};
-use crate::frame::ETHERNET_HEADER;
+use super::{Effect, FlowTable, Switch, TABLES, groups};
+use crate::frame::{ETHERNET_HEADER, Frame};
 
-const MAX_GROUPS: usize = 65_536;
+/// In all tables of a switch. With the next, it bounds the memory that a controller can take.
+pub(super) const MAX_RULES: usize = 250_000;
+const MAX_ACTIONS_IN_ALL: usize = 1_000_000;
 /// For one rule or group. Keeps each entry small enough to be listed in one message.
 const MAX_ACTIONS: usize = 1024;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Effect {
-    /// For the controller that asked.
-    Reply(Message),
-    /// For all controllers.
-    Notify(Message),
-    /// A frame to send. It has been counted.
-    Send { in_port: PortNo, decision: Decision, frame: Vec<u8> },
+type Outcome = Result<Vec<Effect<'static>>, Refusal>;
+
+fn notices(removed: Vec<FlowRemoved>) -> Outcome {
+    Ok(removed.into_iter().map(|notice| Effect::Notify(Message::FlowRemoved(notice))).collect())
 }
 
-/// Where actions stand decides which ones are allowed.
-#[derive(Clone, Copy, PartialEq)]
-enum Place {
-    Rule,
-    Bucket,
-    PacketOut,
-}
-
-fn notices(removed: Vec<FlowRemoved>) -> Vec<Effect> {
-    removed.into_iter().map(|notice| Effect::Notify(Message::FlowRemoved(notice))).collect()
+/// Refuses with `code` and `why`, unless all `is_well`.
+pub(super) fn require(is_well: bool, code: ErrorCode, why: &str) -> Result<(), Refusal> {
+    if is_well { Ok(()) } else { code.refuse(why) }
 }
 
 fn check_unbuffered(buffer: u32) -> Result<(), Refusal> {
-    match buffer {
-        NO_BUFFER => Ok(()),
-        _ => ErrorCode::BUFFER_UNKNOWN.refuse("this switch has no buffers"),
-    }
+    require(buffer == NO_BUFFER, ErrorCode::BUFFER_UNKNOWN, "this switch has no buffers")
 }
 
 impl Switch {
-    pub fn handle(&mut self, message: Message, now: Moment) -> Result<Vec<Effect>, Refusal> {
+    pub fn handle(&mut self, message: Message, now: Moment) -> Outcome {
         let reply = match message {
             Message::EchoRequest(data) => Message::EchoReply(data),
             Message::BarrierRequest => Message::BarrierReply,
@@ -53,206 +40,249 @@ impl Switch {
             Message::FeaturesRequest => Message::FeaturesReply(Features {
                 datapath: self.datapath,
                 buffers: 0,
-                tables: 1,
+                tables: TABLES,
                 auxiliary: 0,
-                capabilities: Features::FLOW_STATS | Features::TABLE_STATS | Features::PORT_STATS,
+                capabilities: Features::STATISTICS,
             }),
-            Message::SetConfig(config) if config.flags != 0 => {
-                return ErrorCode::CONFIG_BAD_FLAGS.refuse("fragments get no special handling");
+            Message::QueueConfigRequest(port) => {
+                require(self.knows(port), ErrorCode::QUEUE_BAD_PORT, "no such port")?;
+                Message::QueueConfigReply(QueueConfig { port, queues: Vec::new() })
             }
             Message::SetConfig(config) => {
+                let is_known = config.flags <= SwitchConfig::DROP_FRAGMENTS;
+                require(is_known, ErrorCode::CONFIG_BAD_FLAGS, "fragments are not reassembled")?;
                 self.config = config;
                 return Ok(Vec::new());
             }
-            Message::FlowMod(change) => return self.change_rules(change, now).map(notices),
-            Message::GroupMod(change) => return self.change_group(change, now).map(notices),
+            Message::TableMod(TableMod { table, config }) => {
+                require(
+                    table < TABLES || table == FlowFilter::ALL_TABLES,
+                    ErrorCode::TABLE_UNKNOWN,
+                    "no such table",
+                )?;
+                // The two lowest bits are left over from OpenFlow 1.2, and mean nothing.
+                return require(
+                    config <= 3,
+                    ErrorCode::TABLE_BAD_CONFIG,
+                    "undefined flags are set",
+                )
+                .map(|()| Vec::new());
+            }
+            Message::FlowMod(change) => return self.change_rules(change, now),
+            Message::GroupMod(change) => return self.change_group(change, now),
+            Message::MeterMod(change) => return self.change_meter(change, now),
+            Message::PortMod(change) => return self.configure_port(change),
             Message::PacketOut(packet) => return self.packet_out(packet, now),
             Message::MultipartRequest(request) => {
                 let pages = self.describe(request, now)?.into_pages();
-                let last = pages.len() - 1;
-                let page =
-                    |(at, reply)| Effect::Reply(Message::MultipartReply { reply, more: at < last });
-                return Ok(pages.into_iter().enumerate().map(page).collect());
+                return Ok(pages
+                    .into_iter()
+                    .map(Message::MultipartReply)
+                    .map(Effect::Reply)
+                    .collect());
             }
-            Message::Hello { .. } | Message::EchoReply(_) | Message::Error { .. } => {
-                return Ok(Vec::new());
-            }
+            Message::Hello(_) | Message::EchoReply(_) | Message::Error(_) => return Ok(Vec::new()),
             _ => return ErrorCode::BAD_TYPE.refuse("only switches send this message"),
         };
         Ok(vec![Effect::Reply(reply)])
     }
 
+    /// Whether `port` is one of the switch's, or stands for all of them.
+    pub(super) fn knows(&self, port: PortNo) -> bool {
+        port == PortNo::ANY || self.ports.contains_key(&port)
+    }
+
     fn check_actions<'a>(
         &self,
         actions: impl Iterator<Item = &'a Action>,
-        place: Place,
+        in_packet_out: bool,
     ) -> Result<(), Refusal> {
+        let ethertype = |is_right| {
+            require(
+                is_right,
+                ErrorCode::ACTION_BAD_ARGUMENT,
+                "the Ethernet type does not suit the tag",
+            )
+        };
         for (position, action) in actions.enumerate() {
+            require(position < MAX_ACTIONS, ErrorCode::ACTION_TOO_MANY, "too many actions")?;
             match *action {
-                _ if position >= MAX_ACTIONS => {
-                    return ErrorCode::ACTION_TOO_MANY
-                        .refuse(format!("over {MAX_ACTIONS} actions"));
-                }
-                Action::Output { port, .. } => {
+                Action::Output(output) => {
                     let reserved =
                         [PortNo::IN_PORT, PortNo::FLOOD, PortNo::ALL, PortNo::CONTROLLER];
-                    let to_table = port == PortNo::TABLE && place == Place::PacketOut;
-                    if !(port.is_physical() || reserved.contains(&port) || to_table) {
-                        return ErrorCode::ACTION_BAD_PORT
-                            .refuse(format!("cannot output to {port}"));
-                    }
+                    let to_table = output.port == PortNo::TABLE && in_packet_out;
+                    let is_usable =
+                        output.port.is_physical() || reserved.contains(&output.port) || to_table;
+                    require(is_usable, ErrorCode::ACTION_BAD_PORT, "cannot output to that port")
                 }
-                Action::Group(_) if place == Place::Bucket => {
-                    return ErrorCode::GROUP_CHAINING_UNSUPPORTED
-                        .refuse("groups cannot be chained");
+                Action::Group(id) => require(
+                    self.groups.get(id).is_some(),
+                    ErrorCode::ACTION_BAD_GROUP,
+                    "no such group",
+                ),
+                Action::SetQueue(queue) => {
+                    require(queue == 0, ErrorCode::ACTION_BAD_QUEUE, "a port has one queue")
                 }
-                Action::Group(group) if !self.groups.contains_key(&group) => {
-                    return ErrorCode::ACTION_BAD_GROUP.refuse(format!("no group {}", group.0));
+                Action::PushVlan(kind) => ethertype(matches!(kind, 0x8100 | 0x88a8)),
+                Action::PushMpls(kind) => ethertype(matches!(kind, 0x8847 | 0x8848)),
+                Action::PushPbb(kind) => ethertype(kind == 0x88e7),
+                Action::SetField(Assignment { field, value }) => {
+                    require(
+                        field.is_settable(),
+                        ErrorCode::ACTION_BAD_SET_TYPE,
+                        "the field cannot be set",
+                    )?;
+                    require(
+                        value <= field.full_mask(),
+                        ErrorCode::ACTION_BAD_SET_ARGUMENT,
+                        "the value is too large",
+                    )
                 }
-                Action::Group(_) => {}
-            }
+                _ => Ok(()),
+            }?;
         }
         Ok(())
     }
 
-    fn change_rules(&mut self, change: FlowMod, now: Moment) -> Result<Vec<FlowRemoved>, Refusal> {
-        let deletes = matches!(change.command, FlowCommand::Delete | FlowCommand::DeleteStrict);
-        if change.filter.table != 0 && !(deletes && change.filter.table == FlowFilter::ALL_TABLES) {
-            return ErrorCode::FLOW_BAD_TABLE.refuse("this switch has one table");
-        }
-        if !deletes {
-            if change.flags & !FlowMod::DEFINED_FLAGS != 0 {
-                return ErrorCode::FLOW_BAD_FLAGS.refuse("undefined flags are set");
-            }
-            if change.instructions.len() > 1 {
-                return ErrorCode::INSTRUCTION_UNSUPPORTED.refuse("an instruction is repeated");
-            }
-            check_unbuffered(change.buffer)?;
-            self.check_actions(
-                change.instructions.iter().flat_map(Instruction::actions),
-                Place::Rule,
+    fn check_instructions(&self, change: &FlowMod) -> Result<(), Refusal> {
+        let mut seen = 0u8;
+        for instruction in &change.instructions {
+            require(
+                seen & 1 << instruction.turn() == 0,
+                ErrorCode::INSTRUCTION_UNSUPPORTED,
+                "an instruction is repeated",
             )?;
+            seen |= 1 << instruction.turn();
+            match *instruction {
+                Instruction::GotoTable(next) => {
+                    let leads_on = change.filter.table < next && next < TABLES;
+                    require(
+                        leads_on,
+                        ErrorCode::INSTRUCTION_BAD_TABLE,
+                        "only a later table can follow",
+                    )
+                }
+                Instruction::Meter(id) => {
+                    require(self.meters.contains(id), ErrorCode::METER_UNKNOWN, "no such meter")
+                }
+                _ => Ok(()),
+            }?;
         }
-        self.table.apply(change, now)
+        self.check_actions(change.instructions.iter().flat_map(Instruction::actions), false)
     }
 
-    fn change_group(&mut self, change: GroupMod, now: Moment) -> Result<Vec<FlowRemoved>, Refusal> {
-        let GroupMod { command, group } = change;
-        match (command, self.groups.contains_key(&group.id)) {
-            (GroupCommand::Delete, _) => {
-                let doomed = |id: &GroupId, _: &mut Group| [GroupId::ALL, *id].contains(&group.id);
-                let removed = self.groups.extract_if(.., doomed);
-                return Ok(removed
-                    .flat_map(|(id, _)| self.table.remove_users_of(id, now))
-                    .collect());
-            }
-            (GroupCommand::Add, true) => return ErrorCode::GROUP_EXISTS.refuse("the group exists"),
-            (GroupCommand::Add, _) if self.groups.len() >= MAX_GROUPS => {
-                return ErrorCode::GROUP_TABLE_FULL.refuse(format!("over {MAX_GROUPS} groups"));
-            }
-            (GroupCommand::Modify, false) => {
-                return ErrorCode::GROUP_UNKNOWN.refuse("no such group");
-            }
-            _ => self.check_group(&group)?,
-        }
-        self.groups.insert(group.id, group);
-        Ok(Vec::new())
+    fn has_room_for(&self, actions: usize) -> bool {
+        self.tables.values().map(FlowTable::action_count).sum::<usize>()
+            + self.groups.size()
+            + actions
+            <= MAX_ACTIONS_IN_ALL
     }
 
-    fn check_group(&self, group: &Group) -> Result<(), Refusal> {
-        if group.id > GroupId::MAX || group.kind == GroupKind::Indirect && group.buckets.len() != 1
-        {
-            return ErrorCode::GROUP_INVALID
-                .refuse("a reserved id, or indirect without one bucket");
+    fn change_rules(&mut self, mut change: FlowMod, now: Moment) -> Outcome {
+        let (table, deletes) = (
+            change.filter.table,
+            matches!(change.command, FlowCommand::Delete | FlowCommand::DeleteStrict),
+        );
+        change.filter.matching.validate()?;
+        if deletes && table == FlowFilter::ALL_TABLES {
+            let removed: Result<Vec<_>, _> =
+                self.tables.values_mut().map(|table| table.apply(change.clone(), now)).collect();
+            return notices(removed?.concat());
         }
-        if group.buckets.len() > MAX_ACTIONS {
-            return ErrorCode::GROUP_OUT_OF_BUCKETS.refuse(format!("over {MAX_ACTIONS} buckets"));
+        require(table < TABLES, ErrorCode::FLOW_BAD_TABLE, "no such table")?;
+        if !deletes {
+            require(
+                change.flags & !FlowMod::DEFINED_FLAGS == 0,
+                ErrorCode::FLOW_BAD_FLAGS,
+                "undefined flags are set",
+            )?;
+            check_unbuffered(change.buffer)?;
+            self.check_instructions(&change)?;
+            // Only deletions are filtered by where a rule sends.
+            (change.filter.out_port, change.filter.out_group) = (PortNo::ANY, GroupId::ANY);
+            let (rules, actions) = self.tables.entry(table).or_default().growth(&change);
+            let fits = self.rule_count() + rules <= MAX_RULES && self.has_room_for(actions);
+            require(fits, ErrorCode::FLOW_TABLE_FULL, "the switch is full")?;
         }
-        let watches_group = group.buckets.iter().any(|bucket| bucket.watch_group != GroupId::ANY);
-        if group.kind == GroupKind::FastFailover && watches_group {
-            return ErrorCode::GROUP_WATCH_UNSUPPORTED.refuse("only ports can be watched");
-        }
-        self.check_actions(group.buckets.iter().flat_map(|bucket| &bucket.actions), Place::Bucket)
+        notices(self.tables.entry(table).or_default().apply(change, now)?)
     }
 
-    fn packet_out(&mut self, packet: PacketOut, now: Moment) -> Result<Vec<Effect>, Refusal> {
+    fn change_group(&mut self, change: GroupMod, now: Moment) -> Outcome {
+        if change.command != Edit::Delete {
+            self.check_actions(change.group.actions(), false)?;
+            require(
+                self.has_room_for(groups::size_of(&change.group)),
+                ErrorCode::GROUP_TABLE_FULL,
+                "the switch is full",
+            )?;
+            return self.groups.apply(change, now).map(|()| Vec::new());
+        }
+        self.groups.apply(change, now)?;
+        let is_orphan = |rule: &FlowStats| {
+            rule.actions().filter_map(Action::group).any(|id| self.groups.get(id).is_none())
+        };
+        notices(
+            self.tables
+                .values_mut()
+                .flat_map(|table| table.remove_where(is_orphan, RemovalReason::GroupDelete, now))
+                .collect(),
+        )
+    }
+
+    fn change_meter(&mut self, change: MeterMod, now: Moment) -> Outcome {
+        let deletes = change.command == Edit::Delete;
+        self.meters.apply(change, now)?;
+        let is_orphan = |rule: &FlowStats| rule.meter().is_some_and(|id| !self.meters.contains(id));
+        let tables = self.tables.values_mut().filter(|_| deletes);
+        notices(
+            tables
+                .flat_map(|table| table.remove_where(is_orphan, RemovalReason::Delete, now))
+                .collect(),
+        )
+    }
+
+    fn configure_port(&mut self, change: PortMod) -> Outcome {
+        const KNOWN: u32 = Port::CONFIG_DOWN
+            | Port::CONFIG_NO_RECEIVE
+            | Port::CONFIG_NO_FORWARD
+            | Port::CONFIG_NO_PACKET_IN;
+        let PortMod { port, address, config, mask, advertise } = change;
+        let own = self.ports.get(&port).map(|port| port.description.address);
+        require(own.is_some(), ErrorCode::PORT_UNKNOWN, "no such port")?;
+        require(own == Some(address), ErrorCode::PORT_BAD_ADDRESS, "the port has another address")?;
+        require(
+            config & mask & !KNOWN == 0,
+            ErrorCode::PORT_BAD_CONFIG,
+            "undefined flags are set",
+        )?;
+        require(advertise == 0, ErrorCode::PORT_BAD_ADVERTISE, "a link's rate is not negotiated")?;
+        let notice =
+            self.change_port(port, |port| port.config = port.config & !mask | config & mask);
+        Ok(notice.map(Effect::Notify).into_iter().collect())
+    }
+
+    fn packet_out(&mut self, packet: PacketOut, now: Moment) -> Outcome {
         let PacketOut { buffer, in_port, actions, frame } = packet;
         check_unbuffered(buffer)?;
-        if !(in_port.is_physical() || [PortNo::CONTROLLER, PortNo::ANY].contains(&in_port)) {
-            return ErrorCode::BAD_PORT.refuse(format!("a packet cannot come from {in_port}"));
-        }
-        if frame.len() < ETHERNET_HEADER {
-            return ErrorCode::BAD_PACKET.refuse("the frame has no Ethernet header");
-        }
-        self.check_actions(actions.iter(), Place::PacketOut)?;
-        let headers = Headers::parse(in_port, &frame);
-        let traffic = Traffic { packets: 1, bytes: frame.len() as u64 };
-        let mut decision = Decision::default();
-        for action in &actions {
-            if let Action::Output { port: PortNo::TABLE, .. } = action {
-                let by_table = self.decide(&headers);
-                self.count_lookup(&by_table, traffic, now);
-                decision.rule = by_table.rule;
-                decision.outputs.extend(by_table.outputs);
-            } else {
-                self.execute(action, &headers, &mut decision);
-            }
-        }
-        self.count_sent(&decision, traffic);
-        Ok(vec![Effect::Send { in_port, decision, frame }])
-    }
-
-    fn flow_stats(&self, filter: &FlowFilter, now: Moment) -> Result<Vec<FlowStats>, Refusal> {
-        match filter.table {
-            0 | FlowFilter::ALL_TABLES => Ok(self.table.stats(filter, now)),
-            _ => ErrorCode::BAD_TABLE.refuse("this switch has one table"),
-        }
-    }
-
-    fn describe(&self, request: MultipartRequest, now: Moment) -> Result<MultipartReply, Refusal> {
-        Ok(match request {
-            MultipartRequest::Description => MultipartReply::Description(Description {
-                manufacturer: "testbed".into(),
-                hardware: "software switch".into(),
-                software: env!("CARGO_PKG_VERSION").into(),
-                serial_number: self.datapath.0.to_string(),
-                datapath: self.name.clone(),
-            }),
-            MultipartRequest::Flows(filter) => {
-                MultipartReply::Flows(self.flow_stats(&filter, now)?)
-            }
-            MultipartRequest::Aggregate(filter) => {
-                let (flows, mut traffic) = (self.flow_stats(&filter, now)?, Traffic::default());
-                flows.iter().for_each(|flow| traffic += flow.traffic);
-                MultipartReply::Aggregate { traffic, flows: flows.len() as u32 }
-            }
-            MultipartRequest::Tables => MultipartReply::Tables(vec![TableStats {
-                table: 0,
-                entries: self.rule_count() as u32,
-                lookups: self.lookups,
-                matches: self.matches,
-            }]),
-            MultipartRequest::PortStats(wanted) => {
-                if wanted != PortNo::ANY && !self.ports.contains_key(&wanted) {
-                    return ErrorCode::BAD_PORT.refuse(format!("no port {wanted}"));
-                }
-                let ports = self.ports.iter().filter(|(n, _)| [PortNo::ANY, **n].contains(&wanted));
-                let stats = ports.map(|(&port, state)| PortStats {
-                    port,
-                    received: state.received,
-                    sent: state.sent,
-                    // Queues and their drops are the link's, beyond the pipeline's sight.
-                    faults: [PortStats::NOT_COUNTED; 8],
-                    age: now.since(self.started),
-                });
-                MultipartReply::PortStats(stats.collect())
-            }
-            MultipartRequest::Groups => {
-                MultipartReply::Groups(self.groups.values().cloned().collect())
-            }
-            MultipartRequest::Ports => {
-                MultipartReply::Ports(self.ports.values().map(|p| p.description.clone()).collect())
-            }
-        })
+        let is_possible =
+            in_port.is_physical() || [PortNo::CONTROLLER, PortNo::ANY].contains(&in_port);
+        require(is_possible, ErrorCode::BAD_PORT, "a packet cannot come from that port")?;
+        require(
+            frame.len() >= ETHERNET_HEADER,
+            ErrorCode::BAD_PACKET,
+            "the frame has no Ethernet header",
+        )?;
+        self.check_actions(actions.iter(), true)?;
+        let detach = |effect: Effect| match effect {
+            Effect::Send(port, frame) => Effect::Send(port, frame.into_owned()),
+            Effect::Notify(notice) => Effect::Notify(notice),
+            Effect::Reply(reply) => Effect::Reply(reply),
+        };
+        Ok(self
+            .treat(in_port, &Frame::finished(frame), &actions, now)
+            .1
+            .into_iter()
+            .map(detach)
+            .collect())
     }
 }

@@ -1,29 +1,39 @@
 //! One switch's OpenFlow state, and what it does with a packet.
 
 mod control;
-mod headers;
+mod groups;
+mod meters;
+mod roles;
+mod statistics;
 mod table;
+mod walk;
 
 use std::collections::BTreeMap;
 
 use testbed_openflow::{
-    Action, Bucket, DatapathId, Field, FlowStats, Group, GroupId, GroupKind, Match, Message,
-    NO_BUFFER, PacketIn, PacketInReason, Port, PortChange, PortNo, SwitchConfig, Traffic,
+    Action, DatapathId, Field, FlowStats, Match, Message, NO_BUFFER, PacketIn, Port, PortChange,
+    PortNo, PortStatus, SwitchConfig, Traffic,
 };
 use testbed_units::{Moment, Rate, Seed};
 
-pub use control::Effect;
-pub use headers::Headers;
+use crate::edit;
+use crate::frame::Frame;
+use groups::Groups;
+use meters::Meters;
+pub use roles::Roles;
 pub use table::{FlowTable, Lookup, RuleId};
+pub use walk::{Cause, Decision, Departure, Target};
 
-/// What the pipeline does with a packet, and with all others like it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Decision {
-    pub rule: Option<RuleId>,
-    /// Ports that are up, and perhaps [`PortNo::CONTROLLER`]. None means a drop.
-    pub outputs: Vec<PortNo>,
-    /// Whether it holds only for this connection, rather than for any between the two hosts.
-    pub depends_on_ports: bool,
+const TABLES: u8 = 254;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect<'a> {
+    /// For the controller that asked.
+    Reply(Message),
+    /// For all controllers that want it.
+    Notify(Message),
+    /// It has been counted.
+    Send(PortNo, Frame<'a>),
 }
 
 #[derive(Debug)]
@@ -42,10 +52,10 @@ pub struct Switch {
     started: Moment,
     config: SwitchConfig,
     ports: BTreeMap<PortNo, PortState>,
-    groups: BTreeMap<GroupId, Group>,
-    table: FlowTable,
-    lookups: u64,
-    matches: u64,
+    groups: Groups,
+    meters: Meters,
+    /// Those that have been used.
+    tables: BTreeMap<u8, FlowTable>,
 }
 
 impl Switch {
@@ -57,10 +67,9 @@ impl Switch {
             started: now,
             config: SwitchConfig { flags: 0, miss_send_len: 128 },
             ports: BTreeMap::new(),
-            groups: BTreeMap::new(),
-            table: FlowTable::default(),
-            lookups: 0,
-            matches: 0,
+            groups: Groups::default(),
+            meters: Meters::default(),
+            tables: BTreeMap::new(),
         }
     }
 
@@ -83,122 +92,166 @@ impl Switch {
 
     /// Returns the notice for controllers, if anything changed.
     pub fn update_port(&mut self, number: PortNo, up: bool, rate: Option<Rate>) -> Option<Message> {
+        self.change_port(number, |port| {
+            port.state = if up { 0 } else { Port::STATE_LINK_DOWN };
+            let kbps = rate.map_or(0, |rate| rate.bits_per_second() / 1000);
+            port.current_kbps = kbps.try_into().unwrap_or(u32::MAX);
+            port.max_kbps = port.current_kbps;
+        })
+    }
+
+    fn change_port(&mut self, number: PortNo, change: impl FnOnce(&mut Port)) -> Option<Message> {
         let port = &mut self.ports.get_mut(&number)?.description;
         let before = port.clone();
-        port.state = if up { Port::STATE_LIVE } else { Port::STATE_LINK_DOWN };
-        let kbps = rate.map_or(0, |rate| rate.bits_per_second() / 1000);
-        port.current_kbps = kbps.try_into().unwrap_or(u32::MAX);
-        port.max_kbps = port.current_kbps;
-        (*port != before)
-            .then(|| Message::PortStatus { change: PortChange::Modified, port: port.clone() })
-    }
-
-    pub fn rule(&self, id: RuleId) -> Option<&FlowStats> {
-        self.table.get(id)
-    }
-
-    pub fn rule_count(&self) -> usize {
-        self.table.rule_count()
-    }
-
-    /// A packet that no rule matches is dropped (section 5.4).
-    pub fn decide(&self, headers: &Headers) -> Decision {
-        let Lookup { rule, depends_on_ports } = self.table.lookup(headers);
-        let mut decision =
-            Decision { rule: rule.map(|(id, _)| id), depends_on_ports, outputs: Vec::new() };
-        for action in rule.iter().flat_map(|(_, entry)| entry.actions()) {
-            self.execute(action, headers, &mut decision);
-        }
-        decision
-    }
-
-    fn execute(&self, action: &Action, headers: &Headers, decision: &mut Decision) {
-        let in_port = headers.in_port();
-        match *action {
-            Action::Output { port: PortNo::FLOOD | PortNo::ALL, .. } => {
-                let others = self.ports.keys().filter(|&&port| port != in_port && self.is_up(port));
-                decision.outputs.extend(others);
-            }
-            // Only the reserved port IN_PORT sends a packet back where it came from.
-            Action::Output { port, .. } if port == in_port && port.is_physical() => {}
-            Action::Output { port, .. } => {
-                let port = if port == PortNo::IN_PORT { in_port } else { port };
-                if port == PortNo::CONTROLLER || self.is_up(port) {
-                    decision.outputs.push(port);
-                }
-            }
-            Action::Group(id) => {
-                let Some(group) = self.groups.get(&id) else { return };
-                decision.depends_on_ports |=
-                    group.kind == GroupKind::Select && headers.hashes_ports();
-                for action in self.buckets_for(group, headers).iter().flat_map(|b| &b.actions) {
-                    self.execute(action, headers, decision);
-                }
-            }
-        }
-    }
-
-    fn buckets_for<'a>(&self, group: &'a Group, headers: &Headers) -> &'a [Bucket] {
-        let is_live = |b: &&Bucket| b.watch_port == PortNo::ANY || self.is_up(b.watch_port);
-        let mut live = group.buckets.iter().filter(is_live);
-        let chosen = match group.kind {
-            GroupKind::All | GroupKind::Indirect => return &group.buckets,
-            GroupKind::FastFailover => live.next(),
-            GroupKind::Select => {
-                let total = live.clone().map(|bucket| usize::from(bucket.weight)).sum();
-                let ticket = headers.flow_hash(self.hash_seed).rng().below(total);
-                let mut passed = 0;
-                live.find(|bucket| {
-                    passed += usize::from(bucket.weight);
-                    ticket < passed
-                })
-            }
-        };
-        chosen.map_or(&[], std::slice::from_ref)
+        change(port);
+        port.state =
+            port.state & !Port::STATE_LIVE | if port.is_up() { Port::STATE_LIVE } else { 0 };
+        (*port != before).then(|| {
+            Message::PortStatus(PortStatus { change: PortChange::Modified, port: port.clone() })
+        })
     }
 
     fn is_up(&self, port: PortNo) -> bool {
         self.ports.get(&port).is_some_and(|port| port.description.is_up())
     }
 
-    /// Counts packets that came in at `in_port` and were treated as `decision` says.
+    fn has_flag(&self, port: PortNo, flag: u32) -> bool {
+        self.ports.get(&port).is_some_and(|port| port.description.config & flag != 0)
+    }
+
+    pub fn rule(&self, table: u8, id: RuleId) -> Option<&FlowStats> {
+        self.tables.get(&table)?.get(id)
+    }
+
+    pub fn rule_count(&self) -> usize {
+        self.tables.values().map(FlowTable::rule_count).sum()
+    }
+
+    /// What a frame that arrives at `in_port` sets off.
+    fn greeting(&self, in_port: PortNo) -> Option<Action> {
+        (!self.has_flag(in_port, Port::CONFIG_DOWN | Port::CONFIG_NO_RECEIVE))
+            .then_some(Action::output(PortNo::TABLE))
+    }
+
+    /// What would become of a frame that every meter lets pass.
+    pub fn decide(&self, in_port: PortNo, frame: &[u8]) -> Decision {
+        walk::walk(self, (in_port, frame), self.greeting(in_port).as_slice(), &mut |_| None)
+    }
+
+    /// Treats and counts a frame that has arrived.
+    pub fn forward<'a>(
+        &mut self,
+        in_port: PortNo,
+        frame: &'a Frame,
+        now: Moment,
+    ) -> (Decision, Vec<Effect<'a>>) {
+        self.ports.entry(in_port).and_modify(|port| port.received += frame.traffic());
+        self.treat(in_port, frame, self.greeting(in_port).as_slice(), now)
+    }
+
+    fn treat<'a>(
+        &mut self,
+        in_port: PortNo,
+        frame: &'a Frame,
+        actions: &[Action],
+        now: Moment,
+    ) -> (Decision, Vec<Effect<'a>>) {
+        let (decision, mut effects) =
+            (walk::walk(self, (in_port, &frame.bytes), actions, &mut |_| None), Vec::new());
+        if decision.is_plain() {
+            self.carry_out(&decision, frame.borrowed(), now, &mut effects);
+            return (decision, effects);
+        }
+        let mut meters = std::mem::take(&mut self.meters);
+        for packet in frame.wire_packets().into_iter().map(Frame::finished) {
+            let own = walk::walk(self, (in_port, &packet.bytes), actions, &mut |id| {
+                meters.police(id, packet.traffic(), now)
+            });
+            self.carry_out(&own, packet, now, &mut effects);
+        }
+        self.meters = meters;
+        (decision, effects)
+    }
+
+    fn carry_out<'a>(
+        &mut self,
+        decision: &Decision,
+        frame: Frame<'a>,
+        now: Moment,
+        effects: &mut Vec<Effect<'a>>,
+    ) {
+        self.count_passage(decision, frame.traffic(), now);
+        for departure in &decision.departures {
+            let frame = departure.edited(frame.clone());
+            match departure.target {
+                Target::Port(port) => effects.push(Effect::Send(port, frame)),
+                Target::Controller(cause) => effects.extend(
+                    frame
+                        .wire_packets()
+                        .into_iter()
+                        .map(|packet| Effect::Notify(packet_in(cause, packet))),
+                ),
+            }
+        }
+    }
+
+    /// Counts packets that came in at `in_port`, and that the flow cache has treated as `decision` says.
     pub fn count(&mut self, in_port: PortNo, decision: &Decision, traffic: Traffic, now: Moment) {
         self.ports.entry(in_port).and_modify(|port| port.received += traffic);
-        self.count_lookup(decision, traffic, now);
-        self.count_sent(decision, traffic);
+        self.count_passage(decision, traffic, now);
     }
 
-    fn count_lookup(&mut self, decision: &Decision, traffic: Traffic, now: Moment) {
-        self.lookups += traffic.packets;
-        if let Some(rule) = decision.rule {
-            self.matches += traffic.packets;
-            self.table.count(rule, traffic, now);
+    fn count_passage(&mut self, decision: &Decision, traffic: Traffic, now: Moment) {
+        for &(table, rule) in &decision.lookups {
+            self.tables.entry(table).or_default().count(rule, traffic, now);
         }
-    }
-
-    fn count_sent(&mut self, decision: &Decision, traffic: Traffic) {
-        for &output in &decision.outputs {
-            self.ports.entry(output).and_modify(|port| port.sent += traffic);
+        decision
+            .groups
+            .iter()
+            .for_each(|(id, buckets)| self.groups.count(*id, buckets.clone(), traffic));
+        for departure in &decision.departures {
+            let bytes =
+                traffic.bytes.wrapping_add((departure.growth as u64).wrapping_mul(traffic.packets));
+            self.ports
+                .entry(departure.port())
+                .and_modify(|port| port.sent += Traffic { bytes, ..traffic });
         }
-    }
-
-    /// The switch has no buffers, so the controller always gets the whole frame (section 6.1.2).
-    pub fn packet_in(&self, in_port: PortNo, decision: &Decision, frame: Vec<u8>) -> Message {
-        let rule = decision.rule.and_then(|id| self.rule(id));
-        let is_table_miss = rule.is_some_and(|r| r.priority == 0 && r.matching == Match::any());
-        Message::PacketIn(PacketIn {
-            buffer: NO_BUFFER,
-            total_len: frame.len() as u16,
-            reason: if is_table_miss { PacketInReason::NoMatch } else { PacketInReason::Action },
-            table: 0,
-            cookie: rule.map_or(u64::MAX, |rule| rule.cookie),
-            context: Match::any().with(Field::InPort, in_port.0),
-            frame,
-        })
     }
 
     /// Removes the rules whose time is up, and returns the notices. `None` if no rule went.
     pub fn expire(&mut self, now: Moment) -> Option<Vec<Message>> {
-        Some(self.table.expire(now)?.into_iter().map(Message::FlowRemoved).collect())
+        let removed = self
+            .tables
+            .values_mut()
+            .filter_map(|table| table.expire(now))
+            .reduce(|a, b| [a, b].concat())?;
+        Some(removed.into_iter().map(Message::FlowRemoved).collect())
     }
+}
+
+impl Decision {
+    /// Whether it can be applied to a whole burst at once, and by the kernel.
+    pub(crate) fn is_plain(&self) -> bool {
+        !self.is_metered
+            && self.departures.iter().flat_map(|departure| &departure.edits).all(edit::is_plain)
+    }
+}
+
+/// The switch has no buffers, so the controller always gets the whole frame (section 6.1.2).
+fn packet_in(Cause { reason, table, cookie, context }: Cause, frame: Vec<u8>) -> Message {
+    let extras = [(Field::Metadata, context.metadata), (Field::TunnelId, context.tunnel)];
+    let context =
+        extras.into_iter().filter(|&(_, value)| value != 0).fold(
+            Match::any().with(Field::InPort, context.in_port.0),
+            |context, (field, value)| context.with(field, value),
+        );
+    Message::PacketIn(PacketIn {
+        buffer: NO_BUFFER,
+        total_len: frame.len() as u16,
+        reason,
+        table,
+        cookie,
+        context,
+        frame,
+    })
 }

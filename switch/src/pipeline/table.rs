@@ -6,14 +6,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use testbed_openflow::{
-    Action, ErrorCode, Field, FlowCommand, FlowFilter, FlowMod, FlowRemoved, FlowStats, GroupId,
-    Match, PortNo, Refusal, RemovalReason, Traffic,
+    ErrorCode, Field, FlowCommand, FlowFilter, FlowMod, FlowRemoved, FlowStats, GroupId,
+    Instruction, Match, PortNo, Refusal, RemovalReason, Traffic,
 };
 use testbed_units::{Moment, Seed};
 
-use super::headers::{Headers, TRANSPORT_FIELDS};
+use crate::headers::{Headers, absorb, is_transport};
 
-pub const MAX_RULES: usize = 250_000;
+/// Bounds the time of a lookup.
+const MAX_SHAPES: usize = 4096;
 
 /// Never reused, so a late count cannot land on a rule's successor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,12 +43,11 @@ impl Rule {
     }
 
     fn passes(&self, filter: &FlowFilter) -> bool {
-        let outputs =
-            |a: &Action| matches!(a, Action::Output { port, .. } if *port == filter.out_port);
         (self.entry.cookie ^ filter.cookie) & filter.cookie_mask == 0
-            && (filter.out_port == PortNo::ANY || self.entry.actions().any(outputs))
+            && (filter.out_port == PortNo::ANY
+                || self.entry.actions().any(|action| action.port() == Some(filter.out_port)))
             && (filter.out_group == GroupId::ANY
-                || self.entry.actions().any(|action| *action == Action::Group(filter.out_group)))
+                || self.entry.actions().any(|action| action.group() == Some(filter.out_group)))
             && filter.matching.covers(&self.entry.matching)
     }
 }
@@ -63,15 +63,16 @@ struct Subtable {
 }
 
 fn digest(values: impl Iterator<Item = Option<u128>>) -> Option<Seed> {
-    values.into_iter().try_fold(Seed(0), |digest, value| Some(digest.mix(value? as u64)))
+    values.into_iter().try_fold(Seed(0), |digest, value| Some(absorb(digest, value?)))
 }
 
 fn place_of(matching: &Match) -> (Shape, Seed) {
-    let conditions = matching.conditions().iter();
-    let shape = conditions.clone().map(|c| (c.field, c.mask)).collect();
-    (shape, digest(conditions.map(|c| Some(c.value))).unwrap_or(Seed(0)))
+    let conditions = matching.sorted();
+    let shape = conditions.iter().map(|c| (c.field, c.mask)).collect();
+    (shape, digest(conditions.iter().map(|c| Some(c.value))).unwrap_or(Seed(0)))
 }
 
+#[derive(Default)]
 pub struct Lookup<'a> {
     pub rule: Option<(RuleId, &'a FlowStats)>,
     /// Whether other port numbers, all else being equal, might have led to another rule.
@@ -84,11 +85,40 @@ pub struct FlowTable {
     subtables: BTreeMap<Shape, Subtable>,
     with_timeout: BTreeSet<RuleId>,
     rules_ever: u64,
+    action_count: usize,
+    pub lookups: u64,
+    pub matches: u64,
+}
+
+fn actions_in(instructions: &[Instruction]) -> usize {
+    instructions.iter().map(|instruction| instruction.actions().len()).sum()
 }
 
 impl FlowTable {
     pub fn rule_count(&self) -> usize {
         self.rules.len()
+    }
+
+    pub fn action_count(&self) -> usize {
+        self.action_count
+    }
+
+    /// The most rules, and the most actions, that `change` would add.
+    pub fn growth(&self, change: &FlowMod) -> (usize, usize) {
+        let each = actions_in(&change.instructions);
+        match change.command {
+            FlowCommand::Add => {
+                (self.find_exactly(&change.filter.matching, change.priority).is_none().into(), each)
+            }
+            FlowCommand::Modify | FlowCommand::ModifyStrict => {
+                (0, each * self.selected_by(change).len())
+            }
+            FlowCommand::Delete | FlowCommand::DeleteStrict => (0, 0),
+        }
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &FlowStats> {
+        self.rules.values().map(|rule| &rule.entry)
     }
 
     /// Of overlapping rules of one priority, between which the specification lets a switch choose,
@@ -99,7 +129,7 @@ impl FlowTable {
         for (shape, subtable) in &self.subtables {
             let values = shape.iter().map(|&(field, mask)| Some(headers.get(field)? & mask));
             let Some(digest) = digest(values) else { continue };
-            if shape.iter().any(|(field, _)| TRANSPORT_FIELDS.contains(field)) {
+            if shape.iter().any(|(field, _)| is_transport(*field)) {
                 top_with_ports = top_with_ports.max(Some(subtable.top_priority));
             }
             let candidates = subtable.by_digest.get(&digest).into_iter().flatten();
@@ -113,8 +143,10 @@ impl FlowTable {
         Lookup { rule: best, depends_on_ports: top_with_ports.is_some_and(|top| top >= winner) }
     }
 
-    pub fn count(&mut self, id: RuleId, traffic: Traffic, now: Moment) {
-        if let Some(rule) = self.rules.get_mut(&id) {
+    pub fn count(&mut self, id: Option<RuleId>, traffic: Traffic, now: Moment) {
+        self.lookups += traffic.packets;
+        self.matches += id.map_or(0, |_| traffic.packets);
+        if let Some(rule) = id.and_then(|id| self.rules.get_mut(&id)) {
             rule.entry.traffic += traffic;
             rule.last_used = now;
         }
@@ -129,14 +161,14 @@ impl FlowTable {
     }
 
     /// Returns the notices that removed rules asked for.
-    pub fn apply(&mut self, mut change: FlowMod, now: Moment) -> Result<Vec<FlowRemoved>, Refusal> {
+    pub fn apply(&mut self, change: FlowMod, now: Moment) -> Result<Vec<FlowRemoved>, Refusal> {
         match change.command {
             FlowCommand::Add => self.add(change, now)?,
             FlowCommand::Modify | FlowCommand::ModifyStrict => {
-                // Only deletions are filtered by where a rule sends.
-                (change.filter.out_port, change.filter.out_group) = (PortNo::ANY, GroupId::ANY);
                 for id in self.selected_by(&change) {
                     self.rules.entry(id).and_modify(|rule| {
+                        self.action_count += actions_in(&change.instructions);
+                        self.action_count -= actions_in(&rule.entry.instructions);
                         rule.entry.instructions.clone_from(&change.instructions);
                         if change.flags & FlowMod::RESET_COUNTS != 0 {
                             rule.entry.traffic = Traffic::default();
@@ -162,13 +194,19 @@ impl FlowTable {
             .then(|| due.into_iter().filter_map(|(id, why)| self.remove(id, why, now)).collect())
     }
 
-    pub fn remove_users_of(&mut self, group: GroupId, now: Moment) -> Vec<FlowRemoved> {
-        let users =
-            self.passing(&FlowFilter { out_group: group, ..FlowFilter::covered_by(Match::any()) });
-        users
-            .into_iter()
-            .filter_map(|id| self.remove(id, RemovalReason::GroupDelete, now))
-            .collect()
+    pub fn remove_where(
+        &mut self,
+        is_doomed: impl Fn(&FlowStats) -> bool,
+        reason: RemovalReason,
+        now: Moment,
+    ) -> Vec<FlowRemoved> {
+        let doomed: Vec<_> = self
+            .rules
+            .iter()
+            .filter(|(_, rule)| is_doomed(&rule.entry))
+            .map(|(id, _)| *id)
+            .collect();
+        doomed.into_iter().filter_map(|id| self.remove(id, reason, now)).collect()
     }
 
     fn add(&mut self, change: FlowMod, now: Moment) -> Result<(), Refusal> {
@@ -181,8 +219,11 @@ impl FlowTable {
         }
         // A rule with the same match and priority is replaced, and hands over its counters.
         let replaced = self.find_exactly(&matching, priority);
-        if replaced.is_none() && self.rules.len() >= MAX_RULES {
-            return ErrorCode::FLOW_TABLE_FULL.refuse(format!("a table holds {MAX_RULES} rules"));
+        if self.subtables.len() >= MAX_SHAPES
+            && !self.subtables.contains_key(&place_of(&matching).0)
+        {
+            return ErrorCode::FLOW_TABLE_FULL
+                .refuse(format!("a table holds {MAX_SHAPES} combinations of masks"));
         }
         let inherited = replaced.filter(|_| flags & FlowMod::RESET_COUNTS == 0);
         let traffic = inherited.map(|id| self.rules[&id].entry.traffic).unwrap_or_default();
@@ -203,7 +244,9 @@ impl FlowTable {
             matching,
             instructions: change.instructions,
         };
-        self.rules.insert(id, Rule { entry, created: now, last_used: now });
+        self.action_count += actions_in(&entry.instructions);
+        let earlier = self.rules.insert(id, Rule { entry, created: now, last_used: now });
+        self.action_count -= earlier.map_or(0, |rule| actions_in(&rule.entry.instructions));
         Ok(())
     }
 
@@ -239,6 +282,7 @@ impl FlowTable {
     fn remove(&mut self, id: RuleId, reason: RemovalReason, now: Moment) -> Option<FlowRemoved> {
         let Rule { entry, created, .. } = self.rules.remove(&id)?;
         self.with_timeout.remove(&id);
+        self.action_count -= actions_in(&entry.instructions);
         let (shape, digest) = place_of(&entry.matching);
         let by_digest = &mut self.subtables.get_mut(&shape)?.by_digest;
         let neighbours = by_digest.get_mut(&digest)?;

@@ -3,9 +3,10 @@
 pub mod check;
 mod crew;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::os::unix::net as blocking;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -20,7 +21,7 @@ use tokio::sync::watch;
 
 use crate::engine::Engine;
 use crate::job::{Data, Job, Task, TaskKind};
-use crate::journal::{Check, Journal, Purpose};
+use crate::journal::{Check, Journal, Phase, Purpose};
 use crate::layout::Layout;
 use crate::protocol::{Order, Report};
 use crate::records::Summary;
@@ -46,7 +47,11 @@ struct JobStatus {
     reducers: Vec<Option<Ipv4Addr>>,
 }
 
+/// The phases that tasks are in just now, for someone who is watching.
+pub type Board = Arc<Mutex<BTreeSet<(Task, Phase)>>>;
+
 pub struct Tracker {
+    pub board: Board,
     pub workload: Workload,
     pub cluster: Cluster,
     pub seed: Seed,
@@ -77,6 +82,7 @@ impl Workload {
 /// The timed part of a run.
 struct Timed<'a, F> {
     crew: Crew<'a>,
+    board: &'a Board,
     journal: Journal,
     on_progress: F,
     steps_done: usize,
@@ -101,7 +107,8 @@ impl Tracker {
         on_progress(Progress::Running(0))?;
         let journal = Journal { started: Moment::now(), ..Journal::default() };
         crew.tell_all(Order::Begin(journal.started));
-        let mut timed = Timed { crew, journal, on_progress, steps_done: 0, steps: 0 };
+        let mut timed =
+            Timed { crew, board: &self.board, journal, on_progress, steps_done: 0, steps: 0 };
         match &self.workload {
             Workload::MapReduce { .. } => timed.follow_schedule(&layout, &status).await?,
             _ => timed.await_all(self.plain_orders()).await?,
@@ -168,15 +175,24 @@ impl<F: FnMut(Progress) -> Result<()>> Timed<'_, F> {
     /// Notes one report, and returns the task if it says that one is done.
     fn note(&mut self, report: Report) -> Result<Option<Task>> {
         let (mut done, mut is_step) = (None, false);
+        let mut board = self.board.lock().unwrap_or_else(PoisonError::into_inner);
         match report {
-            Report::Spent(span) => self.journal.spans.push(span),
+            Report::Began(task, phase) => drop(board.insert((task, phase))),
+            Report::Spent(span) => {
+                board.remove(&(span.task, span.phase));
+                self.journal.spans.push(span);
+            }
             Report::Moved(transfer) => {
                 is_step = transfer.purpose == Purpose::Shuffle;
                 self.journal.transfers.push(transfer);
             }
-            Report::Done(task) => (done, is_step) = (Some(task), true),
+            Report::Done(task) => {
+                board.extract_if((task, Phase::Init)..=(task, Phase::Run), |_| true).for_each(drop);
+                (done, is_step) = (Some(task), true);
+            }
             other => bail!("a worker sent {other:?} during the job"),
         }
+        drop(board);
         let percent = |done: usize| (done * 100 / self.steps) as u8;
         let before = percent(self.steps_done);
         self.steps_done += usize::from(is_step);

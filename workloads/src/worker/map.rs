@@ -94,6 +94,7 @@ struct Spill {
 }
 
 fn spill(activity: &mut Activity, collected: Vec<Piece>) -> Result<Spill> {
+    activity.announce(Phase::Sort);
     let (size, compute) =
         (collected.iter().map(Piece::size).sum::<Bytes>(), activity.engine().compute);
     let (mut sorted, cuts) =
@@ -108,6 +109,7 @@ fn spill(activity: &mut Activity, collected: Vec<Piece>) -> Result<Spill> {
     });
     drop(collected);
     activity.end_phase(Phase::Sort, size);
+    activity.announce(Phase::Spill);
     let mut file = activity.new_file()?;
     file.append(&mut sorted, compute.spill, &mut activity.pace).context("write a map's output")?;
     let offsets = starts.into_iter().map(|record| (record * RECORD_BYTES) as u64).collect();
@@ -200,6 +202,7 @@ impl Collector {
 
 pub(super) fn run(mut activity: Activity, source: HostId) -> Result<()> {
     let began = activity.start_up();
+    activity.announce(Phase::Map);
     let (worker, task, job, engine) =
         (activity.worker.clone(), activity.task, activity.job().clone(), activity.engine());
     let (input, total) = (job.split(task.index), job.output_of_map(task.index));
@@ -225,6 +228,7 @@ pub(super) fn run(mut activity: Activity, source: HostId) -> Result<()> {
             let room = sink.as_ref().map_or(step, |sink| sink.room(&job));
             let piece = Piece::Sized(room.min(due.saturating_sub(emitted)).0 as usize);
             emitted += piece.size();
+            activity.announce(Phase::Map);
             match &mut sink {
                 Some(sink) => sink.write(piece, &mut activity)?,
                 None => collector.collect(piece, &mut activity)?,

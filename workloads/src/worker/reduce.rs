@@ -17,6 +17,7 @@ pub(super) fn run(mut activity: Activity) -> Result<()> {
     let (worker, task, job, engine) =
         (activity.worker.clone(), activity.task, activity.job().clone(), activity.engine());
     // The task's own thread has a low priority, so the connections stay on the network's.
+    activity.announce(Phase::Shuffle);
     let shuffling = worker.network.spawn(shuffle(worker.clone(), task));
     let Shuffled { mut in_memory, mut on_disk } =
         activity.pace.wait(|| worker.network.block_on(shuffling))??;
@@ -30,6 +31,7 @@ pub(super) fn run(mut activity: Activity) -> Result<()> {
         activity.end_phase(Phase::Merge, file.size());
         on_disk.push(Run::Disk(file));
     }
+    activity.announce(Phase::Reduce);
 
     in_memory.append(&mut on_disk);
     let mut merge = Merge::of(in_memory, job.data, &worker.storage, &mut activity.pace)?;

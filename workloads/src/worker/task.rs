@@ -21,11 +21,12 @@ pub(super) struct Activity {
     pub task: Task,
     pub pace: Pace,
     phase_began: Moment,
+    announced: Option<Phase>,
 }
 
 impl Activity {
     pub fn new(worker: Arc<Worker>, task: Task, ideal: Moment) -> Self {
-        Self { worker, task, pace: Pace::from(ideal), phase_began: Moment::now() }
+        Self { worker, task, pace: Pace::from(ideal), phase_began: Moment::now(), announced: None }
     }
 
     /// For a thread that goes on from here, beside this one.
@@ -45,8 +46,16 @@ impl Activity {
         self.worker.data(self.task)
     }
 
+    /// Tells whoever is watching. The record takes no notice.
+    pub fn announce(&mut self, phase: Phase) {
+        if self.announced.replace(phase) != Some(phase) {
+            self.worker.tracker.send(&Report::Began(self.task, phase));
+        }
+    }
+
     /// Records the time since the last phase as `phase`.
     pub fn end_phase(&mut self, phase: Phase, bytes: Bytes) {
+        self.announced = None;
         let (ended, late) = (Moment::now(), self.pace.take_lateness());
         let started = std::mem::replace(&mut self.phase_began, ended);
         let span =
@@ -63,6 +72,7 @@ impl Activity {
     pub fn start_up(&mut self) -> Moment {
         let wait = self.engine().task_start;
         if !wait.is_zero() {
+            self.announce(Phase::Init);
             self.pace.reach(self.pace.ideal() + wait);
             self.end_phase(Phase::Init, Bytes(0));
         }
@@ -82,6 +92,7 @@ impl Activity {
         let mut phase = (last, bytes);
         if due > self.pace.ideal() {
             self.end_phase(last, bytes);
+            self.announce(Phase::Shutdown);
             self.pace.reach(due);
             phase = (Phase::Shutdown, Bytes(0));
         }
@@ -97,6 +108,7 @@ impl Activity {
 
     /// One merge pass. `written` sees each piece once it is on disk.
     pub fn merge(&mut self, runs: Vec<Run>, mut written: impl FnMut(Piece)) -> Result<Stored> {
+        self.announce(Phase::Merge);
         let (storage, cost) = (&self.worker.storage, self.engine().compute.merge);
         let mut file = self.new_file()?;
         let mut merge = Merge::of(runs, self.data(), storage, &mut self.pace)?;

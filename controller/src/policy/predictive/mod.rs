@@ -138,7 +138,7 @@ impl Predictive {
     fn steer(&mut self, flow: Flow, known: &mut Known, path: Path, reason: &'static str) {
         if known.path != path {
             known.path.clone_from(&path);
-            self.decisions.push(Decision::Place { flow, path, reason });
+            self.decisions.push(Decision::Place { flow, path, reason: reason.into() });
         }
     }
 

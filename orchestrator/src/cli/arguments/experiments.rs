@@ -7,7 +7,7 @@ use testbed_units::Speed;
 
 use super::{Machinery, Source};
 use crate::results::manifest::Shard;
-use crate::topology::{limits, values};
+use crate::topology::limits;
 
 #[derive(Args)]
 pub struct Keeping {
@@ -24,7 +24,7 @@ pub struct Run {
     #[command(flatten)]
     pub source: Source,
     /// As in default, ecmp or predictive [default: the lab's own]
-    #[arg(long, value_parser = values::routing)]
+    #[arg(long)]
     pub routing: Option<String>,
     #[command(flatten)]
     pub keeping: Keeping,
@@ -37,7 +37,7 @@ pub struct Compare {
     #[command(flatten)]
     pub source: Source,
     /// The routings to compare [default: the sweep's, or default,ecmp,predictive]
-    #[arg(long, value_delimiter = ',', value_parser = values::routing)]
+    #[arg(long, value_delimiter = ',')]
     pub routing: Option<Vec<String>>,
     /// Runs of each routing, with seeds that count up from --seed [default: the sweep's, or 3]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=limits::SEEDS as u64))]
@@ -82,7 +82,7 @@ pub struct Model {
     #[command(flatten)]
     pub source: Source,
     /// [default: default,ecmp,predictive]
-    #[arg(long, value_delimiter = ',', value_parser = values::routing)]
+    #[arg(long, value_delimiter = ',')]
     pub routing: Option<Vec<String>>,
     /// The first of the seeds to average over
     #[arg(long, default_value_t = 1, value_name = "N")]

@@ -1,6 +1,7 @@
 //! Commands and flags. The comments here are the text of `--help`.
 
 pub mod experiments;
+pub mod tools;
 
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
@@ -11,7 +12,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use testbed_units::{Rate, Speed};
 
 use crate::lab::protocol::DatapathKind;
-use crate::topology::values;
+use crate::topology::{SwitchKind, values};
 use experiments::{Compare, Model, Reporting, Rerun, Run};
 
 const MININET: &str = "As in Mininet";
@@ -53,8 +54,10 @@ pub enum Command {
         target: Target,
     },
     /// List the labs that are up
+    #[command(after_help = "Example: testbed ls")]
     Ls,
     /// Show a lab's links, queues, drops and disks
+    #[command(after_help = "Example: testbed status --lab fig2")]
     Status(Target),
     /// Run a program on a host
     #[command(
@@ -73,6 +76,7 @@ pub enum Command {
     #[command(after_help = "Examples:\n  testbed shell\n  echo pingall | testbed shell")]
     Shell(Target),
     /// Ping every host from every other
+    #[command(after_help = "Example: testbed pingall")]
     Pingall(Target),
     /// Measure throughput between two hosts
     #[command(
@@ -119,9 +123,6 @@ pub enum Command {
         after_help = "Examples:\n  testbed graph fig2 -o fig2.svg\n  testbed graph --format mermaid"
     )]
     Graph(Graph),
-    /// Print the JSON Schema of lab files, for editors
-    #[command(after_help = "Example: testbed schema > lab.schema.json")]
-    Schema,
     /// Build a lab, run its workload, and take it down
     #[command(after_help = "Example: testbed run fig2 --routing predictive --seed 7")]
     Run(Run),
@@ -143,8 +144,8 @@ pub enum Command {
     /// Predict a lab's MapReduce jobs without running them
     #[command(after_help = "Example: testbed model fig2 --set workload.sort.replication=3")]
     Model(Model),
-    /// Try what labs need from this machine, and say what to do about what is missing
-    Doctor,
+    #[command(flatten)]
+    Tool(tools::Tool),
     #[command(hide = true, subcommand)]
     Internal(Role),
 }
@@ -176,7 +177,10 @@ pub struct Machinery {
     /// Fixes the data, the ECMP hash and every other random choice [default: 1]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
-    /// Insist on one way of forwarding [default: ebpf where it is allowed]
+    /// The kind of switch [default: the lab's own, or builtin]
+    #[arg(long, value_parser = SwitchKind::NAMES, ignore_case = true)]
+    pub switch: Option<String>,
+    /// Insist on one way of forwarding [default: the quickest that works]
     #[arg(long, value_enum, ignore_case = true)]
     pub datapath: Option<DatapathKind>,
     /// Keep the output of hosts' commands in this folder
@@ -194,14 +198,11 @@ pub struct Up {
     /// Open the prompt, and take the lab down on leaving it
     #[arg(long, conflicts_with = "test")]
     pub shell: bool,
-    /// The kind of switch
-    #[arg(long, value_parser = ["builtin"])]
-    pub switch: Option<String>,
     /// [default: the lab's own]
     #[arg(long, value_parser = values::name)]
     pub name: Option<String>,
     /// As in default, ecmp or predictive [default: the lab's own]
-    #[arg(long, value_parser = values::routing)]
+    #[arg(long)]
     pub routing: Option<String>,
     /// Use an OpenFlow 1.3 controller of your own
     #[arg(long, value_name = "tcp:HOST:PORT", value_parser = controller, conflicts_with = "routing")]
@@ -370,7 +371,7 @@ pub enum Role {
         host: usize,
     },
     Agent {
-        routing: String,
+        watch: String,
         speed: Speed,
         address: Ipv4Addr,
         log: PathBuf,

@@ -157,6 +157,7 @@ impl Prompt<'_> {
     fn shell(&self, script: &str) -> Result<Exit> {
         let mut command = Command::new("sh");
         command.args(["-c", script]).env("TESTBED", std::env::current_exe()?);
+        command.env("OVS_RUNDIR", self.client.folder.open_vswitch());
         self.wait_for(command)
     }
 

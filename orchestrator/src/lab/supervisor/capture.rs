@@ -110,7 +110,8 @@ fn record_openflow(
     recorder: &mut Recorder,
     caller: &Channel,
 ) -> Result<()> {
-    let (overheard, mut conversations) = (network.datapath.overhear()?, Conversations::default());
+    let (overheard, mut conversations) =
+        (network.switches.built_in("ovs-ofctl snoop")?.overhear()?, Conversations::default());
     recorder.file.write_all(&pcapng::header("openflow"))?;
     caller.answer(Ok(()))?;
     loop {

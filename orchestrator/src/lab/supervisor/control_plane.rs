@@ -1,29 +1,32 @@
-//! Connects the switches to a controller: the built-in one, or one outside the lab.
+//! Connects the switches to a controller: the built-in one, one that the lab starts, or one outside it.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use testbed_controller::Engine;
+use testbed_controller::policy::script::{Names, Script};
 use testbed_controller::policy::{Routing, Setting};
 use testbed_controller::server::Controller;
-use testbed_units::Seed;
+use testbed_controller::{Engine, Policy};
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
 
 use super::network::Network;
-use super::{await_failure, keep_running, listen};
+use super::{await_failure, keep_running, listen, open_vswitch, programs};
+use crate::lab::protocol::Options;
 use crate::lab::registry::LabFolder;
 use crate::plan::Plan;
-use crate::topology::{Lab, SwitchId};
+use crate::topology::{Lab, OwnRouting, ProgramKind, SwitchId, SwitchKind};
 
 /// For an outside controller that was started a moment before the lab.
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+/// For one that the lab has only just started itself.
+const START_PATIENCE: Duration = Duration::from_secs(30);
 const RETRY_PERIOD: Duration = Duration::from_millis(250);
-/// For an outside controller to install its first rules. Some never do.
+/// For another controller to install its first rules. Some never do.
 const RULE_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) fn agent_socket(folder: &LabFolder) -> PathBuf {
@@ -31,18 +34,76 @@ pub(super) fn agent_socket(folder: &LabFolder) -> PathBuf {
 }
 
 fn switch_sockets(lab: &Lab, folder: &LabFolder) -> Vec<PathBuf> {
-    (0..lab.switches.len()).map(|index| folder.switch_socket(SwitchId(index))).collect()
+    let socket = |switch| match lab.switch {
+        SwitchKind::Builtin => folder.switch_socket(switch),
+        SwitchKind::Ovs => open_vswitch::controller_socket(lab, folder, switch),
+    };
+    (0..lab.switches.len()).map(SwitchId).map(socket).collect()
 }
 
-/// Returns once every switch has its rules.
-pub(super) fn start_builtin(
+/// Starts what the lab's routing needs, from a thread in the switches' namespace. Returns once every switch
+/// has its rules, with the built-in controller if that is in charge.
+pub(super) fn start(
     lab: &Lab,
-    seed: Seed,
+    options: &Options,
+    network: &Network,
+    folder: &LabFolder,
+) -> Result<Option<Controller>> {
+    if let Some(own @ &OwnRouting { kind: ProgramKind::Controller(port), .. }) = lab.own_routing() {
+        programs::start_routing(own, None, options, folder)?;
+        let relay = Relay::start((Ipv4Addr::LOCALHOST, port).into(), lab, folder)?;
+        let advice = format!("have the routing {} listen there, or give its port", own.name);
+        return relay.connect_within(START_PATIENCE, &advice, network).map(|()| None);
+    }
+    let Some(routing) = lab.built_in_routing() else { return Ok(None) };
+    let controller = start_built_in(routing, lab, options, &network.plan, folder)?;
+    state_rates(&controller, lab, &network.plan)?;
+    controller.wait_until_ready().unwrap_or_else(|_| await_failure());
+    Ok(Some(controller))
+}
+
+/// Open vSwitch reports the rate of a veth, whatever its link's is.
+pub(super) fn state_rates(controller: &Controller, lab: &Lab, plan: &Plan) -> Result<()> {
+    let ports = lab.link_ids().flat_map(|id| plan.port_links(id, &lab.links[id.0]));
+    match lab.switch {
+        SwitchKind::Builtin => Ok(()),
+        SwitchKind::Ovs => {
+            controller.state_rates(ports.map(|(_, hop, link)| (hop, link.rate)).collect())
+        }
+    }
+}
+
+fn start_script(
+    own: &OwnRouting,
+    lab: &Lab,
+    options: &Options,
+    folder: &LabFolder,
+) -> Result<Box<dyn Policy>> {
+    let (ours, theirs) = UnixStream::pair()?;
+    programs::start_routing(own, Some(theirs), options, folder)?;
+    let hosts = lab
+        .hosts
+        .iter()
+        .flat_map(|host| host.addresses.iter().map(|address| (address.ip, host.name.clone())));
+    Ok(Box::new(Script::new(
+        ours,
+        Names { switches: lab.switches.clone(), hosts: hosts.collect() },
+        lab.speed,
+    )?))
+}
+
+fn start_built_in(
+    routing: &Routing,
+    lab: &Lab,
+    options: &Options,
     plan: &Plan,
     folder: &LabFolder,
 ) -> Result<Controller> {
-    let routing = Routing::named(&lab.routing).context("unknown routing")?;
-    let engine = Engine::new(plan.network_map(lab), routing, Setting { seed, speed: lab.speed })?;
+    let policy = match lab.own_routing() {
+        Some(own) => start_script(own, lab, options, folder)?,
+        None => (routing.build)(Setting { seed: options.seed, speed: lab.speed }),
+    };
+    let engine = Engine::new(plan.network_map(lab), routing, policy, lab.speed)?;
     let switches =
         switch_sockets(lab, folder).into_iter().map(UnixStream::connect).collect::<Result<_, _>>();
     let (controller, run) = Controller::prepare(
@@ -50,17 +111,20 @@ pub(super) fn start_builtin(
         switches.context("connect to a switch")?,
         listen(&agent_socket(folder))?,
     );
-    keep_running("controller", || {
+    let name = lab.routing.clone();
+    keep_running("controller", move || {
         // New connections may be waiting for it.
         crate::linux::process::make_thread_punctual();
+        // If a script has died, its last words say more, and they end the lab first.
         run()
+            .inspect_err(|_| std::thread::sleep(RETRY_PERIOD))
+            .with_context(|| format!("the routing {name} failed"))
     })?;
-    controller.wait_until_ready().unwrap_or_else(|_| await_failure());
     Ok(controller)
 }
 
-/// Carries each switch's OpenFlow session to a controller in the caller's network namespace. Its
-/// thread stays there, since without root no thread could go back.
+/// Carries each switch's OpenFlow session to a controller in the network namespace that it was started in.
+/// Its thread stays there, since without root no thread could go back to the caller's.
 pub(super) struct Relay {
     address: SocketAddr,
     switches: usize,
@@ -88,14 +152,18 @@ impl Relay {
     }
 
     pub fn connect(self, network: &Network) -> Result<()> {
+        self.connect_within(CONNECT_PATIENCE, "start it first", network)
+    }
+
+    fn connect_within(self, patience: Duration, advice: &str, network: &Network) -> Result<()> {
         let _ = self.go.send(());
         for _ in 0..self.switches {
-            match self.connections.recv_timeout(CONNECT_PATIENCE) {
+            match self.connections.recv_timeout(patience) {
                 Ok(()) => {}
                 Err(RecvTimeoutError::Disconnected) => await_failure(),
                 Err(RecvTimeoutError::Timeout) => {
                     bail!(
-                        "no controller answered at {} within {CONNECT_PATIENCE:?}; start it first",
+                        "no controller answered at {} within {patience:?}; {advice}",
                         self.address
                     )
                 }
@@ -104,7 +172,7 @@ impl Relay {
         let (start, mut rules) = (Instant::now(), 0);
         while start.elapsed() < RULE_PATIENCE {
             std::thread::sleep(RULE_PATIENCE / 20);
-            let before = std::mem::replace(&mut rules, network.datapath.health()?.rules);
+            let before = std::mem::replace(&mut rules, network.switches.health()?.rules);
             if rules == before && rules >= self.switches {
                 break;
             }

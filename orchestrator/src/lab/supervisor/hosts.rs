@@ -1,15 +1,14 @@
 //! What makes a network namespace feel like a host: names that resolve, and programs run inside.
 
-use std::fs::{self, File};
+use std::fs;
 use std::os::fd::AsFd;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use nix::unistd::Pid;
 
-use super::{Supervisor, lock};
+use super::{Supervisor, lock, programs};
 use crate::lab::registry::LabFolder;
 use crate::linux::entry::{Entry, Tie};
 use crate::linux::{children, namespace};
@@ -40,6 +39,7 @@ impl Supervisor {
             disk: host
                 .map_or(self.folder.inside(), |host| self.disks.storage_of(host).folder.clone()),
             spare_folder: spare_folder(&self.folder),
+            switch_sockets: self.folder.open_vswitch(),
         }
     }
 
@@ -63,17 +63,8 @@ impl Supervisor {
         line: &str,
         on_exit: impl FnOnce(i32) + Send + 'static,
     ) -> Result<()> {
-        let logs = self.options.logs.clone().unwrap_or(self.folder.host_logs());
-        let path = logs.join(format!("{}.log", self.entry(Node::Host(host)).hostname));
-        // The folder may be another user's, who could have left a link there.
-        let open =
-            || File::options().create(true).append(true).custom_flags(libc::O_NOFOLLOW).open(&path);
-        let mut log = fs::create_dir_all(&logs)
-            .and_then(|()| open())
-            .with_context(|| format!("open {}", path.display()))?;
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", line]).current_dir(&self.options.working_folder);
-        command.stdout(log.try_clone()?).stderr(log.try_clone()?);
+        let name = self.entry(Node::Host(host)).hostname;
+        let (command, mut log, _) = programs::shell(line, &name, &self.options, &self.folder)?;
         let line = line.to_owned();
         self.spawn_on(host, command, move |code| {
             if code != 0 {

@@ -22,12 +22,12 @@ use super::control_plane::agent_socket;
 use super::disks::Regime;
 use super::monitor::{Monitor, Processes};
 use super::timeline::Alarm;
-use super::{Supervisor, listen};
+use super::{Supervisor, listen, lock};
 use crate::BadInput;
 use crate::lab::protocol::Channel;
 use crate::lab::recording::Recording;
 use crate::linux::process::own_program;
-use crate::topology::{HostId, Lab, tiers};
+use crate::topology::{Happening, HostId, Lab, tiers};
 
 impl Supervisor {
     pub(super) fn run_job(self: &Arc<Self>, caller: &Channel) -> Result<Recording> {
@@ -54,7 +54,10 @@ impl Supervisor {
             if let Progress::Running(_) = progress {
                 let Some(job) = job_watch.take() else { return Ok(()) };
                 regime(Regime::Backstop)?;
-                monitor = Some(Monitor::start(self, &processes.clone().unwrap_or_default())?);
+                let processes = processes.clone().unwrap_or_default();
+                monitor = Some(Monitor::start(self, &processes)?);
+                let mut in_sight = lock(&self.job);
+                (in_sight.started, in_sight.processes) = (Some(Moment::now()), processes);
                 self.start_timeline(job, &alarm);
                 return Ok(());
             }
@@ -82,12 +85,24 @@ impl Supervisor {
                 }
             })?;
         let history = controller.map(Controller::history).transpose()?;
-        Ok(Recording { journal, observations: observations.context("no samples")?, history })
+        let was_disturbed = lock(&self.job).was_disturbed;
+        // Rules that have changed since say nothing of the paths that transfers took.
+        let links_changed = was_disturbed
+            || lab.events.iter().any(|event| matches!(event.happening, Happening::Link(_)));
+        let paths =
+            if links_changed { Vec::new() } else { self.paths_of(&lab, &journal.transfers)? };
+        Ok(Recording {
+            journal,
+            observations: observations.context("no samples")?,
+            history,
+            paths,
+            was_disturbed,
+        })
     }
 
-    /// `None` under an outside controller.
+    /// `None` under another controller.
     fn routing(&self, lab: &Lab) -> Option<&'static Routing> {
-        self.controller.as_ref().and(Routing::named(&lab.routing))
+        self.controller.as_ref().and(lab.built_in_routing())
     }
 
     /// Disks live in memory, and so do the tasks' buffers.
@@ -120,6 +135,7 @@ impl Supervisor {
         fs::create_dir(&folder).context("a lab runs its workload once")?;
         let (worker_socket, api_socket) = (folder.join("workers"), folder.join("api"));
         let mut tracker = Tracker {
+            board: lock(&self.job).board.clone(),
             workload: workload.clone(),
             cluster: tiers::cluster(lab),
             seed: self.options.seed,
@@ -137,14 +153,16 @@ impl Supervisor {
             processes.workers.push(self.spawn_on(id, worker, move |code| {
                 drop(alarm.send(anyhow!("the worker on {name} ended with code {code}")))
             })?);
-            if self.routing(lab).is_some_and(|routing| routing.agents.is_some()) {
+            if let Some(watch) = self.routing(lab).and_then(|routing| routing.agents) {
                 // If an agent dies, the job goes on, and the share of transfers that were detected shows it.
                 let mut agent = own_program(&["internal", "agent"]);
-                agent.args([&lab.routing, &lab.speed.to_string(), &host.ip().to_string()]).args([
-                    &log,
-                    &api_socket,
-                    &agent_socket(&self.folder),
-                ]);
+                agent
+                    .args([
+                        &serde_json::to_string(&watch)?,
+                        &lab.speed.to_string(),
+                        &host.ip().to_string(),
+                    ])
+                    .args([&log, &api_socket, &agent_socket(&self.folder)]);
                 processes.agents.push(self.spawn_on(id, agent, drop)?);
             }
             let storage = self.disks.storage_of(id).clone();

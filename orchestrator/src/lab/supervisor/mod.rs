@@ -6,13 +6,17 @@ mod capture;
 mod cgroups;
 mod control_plane;
 mod disks;
+mod glimpse;
 mod governor;
 mod hosts;
 mod job;
 mod monitor;
 mod network;
+mod open_vswitch;
 mod ping;
+mod programs;
 mod requests;
+mod routes;
 mod switches;
 mod timeline;
 mod traffic;
@@ -21,10 +25,10 @@ use std::io::Write;
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
 
 use anyhow::{Context, Result};
 use testbed_controller::server::Controller;
+use testbed_units::Moment;
 
 use super::protocol::{Channel, Description, Launch, Mechanisms, Options};
 use super::registry::LabFolder;
@@ -45,10 +49,11 @@ struct Supervisor {
     network: Network,
     disks: Arc<Disks>,
     cgroups: Cgroups,
-    /// `None` under an outside controller.
+    /// `None` under another controller.
     controller: Option<Controller>,
+    job: Mutex<glimpse::JobInSight>,
     notes: Vec<String>,
-    started: Instant,
+    started: Moment,
 }
 
 /// The entry point of `testbed internal supervisor`, whose standard input is the lifeline.
@@ -143,13 +148,13 @@ impl Supervisor {
             side_by_side(storage, || Network::build(&lab, &options, &folder))?;
         let controller = match relay {
             Some(relay) => relay.connect(&network).map(|()| None)?,
-            None => Some(control_plane::start_builtin(&lab, options.seed, &network.plan, &folder)?),
+            None => control_plane::start(&lab, &options, &network, &folder)?,
         };
         notes.extend(network.note.clone());
         notes.extend(disks.check_capacity(&lab, options.probes_disks)?);
         let disks = disks.govern(&lab)?;
 
-        let (lab, started) = (Mutex::new(lab), Instant::now());
+        let (lab, started) = (Mutex::new(lab), Moment::now());
         let supervisor = Self {
             lab,
             options,
@@ -159,6 +164,7 @@ impl Supervisor {
             disks,
             cgroups,
             controller,
+            job: Mutex::default(),
             notes,
             started,
         };
@@ -177,6 +183,7 @@ impl Supervisor {
         let delay = if self.network.plan.uses_netem() { "netem" } else { "delay line" };
         let mechanisms = Mechanisms {
             rootless: self.rootless,
+            switch: lab.switch,
             datapath: self.network.kind,
             disks: self.disks.mechanism().map(Into::into),
             delay: is_impaired.then(|| delay.into()),
@@ -186,7 +193,7 @@ impl Supervisor {
             options: self.options.clone(),
             mechanisms,
             notes: self.notes.clone(),
-            age: self.started.elapsed(),
+            age: Moment::now().since(self.started),
         }
     }
 }

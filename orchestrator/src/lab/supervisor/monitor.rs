@@ -35,18 +35,13 @@ pub(super) struct Monitor {
 impl Monitor {
     /// Takes the first sample before it returns.
     pub fn start(supervisor: &Arc<Supervisor>, processes: &Processes) -> Result<Self> {
-        let threads =
-            std::iter::once(&supervisor.network.switches_thread).chain(&processes.workers);
         let agents: Vec<_> =
             processes.agents.iter().filter_map(|&agent| ThreadGauge::of(agent).ok()).collect();
         let time_of_agents = move || {
             agents.iter().map(|agent| agent.read().unwrap_or_default()[0]).sum::<Duration>()
         };
         let agents_before = time_of_agents();
-        let gauges: Vec<_> = threads
-            .map(|&thread| ThreadGauge::of(thread))
-            .collect::<Result<_, _>>()
-            .context("watch the lab's threads")?;
+        let gauges = supervisor.gauges(processes).context("watch the lab's threads")?;
         let (user_time_before, mut samples) =
             (load::user_time_in_namespace()?, vec![supervisor.sample(&gauges)?]);
         let (supervisor, (stop, stopped)) = (supervisor.clone(), mpsc::channel());
@@ -84,7 +79,16 @@ impl Monitor {
 }
 
 impl Supervisor {
-    fn sample(&self, threads: &[ThreadGauge]) -> Result<Sample> {
+    pub(super) fn gauges(&self, processes: &Processes) -> std::io::Result<Vec<ThreadGauge>> {
+        [self.network.switches.thread()]
+            .iter()
+            .chain(&processes.workers)
+            .copied()
+            .map(ThreadGauge::of)
+            .collect()
+    }
+
+    pub(super) fn sample(&self, threads: &[ThreadGauge]) -> Result<Sample> {
         let lab = lock(&self.lab);
         let (at, cores) = (Moment::now(), load::cores()?);
         let counters = self.network.directions(&lab)?;
@@ -104,7 +108,7 @@ impl Supervisor {
             cores,
             // A worker that has died ends the run with a better cause than this could give.
             threads: threads.iter().map(|thread| thread.read().unwrap_or_default()).collect(),
-            frames_lost: self.network.datapath.health()?.frames_lost + load::backlog_drops(),
+            frames_lost: self.network.switches.frames_lost()? + load::backlog_drops(),
         })
     }
 }

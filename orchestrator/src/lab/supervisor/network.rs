@@ -6,11 +6,11 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use nix::unistd::Pid;
-use testbed_switch::datapath::Datapath;
 use testbed_switch::{DeviceIndex, KernelCache};
 
-use super::{keep_running, lock, switches};
+use super::open_vswitch::{self, OpenVSwitch};
+use super::switches::{Parts, Switches};
+use super::{keep_running, lock};
 use crate::BadInput;
 use crate::lab::protocol::{Counters, DatapathKind, DirectionCounters, Options};
 use crate::lab::registry::LabFolder;
@@ -19,7 +19,7 @@ use crate::linux::namespace::{NetworkNamespace, on_own_thread, side_by_side};
 use crate::linux::netlink::{Change, Netlink};
 use crate::linux::{means_unavailable, neighbours, tc};
 use crate::plan::{Device, Home, Plan, Qdisc, Tuning, UPCALL};
-use crate::topology::{HostId, Lab, Link, LinkChange, LinkId, Node};
+use crate::topology::{HostId, Lab, Link, LinkChange, LinkId, Node, SwitchKind};
 
 const CARRIER_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -187,10 +187,9 @@ impl Sites {
 pub(super) struct Network {
     pub plan: Plan,
     pub sites: Sites,
-    pub datapath: Datapath,
-    pub switches_thread: Pid,
+    pub switches: Switches,
     pub kind: DatapathKind,
-    /// Why there is no flow cache, if one was wanted.
+    /// Why forwarding is slower than it could be, if it is.
     pub note: Option<String>,
     /// Devices that have had a rate, and so have a token bucket.
     shaped: Mutex<BTreeSet<DeviceIndex>>,
@@ -202,14 +201,21 @@ impl Network {
         let is_impaired =
             lab.links.iter().flat_map(|link| &link.shapes).any(|shape| shape.is_impaired());
         let plan = Plan::for_lab(lab, is_impaired && has_netem()?);
+        lab.link_ids()
+            .try_for_each(|id| open_vswitch::check_link(lab, &plan, id, &lab.links[id.0]))?;
+        std::fs::create_dir(folder.open_vswitch())?;
         let fabric = Site::enter_new()?;
         let wire_up = || {
             let sites = Sites { fabric, hosts: Sites::create_hosts(lab.hosts.len())? };
             sites.lay_cables(lab, &plan).map(|()| sites)
         };
-        let (mut parts, sites) =
-            side_by_side(|| switches::Parts::prepare(lab, &plan, options), wire_up)?;
-        if let Some(cache) = &parts.cache {
+        let prepare = || {
+            (lab.switch == SwitchKind::Builtin)
+                .then(|| Parts::prepare(lab, &plan, options))
+                .transpose()
+        };
+        let (parts, sites) = side_by_side(prepare, wire_up)?;
+        if let Some(cache) = parts.as_ref().and_then(|parts| parts.cache.as_ref()) {
             sites.attach_cache(&plan, cache)?;
         }
         let ports: Vec<_> = plan.ports().collect();
@@ -221,8 +227,15 @@ impl Network {
         sites.tune_hosts(&plan, plan.tuning(&lab.links))?;
         sites.fabric.wait_until_running(&ports)?;
 
-        let (kind, note) = (parts.kind(), parts.note.take());
-        let (datapath, switches_thread) = parts.start(lab, &plan, options, folder)?;
+        let (kind, note, switches) = match parts {
+            Some(mut parts) => {
+                (parts.kind(), parts.note.take(), parts.start(lab, &plan, options, folder)?)
+            }
+            None => {
+                let ovs = OpenVSwitch::start(lab, &plan, &sites, options.datapath, folder)?;
+                (ovs.kind, ovs.note(options.datapath), Switches::Ovs(ovs))
+            }
+        };
         let directions = plan
             .cables
             .iter()
@@ -231,12 +244,13 @@ impl Network {
         let shaped = Mutex::new(
             directions.filter_map(|(device, shape)| shape.rate.and(Some(device.index))).collect(),
         );
-        Ok(Self { plan, sites, datapath, switches_thread, kind, note, shaped })
+        Ok(Self { plan, sites, switches, kind, note, shaped })
     }
 
     /// Changes nothing unless all of `changes` make sense.
     pub fn change_links(&self, lab: &mut Lab, changes: &[(LinkId, LinkChange)]) -> Result<()> {
         for &(id, change) in changes {
+            open_vswitch::check_link(lab, &self.plan, id, &lab.links[id.0].changed(change))?;
             if let Some(why) = lab.links[id.0].changed(change).contradiction() {
                 return Err(BadInput(format!("{}: {why}", lab.link_name(id))).into());
             }
@@ -275,7 +289,7 @@ impl Network {
         }
         let tell_switches = || {
             let mut ports = self.plan.port_links(id, new).into_iter();
-            ports.try_for_each(|(device, _, link)| self.datapath.set_link(device.index, link))
+            ports.try_for_each(|(device, _, link)| self.switches.set_link(device.index, link))
         };
         // Only ports change state: a host's own device would lose its routes. Switches hear of a
         // failure at once, and of a repair when the link really carries packets.
@@ -319,7 +333,7 @@ impl Network {
     }
 
     pub fn counters(&self, lab: &Lab) -> Result<Counters> {
-        let health = self.datapath.health()?;
+        let health = self.switches.health()?;
         Ok(Counters {
             links: self.directions(lab)?,
             rules: health.rules,

@@ -8,13 +8,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::geteuid;
-use testbed_openflow::{Action, FlowStats, PortNo};
-use testbed_switch::pipeline::Headers;
 
-use super::{Supervisor, capture, lock, ping, traffic};
-use crate::lab::protocol::{Channel, Request, Treatment};
+use super::{Supervisor, capture, control_plane, lock, ping, traffic};
+use crate::lab::protocol::{Channel, Request};
 use crate::linux::{descriptors, namespace};
-use crate::topology::{DiskChange, DiskId, LinkChange, LinkId, Node, SwitchId};
+use crate::topology::{DiskChange, DiskId, LinkChange, LinkId, Node};
 
 pub(super) fn serve(supervisor: &Arc<Supervisor>, listener: &UnixListener) -> Result<()> {
     for connection in listener.incoming() {
@@ -37,7 +35,12 @@ impl Supervisor {
             return Ok(());
         }
         let mut channel = Channel::new(socket);
-        match channel.receive()? {
+        let request = channel.receive()?;
+        if matches!(request, Request::ChangeLinks(_) | Request::ChangeDisk(..)) {
+            lock(&self.job).was_disturbed = true;
+        }
+        match request {
+            Request::Glimpse => channel.answer(self.glimpse()),
             Request::Describe => channel.answer(Ok(self.describe())),
             Request::Count => channel.answer(self.network.counters(&self.lab())),
             Request::Ping(hosts) => {
@@ -51,7 +54,7 @@ impl Supervisor {
             Request::Run => channel.answer(self.run_job(&channel)),
             Request::Enter(node) => self.admit(node, &mut channel),
             Request::Explain { switch, port, frame } => {
-                channel.answer(self.explain(switch, port, &frame))
+                channel.answer(self.explain(switch, port, frame))
             }
             Request::Capture { tap, most } => {
                 channel.answer(Ok(()))?;
@@ -73,24 +76,12 @@ impl Supervisor {
         )?)
     }
 
-    fn explain(&self, switch: SwitchId, port: u32, frame: &[u8]) -> Result<Treatment> {
-        let (rule, outputs) =
-            self.network.datapath.explain(switch.0, Headers::parse(PortNo(port), frame))?;
-        let in_words = |rule: FlowStats| {
-            (
-                rule.priority,
-                rule.matching.to_string(),
-                rule.actions().map(Action::to_string).collect(),
-            )
-        };
-        Ok(Treatment {
-            rule: rule.map(in_words),
-            outputs: outputs.iter().map(|port| port.0).collect(),
-        })
-    }
-
     pub(super) fn change_links(&self, changes: &[(LinkId, LinkChange)]) -> Result<()> {
-        self.network.change_links(&mut lock(&self.lab), changes)
+        let mut lab = lock(&self.lab);
+        self.network.change_links(&mut lab, changes)?;
+        self.controller.iter().try_for_each(|controller| {
+            control_plane::state_rates(controller, &lab, &self.network.plan)
+        })
     }
 
     pub(super) fn change_disk(&self, id: DiskId, change: DiskChange) -> Result<()> {

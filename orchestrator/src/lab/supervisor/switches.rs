@@ -1,14 +1,18 @@
-//! Starts the lab's switches on the devices that the plan gave them.
+//! The lab's switches, of either kind, and how the built-in ones start on the devices of the plan.
+
+use std::os::unix::fs::symlink;
 
 use anyhow::{Context, Result};
 use nix::unistd::{Pid, gettid};
 use testbed_openflow::{Action, DatapathId, FlowMod, Match, Message, PortNo};
-use testbed_switch::KernelCache;
-use testbed_switch::datapath::{Datapath, Receiver, SwitchSetup};
+use testbed_switch::datapath::{Datapath, Health, PortLink, Receiver, SwitchSetup};
 use testbed_switch::pipeline::Switch;
+use testbed_switch::{DeviceIndex, KernelCache};
 use testbed_units::{Bytes, Moment};
 
+use super::open_vswitch::OpenVSwitch;
 use super::{keep_running, listen};
+use crate::BadInput;
 use crate::lab::protocol::{DatapathKind, Options};
 use crate::lab::registry::LabFolder;
 use crate::linux::namespace::side_by_side;
@@ -17,6 +21,56 @@ use crate::plan::{Plan, UPCALL};
 use crate::topology::{Lab, SwitchId};
 
 const RING_MEMORY: Bytes = Bytes(32 << 20);
+
+pub(super) enum Switches {
+    /// With the thread that runs them.
+    Builtin(Datapath, Pid),
+    Ovs(OpenVSwitch),
+}
+
+impl Switches {
+    /// `instead` is Open vSwitch's own tool for the purpose.
+    pub fn built_in(&self, instead: &str) -> Result<&Datapath, BadInput> {
+        match self {
+            Self::Builtin(datapath, _) => Ok(datapath),
+            Self::Ovs(_) => Err(BadInput(format!(
+                "this looks inside the built-in switch; for Open vSwitch, use `testbed exec SWITCH -- {instead}`"
+            ))),
+        }
+    }
+
+    /// The one that forwards in userspace.
+    pub fn thread(&self) -> Pid {
+        match self {
+            Self::Builtin(_, thread) => *thread,
+            Self::Ovs(ovs) => ovs.daemon,
+        }
+    }
+
+    pub fn set_link(&self, device: DeviceIndex, link: PortLink) -> Result<()> {
+        match self {
+            Self::Builtin(datapath, _) => datapath.set_link(device, link),
+            // It watches its devices itself.
+            Self::Ovs(_) => Ok(()),
+        }
+    }
+
+    pub fn health(&self) -> Result<Health> {
+        match self {
+            Self::Builtin(datapath, _) => datapath.health(),
+            Self::Ovs(ovs) => ovs.health(),
+        }
+    }
+
+    /// Cheap enough to ask many times a second.
+    pub fn frames_lost(&self) -> Result<u64> {
+        if let Self::Ovs(ovs) = self {
+            Ok(ovs.frames_lost())
+        } else {
+            Ok(self.health()?.frames_lost)
+        }
+    }
+}
 
 /// What takes the kernel a while, and can be made before the devices exist.
 pub(super) struct Parts {
@@ -27,6 +81,11 @@ pub(super) struct Parts {
 
 impl Parts {
     pub fn prepare(lab: &Lab, plan: &Plan, options: &Options) -> Result<Self> {
+        if options.datapath == Some(DatapathKind::Kernel) {
+            return Err(
+                BadInput("the kernel datapath is Open vSwitch's; add --switch ovs".into()).into()
+            );
+        }
         let load = || {
             let capacity = (65_536 + 512 * lab.hosts.len() as u32).min(1 << 20);
             match (options.datapath != Some(DatapathKind::Userspace)).then(|| KernelCache::load(UPCALL, capacity)) {
@@ -48,14 +107,13 @@ impl Parts {
         if self.cache.is_some() { DatapathKind::Ebpf } else { DatapathKind::Userspace }
     }
 
-    /// Returns the switches, and the thread that runs them.
     pub fn start(
         self,
         lab: &Lab,
         plan: &Plan,
         options: &Options,
         folder: &LabFolder,
-    ) -> Result<(Datapath, Pid)> {
+    ) -> Result<Switches> {
         let mut setups = Vec::new();
         for index in 0..lab.switches.len() + plan.wires {
             let name = lab.switches.get(index);
@@ -65,6 +123,12 @@ impl Parts {
             if name.is_none() {
                 let repeat = FlowMod::add(0, Match::any(), vec![Action::output(PortNo::FLOOD)]);
                 switch.handle(Message::FlowMod(repeat), Moment::now())?;
+            }
+            if let Some(name) = name {
+                symlink(
+                    folder.switch_socket(SwitchId(index)),
+                    folder.open_vswitch().join(format!("{name}.mgmt")),
+                )?;
             }
             let listener =
                 name.map(|_| listen(&folder.switch_socket(SwitchId(index)))).transpose()?;
@@ -84,6 +148,6 @@ impl Parts {
             process::make_thread_punctual();
             Ok(run()?)
         })?;
-        Ok((datapath, thread.recv()?))
+        Ok(Switches::Builtin(datapath, thread.recv()?))
     }
 }

@@ -39,6 +39,7 @@ pub(in crate::topology) fn read_study(
         entries.retain(|(key, _)| !key.is_key("sweep") && !key.is_key("expect"));
     }
     let (mut reader, mut axes) = (Reader::named(String::new()), Vec::new());
+    reader.lab.routings.clone_from(&lab.routings);
     sweep.as_ref().inspect(|sweep| reader.read_axes(sweep, "", &mut axes));
     let mut take = |key: &str| {
         Some(axes.remove(axes.iter().position(|axis| axis.keys == [key])?).steps.concat())
@@ -47,8 +48,8 @@ pub(in crate::topology) fn read_study(
     let seed = |text: &str| {
         text.parse().map(Seed).map_err(|_| format!("a seed is a whole number, not {text:?}"))
     };
-    let routings = routings
-        .map(|items| items.iter().filter_map(|item| reader.value(item, values::routing)).collect());
+    let routings =
+        routings.map(|items| items.iter().filter_map(|item| reader.routing(item)).collect());
     let seeds =
         seeds.map(|items| items.iter().filter_map(|item| reader.value(item, seed)).collect());
     let expectations = expect.map_or(Vec::new(), |list| reader.read_expectations(&list, &axes));
@@ -216,7 +217,8 @@ impl Reader<'_> {
             }
             return None;
         };
-        let routing = self.field(item, "routing", values::routing);
+        let (routing, lab) =
+            (item.get("routing").and_then(|item| self.routing(item)), self.lab.clone());
         let by = self.field(item, "by", |text| match kind.ends_with("than") {
             true => values::within(text, "a margin", Share(0.0)..=Share(1.0)),
             false => Err("only quicker_than and no_slower_than take a margin".into()),
@@ -225,7 +227,7 @@ impl Reader<'_> {
         let claim = self.field(item, kind, |text| {
             let seconds =
                 || values::time(text, "a time", limits::RUN_TIME).map(|time| time.as_secs_f64());
-            let other = || match values::routing(text)? {
+            let other = || match lab.routing_named(text)? {
                 other if Some(&other) == routing.as_ref() => {
                     Err(format!("{other} cannot be compared with itself"))
                 }

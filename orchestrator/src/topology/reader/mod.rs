@@ -6,6 +6,7 @@ mod experiment;
 mod hosts;
 mod jobs;
 mod links;
+mod routings;
 mod swim;
 pub mod values;
 mod workload;
@@ -26,6 +27,8 @@ const KEYS: &[&str] = &[
     "extends",
     "topology",
     "routing",
+    "routings",
+    "switch",
     "congestion",
     "precision",
     "defaults",
@@ -66,10 +69,13 @@ pub(super) fn read(root: &Item, default_name: String) -> Result<Lab, BadInput> {
 impl<'a> Reader<'a> {
     fn named(name: String) -> Self {
         let (hosts, switches, links, disks, workload, events, per_packet) = Default::default();
-        let (routing, speed) = ("default".into(), Speed::REAL);
+        let (routing, speed, (routings, switch)) =
+            ("default".into(), Speed::REAL, Default::default());
         let lab = Lab {
             name,
             routing,
+            routings,
+            switch,
             per_packet,
             hosts,
             switches,
@@ -95,9 +101,7 @@ impl<'a> Reader<'a> {
         if let Some(name) = self.field(root, "name", values::name) {
             self.lab.name = name;
         }
-        if let Some(routing) = self.field(root, "routing", values::routing) {
-            self.lab.routing = routing;
-        }
+        self.read_control(root);
         let precision = self.field(root, "precision", |text| {
             values::choice(text, "precision", &["burst", "packet"])
         });

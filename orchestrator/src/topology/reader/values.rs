@@ -6,7 +6,6 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
-use testbed_controller::policy::{ROUTINGS, Routing};
 use testbed_units::{Bytes, Rate, Share, parse_duration};
 
 use crate::topology::{Address, Queue, ShapeChange, limits, names};
@@ -59,12 +58,6 @@ pub fn flag(text: &str) -> Parsed<bool> {
     choice(text, "answer", &words)
         .map(|at| at % 2 == 1)
         .map_err(|_| format!("write true or false, not {text:?}"))
-}
-
-pub fn routing(text: &str) -> Parsed<String> {
-    let known = Routing::named(text).map(|routing| routing.name.into());
-    known
-        .ok_or_else(|| names::unknown("routing", text, ROUTINGS.iter().map(|routing| routing.name)))
 }
 
 pub fn name(text: &str) -> Parsed<String> {

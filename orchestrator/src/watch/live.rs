@@ -1,0 +1,232 @@
+//! Follows whichever lab is up, and keeps its latest frames.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use testbed_units::Rate;
+use testbed_workloads::journal::Journal;
+
+use super::scene::{self, DiskLoad, Frame, MOST_LISTED, Passage, Scene, Wire};
+use crate::BadInput;
+use crate::fidelity::{self, intervals::Interval};
+use crate::lab::client::Client;
+use crate::lab::openflow;
+use crate::lab::protocol::{Description, Request};
+use crate::lab::recording::{Glimpse, Observations};
+use crate::lab::registry::Registry;
+use crate::topology::{Lab, Link, LinkChange, LinkId, ShapeChange, SwitchId, values};
+
+const SHORTEST_PERIOD: Duration = Duration::from_millis(250);
+/// A large lab is looked at less often, so that looking takes one part in this many of the time.
+const THRIFT: u32 = 20;
+/// Frames are kept up to this many wires in all, and for at most this many periods.
+const MOST_WIRES: usize = 500_000;
+const MOST_FRAMES: usize = 2400;
+/// The verdict is on this many of the latest.
+const JUDGED: usize = 20;
+
+#[derive(Default)]
+struct Reel {
+    /// The lab, in emulated terms, while it is up.
+    source: Option<(Client, Lab)>,
+    scene: Option<Scene>,
+    /// Goes up with each lab, and `revision` with each change of the scene.
+    lab_number: u64,
+    revision: u64,
+    frames: VecDeque<Frame>,
+    frames_ever: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Live(Mutex<Reel>);
+
+/// The lab of that name or the current run of its experiment, or else the first that is up.
+fn find(wanted: Option<&str>) -> Option<Client> {
+    let is_wanted = |name: &str| {
+        wanted.is_none_or(|wanted| {
+            name == wanted || name.rsplit_once("-run").is_some_and(|(stem, _)| stem == wanted)
+        })
+    };
+    Registry::open()
+        .ok()?
+        .labs()
+        .ok()?
+        .into_iter()
+        .find(|lab| is_wanted(&lab.name))
+        .map(|folder| Client { folder })
+}
+
+/// A run's supervisor has its links as they are in real time.
+fn emulated(lab: &Lab, real: &[Link]) -> Vec<Link> {
+    let mut links = real.to_vec();
+    for shape in links.iter_mut().flat_map(|link| &mut link.shapes) {
+        shape.rate = shape.rate.map(|rate| {
+            Rate::from_bits_per_second(
+                (rate.bits_per_second() as f64 / lab.speed.factor()).round() as u64
+            )
+        });
+        (shape.delay, shape.jitter) =
+            (lab.speed.emulated_time(shape.delay), lab.speed.emulated_time(shape.jitter));
+    }
+    links
+}
+
+fn frame_of(lab: &Lab, glimpse: &Glimpse, intervals: &[Interval]) -> Option<Frame> {
+    let last = intervals.last()?;
+    let (length, now) = (lab.speed.emulated_time(last.length).as_secs_f64(), glimpse.sample.at);
+    let journal = Journal { started: intervals[0].from, ended: now, ..Journal::default() };
+    let verdict = fidelity::judge(lab, &journal, &Observations::default(), intervals);
+    let named = |switches: &[SwitchId]| {
+        switches.iter().map(|switch| lab.switches[switch.0].clone()).collect()
+    };
+    let host_at = |ip| {
+        lab.hosts
+            .iter()
+            .find(|host| host.addresses.iter().any(|own| own.ip == ip))
+            .map_or(format!("{ip}"), |host| host.name.clone())
+    };
+    let transfers = glimpse.flows.iter().take(MOST_LISTED).map(|flow| Passage {
+        from: lab.hosts[flow.from.0].name.clone(),
+        to: lab.hosts[flow.to.0].name.clone(),
+        switches: named(&flow.switches),
+        remark: Rate::from_bits_per_second((flow.bytes.0 as f64 * 8.0 / length) as u64).to_string(),
+    });
+    let decisions = glimpse
+        .placements
+        .iter()
+        .filter(|placement| scene::is_worth_showing(&placement.reason))
+        .map(|placement| Passage {
+            from: host_at(placement.flow.source),
+            to: host_at(placement.flow.destination),
+            switches: named(&placement.switches),
+            remark: placement.reason.clone(),
+        });
+    Some(Frame {
+        seconds: lab
+            .speed
+            .emulated_time(now.since(glimpse.job_started.unwrap_or(glimpse.lab_started)))
+            .as_secs_f64(),
+        wires: last
+            .wires
+            .iter()
+            .map(|wire| Wire::new(wire.used, wire.sent, length, wire.queued, wire.drops))
+            .collect(),
+        links_down: scene::links_down(&lab.links),
+        disks: last.disks.iter().map(|disk| DiskLoad::new(disk.used, disk.moved, length)).collect(),
+        phases: scene::count_phases(glimpse.phases.iter().map(|&(task, phase)| (task.kind, phase))),
+        transfers: transfers.collect(),
+        transfer_count: glimpse.flows.len(),
+        decisions: decisions.take(MOST_LISTED).collect(),
+        is_trusted: verdict.is_trusted(),
+        fidelity: scene::verdict_in_words(&verdict, ["keeping up", "falling behind"]),
+    })
+}
+
+impl Live {
+    fn reel(&self) -> MutexGuard<'_, Reel> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn follow(&self, wanted: Option<&str>) -> ! {
+        loop {
+            // It ends when the lab goes down, and then the next is looked for.
+            let _ = find(wanted).map(|client| self.follow_one(&client));
+            self.reel().source = None;
+            std::thread::sleep(SHORTEST_PERIOD);
+        }
+    }
+
+    fn follow_one(&self, client: &Client) -> Result<()> {
+        let Description { mut lab, options, .. } = client.describe()?;
+        let routing = options
+            .controller
+            .map_or(lab.routing.clone(), |address| format!("controller at {address}"));
+        let name = lab
+            .name
+            .rsplit_once("-run")
+            .filter(|(_, pid)| pid.parse::<u32>().is_ok())
+            .map_or(&*lab.name, |(stem, _)| stem);
+        let title = format!("{name}, {routing}, seed {}", options.seed);
+        let (mut before, mut intervals): (Glimpse, Vec<_>) =
+            (client.ask(Request::Glimpse)?, Vec::new());
+        let mut cost = Duration::ZERO;
+        loop {
+            std::thread::sleep(SHORTEST_PERIOD.max(cost * THRIFT).min(8 * SHORTEST_PERIOD));
+            let (start, glimpse) = (Instant::now(), client.ask::<Glimpse>(Request::Glimpse)?);
+            cost = start.elapsed();
+            // Another lab may have taken the name between two glimpses.
+            anyhow::ensure!(glimpse.lab_started == before.lab_started);
+            let mut reel = self.reel();
+            // A job's clock starts at zero, and what went before is no part of its verdict.
+            if reel.source.is_none() || glimpse.job_started != before.job_started {
+                *reel = Reel {
+                    lab_number: reel.lab_number + 1,
+                    revision: reel.revision,
+                    ..Reel::default()
+                };
+                intervals.clear();
+            }
+            if reel.source.is_none() || glimpse.links != before.links {
+                lab.links = emulated(&lab, &glimpse.links);
+                (reel.scene, reel.revision) =
+                    (Some(Scene::of(&lab, title.clone())), reel.revision + 1);
+                reel.source = Some((client.clone(), lab.clone()));
+            }
+            intervals.drain(..intervals.len().saturating_sub(JUDGED - 1));
+            intervals.push(Interval::between(&[before.sample, glimpse.sample.clone()]));
+            reel.frames.push_back(frame_of(&lab, &glimpse, &intervals).context("no interval")?);
+            reel.frames_ever += 1;
+            if reel.frames.len() > MOST_FRAMES.min(MOST_WIRES / (2 * lab.links.len() + 1)) {
+                reel.frames.pop_front();
+            }
+            before = glimpse;
+        }
+    }
+
+    /// What a page lacks that has seen so much.
+    pub fn news(&self, lab_number: u64, revision: u64, frames_seen: usize) -> Value {
+        let reel = self.reel();
+        let unseen = reel.frames_ever.saturating_sub(if lab_number == reel.lab_number {
+            frames_seen
+        } else {
+            0
+        });
+        json!({
+            "is_up": reel.source.is_some(),
+            "lab": reel.lab_number,
+            "revision": reel.revision,
+            "scene": reel.scene.as_ref().filter(|_| revision != reel.revision),
+            "seen": reel.frames_ever,
+            "kept": reel.frames.len(),
+            "frames": Vec::from_iter(reel.frames.iter().skip(reel.frames.len().saturating_sub(unseen))),
+        })
+    }
+
+    fn source(&self) -> Result<(Client, Lab), BadInput> {
+        self.reel().source.clone().ok_or(BadInput("the lab has gone down".into()))
+    }
+
+    pub fn rules(&self, switch: &str) -> Result<Value> {
+        let (client, lab) = self.source()?;
+        let (rules, _) =
+            openflow::rules_and_groups(&client.folder.switch_socket(lab.switch(switch)?))?;
+        Ok(
+            json!({"count": rules.len(), "rules": Vec::from_iter(rules.iter().take(500).map(openflow::rule_as_json))}),
+        )
+    }
+
+    pub fn change_link(&self, link: usize, up: Option<bool>, rate: Option<&str>) -> Result<Value> {
+        let (client, lab) = self.source()?;
+        anyhow::ensure!(link < lab.links.len(), BadInput("the lab has no such link".into()));
+        let mut shape = ShapeChange::default();
+        rate.iter()
+            .try_for_each(|rate| values::set_shape(&mut shape, "rate", rate.trim()))
+            .map_err(BadInput)?;
+        shape.rate = shape.rate.map(|rate| lab.speed.real_rate(rate));
+        let change = LinkChange { shapes: [shape; 2], up, ..LinkChange::default() };
+        client.ask::<()>(Request::ChangeLinks(vec![(LinkId(link), change)])).map(|()| json!({}))
+    }
+}

@@ -1,0 +1,9 @@
+//! The page of `testbed watch`. A running lab and a saved run both become a scene with frames, which is all
+//! that the page knows of.
+
+mod live;
+mod replay;
+mod scene;
+mod server;
+
+pub use server::{Server, Subject};

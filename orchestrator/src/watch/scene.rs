@@ -1,0 +1,155 @@
+//! What the page draws. Times and rates are emulated.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::Serialize;
+use testbed_units::Bytes;
+use testbed_workloads::job::TaskKind;
+use testbed_workloads::journal::Phase;
+
+use crate::drawing::{self, LOAD_COLOURS};
+use crate::fidelity::Fidelity;
+use crate::topology::{Lab, Link, Node, tiers};
+
+/// Of transfers and of decisions, in one frame.
+pub(super) const MOST_LISTED: usize = 40;
+
+#[derive(Clone, Serialize)]
+pub(super) struct Scene {
+    title: String,
+    nodes: Vec<SceneNode>,
+    links: Vec<SceneLink>,
+    disks: Vec<String>,
+    colours: [(&'static str, &'static str); 6],
+}
+
+#[derive(Clone, Serialize)]
+struct SceneNode {
+    name: String,
+    is_host: bool,
+    x: f64,
+    tier: usize,
+}
+
+#[derive(Clone, Serialize)]
+struct SceneLink {
+    /// Positions among the nodes.
+    ends: [usize; 2],
+    summary: String,
+    queues: [Option<Bytes>; 2],
+}
+
+impl Scene {
+    pub fn of(lab: &Lab, title: String) -> Self {
+        let tiers = tiers::arrange(lab);
+        let (xs, heights) = (drawing::spread(lab, &tiers), tiers::heights(&tiers));
+        let numbers: HashMap<_, _> = lab.nodes().zip(0..).collect();
+        let node = |node| SceneNode {
+            name: lab.name_of(node).into(),
+            is_host: matches!(node, Node::Host(_)),
+            x: xs[&node],
+            tier: heights[&node],
+        };
+        let link = |link: &Link| SceneLink {
+            ends: link.ends.map(|end| numbers[&end]),
+            summary: link.summary(),
+            queues: [0, 1].map(|end| link.queue(end)),
+        };
+        Self {
+            title,
+            nodes: lab.nodes().map(node).collect(),
+            links: lab.links.iter().map(link).collect(),
+            disks: lab.disks.iter().map(|disk| disk.name.clone()).collect(),
+            colours: LOAD_COLOURS,
+        }
+    }
+}
+
+/// Per cent of its rate, bits a second, queued bytes and drops. A tuple, since there are many.
+#[derive(Clone, Serialize)]
+pub(super) struct Wire(Option<u8>, u64, u64, u64);
+
+impl Wire {
+    pub fn new(
+        used: Option<f64>,
+        sent: Bytes,
+        seconds: f64,
+        queued: Option<Bytes>,
+        drops: Option<u64>,
+    ) -> Self {
+        Self(
+            used.map(percent),
+            (sent.0 as f64 * 8.0 / seconds) as u64,
+            queued.unwrap_or_default().0,
+            drops.unwrap_or(0),
+        )
+    }
+}
+
+/// Per cent of its time, then bytes a second read and written.
+#[derive(Clone, Serialize)]
+pub(super) struct DiskLoad(Option<u8>, [u64; 2]);
+
+impl DiskLoad {
+    pub fn new(used: Option<f64>, moved: [Bytes; 2], seconds: f64) -> Self {
+        Self(used.map(percent), moved.map(|bytes| (bytes.0 as f64 / seconds) as u64))
+    }
+}
+
+fn percent(share: f64) -> u8 {
+    (share * 100.0).round().min(100.0) as u8
+}
+
+/// A transfer, or the controller's decision about one.
+#[derive(Clone, Serialize)]
+pub(super) struct Passage {
+    pub from: String,
+    pub to: String,
+    /// Empty where it is not known.
+    pub switches: Vec<String>,
+    pub remark: String,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub(super) struct Frame {
+    pub seconds: f64,
+    /// Two for each link.
+    pub wires: Vec<Wire>,
+    pub links_down: Vec<usize>,
+    pub disks: Vec<DiskLoad>,
+    pub phases: Vec<(String, usize)>,
+    pub transfers: Vec<Passage>,
+    pub transfer_count: usize,
+    pub decisions: Vec<Passage>,
+    pub is_trusted: bool,
+    pub fidelity: String,
+}
+
+/// Half of all decisions are about the way back of a connection, which carries next to nothing.
+pub(super) fn is_worth_showing(reason: &str) -> bool {
+    reason != "acknowledgements"
+}
+
+pub(super) fn links_down(links: &[Link]) -> Vec<usize> {
+    (0..links.len()).filter(|&index| !links[index].is_up()).collect()
+}
+
+/// How many tasks are in each phase, in the order in which a job goes through them.
+pub(super) fn count_phases(
+    tasks: impl IntoIterator<Item = (TaskKind, Phase)>,
+) -> Vec<(String, usize)> {
+    let mut counts = BTreeMap::new();
+    tasks.into_iter().for_each(|key| *counts.entry(key).or_insert(0) += 1);
+    counts
+        .into_iter()
+        .map(|((kind, phase), count)| (format!("{kind:?}: {phase:?}").to_lowercase(), count))
+        .collect()
+}
+
+/// `words` are for a verdict that is good, and for one that is not.
+pub(super) fn verdict_in_words(fidelity: &Fidelity, words: [&str; 2]) -> String {
+    match fidelity.evidence.first() {
+        Some(evidence) if !fidelity.is_trusted() => format!("{}: {}", words[1], evidence.text),
+        _ => words[usize::from(!fidelity.is_trusted())].into(),
+    }
+}

@@ -1,0 +1,53 @@
+//! Open vSwitch in place of the built-in switch.
+
+use crate::Need::*;
+use crate::bench::*;
+
+crate::tests! {
+    open_vswitch_forwards_shapes_and_fails_over: [Root, Program("ovs-vswitchd"), Program("iperf3")],
+    every_policy_sorts_on_open_vswitch: [Root, Program("ovs-vswitchd")],
+}
+
+fn diamond() -> String {
+    let links = "[[h1..h2, left], [h3..h4, s2], [left, s3..s4], [s2, s3..s4]]";
+    format!(
+        "{{hosts: h1..h4, switches: [left, s2..s4], links: {links}, defaults: {{link: {{rate: {}Mbit}}}}}}",
+        scaled(20, 2)
+    )
+}
+
+fn open_vswitch_forwards_shapes_and_fails_over() {
+    let bench = Bench::new();
+    let mechanisms = bench.up(&diamond(), "--switch ovs")["mechanisms"].take();
+    let has_module = std::path::Path::new("/sys/module/openvswitch").exists();
+    assert_eq!(
+        [&mechanisms["switch"], &mechanisms["datapath"]],
+        ["ovs", if has_module { "kernel" } else { "userspace" }]
+    );
+    assert!(bench.on("left", "ovs-ofctl -O OpenFlow13 dump-desc left").contains("Open vSwitch"));
+    bench.assert_all_pings_return(4);
+    assert_shaped(bench.iperf3("h1", "h3"), scaled(20e6, 2e6) * GOODPUT);
+    assert!(bench.ok("flows left").contains("output:3 (s3)"));
+    bench.ok("link left s3 down");
+    eventually("the other core takes over", || bench.run("pingall").code == 0);
+    bench.run("trace h1 h3").fails_with(2, "ofproto/trace");
+    bench.run("link h1 left set --delay 5ms").fails_with(2, "use the built-in switch");
+}
+
+fn every_policy_sorts_on_open_vswitch() {
+    let bench = Bench::new();
+    bench.write("lab.yaml", &diamond());
+    let routings = "default,ecmp,predictive,flowcomb,hedera,least-loaded";
+    let sort = "--set workload.sort.size=4MB --set workload.sort.block=500kB";
+    let runs = bench
+        .measure(&format!("compare lab.yaml --switch ovs --repeat 1 --routing {routings} {sort}"))
+        ["runs"]
+        .take();
+    let runs = runs.as_array().unwrap();
+    assert_eq!(runs.len(), 6);
+    assert!(
+        runs.iter().all(|run| run["sorted"] == true && run["mechanisms"]["switch"] == "ovs"),
+        "{runs:?}"
+    );
+    assert!(number(&runs[2]["prediction"]["decisions"]) > 0.0);
+}

@@ -1,0 +1,82 @@
+//! The page of `testbed watch`, in a real browser, and who may reach it.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::Child;
+
+use crate::Need::*;
+use crate::bench::*;
+
+crate::tests! {
+    the_page_shows_a_running_lab_and_changes_its_links: [Program("chromedriver")],
+    the_page_replays_two_routings_side_by_side: [Program("chromedriver")],
+    a_request_needs_the_token_and_our_own_host_and_origin: [],
+}
+
+struct Watcher {
+    process: Child,
+    url: String,
+}
+
+impl Watcher {
+    fn start(bench: &Bench, arguments: &str) -> Self {
+        let (mut process, mut line) = (bench.start(&format!("watch {arguments}")), String::new());
+        BufReader::new(process.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        Self { process, url: line.trim().strip_prefix("open ").unwrap().into() }
+    }
+
+    fn browse(&self, bench: &Bench, scenario: &str) {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/labs/browser.py");
+        bench.shell(&format!("python3 -B '{script}' {scenario} {}", self.url)).success();
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+fn the_page_shows_a_running_lab_and_changes_its_links() {
+    let bench = Bench::new();
+    let watcher = Watcher::start(&bench, "");
+    bench.ok("up lab3-shuffle --routing predictive");
+    // The controller's decisions show only from when the lab is watched.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    let stream = bench.start("iperf h1 h3 --time 60s");
+    watcher.browse(&bench, "live");
+    assert_eq!([&bench.link("h1", "leaf1")["up"], &bench.link("h2", "leaf1")["up"]], [false, true]);
+    bench.ok("down");
+    Outcome::of(stream);
+}
+
+fn the_page_replays_two_routings_side_by_side() {
+    let bench = Bench::new();
+    bench.measure("compare lab3-shuffle --routing default,predictive --repeat 1 --out results");
+    Watcher::start(&bench, "results").browse(&bench, "replay");
+}
+
+fn a_request_needs_the_token_and_our_own_host_and_origin() {
+    let bench = Bench::new();
+    let watcher = Watcher::start(&bench, "");
+    let (address, token) = watcher.url.trim_start_matches("http://").split_once('/').unwrap();
+    assert!(address.starts_with("127.0.0.1:"));
+    let status = |path: &str, headers: &str| {
+        let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
+        write!(stream, "GET /{path} HTTP/1.1\r\nConnection: close\r\n{headers}\r\n\r\n").unwrap();
+        stream.read_to_string(&mut answer).unwrap();
+        answer[9..12].to_owned()
+    };
+    let (ours, data) = (format!("Host: {address}"), format!("{token}data/runs"));
+    assert_eq!(status(&data, &format!("{ours}\r\nOrigin: http://{address}")), "200");
+    assert_eq!(status(token, "Host: localhost:9000"), "200");
+    for (path, headers) in [
+        ("", &ours),
+        (&data[1..], &ours),
+        (&data, &"Host: localhost.example.org".into()),
+        (&data, &format!("{ours}\r\nOrigin: http://example.org")),
+        (&data, &format!("{ours}\r\nOrigin: null")),
+    ] {
+        assert_eq!(status(path, headers), "403", "{path} {headers}");
+    }
+}
