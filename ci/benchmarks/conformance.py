@@ -52,7 +52,9 @@ def run_cases(binary: Path, switch: str, cases: Sequence[tuple[str, object]]) ->
         (folder / "cases").mkdir()
         for number, (title, case) in enumerate(cases):
             # Of files with one title, the tool keeps only the last.
-            (folder / "cases" / f"{number}.json").write_text(json.dumps([f"{title} {number}", case]))
+            (folder / "cases" / f"{number}.json").write_text(
+                json.dumps([f"{title} {number}", case])
+            )
         tool = [f"{os.environ['TESTBED_OS_KEN']}/bin/osken-manager", str(suite() / "tester.py")]
         tool += ["--ofp-listen-host", "127.0.0.1", "--ofp-tcp-listen-port", str(port)]
         tool += ["--test-switch-dir", str(folder / "cases")]
@@ -80,7 +82,9 @@ def run_cases(binary: Path, switch: str, cases: Sequence[tuple[str, object]]) ->
 
 
 def wait_for_listener(port: int) -> None:
-    subprocess.run(["socat", "-u", "/dev/null", f"TCP:127.0.0.1:{port},retry=600,interval=0.1"], check=True)
+    subprocess.run(
+        ["socat", "-u", "/dev/null", f"TCP:127.0.0.1:{port},retry=600,interval=0.1"], check=True
+    )
 
 
 def load(kinds: Sequence[str]) -> list[tuple[str, object]]:
@@ -102,9 +106,15 @@ def conformance(testbed: Testbed) -> Rows:
     rounds = [(load(QUICK), 6), ([case for case in timed if case not in heavy], 4), (heavy, 1)]
     total = sum(len(cases) for cases, _ in rounds)
     for switch in ["builtin", "ovs"]:
-        failures = [line for cases, labs in rounds for line in score(testbed.binary, switch, cases, labs)]
+        failures = [
+            line for cases, labs in rounds for line in score(testbed.binary, switch, cases, labs)
+        ]
         ours = switch == "builtin"
-        yield f"os-ken's cases, {switch}", f"{total - len(failures)} of {total}", "975" if ours else ""
+        yield (
+            f"os-ken's cases, {switch}",
+            f"{total - len(failures)} of {total}",
+            "975" if ours else "",
+        )
         yield from (("failed", line, "") for line in failures if ours)
 
 

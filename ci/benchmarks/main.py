@@ -234,6 +234,7 @@ def main() -> None:
     everything = [start_up, forwarding, connections, links, disks, demo, conformance]
     everything += [experiments.fidelity, experiments.speeds, experiments.fig2, experiments.routings]
     everything += [experiments.arrays, experiments.shared, experiments.scale, experiments.paper]
+    everything += [experiments.open_vswitch]
     groups = {group.__name__: group for group in everything}
     parser = argparse.ArgumentParser(prog="ci/bench")
     parser.add_argument("binary", type=Path, help=argparse.SUPPRESS)

@@ -31,7 +31,11 @@ fn every_bundled_lab_is_valid_under_its_own_name() {
     let files: Vec<_> =
         std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../topologies")).unwrap().collect();
     assert!(!files.is_empty());
-    for path in files.into_iter().map(|entry| entry.unwrap().path()) {
+    for path in files
+        .into_iter()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().unwrap() == "yaml")
+    {
         let lab = topology::load_study(path.to_str().unwrap(), &[]).unwrap().lab;
         assert_eq!(topology::load(&lab.name, &[]).unwrap(), lab);
     }

@@ -79,6 +79,9 @@ fn frame_of(lab: &Lab, glimpse: &Glimpse, intervals: &[Interval]) -> Option<Fram
     let (length, now) = (lab.speed.emulated_time(last.length).as_secs_f64(), glimpse.sample.at);
     let journal = Journal { started: intervals[0].from, ended: now, ..Journal::default() };
     let verdict = fidelity::judge(lab, &journal, &Observations::default(), intervals);
+    let is_idle = glimpse.phases.is_empty()
+        && last.wires.iter().all(|wire| wire.sent.0 == 0)
+        && last.uses().all(|used| used == 0.0);
     let named = |switches: &[SwitchId]| {
         switches.iter().map(|switch| lab.switches[switch.0].clone()).collect()
     };
@@ -120,8 +123,12 @@ fn frame_of(lab: &Lab, glimpse: &Glimpse, intervals: &[Interval]) -> Option<Fram
         transfers: transfers.collect(),
         transfer_count: glimpse.flows.len(),
         decisions: decisions.take(MOST_LISTED).collect(),
-        is_trusted: verdict.is_trusted(),
-        fidelity: scene::verdict_in_words(&verdict, ["keeping up", "falling behind"]),
+        is_trusted: is_idle || verdict.is_trusted(),
+        fidelity: if is_idle {
+            "idle".into()
+        } else {
+            scene::verdict_in_words(&verdict, ["keeping up", "falling behind"])
+        },
     })
 }
 

@@ -13,6 +13,7 @@ mod experiments;
 mod hosts;
 mod inspection;
 mod links;
+mod manual;
 mod network;
 mod open_vswitch;
 mod prompt;
@@ -109,6 +110,7 @@ fn main() {
         controllers::TESTS,
         open_vswitch::TESTS,
         watch::TESTS,
+        manual::TESTS,
         hosts::TESTS,
         disks::TESTS,
         sorts::TESTS,

@@ -1,74 +1,12 @@
-//! The prompt, through a pipe and at a real terminal, and the walkthrough in the docs.
+//! The prompt, through a pipe and at a real terminal.
 
 use crate::Need::*;
 use crate::bench::*;
 
 crate::tests! {
-    the_walkthrough_prints_what_the_docs_show: [Program("ping"), Program("ovs-ofctl"), Program("tshark"), Program("ip"), Program("iperf3")],
     piped_input_fails_if_any_line_does: [],
     mininets_flags_build_the_same_lab: [],
     at_a_terminal_there_is_completion_history_and_ctrl_c: [Program("tmux"), Program("ping")],
-}
-
-/// Measurements differ from run to run, and columns with them. Addresses and counts do not.
-fn normalised(line: &str) -> String {
-    let is_number = |c: char| c.is_ascii_digit() || c == '.';
-    let line = line.split_whitespace().collect::<Vec<_>>().join(" ");
-    let (mut text, mut rest) = (String::new(), &line[..]);
-    while let Some(start) = rest.find(|c: char| c.is_ascii_digit()) {
-        let (number, after) = rest[start..]
-            .split_at(rest[start..].find(|c| !is_number(c)).unwrap_or(rest.len() - start));
-        let is_measured = number.matches('.').count() == 1 || after.starts_with(" Mbit/s for");
-        text = text + &rest[..start] + if is_measured { "#" } else { number };
-        rest = after;
-    }
-    text + rest
-}
-
-/// Runs each `$` command of the page, with the `lab>` lines after it as its input. Every other line
-/// must be printed; `…` stands for anything.
-fn the_walkthrough_prints_what_the_docs_show() {
-    let (bench, page) = (Bench::new(), include_str!("../../../docs/walkthrough.md"));
-    let blocks = |kind: &str| {
-        page.split(&format!("```{kind}\n"))
-            .skip(1)
-            .map(|block| block.split("```").next().unwrap())
-            .collect::<Vec<_>>()
-    };
-    for file in blocks("yaml") {
-        bench.write(file.lines().next().unwrap().trim_start_matches("# "), file);
-    }
-    let transcript = format!("\n{}", blocks("console").concat());
-    let commands: Vec<_> = transcript.split("\n$ ").skip(1).collect();
-    assert!(commands.len() > 10);
-    for text in commands {
-        let (command, rest) = text.split_once('\n').unwrap_or((text, ""));
-        let typed = |line: &str| {
-            line.split_once("> ")
-                .filter(|(name, _)| !name.contains([' ', '<']))
-                .map(|(_, input)| format!("{input}\n"))
-        };
-        bench.write("input", &rest.lines().filter_map(typed).collect::<String>());
-        let outcome = bench.shell(&format!(
-            "PATH=$(dirname $0):$PATH; {{ {}\n}} <input 2>&1",
-            command.replace("sudo ", "")
-        ));
-        let mut printed = outcome.stdout.lines().map(normalised);
-        for expected in rest.lines().filter(|line| typed(line).is_none()).map(normalised) {
-            let fits = |line: String| {
-                expected
-                    .split('…')
-                    .try_fold(&line[..], |rest, part| Some(rest.split_once(part)?.1))
-                    .is_some()
-            };
-            assert!(
-                expected == "…" || printed.any(fits),
-                "{command}\nlacks: {expected}\n{}",
-                outcome.stdout
-            );
-        }
-    }
-    assert_eq!(bench.ok("ls").trim(), "no lab is up");
 }
 
 fn piped_input_fails_if_any_line_does() {

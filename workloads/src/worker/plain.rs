@@ -25,6 +25,7 @@ pub(super) async fn receive(
     amount: Amount,
 ) -> Result<()> {
     let mut activity = Activity::new(worker.clone(), task, Moment::now());
+    activity.announce(Phase::Run);
     let (size, time) = match amount {
         Amount::Size(size) => (size, Duration::MAX),
         Amount::Lasting(time) => (ENDLESS, time),
@@ -45,6 +46,7 @@ pub(super) async fn receive(
 }
 
 pub(super) fn stream(mut activity: Activity, direction: Direction, size: Bytes) -> Result<()> {
+    activity.announce(Phase::Run);
     if direction == Direction::Write {
         activity.new_file()?.append(
             &mut Piece::Sized(size.0 as usize),

@@ -22,16 +22,24 @@ export class Network {
     const { nodes, links } = this.scene;
     const { width, height } = this.svg.getBoundingClientRect();
     const font = parseFloat(getComputedStyle(this.svg).fontSize);
-    const xs = nodes.map(node => node.x), [left, right] = [Math.min(...xs), Math.max(...xs)];
     const top = Math.max(...nodes.map(node => node.tier));
     // Links within the top row arch over it.
     const arches = links.some(link => link.ends.every(end => nodes[end].tier === top));
     const rise = (height - 3 * font) / Math.max(top + (arches ? 1.2 : 0), 1);
     const margin = Math.min(width / 4, font * (1 + 0.32 * Math.max(...nodes.map(node => node.name.length))));
-    this.places = nodes.map(node => [
-      right > left ? margin + (node.x - left) / (right - left) * (width - 2 * margin) : width / 2,
-      height - 1.5 * font - node.tier * rise,
-    ]);
+    const rows = Array.from({ length: top + 1 }, () => []);
+    nodes.forEach((node, number) => rows[node.tier].push(number));
+    const extent = row => [Math.min, Math.max].map(pick => pick(...row.map(number => nodes[number].x)));
+    this.places = [];
+    const boxes = rows.flatMap((row, tier) => {
+      // Hosts take the whole width, even under switches with longer names.
+      const [left, right] = extent(tier ? rows.flat() : row);
+      for (const number of row) {
+        const share = right > left ? (nodes[number].x - left) / (right - left) : 0.5;
+        this.places[number] = [margin + share * (width - 2 * margin), height - 1.5 * font - tier * rise];
+      }
+      return this.boxes(row.sort((a, b) => nodes[a].x - nodes[b].x), font, tier ? Math.min(3, rise / (3.5 * font)) : 1);
+    });
     this.scale = Math.max(0.4, Math.min(1.3, Math.sqrt(60 / links.length))) * font / 16;
 
     const parallels = new Map();
@@ -39,7 +47,7 @@ export class Network {
       const [[x1, y1], [x2, y2]] = ends.map(end => this.places[end]), key = ends.toSorted().join();
       const fan = 1.6 * font * (parallels.get(key) ?? 0);
       parallels.set(key, (parallels.get(key) ?? 0) + 1);
-      const lift = y1 === y2 ? rise * (0.5 + 1.6 * Math.abs(x1 - x2) / width) + fan : 0;
+      const lift = nodes[ends[0]].tier === nodes[ends[1]].tier ? rise * (0.5 + 1.6 * Math.abs(x1 - x2) / width) + fan : 0;
       return [[x1, y1], [(x1 + x2) / 2 + (lift ? 0 : fan), (y1 + y2) / 2 - lift], [x2, y2]];
     });
     this.lines = this.curves.map(curve => element('path', { d: outline(curve), class: 'link' }));
@@ -51,28 +59,26 @@ export class Network {
       element('path', { d: outline(curve), class: 'reach', 'data-link': link },
         element('title', {}, links[link].ends.map(end => nodes[end].name).join(' – ')))));
     this.traces = element('g');
-    this.svg.replaceChildren(...this.lines, this.traces, ...reaches, ...this.queues, ...this.boxes(font));
+    this.svg.replaceChildren(...this.lines, this.traces, ...reaches, ...this.queues, ...boxes);
   }
 
-  // A row whose names would collide gets smaller letters, and then none.
-  boxes(font) {
-    const rows = new Map();
-    this.scene.nodes.forEach((node, number) => rows.set(node.tier, [...(rows.get(node.tier) ?? []), number]));
-    return [...rows.values()].flatMap(row => {
-      const xs = row.map(number => this.places[number][0]).sort((a, b) => a - b);
-      const pitch = Math.min(Infinity, ...xs.slice(1).map((x, at) => x - xs[at]));
-      const letters = Math.max(...row.map(number => this.scene.nodes[number].name.length));
-      const size = Math.min(font, pitch / (0.62 * letters + 0.9)), isNamed = size >= 0.55 * font;
-      return row.map(number => {
-        const { name, is_host } = this.scene.nodes[number], [x, y] = this.places[number];
-        const width = isNamed ? size * (0.62 * name.length + 0.7) : Math.min(0.75 * pitch, 1.3 * font);
-        const height = isNamed ? 1.6 * size : Math.max(width, 0.5 * font);
-        const box = element('g', { class: is_host ? 'host' : 'switch', 'data-node': name },
-          element('title', {}, name),
-          element('rect', { x: x - width / 2, y: y - height / 2, width, height, rx: is_host ? height / 2 : 3 }),
-          element('text', { x, y, 'font-size': size }, isNamed ? name : ''));
-        return is_host ? box : this.pickable({ switch: name }, box);
-      });
+  // A row whose names would collide is staggered, then gets smaller letters, and then none.
+  boxes(row, font, mostSteps) {
+    const xs = row.map(number => this.places[number][0]);
+    const pitch = Math.min(...xs.slice(1).map((x, at) => x - xs[at]));
+    const room = 0.62 * Math.max(...row.map(number => this.scene.nodes[number].name.length)) + 0.9;
+    const steps = Math.max(1, Math.min(Math.floor(mostSteps), Math.ceil(0.75 * font * room / pitch)));
+    const size = Math.min(font, steps * pitch / room), isNamed = size >= 0.55 * font;
+    return row.map((number, at) => {
+      this.places[number][1] += isNamed ? at % steps * 1.9 * size : 0;
+      const { name, is_host } = this.scene.nodes[number], [x, y] = this.places[number];
+      const width = isNamed ? size * (0.62 * name.length + 0.7) : Math.min(0.75 * pitch, 1.3 * font);
+      const height = isNamed ? 1.6 * size : Math.max(width, 0.5 * font);
+      const box = element('g', { class: is_host ? 'host' : 'switch', 'data-node': name },
+        element('title', {}, name),
+        element('rect', { x: x - width / 2, y: y - height / 2, width, height, rx: is_host ? height / 2 : 3 }),
+        element('text', { x, y, 'font-size': size }, isNamed ? name : ''));
+      return is_host ? box : this.pickable({ switch: name }, box);
     });
   }
 
@@ -89,7 +95,7 @@ export class Network {
       const wires = frame.wires.slice(2 * link, 2 * link + 2);
       const load = Math.max(0, ...wires.map(wire => wire[0] ?? 0));
       const level = Math.min(5, Math.floor((load + 10) / 20));
-      const flowsFreely = wires.some(([share, bits]) => share === null && bits > 1e5);
+      const flowsFreely = wires.some(([, bits], end) => this.scene.links[link].queues[end] === null && bits > 1e5);
       line.style.stroke = flowsFreely ? UNSHAPED : level ? this.scene.colours[level][1] : IDLE;
       line.style.strokeWidth = this.scale * (2 + (flowsFreely ? 3 : 1.2 * level));
       line.classList.toggle('down', frame.links_down.includes(link));

@@ -54,7 +54,7 @@ export function linkHistory(scene, frames, at, link) {
         ` ${amount(bits, 'bit/s')}, ${amount(queued, 'B')} queued, ${drops} drops so far`),
       element('svg', { viewBox: `0 0 ${Math.max(1, wires.length - 1)} 100`, preserveAspectRatio: 'none' },
         curve('#1c1e21', wire => wire[2] / (queues[end] ?? Infinity)),
-        curve('#0072b2', wire => wire[0] === null ? wire[1] / peak : wire[0] / 100),
+        curve('#0072b2', wire => queues[end] === null ? wire[1] / peak : wire[0] / 100),
         line('#aaa', [[at, 0], [at, 100]])),
     ];
   });
