@@ -17,6 +17,16 @@ install_packages() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+install_for_tests() {
+    install_packages chromium chromium-driver e2fsprogs fio gcc hostname iperf3 iproute2 iputils-ping libc6-dev mininet \
+        openvswitch-switch procps python3-pandas tmux tshark
+    install_os_ken
+}
+
+install_for_vm() {
+    install_packages qemu-system-x86 busybox-static cpio kmod systemd dbus jq
+}
+
 # Installs os-ken for the tests that run it, and says where in TESTBED_OS_KEN. Later versions lack osken-manager.
 install_os_ken() {
     install_packages python3-venv socat

@@ -15,8 +15,8 @@ use testbed_openflow::{
 };
 use testbed_units::Moment;
 
-use crate::engine::Outbox;
 use crate::lldp::{self, CONTROLLER_MAC};
+use crate::outbox::Outbox;
 use crate::policy::{Routing, Setting};
 use crate::{Engine, Flow, Hop, HostPort, NetworkMap, Outgoing, SwitchId, arp};
 
@@ -28,6 +28,7 @@ const QUESTION_LIFE: Duration = Duration::from_millis(900);
 const MOST_SWITCHES: usize = 4096;
 const MOST_PORTS: usize = 4096;
 const MOST_HOSTS: usize = 16_384;
+const MOST_HOSTS_AT_A_PORT: usize = 1024;
 const MOST_QUESTIONS: usize = 256;
 const MOST_WAITING: usize = 8;
 
@@ -37,6 +38,8 @@ pub struct Explorer {
     engine: Engine,
     /// By [`SwitchId`], which a switch keeps when it comes back.
     datapaths: Vec<DatapathId>,
+    departed: BTreeSet<SwitchId>,
+    ports: BTreeSet<Hop>,
     live_ports: BTreeSet<Hop>,
     /// Each end has the other, and when a probe last crossed.
     links: BTreeMap<Hop, (Hop, Moment)>,
@@ -70,11 +73,14 @@ impl Explorer {
             (routing.build)(setting),
             setting.speed,
         )?;
-        let (datapaths, live_ports, links, hosts, has_changed) = Default::default();
+        let (datapaths, departed, ports, live_ports, links, hosts, has_changed) =
+            Default::default();
         let (questions, arrivals, next_probe, outbox, news) = Default::default();
         Ok(Self {
             engine,
             datapaths,
+            departed,
+            ports,
             live_ports,
             links,
             hosts,
@@ -89,10 +95,16 @@ impl Explorer {
 
     /// Takes a switch over, in place of whatever programmed it before. `None` if there are too many.
     pub fn join(&mut self, datapath: DatapathId) -> Option<SwitchId> {
-        if !self.datapaths.contains(&datapath) && self.datapaths.len() < MOST_SWITCHES {
-            self.datapaths.push(datapath);
-        }
-        let switch = self.switch_of(datapath)?;
+        let switch = match self.switch_of(datapath) {
+            Some(known) => known,
+            None if self.datapaths.len() < MOST_SWITCHES => {
+                self.datapaths.push(datapath);
+                SwitchId(self.datapaths.len() - 1)
+            }
+            None => *self.departed.first()?,
+        };
+        self.datapaths[switch.0] = datapath;
+        self.departed.remove(&switch);
         let everything = FlowMod {
             filter: FlowFilter::covered_by(Match::any()),
             ..FlowMod::new(FlowCommand::Delete, 0, Match::any())
@@ -108,6 +120,7 @@ impl Explorer {
         for message in [
             Message::FlowMod(everything),
             Message::GroupMod(GroupMod { command: Edit::Delete, group: groups }),
+            Message::BarrierRequest,
             catch(u16::MAX, Match::any().with(Field::EthType, lldp::ETHERTYPE)),
             catch(0, Match::any()),
         ] {
@@ -120,12 +133,18 @@ impl Explorer {
     }
 
     pub fn leave(&mut self, switch: SwitchId) {
-        self.live_ports.retain(|hop| hop.switch != switch);
-        self.links.retain(|near, (far, _)| near.switch != switch && far.switch != switch);
-        self.hosts.retain(|_, host| host.at.switch != switch);
+        self.remove_ports(|hop| hop.switch == switch);
         self.engine.forget(switch);
-        self.has_changed = true;
+        self.departed.insert(switch);
         self.news.push(format!("switch {:#x} has gone", self.datapaths[switch.0].0));
+    }
+
+    fn remove_ports(&mut self, is_gone: impl Fn(&Hop) -> bool) {
+        self.ports.retain(|hop| !is_gone(hop));
+        self.live_ports.retain(|hop| !is_gone(hop));
+        self.links.retain(|near, (far, _)| !is_gone(near) && !is_gone(far));
+        self.hosts.retain(|_, host| !is_gone(&host.at));
+        self.has_changed = true;
     }
 
     fn switch_of(&self, datapath: DatapathId) -> Option<SwitchId> {
@@ -148,13 +167,15 @@ impl Explorer {
                 self.on_packet(switch, packet, now);
                 return Ok(());
             }
-            Message::PortStatus(PortStatus { change, ref port })
-                if !self.note_port(switch, port, change != PortChange::Deleted) =>
-            {
+            Message::PortStatus(PortStatus { change: PortChange::Deleted, port }) => {
+                self.remove_ports(|hop| *hop == Hop { switch, port: port.number });
+                return Ok(());
+            }
+            Message::PortStatus(PortStatus { ref port, .. }) if !self.note_port(switch, port) => {
                 return Ok(());
             }
             Message::MultipartReply(Page { reply: MultipartReply::Ports(ref ports), .. })
-                if !ports.iter().all(|port| self.note_port(switch, port, true)) =>
+                if !ports.iter().all(|port| self.note_port(switch, port)) =>
             {
                 return Ok(());
             }
@@ -164,12 +185,15 @@ impl Explorer {
     }
 
     /// False if the switch has too many ports.
-    fn note_port(&mut self, switch: SwitchId, port: &Port, exists: bool) -> bool {
+    fn note_port(&mut self, switch: SwitchId, port: &Port) -> bool {
         let hop = Hop { switch, port: port.number };
-        if !(exists && port.is_up() && port.number.is_physical()) {
-            self.live_ports.remove(&hop);
-        } else if self.live_ports.range(Hop::all_of(switch)).count() >= MOST_PORTS {
+        if !self.ports.contains(&hop) && self.ports.range(Hop::all_of(switch)).count() >= MOST_PORTS
+        {
             return false;
+        }
+        self.ports.insert(hop);
+        if !(port.is_up() && port.number.is_physical()) {
+            self.live_ports.remove(&hop);
         } else if self.live_ports.insert(hop) {
             self.probe(hop);
         }
@@ -197,7 +221,12 @@ impl Explorer {
         // Only ARP moves a host: a router passes on packets from addresses that are not its own.
         let is_news = match self.hosts.get(&source) {
             Some(known) => *known != host && arp::parse(&packet.frame).is_some(),
-            None => is_unicast(source) && self.hosts.len() < MOST_HOSTS,
+            None => {
+                is_unicast(source)
+                    && self.hosts.len() < MOST_HOSTS
+                    && self.hosts.values().filter(|host| host.at == at).count()
+                        < MOST_HOSTS_AT_A_PORT
+            }
         };
         if is_news && !self.links.contains_key(&at) {
             self.hosts.insert(source, host);
@@ -227,11 +256,10 @@ impl Explorer {
             .iter()
             .map(|(&near, &(far, _))| [near, far])
             .filter(|[near, far]| near.switch < far.switch);
-        self.engine.remap(NetworkMap::new(
-            self.datapaths.len(),
-            &Vec::from_iter(links),
-            self.hosts.clone(),
-        ));
+        self.engine.remap(
+            NetworkMap::new(self.datapaths.len(), &Vec::from_iter(links), self.hosts.clone()),
+            &self.ports,
+        );
     }
 
     fn deliver(&mut self, (at, packet): Arrival, now: Moment) -> Option<()> {

@@ -5,22 +5,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use testbed_openflow::{
-    Action, ErrorCode, Failure, Field, FlowCommand, FlowFilter, FlowMod, FlowStats, Hello, Match,
-    Message, MultipartReply, MultipartRequest, Packet, PacketIn, PacketOut, Page, Port, PortChange,
-    PortNo, PortStatus,
+    Action, ErrorCode, Failure, Field, FlowMod, FlowStats, Hello, Match, Message, MultipartReply,
+    MultipartRequest, Packet, PacketIn, PacketOut, Page, Port, PortChange, PortNo, PortStatus,
 };
 use testbed_units::{Bytes, Moment, Rate, Speed};
 
 use crate::history::{History, Placement};
-use crate::pins::Pins;
+use crate::outbox::{Outbox, Outgoing};
+use crate::pins::{self, Pins};
 use crate::policy::{Decision, Event, Routing};
 use crate::prediction::Report;
 use crate::routes::Routes;
-use crate::{Flow, Hop, NetworkMap, Path, Policy, Protocol, SwitchId, arp};
+use crate::{Flow, Hop, NetworkMap, Path, Policy, SwitchId, arp};
 
 const ARP_PRIORITY: u16 = 300;
-/// Between the standing rules and those of placed flows.
-const CATCH_PRIORITY: u16 = 150;
 /// In all switches together. Each costs about a kilobyte while the lab starts.
 const MOST_RULES: usize = 1_000_000;
 /// Connections past this many take a shortest path through the controller, until others have ended.
@@ -28,26 +26,10 @@ const MOST_PLACED: usize = 100_000;
 /// Reading counters holds new connections up, so past this many flows it is done less often.
 const POLLED_FREELY: usize = 1500;
 const POLL_TIME_PER_FLOW: Duration = Duration::from_micros(300);
+const POLL_PATIENCE: Duration = Duration::from_secs(10);
 const MOST_RECENT: usize = 1024;
 /// How often a policy may act when nothing happens.
 const TICK: Duration = Duration::from_secs(1);
-
-pub type Outgoing = (SwitchId, Packet);
-
-#[derive(Default)]
-pub(crate) struct Outbox {
-    pub packets: Vec<Outgoing>,
-    last_xid: u32,
-}
-
-impl Outbox {
-    /// Returns the transaction id that the reply will carry.
-    pub fn send(&mut self, switch: SwitchId, message: Message) -> u32 {
-        self.last_xid = self.last_xid.wrapping_add(1);
-        self.packets.push((switch, Packet { xid: self.last_xid, message }));
-        self.last_xid
-    }
-}
 
 pub struct Engine {
     map: NetworkMap,
@@ -56,15 +38,15 @@ pub struct Engine {
     pins: Pins,
     outbox: Outbox,
     /// The barriers that end each switch's set-up.
-    setting_up: BTreeSet<u32>,
+    setting_up: BTreeMap<u32, SwitchId>,
     links_changed: bool,
     poll_period: Option<Duration>,
     next_tick: Moment,
     /// Switches that have yet to send all their counters.
     polled: BTreeSet<SwitchId>,
     announced: BTreeMap<Flow, Bytes>,
-    /// The ports that have catchers.
-    caught: BTreeSet<Hop>,
+    /// When they are asked again even so: an answer may be an error, or beyond the codec.
+    poll_deadline: Moment,
     /// Whether to pass over the rates that switches report.
     knows_rates: bool,
     failure: Option<String>,
@@ -83,7 +65,7 @@ impl Engine {
         let pins = Pins::new(speed.real_time(Duration::from_secs(1)).as_secs_f64().ceil() as u16);
         let poll_period = routing.watches_connections.map(|period| speed.real_time(period));
         let (routes, outbox, setting_up, links_changed, next_tick) = Default::default();
-        let (polled, announced, caught, knows_rates, failure, recent) = Default::default();
+        let (polled, announced, poll_deadline, knows_rates, failure, recent) = Default::default();
         let mut engine = Self {
             map,
             policy,
@@ -96,7 +78,7 @@ impl Engine {
             next_tick,
             polled,
             announced,
-            caught,
+            poll_deadline,
             knows_rates,
             failure,
             recent,
@@ -127,51 +109,27 @@ impl Engine {
             )),
         );
         self.update_rules(switch);
-        self.setting_up.insert(self.outbox.send(switch, Message::BarrierRequest));
+        self.setting_up.insert(self.outbox.send(switch, Message::BarrierRequest), switch);
     }
 
     /// Stops waiting for a switch, and assumes nothing about its tables.
     pub(crate) fn forget(&mut self, switch: SwitchId) {
         self.routes.remove(&switch);
         self.polled.remove(&switch);
-        self.caught.extract_if(Hop::all_of(switch), |_| true).for_each(drop);
+        self.setting_up.retain(|_, other| *other != switch);
     }
 
-    pub(crate) fn remap(&mut self, map: NetworkMap) {
-        self.map = map.with_ports_of(&self.map);
+    /// What is known of `ports` is kept.
+    pub(crate) fn remap(&mut self, map: NetworkMap, ports: &BTreeSet<Hop>) {
+        self.map = map.with_ports_of(&self.map, ports);
         self.links_changed = true;
     }
 
-    /// Besides the standing rules, there may be catchers: they send the packets of a switch's own hosts to
-    /// the controller until their flow is placed.
     fn update_rules(&mut self, switch: SwitchId) {
-        let mut messages =
-            self.routes.entry(switch).or_default().update(switch, &self.map, &*self.policy);
+        let routes = self.routes.entry(switch).or_default();
+        let mut messages = routes.update(switch, &self.map, &*self.policy);
         if self.poll_period.is_some() {
-            let wanted: BTreeSet<_> = self
-                .map
-                .hosts()
-                .values()
-                .map(|host| host.at)
-                .filter(|at| at.switch == switch)
-                .collect();
-            let present: BTreeSet<_> =
-                self.caught.extract_if(Hop::all_of(switch), |_| true).collect();
-            for (hop, protocol) in wanted
-                .symmetric_difference(&present)
-                .flat_map(|hop| [(hop, Protocol::Tcp), (hop, Protocol::Udp)])
-            {
-                let matching = protocol.matching().with(Field::InPort, hop.port.0);
-                let command =
-                    if wanted.contains(hop) { FlowCommand::Add } else { FlowCommand::DeleteStrict };
-                let rule = FlowMod::add(
-                    CATCH_PRIORITY,
-                    matching,
-                    vec![Action::output(PortNo::CONTROLLER)],
-                );
-                messages.push(Message::FlowMod(FlowMod { command, ..rule }));
-            }
-            self.caught.extend(wanted);
+            messages.extend(routes.update_catchers(switch, &self.map));
         }
         for message in messages {
             self.outbox.send(switch, message);
@@ -306,10 +264,12 @@ impl Engine {
         let flow = report.flow();
         let is_known =
             [flow.source, flow.destination].iter().all(|host| self.map.hosts().contains_key(host));
+        let is_end =
+            matches!(report, Report::Ended(_) | Report::Expected { outstanding: Bytes(0), .. });
         if !is_known
             || flow.source == flow.destination
             || flow.source_port.is_none()
-            || self.pins.count() >= MOST_PLACED
+            || (self.pins.count() >= MOST_PLACED && !is_end)
         {
             return;
         }
@@ -388,14 +348,13 @@ impl Engine {
         if now >= self.next_tick {
             if period.is_none() {
                 self.consult(Event::Tick, now);
-            } else if self.polled.is_empty() {
-                self.polled = self.pins.first_switches();
+            } else if self.polled.is_empty() || now >= self.poll_deadline {
+                (self.polled, self.poll_deadline) =
+                    (self.pins.first_switches(), now + POLL_PATIENCE);
                 for &switch in &self.polled {
                     self.outbox.send(
                         switch,
-                        Message::MultipartRequest(MultipartRequest::Flows(FlowFilter::covered_by(
-                            Match::any(),
-                        ))),
+                        Message::MultipartRequest(MultipartRequest::Flows(pins::all_rules())),
                     );
                 }
             }

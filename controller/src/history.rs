@@ -27,7 +27,8 @@ pub struct Placement {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct History {
     pub placements: Vec<Placement>,
-    /// When an agent raised the bytes that it had announced for a flow in all, and to what.
+    /// When an agent raised the bytes that it had announced for a flow in all, and to what. A flow that is
+    /// only known to have started has the largest size.
     pub announcements: Vec<(Moment, Flow, Bytes)>,
     /// The most rules for placed flows that all switches had at one time.
     pub most_rules: usize,

@@ -11,6 +11,7 @@ mod flow;
 mod history;
 mod lldp;
 mod map;
+mod outbox;
 mod pins;
 pub mod policy;
 pub mod prediction;
@@ -20,8 +21,9 @@ mod session;
 pub mod standalone;
 
 pub use discovery::Explorer;
-pub use engine::{Engine, Outgoing};
+pub use engine::Engine;
 pub use flow::{Flow, Protocol};
 pub use history::{History, Placement};
 pub use map::{Hop, HostPort, NetworkMap, Path, SwitchId};
+pub use outbox::Outgoing;
 pub use policy::Policy;

@@ -82,13 +82,14 @@ impl NetworkMap {
     }
 
     /// Of a host's own link.
-    pub fn rate_of(&self, host: Ipv4Addr) -> Rate {
+    pub(crate) fn rate_of(&self, host: Ipv4Addr) -> Rate {
         self.hosts.get(&host).map_or(UNSHAPED, |host| self.rate(host.at))
     }
 
-    /// Takes over what is known of ports' rates and states.
-    pub(crate) fn with_ports_of(mut self, earlier: &Self) -> Self {
-        (self.rates, self.down) = (earlier.rates.clone(), earlier.down.clone());
+    /// Takes over what is known of the rates and states of `ports`.
+    pub(crate) fn with_ports_of(mut self, earlier: &Self, ports: &BTreeSet<Hop>) -> Self {
+        self.rates = ports.iter().map(|&hop| (hop, earlier.rate(hop))).collect();
+        self.down = &earlier.down & ports;
         self.survey();
         self
     }
@@ -172,12 +173,12 @@ impl NetworkMap {
         Some(path)
     }
 
-    pub fn default_path(&self, from: Ipv4Addr, to: Ipv4Addr) -> Option<Path> {
+    pub(crate) fn default_path(&self, from: Ipv4Addr, to: Ipv4Addr) -> Option<Path> {
         self.follow(from, to, |steps| steps[0].0)
     }
 
     /// The first `most` of the shortest paths between two hosts.
-    pub fn shortest_paths(&self, from: Ipv4Addr, to: Ipv4Addr, most: usize) -> Vec<Path> {
+    pub(crate) fn shortest_paths(&self, from: Ipv4Addr, to: Ipv4Addr, most: usize) -> Vec<Path> {
         let Some((start, end)) = self.hosts.get(&from).zip(self.hosts.get(&to)) else {
             return Vec::new();
         };
@@ -193,7 +194,7 @@ impl NetworkMap {
     }
 
     /// The first of the shortest paths between two hosts on which every hop between switches `suits`.
-    pub fn first_path(
+    pub(crate) fn first_path(
         &self,
         from: Ipv4Addr,
         to: Ipv4Addr,
@@ -234,7 +235,7 @@ impl NetworkMap {
 
     /// The same among longer paths: those whose first step gets no closer, and that are shortest from there
     /// on. Since no later switch strays, no mix of old and new rules for a flow can form a loop.
-    pub fn cheapest_detour(
+    pub(crate) fn cheapest_detour(
         &self,
         from: Ipv4Addr,
         to: Ipv4Addr,

@@ -7,17 +7,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use testbed_openflow::{Action, FlowCommand, FlowMod, FlowRemoved, Message, PortNo};
+use testbed_openflow::{
+    Action, FlowCommand, FlowFilter, FlowMod, FlowRemoved, Match, Message, PortNo,
+};
 use testbed_units::{Bytes, Moment};
 
-use crate::engine::Outbox;
 use crate::history::{History, Placement};
+use crate::outbox::Outbox;
 use crate::{Flow, Hop, SwitchId};
 
 /// One connection's rule wins over its service's.
 const PRIORITIES: [u16; 2] = [200, 220];
 /// Seconds. Policies release what was announced, so this only clears up after a controller that died.
 const SERVICE_TIMEOUT: u16 = 60;
+
+/// A bit of every cookie, which tells these rules from any that a user adds.
+const MARK: u64 = 1 << 48;
 
 struct Pin {
     /// The first switch's, then those of later ones.
@@ -27,6 +32,8 @@ struct Pin {
     unconfirmed: usize,
     /// Switches that still have the rule of an earlier path.
     leftovers: BTreeSet<SwitchId>,
+    /// Those that have been sent for it.
+    barriers: Vec<u32>,
     /// Its place in the history, and those of the earlier paths that it is about to replace.
     entries: Vec<usize>,
 }
@@ -34,14 +41,18 @@ struct Pin {
 pub(crate) struct Pins {
     pins: BTreeMap<Flow, Pin>,
     flows: BTreeMap<u64, Flow>,
-    /// The cookie that each unanswered barrier is for.
-    barriers: BTreeMap<u32, u64>,
+    /// The flow that each unanswered barrier is for.
+    barriers: BTreeMap<u32, Flow>,
     last_cookie: u64,
     rules: usize,
     /// Seconds without a packet after which a connection's rules go.
     idle_timeout: u16,
     /// Kept only during a run, since it grows without end.
     pub history: Option<History>,
+}
+
+pub(crate) fn all_rules() -> FlowFilter {
+    FlowFilter { cookie: MARK, cookie_mask: MARK, ..FlowFilter::covered_by(Match::any()) }
 }
 
 fn priority(flow: Flow) -> u16 {
@@ -58,7 +69,7 @@ fn delete(flow: Flow, switch: SwitchId, out: &mut Outbox) {
 impl Pins {
     pub fn new(idle_timeout: u16) -> Self {
         let (pins, flows, barriers) = Default::default();
-        Self { pins, flows, barriers, last_cookie: 0, rules: 0, idle_timeout, history: None }
+        Self { pins, flows, barriers, last_cookie: MARK, rules: 0, idle_timeout, history: None }
     }
 
     pub fn count(&self) -> usize {
@@ -86,6 +97,7 @@ impl Pins {
     fn take(&mut self, flow: Flow) -> Option<Pin> {
         let pin = self.pins.remove(&flow)?;
         self.flows.remove(&pin.cookie);
+        pin.barriers.iter().for_each(|xid| _ = self.barriers.remove(xid));
         self.rules -= pin.hops.len();
         Some(pin)
     }
@@ -112,23 +124,29 @@ impl Pins {
             history.most_rules = history.most_rules.max(self.rules);
         }
         let cookie = self.last_cookie;
-        for &hop in hops[1..].iter().rev() {
-            self.install(flow, cookie, hop, 0, out);
-            self.confirm(cookie, hop, out);
-        }
+        let later = hops[1..].to_vec();
         self.flows.insert(cookie, flow);
-        self.pins.insert(flow, Pin { unconfirmed: hops.len(), hops, cookie, leftovers, entries });
+        self.pins.insert(
+            flow,
+            Pin { unconfirmed: hops.len(), hops, cookie, leftovers, barriers: Vec::new(), entries },
+        );
+        for hop in later.into_iter().rev() {
+            self.install(flow, cookie, hop, 0, out);
+            self.confirm(flow, hop, out);
+        }
         self.advance(flow, now, out);
     }
 
     pub fn release(&mut self, flow: Flow, now: Moment, out: &mut Outbox) {
+        self.release_from(0, flow, now, out);
+    }
+
+    /// Deletes the flow's rules from its hop of that number on.
+    fn release_from(&mut self, hop: usize, flow: Flow, now: Moment, out: &mut Outbox) {
         let Some(pin) = self.take(flow) else { return };
         self.withdraw(&pin.entries, now);
-        pin.hops
-            .iter()
-            .map(|hop| hop.switch)
-            .chain(pin.leftovers)
-            .for_each(|switch| delete(flow, switch, out));
+        let switches = pin.hops[hop..].iter().map(|hop| hop.switch).chain(pin.leftovers);
+        switches.for_each(|switch| delete(flow, switch, out));
     }
 
     fn withdraw(&mut self, entries: &[usize], now: Moment) {
@@ -138,7 +156,7 @@ impl Pins {
     }
 
     pub fn on_barrier(&mut self, xid: u32, now: Moment, out: &mut Outbox) {
-        if let Some(&flow) = self.barriers.remove(&xid).and_then(|cookie| self.flows.get(&cookie)) {
+        if let Some(flow) = self.barriers.remove(&xid) {
             self.pins.entry(flow).and_modify(|pin| pin.unconfirmed -= 1);
             self.advance(flow, now, out);
         }
@@ -156,13 +174,7 @@ impl Pins {
             history.counted_by_rules += Bytes(removed.traffic.bytes);
         }
         let flow = self.flow_of(switch, removed.cookie)?;
-        let pin = self.take(flow)?;
-        self.withdraw(&pin.entries, now);
-        pin.hops[1..]
-            .iter()
-            .map(|hop| hop.switch)
-            .chain(pin.leftovers)
-            .for_each(|switch| delete(flow, switch, out));
+        self.release_from(1, flow, now, out);
         Some(flow)
     }
 
@@ -174,7 +186,7 @@ impl Pins {
             let is_awaited = !pin.leftovers.is_empty() || !pin.entries.is_empty();
             self.install(flow, cookie, first, FlowMod::SEND_FLOW_REMOVED, out);
             if is_awaited {
-                self.confirm(cookie, first, out);
+                self.confirm(flow, first, out);
             }
         } else if pin.unconfirmed == 0 {
             std::mem::take(&mut pin.leftovers)
@@ -199,7 +211,9 @@ impl Pins {
         out.send(hop.switch, Message::FlowMod(rule));
     }
 
-    fn confirm(&mut self, cookie: u64, hop: Hop, out: &mut Outbox) {
-        self.barriers.insert(out.send(hop.switch, Message::BarrierRequest), cookie);
+    fn confirm(&mut self, flow: Flow, hop: Hop, out: &mut Outbox) {
+        let xid = out.send(hop.switch, Message::BarrierRequest);
+        self.barriers.insert(xid, flow);
+        self.pins.entry(flow).and_modify(|pin| pin.barriers.push(xid));
     }
 }

@@ -1,16 +1,18 @@
 //! Standing rules: where each switch sends traffic for each host, installed before any packet.
 //! Neighbouring addresses that go the same way share a prefix rule, which keeps tables small.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use testbed_openflow::{
     Action, Bucket, Edit, Field, FlowCommand, FlowMod, Group, GroupId, GroupKind, GroupMod, Match,
     Message, PortNo,
 };
 
-use crate::{NetworkMap, Policy, SwitchId};
+use crate::{NetworkMap, Policy, Protocol, SwitchId};
 
 const PRIORITY: u16 = 100;
+/// Between those and the rules of placed flows.
+const CATCH_PRIORITY: u16 = 150;
 
 /// An aligned block of `2^host_bits` addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,6 +68,7 @@ fn wanted(
 pub(crate) struct Routes {
     rules: BTreeMap<Prefix, Vec<PortNo>>,
     groups: BTreeMap<Vec<PortNo>, GroupId>,
+    caught: BTreeSet<PortNo>,
 }
 
 impl Routes {
@@ -96,6 +99,25 @@ impl Routes {
         messages
     }
 
+    /// Likewise for catchers, which send the packets of the switch's own hosts to the controller until their
+    /// flow is placed.
+    pub fn update_catchers(&mut self, switch: SwitchId, map: &NetworkMap) -> Vec<Message> {
+        let own = map.hosts().values().filter(|host| host.at.switch == switch);
+        let before = std::mem::replace(&mut self.caught, own.map(|host| host.at.port).collect());
+        let change = |port: &PortNo, protocol: Protocol| {
+            let matching = protocol.matching().with(Field::InPort, port.0);
+            let rule =
+                FlowMod::add(CATCH_PRIORITY, matching, vec![Action::output(PortNo::CONTROLLER)]);
+            let command =
+                if before.contains(port) { FlowCommand::DeleteStrict } else { FlowCommand::Add };
+            Message::FlowMod(FlowMod { command, ..rule })
+        };
+        let changed = self.caught.symmetric_difference(&before);
+        changed
+            .flat_map(|port| [change(port, Protocol::Tcp), change(port, Protocol::Udp)])
+            .collect()
+    }
+
     fn action_for(&mut self, ports: &[PortNo], messages: &mut Vec<Message>) -> Action {
         if let [only] = ports {
             return Action::output(*only);
@@ -105,6 +127,8 @@ impl Routes {
             let buckets = ports.iter().copied().map(Bucket::through).collect();
             let group = Group { id, kind: GroupKind::Select, buckets };
             messages.push(Message::GroupMod(GroupMod { command: Edit::Add, group }));
+            // Without one, a switch may take the rule before the group that it names (section 6.2).
+            messages.push(Message::BarrierRequest);
             id
         }))
     }

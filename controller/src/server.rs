@@ -147,8 +147,12 @@ fn open_session(
 }
 
 async fn accept_agents(listener: UnixListener, events: mpsc::Sender<Event>) {
-    while let Ok((stream, _)) = listener.accept().await {
-        tokio::spawn(read_agent(stream, events.clone()));
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => drop(tokio::spawn(read_agent(stream, events.clone()))),
+            // Out of descriptors, most likely.
+            Err(_) => tokio::time::sleep(std::time::Duration::from_millis(10)).await,
+        }
     }
 }
 

@@ -110,3 +110,12 @@ fn the_controller_alone_drops_bad_peers_and_serves_the_rest() {
     await_news("stopped reading");
     switch(1);
 }
+
+#[test]
+fn a_new_switch_gets_the_place_of_one_that_has_gone() {
+    let mut explorer = Explorer::new(Routing::named("ecmp").unwrap(), SETTING).unwrap();
+    let joined: Vec<_> = (1..).map_while(|id| explorer.join(DatapathId(id))).collect();
+    assert_eq!(joined.len(), 4096);
+    explorer.leave(joined[7]);
+    assert_eq!([5000, 5001].map(|id| explorer.join(DatapathId(id))), [Some(joined[7]), None]);
+}

@@ -15,6 +15,7 @@ mod experiment;
 mod fidelity;
 mod lab;
 mod linux;
+mod mechanisms;
 mod pcapng;
 #[doc(hidden)]
 pub mod plan;

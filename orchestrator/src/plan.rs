@@ -10,10 +10,13 @@ use testbed_switch::DeviceIndex;
 use testbed_switch::datapath::{Impairment, PortLink};
 use testbed_units::{Bytes, Rate, Share, Speed};
 
+pub use crate::linux::devices::Route;
+pub use crate::linux::tc::Qdisc;
 use crate::topology::{Address, HostId, Lab, Link, LinkId, Node, Shape, SwitchId};
 
-/// The device that receives the flow cache's misses. The next index is its idle peer's.
-pub const UPCALL: DeviceIndex = DeviceIndex(2);
+/// The device that receives the flow cache's misses. The next index is its idle peer's, and links follow.
+/// Lower ones are left to users' devices, and to the tunnels that some kernels put in every namespace.
+pub const UPCALL: DeviceIndex = DeviceIndex(1000);
 const LONGEST_DEVICE_NAME: usize = 15;
 
 /// A burst takes this long on the slowest link. Shorter ones cost CPU, longer ones precision.
@@ -87,31 +90,6 @@ impl Cable {
             Home::Host(..) => None,
         })
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Qdisc {
-    /// A packet larger than `bucket` is cut into wire packets.
-    TokenBucket {
-        rate: Rate,
-        bucket: Bytes,
-        queue: Bytes,
-    },
-    Netem {
-        delay: Duration,
-        jitter: Duration,
-        loss: Share,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Route {
-    pub to: Address,
-    pub device: DeviceIndex,
-    /// Where it is below the device's.
-    pub mtu: Option<u32>,
-    /// TCP's shortest retransmission timeout, where it is not the kernel's own.
-    pub least_timeout: Option<Duration>,
 }
 
 /// Settings of all hosts that follow from the links, and so from live changes too.

@@ -47,12 +47,13 @@ fn a_written_lab_reads_back_as_the_same_lab() {
         "command: {run: 'sleep 1'}",
     ];
     let texts = workloads.map(|workload| format!("{BASE}workload: {{{workload}}}"));
+    let one_way_queue = "{hosts: [a, b], defaults: {link: {rate: 1Mbit, queue: 20kB}}, links: [{ends: [a, b], rate: [1Mbit, none]}]}";
     let bundled = ["fig2-paper", "leafspine-jobs", "raid-slots", "fattree,4"]
         .map(|name| topology::load(name, &[]).unwrap());
     for lab in texts
         .iter()
         .map(String::as_str)
-        .chain([RICH])
+        .chain([RICH, one_way_queue])
         .map(|text| read(text).unwrap())
         .chain(bundled)
     {
@@ -105,6 +106,24 @@ fn a_sweep_crosses_its_keys_and_a_setting_pins_one() {
         read_study(&[("lab.yaml", &text)], &["workload.engine.map_slots=8", "speed=2"]).unwrap();
     assert_eq!(pinned.axes, ["defaults.link.rate"]);
     assert!(pinned.points.iter().all(|point| point.lab.speed.factor() == 2.0));
+    let unpaired = read_study(&[("lab.yaml", &text)], &["defaults.link.rate=10Mbps"]).unwrap_err();
+    assert!(unpaired.contains("speed goes with each value"), "{unpaired}");
+}
+
+#[test]
+fn a_sweep_reaches_one_host_of_a_range() {
+    let text = "{hosts: [h1..h2], links: [[h1, h2]], sweep: {hosts.h2.cpu: [20%, 50%]}}";
+    let last = read_study(&[("lab.yaml", text)], &[]).unwrap().points.pop().unwrap().lab;
+    assert_eq!([0, 1].map(|host| last.hosts[host].cpu.map(|share| share.0)), [None, Some(0.5)]);
+}
+
+#[test]
+fn a_saved_lab_may_not_name_other_files() {
+    for reference in ["extends: fig2", "workload: {swim: {trace: jobs.tsv}}"] {
+        let refusal =
+            topology::load_saved("lab.yaml".as_ref(), &format!("{BASE}{reference}")).unwrap_err();
+        assert!(refusal.0.contains("cannot refer to another file"), "{refusal}");
+    }
 }
 
 #[test]

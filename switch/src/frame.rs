@@ -78,7 +78,7 @@ impl Frame<'_> {
         Frame { bytes: self.bytes.into_owned().into(), offload: self.offload }
     }
 
-    /// Puts back a VLAN tag that the kernel moved out of the frame.
+    /// Adds an outermost VLAN tag.
     pub(crate) fn insert_tag(&mut self, protocol: u16, tag: u16) {
         let at = self.bytes.len().min(12);
         self.splice(at..at, &(u32::from(protocol) << 16 | u32::from(tag)).to_be_bytes());
@@ -180,15 +180,20 @@ impl Frame<'_> {
     }
 
     fn complete_checksum(&self, packet: &mut [u8]) {
-        let start = usize::from(self.offload.checksum_start);
-        if let Some(covered) = packet.get(start..).filter(|_| self.offload.needs_checksum) {
+        const SCTP_CHECKSUM_OFFSET: u16 = 8;
+        let Offload { needs_checksum, checksum_start, checksum_offset, .. } = self.offload;
+        let Some(covered) = packet.get_mut(checksum_start.into()..).filter(|_| needs_checksum)
+        else {
+            return;
+        };
+        if checksum_offset == SCTP_CHECKSUM_OFFSET && covered.len() >= 12 {
+            covered[8..12].fill(0);
+            let crc = crc32c::crc32c(covered);
+            covered[8..12].copy_from_slice(&crc.to_le_bytes());
+        } else {
             // To UDP, zero means "no checksum".
             let checksum = Some(!ones_complement_sum(covered)).filter(|&sum| sum != 0);
-            put16(
-                packet,
-                start + usize::from(self.offload.checksum_offset),
-                checksum.unwrap_or(0xffff),
-            );
+            put16(covered, checksum_offset.into(), checksum.unwrap_or(0xffff));
         }
     }
 }

@@ -9,6 +9,7 @@ pub mod datapath;
 mod edit;
 pub mod frame;
 pub mod headers;
+mod mapping;
 pub mod pipeline;
 
 pub use cache::KernelCache;

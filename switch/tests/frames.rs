@@ -52,6 +52,19 @@ fn a_burst_becomes_the_segments_that_another_library_builds() {
 }
 
 #[test]
+fn an_unfinished_sctp_packet_gets_a_crc() {
+    let offload = Offload {
+        needs_checksum: true,
+        checksum_start: 34,
+        checksum_offset: 8,
+        ..Offload::default()
+    };
+    let frame = Frame { bytes: vec![0; 34 + 32].into(), offload };
+    // RFC 3720, section B.4, has the CRC of 32 zeros.
+    assert_eq!(frame.wire_packets()[0][42..46], [0xaa, 0x36, 0x91, 0x8a]);
+}
+
+#[test]
 fn damaged_frames_are_parsed_counted_and_split_consistently() {
     let mut rng = Seed(2).rng();
     for _ in 0..30_000 {

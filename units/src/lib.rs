@@ -1,12 +1,14 @@
 //! The quantities that every other crate of `testbed` speaks in, with the spellings that lab files
 //! and flags accept, a clock that all of a lab's processes share, and seeded randomness.
 
+mod address;
 mod moment;
 mod quantity;
 mod seed;
 mod speed;
 mod spelling;
 
+pub use address::Address;
 pub use moment::Moment;
 pub use quantity::{Bytes, Rate, Share};
 pub use seed::{Rng, Seed};

@@ -68,6 +68,11 @@ const fn megabytes_a_second(count: u64) -> Option<Rate> {
 }
 
 impl Engine {
+    /// How much of its output a map holds before it spills.
+    pub fn spill_size(&self) -> Bytes {
+        self.sort_buffer.part(self.spill_at)
+    }
+
     /// A segment above this share of the shuffle buffer goes straight to disk.
     pub const LARGEST_SEGMENT: Share = Share(0.25);
 

@@ -114,12 +114,12 @@ impl Layout {
             largest[host.0][side] = largest[host.0][side].max(bytes);
             tasks[host.0][side] += 1;
         };
-        let Engine { sort_buffer, spill_at, shuffle_buffer, merge_at, .. } = self.engine;
+        let Engine { shuffle_buffer, merge_at, .. } = self.engine;
         for (index, job) in self.jobs.iter().enumerate().filter(|(_, job)| job.data == Data::Real) {
             for map in self.maps(index) {
                 let (home, split) = (self.home(map), job.split(map.index));
                 self.holders_of_split(map).into_iter().for_each(|host| store(host, split));
-                store(home, split.times(if split > sort_buffer.part(spill_at) { 2 } else { 1 }));
+                store(home, split.times(if split > self.engine.spill_size() { 2 } else { 1 }));
                 hold(home, 0, split.times(2));
             }
             for (reduce, size) in job.outputs(index) {

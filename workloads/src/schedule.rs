@@ -68,13 +68,23 @@ impl<'a> Schedule<'a> {
     /// When [`Self::step`] is next due, even if no task ends.
     pub fn next_step(&self) -> Option<Duration> {
         let beats = self.hosts.iter().map(|host| host.next_heartbeat);
-        let beat = beats.min().filter(|_| !self.layout.engine.heartbeat.is_zero());
+        let is_idle = self.jobs_done == self.jobs.len();
+        let beat = beats.min().filter(|_| !is_idle && !self.layout.engine.heartbeat.is_zero());
         self.layout.jobs.get(self.jobs.len()).map(|job| job.arrival).into_iter().chain(beat).min()
     }
 
     /// `now` counts from the start of the run.
     pub fn step(&mut self, now: Duration) -> Vec<Decision> {
-        while self.layout.jobs.get(self.jobs.len()).is_some_and(|job| job.arrival <= now) {
+        while let Some(job) = self.layout.jobs.get(self.jobs.len()).filter(|job| job.arrival <= now)
+        {
+            // Between jobs nobody asks for steps, and the beats that were missed then must not start tasks.
+            let period = self.layout.engine.heartbeat;
+            if self.jobs_done == self.jobs.len() && !period.is_zero() {
+                for host in &mut self.hosts {
+                    host.next_heartbeat +=
+                        round_up(job.arrival.saturating_sub(host.next_heartbeat), period);
+                }
+            }
             self.admit(self.jobs.len());
         }
         let engine = &self.layout.engine;

@@ -195,6 +195,17 @@ fn tasks_start_at_heartbeats_and_remote_ones_singly() {
 }
 
 #[test]
+fn between_jobs_no_step_is_due_and_heartbeats_keep_their_phase() {
+    let job = Job { arrival: Duration::from_secs(3001), ..sort(9000, 0) };
+    let layout = layout(job, Engine::HADOOP1, 2);
+    let (mut schedule, at) = (Schedule::new(&layout), Duration::from_millis);
+    schedule.step(at(0));
+    assert_eq!(schedule.next_step(), Some(at(3_001_000)));
+    assert!(schedule.step(at(3_001_000)).is_empty());
+    assert_eq!(schedule.next_step(), Some(at(3_001_500)));
+}
+
+#[test]
 fn patterns_have_the_flows_that_their_names_say() {
     let cluster = layout(sort(100, 1), Engine::LEAN, 16).cluster;
     let flows = |pattern: Pattern| pattern.flows(&cluster, Seed(2));

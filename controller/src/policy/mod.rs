@@ -1,4 +1,4 @@
-//! Routing policies. To add one, write a file like `ecmp.rs` and list it in [`ROUTINGS`].
+//! Routing policies. Each is one file, and listed in [`ROUTINGS`]. `docs/architecture.md` says how to add one.
 
 mod default;
 mod ecmp;
@@ -18,6 +18,9 @@ use testbed_units::{Moment, Seed, Speed};
 use crate::prediction::Report;
 use crate::prediction::agent::Watch;
 use crate::{Flow, NetworkMap, Path, SwitchId};
+
+/// The reason given for placing the direction of a connection that carries no data.
+pub const WAY_BACK: &str = "acknowledgements";
 
 pub const ROUTINGS: &[Routing] = &[
     default::ROUTING,

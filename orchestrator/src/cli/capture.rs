@@ -9,16 +9,21 @@ use anyhow::{Context, Result, bail};
 use nix::sys::signal::Signal;
 
 use super::Exit;
-use super::arguments::Capture;
+use super::arguments::live::Capture;
 use super::output::{Format, counted, log};
 use crate::BadInput;
 use crate::lab::client::Client;
 use crate::lab::protocol::{Captured, Request, Tap};
 use crate::linux::descriptors;
-use crate::linux::process::{self, CutOnInterrupt};
+use crate::linux::signals::{self, CutOnInterrupt};
 use crate::topology::Lab;
 
 fn choose_tap(lab: &Lab, capture: &Capture) -> Result<(Tap, String), BadInput> {
+    if capture.openflow && lab.switch == crate::topology::SwitchKind::Ovs {
+        return Err(BadInput(
+            "under Open vSwitch, use `testbed exec s1 -- ovs-ofctl snoop s1`".into(),
+        ));
+    }
     let Some(name) = capture.a.as_deref().filter(|_| !capture.openflow) else {
         let switch = capture.a.as_deref().map(|name| lab.switch(name)).transpose()?;
         return Ok((Tap::OpenFlow(switch), "OpenFlow".into()));
@@ -62,7 +67,7 @@ pub(super) fn record(client: &Client, capture: &Capture, format: Format) -> Resu
     descriptors::send(channel.socket(), &[file.as_fd()])?;
     channel.await_answer::<()>(drop)?;
 
-    process::catch_once(&[Signal::SIGINT, Signal::SIGTERM])?;
+    signals::catch_once(&[Signal::SIGINT, Signal::SIGTERM])?;
     let _stops_at_interrupt = CutOnInterrupt::new(channel.socket().try_clone()?);
     if let Some(time) = capture.time {
         let socket = channel.socket().try_clone()?;

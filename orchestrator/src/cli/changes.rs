@@ -5,7 +5,7 @@ use serde_json::json;
 use testbed_units::Rate;
 
 use super::Exit;
-use super::arguments::{DiskCommand, LinkCommand, LinkVerb, SwitchVerb};
+use super::arguments::live::{DiskCommand, LinkCommand, LinkVerb, SwitchVerb};
 use super::output::Format;
 use crate::BadInput;
 use crate::lab::client::Client;

@@ -264,8 +264,9 @@ fn try_network(machine: &Surroundings) -> Result<Vec<Finding>> {
 
 fn try_limits(machine: &Surroundings) -> Vec<Finding> {
     const PACED: Without = Without::Instead("built-in workloads pace their own disk I/O");
-    let disk = LoopDisks::open()
-        .and_then(|loops| loops.create(&Path::new(SCRATCH).join("disk"), Bytes(8 << 20)));
+    let disk = LoopDisks::open().and_then(|loops| {
+        loops.create(&Path::new(SCRATCH).join("disk"), Bytes(8 << 20), Bytes(1 << 16))
+    });
     let device = disk.as_ref().ok().copied();
     let for_loop = machine
         .for_privilege()

@@ -10,13 +10,14 @@ use anyhow::{Context, Result};
 use nix::sched::{CloneFlags, setns};
 use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
+use rustix::process::{WaitOptions, waitpid};
 
 use super::Exit;
 use super::output::complain;
 use crate::lab::client::Client;
 use crate::lab::protocol::Request;
+use crate::linux::children;
 use crate::linux::entry::{Entry, Tie};
 use crate::topology::Node;
 
@@ -71,16 +72,18 @@ fn holds_terminal() -> bool {
 fn wait(child: Pid, signals: &SignalFd, tie: Tie) -> Result<Exit> {
     let has_terminal = tie == Tie::Foreground;
     loop {
-        match waitpid(child, Some(WaitPidFlag::WNOHANG | WaitPidFlag::WUNTRACED))? {
-            WaitStatus::Exited(_, code) => return Ok(Exit(code as u8)),
-            WaitStatus::Signaled(_, signal, _) => {
+        match waitpid(
+            rustix::process::Pid::from_raw(child.as_raw()),
+            WaitOptions::NOHANG | WaitOptions::UNTRACED,
+        )? {
+            Some((_, status)) if !status.stopped() => {
                 // Ctrl-C and Ctrl-Z have reached the child alone, but are meant for the caller's job too.
-                if has_terminal && signal == Signal::SIGINT {
-                    killpg(getpgrp(), signal)?;
+                if has_terminal && status.terminating_signal() == Some(libc::SIGINT) {
+                    killpg(getpgrp(), Signal::SIGINT)?;
                 }
-                return Ok(Exit(128 + signal as u8));
+                return Ok(Exit(children::exit_code(status) as u8));
             }
-            WaitStatus::Stopped(..) if has_terminal => {
+            Some(_) if has_terminal => {
                 tcsetpgrp(stdin(), getpgrp())?;
                 killpg(getpgrp(), Signal::SIGTSTP)?;
                 if holds_terminal() {

@@ -17,7 +17,7 @@ use super::reports::{exit_after, findings, judgements};
 use crate::BadInput;
 use crate::experiment::{self, analysis::Measure};
 use crate::lab::protocol::Options;
-use crate::linux::process;
+use crate::linux::signals;
 use crate::report::{self, Report};
 use crate::results::RunResult;
 use crate::results::folder::{self, Folder, RunFolder};
@@ -32,7 +32,7 @@ pub(super) const USUAL_ROUTINGS: [&str; 3] = ["default", "ecmp", "predictive"];
 struct Series {
     bar: ProgressBar,
     runs_done: u64,
-
+    /// Notes that earlier runs have made.
     said: BTreeSet<String>,
 }
 
@@ -85,18 +85,22 @@ fn outcome(run: &RunResult, measure: Measure) -> String {
     parts.join(", ")
 }
 
-struct Plan<'a> {
+struct Campaign<'a> {
     experiment: Experiment,
     shard: Option<Shard>,
     out: Option<&'a Path>,
     options: Options,
 }
 
-impl Plan<'_> {
+impl Campaign<'_> {
     /// Makes the runs that are not in the folder yet, and returns those of the shard that exist then.
     fn carry_out(&self, tells_each: bool) -> Result<Vec<RunResult>> {
         let (manifest, measure) =
             (&self.experiment.manifest, Measure::for_labs(&self.experiment.labs));
+        // A saved experiment may be from a release that has more routings.
+        for routing in &manifest.routings {
+            self.experiment.labs[0].routing_named(routing).map_err(BadInput)?;
+        }
         let folder = self.out.map(|out| Folder::for_experiment(out, manifest)).transpose()?;
         let saved =
             |id: &RunId| folder.as_ref().map(|folder| folder.run(id)).filter(|run| run.0.exists());
@@ -114,7 +118,7 @@ impl Plan<'_> {
         }
         let mut series = Series::new(to_do.len())?;
         for id in to_do {
-            anyhow::ensure!(!process::was_interrupted(), "interrupted");
+            anyhow::ensure!(!signals::was_interrupted(), "interrupted");
             let (label, lab) = (
                 manifest.name_of(&id),
                 Lab { routing: id.routing.clone(), ..self.experiment.labs[id.point - 1].clone() },
@@ -124,7 +128,7 @@ impl Plan<'_> {
             let made = series.run(&label, &lab, options);
             let (result, tables) = match made {
                 // If the very first run fails, all the others probably would.
-                Err(why) if !runs.is_empty() && !process::was_interrupted() => {
+                Err(why) if !runs.is_empty() && !signals::was_interrupted() => {
                     series
                         .bar
                         .suspend(|| complain(&format!("{label}: {}", crate::linux::explain(&why))));
@@ -205,19 +209,24 @@ impl Source {
     }
 }
 
-fn plan<'a>(
+fn campaign<'a>(
     study: Study,
     routings: Vec<String>,
     seeds: Vec<Seed>,
     keeping: &'a Keeping,
     machinery: &Machinery,
-) -> Result<Plan<'a>> {
+) -> Result<Campaign<'a>> {
     let routings = routings
         .iter()
         .map(|name| study.lab.routing_named(name).map_err(BadInput))
         .collect::<Result<_, _>>()?;
     let experiment = Experiment::new(study, routings, seeds, machinery.datapath)?;
-    Ok(Plan { experiment, shard: None, out: keeping.out.as_deref(), options: machinery.options()? })
+    Ok(Campaign {
+        experiment,
+        shard: None,
+        out: keeping.out.as_deref(),
+        options: machinery.options()?,
+    })
 }
 
 fn without_sweep(study: Study) -> Study {
@@ -235,7 +244,8 @@ pub(super) fn run(run: Run, format: Format) -> Result<Exit> {
     }
     let (routing, seed) =
         (run.routing.unwrap_or(study.lab.routing.clone()), run.machinery.options()?.seed);
-    plan(without_sweep(study), vec![routing], vec![seed], &run.keeping, &run.machinery)?.one(format)
+    campaign(without_sweep(study), vec![routing], vec![seed], &run.keeping, &run.machinery)?
+        .one(format)
 }
 
 pub(super) fn compare(compare: Compare, format: Format) -> Result<Exit> {
@@ -251,9 +261,9 @@ pub(super) fn compare(compare: Compare, format: Format) -> Result<Exit> {
             (0..count).map(|offset| Seed(first.wrapping_add(offset))).collect()
         }
     };
-    Plan {
+    Campaign {
         shard: compare.shard,
-        ..plan(study, routings, seeds, &compare.keeping, &compare.machinery)?
+        ..campaign(study, routings, seeds, &compare.keeping, &compare.machinery)?
     }
     .many(format)
 }
@@ -263,7 +273,10 @@ pub(super) fn rerun(rerun: Rerun, format: Format) -> Result<Exit> {
     if !RunFolder::is_one(&rerun.folder) {
         let mut experiment = Folder(rerun.folder.clone()).experiment()?;
         experiment.manifest.testbed = crate::results::VERSION.into();
-        return Plan { experiment, shard: rerun.shard, out, options }.many(format);
+        return Campaign { experiment, shard: rerun.shard, out, options }.many(format);
+    }
+    if rerun.shard.is_some() {
+        return Err(BadInput("one run cannot be cut into shards; leave --shard out".into()).into());
     }
     let folder = RunFolder(rerun.folder.clone());
     let (lab, earlier) = (folder.lab()?, folder.result()?);
@@ -272,5 +285,5 @@ pub(super) fn rerun(rerun: Rerun, format: Format) -> Result<Exit> {
     let study = without_sweep(Study { lab, axes, points, routings: None, seeds, expectations });
     let experiment =
         Experiment::new(study, routings, vec![earlier.seed], Some(earlier.mechanisms.datapath))?;
-    Plan { experiment, shard: None, out, options }.one(format)
+    Campaign { experiment, shard: None, out, options }.one(format)
 }

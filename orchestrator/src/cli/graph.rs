@@ -5,7 +5,7 @@ use clap::ValueEnum;
 use serde_json::json;
 
 use super::Exit;
-use super::arguments::{Graph, GraphFormat};
+use super::arguments::live::{Graph, GraphFormat};
 use super::output::Format;
 use crate::lab::client::Client;
 use crate::{BadInput, drawing, topology};

@@ -72,6 +72,11 @@ pub(super) fn check(source: &Source, format: Format) -> Result<Exit> {
 
 pub(super) fn up(up: Up, format: Format) -> Result<Exit> {
     let start = Instant::now();
+    if format.json && up.test.as_deref() == Some("all") {
+        return Err(
+            BadInput("--json prints one result; choose --test pingall or iperf".into()).into()
+        );
+    }
     let for_links = up.link.as_deref().map(mininet::link_settings).transpose()?.unwrap_or_default();
     let source = up.lab.or(up.topo).unwrap_or("minimal".into());
     let mut lab =

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use super::arguments::{Iperf, Target};
+use super::arguments::Target;
+use super::arguments::live::Iperf;
 use super::output::Format;
 use super::{Exit, probes};
 use crate::BadInput;
@@ -57,9 +58,7 @@ pub(super) fn test(client: &Client, lab: &Lab, name: &str, format: Format) -> Re
         "pingall" => probes::ping(client, usize::MAX, format),
         "pingpair" => probes::ping(client, 2, format),
         "iperf" => iperf(),
-        "all" if format.json => {
-            Err(BadInput("--json prints one result; choose --test pingall or iperf".into()).into())
-        }
+
         "all" => Ok(Exit(probes::ping(client, usize::MAX, format)?.0.max(iperf()?.0))),
         _ => {
             format.print(&serde_json::json!({"name": lab.name}), || format!("{} came up", lab.name))

@@ -28,10 +28,9 @@ use clap::Parser;
 
 use crate::BadInput;
 use crate::lab::client::Client;
-use crate::linux::{self, process};
+use crate::linux::{self, signals};
 use arguments::tools::Tool;
 use arguments::{Cli, Command};
-pub(crate) use output::note;
 use output::{Format, complain};
 
 /// A process's exit code.
@@ -52,7 +51,7 @@ impl Exit {
     /// Tells the user what went wrong, if anything did.
     fn after(result: Result<Self>) -> Self {
         let Err(why) = result else { return result.unwrap_or(Self::FAILED) };
-        if process::was_interrupted() {
+        if signals::was_interrupted() {
             complain("interrupted");
             return Self::INTERRUPTED;
         }

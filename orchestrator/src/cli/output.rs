@@ -23,18 +23,23 @@ impl Format {
     }
 }
 
+/// Text from files and programs must not steer the terminal.
+fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), " ")
+}
+
 pub(super) fn say(text: &str) -> std::io::Result<()> {
-    match writeln!(stdout(), "{}", text.trim_end()) {
+    match writeln!(stdout(), "{}", printable(text.trim_end())) {
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
         other => other,
     }
 }
 
 pub(super) fn log(text: &str) {
-    let _ = writeln!(stderr(), "{text}");
+    let _ = writeln!(stderr(), "{}", printable(text));
 }
 
-pub(crate) fn note(text: &str) {
+pub(super) fn note(text: &str) {
     log(&format!("note: {text}"));
 }
 

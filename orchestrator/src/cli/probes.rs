@@ -7,7 +7,7 @@ use serde_json::json;
 use testbed_units::Rate;
 
 use super::Exit;
-use super::arguments::Iperf;
+use super::arguments::live::Iperf;
 use super::output::Format;
 use crate::BadInput;
 use crate::lab::client::Client;

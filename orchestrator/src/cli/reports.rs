@@ -70,7 +70,7 @@ pub(super) fn report(arguments: &Reporting, format: Format) -> Result<Exit> {
     report.write(&saved, arguments.point, &out)?;
     format.print(&report.summary(), || findings(&report))?;
     log(&format!("wrote {}", out.join(report::PAGE).display()));
-    // A CI job must not pass because a shard is missing, or because nothing could be judged.
+    // Expectations must not pass because a shard is missing, or because nothing could be judged.
     Ok(match report.judgements.iter().any(|each| each.is_undecided) {
         _ if has_failed(&report) => Exit::FAILED,
         true => Exit::UNTRUSTED,
@@ -122,6 +122,13 @@ pub(super) fn model(arguments: Model, format: Format) -> Result<Exit> {
         .iter()
         .map(|name| lab.routing_named(name).map_err(BadInput))
         .collect::<Result<Vec<_>, _>>()?;
+    if let Some(own) =
+        routings.iter().find(|name| testbed_controller::policy::Routing::named(name).is_none())
+    {
+        return Err(
+            BadInput(format!("the model knows only the built-in routings, and not {own}")).into()
+        );
+    }
     let seeds: Vec<_> = (0..10).map(|offset| Seed(arguments.seed.wrapping_add(offset))).collect();
     let Some(forecast) = forecast(&lab, &routings, &seeds, measured) else {
         return Err(BadInput(format!(

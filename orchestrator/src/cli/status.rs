@@ -8,8 +8,9 @@ use super::Exit;
 use super::lifecycle::inventory;
 use super::output::{Format, cell, counted, table};
 use crate::lab::client::Client;
-use crate::lab::protocol::{Counters, DatapathKind, Description, Request};
+use crate::lab::protocol::{Counters, Description, Request};
 use crate::lab::registry::Registry;
+use crate::mechanisms::DatapathKind;
 use crate::topology::{DiskId, Lab, LinkId, SwitchId, SwitchKind};
 
 pub(super) fn routing(description: &Description) -> String {

@@ -9,7 +9,7 @@ use serde_json::json;
 use testbed_openflow::PortNo;
 
 use super::Exit;
-use super::arguments::Trace;
+use super::arguments::live::Trace;
 use super::output::{Format, table};
 use crate::BadInput;
 use crate::lab::client::Client;

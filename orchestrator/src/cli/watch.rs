@@ -33,6 +33,10 @@ fn subject(watch: Watch) -> Result<Subject, BadInput> {
 
 pub(super) fn serve(watch: Watch, format: Format) -> Result<Exit> {
     let (port, subject) = (watch.port, subject(watch)?);
+    if matches!(subject, Subject::Lab(_)) {
+        // Later on, a state folder that cannot be used would only look like one without labs.
+        crate::lab::registry::Registry::open()?;
+    }
     let server = Server::bind(port)?;
     let url = server.url()?;
     format.print(&json!({"url": url}), || format!("open {url}"))?;

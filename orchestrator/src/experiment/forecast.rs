@@ -213,8 +213,7 @@ pub fn forecast(
     let divisions = divisions(lab, &hardware);
     let bounds: Vec<_> =
         layouts.iter().map(|layout| lower_bound(layout, &hardware, &divisions)).collect();
-    let is_impaired =
-        lab.links.iter().flat_map(|link| link.shapes).any(|shape| shape.is_impaired());
+    let is_impaired = lab.is_ever_impaired();
     let left_out = [
         (!lab.events.is_empty(), "events"),
         (is_impaired, "delay and loss"),

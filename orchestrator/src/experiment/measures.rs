@@ -68,7 +68,7 @@ impl Clock<'_> {
             destination_port: flow.destination_port,
             path: self.path(&placement.switches),
             is_detour: placement.is_detour,
-            reason: placement.reason.clone(),
+            reason: crate::results::tables::inert(&placement.reason),
             latency_real_seconds: tidy(placement.latency.as_secs_f64()),
             effective_seconds: placement.effective.map(|moment| self.at(moment)),
             withdrawn_seconds: placement.withdrawn.map(|moment| self.at(moment)),

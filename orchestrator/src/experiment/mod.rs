@@ -2,6 +2,7 @@
 
 pub mod analysis;
 pub mod expectations;
+mod findings;
 pub mod forecast;
 mod measures;
 mod prediction;
@@ -14,7 +15,7 @@ use crate::lab::launch::OwnedLab;
 use crate::lab::protocol::{Options, Request};
 use crate::results::RunResult;
 use crate::results::tables::Tables;
-use crate::topology::{Lab, limits};
+use crate::topology::{Lab, names};
 
 /// Builds a lab of its own, runs the workload there, and takes it down.
 pub fn run(
@@ -23,10 +24,9 @@ pub fn run(
     on_progress: impl FnMut(Progress),
 ) -> Result<(RunResult, Tables)> {
     // The same file may be up already, or running in another terminal.
-    let suffix = format!("-run{}", std::process::id());
-    let stem = &lab.name[..lab.name.len().min(limits::NAME_LENGTH - suffix.len())];
+
     let (owned, description) = OwnedLab::start(
-        Lab { name: format!("{stem}{suffix}"), ..lab.in_real_time()? },
+        Lab { name: names::of_run(&lab.name, std::process::id()), ..lab.in_real_time()? },
         Options { probes_disks: false, ..options },
     )?;
     let recording = owned.client.ask_with_progress(Request::Run, on_progress)?;

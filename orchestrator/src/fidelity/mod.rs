@@ -142,8 +142,13 @@ pub fn judge(
     }
     for ((interval, shortfalls), slack) in intervals.iter().zip(found).zip(slack(lab, intervals)) {
         // Causes overlap, so only the worst of each interval counts.
-        let cost =
-            |cause, share: f64| if cause >= Cause::FastDisk { share } else { share.min(slack) };
+        let cost = |cause, share: f64| {
+            if matches!(cause, Cause::FastDisk | Cause::FastLink) {
+                share
+            } else {
+                share.min(slack)
+            }
+        };
         let worst = shortfalls.into_iter().max_by(|a, b| {
             (cost(a.cause, a.share), a.share)
                 .partial_cmp(&(cost(b.cause, b.share), b.share))

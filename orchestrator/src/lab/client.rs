@@ -28,9 +28,13 @@ pub struct Client {
 impl Client {
     /// The lab of that name, or else the only one that is up.
     pub fn find(name: Option<&str>) -> Result<Self> {
-        let mut labs = Registry::open()?.labs()?;
+        let registry = Registry::open()?;
+        let mut labs = registry.labs()?;
         let known = || labs.iter().map(|lab| &*lab.name);
         let position = match (name, labs.len()) {
+            (_, 0) if !registry.obituaries.is_empty() => {
+                bail!(BadInput(format!("no lab is up: {}", registry.obituaries.join("; "))))
+            }
             (_, 0) => {
                 let hint = if geteuid().is_root() {
                     ""

@@ -15,7 +15,8 @@ use super::protocol::{Channel, Description, Launch, Options};
 use super::registry::Registry;
 use super::supervisor::controllers_needed;
 use crate::linux::cgroup::{Group, Version};
-use crate::linux::process::{self, CutOnInterrupt, ProcessHandle};
+use crate::linux::process::{self, ProcessHandle};
+use crate::linux::signals::{self, CutOnInterrupt};
 use crate::topology::Lab;
 
 /// Dropping this takes the lab down and cleans up.
@@ -30,7 +31,7 @@ pub struct OwnedLab {
 impl OwnedLab {
     /// Returns once the lab forwards.
     pub fn start(lab: Lab, options: Options) -> Result<(Self, Description)> {
-        process::catch(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP])?;
+        signals::catch(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP])?;
         let registry = Registry::open()?;
         let (ours, theirs) = UnixStream::pair().context("open a socket")?;
         let mut channel = Channel::new(ours.try_clone().context("open a socket")?);

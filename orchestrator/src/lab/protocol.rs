@@ -14,9 +14,8 @@ use testbed_workloads::tracker::Progress;
 
 use super::registry::LabFolder;
 use crate::BadInput;
-use crate::topology::{
-    DiskChange, DiskId, HostId, Lab, LinkChange, LinkId, Node, SwitchId, SwitchKind,
-};
+use crate::mechanisms::{DatapathKind, Mechanisms};
+use crate::topology::{DiskChange, DiskId, HostId, Lab, LinkChange, LinkId, Node, SwitchId};
 
 /// How to start a lab, beyond what its file says.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,28 +41,6 @@ pub struct Launch {
     pub folder: LabFolder,
     /// Whether systemd has delegated a cgroup to the supervisor.
     pub has_own_cgroup: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum DatapathKind {
-    /// The built-in switch's flow cache
-    Ebpf,
-    /// Open vSwitch's module
-    Kernel,
-    Userspace,
-}
-
-/// By what means this machine meets the lab's demands. `None` where there is no demand.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Mechanisms {
-    pub rootless: bool,
-    pub switch: SwitchKind,
-    pub datapath: DatapathKind,
-    /// `blkio`, `io.max` or `paced`.
-    pub disks: Option<String>,
-    /// `netem` or `delay line`.
-    pub delay: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

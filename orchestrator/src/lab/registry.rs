@@ -19,7 +19,8 @@ use crate::linux::cgroup;
 use crate::topology::{SwitchId, names};
 
 /// Marks the lab folders and the cgroups that are ours to remove.
-const FOLDER_SUFFIX: &str = ".lab";
+/// `TESTBED_STATE` may be a folder with other things in it, and what ends in this is deleted.
+const FOLDER_SUFFIX: &str = ".tbstate";
 pub const CGROUP_PREFIX: &str = "testbed-";
 /// How long the processes of a dead lab get to leave its cgroups.
 const EXIT_PATIENCE: Duration = Duration::from_secs(10);
@@ -119,7 +120,11 @@ impl LabFolder {
     }
 }
 
-pub struct Registry(PathBuf);
+pub struct Registry {
+    path: PathBuf,
+    /// Why labs had ended by themselves, of those that opening it cleared away.
+    pub obituaries: Vec<String>,
+}
 
 impl Registry {
     /// Opens the user's registry, and clears it of dead labs.
@@ -146,27 +151,29 @@ impl Registry {
             "{} is not a folder that only you can write to; remove it, or name another in TESTBED_STATE",
             path.display()
         );
-        let registry = Self(path);
-        registry.sweep()?;
-        Ok(registry)
+        let registry = Self { path, obituaries: Vec::new() };
+        Ok(Self { obituaries: registry.sweep()?, ..registry })
     }
 
     /// Keeps other commands from claiming or sweeping until it is dropped.
     fn lock(&self) -> Result<File> {
-        let folder = File::open(&self.0).with_context(|| format!("open {}", self.0.display()))?;
+        let folder =
+            File::open(&self.path).with_context(|| format!("open {}", self.path.display()))?;
         folder.lock()?;
         Ok(folder)
     }
 
     pub fn folder(&self, name: &str) -> Result<LabFolder, BadInput> {
         names::check(name).map_err(BadInput)?;
-        Ok(LabFolder { name: name.into(), path: self.0.join(format!("{name}{FOLDER_SUFFIX}")) })
+        Ok(LabFolder { name: name.into(), path: self.path.join(format!("{name}{FOLDER_SUFFIX}")) })
     }
 
     /// All labs, by name.
     pub fn labs(&self) -> Result<Vec<LabFolder>> {
         let mut labs = Vec::new();
-        for entry in fs::read_dir(&self.0).with_context(|| format!("list {}", self.0.display()))? {
+        for entry in
+            fs::read_dir(&self.path).with_context(|| format!("list {}", self.path.display()))?
+        {
             let entry = entry?;
             if let Some(name) =
                 entry.file_name().to_str().and_then(|name| name.strip_suffix(FOLDER_SUFFIX))
@@ -179,20 +186,27 @@ impl Registry {
         Ok(labs)
     }
 
-    /// Removes what dead labs have left. One that resists does not stop the command at hand.
-    pub fn sweep(&self) -> Result<()> {
-        let _lock = self.lock()?;
+    /// Removes what dead labs have left, and returns their last words. One that resists does not stop the
+    /// command at hand.
+    pub fn sweep(&self) -> Result<Vec<String>> {
+        let (_lock, mut obituaries) = (self.lock()?, Vec::new());
         for lab in self.labs()? {
-            if !lab.is_alive()?
-                && let Err(why) = lab.remove()
-            {
-                crate::cli::note(&format!(
-                    "the remains of the lab {} stay for now: {why:#}",
-                    lab.name
-                ));
+            if lab.is_alive()? {
+                continue;
+            }
+            let name = &lab.name;
+            obituaries.extend(
+                lab.last_words()
+                    .map(|words| format!("the lab {name} has ended; its last words: {words}")),
+            );
+            if let Err(why) = lab.remove() {
+                let _ = writeln!(
+                    io::stderr(),
+                    "note: the remains of the lab {name} stay for now: {why:#}"
+                );
             }
         }
-        Ok(())
+        Ok(obituaries)
     }
 
     /// Reserves the name. It stays taken while the returned log, or a copy of it, is open.

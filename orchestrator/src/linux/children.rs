@@ -8,8 +8,8 @@ use std::sync::{Mutex, PoisonError, mpsc};
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{SigSet, Signal};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
+use rustix::process::{WaitOptions, WaitStatus, wait};
 
 type OnExit = Box<dyn FnOnce(i32) + Send>;
 
@@ -24,15 +24,12 @@ pub fn start_reaper() -> Result<()> {
     let reap = move || {
         while signals.wait() == Ok(Signal::SIGCHLD) {
             let mut watched = WATCHED.lock().unwrap_or_else(PoisonError::into_inner);
-            loop {
-                let (pid, code) = match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-                    Ok(WaitStatus::Exited(pid, code)) => (pid, code),
-                    Ok(WaitStatus::Signaled(pid, signal, _)) => (pid, 128 + signal as i32),
-                    // A real-time signal, for which nix has no name. The child has been reaped.
-                    Err(nix::errno::Errno::EINVAL) => continue,
-                    _ => break,
-                };
-                watched.remove(&pid.as_raw()).into_iter().for_each(|on_exit| on_exit(code));
+            // Not through nix, which has no name for a real-time signal, and would lose that child's end.
+            while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
+                watched
+                    .remove(&pid.as_raw_pid())
+                    .into_iter()
+                    .for_each(|on_exit| on_exit(exit_code(status)));
             }
         }
         std::process::exit(0)
@@ -44,7 +41,12 @@ pub fn start_reaper() -> Result<()> {
         .map(drop)
 }
 
-/// `on_exit` gets the exit code as a shell would give it, and must not block.
+/// Of a child that has ended, as a shell would give it.
+pub fn exit_code(status: WaitStatus) -> i32 {
+    status.exit_status().unwrap_or(128 + status.terminating_signal().unwrap_or(0))
+}
+
+/// `on_exit` gets the [`exit_code`], and must not block.
 pub fn spawn(command: &mut Command, on_exit: impl FnOnce(i32) + Send + 'static) -> io::Result<Pid> {
     // Held throughout, so that the reaper cannot see the child before it is listed.
     let mut watched = WATCHED.lock().unwrap_or_else(PoisonError::into_inner);

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::time::Duration;
 
 use anyhow::Result;
 use rtnetlink::packet_core::{NLM_F_CREATE, NLM_F_EXCL};
@@ -15,11 +16,19 @@ use rtnetlink::packet_route::route::{
 };
 use rtnetlink::packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 use testbed_switch::DeviceIndex;
-use testbed_units::Bytes;
+use testbed_units::{Address, Bytes};
 
 use super::netlink::{Change, Netlink};
-use crate::plan::Route;
-use crate::topology::Address;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Route {
+    pub to: Address,
+    pub device: DeviceIndex,
+    /// Where it is below the device's.
+    pub mtu: Option<u32>,
+    /// TCP's shortest retransmission timeout, where it is not the kernel's own.
+    pub least_timeout: Option<Duration>,
+}
 
 pub const LOOPBACK: DeviceIndex = DeviceIndex(1);
 const CREATE: u16 = NLM_F_CREATE | NLM_F_EXCL;

@@ -15,7 +15,6 @@ use nix::sys::stat::{Mode, SFlag, makedev, mknod};
 use testbed_units::Bytes;
 
 use super::children;
-use crate::topology::limits::DISK_SIZE_PER_FILE;
 
 const LOOP_CTL_GET_FREE: libc::Ioctl = 0x4c82;
 const LOOP_CONFIGURE: libc::Ioctl = 0x4c0a;
@@ -58,14 +57,14 @@ impl LoopDisks {
     }
 
     /// Mounts an empty disk on `folder`. Its image and device node go beside that.
-    pub fn create(&self, folder: &Path, size: Bytes) -> Result<DeviceNumber> {
+    pub fn create(&self, folder: &Path, size: Bytes, size_per_file: Bytes) -> Result<DeviceNumber> {
         let (image_path, node) = (folder.with_extension("image"), folder.with_extension("device"));
         fs::create_dir_all(folder)?;
         let image = File::create_new(&image_path)?;
         image.set_len(size.0 / 4096 * 4096)?;
         // No journal: it would write everything twice, and outside the writer's cgroup.
         let mut mkfs = Command::new(&self.mkfs);
-        mkfs.args(["-q", "-F", "-b", "4096", "-m", "0", "-i", &DISK_SIZE_PER_FILE.0.to_string()]);
+        mkfs.args(["-q", "-F", "-b", "4096", "-m", "0", "-i", &size_per_file.0.to_string()]);
         mkfs.args([
             "-O",
             "^has_journal,^resize_inode,sparse_super2",

@@ -13,6 +13,7 @@ pub mod neighbours;
 pub mod netlink;
 pub mod offload;
 pub mod process;
+pub mod signals;
 pub mod tc;
 
 use nix::errno::Errno;

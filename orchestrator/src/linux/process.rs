@@ -2,18 +2,16 @@
 
 #![allow(unsafe_code)]
 
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
-use std::os::unix::net::UnixStream;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 /// This very program, even if its file has since been replaced.
 pub fn own_program(arguments: &[&str]) -> Command {
@@ -67,88 +65,18 @@ pub struct ProcessHandle(OwnedFd);
 
 impl ProcessHandle {
     /// The caller must afterwards make sure that `pid` was still the process it had in mind.
-    pub fn open(pid: i32) -> nix::Result<Self> {
-        // SAFETY: no memory is involved, and the new descriptor is ours alone.
-        unsafe {
-            let fd = Errno::result(libc::syscall(libc::SYS_pidfd_open, pid, 0))?;
-            Ok(Self(OwnedFd::from_raw_fd(fd as i32)))
-        }
+    pub fn open(pid: i32) -> std::io::Result<Self> {
+        let pid = Pid::from_raw(pid).ok_or(Errno::ESRCH)?;
+        Ok(Self(pidfd_open(pid, PidfdFlags::empty())?))
     }
 
     pub fn kill(&self) {
-        let (fd, no_information) = (self.0.as_raw_fd(), 0usize);
-        // SAFETY: no memory is involved. Failure means that the process is gone already.
-        unsafe { libc::syscall(libc::SYS_pidfd_send_signal, fd, libc::SIGKILL, no_information, 0) };
+        // Failure means that the process is gone already.
+        let _ = pidfd_send_signal(&self.0, Signal::KILL);
     }
 
     pub fn ends_within(&self, span: Duration) -> bool {
         ppoll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], Some(span.into()), None)
             == Ok(1)
-    }
-}
-
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-static TO_CUT: AtomicI32 = AtomicI32::new(-1);
-
-extern "C" fn on_interrupt(_: libc::c_int) {
-    INTERRUPTED.store(true, Ordering::SeqCst);
-    // SAFETY: `shutdown` is safe in a signal handler, and harmless on -1.
-    unsafe { libc::shutdown(TO_CUT.load(Ordering::SeqCst), libc::SHUT_WR) };
-}
-
-/// Whether a signal has been caught since the last call.
-pub fn take_interrupt() -> bool {
-    INTERRUPTED.swap(false, Ordering::SeqCst)
-}
-
-/// From now on a caught signal only sets the flag, and the ones in `fatal` end the process again.
-pub fn stop_cutting(fatal: &[Signal]) -> nix::Result<()> {
-    TO_CUT.store(-1, Ordering::SeqCst);
-    fatal.iter().try_for_each(|&signal| {
-        // SAFETY: the default action runs no code of ours.
-        unsafe { nix::sys::signal::signal(signal, SigHandler::SigDfl) }.map(drop)
-    })
-}
-
-pub fn was_interrupted() -> bool {
-    INTERRUPTED.load(Ordering::SeqCst)
-}
-
-/// Has `signals` set a flag instead of ending the process, so that it can clean up first.
-pub fn catch(signals: &[Signal]) -> nix::Result<()> {
-    catch_with(signals, SaFlags::empty())
-}
-
-/// Likewise, but a second one ends the process.
-pub fn catch_once(signals: &[Signal]) -> nix::Result<()> {
-    catch_with(signals, SaFlags::SA_RESETHAND)
-}
-
-fn catch_with(signals: &[Signal], flags: SaFlags) -> nix::Result<()> {
-    let action = SigAction::new(
-        SigHandler::Handler(on_interrupt),
-        flags | SaFlags::SA_RESTART,
-        SigSet::empty(),
-    );
-    // SAFETY: the handler only touches atomics and calls `shutdown`.
-    signals.iter().try_for_each(|&signal| unsafe { sigaction(signal, &action) }.map(drop))
-}
-
-/// While this lives, a caught signal ends the socket's output, which tells the peer to stop.
-pub struct CutOnInterrupt(pub UnixStream);
-
-impl CutOnInterrupt {
-    pub fn new(socket: UnixStream) -> Self {
-        TO_CUT.store(socket.as_raw_fd(), Ordering::SeqCst);
-        if was_interrupted() {
-            on_interrupt(0);
-        }
-        Self(socket)
-    }
-}
-
-impl Drop for CutOnInterrupt {
-    fn drop(&mut self) {
-        TO_CUT.store(-1, Ordering::SeqCst);
     }
 }

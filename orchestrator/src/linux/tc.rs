@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::time::Duration;
 
 use anyhow::Result;
 use rtnetlink::packet_core::{DefaultNla, Emitable, NLM_F_CREATE, NLM_F_REPLACE};
@@ -10,12 +11,26 @@ use rtnetlink::packet_route::tc::{
     TcAttribute, TcBpfFlags, TcFilterBpfOption, TcHandle, TcMessage, TcOption, TcStats2,
 };
 use testbed_switch::DeviceIndex;
-use testbed_units::Bytes;
+use testbed_units::{Bytes, Rate, Share};
 
 use super::devices::LOOPBACK;
 use super::namespace::{NetworkNamespace, on_own_thread};
 use super::netlink::{Change, Netlink};
-use crate::plan::Qdisc;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Qdisc {
+    /// A packet larger than `bucket` is cut into wire packets.
+    TokenBucket {
+        rate: Rate,
+        bucket: Bytes,
+        queue: Bytes,
+    },
+    Netem {
+        delay: Duration,
+        jitter: Duration,
+        loss: Share,
+    },
+}
 
 const TCA_OPTIONS: u16 = 2;
 const TBF_PARAMETERS: u16 = 1;

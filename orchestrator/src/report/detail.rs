@@ -37,12 +37,12 @@ struct Resource {
     busy_seconds: f64,
 }
 
-/// Wires without a rate are set against the busiest of their kind.
+/// Wires without a rate are never full. Only if no wire has one are they set against the busiest.
 fn resources(tables: &Tables) -> Vec<Resource> {
     let speed =
         |row: &LinkRow| row.bytes.0 as f64 / (row.end_seconds - row.start_seconds).max(1e-6);
-    let is_unshaped = tables.links.iter().all(|row| row.utilisation.is_none());
     let fastest = tables.links.iter().map(speed).fold(1.0, f64::max);
+    let is_unshaped = tables.links.iter().all(|row| row.utilisation.is_none());
     let mut uses: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for row in &tables.links {
         let used = row.utilisation.or(is_unshaped.then(|| speed(row) / fastest));

@@ -171,8 +171,11 @@ impl<'a> Report<'a> {
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (index, run) in runs {
             let (tables, routing) = (folder_of(run).tables()?, &run.routing);
-            let which =
-                format!("{}{}", self.name_of(run), if run.counts() { "" } else { " (untrusted)" });
+            let which = format!(
+                "{}{}",
+                self.name_of(run),
+                if run.counts() { "" } else { " (left out of the means)" }
+            );
             times.push((index, &routing[..], detail::transfer_times(&tables)));
             moves.push((index, &routing[..], detail::reroute_times(&tables)));
             if tables.links.iter().any(|row| row.bytes.0 > 0) {

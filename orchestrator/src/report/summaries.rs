@@ -5,6 +5,7 @@ use html_escape::encode_double_quoted_attribute;
 
 use super::Report;
 use crate::experiment::expectations::Outcome;
+use crate::results::tables::inert;
 
 /// A table's headings, of which those of numbers start with `>`, and its rows.
 pub(super) type Table = (Vec<String>, Vec<Vec<String>>);
@@ -31,13 +32,6 @@ fn markdown_table((headings, rows): &Table) -> String {
     let body: String =
         rows.iter().map(|row| line(row.iter().map(|cell| plain(cell)).collect())).collect();
     format!("{titles}{rule}{body}")
-}
-
-/// A spreadsheet would run text that starts like a formula.
-fn inert(text: &str) -> String {
-    let is_formula =
-        text.trim_start().starts_with(['=', '+', '-', '@']) && text.parse::<f64>().is_err();
-    format!("{}{text}", if is_formula { "'" } else { "" })
 }
 
 impl Report<'_> {

@@ -60,7 +60,7 @@ fn fill(mut file: &File, content: &[u8]) -> io::Result<()> {
     file.sync_all()
 }
 
-/// In a folder that nobody else can see yet.
+/// In a folder that does not have its final name yet.
 pub(super) fn create_file(path: &Path, content: &[u8]) -> io::Result<()> {
     fill(&File::create_new(path)?, content)
 }

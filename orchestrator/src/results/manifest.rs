@@ -8,7 +8,7 @@ use testbed_units::Seed;
 
 use super::{FORMAT, RunResult, VERSION};
 use crate::BadInput;
-use crate::lab::protocol::DatapathKind;
+use crate::mechanisms::DatapathKind;
 use crate::topology::study::{Expectation, Study};
 use crate::topology::{self, Lab, limits};
 

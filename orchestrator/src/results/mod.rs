@@ -13,7 +13,7 @@ use testbed_units::{Bytes, Seed, Speed};
 use testbed_workloads::model::interference::MapCosts;
 
 use crate::fidelity::Fidelity;
-use crate::lab::protocol::Mechanisms;
+use crate::mechanisms::Mechanisms;
 pub use files::{replace_file, subfolder};
 
 /// Of the folder and all files in it.

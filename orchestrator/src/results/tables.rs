@@ -119,7 +119,14 @@ pub struct Tables {
     pub machine: Vec<MachineRow>,
 }
 
-/// Text in rows is names and our own words, which cannot start a spreadsheet's formula.
+/// A spreadsheet would run text that starts like a formula.
+pub fn inert(text: &str) -> String {
+    let is_formula =
+        text.trim_start().starts_with(['=', '+', '-', '@']) && text.parse::<f64>().is_err();
+    format!("{}{text}", if is_formula { "'" } else { "" })
+}
+
+/// Text in rows is names, our own words, or has been made [`inert`].
 pub(super) fn to_csv<R: Row>(rows: &[R]) -> anyhow::Result<Vec<u8>> {
     let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
     writer.write_record(R::COLUMNS)?;

@@ -67,13 +67,22 @@ impl Item {
 }
 
 pub(super) fn parse(name: String, text: &str) -> Result<Item, BadInput> {
+    parse_up_to(limits::VALUES, name, text)
+}
+
+/// A saved lab spells out what ranges, generators and defaults stood for.
+pub(super) fn parse_saved(name: String, text: &str) -> Result<Item, BadInput> {
+    parse_up_to(4 * limits::VALUES, name, text)
+}
+
+fn parse_up_to(values: usize, name: String, text: &str) -> Result<Item, BadInput> {
     let source = Rc::new(Source { name, text: text.trim_start_matches('\u{feff}').into() });
     let place_of = |at: Location| Place {
         source: source.clone(),
         line: at.line() as usize,
         column: at.column() as usize,
     };
-    match serde_saphyr::from_str_with_options(&source.text, options()) {
+    match serde_saphyr::from_str_with_options(&source.text, options(values)) {
         Ok(root) => Ok(locate(root, &place_of)),
         Err(error) => {
             let place = place_of(error.location().unwrap_or(Location::UNKNOWN));
@@ -91,13 +100,13 @@ pub(super) fn parse(name: String, text: &str) -> Result<Item, BadInput> {
 
 /// A value from the command line, all of which stands at `place`.
 pub(super) fn parse_fragment(place: &Place, text: &str) -> Result<Item, BadInput> {
-    let root = serde_saphyr::from_str_with_options(text, options());
+    let root = serde_saphyr::from_str_with_options(text, options(limits::VALUES));
     Ok(locate(root.map_err(|error| place.mistake(&explain(&error)))?, &|_| place.clone()))
 }
 
-fn options() -> serde_saphyr::Options {
+fn options(values: usize) -> serde_saphyr::Options {
     serde_saphyr::options! {
-        budget: serde_saphyr::budget! { max_depth: limits::NESTING, max_nodes: limits::VALUES, max_aliases: limits::VALUES, enforce_alias_anchor_ratio: false },
+        budget: serde_saphyr::budget! { max_depth: limits::NESTING, max_events: 4 * values, max_nodes: values, max_aliases: limits::VALUES, enforce_alias_anchor_ratio: false },
         // Passes repeats through, to be reported along with all other mistakes.
         duplicate_keys: DuplicateKeyPolicy::LastWins,
         strict_booleans: true,

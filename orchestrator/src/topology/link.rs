@@ -49,6 +49,8 @@ pub struct ShapeChange {
     pub jitter: Option<Duration>,
     pub loss: Option<Share>,
     pub queue: Option<Queue>,
+    /// Takes a chosen queue away.
+    pub usual_queue: bool,
     pub mtu: Option<u32>,
 }
 
@@ -89,7 +91,7 @@ impl Shape {
     fn changed(self, change: ShapeChange) -> Self {
         Self {
             rate: change.rate.or(self.rate.filter(|_| !change.unshape)),
-            queue: change.queue.or(self.queue.filter(|_| !change.unshape)),
+            queue: change.queue.or(self.queue.filter(|_| !change.unshape && !change.usual_queue)),
             delay: change.delay.unwrap_or(self.delay),
             jitter: change.jitter.unwrap_or(self.jitter),
             loss: change.loss.unwrap_or(self.loss),

@@ -1,11 +1,11 @@
 //! A checked lab: every name is resolved and every quantity typed.
 
-use std::fmt;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 pub use testbed_controller::SwitchId;
+pub use testbed_units::Address;
 use testbed_units::{Bytes, Rate, Share, Speed};
 pub use testbed_workloads::HostId;
 use testbed_workloads::Workload;
@@ -79,30 +79,6 @@ impl Host {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Address {
-    pub ip: Ipv4Addr,
-    pub prefix: u8,
-}
-
-impl Address {
-    /// The subnet, as its first address.
-    pub fn network(self) -> Self {
-        let mask = u32::MAX.checked_shl(32 - u32::from(self.prefix)).unwrap_or(0);
-        Self { ip: Ipv4Addr::from_bits(self.ip.to_bits() & mask), ..self }
-    }
-
-    pub fn contains(self, ip: Ipv4Addr) -> bool {
-        Self { ip, ..self }.network() == self.network()
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.ip, self.prefix)
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Disk {
     /// A host's own disk has the host's name.
@@ -140,6 +116,24 @@ pub enum Happening {
 }
 
 impl Lab {
+    /// Each link as it is now, and as each event will leave it.
+    pub fn link_states(&self) -> impl Iterator<Item = (LinkId, Link)> {
+        let changes = self.events.iter().flat_map(|event| match &event.happening {
+            Happening::Link(changes) => &changes[..],
+            _ => &[],
+        });
+        let later = changes.scan(self.links.clone(), |links, &(id, change)| {
+            links[id.0] = links[id.0].changed(change);
+            Some((id, links[id.0]))
+        });
+        self.link_ids().zip(self.links.iter().copied()).chain(later)
+    }
+
+    /// Whether any link has delay or loss, or will have.
+    pub fn is_ever_impaired(&self) -> bool {
+        self.link_states().any(|(_, link)| link.shapes.iter().any(|shape| shape.is_impaired()))
+    }
+
     pub fn name_of(&self, node: Node) -> &str {
         match node {
             Node::Host(host) => &self.hosts[host.0].name,

@@ -74,3 +74,15 @@ pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a s
         }
     }
 }
+
+/// The name under which a process runs a lab's workload.
+pub fn of_run(lab: &str, pid: u32) -> String {
+    let suffix = format!("-run{pid}");
+    format!("{lab:.room$}{suffix}", room = super::limits::NAME_LENGTH - suffix.len())
+}
+
+/// The parts of what [`of_run`] returned. The lab's name may have been cut short.
+pub fn split_run(name: &str) -> Option<(&str, u32)> {
+    let (lab, pid) = name.rsplit_once("-run")?;
+    Some((lab, pid.parse().ok()?))
+}

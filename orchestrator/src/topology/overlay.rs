@@ -42,6 +42,9 @@ pub(super) fn set(root: &mut Item, assignment: &str) -> Result<(), BadInput> {
     let Some((path, value)) = assignment.split_once('=') else {
         return Err(place.mistake("write KEY=VALUE, as in defaults.link.rate=10Mbit"));
     };
+    if path.trim().eq_ignore_ascii_case("extends") {
+        return Err(place.mistake("extends cannot be set; write it in a file"));
+    }
     put(root, path, parse_fragment(&place, value)?, &place)
 }
 

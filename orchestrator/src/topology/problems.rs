@@ -30,6 +30,12 @@ impl Place {
         Self { source: Rc::new(Source { name, text: String::new() }), line: 0, column: 0 }
     }
 
+    /// The same spot, but counting as an overlay on the file that has it.
+    pub fn as_overlay(&self) -> Self {
+        let Source { name, text } = &*self.source;
+        Self { source: Rc::new(Source { name: name.clone(), text: text.clone() }), ..*self }
+    }
+
     pub fn is_in_same_source(&self, other: &Self) -> bool {
         Rc::ptr_eq(&self.source, &other.source)
     }

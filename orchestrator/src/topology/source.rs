@@ -24,7 +24,12 @@ pub fn load_study(lab: &str, settings: &[String]) -> Result<Study, BadInput> {
 
 /// Reads what [`super::lab_file`] wrote, which was found at `origin`.
 pub fn load_saved(origin: &Path, text: &str) -> Result<Lab, BadInput> {
-    reader::read(&document::parse(origin.display().to_string(), text)?, "lab".into())
+    let root = document::parse_saved(origin.display().to_string(), text)?;
+    // Results may come from anybody, and must not make root read other files.
+    match root.get("extends").or(root.get("workload").and_then(|workload| workload.get("swim"))) {
+        Some(reference) => Err(reference.place.mistake("a saved lab cannot refer to another file")),
+        None => reader::read(&root, "lab".into()),
+    }
 }
 
 fn name_of(lab: &str) -> String {

@@ -75,9 +75,10 @@ fn shapes(changes: [ShapeChange; 2]) -> [Field; 6] {
         [there, back] if there == back => there,
         [there, back] => Some(list([there?, back?])),
     };
-    let queue = |shape: ShapeChange| match shape.queue? {
-        Queue::Bytes(bytes) => Some(size(bytes)),
-        Queue::Packets(count) => Some(format!("{count} packets")),
+    let queue = |shape: ShapeChange| match shape.queue {
+        Some(Queue::Bytes(bytes)) => Some(size(bytes)),
+        Some(Queue::Packets(count)) => Some(format!("{count} packets")),
+        None => shape.usual_queue.then(|| "none".into()),
     };
     [
         ("rate", both(|shape| shape.rate.map(rate).or(shape.unshape.then(|| "none".into())))),
@@ -141,6 +142,7 @@ impl Writer<'_> {
                 jitter: Some(shape.jitter),
                 loss: Some(shape.loss),
                 queue: shape.queue,
+                usual_queue: shape.queue.is_none(),
                 mtu: Some(shape.mtu),
             }))
         });

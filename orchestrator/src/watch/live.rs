@@ -17,7 +17,7 @@ use crate::lab::openflow;
 use crate::lab::protocol::{Description, Request};
 use crate::lab::recording::{Glimpse, Observations};
 use crate::lab::registry::Registry;
-use crate::topology::{Lab, Link, LinkChange, LinkId, ShapeChange, SwitchId, values};
+use crate::topology::{Lab, Link, LinkChange, LinkId, ShapeChange, SwitchId, names, values};
 
 const SHORTEST_PERIOD: Duration = Duration::from_millis(250);
 /// A large lab is looked at less often, so that looking takes one part in this many of the time.
@@ -47,7 +47,8 @@ pub(super) struct Live(Mutex<Reel>);
 fn find(wanted: Option<&str>) -> Option<Client> {
     let is_wanted = |name: &str| {
         wanted.is_none_or(|wanted| {
-            name == wanted || name.rsplit_once("-run").is_some_and(|(stem, _)| stem == wanted)
+            name == wanted
+                || names::split_run(name).is_some_and(|(_, pid)| names::of_run(wanted, pid) == name)
         })
     };
     Registry::open()
@@ -151,11 +152,7 @@ impl Live {
         let routing = options
             .controller
             .map_or(lab.routing.clone(), |address| format!("controller at {address}"));
-        let name = lab
-            .name
-            .rsplit_once("-run")
-            .filter(|(_, pid)| pid.parse::<u32>().is_ok())
-            .map_or(&*lab.name, |(stem, _)| stem);
+        let name = names::split_run(&lab.name).map_or(&*lab.name, |(stem, _)| stem);
         let title = format!("{name}, {routing}, seed {}", options.seed);
         let (mut before, mut intervals): (Glimpse, Vec<_>) =
             (client.ask(Request::Glimpse)?, Vec::new());

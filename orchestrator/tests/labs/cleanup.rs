@@ -95,7 +95,7 @@ fn sigkill_at_any_moment_leaves_nothing_and_spares_the_decoys() {
     bench.ok("ls");
     fs::create_dir(bench.path("state/notes")).unwrap();
     bench.write("state/notes/log", "keep");
-    symlink(bench.path("state/notes"), bench.path("state/link.lab")).unwrap();
+    symlink(bench.path("state/notes"), bench.path("state/link.tbstate")).unwrap();
 
     let before = kernel_state();
     let commands = ["up lab.yaml", "down doomed", "run lab.yaml"];
@@ -144,7 +144,7 @@ fn sigkill_at_any_moment_leaves_nothing_and_spares_the_decoys() {
     bench.assert_all_pings_return(4);
 
     neighbour.assert_all_pings_return(2);
-    assert_eq!(fs::read_to_string(bench.path("state/link.lab/log")).unwrap(), "keep");
+    assert_eq!(fs::read_to_string(bench.path("state/link.tbstate/log")).unwrap(), "keep");
     assert!(
         fs::read_to_string(format!("/proc/{}/net/dev", decoy.id())).unwrap().contains("s1-eth1")
     );

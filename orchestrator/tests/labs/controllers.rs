@@ -95,6 +95,12 @@ fn a_routing_that_crashes_ends_the_run_with_its_last_words() {
             .run("run lab.yaml --routing mine")
             .fails_with(1, "ended with code 7 after saying \"out of ideas\"");
     }
+    // With nobody waiting on the lab, the next command tells.
+    bench.up("{topology: single, routings: {mine: {script: 'until [ -e end ]; do sleep 0.05; done; kill -34 $$'}}}", "--routing mine");
+    bench.write("end", "");
+    eventually("the lab is said to have ended", || {
+        bench.run("pingall").stderr.contains("ended with code 162")
+    });
 }
 
 fn the_controller_alone_routes_mininets_fat_tree() {

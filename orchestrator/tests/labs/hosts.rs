@@ -37,6 +37,7 @@ fn exec_passes_on_input_signals_and_exit_codes() {
     cat.stdin.take().unwrap().write_all(b"through").unwrap();
     assert_eq!(Outcome::of(cat).success(), "through");
     Outcome::of(bench.start_on("h1", "echo oops >&2; exit 42")).fails_with(42, "oops");
+    assert_eq!(Outcome::of(bench.start_on("h1", "kill -34 $$")).code, 128 + 34);
     bench.run("exec h1 -- no-such-program").fails_with(127, "no-such-program");
 
     let waiting = |script: &str| {
@@ -60,7 +61,7 @@ fn only_the_owner_may_use_the_control_socket() {
     let state = bench.path("state");
     assert_eq!(state.metadata().unwrap().permissions().mode() & 0o777, 0o700);
     let mut socket =
-        std::os::unix::net::UnixStream::connect(state.join("lab.lab/control")).unwrap();
+        std::os::unix::net::UnixStream::connect(state.join("lab.tbstate/control")).unwrap();
     let _ = socket.write_all(b"\"Describe\"\n");
     assert!(!matches!(BufReader::new(socket).lines().next(), Some(Ok(_))));
     assert_eq!(bench.json("status")["name"], "lab");

@@ -47,6 +47,8 @@ fn delay_is_per_direction_and_jitter_stays_in_bounds() {
 
 fn loss_is_binomial_and_strikes_single_packets() {
     let bench = Bench::with(&pair_with("loss: [10%, 0]"));
+    // A lost ARP request would cost a second's worth of datagrams.
+    bench.on("h1", "ping -c 1 -w 30 h2");
     let sent =
         bench.json(&format!("iperf h1 h2 --udp {}", scaled("24Mbit --time 1s", "4Mbit --time 4s")));
     let (count, lost) = (number(&sent["sent"]), number(&sent["sent"]) - number(&sent["received"]));

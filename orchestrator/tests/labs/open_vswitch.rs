@@ -32,6 +32,12 @@ fn open_vswitch_forwards_shapes_and_fails_over() {
     eventually("the other core takes over", || bench.run("pingall").code == 0);
     bench.run("trace h1 h3").fails_with(2, "ofproto/trace");
     bench.run("link h1 left set --delay 5ms").fails_with(2, "use the built-in switch");
+    let event = "events=[{at: 1s, link: [h1, left], delay: 5ms}]";
+    bench
+        .shell(&format!(
+            "$0 up lab.yaml --name late --switch ovs --set workload.sort.size=1MB --set '{event}'"
+        ))
+        .fails_with(2, "use the built-in switch");
 }
 
 fn every_policy_sorts_on_open_vswitch() {

@@ -15,7 +15,7 @@ use testbed_openflow::Traffic;
 
 use super::key::Key;
 use crate::DeviceIndex;
-use crate::datapath::mapping::Mapping;
+use crate::mapping::Mapping;
 
 pub(super) const MAX_OUTPUTS: usize = 6;
 const COUNTER_BYTES: usize = 16;

@@ -154,7 +154,8 @@ impl EventLoop {
                     call(self);
                 }
             }
-            _ if self.listeners.contains_key(&token) => self.accept(token)?,
+            // A caller for whom there is no descriptor must not end the switches.
+            _ if self.listeners.contains_key(&token) => drop(self.accept(token)),
             _ => {
                 let Some((session, _)) = self.sessions.get_mut(&token) else { return Ok(()) };
                 let switch = session.switch;
@@ -173,10 +174,7 @@ impl EventLoop {
 
     fn accept(&mut self, listener: u64) -> io::Result<()> {
         let switch = (listener >> 40) as usize;
-        let stream = match self.listeners[&listener].accept() {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(()),
-            other => other?.0,
-        };
+        let (stream, _) = self.listeners[&listener].accept()?;
         if self.sessions.range(listener..first_token(switch + 1)).count() < MAX_SESSIONS_PER_SWITCH
         {
             self.sessions_ever += 1;
@@ -198,12 +196,14 @@ impl EventLoop {
         for (switch, notice) in self.fabric.notices.drain(..) {
             let listening = self.sessions.range_mut(first_token(switch)..first_token(switch + 1));
             let roles = self.roles.entry(switch).or_default();
+            let mut was_taken = None;
             for (&token, (session, _)) in
                 listening.filter(|(token, _)| roles.wants(**token, &notice))
             {
-                session.notify(&notice, &mut self.wiretap);
+                was_taken = was_taken.max(Some(session.notify(&notice, &mut self.wiretap)));
                 self.touched.insert(token);
             }
+            self.fabric.packet_ins_lost += u64::from(was_taken == Some(false));
         }
         while let Some(token) = self.touched.pop_first() {
             let Some((session, interest)) = self.sessions.get_mut(&token) else { continue };

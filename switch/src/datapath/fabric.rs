@@ -61,6 +61,7 @@ pub(super) struct Fabric {
     /// Messages waiting to go to all controllers of a switch.
     pub notices: Vec<(usize, Message)>,
     pub frames_handled: u64,
+    pub packet_ins_lost: u64,
     sightings: Sightings,
 }
 
@@ -75,6 +76,7 @@ impl Fabric {
             sender: Sender::default(),
             notices: Vec::new(),
             frames_handled: 0,
+            packet_ins_lost: 0,
             sightings: Sightings::default(),
         }
     }
@@ -144,7 +146,10 @@ impl Fabric {
             match effect {
                 Effect::Reply(reply) => replies.push(reply),
                 Effect::Notify(Message::PacketIn(_))
-                    if self.notices.len() >= MAX_WAITING_NOTICES => {}
+                    if self.notices.len() >= MAX_WAITING_NOTICES =>
+                {
+                    self.packet_ins_lost += 1
+                }
                 Effect::Notify(notice) => self.notices.push((switch, notice)),
                 Effect::Send(port, frame) => {
                     let device = self.wiring.by_port[&(switch, port)];
@@ -194,9 +199,8 @@ impl Fabric {
 
     /// Makes the kernel's entries agree with the pipeline again, once for a whole batch of changes.
     pub fn settle(&mut self, now: Moment) {
-        while let (Some((switch, scope)), Some(cache)) =
-            (self.unsettled.pop_first(), &mut self.cache)
-        {
+        let Some(cache) = &mut self.cache else { return self.unsettled.clear() };
+        while let Some((switch, scope)) = self.unsettled.pop_first() {
             let outputs =
                 |device, decision: &Decision| self.wiring.kernel_outputs(device, decision);
             cache.revalidate(switch, scope, &self.switches[switch], outputs, now);

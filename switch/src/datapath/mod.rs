@@ -3,7 +3,6 @@
 mod delay_line;
 mod event_loop;
 mod fabric;
-pub(crate) mod mapping;
 mod session;
 mod sightings;
 mod sockets;
@@ -124,7 +123,10 @@ impl Datapath {
             rules: fabric.switches.iter().map(Switch::rule_count).sum(),
             cached_flows: fabric.cached_flows(),
             frames_in_userspace: Some(fabric.frames_handled),
-            frames_lost: receiver.lost() + fabric.sender.lost + fabric.delay_line.overflows,
+            frames_lost: receiver.lost()
+                + fabric.sender.lost
+                + fabric.delay_line.overflows
+                + fabric.packet_ins_lost,
         })
     }
 }

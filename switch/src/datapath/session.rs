@@ -43,10 +43,22 @@ impl Session {
         tap.record(self.switch, self.number, false, &self.outbox[start..]);
     }
 
-    pub fn notify(&mut self, message: &Message, tap: &mut Wiretap) {
-        if self.greeted && !(self.is_backlogged() && matches!(message, Message::PacketIn(_))) {
+    /// False if the message had to be dropped.
+    pub fn notify(&mut self, message: &Message, tap: &mut Wiretap) -> bool {
+        let fits = !(self.is_backlogged() && matches!(message, Message::PacketIn(_)));
+        if self.greeted && fits {
             self.queue(tap, Packet { xid: 0, message: message.clone() });
         }
+        fits
+    }
+
+    /// Says why the session ends.
+    fn refuse(&mut self, code: ErrorCode, why: &str, tap: &mut Wiretap) -> io::Error {
+        self.queue(
+            tap,
+            Packet { xid: 0, message: Message::Error(Failure { code, data: why.into() }) },
+        );
+        io::Error::other(why)
     }
 
     pub fn is_backlogged(&self) -> bool {
@@ -83,7 +95,10 @@ impl Session {
         handle: &mut impl FnMut(Message) -> Result<Vec<Message>, Refusal>,
     ) -> io::Result<()> {
         while !self.is_backlogged()
-            && let Some(raw) = self.framer.pop().map_err(io::Error::other)?
+            && let Some(raw) = self
+                .framer
+                .pop()
+                .map_err(|_| self.refuse(ErrorCode::BAD_LENGTH, "shorter than a header", tap))?
         {
             tap.record(self.switch, self.number, true, &raw);
             let parsed = Packet::parse(&raw);
@@ -93,13 +108,11 @@ impl Session {
                     Ok(Packet { message: Message::Hello(hello), .. }) if hello.is_compatible()
                 );
                 if !self.greeted {
-                    let (code, data) =
-                        (ErrorCode::HELLO_INCOMPATIBLE, b"OpenFlow 1.3 only".to_vec());
-                    self.queue(
+                    return Err(self.refuse(
+                        ErrorCode::HELLO_INCOMPATIBLE,
+                        "OpenFlow 1.3 only",
                         tap,
-                        Packet { xid: 0, message: Message::Error(Failure { code, data }) },
-                    );
-                    return Err(ErrorKind::Unsupported.into());
+                    ));
                 }
                 continue;
             }

@@ -17,9 +17,9 @@ use nix::sys::socket::{
 };
 use testbed_units::Bytes;
 
-use super::mapping::Mapping;
 use crate::DeviceIndex;
 use crate::frame::{Frame, Offload, be16};
+use crate::mapping::Mapping;
 
 const BLOCK_BYTES: usize = 1 << 19;
 /// Room in a slot for the kernel's headers.

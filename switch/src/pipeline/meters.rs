@@ -37,12 +37,13 @@ struct Entry {
 pub(super) struct Meters(BTreeMap<MeterId, Entry>);
 
 fn depth(flags: u16, band: &Band) -> f64 {
-    let least = if flags & Meter::PACKETS != 0 { 2.0 } else { LEAST_BURST };
-    if flags & Meter::BURST != 0 {
-        band.burst.into()
-    } else {
-        (f64::from(band.rate) * USUAL_BURST).max(least)
-    }
+    let (has_burst, counts_packets) = (flags & Meter::BURST != 0, flags & Meter::PACKETS != 0);
+    let wanted = if has_burst { band.burst.into() } else { f64::from(band.rate) * USUAL_BURST };
+    wanted.max(match (counts_packets, has_burst) {
+        (false, _) => LEAST_BURST,
+        (true, false) => 2.0,
+        (true, true) => 1.0,
+    })
 }
 
 impl Meters {
@@ -128,7 +129,7 @@ impl Meters {
                 "a band has no rate",
             ),
             (
-                meter.bands.iter().any(|band| depth(flags, band) == 0.0),
+                flags & Meter::BURST != 0 && meter.bands.iter().any(|band| band.burst == 0),
                 ErrorCode::METER_BAD_BURST,
                 "a band has no burst size",
             ),

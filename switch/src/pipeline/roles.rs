@@ -46,6 +46,8 @@ impl Roles {
             _ if changes_state && standing.role == Role::Slave => {
                 ErrorCode::IS_SLAVE.refuse("a slave only reads")
             }
+            // Controllers send this before they claim a role, and again after, so it is no error.
+            SetConfig(_) if standing.role == Role::Slave => Ok(Vec::new()),
             GetAsyncRequest => Ok(vec![GetAsyncReply(standing.subscriptions)]),
             SetAsync(subscriptions) => {
                 standing.subscriptions = subscriptions;

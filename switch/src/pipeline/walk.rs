@@ -14,7 +14,7 @@ use crate::edit;
 use crate::frame::Frame;
 use crate::headers::{Context, Headers, is_transport};
 
-/// Groups that send to groups can multiply a packet without end. Past these limits it is dropped.
+/// Groups that send to groups can multiply a packet without end. Past these limits no more copies are made.
 const MAX_STEPS: usize = 16_384;
 const MAX_DEPTH: usize = 16;
 const MAX_EDITS: usize = 64;
@@ -267,6 +267,9 @@ impl Walk<'_> {
             }
             _ => return,
         };
+        // A copy that needs bytes of its own costs a step for each kilobyte, which bounds memory too.
+        let is_shared = packet.edits.is_empty() && port != PortNo::CONTROLLER;
+        self.steps += if is_shared { 0 } else { packet.frame.bytes.len() >> 10 };
         let growth = packet.frame.bytes.len() as isize - self.length as isize;
         let departure =
             self.step().map(|()| Departure { target, edits: packet.edits.clone(), growth });

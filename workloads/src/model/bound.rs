@@ -103,7 +103,7 @@ pub fn lower_bound(layout: &Layout, hardware: &Hardware, divisions: &[Division])
                 .add_disk_work(host, Bytes(0), spilled)
                 .max(time_at(compute.spill, spilled).as_secs_f64());
             let sorting = time_at(compute.sort, spilled).as_secs_f64();
-            let overlaps = spilled > layout.engine.sort_buffer.part(layout.engine.spill_at);
+            let overlaps = spilled > layout.engine.spill_size();
             let mapping =
                 if overlaps { reading.max(sorting + writing) } else { reading + sorting + writing };
             let begun = (job.arrival + start).as_secs_f64();

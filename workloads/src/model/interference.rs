@@ -54,8 +54,7 @@ impl MapCosts {
             bytes: bytes.0 as f64,
         };
         let (compute, output) = (engine.compute, job.output_of_map(0));
-        let merged =
-            if output > engine.sort_buffer.part(engine.spill_at) { output } else { Bytes(0) };
+        let merged = if output > engine.spill_size() { output } else { Bytes(0) };
         let map = phase(compute.map, job.split(0));
         Self {
             init: PhaseCost { seconds: engine.task_start.as_secs_f64(), bytes: 0.0 },

@@ -83,7 +83,7 @@ pub(super) fn of_map(layout: &Layout, task: Task, host: HostId, source: HostId) 
             Step::Wait(time_at(compute.sort, output)),
             Step::Work(spill),
         ]);
-        let spills = output.0.div_ceil(engine.sort_buffer.part(engine.spill_at).0) as usize;
+        let spills = output.0.div_ceil(engine.spill_size().0) as usize;
         if spills > 1 {
             let merged = output + in_early_passes(output, spills, engine.merge_factor);
             steps.push_back(Step::Work(Work::local_write(host, merged, compute.merge)));

@@ -119,10 +119,6 @@ impl Buffer {
         Self { memory, content: start..start + length }
     }
 
-    pub fn truncate(&mut self, length: usize) {
-        self.content.end = self.content.end.min(self.content.start + length);
-    }
-
     /// The content and the rest of its last block.
     pub(super) fn blocks(&mut self) -> &mut [u8] {
         let length = self.content.len().next_multiple_of(BLOCK);

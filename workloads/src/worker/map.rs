@@ -135,7 +135,7 @@ impl Collector {
         let engine = activity.engine();
         self.held += piece.size();
         self.pieces.push(piece);
-        let is_due = self.held >= whole_records(engine.sort_buffer.part(engine.spill_at));
+        let is_due = self.held >= whole_records(engine.spill_size());
         if self
             .spilling
             .as_ref()
@@ -207,8 +207,7 @@ pub(super) fn run(mut activity: Activity, source: HostId) -> Result<()> {
         (activity.worker.clone(), activity.task, activity.job().clone(), activity.engine());
     let (input, total) = (job.split(task.index), job.output_of_map(task.index));
     let mut split = Split::open(&mut activity, source).context("open the input split")?;
-    let step =
-        whole_records(engine.sort_buffer.part(engine.spill_at).min(Bytes(REQUEST_BYTES as u64)));
+    let step = whole_records(engine.spill_size().min(Bytes(REQUEST_BYTES as u64)));
     let step = step.max(Bytes(RECORD_BYTES as u64));
     let (mut read, mut emitted) = (Bytes(0), Bytes(0));
     let mut sink = (job.reducers == 0).then(|| output::Output::new(total));

@@ -31,8 +31,14 @@ pub(super) async fn receive(
         Amount::Lasting(time) => (ENDLESS, time),
     };
     let (deadline, path) = (tokio::time::sleep(time), format!("/traffic?size={}", size.0));
-    let mut download =
-        Download::open(worker, task, Purpose::Traffic, (source, TRAFFIC_PORT), path).await?;
+    tokio::pin!(deadline);
+    let mut download = tokio::select! {
+        opened = Download::open(worker, task, Purpose::Traffic, (source, TRAFFIC_PORT), path) => opened?,
+        () = &mut deadline => {
+            activity.end_phase(Phase::Run, Bytes(0));
+            return Ok(());
+        }
+    };
     let draining = async {
         while download.next().await?.is_some() {}
         anyhow::Ok(())

@@ -11,7 +11,7 @@ use testbed_openflow::Traffic;
 use testbed_units::{Bytes, Moment, Rate};
 
 use super::loads::Meter;
-use super::{Decision, Event, Policy, Routing, Setting};
+use super::{Decision, Event, Policy, Routing, Setting, WAY_BACK};
 use crate::prediction::agent::Watch;
 use crate::prediction::{Report, report_life};
 use crate::{Flow, NetworkMap, Path, Protocol};
@@ -213,20 +213,14 @@ impl Predictive {
             self.place(service, true, "a transfer starts; more room here", map, now);
             self.flows.entry(service).and_modify(|known| known.open.extend(request.source_port));
             self.takes_uploads.extend(request.destination_port.map(|port| (port, false)));
-            return self.place(request, false, "acknowledgements", map, now);
+            return self.place(request, false, WAY_BACK, map, now);
         }
         let is_upload =
             request.destination_port.and_then(|port| self.takes_uploads.get(&port).copied());
         for (flow, is_busy) in
             [(answer, is_upload != Some(true)), (request, is_upload != Some(false))]
         {
-            self.place(
-                flow,
-                is_busy,
-                if is_busy { "first packet" } else { "acknowledgements" },
-                map,
-                now,
-            );
+            self.place(flow, is_busy, if is_busy { "first packet" } else { WAY_BACK }, map, now);
         }
     }
 

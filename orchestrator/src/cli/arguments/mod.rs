@@ -1,19 +1,20 @@
 //! Commands and flags. The comments here are the text of `--help`.
 
 pub mod experiments;
+pub mod live;
 pub mod tools;
 
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
-use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
-use testbed_units::{Rate, Speed};
+use clap::{Args, Parser, Subcommand};
+use testbed_units::Speed;
 
-use crate::lab::protocol::DatapathKind;
+use crate::mechanisms::DatapathKind;
 use crate::topology::{SwitchKind, values};
 use experiments::{Compare, Model, Reporting, Rerun, Run};
+use live::{Capture, DiskCommand, Graph, Iperf, LinkCommand, SwitchVerb, Trace};
 
 const MININET: &str = "As in Mininet";
 
@@ -46,9 +47,10 @@ pub enum Command {
     #[command(after_help = "Example: testbed down fig2")]
     Down {
         /// The lab; may be left out while only one is up
+        #[arg(conflicts_with = "lab")]
         name: Option<String>,
         /// Take all of your labs down
-        #[arg(long, conflicts_with = "name")]
+        #[arg(long, conflicts_with_all = ["name", "lab"])]
         all: bool,
         #[command(flatten)]
         target: Target,
@@ -223,145 +225,6 @@ pub struct Up {
     pub mac: bool,
 }
 
-#[derive(Args)]
-pub struct Iperf {
-    #[command(flatten)]
-    pub target: Target,
-    /// The sender
-    pub from: String,
-    /// The receiver
-    pub to: String,
-    /// Send UDP at this rate instead of TCP
-    #[arg(long, value_name = "RATE", value_parser = values::link_rate)]
-    pub udp: Option<Rate>,
-    /// How long to send
-    #[arg(long, default_value = "5s", value_parser = test_time)]
-    pub time: Duration,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum LinkVerb {
-    Up,
-    Down,
-    Set,
-}
-
-#[derive(Args)]
-pub struct LinkCommand {
-    #[command(flatten)]
-    pub target: Target,
-    /// One end
-    pub a: String,
-    /// The other
-    pub b: String,
-    #[arg(ignore_case = true)]
-    pub verb: LinkVerb,
-    /// As in 10Mbit, or none
-    #[arg(long)]
-    pub rate: Option<String>,
-    /// One way, as in 5ms
-    #[arg(long)]
-    pub delay: Option<String>,
-    /// The most that the delay varies either way
-    #[arg(long)]
-    pub jitter: Option<String>,
-    /// As in 1%
-    #[arg(long)]
-    pub loss: Option<String>,
-    /// As in 400kB or 100packets
-    #[arg(long)]
-    pub queue: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum SwitchVerb {
-    Stop,
-    Start,
-}
-
-#[derive(Args)]
-pub struct Trace {
-    #[command(flatten)]
-    pub target: Target,
-    pub from: String,
-    pub to: String,
-    /// A TCP packet to this port, instead of a ping
-    #[arg(long, value_name = "PORT", group = "transport")]
-    pub tcp: Option<u16>,
-    /// A UDP packet to this port, instead of a ping
-    #[arg(long, value_name = "PORT", group = "transport")]
-    pub udp: Option<u16>,
-    /// Under ECMP, the path depends on it
-    #[arg(long, value_name = "PORT", default_value_t = 40000, requires = "transport")]
-    pub source_port: u16,
-}
-
-#[derive(Args)]
-pub struct Capture {
-    #[command(flatten)]
-    pub target: Target,
-    /// The end of the link at which to listen; with --openflow, one switch instead of all
-    #[arg(required_unless_present = "openflow")]
-    pub a: Option<String>,
-    /// The other end; may be left out if A has one link
-    #[arg(conflicts_with = "openflow")]
-    pub b: Option<String>,
-    /// Record what switches and controllers say to each other
-    #[arg(long)]
-    pub openflow: bool,
-    /// [default: stdout]
-    #[arg(short = 'w', long, short_alias = 'o', value_name = "FILE")]
-    pub out: Option<PathBuf>,
-    /// Stop after this many packets
-    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-    pub count: Option<u64>,
-    /// Stop after this long [default: at Ctrl-C]
-    #[arg(long, value_parser = test_time)]
-    pub time: Option<Duration>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum GraphFormat {
-    Svg,
-    #[value(alias = "gv")]
-    Dot,
-    #[value(alias = "mmd")]
-    Mermaid,
-}
-
-#[derive(Args)]
-pub struct Graph {
-    /// A file, a bundled lab or a generator [default: the lab that is up, as it is now]
-    #[arg(value_name = "LAB", conflicts_with = "lab")]
-    pub source: Option<String>,
-    #[command(flatten)]
-    pub settings: Settings,
-    #[command(flatten)]
-    pub target: Target,
-    /// [default: by the ending of --out, or else svg]
-    #[arg(long, ignore_case = true)]
-    pub format: Option<GraphFormat>,
-    /// [default: stdout]
-    #[arg(short, long, value_name = "FILE")]
-    pub out: Option<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct DiskCommand {
-    #[command(flatten)]
-    pub target: Target,
-    /// A disk, or a host that uses it
-    pub disk: String,
-    #[arg(value_parser = ["set"])]
-    pub verb: String,
-    /// As in 100MB/s
-    #[arg(long, value_parser = values::disk_rate, required_unless_present = "write")]
-    pub read: Option<Rate>,
-    /// As in 50MB/s
-    #[arg(long, value_parser = values::disk_rate)]
-    pub write: Option<Rate>,
-}
-
 /// The processes that `testbed` starts of itself.
 #[derive(Subcommand)]
 pub enum Role {
@@ -378,15 +241,6 @@ pub enum Role {
         job_tracker: PathBuf,
         controller: PathBuf,
     },
-}
-
-fn test_time(text: &str) -> Result<Duration, String> {
-    let span = values::time(text, "a test's time", Duration::from_secs(3600))?;
-    if span < Duration::from_millis(100) {
-        Err("a test takes at least 100ms".into())
-    } else {
-        Ok(span)
-    }
 }
 
 /// `tcp:HOST:PORT`, or Mininet's `remote,ip=HOST,port=PORT`.

@@ -61,7 +61,9 @@ pub(super) fn of<'a>(line: &'a str, lab: &'a Lab) -> Result<Meaning<'a>, BadInpu
     let line = line.trim_start_matches('\u{feff}').trim();
     let (word, rest) = first_word(line);
     let refuse = |why: &str| Err(BadInput(why.into()));
-    let or_outer_hosts = |rest: &str| match rest.starts_with(char::is_alphanumeric) {
+    let or_outer_hosts = |rest: &str| match rest.starts_with(char::is_alphanumeric)
+        || rest.split_whitespace().any(|word| lab.host(word).is_ok())
+    {
         true => rest.to_owned(),
         false => format!("{} {} {rest}", lab.hosts[0].name, lab.hosts[lab.hosts.len() - 1].name),
     };

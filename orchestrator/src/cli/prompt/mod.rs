@@ -22,7 +22,7 @@ use super::Exit;
 use super::output::{Format, log, say};
 use crate::BadInput;
 use crate::lab::client::Client;
-use crate::linux::process;
+use crate::linux::{process, signals};
 use crate::topology::{Lab, SwitchId};
 use jobs::Jobs;
 use meaning::Meaning;
@@ -41,8 +41,8 @@ struct Prompt<'a> {
 
 /// At a terminal this always succeeds. With piped input it fails if any line did.
 pub(super) fn run(client: &Client) -> Result<Exit> {
-    process::catch(&[Signal::SIGINT, Signal::SIGQUIT])?;
-    process::stop_cutting(&[Signal::SIGTERM, Signal::SIGHUP])?;
+    signals::catch(&[Signal::SIGINT, Signal::SIGQUIT])?;
+    signals::stop_cutting(&[Signal::SIGTERM, Signal::SIGHUP])?;
     let (lab, is_interactive) = (client.describe()?.lab, stdin().is_terminal());
     let mut prompt = Prompt {
         client,
@@ -72,7 +72,7 @@ impl Prompt<'_> {
                 Ok(line) => {
                     let _ = editor.append_history(&history);
                     Exit::after(self.obey(&line));
-                    if process::take_interrupt() {
+                    if signals::take_interrupt() {
                         log("");
                     }
                 }
@@ -88,7 +88,7 @@ impl Prompt<'_> {
         let mut worst = Exit::DONE;
         for line in script.lines() {
             worst = match Exit::after(self.obey(&line.context("read a command")?)) {
-                _ if process::was_interrupted() => return Ok(Exit::INTERRUPTED),
+                _ if signals::was_interrupted() => return Ok(Exit::INTERRUPTED),
                 Exit::DONE => worst,
                 _ if worst == Exit::BAD_INPUT => worst,
                 Exit::BAD_INPUT => Exit::BAD_INPUT,
@@ -166,7 +166,7 @@ impl Prompt<'_> {
         let program = process::find_program("ovs-ofctl").context(hint)?;
         let mut all_succeeded = true;
         for (index, name) in
-            self.lab.switches.iter().enumerate().take_while(|_| !process::was_interrupted())
+            self.lab.switches.iter().enumerate().take_while(|_| !signals::was_interrupted())
         {
             say(&format!("*** {name}"))?;
             let mut command = Command::new("sh");

@@ -111,7 +111,11 @@ impl Disks {
                 namespace::mount_tmpfs(&mount_point(id), &format!("size={}", disk.size.0))?;
                 return Ok(Device { throttle: None, ledger });
             };
-            let device = loops.create(&mount_point(id), disk.size)?;
+            let device = loops.create(
+                &mount_point(id),
+                disk.size,
+                crate::topology::limits::DISK_SIZE_PER_FILE,
+            )?;
             let throttle = Throttle { group: group.clone(), device, gauge: DiskGauge::of(device)? };
             anyhow::Ok(Device { throttle: Some(throttle), ledger })
         };

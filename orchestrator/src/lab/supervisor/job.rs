@@ -41,6 +41,7 @@ impl Supervisor {
             .controller
             .as_ref()
             .filter(|_| self.routing(&lab).is_some_and(Routing::places_flows));
+        // The first request for a history starts it.
         controller.map(Controller::history).transpose()?;
         let (alarm, mut alarms) = unbounded_channel();
         let is_built_in = !matches!(workload, Workload::Command { .. });

@@ -30,10 +30,11 @@ use anyhow::{Context, Result};
 use testbed_controller::server::Controller;
 use testbed_units::Moment;
 
-use super::protocol::{Channel, Description, Launch, Mechanisms, Options};
+use super::protocol::{Channel, Description, Launch, Options};
 use super::registry::LabFolder;
 use crate::linux::namespace::{self, side_by_side};
 use crate::linux::{self, children, process};
+use crate::mechanisms::Mechanisms;
 use crate::topology::Lab;
 pub use cgroups::controllers_needed;
 use cgroups::{Cgroups, Homes};
@@ -178,15 +179,13 @@ impl Supervisor {
 
     fn describe(&self) -> Description {
         let lab = self.lab();
-        let is_impaired =
-            lab.links.iter().flat_map(|link| &link.shapes).any(|shape| shape.is_impaired());
         let delay = if self.network.plan.uses_netem() { "netem" } else { "delay line" };
         let mechanisms = Mechanisms {
             rootless: self.rootless,
             switch: lab.switch,
             datapath: self.network.kind,
             disks: self.disks.mechanism().map(Into::into),
-            delay: is_impaired.then(|| delay.into()),
+            delay: lab.is_ever_impaired().then(|| delay.into()),
         };
         Description {
             lab,

@@ -12,12 +12,13 @@ use super::open_vswitch::{self, OpenVSwitch};
 use super::switches::{Parts, Switches};
 use super::{keep_running, lock};
 use crate::BadInput;
-use crate::lab::protocol::{Counters, DatapathKind, DirectionCounters, Options};
+use crate::lab::protocol::{Counters, DirectionCounters, Options};
 use crate::lab::registry::LabFolder;
 use crate::linux::devices::{self, LOOPBACK, VethEnd};
 use crate::linux::namespace::{NetworkNamespace, on_own_thread, side_by_side};
 use crate::linux::netlink::{Change, Netlink};
 use crate::linux::{means_unavailable, neighbours, tc};
+use crate::mechanisms::DatapathKind;
 use crate::plan::{Device, Home, Plan, Qdisc, Tuning, UPCALL};
 use crate::topology::{HostId, Lab, Link, LinkChange, LinkId, Node, SwitchKind};
 
@@ -198,11 +199,9 @@ pub(super) struct Network {
 impl Network {
     /// Leaves the calling thread in the switches' namespace.
     pub fn build(lab: &Lab, options: &Options, folder: &LabFolder) -> Result<Self> {
-        let is_impaired =
-            lab.links.iter().flat_map(|link| &link.shapes).any(|shape| shape.is_impaired());
-        let plan = Plan::for_lab(lab, is_impaired && has_netem()?);
-        lab.link_ids()
-            .try_for_each(|id| open_vswitch::check_link(lab, &plan, id, &lab.links[id.0]))?;
+        let plan = Plan::for_lab(lab, lab.is_ever_impaired() && has_netem()?);
+        lab.link_states()
+            .try_for_each(|(id, link)| open_vswitch::check_link(lab, &plan, id, &link))?;
         std::fs::create_dir(folder.open_vswitch())?;
         let fabric = Site::enter_new()?;
         let wire_up = || {

@@ -15,10 +15,10 @@ use super::network::Sites;
 use super::{fail, programs::last_line};
 use crate::BadInput;
 use crate::lab::openflow::converse;
-use crate::lab::protocol::DatapathKind;
 use crate::lab::registry::LabFolder;
 use crate::linux::foreign_sockets::PacketSockets;
 use crate::linux::{children, offload, process};
+use crate::mechanisms::DatapathKind;
 use crate::plan::{Cable, Plan};
 use crate::topology::{Lab, Link, LinkId, SwitchId, SwitchKind};
 

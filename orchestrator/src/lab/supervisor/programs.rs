@@ -49,6 +49,7 @@ pub(super) fn start_routing(
     if let Some(talk) = talk {
         command.stdin(OwnedFd::from(talk.try_clone()?)).stdout(OwnedFd::from(talk));
     }
+    crate::linux::signals::unblock_for(&mut command);
     let on_exit = move |code| {
         fail(&format!(
             "the routing {name}, `{line}`, ended with code {code}{}; --logs DIR keeps all that it printed",

@@ -36,9 +36,8 @@ impl Supervisor {
         }
         let mut channel = Channel::new(socket);
         let request = channel.receive()?;
-        if matches!(request, Request::ChangeLinks(_) | Request::ChangeDisk(..)) {
-            lock(&self.job).was_disturbed = true;
-        }
+        let by_hand =
+            |changed: Result<()>| changed.inspect(|()| lock(&self.job).was_disturbed = true);
         match request {
             Request::Glimpse => channel.answer(self.glimpse()),
             Request::Describe => channel.answer(Ok(self.describe())),
@@ -49,8 +48,10 @@ impl Supervisor {
             Request::Measure(stream) => {
                 channel.answer(traffic::send(&self.lab(), &self.network, stream, channel.socket()))
             }
-            Request::ChangeLinks(changes) => channel.answer(self.change_links(&changes)),
-            Request::ChangeDisk(disk, change) => channel.answer(self.change_disk(disk, change)),
+            Request::ChangeLinks(changes) => channel.answer(by_hand(self.change_links(&changes))),
+            Request::ChangeDisk(disk, change) => {
+                channel.answer(by_hand(self.change_disk(disk, change)))
+            }
             Request::Run => channel.answer(self.run_job(&channel)),
             Request::Enter(node) => self.admit(node, &mut channel),
             Request::Explain { switch, port, frame } => {

@@ -13,10 +13,11 @@ use testbed_units::{Bytes, Moment};
 use super::open_vswitch::OpenVSwitch;
 use super::{keep_running, listen};
 use crate::BadInput;
-use crate::lab::protocol::{DatapathKind, Options};
+use crate::lab::protocol::Options;
 use crate::lab::registry::LabFolder;
 use crate::linux::namespace::side_by_side;
 use crate::linux::{means_unavailable, process};
+use crate::mechanisms::DatapathKind;
 use crate::plan::{Plan, UPCALL};
 use crate::topology::{Lab, SwitchId};
 

@@ -122,7 +122,14 @@ fn udp(
     let start = Instant::now();
     let write = || {
         let (datagram, mut sent) = (vec![0; size], 0);
-        while start.elapsed() < lasting && !(sent % 64 == 0 && has_hung_up(caller)) {
+        let mut next_glance = Duration::ZERO;
+        while start.elapsed() < lasting {
+            if start.elapsed() >= next_glance {
+                next_glance = start.elapsed() + GLANCE;
+                if has_hung_up(caller) {
+                    break;
+                }
+            }
             // A datagram that the host itself drops is lost like any other.
             let _ = sender.send(&datagram);
             sent += 1;

@@ -8,6 +8,7 @@ use super::values::{self, Parsed};
 use super::{Reader, read};
 use crate::BadInput;
 use crate::topology::document::{Item, Value};
+use crate::topology::problems::Place;
 use crate::topology::study::{Claim, Expectation, Point, Study};
 use crate::topology::{limits, names, overlay};
 
@@ -15,13 +16,13 @@ const CLAIMS: [&str; 5] =
     ["time_below", "time_above", "throughput_above", "quicker_than", "no_slower_than"];
 
 /// Keys that vary together, and their values at each step.
-struct Axis<'a> {
-    written_at: &'a Item,
+struct Axis {
+    written_at: Place,
     keys: Vec<String>,
     steps: Vec<Vec<Item>>,
 }
 
-impl Axis<'_> {
+impl Axis {
     fn labels(&self) -> impl Iterator<Item = String> {
         self.steps.iter().map(|step| step[0].to_string())
     }
@@ -68,6 +69,13 @@ pub(in crate::topology) fn read_study(
         axis.steps.retain(|step| {
             wanted.is_none_or(|wanted| step[0].to_string().eq_ignore_ascii_case(wanted))
         });
+        if let Some(partner) = axis.keys.iter().find(|key| axis.steps.is_empty() && !is_pinned(key))
+        {
+            return Err(axis.written_at.mistake(&format!(
+                "{partner} goes with each value of {}; set one of those, spelt as it is here, or set {partner} too",
+                axis.keys[0]
+            )));
+        }
     }
     axes.retain(|axis| !axis.steps.is_empty());
     let routings = pin("routing").map(|_| vec![lab.routing.clone()]).or(routings);
@@ -87,7 +95,7 @@ pub(in crate::topology) fn read_study(
             let step = &axis.steps[number / stride % axis.steps.len()];
             values.push(step[0].to_string());
             for (key, value) in axis.keys.iter().zip(step).filter(|(key, _)| !is_pinned(key)) {
-                overlay::put(&mut document, key, value.clone(), &axis.written_at.place)?;
+                overlay::put(&mut document, key, value.clone(), &axis.written_at)?;
             }
         }
         let lab = read(&document, lab.name.clone()).map_err(|BadInput(why)| {
@@ -125,7 +133,7 @@ fn numbers(text: &str) -> Option<std::ops::RangeInclusive<u64>> {
 
 impl Reader<'_> {
     /// A key may be dotted, or nested as it is in the lab.
-    fn read_axes<'a>(&mut self, map: &'a Item, prefix: &str, axes: &mut Vec<Axis<'a>>) {
+    fn read_axes(&mut self, map: &Item, prefix: &str, axes: &mut Vec<Axis>) {
         let Value::Map(entries) = &map.value else {
             return self
                 .problems
@@ -142,7 +150,7 @@ impl Reader<'_> {
             let keys: Vec<_> =
                 text.split(',').map(|key| format!("{prefix}{}", key.trim())).collect();
             match self.read_steps(&keys, list, axes) {
-                Ok(steps) => axes.push(Axis { written_at: key, keys, steps }),
+                Ok(steps) => axes.push(Axis { written_at: key.place.as_overlay(), keys, steps }),
                 Err(why) => self.problems.add(&key.place, why),
             }
         }

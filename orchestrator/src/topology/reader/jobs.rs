@@ -106,10 +106,10 @@ impl Reader<'_> {
         if !(1..=limits::JOBS).contains(&jobs.len()) {
             return Err(format!("a workload has 1 to {} jobs", limits::JOBS));
         }
-        let (hosts, spill) = (self.lab.hosts.len(), engine.sort_buffer.part(engine.spill_at));
+        let (hosts, spill) = (self.lab.hosts.len(), engine.spill_size());
         let messages = |job: &Job| {
             let output = if job.reducers == 0 { job.map_output } else { job.reduce_output };
-            let copies = output.0 / job.block.0 * (job.replication as u64 - 1);
+            let copies = output.0 / job.block.0 * job.replication as u64;
             (job.maps() * job.reducers.max(hosts))
                 .max(copies as usize)
                 .max((job.map_output.0 / spill.0) as usize)

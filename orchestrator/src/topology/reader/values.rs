@@ -105,6 +105,7 @@ pub fn set_shape(change: &mut ShapeChange, key: &str, text: &str) -> Parsed<()> 
         "delay" => change.delay = Some(time(text, "a delay", limits::DELAY)?),
         "jitter" => change.jitter = Some(time(text, "jitter", limits::JITTER)?),
         "loss" => change.loss = Some(within(text, "loss", Share(0.0)..=Share(1.0))?),
+        "queue" if text.eq_ignore_ascii_case("none") => change.usual_queue = true,
         "queue" => change.queue = Some(queue(text)?),
         "mtu" => change.mtu = Some(count(text, "an MTU", limits::MTU)? as u32),
         _ => return Err(names::unknown("setting", key, SHAPE_KEYS)),
