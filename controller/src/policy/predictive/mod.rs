@@ -111,7 +111,7 @@ impl Predictive {
     fn take(&mut self, flow: Flow) -> Option<Known> {
         let known = self.flows.remove(&flow)?;
         self.outlook.announce(&known.path, known.outstanding, -1.0);
-        known.busy_since.inspect(|_| self.outlook.stop(flow, &known.path));
+        known.busy_since.inspect(|_| self.outlook.stop(flow, known.own_rate, &known.path));
         Some(known)
     }
 

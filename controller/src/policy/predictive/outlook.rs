@@ -7,16 +7,6 @@ use testbed_units::{Bytes, Rate};
 
 use crate::{Flow, Hop, NetworkMap, Path};
 
-/// A flow that is sending.
-#[derive(Clone, Copy)]
-struct Sender {
-    flow: Flow,
-    /// Its hosts' places in [`Outlook::ends`].
-    ends: [usize; 2],
-    /// TCP takes what it gets. Anything else has a rate of its own.
-    own_rate: Option<f64>,
-}
-
 /// One direction of a host's own link.
 #[derive(Clone, Copy, Default)]
 struct End {
@@ -26,7 +16,11 @@ struct End {
 
 #[derive(Default)]
 struct Link {
-    senders: Vec<Sender>,
+    /// Flows that take what they get, as TCP does: their hosts' places in [`Outlook::ends`], and how many
+    /// there are between those. Counted, so that thousands of short connections cost no more than one.
+    pairs: Vec<([usize; 2], u32)>,
+    /// Bits a second of the flows that have a rate of their own.
+    steady: u64,
     announced: f64,
 }
 
@@ -56,15 +50,30 @@ impl Outlook {
                 End { flows: self.ends[place].flows + 1, rate: bits(map.rate_of(end.0)) };
             place
         });
-        let sender = Sender { flow, ends, own_rate: own_rate.map(bits) };
-        path.iter().for_each(|&hop| self.links.entry(hop).or_default().senders.push(sender));
+        for &hop in path {
+            let link = self.links.entry(hop).or_default();
+            match (own_rate, link.pairs.iter_mut().find(|(pair, _)| *pair == ends)) {
+                (Some(rate), _) => link.steady = link.steady.wrapping_add(rate.bits_per_second()),
+                (None, Some((_, count))) => *count += 1,
+                (None, None) => link.pairs.push((ends, 1)),
+            }
+        }
     }
 
-    pub fn stop(&mut self, flow: Flow, path: &Path) {
-        path.iter().for_each(|&hop| {
-            self.links.entry(hop).or_default().senders.retain(|sender| sender.flow != flow)
-        });
-        ends_of(flow).iter().for_each(|end| self.ends[self.places[end]].flows -= 1);
+    /// Undoes [`Self::start`].
+    pub fn stop(&mut self, flow: Flow, own_rate: Option<Rate>, path: &Path) {
+        let ends = ends_of(flow).map(|end| self.places[&end]);
+        ends.iter().for_each(|&place| self.ends[place].flows -= 1);
+        for &hop in path {
+            let link = self.links.entry(hop).or_default();
+            match own_rate {
+                Some(rate) => link.steady = link.steady.wrapping_sub(rate.bits_per_second()),
+                None => link.pairs.retain_mut(|(pair, count)| {
+                    *count -= u32::from(*pair == ends);
+                    *count > 0
+                }),
+            }
+        }
     }
 
     /// `sign` is 1 to add the bytes, and -1 to take them back.
@@ -88,14 +97,14 @@ impl Outlook {
             ends_of(flow).map(|end| bits(map.rate_of(end.0)) / f64::from(others(end) + 1));
         let added = own_rate.map_or(sent.min(received), bits);
         move |hop| {
-            let demand = |sender: &Sender| {
-                let [sent, received] = sender
-                    .ends
-                    .map(|place| self.ends[place].rate / f64::from(self.ends[place].flows));
-                sender.own_rate.unwrap_or(sent.min(received))
+            let demand = |(pair, count): &([usize; 2], u32)| {
+                let [sent, received] =
+                    pair.map(|place| self.ends[place].rate / f64::from(self.ends[place].flows));
+                sent.min(received) * f64::from(*count)
             };
-            let senders = self.links.get(&hop).into_iter().flat_map(|link| &link.senders);
-            (senders.map(demand).sum::<f64>() + added) / bits(map.rate(hop))
+            let carried =
+                |link: &Link| link.pairs.iter().map(demand).sum::<f64>() + link.steady as f64;
+            (self.links.get(&hop).map_or(0.0, carried) + added) / bits(map.rate(hop))
         }
     }
 
