@@ -22,15 +22,29 @@ export OVS_RUNDIR=$PWD/ovs OVS_DBDIR=$PWD/ovs OVS_LOGDIR=$PWD/ovs OVS_SYSCONFDIR
 export OVS_CTL_TIMEOUT=30
 mkdir ovs && ovsdb-tool create
 ovsdb-server --remote=punix:db.sock --detach -vconsole:off
-ovs-vswitchd --detach -vconsole:off
+ovs-vswitchd --detach --pidfile -vconsole:off
 ovs-vsctl set Open_vSwitch . other_config:flow-limit=$0
 ovs-vsctl add-br t -- set Bridge t datapath_type=netdev fail_mode=secure \
     other_config:datapath-id=0000000000000002
 for n in 0 1 2; do
     ovs-vsctl add-port t tester-eth$n -- set Interface tester-eth$n ofport_request=$((n + 1))
 done
+python3 -c "$1" "$(cat ovs/ovs-vswitchd.pid)"
 ln -s ../relay ovs/relay
 ovs-vsctl set-controller t unix:$PWD/ovs/relay
+"""
+# The tester's packet sockets hold less than one of the tool's batches, and have no setting for that.
+ENLARGE = """
+import ctypes, os, socket, sys
+PIDFD_GETFD, SO_RCVBUFFORCE = 438, 33
+process, folder = os.pidfd_open(int(sys.argv[1])), f"/proc/{sys.argv[1]}/fd"
+for number in os.listdir(folder):
+    try:
+        borrowed = socket.socket(fileno=ctypes.CDLL(None).syscall(PIDFD_GETFD, process, int(number), 0))
+    except (OSError, ValueError):
+        continue
+    if borrowed.family == socket.AF_PACKET:
+        borrowed.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 16 << 20)
 """
 # The others take 30 s a case.
 QUICK = ["action", "match"]
@@ -59,15 +73,20 @@ def run_cases(binary: Path, switch: str, cases: Sequence[tuple[str, object]]) ->
         tool += ["--ofp-listen-host", "127.0.0.1", "--ofp-tcp-listen-port", str(port)]
         tool += ["--test-switch-dir", str(folder / "cases")]
         relay = ["socat", f"UNIX-LISTEN:{folder}/relay,fork", f"TCP:127.0.0.1:{port},nodelay"]
+        # The tool sleeps 10 ms between batches. epoll rounds that up, and it then sends 7% too little.
+        precise = {**os.environ, "EVENTLET_HUB": "selects"}
         with open(folder / "log", "w") as log:
-            processes = [subprocess.Popen(each, stdout=log, stderr=log) for each in [tool, relay]]
+            processes = [
+                subprocess.Popen(each, stdout=log, stderr=log, env=precise)
+                for each in [tool, relay]
+            ]
         try:
             target = ["--switch", switch, "--controller", f"tcp:127.0.0.1:{port}"]
             wait_for_listener(port)
             testbed.ask("up", testbed.write(LAB), *target)
             # The tester's cache lags behind its rules, which would lose single packets.
             cached = "1000" if "duration_time" in json.dumps(cases) else "0"
-            output_of(testbed.start_on("tester", ["sh", "-ec", TESTER, cached]))
+            output_of(testbed.start_on("tester", ["sh", "-ec", TESTER, cached, ENLARGE]))
             processes[0].wait(60 + 45 * len(cases))
         finally:
             for process in processes:

@@ -261,11 +261,12 @@ impl<'a> Headers<'a> {
         self.frame[start..].first_chunk().copied().filter(|_| matches!(protocol, TCP | UDP | SCTP))
     }
 
-    /// A hash of the Ethernet addresses and the 5-tuple.
+    /// A hash of the Ethernet addresses, and the 5-tuple or the addresses in ARP.
     pub(crate) fn flow_hash(&self, seed: Seed) -> Seed {
         use Field::*;
-        let addresses = [EthSrc, EthDst, Ipv4Src, Ipv4Dst, Ipv6Src, Ipv6Dst, IpProto]
-            .map(|field| self.get(field));
+        let addresses =
+            [EthSrc, EthDst, Ipv4Src, Ipv4Dst, Ipv6Src, Ipv6Dst, IpProto, ArpSpa, ArpTpa]
+                .map(|field| self.get(field));
         let ports = self.hashed_ports().map(|ports| u32::from_be_bytes(ports).into());
         addresses.into_iter().chain([ports]).flatten().fold(seed, absorb)
     }
