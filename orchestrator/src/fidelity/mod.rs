@@ -116,6 +116,9 @@ fn describe(cause: Cause, culprit: Option<usize>, lab: &Lab, intervals: &[Interv
         Cause::FastDisk => format!("{} ran above the limit", disk()),
         Cause::SlowLink => format!("the link {} had a backlog and sent below its rate", link()),
         Cause::FastLink => format!("the link {} sent above its rate", link()),
+        Cause::MissingQueue => {
+            format!("the link {} had lost its queue, and with it its rate", link())
+        }
         Cause::Drops => {
             let frames: u64 = intervals.iter().map(|interval| interval.frames_lost).sum();
             format!("{frames} frames were dropped outside the links' own queues")
@@ -143,7 +146,7 @@ pub fn judge(
     for ((interval, shortfalls), slack) in intervals.iter().zip(found).zip(slack(lab, intervals)) {
         // Causes overlap, so only the worst of each interval counts.
         let cost = |cause, share: f64| {
-            if matches!(cause, Cause::FastDisk | Cause::FastLink) {
+            if matches!(cause, Cause::FastDisk | Cause::FastLink | Cause::MissingQueue) {
                 share
             } else {
                 share.min(slack)
@@ -234,6 +237,7 @@ fn advise(fidelity: &mut Fidelity, lab: &Lab, factor: f64) {
         lab.links.iter().flat_map(|link| link.shapes).all(|shape| shape.rate.is_none());
     let obstacle = match (fidelity.evidence.first().map(|evidence| evidence.cause), &lab.workload) {
         (Some(Cause::UnscaledCommand), _) => Some("run it at --speed 1"),
+        (Some(Cause::MissingQueue), _) => Some("change links with `testbed link`, not with `tc`"),
         (Some(Cause::FastDisk | Cause::FastLink), _) => {
             Some("make the job longer, so that the first burst matters less")
         }

@@ -27,6 +27,7 @@ pub enum Cause {
     Drops,
     FastDisk,
     FastLink,
+    MissingQueue,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -41,13 +42,19 @@ pub(super) struct Shortfall {
 pub(super) fn find(intervals: &[Interval], spans: &[Span]) -> Vec<Vec<Shortfall>> {
     let whole = |cause, share| Shortfall { cause, share, culprit: None };
     let own = |(interval, [compute, disk]): (&Interval, [f64; 2])| {
-        vec![
+        let mut found = vec![
             whole(Cause::Cpu, held_up(interval)),
             whole(Cause::Steal, interval.stolen),
             whole(Cause::LateCompute, compute),
             whole(Cause::SlowDisk, disk),
             whole(Cause::Drops, if interval.frames_lost > 0 { 1.0 } else { 0.0 }),
-        ]
+        ];
+        let unbound =
+            interval.wires.iter().position(|wire| wire.used.is_some() && wire.queued.is_none());
+        found.extend(
+            unbound.map(|at| Shortfall { culprit: Some(at), ..whole(Cause::MissingQueue, 1.0) }),
+        );
+        found
     };
     let mut found: Vec<_> = intervals.iter().zip(lateness(intervals, spans)).map(own).collect();
     // Equal windows, so that the last is not too short to judge.

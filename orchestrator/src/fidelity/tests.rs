@@ -43,13 +43,14 @@ fn verdict(used: f64, spans: Vec<Span>, spoil: impl Fn(usize, &mut Interval)) ->
 fn each_shortfall_is_named_with_its_time() {
     assert!(verdict(0.5, vec![], |_, _| {}).is_trusted());
     type Spoil = fn(&mut Interval);
-    let cases: [(Cause, Spoil); 8] = [
+    let cases: [(Cause, Spoil); 9] = [
         (Cause::Cpu, |interval| interval.threads[1] = 0.9),
         (Cause::Cpu, |interval| interval.threads[0] = 1.0),
         (Cause::Steal, |interval| interval.stolen = 0.4),
         (Cause::Drops, |interval| interval.frames_lost = 1),
         (Cause::SlowLink, |interval| interval.wires[2].queued = Some(Bytes(9000))),
         (Cause::FastLink, |interval| interval.wires[2].used = Some(1.4)),
+        (Cause::MissingQueue, |interval| interval.wires[2].queued = None),
         (Cause::SlowDisk, |interval| interval.disks[0].busy = 1.0),
         (Cause::FastDisk, |interval| interval.disks[0].used = Some(1.4)),
     ];

@@ -11,6 +11,7 @@ use crate::bench::*;
 
 crate::tests! {
     a_lab_past_the_machine_is_untrusted_and_fits_at_a_lower_speed: [],
+    a_run_whose_queue_is_removed_is_untrusted: [Program("tc")],
     a_killed_sweep_resumes_and_overwrites_nothing: [],
     shards_merge_into_a_report_that_outside_tools_read: [Program("chromium"), Program("/usr/bin/python3")],
     a_full_disk_is_an_error_that_loses_no_run: [Root],
@@ -51,6 +52,16 @@ fn a_lab_past_the_machine_is_untrusted_and_fits_at_a_lower_speed() {
         .find(|run| run["fidelity"]["verdict"] == "trusted")
         .expect("no run was trusted");
     assert_shaped(number(&run["bits_per_second"]), hosts as f64 * 10e9 * GOODPUT);
+}
+
+fn a_run_whose_queue_is_removed_is_untrusted() {
+    let bench = Bench::new();
+    let event = "{at: 0, host: h1, command: tc qdisc del dev h1-eth0 root}";
+    bench.write("lab.yaml", &format!("{{topology: single, defaults: {{link: {{rate: 2Mbit}}}}, workload: {{traffic: {{pattern: stride, size: 1MB}}}}, events: [{event}]}}"));
+    let fidelity = bench.measure("run lab.yaml")["fidelity"].take();
+    assert_eq!(fidelity["verdict"], "untrusted");
+    let evidence = fidelity["evidence"].to_string();
+    assert!(evidence.contains("missing_queue") && evidence.contains("h1"), "{evidence}");
 }
 
 fn finished_runs(out: &Path) -> BTreeMap<PathBuf, Vec<u8>> {

@@ -8,11 +8,13 @@ crate::tests! {
     every_policy_sorts_on_open_vswitch: [Root, Program("ovs-vswitchd")],
 }
 
+/// The slowest links are those between switches, so that only the switches' own ports can hold a flow to their rate.
 fn diamond() -> String {
-    let links = "[[h1..h2, left], [h3..h4, s2], [left, s3..s4], [s2, s3..s4]]";
+    let [fast, slow] = [3, 1].map(|times| format!("rate: {}Mbit", times * scaled(20, 2)));
+    let cores = format!("{{ends: [left, s3..s4], {slow}}}, {{ends: [s2, s3..s4], {slow}}}");
+    let links = format!("[[h1..h2, left], [h3..h4, s2], {cores}]");
     format!(
-        "{{hosts: h1..h4, switches: [left, s2..s4], links: {links}, defaults: {{link: {{rate: {}Mbit}}}}}}",
-        scaled(20, 2)
+        "{{hosts: h1..h4, switches: [left, s2..s4], links: {links}, defaults: {{link: {{{fast}}}}}}}"
     )
 }
 
@@ -55,5 +57,6 @@ fn every_policy_sorts_on_open_vswitch() {
         runs.iter().all(|run| run["sorted"] == true && run["mechanisms"]["switch"] == "ovs"),
         "{runs:?}"
     );
+    assert!(!format!("{runs:?}").contains("missing_queue"), "{runs:?}");
     assert!(number(&runs[2]["prediction"]["decisions"]) > 0.0);
 }

@@ -138,8 +138,10 @@ impl OpenVSwitch {
         let mut port_counts = vec![0; bridges.len()];
         for (_, device, hop) in plan.cables.iter().flat_map(Cable::ports) {
             let (bridge, name, number) = (bridge(lab, hop.switch), &device.name, hop.port);
+            // With any other type of QoS, or none, the daemon removes the port's qdiscs.
+            let qos = format!("qos=@q{0} -- --id=@q{0} create QoS type=linux-noop", device.index.0);
             bridges[hop.switch.0].extend(words(&format!(
-                "-- add-port {bridge} {name} -- set Interface {name} ofport_request={number}"
+                "-- add-port {bridge} {name} {qos} -- set Interface {name} ofport_request={number}"
             )));
             port_counts[hop.switch.0] += 1;
         }
