@@ -48,8 +48,9 @@ for number in os.listdir(folder):
 """
 # The others take 30 s a case.
 QUICK = ["action", "match"]
-# The tool itself needs a whole core to send these.
-HEAVY = re.compile("100M|10000")
+# The tool itself needs a whole core to send the fast ones. Beside other labs it sends about 5% too
+# little of any, which the remarked half of a stream shows twice over.
+ALONE = re.compile("100M|10000|REMARK.*PKTPS")
 # The tool takes SCTP's CRC of the Python text that prints a packet, so no right switch passes these.
 WRONG = re.compile("set_field.*SCTP")
 
@@ -121,8 +122,8 @@ def score(binary: Path, switch: str, cases: Sequence[tuple[str, object]], labs: 
 
 def conformance(testbed: Testbed) -> Rows:
     timed = load(["group", "meter"])
-    heavy = [case for case in timed if HEAVY.search(case[0])]
-    rounds = [(load(QUICK), 6), ([case for case in timed if case not in heavy], 4), (heavy, 1)]
+    alone = [case for case in timed if ALONE.search(case[0])]
+    rounds = [(load(QUICK), 6), ([case for case in timed if case not in alone], 4), (alone, 1)]
     total = sum(len(cases) for cases, _ in rounds)
     for switch in ["builtin", "ovs"]:
         failures = [

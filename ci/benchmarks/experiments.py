@@ -131,23 +131,18 @@ def routings(testbed: Testbed) -> Rows:
 
 def open_vswitch(testbed: Testbed) -> Rows:
     """The same sort on both kinds of switch: at a speed that Open vSwitch holds, and at one past it."""
-    lab = [
-        *NETWORK_ONLY,
-        "--set",
-        "workload.sort.size=168MB",
-        "--routing",
-        "default,ecmp,predictive",
-    ]
+    lab = [*NETWORK_ONLY, "--set", "workload.sort.size=112MB"]
+    slowly = [*lab, "--speed", "0.025", "--set", "precision=packet"]
     ours, theirs = (
-        compare(
-            testbed, switch, *lab, "--switch", switch, "--speed", "0.1", "--set", "precision=packet"
-        )
-        for switch in ["builtin", "ovs"]
+        compare(testbed, switch, *slowly, "--switch", switch) for switch in ["builtin", "ovs"]
     )
     for routing in ["default", "ecmp", "predictive"]:
-        a, b = (mean(run["job_seconds"] for run in trusted(it, routing)) for it in [ours, theirs])
-        yield f"{routing}: built-in; Open vSwitch", f"{a:.2f} s; {b:.2f} s; {b / a - 1:+.1%}", "5%"
-    run = testbed.ask("run", *lab[:-1], "ecmp", "--switch", "ovs", "--speed", "1")
+        a, b = ([run["job_seconds"] for run in trusted(it, routing)] for it in [ours, theirs])
+        measured = f"{len(a)} and {len(b)} runs trusted"
+        if a and b:
+            measured += f": {mean(a):.2f} s; {mean(b):.2f} s; {mean(b) / mean(a) - 1:+.1%}"
+        yield f"{routing}: built-in; Open vSwitch", measured, "5%"
+    run = testbed.ask("run", *lab, "--routing", "ecmp", "--switch", "ovs", "--speed", "1")
     measured = f"{run['job_seconds']:.2f} s; {run['fidelity']['verdict']}"
     yield "ECMP on Open vSwitch at speed 1", measured, "untrusted"
 
