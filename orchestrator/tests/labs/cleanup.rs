@@ -201,9 +201,10 @@ fn down_needs_no_file_ends_a_frozen_lab_and_is_harmless_twice() {
 fn down_waits_for_neither_a_slow_disk_nor_a_suspended_exec() {
     let (bench, before) = (Bench::new(), kernel_state());
     bench.up("{name: doomed, topology: single, hosts: {h1: {disk: {write: 100kB/s}}}}", "");
-    // Ten minutes of writing, in one call that no signal interrupts.
-    let writer =
-        bench.start_on("h1", "exec dd if=/dev/zero of=$TESTBED_DISK/f bs=64M count=1 oflag=direct");
+    // Ten minutes of writing, in one call that no signal interrupts. Once `down` has lifted the
+    // limit it may finish before it is killed, so the shell stays on.
+    let write = "dd if=/dev/zero of=$TESTBED_DISK/f bs=64M count=1 oflag=direct; sleep 600";
+    let writer = bench.start_on("h1", write);
     let is_blocked = |(pid, _): &(u32, String)| {
         fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains("(dd) D"))
     };

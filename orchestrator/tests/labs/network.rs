@@ -75,9 +75,18 @@ fn assert_queue_fills(bench: &Bench) -> serde_json::Value {
     let (access, rate, queue) = scaled((100, 20, 400), (10, 2, 40));
     let bottleneck = format!("{{ends: [s1, s2], rate: {rate}Mbit, queue: {queue}kB}}");
     let up = bench.up(&format!("{{topology: dumbbell, defaults: {{link: {{rate: {access}Mbit}}}}, links: [{bottleneck}]}}"), "");
-    let flow = bench.start_iperf3("h1", "h3", "--time 5");
-    eventually("the queue overflows", || number(&bench.link("s1", "s2")["drops"]) > 0.0);
-    let times = bench.ping("h2", "-c 10 -i 0.1 h4");
+    // A stolen core reorders packets, and CUBIC then takes a minute to fill the queue. A flow whose
+    // socket still owned its packets would never fill it, however often it were tried.
+    let drops = || number(&bench.link("s1", "s2")["drops"]);
+    let ping_behind_a_full_queue = |_| {
+        let before = drops();
+        let mut flow = bench.start_iperf3("h1", "h3", "--time 6");
+        let mut has_ended = || flow.try_wait().unwrap().is_some();
+        eventually("the queue overflows, or the flow ends", || drops() > before || has_ended());
+        let times = bench.ping("h2", "-c 10 -i 0.1 h4");
+        (!has_ended()).then_some((flow, times))
+    };
+    let (flow, times) = (0..10).find_map(ping_behind_a_full_queue).expect("the queue overflows");
     let median = times[times.len() / 2];
     assert!((80.0..scaled(175.0, 220.0)).contains(&median), "{times:?}");
     assert_shaped(goodput(&iperf3_report(flow)), f64::from(rate) * 1e6 * GOODPUT);
