@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, bail};
 use aya::maps::{HashMap, Map, MapData};
-use aya::programs::SchedClassifier;
+use aya::programs::{ProgramError, SchedClassifier};
 use aya::{Ebpf, EbpfLoader, include_bytes_aligned};
 use nix::sys::mman::{MapFlags, ProtFlags};
 use testbed_openflow::Traffic;
@@ -33,6 +33,19 @@ pub struct KernelCache {
     pub(crate) upcall: DeviceIndex,
 }
 
+/// The verifier's log takes many lines, and explains nothing if the machine has run out of something.
+fn without_idle_log(error: ProgramError) -> anyhow::Error {
+    const SHORTAGES: [i32; 3] = [libc::EMFILE, libc::ENFILE, libc::ENOMEM];
+    match error {
+        ProgramError::LoadError { io_error, .. }
+            if io_error.raw_os_error().is_some_and(|code| SHORTAGES.contains(&code)) =>
+        {
+            io_error.into()
+        }
+        other => other.into(),
+    }
+}
+
 impl KernelCache {
     /// Misses are redirected to the ingress of `upcall`. Flows past `capacity` stay in userspace.
     pub fn load(upcall: DeviceIndex, capacity: u32) -> Result<Self> {
@@ -43,7 +56,7 @@ impl KernelCache {
             .map_max_entries("counters", capacity)
             .load(include_bytes_aligned!("../../bpf/cache.o"))?;
         let program = object.program_mut("forward").context("the object lacks its program")?;
-        <&mut SchedClassifier>::try_from(program)?.load()?;
+        <&mut SchedClassifier>::try_from(program)?.load().map_err(without_idle_log)?;
         let verdicts =
             object.take_map("verdicts").context("the object lacks verdicts")?.try_into()?;
         let Some(Map::Array(counters)) = object.map("counters") else {
