@@ -6,10 +6,10 @@ use std::num::NonZeroUsize;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use aya::maps::{HashMap, Map, MapData};
 use aya::programs::{ProgramError, SchedClassifier};
-use aya::{Ebpf, EbpfLoader, include_bytes_aligned};
+use aya::{Ebpf, EbpfError, EbpfLoader, include_bytes_aligned};
 use nix::sys::mman::{MapFlags, ProtFlags};
 use testbed_openflow::Traffic;
 
@@ -33,6 +33,19 @@ pub struct KernelCache {
     pub(crate) upcall: DeviceIndex,
 }
 
+/// aya probes for global data, drops the probe's error, and later misses the data. Every supported
+/// kernel has the feature.
+fn blaming_a_failed_probe(error: EbpfError) -> anyhow::Error {
+    match error {
+        EbpfError::RelocationError(_) if !aya::features().bpf_global_data() => {
+            anyhow!(
+                "a probe of the kernel failed, likely for lack of descriptors; see `ulimit -Hn`"
+            )
+        }
+        other => other.into(),
+    }
+}
+
 /// The verifier's log takes many lines, and explains nothing if the machine has run out of something.
 fn without_idle_log(error: ProgramError) -> anyhow::Error {
     const SHORTAGES: [i32; 3] = [libc::EMFILE, libc::ENFILE, libc::ENOMEM];
@@ -54,7 +67,8 @@ impl KernelCache {
             .override_global("upcall_ifindex", &u32::from(upcall.0), true)
             .map_max_entries("verdicts", capacity)
             .map_max_entries("counters", capacity)
-            .load(include_bytes_aligned!("../../bpf/cache.o"))?;
+            .load(include_bytes_aligned!("../../bpf/cache.o"))
+            .map_err(blaming_a_failed_probe)?;
         let program = object.program_mut("forward").context("the object lacks its program")?;
         <&mut SchedClassifier>::try_from(program)?.load().map_err(without_idle_log)?;
         let verdicts =
