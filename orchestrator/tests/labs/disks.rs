@@ -1,6 +1,7 @@
 //! Disk limits, as the real `fio` measures them.
 
 use std::process::Child;
+use std::time::Duration;
 
 use crate::Need::*;
 use crate::bench::*;
@@ -9,6 +10,7 @@ crate::tests! {
     reads_and_even_buffered_writes_keep_to_the_limits: [Root, Program("fio")],
     hosts_that_share_a_disk_split_it_by_stream: [Root, Program("fio")],
     a_live_change_keeps_the_other_limit: [Root, Program("fio")],
+    cutting_a_limit_under_load_lets_no_flood_through: [Root, Program("fio")],
     reads_and_writes_share_a_contended_disk: [Root, Program("fio")],
     a_spindle_slows_down_with_its_streams: [Root, Program("fio")],
 }
@@ -79,6 +81,20 @@ fn a_live_change_keeps_the_other_limit() {
         write / 2.0,
     );
     assert_shaped(megabytes_a_second(start_fio(&bench, "h1", "--rw=read --direct=1")), read);
+}
+
+fn cutting_a_limit_under_load_lets_no_flood_through() {
+    let (bench, (read, _)) = (lab(), limits());
+    let mut fio = start_fio(&bench, "h1", "--rw=read --direct=1");
+    for share in [0.1, 1.0].into_iter().cycle() {
+        if fio.try_wait().unwrap().is_some() {
+            break;
+        }
+        bench.ok(&format!("disk h1 set --read {}MB/s", read * share));
+        std::thread::sleep(Duration::from_millis(130));
+    }
+    let measured = megabytes_a_second(fio);
+    assert!((read * 0.06..read).contains(&measured), "{measured} against a limit of {read}");
 }
 
 fn lab_with(setting: &str) -> Bench {

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use nix::sys::utsname::uname;
 use testbed_units::{Bytes, Moment, Rate};
 use testbed_workloads::job::Data;
 use testbed_workloads::pace::Pace;
@@ -13,13 +14,14 @@ use testbed_workloads::storage::{Ledger, Performance, Piece, REQUEST_BYTES, Stor
 
 use super::cgroups::Cgroups;
 use super::governor::{self, Governor};
-use super::{keep_running, lock};
+use super::throttle::{self, Limits, Throttle};
+use super::{descent, keep_running, lock};
 use crate::lab::registry::LabFolder;
-use crate::linux::cgroup::{Group, Version};
-use crate::linux::load::{self, DiskGauge, DiskUse};
-use crate::linux::loop_disk::{DeviceNumber, LoopDisks};
+use crate::linux::cgroup::Version;
+use crate::linux::load::{self, DiskUse};
+use crate::linux::loop_disk::LoopDisks;
 use crate::linux::{means_unavailable, namespace};
-use crate::topology::{Disk, DiskId, HostId, Lab, limits};
+use crate::topology::{Disk, DiskId, HostId, Lab};
 
 const PROBE_TIME: Duration = Duration::from_millis(30);
 const PROBE_REQUESTS: usize = 16;
@@ -34,12 +36,6 @@ pub(super) enum Regime {
     Backstop,
     /// Input is being written or output checked, outside the timed job.
     Lifted,
-}
-
-struct Throttle {
-    group: Group,
-    device: DeviceNumber,
-    gauge: DiskGauge,
 }
 
 struct Device {
@@ -60,24 +56,17 @@ pub(super) struct Disks {
     hosts: Vec<Storage>,
     /// Why the kernel does not limit the disks, if it does not.
     obstacle: Option<String>,
+    needs_descent: bool,
 }
 
-impl Device {
-    fn allow(&self, disk: &Performance, [reads, writes]: [f64; 2]) -> Result<()> {
-        let Some(Throttle { group, device, .. }) = &self.throttle else { return Ok(()) };
-        let part = |rate: Option<Rate>, share| {
-            rate.map(|rate| rate.scaled(share).min(*limits::DISK_RATE.end()))
+impl Regime {
+    fn limits_on(self, disk: &Performance) -> Limits {
+        let share = match self {
+            Self::Binding => 1.0,
+            Self::Backstop => 1.1,
+            Self::Lifted => 1000.0,
         };
-        group.limit_disk(*device, part(disk.read, reads), part(disk.write, writes))
-    }
-
-    fn follow(&self, disk: &Performance, regime: Regime) -> Result<()> {
-        let share = match regime {
-            Regime::Binding => 1.0,
-            Regime::Backstop => 1.1,
-            Regime::Lifted => 1000.0,
-        };
-        self.allow(disk, [share; 2])
+        throttle::part_of(disk, [share; 2])
     }
 }
 
@@ -116,8 +105,7 @@ impl Disks {
                 disk.size,
                 crate::topology::limits::DISK_SIZE_PER_FILE,
             )?;
-            let throttle = Throttle { group: group.clone(), device, gauge: DiskGauge::of(device)? };
-            anyhow::Ok(Device { throttle: Some(throttle), ledger })
+            anyhow::Ok(Device { throttle: Some(Throttle::new(group.clone(), device)?), ledger })
         };
         let state = State {
             regime: Regime::Binding,
@@ -128,6 +116,7 @@ impl Disks {
             state: Mutex::new(state),
             hosts: Vec::new(),
             obstacle: None,
+            needs_descent: descent::is_needed(&uname()?.release().to_string_lossy()),
         };
         for (index, disk) in lab.disks.iter().enumerate() {
             disks.devices.push(
@@ -154,9 +143,17 @@ impl Disks {
         let (device, mut state) = (&self.devices[id.0], lock(&self.state));
         state.disks[id.0] = (disk.performance, None);
         device.ledger.set(disk.performance)?;
-        device
-            .follow(&disk.performance, state.regime)
+        let Some(throttle) = &device.throttle else { return Ok(()) };
+        self.change(state.regime, &[(throttle, state.regime.limits_on(&disk.performance))])
             .with_context(|| format!("limit the disk {}", disk.name))
+    }
+
+    /// Only under binding limits do requests wait in the throttle, which is what calls for a descent.
+    fn change(&self, regime: Regime, goals: &[(&Throttle, Limits)]) -> Result<()> {
+        if self.needs_descent && regime == Regime::Binding {
+            return throttle::descend(goals);
+        }
+        goals.iter().try_for_each(|(throttle, limits)| throttle.set(*limits))
     }
 
     pub fn set_regime(&self, regime: Regime) -> Result<()> {
@@ -164,7 +161,9 @@ impl Disks {
         state.regime = regime;
         for (device, (disk, governor)) in self.devices.iter().zip(&mut state.disks) {
             *governor = None;
-            device.follow(disk, regime)?;
+            if let Some(throttle) = &device.throttle {
+                throttle.set(regime.limits_on(disk))?;
+            }
         }
         Ok(())
     }
@@ -188,7 +187,7 @@ impl Disks {
 
     fn move_limits(&self, elapsed: Duration) -> Result<()> {
         let mut state = lock(&self.state);
-        let is_binding = state.regime == Regime::Binding;
+        let (is_binding, mut goals) = (state.regime == Regime::Binding, Vec::new());
         for (device, (disk, governor)) in self.devices.iter().zip(&mut state.disks) {
             let Some(throttle) =
                 device.throttle.as_ref().filter(|_| is_binding && needs_governor(disk))
@@ -200,13 +199,12 @@ impl Disks {
                 throttle.gauge.read()?.moved,
                 threads.iter().filter(|thread| load::is_in_io(thread)).count(),
             );
-            if let Some(shares) =
-                governor.get_or_insert(Governor::new(moved)).look(disk, moved, waiting, elapsed)
-            {
-                device.allow(disk, shares)?;
+            let governor = governor.get_or_insert(Governor::new(moved, self.needs_descent));
+            if let Some(shares) = governor.look(disk, moved, waiting, elapsed) {
+                goals.push((throttle, throttle::part_of(disk, shares)));
             }
         }
-        Ok(())
+        self.change(state.regime, &goals)
     }
 
     pub fn uses(&self) -> std::io::Result<Vec<DiskUse>> {

@@ -14,6 +14,8 @@ const IDLE: f64 = 0.01;
 const HUNGRY: f64 = 0.7;
 /// Each change of a limit hands out a fresh burst, so smaller ones are not made.
 const STEP: f64 = 0.03;
+/// More of the disk's time than a working throttle lets through in a period, with its burst.
+const FLOOD: f64 = 2.0;
 
 pub(super) struct Governor {
     moved: [Bytes; 2],
@@ -22,11 +24,15 @@ pub(super) struct Governor {
     streams: usize,
     /// The disk's time that was used beyond what there was, in periods.
     debt: f64,
+    /// Whether this is a kernel that [`super::descent`] describes.
+    may_flood: bool,
+    /// The periods that the kernel still takes to win back a flood. A change before that starts another.
+    hold: f64,
 }
 
 impl Governor {
-    pub fn new(moved: [Bytes; 2]) -> Self {
-        Self { moved, shares: [1.0; 2], streams: 1, debt: 0.0 }
+    pub fn new(moved: [Bytes; 2], may_flood: bool) -> Self {
+        Self { moved, shares: [1.0; 2], streams: 1, debt: 0.0, may_flood, hold: 0.0 }
     }
 
     /// Takes the counters after `elapsed`, and the threads that now wait for the disk. Returns the shares
@@ -43,6 +49,15 @@ impl Governor {
             let bytes = moved[direction as usize].saturating_sub(before[direction as usize]);
             disk.rate(direction).map_or(0.0, |rate| rate.time_for(bytes).div_duration_f64(elapsed))
         });
+        let periods = elapsed.div_duration_f64(PERIOD);
+        let owed = (0..2)
+            .filter(|&way| self.may_flood && used[way] > FLOOD)
+            .map(|way| used[way] / self.shares[way] * periods)
+            .fold(0.0, f64::max);
+        self.hold = (self.hold - periods).max(0.0) + owed;
+        if self.hold > 0.0 {
+            return None;
+        }
         // A stream is seen only while it waits, so the count falls slowly.
         self.streams = waiting.max(self.streams - 1).max(1);
         let whole = disk.efficiency(self.streams);
@@ -72,5 +87,32 @@ impl Governor {
             self.shares = wanted;
             wanted
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use testbed_units::Rate;
+
+    use super::*;
+
+    /// The looks at which the limits change, as both directions move these bytes a period.
+    fn changes(may_flood: bool, periods: &[u64]) -> Vec<usize> {
+        let rate = Some(Rate::of(Bytes(1000), PERIOD));
+        let disk = Performance { read: rate, write: rate, contended: true, ..Default::default() };
+        let (mut governor, mut moved) = (Governor::new([Bytes(0); 2], may_flood), 0);
+        let mut changes_at = |look: &usize| {
+            moved += periods[*look];
+            governor.look(&disk, [Bytes(moved); 2], 0, PERIOD).is_some()
+        };
+        (0..periods.len()).filter(|look| changes_at(look)).collect()
+    }
+
+    #[test]
+    fn the_limits_stand_still_while_the_kernel_wins_back_a_flood() {
+        let periods = [500, 2100, 0, 0, 0, 0, 0, 0];
+        // Each direction owes a little over four periods at its half.
+        assert_eq!(changes(true, &periods), [0, 6]);
+        assert_eq!(changes(false, &periods), [0, 1, 2]);
     }
 }

@@ -5,6 +5,7 @@
 mod capture;
 mod cgroups;
 mod control_plane;
+mod descent;
 mod disks;
 mod glimpse;
 mod governor;
@@ -18,6 +19,7 @@ mod programs;
 mod requests;
 mod routes;
 mod switches;
+mod throttle;
 mod timeline;
 mod traffic;
 

@@ -1,0 +1,57 @@
+//! How to lower a busy disk's limit on Linux 6.1 to 6.5. Pure.
+//!
+//! The throttle grants 100 ms of budget at the start of each slice. Writing a limit starts a new slice,
+//! and charges to it what was granted but not yet earned. These kernels do that in an unsigned sum
+//! (`carryover_bytes` in block/blk-throttle.c), so a charge above the new budget wraps, and the slice has
+//! no limit at all. Past the middle of a slice, less than half a budget is unearned, so the limit can be
+//! halved. Writing the old limit again is safe, and tells when the slice began.
+
+use std::time::Duration;
+
+use testbed_units::Rate;
+
+/// From one step to the next: half a slice, and a tick of the slowest kernel clock.
+pub(super) const PAUSE: Duration = Duration::from_millis(65);
+/// Later than this, the next slice may begin before the write arrives.
+const LATEST: Duration = Duration::from_millis(85);
+
+/// Takes the kernel's release, as `uname -r` prints it.
+pub(super) fn is_needed(release: &str) -> bool {
+    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(str::parse::<u32>);
+    matches!((numbers.next(), numbers.next()), (Some(Ok(6)), Some(Ok(1..=5))))
+}
+
+/// The next limit on the way to `goal`, `age` after the step before, if there was one.
+pub(super) fn step(limit: Option<Rate>, goal: Option<Rate>, age: Option<Duration>) -> Option<Rate> {
+    let Some((limit, goal)) = limit.zip(goal) else { return goal };
+    let is_safe = age.is_some_and(|age| (PAUSE..LATEST).contains(&age));
+    Some(goal.max(if is_safe { limit.scaled(0.5) } else { limit }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_kernels_that_wrap_need_it() {
+        for release in ["6.1.0-53-amd64", "6.2.0-1019-azure", "6.5-rc1"] {
+            assert!(is_needed(release), "{release}");
+        }
+        for release in ["5.15.0", "6.0.9", "6.6.0", "6.12.3", "7.1.0", ""] {
+            assert!(!is_needed(release), "{release}");
+        }
+    }
+
+    #[test]
+    fn a_limit_rises_at_once_and_falls_by_halves_late_in_a_slice() {
+        let rate = |bytes| Some(Rate::from_bytes_per_second(bytes));
+        let after = |millis| Some(Duration::from_millis(millis));
+        assert_eq!(step(rate(800), rate(900), None), rate(900));
+        assert_eq!(step(None, rate(100), None), rate(100));
+        assert_eq!(step(rate(800), rate(100), after(70)), rate(400));
+        assert_eq!(step(rate(800), rate(500), after(70)), rate(500));
+        for age in [None, after(20), after(110)] {
+            assert_eq!(step(rate(800), rate(100), age), rate(800));
+        }
+    }
+}
