@@ -29,19 +29,20 @@ fn lab() -> Bench {
 
 fn start_fio(bench: &Bench, host: &str, arguments: &str) -> Child {
     let (request, size) = scaled(("1M", "16M"), ("128k", "2M"));
-    let fixed = "--name=t --directory=$TESTBED_DISK --time_based --ramp_time=1 --group_reporting --output-format=json";
+    let fixed = "--directory=$TESTBED_DISK --time_based --ramp_time=1 --group_reporting --output-format=json";
     bench.start_on(
         host,
-        &format!("fio {fixed} --bs={request} --size={size} --runtime=3 {arguments}"),
+        &format!("fio {fixed} --bs={request} --size={size} --runtime=3 --name=t {arguments}"),
     )
 }
 
-fn megabytes_a_second(fio: Child) -> f64 {
+fn reads_and_writes(fio: Child) -> [f64; 2] {
     let report: serde_json::Value = serde_json::from_str(&Outcome::of(fio).success()).unwrap();
-    ["read", "write"]
-        .iter()
-        .map(|direction| number(&report["jobs"][0][direction]["bw_bytes"]) / 1e6)
-        .sum()
+    ["read", "write"].map(|direction| number(&report["jobs"][0][direction]["bw_bytes"]) / 1e6)
+}
+
+fn megabytes_a_second(fio: Child) -> f64 {
+    reads_and_writes(fio).iter().sum()
 }
 
 fn reads_and_even_buffered_writes_keep_to_the_limits() {
@@ -109,9 +110,9 @@ fn lab_with(setting: &str) -> Bench {
 
 fn reads_and_writes_share_a_contended_disk() {
     let (bench, (read, write)) = (lab_with("contended: true"), limits());
-    let jobs = [("h1", "--rw=read --direct=1"), ("h2", "--rw=write --direct=1")];
-    let [reads, writes] =
-        jobs.map(|(host, arguments)| start_fio(&bench, host, arguments)).map(megabytes_a_second);
+    // Two jobs of one fio start and end together, so neither has the disk alone.
+    let jobs = "--rw=read --direct=1 --name=u --rw=write --direct=1";
+    let [reads, writes] = reads_and_writes(start_fio(&bench, "h1", jobs));
     assert_shaped(reads / read + writes / write, 1.0);
     assert!(reads / read > 0.25 && writes / write > 0.25, "{reads} and {writes}");
 }

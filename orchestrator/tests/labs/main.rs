@@ -22,6 +22,7 @@ mod switch;
 mod watch;
 mod workloads;
 
+use std::cell::LazyCell;
 use std::process::{Command, Stdio};
 
 use libtest_mimic::{Arguments, Trial};
@@ -66,13 +67,13 @@ fn main() {
     let works = |name: &str| {
         doctor["checks"].as_array().unwrap().iter().any(|c| c["name"] == name && c["works"] == true)
     };
-    let works_rootless = bench::Bench::rootless().run("doctor").code == 0;
+    let works_rootless = LazyCell::new(|| bench::Bench::rootless().run("doctor").code == 0);
     let is_met = |need: &Need| match need {
         Need::Root => {
             ["eBPF", "loop devices", "cgroup io", "cgroup cpu", "cgroup memory"].map(works)
                 == [true; 5]
         }
-        Need::Rootless => works_rootless,
+        Need::Rootless => *works_rootless,
         Need::OsKen => std::env::var_os("TESTBED_OS_KEN").is_some(),
         Need::Program(name) => Command::new("sh")
             .args(["-c", "command -v \"$0\"", name])
@@ -82,7 +83,9 @@ fn main() {
             .success(),
     };
     let trial = |test: &'static Test| {
-        let lacking: Vec<_> = test.needs.iter().filter(|need| !is_met(need)).collect();
+        // Finding out takes seconds on an emulated CPU.
+        let may_run = arguments.filter.as_ref().is_none_or(|filter| test.name.contains(filter));
+        let lacking: Vec<_> = test.needs.iter().filter(|need| may_run && !is_met(need)).collect();
         let obstacle = match &lacking[..] {
             _ if doctor["usable"] != true => Some("needs namespaces".into()),
             [] => None,
