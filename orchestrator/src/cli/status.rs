@@ -6,7 +6,7 @@ use testbed_units::Rate;
 
 use super::Exit;
 use super::lifecycle::inventory;
-use super::output::{Format, cell, counted, table};
+use super::output::{Format, cell, counted, note, table};
 use crate::lab::client::Client;
 use crate::lab::protocol::{Counters, Description, Request};
 use crate::lab::registry::Registry;
@@ -36,8 +36,15 @@ fn overview(description: &Description, pid: i32) -> Value {
 }
 
 pub(super) fn list(format: Format) -> Result<Exit> {
-    // A lab may go down while it is being listed.
-    let ask = |client: Client| client.describe().ok().zip(client.pid().ok());
+    let ask = |client: Client| match client.describe() {
+        Ok(description) => Some((description, client.pid().ok()?)),
+        // A lab may go down while it is being listed.
+        Err(_) if !client.folder.is_alive().unwrap_or(false) => None,
+        Err(why) => {
+            note(&format!("{why:#}"));
+            None
+        }
+    };
     let labs: Vec<_> =
         Registry::open()?.labs()?.into_iter().filter_map(|folder| ask(Client { folder })).collect();
     let overviews: Vec<_> =

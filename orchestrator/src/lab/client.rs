@@ -13,8 +13,8 @@ use testbed_workloads::tracker::Progress;
 use super::protocol::{Channel, Description, Gone, Request};
 use super::registry::{LabFolder, Registry};
 use crate::BadInput;
-use crate::linux::descriptors;
 use crate::linux::process::ProcessHandle;
+use crate::linux::{descriptors, load};
 use crate::topology::names;
 
 /// For a supervisor to open its socket, or for the kernel to end one.
@@ -74,7 +74,13 @@ impl Client {
     }
 
     pub fn open(&self, request: &Request) -> Result<Channel> {
-        let channel = Channel::new(self.connect()?);
+        let (socket, name) = (self.connect()?, &self.folder.name);
+        let pid = getsockopt(&socket, sockopt::PeerCredentials)?.pid();
+        ensure!(
+            !load::is_stopped(pid),
+            "the lab {name} is suspended; resume it with `kill -CONT {pid}`, or end it with `testbed down {name}`"
+        );
+        let channel = Channel::new(socket);
         channel.send(request).map(|()| channel)
     }
 

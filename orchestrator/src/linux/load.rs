@@ -91,10 +91,19 @@ pub fn backlog_drops() -> u64 {
         .sum()
 }
 
+/// The letter that `ps` shows for it.
+fn state(thread: &str) -> Option<char> {
+    fs::read_to_string(format!("/proc/{thread}/stat")).ok()?.rsplit_once(") ")?.1.chars().next()
+}
+
 /// Whether a thread waits for a disk.
 pub fn is_in_io(thread: &str) -> bool {
-    let stat = fs::read_to_string(format!("/proc/{thread}/stat")).unwrap_or_default();
-    stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('D'))
+    state(thread) == Some('D')
+}
+
+/// Whether a signal has suspended a process.
+pub fn is_stopped(pid: i32) -> bool {
+    state(&pid.to_string()) == Some('T')
 }
 
 pub struct ThreadGauge(Gauge);

@@ -192,7 +192,13 @@ fn down_needs_no_file_ends_a_frozen_lab_and_is_harmless_twice() {
     let bench = Bench::with("topology: single");
     bench.on("h1", "setsid sleep 600 </dev/null >/dev/null 2>&1 &");
     fs::remove_file(bench.path("lab.yaml")).unwrap();
-    signal(bench.supervisor(), Signal::SIGSTOP);
+    let supervisor = bench.supervisor();
+    signal(supervisor, Signal::SIGSTOP);
+    eventually("it has stopped", || {
+        fs::read_to_string(format!("/proc/{supervisor}/stat")).unwrap().contains(") T ")
+    });
+    bench.run("status").fails_with(1, &format!("kill -CONT {supervisor}"));
+    assert!(bench.run("ls").stderr.contains("the lab lab is suspended"));
     assert_eq!(bench.json("down lab")["down"][0], "lab");
     assert_eq!(processes(&bench), []);
     assert_eq!(bench.json("down lab")["down"].as_array().unwrap().len(), 0);
