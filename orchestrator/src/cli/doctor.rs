@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, geteuid};
 use serde::Serialize;
@@ -20,7 +20,7 @@ use crate::linux::devices::{self, LOOPBACK, VethEnd};
 use crate::linux::loop_disk::{DeviceNumber, LoopDisks};
 use crate::linux::namespace::{self, NetworkNamespace};
 use crate::linux::netlink::Netlink;
-use crate::linux::{children, process, tc};
+use crate::linux::{children, kernel, process, tc};
 use crate::plan::{Qdisc, UPCALL};
 
 const OLDEST_KERNEL: [u32; 2] = [6, 1];
@@ -131,9 +131,7 @@ impl Surroundings {
     }
 
     fn kernel_is_recent(&self) -> Result<String> {
-        let numbers: Vec<u32> =
-            self.kernel.split(['.', '-']).map_while(|part| part.parse().ok()).collect();
-        if numbers[..] < OLDEST_KERNEL[..] {
+        if kernel::version(&self.kernel) < OLDEST_KERNEL {
             bail!("{} is older than {}.{}", self.kernel, OLDEST_KERNEL[0], OLDEST_KERNEL[1]);
         }
         Ok(self.kernel.clone())
@@ -142,7 +140,7 @@ impl Surroundings {
 
 pub(super) fn examine(format: Format) -> Result<Exit> {
     let machine = Surroundings {
-        kernel: nix::sys::utsname::uname()?.release().to_string_lossy().into(),
+        kernel: kernel::release()?,
         is_root: geteuid().is_root(),
         in_container: ["/.dockerenv", "/run/.containerenv"]
             .iter()
@@ -179,12 +177,7 @@ pub(super) fn examine(format: Format) -> Result<Exit> {
     if is_isolated {
         findings.extend(try_network(&machine)?);
         findings.extend(try_limits(&machine));
-        findings.push(finding(
-            "Open vSwitch",
-            find_open_vswitch(),
-            Without::Instead("labs use the built-in switch"),
-            "for ovs-ofctl and --switch ovs, install openvswitch-switch",
-        ));
+        findings.push(try_open_vswitch(&machine));
     }
 
     let usable = findings.iter().all(|finding| finding.works || !finding.required);
@@ -317,6 +310,17 @@ fn try_cgroup(controller: Controller, device: Option<DeviceNumber>) -> Result<St
             if group.version == Version::V1 { "v1" } else { "v2" }
         )
     })
+}
+
+fn try_open_vswitch(machine: &Surroundings) -> Finding {
+    let (outcome, remedy) = match (find_open_vswitch(), kernel::open_tun()) {
+        (Ok(_), Err(why)) if !kernel::has_module("openvswitch") => (
+            Err(anyhow!("cannot open {}: {}", kernel::TUN, plain_cause(&why))),
+            machine.for_privilege().map_or_else(|| machine.for_module("tun"), Into::into),
+        ),
+        (found, _) => (found, "for ovs-ofctl and --switch ovs, install openvswitch-switch".into()),
+    };
+    finding("Open vSwitch", outcome, Without::Instead("labs use the built-in switch"), &remedy)
 }
 
 fn find_open_vswitch() -> Result<String> {

@@ -224,7 +224,7 @@ pub(super) fn measure(
         mechanisms: description.mechanisms,
         machine: Machine {
             testbed: VERSION.into(),
-            kernel: nix::sys::utsname::uname()?.release().to_string_lossy().into(),
+            kernel: crate::linux::kernel::release()?,
             cores: observations.samples.first().map_or(0, |sample| sample.cores.count),
             date: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         },

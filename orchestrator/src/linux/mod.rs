@@ -6,6 +6,7 @@ pub mod descriptors;
 pub mod devices;
 pub mod entry;
 pub mod foreign_sockets;
+pub mod kernel;
 pub mod load;
 pub mod loop_disk;
 pub mod namespace;

@@ -5,6 +5,7 @@ use crate::bench::*;
 
 crate::tests! {
     open_vswitch_forwards_shapes_and_fails_over: [Root, Program("ovs-vswitchd"), Program("iperf3")],
+    a_missing_tun_device_is_named: [Root, Program("ovs-vswitchd")],
     every_policy_sorts_on_open_vswitch: [Root, Program("ovs-vswitchd")],
 }
 
@@ -40,6 +41,16 @@ fn open_vswitch_forwards_shapes_and_fails_over() {
             "$0 up lab.yaml --name late --switch ovs --set workload.sort.size=1MB --set '{event}'"
         ))
         .fails_with(2, "use the built-in switch");
+}
+
+fn a_missing_tun_device_is_named() {
+    let bench = Bench::new();
+    let without_tun = |words: &str| {
+        let hide = "mount -t tmpfs none /dev/net && mount -t tmpfs none /sys/module";
+        bench.shell(&format!("unshare --mount sh -c '{hide} && exec $0 {words}' $0"))
+    };
+    without_tun("up single --switch ovs --datapath userspace").fails_with(1, "/dev/net/tun");
+    assert!(without_tun("doctor").success().contains("cannot open /dev/net/tun"));
 }
 
 fn every_policy_sorts_on_open_vswitch() {

@@ -6,20 +6,16 @@
 //! no limit at all. Past the middle of a slice, less than half a budget is unearned, so the limit can be
 //! halved. Writing the old limit again is safe, and tells when the slice began.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use testbed_units::Rate;
 
+pub(super) const KERNELS: RangeInclusive<[u32; 2]> = [6, 1]..=[6, 5];
 /// From one step to the next: half a slice, and a tick of the slowest kernel clock.
 pub(super) const PAUSE: Duration = Duration::from_millis(65);
 /// Later than this, the next slice may begin before the write arrives.
 const LATEST: Duration = Duration::from_millis(85);
-
-/// Takes the kernel's release, as `uname -r` prints it.
-pub(super) fn is_needed(release: &str) -> bool {
-    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(str::parse::<u32>);
-    matches!((numbers.next(), numbers.next()), (Some(Ok(6)), Some(Ok(1..=5))))
-}
 
 /// The next limit on the way to `goal`, `age` after the step before, if there was one.
 pub(super) fn step(limit: Option<Rate>, goal: Option<Rate>, age: Option<Duration>) -> Option<Rate> {
@@ -31,16 +27,6 @@ pub(super) fn step(limit: Option<Rate>, goal: Option<Rate>, age: Option<Duration
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_the_kernels_that_wrap_need_it() {
-        for release in ["6.1.0-53-amd64", "6.2.0-1019-azure", "6.5-rc1"] {
-            assert!(is_needed(release), "{release}");
-        }
-        for release in ["5.15.0", "6.0.9", "6.6.0", "6.12.3", "7.1.0", ""] {
-            assert!(!is_needed(release), "{release}");
-        }
-    }
 
     #[test]
     fn a_limit_rises_at_once_and_falls_by_halves_late_in_a_slice() {

@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use nix::sys::utsname::uname;
 use testbed_units::{Bytes, Moment, Rate};
 use testbed_workloads::job::Data;
 use testbed_workloads::pace::Pace;
@@ -20,7 +19,7 @@ use crate::lab::registry::LabFolder;
 use crate::linux::cgroup::Version;
 use crate::linux::load::{self, DiskUse};
 use crate::linux::loop_disk::LoopDisks;
-use crate::linux::{means_unavailable, namespace};
+use crate::linux::{kernel, means_unavailable, namespace};
 use crate::topology::{Disk, DiskId, HostId, Lab};
 
 const PROBE_TIME: Duration = Duration::from_millis(30);
@@ -116,7 +115,7 @@ impl Disks {
             state: Mutex::new(state),
             hosts: Vec::new(),
             obstacle: None,
-            needs_descent: descent::is_needed(&uname()?.release().to_string_lossy()),
+            needs_descent: descent::KERNELS.contains(&kernel::version(&kernel::release()?)),
         };
         for (index, disk) in lab.disks.iter().enumerate() {
             disks.devices.push(

@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::unistd::Pid;
 use testbed_openflow::{FlowFilter, Match, Message, MultipartReply, MultipartRequest, PacketOut};
 use testbed_switch::datapath::Health;
@@ -17,7 +17,7 @@ use crate::BadInput;
 use crate::lab::openflow::converse;
 use crate::lab::registry::LabFolder;
 use crate::linux::foreign_sockets::PacketSockets;
-use crate::linux::{children, offload, process};
+use crate::linux::{children, kernel, offload, process};
 use crate::mechanisms::DatapathKind;
 use crate::plan::{Cable, Plan};
 use crate::topology::{Lab, Link, LinkId, SwitchId, SwitchKind};
@@ -123,7 +123,7 @@ impl OpenVSwitch {
         // Counters reach OpenFlow this many milliseconds late, and policies read them that often.
         tools.configure(words("init -- set Open_vSwitch . other_config:max-revalidator=100"))?;
         // By now the daemon has had the kernel load the module, if there is one.
-        let kind = match (wanted, Path::new("/sys/module/openvswitch").exists()) {
+        let kind = match (wanted, kernel::has_module("openvswitch")) {
             (Some(DatapathKind::Ebpf), _) => bail!(BadInput(
                 "eBPF is the built-in switch's datapath; choose kernel or userspace".into()
             )),
@@ -131,6 +131,11 @@ impl OpenVSwitch {
             (Some(DatapathKind::Userspace), _) | (None, false) => DatapathKind::Userspace,
             _ => DatapathKind::Kernel,
         };
+        if kind == DatapathKind::Userspace {
+            kernel::open_tun().map_err(|why| {
+                anyhow!("{why:#}; Open vSwitch needs it in userspace, and `testbed doctor` has the remedy")
+            })?;
+        }
 
         let mut bridges: Vec<Vec<String>> = (0..lab.switches.len() + plan.wires)
             .map(|index| Self::add_bridge(lab, folder, SwitchId(index), kind))
