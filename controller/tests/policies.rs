@@ -127,6 +127,33 @@ fn predictive_moves_one_of_two_long_flows_to_a_path_that_has_emptied() {
 }
 
 #[test]
+fn predictive_swaps_two_long_flows_that_each_hold_the_path_that_the_other_needs() {
+    // Two pods of a fat-tree: edges 0 and 1 reach edges 6 and 7 by 2 and 4, or by 3 and 5.
+    let mut links = Vec::new();
+    for (side, near, far) in [(0, 2, 4), (1, 3, 5)] {
+        for edge in 0..2 {
+            links.push([hop(edge, 5 + side), hop(near, 1 + edge)]);
+            links.push([hop(near, 3 + edge), hop(far, 3 + edge)]);
+            links.push([hop(far, 1 + edge), hop(6 + edge, 5 + side)]);
+        }
+    }
+    let hosts = (0..8).map(|index| host_at(index + 1, hop([0, 1, 6, 7][index / 2], index % 2 + 1)));
+    let mut trial = Trial::new("predictive");
+    trial.map = NetworkMap::new(8, &links, hosts.collect());
+    (0..8).for_each(|switch| (1..=6).for_each(|port| trial.set_rate(switch, port, 100)));
+    // While each edge has a slow uplink, both of its flows take the other.
+    let uplinks = [(0, 6), (1, 5)];
+    uplinks.into_iter().for_each(|(edge, port)| trial.set_rate(edge, port, 1));
+    let flows = [1, 2, 3, 4].map(|source| trial.start(source, source + 4));
+    assert_eq!(flows.map(|flow| trial.ports[&flow]), [5, 5, 6, 6]);
+    uplinks.into_iter().for_each(|(edge, port)| trial.set_rate(edge, port, 100));
+
+    assert_eq!((0..5).map(|_| trial.count(200, &flows)).sum::<usize>(), 2);
+    let ports = flows.map(|flow| trial.ports[&flow]);
+    assert!(ports[0] != ports[1] && ports[2] != ports[3], "{ports:?}");
+}
+
+#[test]
 fn announcements_end_or_expire() {
     for routing in ["predictive", "flowcomb"] {
         let mut trial = Trial::new(routing);

@@ -2,6 +2,7 @@
 //! same time. When a connection opens, its data takes the path with the most room then. A long flow is moved
 //! if that gains much. Agents tell when transfers end; without them, counters do so a little later.
 
+mod moves;
 mod outlook;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -14,7 +15,7 @@ use super::loads::Meter;
 use super::{Decision, Event, Policy, Routing, Setting, WAY_BACK};
 use crate::prediction::agent::Watch;
 use crate::prediction::{Report, report_life};
-use crate::{Flow, NetworkMap, Path, Protocol};
+use crate::{Flow, Hop, NetworkMap, Path, Protocol};
 use outlook::Outlook;
 
 const POLL_PERIOD: Duration = Duration::from_millis(100);
@@ -29,19 +30,15 @@ pub const ROUTING: Routing = Routing {
 pub const WITHOUT_AGENTS: Routing =
     Routing { name: "predictive-no-agents", agents: None, ..ROUTING };
 
-/// A move reorders packets, so it must lower the fullness of the flow's worst link by this factor, and the
-/// flow must have been under way for so long that it is likely to last.
-const GAIN_FOR_A_MOVE: f64 = 1.2;
-const AGE_FOR_A_MOVE: Duration = Duration::from_millis(150);
 /// A longer path takes room from others on more links, so it must be this much emptier.
 const GAIN_FOR_A_DETOUR: f64 = 1.3;
-/// Flows that one event may consider moving. This bounds the time of a decision.
-const MOVES_CONSIDERED: usize = 4;
 
 struct Known {
     path: Path,
     /// Since when it has been sending on this path, if it is sending.
     busy_since: Option<Moment>,
+    /// Whether it has been sending for long enough to be moved.
+    is_long: bool,
     /// For UDP, as last counted.
     own_rate: Option<Rate>,
     /// For a service: the clients' ports of its open connections.
@@ -62,6 +59,15 @@ struct Predictive {
     /// By a server's port, whether it was the client that last sent data.
     takes_uploads: BTreeMap<u16, bool>,
     decisions: Vec<Decision>,
+}
+
+/// The last hop is the receiver's own link, which no choice of path avoids.
+fn between_switches(path: &Path) -> impl Iterator<Item = Hop> {
+    path.iter().rev().skip(1).copied()
+}
+
+fn worst_of(path: &Path, fullness: impl Fn(Hop) -> f64) -> f64 {
+    between_switches(path).map(fullness).fold(0.0, f64::max)
 }
 
 impl Policy for Predictive {
@@ -126,6 +132,7 @@ impl Predictive {
         Known {
             path,
             busy_since,
+            is_long: false,
             own_rate,
             open,
             outstanding,
@@ -148,6 +155,7 @@ impl Predictive {
             self.rota.push_back((flow, now));
         }
         known.busy_since = known.busy_since.or(Some(now)).filter(|_| is_busy);
+        known.is_long &= is_busy;
         known.open.retain(|_| is_busy);
         self.put(flow, Known { changed: now, ..known }, map);
     }
@@ -173,8 +181,7 @@ impl Predictive {
     /// The path with the most room for a flow that is not in the books, and how full its worst link would be.
     fn roomiest(&self, flow: Flow, known: &Known, map: &NetworkMap) -> Option<(Path, [f64; 2])> {
         let fullness = self.outlook.fullness(flow, known.own_rate, map);
-        let worst =
-            |path: &Path| path.iter().rev().skip(1).map(|&hop| fullness(hop)).fold(0.0, f64::max);
+        let worst = |path: &Path| worst_of(path, fullness);
         let shortest = map.cheapest_path(flow.source, flow.destination, fullness)?;
         let is_worth_it =
             |detour: &Path| worst(&shortest) > worst(detour).max(1.0) * GAIN_FOR_A_DETOUR;
@@ -250,28 +257,5 @@ impl Predictive {
             self.set_busy(flow, rate.is_some(), map, now);
         }
         was_busy || rate.is_some()
-    }
-
-    /// Each move is in the books before the next is weighed, so flows do not stampede onto one path.
-    fn rebalance(&mut self, map: &NetworkMap, now: Moment) {
-        let age = self.setting.speed.real_time(AGE_FOR_A_MOVE);
-        let mut considered = 0;
-        while considered < MOVES_CONSIDERED
-            && let Some((flow, since)) =
-                self.rota.pop_front_if(|(_, since)| now.since(*since) >= age)
-        {
-            // An entry from an earlier spell of the same flow is dropped.
-            let is_current =
-                self.flows.get(&flow).is_some_and(|known| known.busy_since == Some(since));
-            let Some(mut known) = is_current.then(|| self.take(flow)).flatten() else { continue };
-            considered += 1;
-            if let Some((path, [best, present])) = self.roomiest(flow, &known, map)
-                && present > best.max(1.0) * GAIN_FOR_A_MOVE
-            {
-                self.steer(flow, &mut known, path, "moved off a congested link");
-            }
-            self.rota.push_back((flow, now));
-            self.put(flow, Known { busy_since: Some(now), ..known }, map);
-        }
     }
 }
