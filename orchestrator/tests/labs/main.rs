@@ -17,6 +17,7 @@ mod manual;
 mod network;
 mod open_vswitch;
 mod prompt;
+mod released;
 mod sorts;
 mod switch;
 mod watch;
@@ -119,6 +120,7 @@ fn main() {
         sorts::TESTS,
         workloads::TESTS,
         experiments::TESTS,
+        released::TESTS,
         cleanup::TESTS,
     ];
     libtest_mimic::run(&arguments, all.into_iter().flatten().map(trial).collect()).exit();

@@ -13,16 +13,27 @@ crate::tests! {
     a_request_needs_the_token_and_our_own_host_and_origin: [],
 }
 
-struct Watcher {
+pub struct Watcher {
     process: Child,
     url: String,
 }
 
 impl Watcher {
-    fn start(bench: &Bench, arguments: &str) -> Self {
+    pub fn start(bench: &Bench, arguments: &str) -> Self {
         let (mut process, mut line) = (bench.start(&format!("watch {arguments}")), String::new());
         BufReader::new(process.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         Self { process, url: line.trim().strip_prefix("open ").unwrap().into() }
+    }
+
+    /// The JSON that the page gets from this path.
+    pub fn fetch(&self, path: &str) -> serde_json::Value {
+        let (address, token) = self.url.trim_start_matches("http://").split_once('/').unwrap();
+        let mut stream = TcpStream::connect(address).unwrap();
+        write!(stream, "GET /{token}{path} HTTP/1.0\r\nHost: {address}\r\n\r\n").unwrap();
+        let mut answer = String::new();
+        stream.read_to_string(&mut answer).unwrap();
+        let (_headers, body) = answer.split_once("\r\n\r\n").unwrap();
+        serde_json::from_str(body).unwrap()
     }
 
     fn browse(&self, bench: &Bench, scenario: &str) {
