@@ -109,7 +109,11 @@ impl Explorer {
             filter: FlowFilter::covered_by(Match::any()),
             ..FlowMod::new(FlowCommand::Delete, 0, Match::any())
         };
-        let groups = Group { id: GroupId::ALL, kind: GroupKind::All, buckets: Vec::new() };
+        let groups = Group {
+            id: GroupId::ALL,
+            kind: GroupKind::All,
+            buckets: Vec::new(),
+        };
         let catch = |priority, matching| {
             Message::FlowMod(FlowMod::add(
                 priority,
@@ -119,7 +123,10 @@ impl Explorer {
         };
         for message in [
             Message::FlowMod(everything),
-            Message::GroupMod(GroupMod { command: Edit::Delete, group: groups }),
+            Message::GroupMod(GroupMod {
+                command: Edit::Delete,
+                group: groups,
+            }),
             Message::BarrierRequest,
             catch(u16::MAX, Match::any().with(Field::EthType, lldp::ETHERTYPE)),
             catch(0, Match::any()),
@@ -128,7 +135,8 @@ impl Explorer {
         }
         self.remap();
         self.engine.set_up(switch);
-        self.news.push(format!("switch {:#x} has connected", datapath.0));
+        self.news
+            .push(format!("switch {:#x} has connected", datapath.0));
         Some(switch)
     }
 
@@ -136,23 +144,31 @@ impl Explorer {
         self.remove_ports(|hop| hop.switch == switch);
         self.engine.forget(switch);
         self.departed.insert(switch);
-        self.news.push(format!("switch {:#x} has gone", self.datapaths[switch.0].0));
+        self.news
+            .push(format!("switch {:#x} has gone", self.datapaths[switch.0].0));
     }
 
     fn remove_ports(&mut self, is_gone: impl Fn(&Hop) -> bool) {
         self.ports.retain(|hop| !is_gone(hop));
         self.live_ports.retain(|hop| !is_gone(hop));
-        self.links.retain(|near, (far, _)| !is_gone(near) && !is_gone(far));
+        self.links
+            .retain(|near, (far, _)| !is_gone(near) && !is_gone(far));
         self.hosts.retain(|_, host| !is_gone(&host.at));
         self.has_changed = true;
     }
 
     fn switch_of(&self, datapath: DatapathId) -> Option<SwitchId> {
-        self.datapaths.iter().position(|&known| known == datapath).map(SwitchId)
+        self.datapaths
+            .iter()
+            .position(|&known| known == datapath)
+            .map(SwitchId)
     }
 
     fn name(&self, hop: Hop) -> String {
-        format!("port {} of switch {:#x}", hop.port, self.datapaths[hop.switch.0].0)
+        format!(
+            "port {} of switch {:#x}",
+            hop.port, self.datapaths[hop.switch.0].0
+        )
     }
 
     /// Fails with the error, if the message is one.
@@ -167,16 +183,25 @@ impl Explorer {
                 self.on_packet(switch, packet, now);
                 return Ok(());
             }
-            Message::PortStatus(PortStatus { change: PortChange::Deleted, port }) => {
-                self.remove_ports(|hop| *hop == Hop { switch, port: port.number });
+            Message::PortStatus(PortStatus {
+                change: PortChange::Deleted,
+                port,
+            }) => {
+                self.remove_ports(|hop| {
+                    *hop == Hop {
+                        switch,
+                        port: port.number,
+                    }
+                });
                 return Ok(());
             }
             Message::PortStatus(PortStatus { ref port, .. }) if !self.note_port(switch, port) => {
                 return Ok(());
             }
-            Message::MultipartReply(Page { reply: MultipartReply::Ports(ref ports), .. })
-                if !ports.iter().all(|port| self.note_port(switch, port)) =>
-            {
+            Message::MultipartReply(Page {
+                reply: MultipartReply::Ports(ref ports),
+                ..
+            }) if !ports.iter().all(|port| self.note_port(switch, port)) => {
                 return Ok(());
             }
             _ => {}
@@ -186,7 +211,10 @@ impl Explorer {
 
     /// False if the switch has too many ports.
     fn note_port(&mut self, switch: SwitchId, port: &Port) -> bool {
-        let hop = Hop { switch, port: port.number };
+        let hop = Hop {
+            switch,
+            port: port.number,
+        };
         if !self.ports.contains(&hop) && self.ports.range(Hop::all_of(switch)).count() >= MOST_PORTS
         {
             return false;
@@ -202,20 +230,33 @@ impl Explorer {
 
     fn probe(&mut self, hop: Hop) {
         let frame = lldp::emit(self.datapaths[hop.switch.0], hop.port);
-        self.outbox.send(hop.switch, Message::PacketOut(PacketOut::through(hop.port, frame)));
+        self.outbox.send(
+            hop.switch,
+            Message::PacketOut(PacketOut::through(hop.port, frame)),
+        );
     }
 
     fn on_packet(&mut self, switch: SwitchId, packet: PacketIn, now: Moment) -> Option<()> {
-        let at = Some(Hop { switch, port: packet.in_port()? })
-            .filter(|at| self.live_ports.contains(at))?;
+        let at = Some(Hop {
+            switch,
+            port: packet.in_port()?,
+        })
+        .filter(|at| self.live_ports.contains(at))?;
         if let Some((datapath, port)) = lldp::parse(&packet.frame) {
-            let from = Some(Hop { switch: self.switch_of(datapath)?, port })
-                .filter(|from| self.live_ports.contains(from))?;
+            let from = Some(Hop {
+                switch: self.switch_of(datapath)?,
+                port,
+            })
+            .filter(|from| self.live_ports.contains(from))?;
             self.note_link([from, at], now);
             return Some(());
         }
         let mac = MacAddress(
-            *packet.frame.get(6..)?.first_chunk().filter(|&&mac| mac != CONTROLLER_MAC)?,
+            *packet
+                .frame
+                .get(6..)?
+                .first_chunk()
+                .filter(|&&mac| mac != CONTROLLER_MAC)?,
         );
         let ([source, _], host) = (addresses(&packet.frame)?, HostPort { mac, at });
         // Only ARP moves a host: a router passes on packets from addresses that are not its own.
@@ -231,9 +272,13 @@ impl Explorer {
         if is_news && !self.links.contains_key(&at) {
             self.hosts.insert(source, host);
             self.has_changed = true;
-            self.news.push(format!("host {source} is at {}", self.name(at)));
+            self.news
+                .push(format!("host {source} is at {}", self.name(at)));
             self.arrivals.extend(
-                self.questions.remove(&source).into_iter().flat_map(|(_, waiting)| waiting),
+                self.questions
+                    .remove(&source)
+                    .into_iter()
+                    .flat_map(|(_, waiting)| waiting),
             );
         }
         self.arrivals.push((at, packet));
@@ -245,7 +290,11 @@ impl Explorer {
             self.links.retain(|_, (far, _)| ![a, b].contains(far));
             self.hosts.retain(|_, host| ![a, b].contains(&host.at));
             self.has_changed = true;
-            self.news.push(format!("a link joins {} and {}", self.name(a), self.name(b)));
+            self.news.push(format!(
+                "a link joins {} and {}",
+                self.name(a),
+                self.name(b)
+            ));
         }
         self.links.extend([(a, (b, now)), (b, (a, now))]);
     }
@@ -257,7 +306,11 @@ impl Explorer {
             .map(|(&near, &(far, _))| [near, far])
             .filter(|[near, far]| near.switch < far.switch);
         self.engine.remap(
-            NetworkMap::new(self.datapaths.len(), &Vec::from_iter(links), self.hosts.clone()),
+            NetworkMap::new(
+                self.datapaths.len(),
+                &Vec::from_iter(links),
+                self.hosts.clone(),
+            ),
             &self.ports,
         );
     }
@@ -265,7 +318,9 @@ impl Explorer {
     fn deliver(&mut self, (at, packet): Arrival, now: Moment) -> Option<()> {
         let ([_, target], arp) = (addresses(&packet.frame)?, arp::parse(&packet.frame));
         match self.hosts.get(&target) {
-            _ if arp.as_ref().is_some_and(|arp| arp.operation != ArpOperation::REQUEST) => {}
+            _ if arp
+                .as_ref()
+                .is_some_and(|arp| arp.operation != ArpOperation::REQUEST) => {}
             // Its rules are still on their way to the switches.
             Some(host) if arp.is_none() && packet.reason == PacketInReason::NoMatch => {
                 self.outbox.send(
@@ -275,7 +330,14 @@ impl Explorer {
             }
             Some(_) => self
                 .engine
-                .on_message(at.switch, Packet { xid: 0, message: Message::PacketIn(packet) }, now)
+                .on_message(
+                    at.switch,
+                    Packet {
+                        xid: 0,
+                        message: Message::PacketIn(packet),
+                    },
+                    now,
+                )
                 .ok()?,
             None if is_unicast(target) => self.ask_for(target, (at, packet), now)?,
             None => {}
@@ -287,7 +349,11 @@ impl Explorer {
         if !self.questions.contains_key(&address) {
             let probe = arp::probe_for(address, CONTROLLER_MAC)
                 .filter(|_| self.questions.len() < MOST_QUESTIONS)?;
-            for edge in self.live_ports.iter().filter(|hop| !self.links.contains_key(hop)) {
+            for edge in self
+                .live_ports
+                .iter()
+                .filter(|hop| !self.links.contains_key(hop))
+            {
                 self.outbox.send(
                     edge.switch,
                     Message::PacketOut(PacketOut::through(edge.port, probe.clone())),
@@ -307,21 +373,34 @@ impl Explorer {
     pub fn step(&mut self, now: Moment) -> Vec<Outgoing> {
         if now >= self.next_probe {
             self.next_probe = now + PROBE_PERIOD;
-            self.live_ports.clone().into_iter().for_each(|hop| self.probe(hop));
-            self.has_changed |=
-                self.links.extract_if(.., |_, (_, seen)| now.since(*seen) > LINK_LIFE).count() > 0;
+            self.live_ports
+                .clone()
+                .into_iter()
+                .for_each(|hop| self.probe(hop));
+            self.has_changed |= self
+                .links
+                .extract_if(.., |_, (_, seen)| now.since(*seen) > LINK_LIFE)
+                .count()
+                > 0;
         }
-        self.questions.retain(|_, (asked, _)| now.since(*asked) < QUESTION_LIFE);
+        self.questions
+            .retain(|_, (asked, _)| now.since(*asked) < QUESTION_LIFE);
         if std::mem::take(&mut self.has_changed) {
             self.remap();
         }
-        let rules = [std::mem::take(&mut self.outbox.packets), self.engine.step(now)];
+        let rules = [
+            std::mem::take(&mut self.outbox.packets),
+            self.engine.step(now),
+        ];
         for arrival in std::mem::take(&mut self.arrivals) {
             self.deliver(arrival, now);
         }
         rules
             .into_iter()
-            .chain([std::mem::take(&mut self.outbox.packets), self.engine.step(now)])
+            .chain([
+                std::mem::take(&mut self.outbox.packets),
+                self.engine.step(now),
+            ])
             .flatten()
             .collect()
     }

@@ -63,7 +63,9 @@ impl Engine {
         speed: Speed,
     ) -> anyhow::Result<Self> {
         let pins = Pins::new(speed.real_time(Duration::from_secs(1)).as_secs_f64().ceil() as u16);
-        let poll_period = routing.watches_connections.map(|period| speed.real_time(period));
+        let poll_period = routing
+            .watches_connections
+            .map(|period| speed.real_time(period));
         let (routes, outbox, setting_up, links_changed, next_tick) = Default::default();
         let (polled, announced, poll_deadline, knows_rates, failure, recent) = Default::default();
         let mut engine = Self {
@@ -99,7 +101,8 @@ impl Engine {
     pub(crate) fn set_up(&mut self, switch: SwitchId) {
         self.forget(switch);
         let arp = Match::any().with(Field::EthType, 0x0806u16);
-        self.outbox.send(switch, Message::MultipartRequest(MultipartRequest::Ports));
+        self.outbox
+            .send(switch, Message::MultipartRequest(MultipartRequest::Ports));
         self.outbox.send(
             switch,
             Message::FlowMod(FlowMod::add(
@@ -109,7 +112,8 @@ impl Engine {
             )),
         );
         self.update_rules(switch);
-        self.setting_up.insert(self.outbox.send(switch, Message::BarrierRequest), switch);
+        self.setting_up
+            .insert(self.outbox.send(switch, Message::BarrierRequest), switch);
     }
 
     /// Stops waiting for a switch, and assumes nothing about its tables.
@@ -139,7 +143,9 @@ impl Engine {
     /// For switches that report the rate of a device, not of the link that is emulated on it.
     pub fn state_rates(&mut self, rates: &[(Hop, Option<Rate>)]) {
         self.knows_rates = true;
-        rates.iter().for_each(|&(hop, rate)| self.map.set_rate(hop, rate));
+        rates
+            .iter()
+            .for_each(|&(hop, rate)| self.map.set_rate(hop, rate));
     }
 
     /// Why the policy has given up, if it has.
@@ -178,29 +184,41 @@ impl Engine {
             Message::Hello(hello) if !hello.is_compatible() => {
                 return Err(ErrorCode::HELLO_INCOMPATIBLE);
             }
-            Message::EchoRequest(data) => self
-                .outbox
-                .packets
-                .push((switch, Packet { xid: packet.xid, message: Message::EchoReply(data) })),
+            Message::EchoRequest(data) => self.outbox.packets.push((
+                switch,
+                Packet {
+                    xid: packet.xid,
+                    message: Message::EchoReply(data),
+                },
+            )),
             Message::PacketIn(packet) => drop(self.on_packet(switch, packet, now)),
             Message::BarrierReply => {
                 self.setting_up.remove(&packet.xid);
                 self.pins.on_barrier(packet.xid, now, &mut self.outbox);
             }
             Message::FlowRemoved(removed) => {
-                if let Some(flow) = self.pins.on_removed(switch, &removed, now, &mut self.outbox) {
+                if let Some(flow) = self
+                    .pins
+                    .on_removed(switch, &removed, now, &mut self.outbox)
+                {
                     self.consult(Event::Unplaced(flow), now);
                 }
             }
             Message::PortStatus(PortStatus { change, port }) => {
                 self.note_port(switch, &port, change != PortChange::Deleted)
             }
-            Message::MultipartReply(Page { reply: MultipartReply::Ports(ports), .. }) => {
-                ports.iter().for_each(|port| self.note_port(switch, port, true));
+            Message::MultipartReply(Page {
+                reply: MultipartReply::Ports(ports),
+                ..
+            }) => {
+                ports
+                    .iter()
+                    .for_each(|port| self.note_port(switch, port, true));
             }
-            Message::MultipartReply(Page { reply: MultipartReply::Flows(rules), more }) => {
-                self.on_counters(switch, &rules, more, now)
-            }
+            Message::MultipartReply(Page {
+                reply: MultipartReply::Flows(rules),
+                more,
+            }) => self.on_counters(switch, &rules, more, now),
             _ => {}
         }
         Ok(())
@@ -209,13 +227,19 @@ impl Engine {
     fn on_packet(&mut self, switch: SwitchId, packet: PacketIn, now: Moment) -> Option<()> {
         let in_port = packet.in_port()?;
         if let Some(reply) = arp::reply_to(&packet.frame, &self.map) {
-            self.outbox.send(switch, Message::PacketOut(PacketOut::through(in_port, reply)));
+            self.outbox.send(
+                switch,
+                Message::PacketOut(PacketOut::through(in_port, reply)),
+            );
             return Some(());
         }
         let (flow, opens) = Flow::of(&packet.frame).filter(|_| self.poll_period.is_some())?;
         // A host may send from an address that is not its own.
-        let is_own =
-            self.map.hosts().get(&flow.source).is_some_and(|host| host.at.switch == switch);
+        let is_own = self
+            .map
+            .hosts()
+            .get(&flow.source)
+            .is_some_and(|host| host.at.switch == switch);
         if is_own
             && flow.is_one_connection()
             && self.pins.port_of(flow).is_none()
@@ -231,10 +255,17 @@ impl Engine {
                 Some(self.map.shortest_steps(switch, end.switch).first()?.0)
             }
         };
-        let port = self.pins.port_of(flow).filter(|_| is_own).or_else(standing)?;
+        let port = self
+            .pins
+            .port_of(flow)
+            .filter(|_| is_own)
+            .or_else(standing)?;
         self.outbox.send(
             switch,
-            Message::PacketOut(PacketOut { in_port, ..PacketOut::through(port, packet.frame) }),
+            Message::PacketOut(PacketOut {
+                in_port,
+                ..PacketOut::through(port, packet.frame)
+            }),
         );
         Some(())
     }
@@ -252,9 +283,13 @@ impl Engine {
 
     fn note_port(&mut self, switch: SwitchId, port: &Port, exists: bool) {
         let rate = Rate::from_bits_per_second(u64::from(port.current_kbps) * 1000);
-        let hop = Hop { switch, port: port.number };
+        let hop = Hop {
+            switch,
+            port: port.number,
+        };
         if !self.knows_rates {
-            self.map.set_rate(hop, (port.current_kbps != 0).then_some(rate));
+            self.map
+                .set_rate(hop, (port.current_kbps != 0).then_some(rate));
         }
         self.links_changed |= self.map.set_up(hop, exists && port.is_up());
     }
@@ -262,10 +297,17 @@ impl Engine {
     /// What is not about two of the lab's hosts is dropped.
     pub fn on_report(&mut self, report: Report, now: Moment) {
         let flow = report.flow();
-        let is_known =
-            [flow.source, flow.destination].iter().all(|host| self.map.hosts().contains_key(host));
-        let is_end =
-            matches!(report, Report::Ended(_) | Report::Expected { outstanding: Bytes(0), .. });
+        let is_known = [flow.source, flow.destination]
+            .iter()
+            .all(|host| self.map.hosts().contains_key(host));
+        let is_end = matches!(
+            report,
+            Report::Ended(_)
+                | Report::Expected {
+                    outstanding: Bytes(0),
+                    ..
+                }
+        );
         if !is_known
             || flow.source == flow.destination
             || flow.source_port.is_none()
@@ -302,7 +344,9 @@ impl Engine {
     }
 
     fn place(&mut self, flow: Flow, path: &Path, (reason, latency): (&str, Duration), now: Moment) {
-        let (map, Some(end)) = (&self.map, path.last()) else { return };
+        let (map, Some(end)) = (&self.map, path.last()) else {
+            return;
+        };
         let has_choice =
             |hop: &&Hop| **hop == path[0] || map.shortest_steps(hop.switch, end.switch).len() > 1;
         let entry = || Placement {
@@ -336,15 +380,26 @@ impl Engine {
     /// Acts on changes of links and on the time, and returns all messages that are waiting to be sent.
     pub fn step(&mut self, now: Moment) -> Vec<Outgoing> {
         if std::mem::take(&mut self.links_changed) {
-            self.map.switches().for_each(|switch| self.update_rules(switch));
+            self.map
+                .switches()
+                .for_each(|switch| self.update_rules(switch));
             // Placed paths may be dead, or no longer the shortest.
             let flows = self.pins.all();
-            flows.iter().for_each(|&flow| self.pins.release(flow, now, &mut self.outbox));
-            flows.into_iter().for_each(|flow| self.consult(Event::Unplaced(flow), now));
+            flows
+                .iter()
+                .for_each(|&flow| self.pins.release(flow, now, &mut self.outbox));
+            flows
+                .into_iter()
+                .for_each(|flow| self.consult(Event::Unplaced(flow), now));
         }
-        let period = self.poll_period.filter(|_| self.pins.count() > 0).map(|period| {
-            period.max(POLL_TIME_PER_FLOW * self.pins.count().saturating_sub(POLLED_FREELY) as u32)
-        });
+        let period = self
+            .poll_period
+            .filter(|_| self.pins.count() > 0)
+            .map(|period| {
+                period.max(
+                    POLL_TIME_PER_FLOW * self.pins.count().saturating_sub(POLLED_FREELY) as u32,
+                )
+            });
         if now >= self.next_tick {
             if period.is_none() {
                 self.consult(Event::Tick, now);

@@ -38,11 +38,23 @@ impl Flow {
         (destination, destination_port): (Ipv4Addr, u16),
     ) -> Self {
         let [source_port, destination_port] = [source_port, destination_port].map(Some);
-        Self { source, destination, protocol: Protocol::Tcp, source_port, destination_port }
+        Self {
+            source,
+            destination,
+            protocol: Protocol::Tcp,
+            source_port,
+            destination_port,
+        }
     }
 
     pub fn reversed(self) -> Self {
-        let Self { source, destination, protocol, source_port, destination_port } = self;
+        let Self {
+            source,
+            destination,
+            protocol,
+            source_port,
+            destination_port,
+        } = self;
         Self {
             source: destination,
             destination: source,
@@ -54,7 +66,10 @@ impl Flow {
 
     /// All that the same service sends to the same host.
     pub fn from_service(self) -> Self {
-        Self { destination_port: None, ..self }
+        Self {
+            destination_port: None,
+            ..self
+        }
     }
 
     pub fn is_one_connection(self) -> bool {
@@ -72,7 +87,9 @@ impl Flow {
         } else {
             [Field::UdpSrc, Field::UdpDst]
         };
-        let ports = fields.into_iter().zip([self.source_port, self.destination_port]);
+        let ports = fields
+            .into_iter()
+            .zip([self.source_port, self.destination_port]);
         ports
             .filter_map(|(field, port)| Some((field, port?)))
             .fold(hosts, |matching, (field, port)| matching.with(field, port))
@@ -81,7 +98,9 @@ impl Flow {
     /// The flow of an IPv4 frame, and whether the frame opens a connection. A fragment has no ports.
     pub(crate) fn of(frame: &[u8]) -> Option<(Self, bool)> {
         let packet = SlicedPacket::from_ethernet(frame).ok()?;
-        let NetSlice::Ipv4(ip) = packet.net? else { return None };
+        let NetSlice::Ipv4(ip) = packet.net? else {
+            return None;
+        };
         let (source, destination) = (ip.header().source_addr(), ip.header().destination_addr());
         let (protocol, ports, opens) = match packet.transport {
             Some(TransportSlice::Tcp(tcp)) => (
@@ -89,13 +108,24 @@ impl Flow {
                 Some((tcp.source_port(), tcp.destination_port())),
                 tcp.syn() && !tcp.ack(),
             ),
-            Some(TransportSlice::Udp(udp)) => {
-                (Protocol::Udp, Some((udp.source_port(), udp.destination_port())), false)
-            }
+            Some(TransportSlice::Udp(udp)) => (
+                Protocol::Udp,
+                Some((udp.source_port(), udp.destination_port())),
+                false,
+            ),
             _ => (Protocol::Udp, None, false),
         };
         let (source_port, destination_port) = ports.unzip();
-        Some((Self { source, destination, protocol, source_port, destination_port }, opens))
+        Some((
+            Self {
+                source,
+                destination,
+                protocol,
+                source_port,
+                destination_port,
+            },
+            opens,
+        ))
     }
 }
 

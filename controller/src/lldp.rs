@@ -28,5 +28,7 @@ pub(crate) fn emit(datapath: DatapathId, port: PortNo) -> Vec<u8> {
 pub(crate) fn parse(frame: &[u8]) -> Option<(DatapathId, PortNo)> {
     let number = |digits| u64::from_str_radix(str::from_utf8(frame.get(digits)?).ok()?, 16).ok();
     let (datapath, port) = (DatapathId(number(17..33)?), PortNo(number(36..44)? as u32));
-    frame.starts_with(&emit(datapath, port)).then_some((datapath, port))
+    frame
+        .starts_with(&emit(datapath, port))
+        .then_some((datapath, port))
 }

@@ -28,7 +28,13 @@ pub struct Hop {
 
 impl Hop {
     pub(crate) fn all_of(switch: SwitchId) -> RangeInclusive<Self> {
-        Self { switch, port: PortNo(0) }..=Self { switch, port: PortNo::ANY }
+        Self {
+            switch,
+            port: PortNo(0),
+        }..=Self {
+            switch,
+            port: PortNo::ANY,
+        }
     }
 }
 
@@ -62,9 +68,18 @@ impl NetworkMap {
             by_switch[a.switch.0].push((a.port, b));
             by_switch[b.switch.0].push((b.port, a));
         }
-        by_switch.iter_mut().for_each(|ports| ports.sort_by_key(|&(port, far)| (far.switch, port)));
+        by_switch
+            .iter_mut()
+            .for_each(|ports| ports.sort_by_key(|&(port, far)| (far.switch, port)));
         let (rates, down, neighbours, distances) = Default::default();
-        let mut map = Self { links: by_switch, hosts, rates, down, neighbours, distances };
+        let mut map = Self {
+            links: by_switch,
+            hosts,
+            rates,
+            down,
+            neighbours,
+            distances,
+        };
         map.survey();
         map
     }
@@ -83,7 +98,9 @@ impl NetworkMap {
 
     /// Of a host's own link.
     pub(crate) fn rate_of(&self, host: Ipv4Addr) -> Rate {
-        self.hosts.get(&host).map_or(UNSHAPED, |host| self.rate(host.at))
+        self.hosts
+            .get(&host)
+            .map_or(UNSHAPED, |host| self.rate(host.at))
     }
 
     /// Takes over what is known of the rates and states of `ports`.
@@ -105,7 +122,11 @@ impl NetworkMap {
 
     /// True if that changed which links are usable.
     pub fn set_up(&mut self, hop: Hop, up: bool) -> bool {
-        let changed = if up { self.down.remove(&hop) } else { self.down.insert(hop) };
+        let changed = if up {
+            self.down.remove(&hop)
+        } else {
+            self.down.insert(hop)
+        };
         changed && self.survey()
     }
 
@@ -126,7 +147,10 @@ impl NetworkMap {
         }
         self.neighbours = neighbours;
         let edges: BTreeSet<_> = self.hosts.values().map(|host| host.at.switch).collect();
-        self.distances = edges.into_iter().map(|edge| (edge, self.distances_to(edge))).collect();
+        self.distances = edges
+            .into_iter()
+            .map(|edge| (edge, self.distances_to(edge)))
+            .collect();
         true
     }
 
@@ -148,9 +172,15 @@ impl NetworkMap {
     /// The ports of `from` that start a shortest path to `to`, each with the switch it leads to,
     /// in the order in which those are listed.
     pub fn shortest_steps(&self, from: SwitchId, to: SwitchId) -> Vec<(PortNo, SwitchId)> {
-        let Some(distances) = self.distances.get(&to) else { return Vec::new() };
+        let Some(distances) = self.distances.get(&to) else {
+            return Vec::new();
+        };
         let is_closer = |(_, next): &(PortNo, SwitchId)| distances[next.0] < distances[from.0];
-        self.neighbours[from.0].iter().copied().filter(is_closer).collect()
+        self.neighbours[from.0]
+            .iter()
+            .copied()
+            .filter(is_closer)
+            .collect()
     }
 
     /// The shortest path between two hosts on which `choose` picks the port out of each switch.
@@ -160,8 +190,11 @@ impl NetworkMap {
         to: Ipv4Addr,
         mut choose: impl FnMut(&[(PortNo, SwitchId)]) -> PortNo,
     ) -> Option<Path> {
-        let (mut switch, end, mut path) =
-            (self.hosts.get(&from)?.at.switch, self.hosts.get(&to)?.at, Path::new());
+        let (mut switch, end, mut path) = (
+            self.hosts.get(&from)?.at.switch,
+            self.hosts.get(&to)?.at,
+            Path::new(),
+        );
         while switch != end.switch {
             let steps =
                 Some(self.shortest_steps(switch, end.switch)).filter(|steps| !steps.is_empty())?;
@@ -211,7 +244,10 @@ impl NetworkMap {
             } else {
                 Vec::new()
             };
-            let steps = steps.into_iter().rev().map(|(port, next)| (Hop { switch, port }, next));
+            let steps = steps
+                .into_iter()
+                .rev()
+                .map(|(port, next)| (Hop { switch, port }, next));
             ways.extend(
                 steps
                     .filter(|&(hop, _)| suits(hop))
@@ -242,14 +278,20 @@ impl NetworkMap {
         cost: impl Fn(Hop) -> f64,
     ) -> Option<Path> {
         let (switch, end) = (self.hosts.get(&from)?.at.switch, self.hosts.get(&to)?.at);
-        let distances = self.distances.get(&end.switch).filter(|_| switch != end.switch)?;
+        let distances = self
+            .distances
+            .get(&end.switch)
+            .filter(|_| switch != end.switch)?;
         let aside = self.neighbours[switch.0]
             .iter()
             .filter(|(_, next)| distances[next.0] >= distances[switch.0]);
         let ways = aside.take(MOST_DETOURS).filter_map(|&(port, next)| {
             self.cheapest_after(Some(Hop { switch, port }), next, end, &cost)
         });
-        Some(ways.reduce(|best, way| if way.0 < best.0 { way } else { best })?.1)
+        Some(
+            ways.reduce(|best, way| if way.0 < best.0 { way } else { best })?
+                .1,
+        )
     }
 
     /// `first` leads to `start`, and the path does not return to its switch.

@@ -16,7 +16,13 @@ impl Outbox {
     /// Returns the transaction id that the reply will carry.
     pub fn send(&mut self, switch: SwitchId, message: Message) -> u32 {
         self.last_xid = self.last_xid.wrapping_add(1);
-        self.packets.push((switch, Packet { xid: self.last_xid, message }));
+        self.packets.push((
+            switch,
+            Packet {
+                xid: self.last_xid,
+                message,
+            },
+        ));
         self.last_xid
     }
 }

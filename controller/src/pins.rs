@@ -52,7 +52,11 @@ pub(crate) struct Pins {
 }
 
 pub(crate) fn all_rules() -> FlowFilter {
-    FlowFilter { cookie: MARK, cookie_mask: MARK, ..FlowFilter::covered_by(Match::any()) }
+    FlowFilter {
+        cookie: MARK,
+        cookie_mask: MARK,
+        ..FlowFilter::covered_by(Match::any())
+    }
 }
 
 fn priority(flow: Flow) -> u16 {
@@ -62,14 +66,26 @@ fn priority(flow: Flow) -> u16 {
 fn delete(flow: Flow, switch: SwitchId, out: &mut Outbox) {
     out.send(
         switch,
-        Message::FlowMod(FlowMod::new(FlowCommand::DeleteStrict, priority(flow), flow.matching())),
+        Message::FlowMod(FlowMod::new(
+            FlowCommand::DeleteStrict,
+            priority(flow),
+            flow.matching(),
+        )),
     );
 }
 
 impl Pins {
     pub fn new(idle_timeout: u16) -> Self {
         let (pins, flows, barriers) = Default::default();
-        Self { pins, flows, barriers, last_cookie: MARK, rules: 0, idle_timeout, history: None }
+        Self {
+            pins,
+            flows,
+            barriers,
+            last_cookie: MARK,
+            rules: 0,
+            idle_timeout,
+            history: None,
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -86,18 +102,29 @@ impl Pins {
 
     /// The way out of the first switch.
     pub fn port_of(&self, flow: Flow) -> Option<PortNo> {
-        Some(self.pins.get(&flow).or(self.pins.get(&flow.from_service()))?.hops[0].port)
+        Some(
+            self.pins
+                .get(&flow)
+                .or(self.pins.get(&flow.from_service()))?
+                .hops[0]
+                .port,
+        )
     }
 
     /// The flow whose rule in its first switch this is.
     pub fn flow_of(&self, switch: SwitchId, cookie: u64) -> Option<Flow> {
-        self.flows.get(&cookie).copied().filter(|flow| self.pins[flow].hops[0].switch == switch)
+        self.flows
+            .get(&cookie)
+            .copied()
+            .filter(|flow| self.pins[flow].hops[0].switch == switch)
     }
 
     fn take(&mut self, flow: Flow) -> Option<Pin> {
         let pin = self.pins.remove(&flow)?;
         self.flows.remove(&pin.cookie);
-        pin.barriers.iter().for_each(|xid| _ = self.barriers.remove(xid));
+        pin.barriers
+            .iter()
+            .for_each(|xid| _ = self.barriers.remove(xid));
         self.rules -= pin.hops.len();
         Some(pin)
     }
@@ -128,7 +155,14 @@ impl Pins {
         self.flows.insert(cookie, flow);
         self.pins.insert(
             flow,
-            Pin { unconfirmed: hops.len(), hops, cookie, leftovers, barriers: Vec::new(), entries },
+            Pin {
+                unconfirmed: hops.len(),
+                hops,
+                cookie,
+                leftovers,
+                barriers: Vec::new(),
+                entries,
+            },
         );
         for hop in later.into_iter().rev() {
             self.install(flow, cookie, hop, 0, out);
@@ -145,13 +179,18 @@ impl Pins {
     fn release_from(&mut self, hop: usize, flow: Flow, now: Moment, out: &mut Outbox) {
         let Some(pin) = self.take(flow) else { return };
         self.withdraw(&pin.entries, now);
-        let switches = pin.hops[hop..].iter().map(|hop| hop.switch).chain(pin.leftovers);
+        let switches = pin.hops[hop..]
+            .iter()
+            .map(|hop| hop.switch)
+            .chain(pin.leftovers);
         switches.for_each(|switch| delete(flow, switch, out));
     }
 
     fn withdraw(&mut self, entries: &[usize], now: Moment) {
         if let Some(history) = &mut self.history {
-            entries.iter().for_each(|&entry| history.placements[entry].withdrawn = Some(now));
+            entries
+                .iter()
+                .for_each(|&entry| history.placements[entry].withdrawn = Some(now));
         }
     }
 
@@ -170,7 +209,11 @@ impl Pins {
         now: Moment,
         out: &mut Outbox,
     ) -> Option<Flow> {
-        if let Some(history) = self.history.as_mut().filter(|_| removed.priority == PRIORITIES[0]) {
+        if let Some(history) = self
+            .history
+            .as_mut()
+            .filter(|_| removed.priority == PRIORITIES[0])
+        {
             history.counted_by_rules += Bytes(removed.traffic.bytes);
         }
         let flow = self.flow_of(switch, removed.cookie)?;
@@ -179,7 +222,9 @@ impl Pins {
     }
 
     fn advance(&mut self, flow: Flow, now: Moment, out: &mut Outbox) {
-        let Some(pin) = self.pins.get_mut(&flow) else { return };
+        let Some(pin) = self.pins.get_mut(&flow) else {
+            return;
+        };
         if pin.unconfirmed == 1 {
             let (cookie, first) = (pin.cookie, pin.hops[0]);
             // Usually nothing depends on this rule's confirmation, which would cost each new connection time.
@@ -192,7 +237,9 @@ impl Pins {
             std::mem::take(&mut pin.leftovers)
                 .into_iter()
                 .for_each(|switch| delete(flow, switch, out));
-            let Some((history, own)) = self.history.as_mut().zip(pin.entries.pop()) else { return };
+            let Some((history, own)) = self.history.as_mut().zip(pin.entries.pop()) else {
+                return;
+            };
             history.placements[own].effective = Some(now);
             let replaced = std::mem::replace(&mut pin.entries, vec![own]);
             self.withdraw(&replaced, now);
@@ -200,8 +247,11 @@ impl Pins {
     }
 
     fn install(&self, flow: Flow, cookie: u64, hop: Hop, flags: u16, out: &mut Outbox) {
-        let mut rule =
-            FlowMod::add(priority(flow), flow.matching(), vec![Action::output(hop.port)]);
+        let mut rule = FlowMod::add(
+            priority(flow),
+            flow.matching(),
+            vec![Action::output(hop.port)],
+        );
         rule.idle_timeout = if flow.is_one_connection() {
             self.idle_timeout
         } else {
@@ -214,6 +264,8 @@ impl Pins {
     fn confirm(&mut self, flow: Flow, hop: Hop, out: &mut Outbox) {
         let xid = out.send(hop.switch, Message::BarrierRequest);
         self.barriers.insert(xid, flow);
-        self.pins.entry(flow).and_modify(|pin| pin.barriers.push(xid));
+        self.pins
+            .entry(flow)
+            .and_modify(|pin| pin.barriers.push(xid));
     }
 }

@@ -26,16 +26,27 @@ impl Prefix {
     fn covering(first: u32, last: u32) -> impl Iterator<Item = Self> {
         let block_at = move |first: u32| {
             let fitting = (u64::from(last - first) + 1).ilog2();
-            Self { first, host_bits: first.trailing_zeros().min(fitting).min(31) }
+            Self {
+                first,
+                host_bits: first.trailing_zeros().min(fitting).min(31),
+            }
         };
         std::iter::successors(Some(block_at(first)), move |block| {
-            block.first.checked_add(1 << block.host_bits).filter(|&next| next <= last).map(block_at)
+            block
+                .first
+                .checked_add(1 << block.host_bits)
+                .filter(|&next| next <= last)
+                .map(block_at)
         })
     }
 
     fn matching(self) -> Match {
         let ip = Match::any().with(Field::EthType, 0x0800u16);
-        ip.with_masked(Field::Ipv4Dst, self.first.into(), u128::MAX << self.host_bits)
+        ip.with_masked(
+            Field::Ipv4Dst,
+            self.first.into(),
+            u128::MAX << self.host_bits,
+        )
     }
 }
 
@@ -106,10 +117,16 @@ impl Routes {
         let before = std::mem::replace(&mut self.caught, own.map(|host| host.at.port).collect());
         let change = |port: &PortNo, protocol: Protocol| {
             let matching = protocol.matching().with(Field::InPort, port.0);
-            let rule =
-                FlowMod::add(CATCH_PRIORITY, matching, vec![Action::output(PortNo::CONTROLLER)]);
-            let command =
-                if before.contains(port) { FlowCommand::DeleteStrict } else { FlowCommand::Add };
+            let rule = FlowMod::add(
+                CATCH_PRIORITY,
+                matching,
+                vec![Action::output(PortNo::CONTROLLER)],
+            );
+            let command = if before.contains(port) {
+                FlowCommand::DeleteStrict
+            } else {
+                FlowCommand::Add
+            };
             Message::FlowMod(FlowMod { command, ..rule })
         };
         let changed = self.caught.symmetric_difference(&before);
@@ -125,8 +142,15 @@ impl Routes {
         let id = GroupId(self.groups.len() as u32 + 1);
         Action::Group(*self.groups.entry(ports.to_vec()).or_insert_with(|| {
             let buckets = ports.iter().copied().map(Bucket::through).collect();
-            let group = Group { id, kind: GroupKind::Select, buckets };
-            messages.push(Message::GroupMod(GroupMod { command: Edit::Add, group }));
+            let group = Group {
+                id,
+                kind: GroupKind::Select,
+                buckets,
+            };
+            messages.push(Message::GroupMod(GroupMod {
+                command: Edit::Add,
+                group,
+            }));
             // Without one, a switch may take the rule before the group that it names (section 6.2).
             messages.push(Message::BarrierRequest);
             id

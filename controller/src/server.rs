@@ -39,12 +39,21 @@ impl Controller {
     ) -> (Self, impl FnOnce() -> Result<()> + Send) {
         let (events, inbox) = mpsc::channel(QUEUED_EVENTS);
         (Self(events.clone()), move || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()?;
             runtime.block_on(async {
                 agents.set_nonblocking(true)?;
-                tokio::spawn(accept_agents(UnixListener::from_std(agents)?, events.clone()));
+                tokio::spawn(accept_agents(
+                    UnixListener::from_std(agents)?,
+                    events.clone(),
+                ));
                 let open = |(index, stream)| open_session(SwitchId(index), stream, events.clone());
-                let outputs = switches.into_iter().enumerate().map(open).collect::<Result<_>>()?;
+                let outputs = switches
+                    .into_iter()
+                    .enumerate()
+                    .map(open)
+                    .collect::<Result<_>>()?;
                 serve(engine, inbox, outputs).await
             })
         })
@@ -52,8 +61,13 @@ impl Controller {
 
     fn ask<T>(&self, event: impl FnOnce(oneshot::Sender<T>) -> Event) -> Result<T> {
         let (answer, answered) = oneshot::channel();
-        self.0.blocking_send(event(answer)).ok().context("the controller has stopped")?;
-        answered.blocking_recv().context("the controller has stopped")
+        self.0
+            .blocking_send(event(answer))
+            .ok()
+            .context("the controller has stopped")?;
+        answered
+            .blocking_recv()
+            .context("the controller has stopped")
     }
 
     /// Returns once every switch forwards.
@@ -63,7 +77,10 @@ impl Controller {
 
     /// See [`Engine::state_rates`].
     pub fn state_rates(&self, rates: Vec<(Hop, Option<Rate>)>) -> Result<()> {
-        self.0.blocking_send(Event::Rates(rates)).ok().context("the controller has stopped")
+        self.0
+            .blocking_send(Event::Rates(rates))
+            .ok()
+            .context("the controller has stopped")
     }
 
     /// See [`Engine::take_recent`].
@@ -161,7 +178,14 @@ async fn read_agent(stream: UnixStream, events: mpsc::Sender<Event>) -> Option<(
     let mut reader = BufReader::new(stream);
     loop {
         let mut line = String::new();
-        (&mut reader).take(LONGEST_REPORT).read_line(&mut line).await.ok()?;
-        events.send(Event::Report(serde_json::from_str(&line).ok()?)).await.ok()?;
+        (&mut reader)
+            .take(LONGEST_REPORT)
+            .read_line(&mut line)
+            .await
+            .ok()?;
+        events
+            .send(Event::Report(serde_json::from_str(&line).ok()?))
+            .await
+            .ok()?;
     }
 }

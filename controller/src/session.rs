@@ -34,9 +34,14 @@ pub(crate) fn open<E>(
     events: mpsc::Sender<E>,
     wrap: impl Fn(Packet) -> E,
 ) -> (Output, impl Future<Output = Result<()>>) {
-    let ((queue, mut queued), unsent) =
-        (mpsc::unbounded_channel::<Vec<u8>>(), Arc::new(AtomicUsize::new(0)));
-    let output = Output { queue, unsent: unsent.clone() };
+    let ((queue, mut queued), unsent) = (
+        mpsc::unbounded_channel::<Vec<u8>>(),
+        Arc::new(AtomicUsize::new(0)),
+    );
+    let output = Output {
+        queue,
+        unsent: unsent.clone(),
+    };
     let (mut reader, mut writer) = tokio::io::split(stream);
     let read = async move {
         let (mut framer, mut buffer) = (Framer::default(), vec![0; 16 << 10]);

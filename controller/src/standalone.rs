@@ -94,8 +94,12 @@ impl Server {
     }
 
     fn hear(&mut self, (number, packet): Event) {
-        let Some(peer) = self.peers.get(&number) else { return };
-        let Some(packet) = packet else { return self.part(number, None) };
+        let Some(peer) = self.peers.get(&number) else {
+            return;
+        };
+        let Some(packet) = packet else {
+            return self.part(number, None);
+        };
         match (peer.switch, &packet.message) {
             (Some(switch), _) => {
                 if let Err(code) = self.explorer.on_message(switch, packet, Moment::now()) {
@@ -111,7 +115,9 @@ impl Server {
                 let Some(switch) = self.explorer.join(features.datapath) else {
                     return self.part(number, Some("there are too many switches"));
                 };
-                self.peers.entry(number).and_modify(|peer| peer.switch = Some(switch));
+                self.peers
+                    .entry(number)
+                    .and_modify(|peer| peer.switch = Some(switch));
                 // A switch that has started again may call before its old connection is seen to be dead.
                 let earlier = self
                     .by_switch
@@ -124,9 +130,19 @@ impl Server {
     }
 
     fn part(&mut self, number: u64, why: Option<&str>) {
-        let Some(Peer { address, task, switch, .. }) = self.peers.remove(&number) else { return };
+        let Some(Peer {
+            address,
+            task,
+            switch,
+            ..
+        }) = self.peers.remove(&number)
+        else {
+            return;
+        };
         task.abort();
-        self.explorer.news.extend(why.map(|why| format!("dropped the peer at {address}: {why}")));
+        self.explorer
+            .news
+            .extend(why.map(|why| format!("dropped the peer at {address}: {why}")));
         if let Some(switch) = switch {
             self.by_switch.remove(&switch);
             self.explorer.leave(switch);

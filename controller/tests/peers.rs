@@ -21,9 +21,13 @@ fn script(answers: &str) -> (Script, impl Iterator<Item = Value> + use<>) {
     let (ours, mut theirs) = UnixStream::pair().unwrap();
     theirs.write_all(answers.as_bytes()).unwrap();
     let switches = ["left", "right", "up", "down"].map(String::from).into();
-    let names = Names { switches, hosts: (1..=8).map(|n| (host(n), format!("h{n}"))).collect() };
-    let told =
-        BufReader::new(theirs).lines().map(|line| serde_json::from_str(&line.unwrap()).unwrap());
+    let names = Names {
+        switches,
+        hosts: (1..=8).map(|n| (host(n), format!("h{n}"))).collect(),
+    };
+    let told = BufReader::new(theirs)
+        .lines()
+        .map(|line| serde_json::from_str(&line.unwrap()).unwrap());
     (Script::new(ours, names, SETTING.speed).unwrap(), told)
 }
 
@@ -50,7 +54,10 @@ fn a_script_that_is_wrong_or_silent_is_told_what_to_do() {
     let cases = [
         ("hello\n", "print anything else to stderr"),
         ("{}\n", "missing field `path`"),
-        ("{\"path\": [\"left\", \"right\"]}\n", "choose one of its \"paths\""),
+        (
+            "{\"path\": [\"left\", \"right\"]}\n",
+            "choose one of its \"paths\"",
+        ),
         ("", "flush it"),
     ];
     for (answer, advice) in cases {
@@ -71,11 +78,19 @@ fn the_controller_alone_drops_bad_peers_and_serves_the_rest() {
     std::thread::spawn(move || {
         standalone::serve(listener, explorer, |line| drop(tell.send(line.to_owned())))
     });
-    let await_news =
-        |text: &str| while !news.recv_timeout(Duration::from_secs(30)).unwrap().contains(text) {};
+    let await_news = |text: &str| {
+        while !news
+            .recv_timeout(Duration::from_secs(30))
+            .unwrap()
+            .contains(text)
+        {}
+    };
     let bytes_of = |message| {
         let mut bytes = Vec::new();
-        Packet { xid: 1, message }.emit(&mut bytes).map(|()| bytes).unwrap()
+        Packet { xid: 1, message }
+            .emit(&mut bytes)
+            .map(|()| bytes)
+            .unwrap()
     };
     let switch = |id| {
         let features = Features {
@@ -88,9 +103,12 @@ fn the_controller_alone_drops_bad_peers_and_serves_the_rest() {
         let mut stream = TcpStream::connect(address).unwrap();
         stream
             .write_all(
-                &[Message::Hello(Hello::OURS), Message::FeaturesReply(features)]
-                    .map(bytes_of)
-                    .concat(),
+                &[
+                    Message::Hello(Hello::OURS),
+                    Message::FeaturesReply(features),
+                ]
+                .map(bytes_of)
+                .concat(),
             )
             .unwrap();
         await_news(&format!("switch {id:#x} has connected"));
@@ -105,7 +123,9 @@ fn the_controller_alone_drops_bad_peers_and_serves_the_rest() {
     garbled.read_to_end(&mut Vec::new()).unwrap();
     await_news("switch 0x1 has gone");
     let (mut deaf, echo) = (switch(2), bytes_of(Message::EchoRequest(vec![0; 60_000])));
-    let accepted = (0..10_000).take_while(|_| deaf.write_all(&echo).is_ok()).count();
+    let accepted = (0..10_000)
+        .take_while(|_| deaf.write_all(&echo).is_ok())
+        .count();
     assert!(accepted < 2000, "{accepted} replies were kept");
     await_news("stopped reading");
     switch(1);
@@ -114,8 +134,13 @@ fn the_controller_alone_drops_bad_peers_and_serves_the_rest() {
 #[test]
 fn a_new_switch_gets_the_place_of_one_that_has_gone() {
     let mut explorer = Explorer::new(Routing::named("ecmp").unwrap(), SETTING).unwrap();
-    let joined: Vec<_> = (1..).map_while(|id| explorer.join(DatapathId(id))).collect();
+    let joined: Vec<_> = (1..)
+        .map_while(|id| explorer.join(DatapathId(id)))
+        .collect();
     assert_eq!(joined.len(), 4096);
     explorer.leave(joined[7]);
-    assert_eq!([5000, 5001].map(|id| explorer.join(DatapathId(id))), [Some(joined[7]), None]);
+    assert_eq!(
+        [5000, 5001].map(|id| explorer.join(DatapathId(id))),
+        [Some(joined[7]), None]
+    );
 }

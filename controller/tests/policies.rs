@@ -23,7 +23,12 @@ struct Trial {
 impl Trial {
     fn new(routing: &str) -> Self {
         let policy = (Routing::named(routing).unwrap().build)(SETTING);
-        let mut trial = Self { map: diamond(), policy, now: START, ports: BTreeMap::new() };
+        let mut trial = Self {
+            map: diamond(),
+            policy,
+            now: START,
+            ports: BTreeMap::new(),
+        };
         let edges = (1..=6).flat_map(|port| [(0, port), (1, port)]);
         edges
             .chain([(2, 1), (2, 2), (3, 1), (3, 2)])
@@ -32,8 +37,10 @@ impl Trial {
     }
 
     fn set_rate(&mut self, switch: usize, port: usize, megabits: u64) {
-        self.map
-            .set_rate(hop(switch, port), Some(Rate::from_bits_per_second(megabits * 1_000_000)));
+        self.map.set_rate(
+            hop(switch, port),
+            Some(Rate::from_bits_per_second(megabits * 1_000_000)),
+        );
     }
 
     /// Returns the number of decisions.
@@ -59,9 +66,19 @@ impl Trial {
     fn count(&mut self, milliseconds: u64, busy: &[Flow]) -> usize {
         self.now = self.now + Duration::from_millis(milliseconds);
         let bytes = self.now.since(START).as_millis() as u64 * 6250;
-        let events =
-            busy.iter().map(|&flow| Event::Counted(flow, Traffic { packets: bytes / 1500, bytes }));
-        events.chain([Event::Tick]).map(|event| self.tell(event)).sum()
+        let events = busy.iter().map(|&flow| {
+            Event::Counted(
+                flow,
+                Traffic {
+                    packets: bytes / 1500,
+                    bytes,
+                },
+            )
+        });
+        events
+            .chain([Event::Tick])
+            .map(|event| self.tell(event))
+            .sum()
     }
 }
 
@@ -70,7 +87,10 @@ fn flowcomb_moves_only_a_flow_that_would_congest_and_can_fit() {
     let mut trial = Trial::new("flowcomb");
     let decisions = [(1, 5), (2, 6), (3, 7)]
         .map(|(from, to)| trial.tell(Event::Report(expected(from, to, 1000))));
-    assert_eq!((decisions, &trial.ports), ([0, 1, 0], &[(service(2, 6), 6)].into()));
+    assert_eq!(
+        (decisions, &trial.ports),
+        ([0, 1, 0], &[(service(2, 6), 6)].into())
+    );
 }
 
 #[test]
@@ -89,13 +109,18 @@ fn least_loaded_counts_only_flows_that_still_send() {
     let [first, second] = [(1, 5), (2, 6)].map(|(from, to)| trial.start(from, to));
     trial.tell(Event::Counted(second, Traffic::default()));
     let third = trial.start(3, 7);
-    assert_eq!([first, second, third].map(|flow| trial.ports[&flow]), [5, 6, 6]);
+    assert_eq!(
+        [first, second, third].map(|flow| trial.ports[&flow]),
+        [5, 6, 6]
+    );
 }
 
 #[test]
 fn predictive_fills_paths_in_proportion_to_their_rate() {
     let mut trial = Trial::new("predictive");
-    [(0, 5), (2, 2)].into_iter().for_each(|(switch, port)| trial.set_rate(switch, port, 300));
+    [(0, 5), (2, 2)]
+        .into_iter()
+        .for_each(|(switch, port)| trial.set_rate(switch, port, 300));
     for source in 1..=4 {
         trial.tell(Event::Report(expected(source, source + 4, 1000)));
     }
@@ -109,7 +134,10 @@ fn predictive_turns_an_announced_flow_aside_as_it_starts_and_forgets_it_at_its_e
     trial.start(2, 6);
     assert!(trial.ports.values().all(|&port| port == 5));
     let request = Flow::tcp((host(5), 4000), (host(1), 50060));
-    trial.tell(Event::FirstPacket { flow: request, opens: true });
+    trial.tell(Event::FirstPacket {
+        flow: request,
+        opens: true,
+    });
     assert_eq!(trial.ports[&service(1, 5)], 6);
     trial.tell(Event::Report(Report::Ended(request.reversed())));
     let next = trial.start(3, 7);
@@ -122,7 +150,10 @@ fn predictive_moves_one_of_two_long_flows_to_a_path_that_has_emptied() {
     let [first, second, third] = [(1, 5), (2, 6), (3, 7)].map(|(from, to)| trial.start(from, to));
     assert_eq!(trial.count(200, &[first, second, third]), 0);
     trial.tell(Event::Report(Report::Ended(second)));
-    assert_eq!([200, 200].map(|time| trial.count(time, &[first, third])), [1, 0]);
+    assert_eq!(
+        [200, 200].map(|time| trial.count(time, &[first, third])),
+        [1, 0]
+    );
     assert_ne!(trial.ports[&first], trial.ports[&third]);
 }
 
@@ -143,10 +174,14 @@ fn predictive_swaps_two_long_flows_that_each_hold_the_path_that_the_other_needs(
     (0..8).for_each(|switch| (1..=6).for_each(|port| trial.set_rate(switch, port, 100)));
     // While each edge has a slow uplink, both of its flows take the other.
     let uplinks = [(0, 6), (1, 5)];
-    uplinks.into_iter().for_each(|(edge, port)| trial.set_rate(edge, port, 1));
+    uplinks
+        .into_iter()
+        .for_each(|(edge, port)| trial.set_rate(edge, port, 1));
     let flows = [1, 2, 3, 4].map(|source| trial.start(source, source + 4));
     assert_eq!(flows.map(|flow| trial.ports[&flow]), [5, 5, 6, 6]);
-    uplinks.into_iter().for_each(|(edge, port)| trial.set_rate(edge, port, 100));
+    uplinks
+        .into_iter()
+        .for_each(|(edge, port)| trial.set_rate(edge, port, 100));
 
     assert_eq!((0..5).map(|_| trial.count(200, &flows)).sum::<usize>(), 2);
     let ports = flows.map(|flow| trial.ports[&flow]);
@@ -157,7 +192,11 @@ fn predictive_swaps_two_long_flows_that_each_hold_the_path_that_the_other_needs(
 fn announcements_end_or_expire() {
     for routing in ["predictive", "flowcomb"] {
         let mut trial = Trial::new(routing);
-        for report in [expected(1, 5, 1000), expected(2, 6, 1000), expected(1, 5, 0)] {
+        for report in [
+            expected(1, 5, 1000),
+            expected(2, 6, 1000),
+            expected(1, 5, 0),
+        ] {
             trial.tell(Event::Report(report));
         }
         trial.count(9000, &[]);
@@ -189,14 +228,28 @@ fn nonsense_in_any_order_leaves_every_policy_on_real_paths() {
                 }),
                 Event::Report(Report::Started(flow)),
                 Event::Report(Report::Ended(flow)),
-                Event::FirstPacket { flow: own, opens: number > 1 },
-                Event::Counted(flow, Traffic { packets: 1, bytes: number }),
+                Event::FirstPacket {
+                    flow: own,
+                    opens: number > 1,
+                },
+                Event::Counted(
+                    flow,
+                    Traffic {
+                        packets: 1,
+                        bytes: number,
+                    },
+                ),
                 Event::Unplaced(flow),
                 Event::Tick,
             ]));
         }
         assert!(trial.ports.values().all(|port| [5, 6].contains(port)));
-        assert_eq!(trial.ports.is_empty(), !routing.places_flows(), "{}", routing.name);
+        assert_eq!(
+            trial.ports.is_empty(),
+            !routing.places_flows(),
+            "{}",
+            routing.name
+        );
     }
 }
 
@@ -204,13 +257,19 @@ fn nonsense_in_any_order_leaves_every_policy_on_real_paths() {
 fn predictive_takes_a_longer_path_only_when_the_shortest_is_full() {
     // Port 5 joins the two switches directly. Port 6 leads round by one more switch, or by two.
     let by_one = vec![[hop(0, 6), hop(2, 1)], [hop(2, 2), hop(1, 6)]];
-    let by_two = vec![[hop(0, 6), hop(2, 1)], [hop(2, 2), hop(3, 1)], [hop(3, 2), hop(1, 6)]];
+    let by_two = vec![
+        [hop(0, 6), hop(2, 1)],
+        [hop(2, 2), hop(3, 1)],
+        [hop(3, 2), hop(1, 6)],
+    ];
     for mut links in [by_one, by_two] {
         links.push([hop(0, 5), hop(1, 5)]);
         let mut trial = Trial::new("predictive");
         trial.map = NetworkMap::new(4, &links, diamond().hosts().clone());
         (1..=6).for_each(|port| {
-            [0, 1].into_iter().for_each(|switch| trial.set_rate(switch, port, 100))
+            [0, 1]
+                .into_iter()
+                .for_each(|switch| trial.set_rate(switch, port, 100))
         });
         let flows = [(1, 5), (2, 6)].map(|(from, to)| trial.start(from, to));
         assert_eq!(flows.map(|flow| trial.ports[&flow]), [5, 6]);

@@ -25,19 +25,35 @@ fn engine_on(map: NetworkMap, routing: &str) -> Engine {
 }
 
 fn rules_added(messages: &[Outgoing], at: usize) -> Vec<String> {
-    let added = messages.iter().filter_map(|(switch, packet)| match &packet.message {
-        Message::FlowMod(rule) if switch.0 == at && rule.command == FlowCommand::Add => Some(rule),
-        _ => None,
-    });
+    let added = messages
+        .iter()
+        .filter_map(|(switch, packet)| match &packet.message {
+            Message::FlowMod(rule) if switch.0 == at && rule.command == FlowCommand::Add => {
+                Some(rule)
+            }
+            _ => None,
+        });
     let first_action = |actions: &[Action]| actions[0].to_string();
     added
-        .map(|r| format!("{} {}", r.filter.matching, first_action(r.instructions[0].actions())))
+        .map(|r| {
+            format!(
+                "{} {}",
+                r.filter.matching,
+                first_action(r.instructions[0].actions())
+            )
+        })
         .collect()
 }
 
 fn answer_barriers(engine: &mut Engine, messages: &[Outgoing], now: Moment) -> Vec<Outgoing> {
-    for (switch, packet) in messages.iter().filter(|(_, p)| p.message == Message::BarrierRequest) {
-        let reply = Packet { xid: packet.xid, message: Message::BarrierReply };
+    for (switch, packet) in messages
+        .iter()
+        .filter(|(_, p)| p.message == Message::BarrierRequest)
+    {
+        let reply = Packet {
+            xid: packet.xid,
+            message: Message::BarrierReply,
+        };
         engine.on_message(*switch, reply, now).unwrap();
     }
     engine.step(now)
@@ -46,9 +62,19 @@ fn answer_barriers(engine: &mut Engine, messages: &[Outgoing], now: Moment) -> V
 #[test]
 fn default_takes_the_core_listed_first_and_ecmp_takes_both() {
     let remote = |routing| rules_added(&engine(routing).step(START), 0).split_off(5);
-    let prefixes = ["ip,ipv4_dst=10.0.0.5", "ip,ipv4_dst=10.0.0.6/31", "ip,ipv4_dst=10.0.0.8"];
-    assert_eq!(remote("default"), prefixes.map(|prefix| format!("{prefix} output:5")));
-    assert_eq!(remote("ecmp"), prefixes.map(|prefix| format!("{prefix} group:1")));
+    let prefixes = [
+        "ip,ipv4_dst=10.0.0.5",
+        "ip,ipv4_dst=10.0.0.6/31",
+        "ip,ipv4_dst=10.0.0.8",
+    ];
+    assert_eq!(
+        remote("default"),
+        prefixes.map(|prefix| format!("{prefix} output:5"))
+    );
+    assert_eq!(
+        remote("ecmp"),
+        prefixes.map(|prefix| format!("{prefix} group:1"))
+    );
 }
 
 #[test]
@@ -56,7 +82,11 @@ fn a_path_is_installed_from_the_far_end_where_there_is_a_choice() {
     // Four switches in a row, with two links from each to the next but for the last step.
     let ports = [(0, 1), (0, 2), (1, 1), (1, 2), (2, 1)];
     let links = ports.map(|(at, port)| [hop(at, port), hop(at + 1, port + 2)]);
-    let map = NetworkMap::new(4, &links, [host_at(1, hop(0, 9)), host_at(2, hop(3, 9))].into());
+    let map = NetworkMap::new(
+        4,
+        &links,
+        [host_at(1, hop(0, 9)), host_at(2, hop(3, 9))].into(),
+    );
     let mut engine = engine_on(map, "predictive");
     let set_up = engine.step(START);
     assert!(!engine.is_ready());
@@ -64,9 +94,13 @@ fn a_path_is_installed_from_the_far_end_where_there_is_a_choice() {
     assert!(engine.is_ready());
 
     engine.start_history();
-    [expected(1, 2, 1000), expected(1, 99, 1000), expected(2, 2, 1000)]
-        .into_iter()
-        .for_each(|report| engine.on_report(report, START));
+    [
+        expected(1, 2, 1000),
+        expected(1, 99, 1000),
+        expected(2, 2, 1000),
+    ]
+    .into_iter()
+    .for_each(|report| engine.on_report(report, START));
     let counts = |messages: &[Outgoing]| [0, 1, 2, 3].map(|at| rules_added(messages, at).len());
     let downstream = engine.step(START);
     assert_eq!(counts(&downstream), [0, 1, 0, 0]);
@@ -76,7 +110,13 @@ fn a_path_is_installed_from_the_far_end_where_there_is_a_choice() {
     let later = START + Duration::from_millis(3);
     answer_barriers(&mut engine, &ingress, later);
     assert_eq!(
-        engine.history().unwrap().placements.iter().map(|it| it.effective).collect::<Vec<_>>(),
+        engine
+            .history()
+            .unwrap()
+            .placements
+            .iter()
+            .map(|it| it.effective)
+            .collect::<Vec<_>>(),
         [Some(later)]
     );
 }
@@ -88,7 +128,11 @@ fn a_caught_packet_goes_on_and_damaged_ones_do_no_harm() {
     let mut frame = Vec::new();
     let headers =
         PacketBuilder::ethernet2([2; 6], [4; 6]).ipv4(host(1).octets(), host(5).octets(), 64);
-    headers.tcp(4000, 80, 1, 1000).syn().write(&mut frame, &[]).unwrap();
+    headers
+        .tcp(4000, 80, 1, 1000)
+        .syn()
+        .write(&mut frame, &[])
+        .unwrap();
     let mut catch = |frame: Vec<u8>| {
         let context = Match::any().with(Field::InPort, 1u32);
         let packet = PacketIn {
@@ -101,7 +145,14 @@ fn a_caught_packet_goes_on_and_damaged_ones_do_no_harm() {
             frame,
         };
         engine
-            .on_message(SwitchId(0), Packet { xid: 0, message: Message::PacketIn(packet) }, START)
+            .on_message(
+                SwitchId(0),
+                Packet {
+                    xid: 0,
+                    message: Message::PacketIn(packet),
+                },
+                START,
+            )
             .unwrap();
         engine.step(START)
     };
@@ -127,25 +178,49 @@ fn a_caught_packet_goes_on_and_damaged_ones_do_no_harm() {
 fn a_dead_link_leaves_the_shortest_paths() {
     let mut map = diamond();
     assert!(map.set_up(hop(2, 2), false));
-    assert_eq!(map.shortest_steps(SwitchId(0), SwitchId(1)), [(PortNo(6), SwitchId(3))]);
+    assert_eq!(
+        map.shortest_steps(SwitchId(0), SwitchId(1)),
+        [(PortNo(6), SwitchId(3))]
+    );
     assert!(map.set_up(hop(3, 1), false));
     assert_eq!(map.cheapest_path(host(1), host(5), |_| 0.0), None);
 }
 
 #[test]
 fn two_to_the_sixty_paths_are_no_obstacle() {
-    let links: Vec<_> =
-        (0..60).flat_map(|at| [1, 2].map(|port| [hop(at, port), hop(at + 1, port + 2)])).collect();
-    let map = NetworkMap::new(61, &links, [host_at(1, hop(0, 9)), host_at(2, hop(60, 9))].into());
-    let path = map.cheapest_path(host(1), host(2), |hop| f64::from(3 - hop.port.0)).unwrap();
+    let links: Vec<_> = (0..60)
+        .flat_map(|at| [1, 2].map(|port| [hop(at, port), hop(at + 1, port + 2)]))
+        .collect();
+    let map = NetworkMap::new(
+        61,
+        &links,
+        [host_at(1, hop(0, 9)), host_at(2, hop(60, 9))].into(),
+    );
+    let path = map
+        .cheapest_path(host(1), host(2), |hop| f64::from(3 - hop.port.0))
+        .unwrap();
     assert!(path[..60].iter().all(|hop| hop.port == PortNo(2)));
 }
 
 #[test]
 fn natural_demand_matches_the_worked_example_of_hedera() {
-    let flows = [(0, 1), (0, 2), (0, 3), (1, 0), (1, 0), (1, 2), (2, 0), (2, 3), (3, 1), (3, 1)];
+    let flows = [
+        (0, 1),
+        (0, 2),
+        (0, 3),
+        (1, 0),
+        (1, 0),
+        (1, 2),
+        (2, 0),
+        (2, 3),
+        (3, 1),
+        (3, 1),
+    ];
     let demands = natural_demands(&flows, |_| Rate::from_bits_per_second(3_000_000));
-    let thirds: Vec<_> = demands.iter().map(|rate| rate.bits_per_second() as f64 / 1e6).collect();
+    let thirds: Vec<_> = demands
+        .iter()
+        .map(|rate| rate.bits_per_second() as f64 / 1e6)
+        .collect();
     assert_eq!(thirds, [1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 2.0, 1.0, 1.0]);
 }
 
@@ -154,7 +229,9 @@ fn natural_demand_never_overfills_a_host() {
     let mut rng = Seed(5).rng();
     let rate = |host: usize| Rate::from_bits_per_second(1_000_000 * (host as u64 % 3 + 1));
     for _ in 0..300 {
-        let flows: Vec<_> = (0..rng.below(40)).map(|_| (rng.below(8), rng.below(8))).collect();
+        let flows: Vec<_> = (0..rng.below(40))
+            .map(|_| (rng.below(8), rng.below(8)))
+            .collect();
         let mut used = [[0; 8]; 2];
         for (&(from, to), demand) in flows.iter().zip(natural_demands(&flows, rate)) {
             assert!(demand.bits_per_second() > 0);
@@ -170,20 +247,29 @@ fn the_agent_reads_only_the_log_lines_that_matter() {
     let done = "2026-01-01T00:00:00Z INFO TaskTracker: Task attempt_1_m_000003_0 is done.\n";
     assert_eq!(
         LogEvent::parse(done),
-        Some(LogEvent::MapDone { job: 1, attempt: "attempt_1_m_000003_0" })
+        Some(LogEvent::MapDone {
+            job: 1,
+            attempt: "attempt_1_m_000003_0"
+        })
     );
     assert_eq!(LogEvent::parse(&done.replace("_m_", "_r_")), None);
     let served = "INFO TaskTracker.clienttrace: src: 10.0.0.1:50060, dest: 10.0.0.5:4000, \
                   bytes: 700, op: MAPRED_SHUFFLE, cliID: attempt_1_m_000003_0, duration: 5\n";
     assert_eq!(
         LogEvent::parse(served),
-        Some(LogEvent::Served(Flow::tcp((host(1), 50060), (host(5), 4000)), Bytes(700)))
+        Some(LogEvent::Served(
+            Flow::tcp((host(1), 50060), (host(5), 4000)),
+            Bytes(700)
+        ))
     );
     assert_eq!(LogEvent::parse(&served.replace("700", "many")), None);
     let receiving =
         "INFO DataNode: Receiving block blk_1_2 src: /10.0.0.1:4000 dest: /10.0.0.5:50010\n";
     assert_eq!(
         LogEvent::parse(receiving),
-        Some(LogEvent::Receiving(Flow::tcp((host(1), 4000), (host(5), 50010))))
+        Some(LogEvent::Receiving(Flow::tcp(
+            (host(1), 4000),
+            (host(5), 50010)
+        )))
     );
 }

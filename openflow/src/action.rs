@@ -24,16 +24,23 @@ pub struct Assignment {
 impl Wire for Assignment {
     fn parse(r: &mut Reader) -> Parsed<Self> {
         let condition = r.get::<Condition>().map_err(|refusal| match refusal.code {
-            ErrorCode::MATCH_BAD_FIELD => {
-                Refusal { code: ErrorCode::ACTION_BAD_SET_TYPE, ..refusal }
-            }
-            _ => Refusal { code: ErrorCode::ACTION_BAD_SET_LENGTH, ..refusal },
+            ErrorCode::MATCH_BAD_FIELD => Refusal {
+                code: ErrorCode::ACTION_BAD_SET_TYPE,
+                ..refusal
+            },
+            _ => Refusal {
+                code: ErrorCode::ACTION_BAD_SET_LENGTH,
+                ..refusal
+            },
         })?;
         if !condition.is_exact() {
             return ErrorCode::ACTION_BAD_SET_ARGUMENT.refuse("a field is set without a mask");
         }
         r.skip(padding(condition.field.width()))?;
-        Ok(Self { field: condition.field, value: condition.value })
+        Ok(Self {
+            field: condition.field,
+            value: condition.value,
+        })
     }
 
     fn emit(&self, out: &mut Vec<u8>) {
@@ -88,19 +95,33 @@ impl Action {
 
     /// Sends the whole packet to `port`.
     pub fn output(port: PortNo) -> Self {
-        Self::Output(Output { port, max_len: 0xffff })
+        Self::Output(Output {
+            port,
+            max_len: 0xffff,
+        })
     }
 
     pub fn set(field: Field, value: impl Into<u128>) -> Self {
-        Self::SetField(Assignment { field, value: value.into() })
+        Self::SetField(Assignment {
+            field,
+            value: value.into(),
+        })
     }
 
     pub fn port(&self) -> Option<PortNo> {
-        if let Self::Output(output) = self { Some(output.port) } else { None }
+        if let Self::Output(output) = self {
+            Some(output.port)
+        } else {
+            None
+        }
     }
 
     pub fn group(&self) -> Option<GroupId> {
-        if let Self::Group(group) = self { Some(*group) } else { None }
+        if let Self::Group(group) = self {
+            Some(*group)
+        } else {
+            None
+        }
     }
 }
 

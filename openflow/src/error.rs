@@ -112,6 +112,9 @@ pub struct Refusal {
 
 impl ErrorCode {
     pub fn refuse<T>(self, detail: impl Into<String>) -> Result<T, Refusal> {
-        Err(Refusal { code: self, detail: detail.into() })
+        Err(Refusal {
+            code: self,
+            detail: detail.into(),
+        })
     }
 }

@@ -102,12 +102,19 @@ impl Field {
     }
 
     pub fn is_settable(self) -> bool {
-        !matches!(self, Self::InPort | Self::InPhyPort | Self::Metadata | Self::Ipv6Extensions)
+        !matches!(
+            self,
+            Self::InPort | Self::InPhyPort | Self::Metadata | Self::Ipv6Extensions
+        )
     }
 
     /// In bytes, within a message.
     pub(crate) fn width(self) -> usize {
-        if self.bits() == 20 { 4 } else { self.bits().div_ceil(8) as usize }
+        if self.bits() == 20 {
+            4
+        } else {
+            self.bits().div_ceil(8) as usize
+        }
     }
 
     pub(crate) fn header(self, masked: bool) -> u32 {
@@ -117,7 +124,10 @@ impl Field {
 
     pub(crate) fn is_ip_address(self) -> bool {
         use Field::*;
-        matches!(self, Ipv4Src | Ipv4Dst | ArpSpa | ArpTpa | Ipv6Src | Ipv6Dst | NdTarget)
+        matches!(
+            self,
+            Ipv4Src | Ipv4Dst | ArpSpa | ArpTpa | Ipv6Src | Ipv6Dst | NdTarget
+        )
     }
 
     /// A value or a mask as people write it.

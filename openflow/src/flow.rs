@@ -84,14 +84,20 @@ impl FlowMod {
     /// Adds a permanent entry to table 0.
     pub fn add(priority: u16, matching: Match, actions: Vec<Action>) -> Self {
         let instructions = vec![Instruction::ApplyActions(actions)];
-        Self { instructions, ..Self::new(FlowCommand::Add, priority, matching) }
+        Self {
+            instructions,
+            ..Self::new(FlowCommand::Add, priority, matching)
+        }
     }
 
     /// A command on table 0, with no instruction, timeout or flag.
     pub fn new(command: FlowCommand, priority: u16, matching: Match) -> Self {
         Self {
             command,
-            filter: FlowFilter { table: 0, ..FlowFilter::covered_by(matching) },
+            filter: FlowFilter {
+                table: 0,
+                ..FlowFilter::covered_by(matching)
+            },
             priority,
             idle_timeout: 0,
             hard_timeout: 0,
@@ -107,8 +113,14 @@ impl Wire for FlowMod {
         let ([cookie, cookie_mask], table, command) = (r.get()?, r.get()?, r.get()?);
         let [idle_timeout, hard_timeout, priority] = r.get()?;
         let (buffer, out_port, out_group, [flags, _]) = (r.get()?, r.get()?, r.get()?, r.get()?);
-        let filter =
-            FlowFilter { table, out_port, out_group, cookie, cookie_mask, matching: r.get()? };
+        let filter = FlowFilter {
+            table,
+            out_port,
+            out_group,
+            cookie,
+            cookie_mask,
+            matching: r.get()?,
+        };
         Ok(Self {
             command,
             filter,
@@ -154,14 +166,21 @@ impl FlowStats {
     }
 
     pub fn meter(&self) -> Option<MeterId> {
-        self.instructions
-            .iter()
-            .find_map(|it| if let Instruction::Meter(id) = it { Some(*id) } else { None })
+        self.instructions.iter().find_map(|it| {
+            if let Instruction::Meter(id) = it {
+                Some(*id)
+            } else {
+                None
+            }
+        })
     }
 
     /// What the rule does, with `action` for the words of an action.
     pub fn phrases(&self, action: impl Fn(&Action) -> String) -> Vec<String> {
-        self.instructions.iter().flat_map(|instruction| instruction.phrases(&action)).collect()
+        self.instructions
+            .iter()
+            .flat_map(|instruction| instruction.phrases(&action))
+            .collect()
     }
 }
 

@@ -16,7 +16,9 @@ impl Framer {
 
     /// The bytes of the next whole message. After an error the stream cannot be resynchronised.
     pub fn pop(&mut self) -> Result<Option<Bytes>, Refusal> {
-        let Some(&[_, _, high, low]) = self.0.first_chunk() else { return Ok(None) };
+        let Some(&[_, _, high, low]) = self.0.first_chunk() else {
+            return Ok(None);
+        };
         let length = usize::from(u16::from_be_bytes([high, low]));
         if length < HEADER_BYTES {
             return ErrorCode::BAD_LENGTH

@@ -32,7 +32,12 @@ impl Bucket {
     /// An equal share of a select group that leaves by `port` for as long as that port is up.
     pub fn through(port: PortNo) -> Self {
         let actions = vec![Action::output(port)];
-        Self { weight: 1, watch_port: port, watch_group: GroupId::ANY, actions }
+        Self {
+            weight: 1,
+            watch_port: port,
+            watch_group: GroupId::ANY,
+            actions,
+        }
     }
 }
 
@@ -60,7 +65,14 @@ impl Wire for GroupMod {
     fn parse(r: &mut Reader) -> Parsed<Self> {
         let (command, kind) = (Edit::parse(r, ErrorCode::GROUP_BAD_COMMAND)?, r.get()?);
         r.skip(1)?;
-        Ok(Self { command, group: Group { kind, id: r.get()?, buckets: r.get()? } })
+        Ok(Self {
+            command,
+            group: Group {
+                kind,
+                id: r.get()?,
+                buckets: r.get()?,
+            },
+        })
     }
 
     fn emit(&self, out: &mut Vec<u8>) {
@@ -90,4 +102,9 @@ pub struct GroupFeatures {
     pub max_groups: [u32; 4],
     pub actions: [u32; 4],
 }
-layout!(GroupFeatures { kinds, capabilities, max_groups, actions });
+layout!(GroupFeatures {
+    kinds,
+    capabilities,
+    max_groups,
+    actions
+});

@@ -21,7 +21,11 @@ pub struct Condition {
 
 impl Condition {
     pub fn exactly(field: Field, value: u128) -> Self {
-        Self { field, value, mask: field.full_mask() }
+        Self {
+            field,
+            value,
+            mask: field.full_mask(),
+        }
     }
 
     pub fn is_exact(&self) -> bool {
@@ -34,21 +38,33 @@ impl Wire for Condition {
         let (class, [number, length]): (u16, [u8; 2]) = (r.get()?, r.get()?);
         let (number, masked) = (usize::from(number >> 1), number & 1 == 1);
         let Some(&field) = Field::ALL.get(number).filter(|_| class == CLASS_BASIC) else {
-            return ErrorCode::MATCH_BAD_FIELD
-                .refuse(format!("field {number} of class {class:#x} is not supported"));
+            return ErrorCode::MATCH_BAD_FIELD.refuse(format!(
+                "field {number} of class {class:#x} is not supported"
+            ));
         };
         if usize::from(length) != field.width() << u8::from(masked) {
             return ErrorCode::MATCH_BAD_LENGTH
                 .refuse(format!("{} is not {length} bytes", field.traits().name));
         }
         let value = r.uint(field.width())?;
-        let mask = if masked { r.uint(field.width())? } else { u128::MAX };
-        Ok(Self { field, value, mask: mask & field.full_mask() })
+        let mask = if masked {
+            r.uint(field.width())?
+        } else {
+            u128::MAX
+        };
+        Ok(Self {
+            field,
+            value,
+            mask: mask & field.full_mask(),
+        })
     }
 
     fn emit(&self, out: &mut Vec<u8>) {
         out.put_u32(self.field.header(!self.is_exact()));
-        for bits in [self.value].into_iter().chain((!self.is_exact()).then_some(self.mask)) {
+        for bits in [self.value]
+            .into_iter()
+            .chain((!self.is_exact()).then_some(self.mask))
+        {
             out.put_slice(&bits.to_be_bytes()[16 - self.field.width()..]);
         }
     }
@@ -106,7 +122,14 @@ impl Match {
         // An all-zero mask is the same as leaving the field out (section 7.2.3.5).
         if mask != 0 {
             let place = self.0.partition_point(|condition| condition.field < field);
-            self.0.insert(place, Condition { field, value: value & mask, mask });
+            self.0.insert(
+                place,
+                Condition {
+                    field,
+                    value: value & mask,
+                    mask,
+                },
+            );
         }
         self
     }
@@ -136,16 +159,23 @@ impl Match {
 
     /// Whether some packet could meet both.
     pub fn overlaps(&self, other: &Self) -> bool {
-        self.0
-            .iter()
-            .all(|a| other.get(a.field).is_none_or(|b| (a.value ^ b.value) & a.mask & b.mask == 0))
+        self.0.iter().all(|a| {
+            other
+                .get(a.field)
+                .is_none_or(|b| (a.value ^ b.value) & a.mask & b.mask == 0)
+        })
     }
 
     /// Refuses what is well formed but makes no sense in a rule, and drops conditions that test no bit.
     pub fn validate(&mut self) -> Result<(), Refusal> {
         let mut seen = 0u64;
         for condition @ &Condition { field, value, mask } in &self.0 {
-            let Traits { name, maskable, needs, .. } = field.traits();
+            let Traits {
+                name,
+                maskable,
+                needs,
+                ..
+            } = field.traits();
             let has_prerequisite = match field {
                 Field::InPhyPort => self.get(Field::InPort).is_some(),
                 Field::VlanPcp => self.get(Field::VlanVid).is_some_and(|vlan| vlan.value != 0),
@@ -154,11 +184,31 @@ impl Match {
                 }),
             };
             let faults = [
-                (seen & 1 << field as u8 != 0, ErrorCode::MATCH_DUPLICATE_FIELD, "appears twice"),
-                (!maskable && !condition.is_exact(), ErrorCode::MATCH_BAD_MASK, "takes no mask"),
-                (value > field.full_mask(), ErrorCode::MATCH_BAD_VALUE, "is too large"),
-                (value & !mask != 0, ErrorCode::MATCH_BAD_WILDCARDS, "has bits outside its mask"),
-                (!has_prerequisite, ErrorCode::MATCH_BAD_PREREQUISITE, "lacks its prerequisite"),
+                (
+                    seen & 1 << field as u8 != 0,
+                    ErrorCode::MATCH_DUPLICATE_FIELD,
+                    "appears twice",
+                ),
+                (
+                    !maskable && !condition.is_exact(),
+                    ErrorCode::MATCH_BAD_MASK,
+                    "takes no mask",
+                ),
+                (
+                    value > field.full_mask(),
+                    ErrorCode::MATCH_BAD_VALUE,
+                    "is too large",
+                ),
+                (
+                    value & !mask != 0,
+                    ErrorCode::MATCH_BAD_WILDCARDS,
+                    "has bits outside its mask",
+                ),
+                (
+                    !has_prerequisite,
+                    ErrorCode::MATCH_BAD_PREREQUISITE,
+                    "lacks its prerequisite",
+                ),
             ];
             if let Some((_, code, why)) = faults.into_iter().find(|fault| fault.0) {
                 return code.refuse(format!("{name} {why}"));
@@ -191,6 +241,10 @@ impl Wire for Match {
 impl fmt::Display for Match {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let conditions: Vec<_> = self.sorted().iter().map(Condition::to_string).collect();
-        f.pad(&if conditions.is_empty() { "any".into() } else { conditions.join(",") })
+        f.pad(&if conditions.is_empty() {
+            "any".into()
+        } else {
+            conditions.join(",")
+        })
     }
 }

@@ -36,7 +36,10 @@ pub struct SwitchConfig {
     pub flags: u16,
     pub miss_send_len: u16,
 }
-layout!(SwitchConfig { flags, miss_send_len });
+layout!(SwitchConfig {
+    flags,
+    miss_send_len
+});
 
 impl SwitchConfig {
     pub const DROP_FRAGMENTS: u16 = 1;
@@ -52,8 +55,9 @@ pub enum Edit {
 
 impl Edit {
     pub(crate) fn parse(r: &mut Reader, bad: ErrorCode) -> Parsed<Self> {
-        let command =
-            [Self::Add, Self::Modify, Self::Delete].get(usize::from(r.get::<u16>()?)).copied();
+        let command = [Self::Add, Self::Modify, Self::Delete]
+            .get(usize::from(r.get::<u16>()?))
+            .copied();
         command.map_or_else(|| bad.refuse("the command is undefined"), Ok)
     }
 }
@@ -65,11 +69,14 @@ pub struct Hello {
 }
 
 impl Hello {
-    pub const OURS: Self = Self { versions: Some(1 << VERSION) };
+    pub const OURS: Self = Self {
+        versions: Some(1 << VERSION),
+    };
 
     /// By the rules of section 6.3.1.
     pub fn is_compatible(self) -> bool {
-        self.versions.is_none_or(|versions| versions & 1 << VERSION != 0)
+        self.versions
+            .is_none_or(|versions| versions & 1 << VERSION != 0)
     }
 }
 
@@ -85,7 +92,9 @@ impl Wire for Hello {
             }
             elements.skip(padding(body.len() + 4))?;
         };
-        Ok(Self { versions: find_bitmap().ok() })
+        Ok(Self {
+            versions: find_bitmap().ok(),
+        })
     }
 
     fn emit(&self, out: &mut Vec<u8>) {
@@ -190,7 +199,9 @@ impl Packet {
         }
         let message = match Message::parse_body(kind, &mut r)? {
             Some(Message::Hello(Hello { versions: None })) if version < VERSION => {
-                Message::Hello(Hello { versions: Some(1 << version) })
+                Message::Hello(Hello {
+                    versions: Some(1 << version),
+                })
             }
             Some(message) => message,
             None if kind == EXPERIMENTER => {
@@ -221,8 +232,15 @@ impl Packet {
 
     /// The error message that answers the raw `request`. It quotes the request's first 64 bytes.
     pub fn error_for(request: &[u8], code: ErrorCode) -> Self {
-        let xid = request.get(4..).and_then(|rest| rest.first_chunk()).copied().unwrap_or_default();
+        let xid = request
+            .get(4..)
+            .and_then(|rest| rest.first_chunk())
+            .copied()
+            .unwrap_or_default();
         let data = request[..request.len().min(64)].to_vec();
-        Self { xid: u32::from_be_bytes(xid), message: Message::Error(Failure { code, data }) }
+        Self {
+            xid: u32::from_be_bytes(xid),
+            message: Message::Error(Failure { code, data }),
+        }
     }
 }

@@ -45,8 +45,11 @@ impl Wire for Band {
     }
 
     fn emit(&self, out: &mut Vec<u8>) {
-        let (kind, levels) =
-            if let BandKind::Remark(levels) = self.kind { (2, levels) } else { (1, 0) };
+        let (kind, levels) = if let BandKind::Remark(levels) = self.kind {
+            (2, levels)
+        } else {
+            (1, 0)
+        };
         out.put_u16(kind);
         put_sized(out, 2, |out| {
             [self.rate, self.burst].emit(out);
@@ -80,7 +83,14 @@ pub struct MeterMod {
 impl Wire for MeterMod {
     fn parse(r: &mut Reader) -> Parsed<Self> {
         let command = Edit::parse(r, ErrorCode::METER_BAD_COMMAND)?;
-        Ok(Self { command, meter: Meter { flags: r.get()?, id: r.get()?, bands: r.get()? } })
+        Ok(Self {
+            command,
+            meter: Meter {
+                flags: r.get()?,
+                id: r.get()?,
+                bands: r.get()?,
+            },
+        })
     }
 
     fn emit(&self, out: &mut Vec<u8>) {
@@ -104,7 +114,13 @@ impl Wire for MeterStats {
         let id = r.get()?;
         let mut r = r.sized(4, ErrorCode::BAD_LENGTH)?;
         r.skip(6)?;
-        Ok(Self { id, rules: r.get()?, traffic: r.get()?, age: r.get()?, bands: r.get()? })
+        Ok(Self {
+            id,
+            rules: r.get()?,
+            traffic: r.get()?,
+            age: r.get()?,
+            bands: r.get()?,
+        })
     }
 
     fn emit(&self, out: &mut Vec<u8>) {

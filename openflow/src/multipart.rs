@@ -128,7 +128,10 @@ pub struct Page {
 impl Wire for Page {
     fn parse(r: &mut Reader) -> Parsed<Self> {
         let [kind, flags, _, _] = r.get()?;
-        Ok(Self { reply: known(kind, MultipartReply::parse_body(kind, r)?)?, more: flags & 1 == 1 })
+        Ok(Self {
+            reply: known(kind, MultipartReply::parse_body(kind, r)?)?,
+            more: flags & 1 == 1,
+        })
     }
 
     fn emit(&self, out: &mut Vec<u8>) {
@@ -161,11 +164,17 @@ fn paginate<T: Wire>(items: Vec<T>, wrap: fn(Vec<T>) -> MultipartReply) -> Vec<P
         let before = bytes.len();
         item.emit(&mut bytes);
         if bytes.len() > PAGE_BYTES && !page.is_empty() {
-            pages.push(Page { reply: wrap(std::mem::take(&mut page)), more: true });
+            pages.push(Page {
+                reply: wrap(std::mem::take(&mut page)),
+                more: true,
+            });
             bytes.drain(..before);
         }
         page.push(item);
     }
-    pages.push(Page { reply: wrap(page), more: false });
+    pages.push(Page {
+        reply: wrap(page),
+        more: false,
+    });
     pages
 }

@@ -23,7 +23,9 @@ pub struct PacketIn {
 
 impl PacketIn {
     pub fn in_port(&self) -> Option<PortNo> {
-        self.context.get(Field::InPort).map(|condition| PortNo(condition.value as u32))
+        self.context
+            .get(Field::InPort)
+            .map(|condition| PortNo(condition.value as u32))
     }
 }
 
@@ -41,7 +43,12 @@ impl PacketOut {
     /// Sends a frame of the controller's own making out of `port`.
     pub fn through(port: PortNo, frame: Vec<u8>) -> Self {
         let actions = vec![Action::output(port)];
-        Self { buffer: NO_BUFFER, in_port: PortNo::CONTROLLER, actions, frame }
+        Self {
+            buffer: NO_BUFFER,
+            in_port: PortNo::CONTROLLER,
+            actions,
+            frame,
+        }
     }
 }
 
@@ -50,7 +57,12 @@ impl Wire for PacketOut {
         let (buffer, in_port, length): (_, _, u16) = (r.get()?, r.get()?, r.get()?);
         r.skip(6)?;
         let actions = Reader::new(r.take(length.into())?, ErrorCode::ACTION_BAD_LENGTH).get()?;
-        Ok(Self { buffer, in_port, actions, frame: r.rest().to_vec() })
+        Ok(Self {
+            buffer,
+            in_port,
+            actions,
+            frame: r.rest().to_vec(),
+        })
     }
 
     fn emit(&self, out: &mut Vec<u8>) {

@@ -131,14 +131,28 @@ impl PortStats {
 impl Wire for PortStats {
     fn parse(r: &mut Reader) -> Parsed<Self> {
         let ([port, _], packets, bytes): (_, [u64; 2], [u64; 2]) = (r.get()?, r.get()?, r.get()?);
-        let [received, sent] =
-            [0, 1].map(|way| Traffic { packets: packets[way], bytes: bytes[way] });
-        Ok(Self { port: PortNo(port), received, sent, faults: r.get()?, age: r.get()? })
+        let [received, sent] = [0, 1].map(|way| Traffic {
+            packets: packets[way],
+            bytes: bytes[way],
+        });
+        Ok(Self {
+            port: PortNo(port),
+            received,
+            sent,
+            faults: r.get()?,
+            age: r.get()?,
+        })
     }
 
     fn emit(&self, out: &mut Vec<u8>) {
         [self.port.0, 0].emit(out);
-        [self.received.packets, self.sent.packets, self.received.bytes, self.sent.bytes].emit(out);
+        [
+            self.received.packets,
+            self.sent.packets,
+            self.received.bytes,
+            self.sent.bytes,
+        ]
+        .emit(out);
         self.faults.emit(out);
         self.age.emit(out);
     }
@@ -157,7 +171,11 @@ impl Wire for Queue {
         let (id, port) = (r.get()?, r.get()?);
         let mut body = r.sized(8, ErrorCode::BAD_LENGTH)?;
         body.skip(6)?;
-        Ok(Self { id, port, properties: body.get()? })
+        Ok(Self {
+            id,
+            port,
+            properties: body.get()?,
+        })
     }
 
     fn emit(&self, out: &mut Vec<u8>) {
@@ -193,4 +211,11 @@ pub struct QueueStats {
     pub overruns: u64,
     pub age: Duration,
 }
-layout!(QueueStats { port, queue, bytes, packets, overruns, age });
+layout!(QueueStats {
+    port,
+    queue,
+    bytes,
+    packets,
+    overruns,
+    age
+});

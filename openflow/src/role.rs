@@ -19,11 +19,19 @@ pub struct Subscriptions {
     pub port_status: [u32; 2],
     pub flow_removed: [u32; 2],
 }
-layout!(Subscriptions { packet_in, port_status, flow_removed });
+layout!(Subscriptions {
+    packet_in,
+    port_status,
+    flow_removed
+});
 
 /// Section 6.1.1: all but expired TTLs, and for a slave only ports.
 impl Default for Subscriptions {
     fn default() -> Self {
-        Self { packet_in: [0b11, 0], port_status: [0b111; 2], flow_removed: [0b1111, 0] }
+        Self {
+            packet_in: [0b11, 0],
+            port_status: [0b111; 2],
+            flow_removed: [0b1111, 0],
+        }
     }
 }

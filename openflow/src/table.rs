@@ -63,10 +63,17 @@ impl TableFeatures {
             words.flat_map(u32::to_be_bytes).collect()
         }
         let bare = |kind: u32| kind << 16 | 4;
-        let actions = words((0..32).filter(|kind| Action::KINDS >> kind & 1 == 1).map(bare));
+        let actions = words(
+            (0..32)
+                .filter(|kind| Action::KINDS >> kind & 1 == 1)
+                .map(bare),
+        );
         let fields = Field::ALL.iter();
         let settable = words(
-            fields.clone().filter(|field| field.is_settable()).map(|field| field.header(false)),
+            fields
+                .clone()
+                .filter(|field| field.is_settable())
+                .map(|field| field.header(false)),
         );
         // The odd kinds, for the table-miss rule, may be left out where they are the same.
         let properties = [
@@ -74,7 +81,14 @@ impl TableFeatures {
             (2, (table + 1..tables).collect()),
             (4, actions.clone()),
             (6, actions),
-            (8, words(fields.clone().map(|field| field.header(field.traits().maskable)))),
+            (
+                8,
+                words(
+                    fields
+                        .clone()
+                        .map(|field| field.header(field.traits().maskable)),
+                ),
+            ),
             (10, words(fields.map(|field| field.header(false)))),
             (12, settable.clone()),
             (14, settable),
@@ -86,7 +100,9 @@ impl TableFeatures {
             metadata_write: u64::MAX,
             config: 0,
             max_entries,
-            properties: properties.map(|(kind, entries)| TableProperty { kind, entries }).into(),
+            properties: properties
+                .map(|(kind, entries)| TableProperty { kind, entries })
+                .into(),
         }
     }
 }

@@ -17,7 +17,10 @@ pub(crate) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(bytes: &'a [u8], when_short: ErrorCode) -> Self {
-        Self { rest: bytes, when_short }
+        Self {
+            rest: bytes,
+            when_short,
+        }
     }
 
     pub fn take(&mut self, count: usize) -> Parsed<&'a [u8]> {
@@ -42,7 +45,10 @@ impl<'a> Reader<'a> {
     /// returns a reader of what remains of that structure.
     pub fn sized(&mut self, before: usize, when_short: ErrorCode) -> Parsed<Reader<'a>> {
         let length = usize::from(self.get::<u16>()?);
-        match length.checked_sub(before + 2).and_then(|count| self.take(count).ok()) {
+        match length
+            .checked_sub(before + 2)
+            .and_then(|count| self.take(count).ok())
+        {
             Some(body) => Ok(Reader::new(body, when_short)),
             None => when_short.refuse(format!("a length of {length} does not fit its place")),
         }
@@ -59,17 +65,26 @@ impl<'a> Reader<'a> {
     pub fn finish(&self) -> Parsed<()> {
         match self.rest.len() {
             0 => Ok(()),
-            extra => self.when_short.refuse(format!("{extra} bytes are left over")),
+            extra => self
+                .when_short
+                .refuse(format!("{extra} bytes are left over")),
         }
     }
 
     pub fn uint(&mut self, width: usize) -> Parsed<u128> {
-        Ok(self.take(width)?.iter().fold(0, |value, &byte| value << 8 | u128::from(byte)))
+        Ok(self
+            .take(width)?
+            .iter()
+            .fold(0, |value, &byte| value << 8 | u128::from(byte)))
     }
 
     /// A NUL-padded string of fixed width.
     pub fn text(&mut self, width: usize) -> Parsed<String> {
-        let bytes = self.take(width)?.split(|&byte| byte == 0).next().unwrap_or_default();
+        let bytes = self
+            .take(width)?
+            .split(|&byte| byte == 0)
+            .next()
+            .unwrap_or_default();
         Ok(String::from_utf8_lossy(bytes).into_owned())
     }
 }
@@ -117,7 +132,10 @@ integers!(u8, u16, u32, u64);
 
 impl Wire for Duration {
     fn parse(r: &mut Reader) -> Parsed<Self> {
-        Ok(Self::new(r.get::<u32>()?.into(), r.get::<u32>()?.min(999_999_999)))
+        Ok(Self::new(
+            r.get::<u32>()?.into(),
+            r.get::<u32>()?.min(999_999_999),
+        ))
     }
 
     fn emit(&self, out: &mut Vec<u8>) {

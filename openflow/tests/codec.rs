@@ -26,7 +26,10 @@ fn flow_stats() -> FlowStats {
         hard_timeout: 2,
         flags: 1,
         cookie: 77,
-        traffic: Traffic { packets: 4, bytes: 400 },
+        traffic: Traffic {
+            packets: 4,
+            bytes: 400,
+        },
         matching: web_traffic(),
         instructions: vec![
             Instruction::ApplyActions(vec![
@@ -41,7 +44,10 @@ fn flow_stats() -> FlowStats {
 }
 
 fn samples() -> Vec<Message> {
-    let traffic = Traffic { packets: 1, bytes: 2 };
+    let traffic = Traffic {
+        packets: 1,
+        bytes: 2,
+    };
     let age = Duration::from_millis(1500);
     let port = Port {
         number: PortNo(3),
@@ -54,16 +60,27 @@ fn samples() -> Vec<Message> {
         max_kbps: 200_000,
     };
     let buckets = vec![Bucket::through(PortNo(1)), Bucket::through(PortNo(2))];
-    let group = Group { id: GroupId(2), kind: GroupKind::Select, buckets };
+    let group = Group {
+        id: GroupId(2),
+        kind: GroupKind::Select,
+        buckets,
+    };
     let reply = |reply| Message::MultipartReply(Page { reply, more: true });
     let meter = Meter {
         flags: 1,
         id: MeterId(3),
-        bands: vec![Band { kind: BandKind::Remark(1), rate: 9, burst: 8 }],
+        bands: vec![Band {
+            kind: BandKind::Remark(1),
+            rate: 9,
+            burst: 8,
+        }],
     };
     vec![
         Message::Hello(Hello::OURS),
-        Message::Error(Failure { code: ErrorCode::FLOW_OVERLAP, data: vec![1, 2] }),
+        Message::Error(Failure {
+            code: ErrorCode::FLOW_OVERLAP,
+            data: vec![1, 2],
+        }),
         Message::EchoRequest(vec![9]),
         Message::FeaturesReply(Features {
             datapath: DatapathId(5),
@@ -72,7 +89,10 @@ fn samples() -> Vec<Message> {
             auxiliary: 0,
             capabilities: 7,
         }),
-        Message::SetConfig(SwitchConfig { flags: 0, miss_send_len: 128 }),
+        Message::SetConfig(SwitchConfig {
+            flags: 0,
+            miss_send_len: 128,
+        }),
         Message::PacketIn(PacketIn {
             buffer: NO_BUFFER,
             total_len: 3,
@@ -93,15 +113,29 @@ fn samples() -> Vec<Message> {
             traffic,
             matching: web_traffic(),
         }),
-        Message::PortStatus(PortStatus { change: PortChange::Modified, port: port.clone() }),
+        Message::PortStatus(PortStatus {
+            change: PortChange::Modified,
+            port: port.clone(),
+        }),
         Message::PacketOut(PacketOut::through(PortNo::FLOOD, vec![5; 20])),
-        Message::FlowMod(FlowMod::add(10, web_traffic(), vec![Action::output(PortNo(1))])),
-        Message::GroupMod(GroupMod { command: Edit::Modify, group: group.clone() }),
-        Message::MultipartRequest(MultipartRequest::Flows(FlowFilter::covered_by(web_traffic()))),
+        Message::FlowMod(FlowMod::add(
+            10,
+            web_traffic(),
+            vec![Action::output(PortNo(1))],
+        )),
+        Message::GroupMod(GroupMod {
+            command: Edit::Modify,
+            group: group.clone(),
+        }),
+        Message::MultipartRequest(MultipartRequest::Flows(FlowFilter::covered_by(
+            web_traffic(),
+        ))),
         Message::MultipartRequest(MultipartRequest::PortStats(PortNo(4))),
         reply(MultipartReply::Flows(vec![flow_stats(); 2])),
         reply(MultipartReply::Aggregate(Aggregate { traffic, flows: 3 })),
-        reply(MultipartReply::TableFeatures(vec![TableFeatures::unrestricted(1, 3, 100)])),
+        reply(MultipartReply::TableFeatures(vec![
+            TableFeatures::unrestricted(1, 3, 100),
+        ])),
         reply(MultipartReply::GroupStats(vec![GroupStats {
             id: GroupId(2),
             users: 1,
@@ -116,8 +150,14 @@ fn samples() -> Vec<Message> {
             age,
             bands: vec![traffic],
         }])),
-        Message::MeterMod(MeterMod { command: Edit::Add, meter }),
-        Message::RoleRequest(RoleClaim { role: Role::Master, generation: 4 }),
+        Message::MeterMod(MeterMod {
+            command: Edit::Add,
+            meter,
+        }),
+        Message::RoleRequest(RoleClaim {
+            role: Role::Master,
+            generation: 4,
+        }),
         Message::SetAsync(Subscriptions::default()),
         reply(MultipartReply::Tables(vec![TableStats {
             table: 0,
@@ -128,7 +168,10 @@ fn samples() -> Vec<Message> {
         reply(MultipartReply::PortStats(vec![PortStats {
             port: PortNo(1),
             received: traffic,
-            sent: Traffic { packets: 3, bytes: 4 },
+            sent: Traffic {
+                packets: 3,
+                bytes: 4,
+            },
             faults: [PortStats::NOT_COUNTED; 8],
             age,
         }])),
@@ -141,14 +184,21 @@ fn samples() -> Vec<Message> {
 #[test]
 fn every_message_survives_the_wire() {
     for message in samples() {
-        assert_eq!(Packet::parse(&emit(message.clone())), Ok(Packet { xid: 7, message }));
+        assert_eq!(
+            Packet::parse(&emit(message.clone())),
+            Ok(Packet { xid: 7, message })
+        );
     }
 }
 
 #[test]
 fn a_flow_mod_has_the_layout_of_the_specification() {
     let matching = Match::any().with(Field::InPort, 1u32);
-    let bytes = emit(Message::FlowMod(FlowMod::add(10, matching, vec![Action::output(PortNo(2))])));
+    let bytes = emit(Message::FlowMod(FlowMod::add(
+        10,
+        matching,
+        vec![Action::output(PortNo(2))],
+    )));
     let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
     let expected = [
         "040e005800000007",                 // header
@@ -165,8 +215,14 @@ fn a_flow_mod_has_the_layout_of_the_specification() {
 #[test]
 fn bad_matches_get_the_prescribed_error() {
     let refusal = |mut matching: Match| matching.validate().unwrap_err().code;
-    assert_eq!(refusal(Match::any().with(Field::TcpDst, 80u16)), ErrorCode::MATCH_BAD_PREREQUISITE);
-    assert_eq!(refusal(Match::any().with_masked(Field::InPort, 1, 1)), ErrorCode::MATCH_BAD_MASK);
+    assert_eq!(
+        refusal(Match::any().with(Field::TcpDst, 80u16)),
+        ErrorCode::MATCH_BAD_PREREQUISITE
+    );
+    assert_eq!(
+        refusal(Match::any().with_masked(Field::InPort, 1, 1)),
+        ErrorCode::MATCH_BAD_MASK
+    );
 }
 
 #[test]
@@ -174,7 +230,9 @@ fn hello_negotiates_by_bitmap_or_else_by_version() {
     let compatible = |bytes: &[u8]| matches!(Packet::parse(bytes).unwrap().message, Message::Hello(hello) if hello.is_compatible());
     assert!(!compatible(&[1, 0, 0, 8, 0, 0, 0, 1]));
     assert!(compatible(&[6, 0, 0, 8, 0, 0, 0, 1]));
-    assert!(!compatible(&[6, 0, 0, 16, 0, 0, 0, 1, 0, 1, 0, 8, 0, 0, 0, 0x42]));
+    assert!(!compatible(&[
+        6, 0, 0, 16, 0, 0, 0, 1, 0, 1, 0, 8, 0, 0, 0, 0x42
+    ]));
 }
 
 #[test]
@@ -184,8 +242,10 @@ fn long_replies_are_paged_without_loss() {
     let mut flows = 0;
     for page in pages {
         let parsed = Packet::parse(&emit(Message::MultipartReply(page))).unwrap();
-        if let Message::MultipartReply(Page { reply: MultipartReply::Flows(page), .. }) =
-            parsed.message
+        if let Message::MultipartReply(Page {
+            reply: MultipartReply::Flows(page),
+            ..
+        }) = parsed.message
         {
             flows += page.len();
         }
@@ -225,7 +285,10 @@ fn damaged_messages_are_refused_or_parse_to_something_stable() {
         // Bytes that are not UTF-8 change a name's length, so only the second round is stable.
         if let Ok(first) = Packet::parse(&bytes) {
             let second = Packet::parse(&emit(first.message)).unwrap().message;
-            assert_eq!(Packet::parse(&emit(second.clone())).unwrap().message, second);
+            assert_eq!(
+                Packet::parse(&emit(second.clone())).unwrap().message,
+                second
+            );
             accepted += 1;
         }
     }

@@ -4,7 +4,11 @@ use testbed::{Error, Testbed};
 
 pub fn survives_a_failed_link(testbed: &Testbed) -> Result<(), Error> {
     let lab = testbed.up("fattree,4", &["defaults.link.rate=10Mbit", "routing=ecmp"])?;
-    let reaches = || lab.command("h1", "ping").args(["-c1", "-W1", "h16"]).output();
+    let reaches = || {
+        lab.command("h1", "ping")
+            .args(["-c1", "-W1", "h16"])
+            .output()
+    };
     assert!(reaches()?.status.success());
 
     let first_hop = lab.ask(&["trace", "h1", "h16"])?["hops"][0].take();

@@ -40,7 +40,11 @@ impl Testbed {
     /// `KEY=VALUE`, as for `--set`. The lab gets a name of its own, so tests can run side by side.
     pub fn up(&self, lab: impl AsRef<OsStr>, settings: &[&str]) -> Result<RunningLab, Error> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
-        let name = format!("rust{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
+        let name = format!(
+            "rust{}-{}",
+            std::process::id(),
+            COUNT.fetch_add(1, Ordering::Relaxed)
+        );
         let mut command = Command::new(&self.0);
         command
             .args(["up", "--shell", "--name", &name])
@@ -52,10 +56,18 @@ impl Testbed {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         // The prompt takes the lab down at the end of its input, so the lab cannot outlive this process.
-        let mut lab = RunningLab { program: self.0.clone(), name, prompt: command.spawn()? };
+        let mut lab = RunningLab {
+            program: self.0.clone(),
+            name,
+            prompt: command.spawn()?,
+        };
         let (mut answer, mut complaint) = (String::new(), String::new());
-        if let Child { stdin: Some(input), stdout: Some(output), stderr: Some(errors), .. } =
-            &mut lab.prompt
+        if let Child {
+            stdin: Some(input),
+            stdout: Some(output),
+            stderr: Some(errors),
+            ..
+        } = &mut lab.prompt
         {
             // If the lab was refused, nobody reads this.
             let _ = input.write_all(b"nodes\n");
@@ -63,7 +75,11 @@ impl Testbed {
                 errors.read_to_string(&mut complaint)?;
             }
         }
-        if answer.is_empty() { Err(Error::Failed(complaint.trim().into())) } else { Ok(lab) }
+        if answer.is_empty() {
+            Err(Error::Failed(complaint.trim().into()))
+        } else {
+            Ok(lab)
+        }
     }
 }
 
@@ -84,7 +100,9 @@ impl RunningLab {
     /// A command that runs `program` on a host. Add its arguments, and run it like any other.
     pub fn command(&self, host: &str, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(&self.program);
-        command.args(["exec", "--lab", &self.name, host, "--"]).arg(program);
+        command
+            .args(["exec", "--lab", &self.name, host, "--"])
+            .arg(program);
         command
     }
 

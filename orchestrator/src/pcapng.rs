@@ -19,8 +19,11 @@ const LARGEST_SEGMENT: usize = 32 << 10;
 
 fn block(kind: u32, words: &[u32], data: &[u8]) -> Vec<u8> {
     let length = 12 + 4 * words.len() + data.len().next_multiple_of(4);
-    let mut bytes: Vec<u8> =
-        [kind, length as u32].iter().chain(words).flat_map(|word| word.to_le_bytes()).collect();
+    let mut bytes: Vec<u8> = [kind, length as u32]
+        .iter()
+        .chain(words)
+        .flat_map(|word| word.to_le_bytes())
+        .collect();
     bytes.extend(data);
     bytes.resize(length - 4, 0);
     bytes.extend((length as u32).to_le_bytes());
@@ -29,18 +32,37 @@ fn block(kind: u32, words: &[u32], data: &[u8]) -> Vec<u8> {
 
 pub fn header(interface: &str) -> Vec<u8> {
     // Version 1.0, and a section of unknown length. Packets are never cut short.
-    let section = block(SECTION_HEADER, &[BYTE_ORDER_MAGIC, 1, u32::MAX, u32::MAX], &[]);
+    let section = block(
+        SECTION_HEADER,
+        &[BYTE_ORDER_MAGIC, 1, u32::MAX, u32::MAX],
+        &[],
+    );
     let name_option = (interface.len() as u32) << 16 | OPTION_NAME;
     let mut name = interface.as_bytes().to_vec();
     // Padding, then the end of the options.
     name.resize(interface.len().next_multiple_of(4) + 4, 0);
-    [section, block(INTERFACE_DESCRIPTION, &[LINKTYPE_ETHERNET, 0, name_option], &name)].concat()
+    [
+        section,
+        block(
+            INTERFACE_DESCRIPTION,
+            &[LINKTYPE_ETHERNET, 0, name_option],
+            &name,
+        ),
+    ]
+    .concat()
 }
 
 pub fn packet(at: SystemTime, frame: &[u8]) -> Vec<u8> {
-    let micros = at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros() as u64;
+    let micros = at
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_micros() as u64;
     let length = frame.len() as u32;
-    block(ENHANCED_PACKET, &[0, (micros >> 32) as u32, micros as u32, length, length], frame)
+    block(
+        ENHANCED_PACKET,
+        &[0, (micros >> 32) as u32, micros as u32, length, length],
+        frame,
+    )
 }
 
 /// Dresses OpenFlow sessions as TCP connections from 127.1.0.DPID to 127.0.0.1.

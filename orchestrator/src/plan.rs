@@ -42,7 +42,11 @@ pub enum Home {
 
 impl Home {
     pub fn port(self) -> Option<Hop> {
-        if let Self::Port(hop) = self { Some(hop) } else { None }
+        if let Self::Port(hop) = self {
+            Some(hop)
+        } else {
+            None
+        }
     }
 }
 
@@ -84,11 +88,17 @@ impl Cable {
     /// Its devices in the lab's namespace, each with the end of the link that it stands for.
     pub fn ports(&self) -> impl Iterator<Item = (usize, &Device, Hop)> {
         // A wire's port that faces end 0 acts for end 1.
-        let devices = self.wire.as_ref().map_or(self.ends.each_ref(), |[a, b]| [b, a]);
-        devices.into_iter().enumerate().filter_map(|(end, device)| match device.home {
-            Home::Port(hop) => Some((end, device, hop)),
-            Home::Host(..) => None,
-        })
+        let devices = self
+            .wire
+            .as_ref()
+            .map_or(self.ends.each_ref(), |[a, b]| [b, a]);
+        devices
+            .into_iter()
+            .enumerate()
+            .filter_map(|(end, device)| match device.home {
+                Home::Port(hop) => Some((end, device, hop)),
+                Home::Host(..) => None,
+            })
     }
 }
 
@@ -121,14 +131,23 @@ impl Plan {
         let (mut port_counts, mut last_index) = (vec![0; lab.switches.len()], UPCALL.0 + 1);
         let mut device = |name: String, short_name: String, home| {
             last_index += 1;
-            let name = if name.len() <= LONGEST_DEVICE_NAME { name } else { short_name };
+            let name = if name.len() <= LONGEST_DEVICE_NAME {
+                name
+            } else {
+                short_name
+            };
             let mac = MacAddress::from_bits(match home {
                 Home::Host(host, interface) => {
                     2 << 40 | (interface as u64) << 16 | (host.0 as u64 + 1)
                 }
                 Home::Port(_) => 6 << 40 | u64::from(last_index),
             });
-            Device { index: DeviceIndex(last_index), name, mac, home }
+            Device {
+                index: DeviceIndex(last_index),
+                name,
+                mac,
+                home,
+            }
         };
         let (mut cables, mut wires) = (Vec::new(), 0);
         for (id, link) in lab.link_ids().zip(&lab.links) {
@@ -159,7 +178,14 @@ impl Plan {
                 wires += 1;
                 [1, 2].map(|port| {
                     let name = format!("w+{wires}-eth{port}");
-                    device(name.clone(), name, Home::Port(Hop { switch, port: PortNo(port) }))
+                    device(
+                        name.clone(),
+                        name,
+                        Home::Port(Hop {
+                            switch,
+                            port: PortNo(port),
+                        }),
+                    )
                 })
             });
             let netem = link.shapes.map(|shape| NetemUse {
@@ -168,8 +194,10 @@ impl Plan {
             });
             cables.push(Cable { ends, wire, netem });
         }
-        let sent_by_hosts =
-            interfaces.iter().flatten().map(|&(id, end)| lab.links[id.0].shapes[end].mtu);
+        let sent_by_hosts = interfaces
+            .iter()
+            .flatten()
+            .map(|&(id, end)| lab.links[id.0].shapes[end].mtu);
         let largest_mtu = sent_by_hosts.max().unwrap_or(1500);
         let mut plan = Self {
             cables,
@@ -200,20 +228,35 @@ impl Plan {
                     .min(Bytes(link.queue(end)?.0 / 4)),
             )
         };
-        let burst =
-            links.iter().flat_map(|link| [allowed(link, 0), allowed(link, 1)]).flatten().min();
+        let burst = links
+            .iter()
+            .flat_map(|link| [allowed(link, 0), allowed(link, 1)])
+            .flatten()
+            .min();
         let burst = burst.unwrap_or(LARGEST_BURST).min(self.largest_burst);
-        if self.per_packet { 1 } else { (burst.0 / self.largest_packet().0).max(1) }
+        if self.per_packet {
+            1
+        } else {
+            (burst.0 / self.largest_packet().0).max(1)
+        }
     }
 
     pub fn tuning(&self, links: &[Link]) -> Tuning {
-        let arp_retry =
-            links.iter().map(Link::longest_round_trip).fold(Duration::from_secs(1), Duration::max);
-        Tuning { burst_packets: self.burst_packets(links), arp_retry }
+        let arp_retry = links
+            .iter()
+            .map(Link::longest_round_trip)
+            .fold(Duration::from_secs(1), Duration::max);
+        Tuning {
+            burst_packets: self.burst_packets(links),
+            arp_retry,
+        }
     }
 
     pub fn uses_netem(&self) -> bool {
-        self.cables.iter().flat_map(|cable| cable.netem).any(|netem| netem.delay)
+        self.cables
+            .iter()
+            .flat_map(|cable| cable.netem)
+            .any(|netem| netem.delay)
     }
 
     /// The qdiscs on the device of `link.ends[end]`, from the root down. A bucket that is
@@ -221,7 +264,10 @@ impl Plan {
     pub fn qdiscs(&self, id: LinkId, link: &Link, end: usize, already_shaped: bool) -> Vec<Qdisc> {
         let (shape, netem) = (&link.shapes[end], self.cables[id.0].netem[end]);
         let Shape { delay, jitter, .. } = *shape;
-        let (packet, queue) = (shape.full_packet(), link.queue(end).unwrap_or(Bytes(1 << 30)));
+        let (packet, queue) = (
+            shape.full_packet(),
+            link.queue(end).unwrap_or(Bytes(1 << 30)),
+        );
         let mut stack = Vec::new();
         if netem.loss {
             // Netem would lose a whole burst at once, so cut bursts up first.
@@ -245,8 +291,16 @@ impl Plan {
                 .min(self.largest_burst)
                 .max(rate.amount_in(BURST_TIME))
                 .times(2);
-            let room = if self.per_packet { rate.amount_in(BURST_TIME / 4) } else { bursts };
-            stack.push(Qdisc::TokenBucket { rate, bucket: room.max(packet.times(2)), queue });
+            let room = if self.per_packet {
+                rate.amount_in(BURST_TIME / 4)
+            } else {
+                bursts
+            };
+            stack.push(Qdisc::TokenBucket {
+                rate,
+                bucket: room.max(packet.times(2)),
+                queue,
+            });
         }
         stack
     }
@@ -257,8 +311,16 @@ impl Plan {
         let left_to_do = |end: usize| {
             let (shape, netem) = (&link.shapes[end], cable.netem[end]);
             Impairment {
-                delay: if netem.delay { Duration::ZERO } else { shape.delay },
-                jitter: if netem.delay { Duration::ZERO } else { shape.jitter },
+                delay: if netem.delay {
+                    Duration::ZERO
+                } else {
+                    shape.delay
+                },
+                jitter: if netem.delay {
+                    Duration::ZERO
+                } else {
+                    shape.jitter
+                },
                 loss: if netem.loss { Share(0.0) } else { shape.loss },
                 // A veth lets a burst of oversized packets through.
                 mtu: (shape.mtu < self.largest_mtu).then_some(shape.mtu),
@@ -267,7 +329,11 @@ impl Plan {
         // A direction is impaired where it arrives, unless that is a host.
         let is_only_port = cable.ports().count() == 1;
         let describe = |(end, device, hop)| {
-            let leaving = if is_only_port { left_to_do(end) } else { Impairment::default() };
+            let leaving = if is_only_port {
+                left_to_do(end)
+            } else {
+                Impairment::default()
+            };
             let shape: &Shape = &link.shapes[end];
             (
                 device,
@@ -285,7 +351,10 @@ impl Plan {
 
     /// All devices of the lab's own namespace that belong to a switch.
     pub fn ports(&self) -> impl Iterator<Item = DeviceIndex> {
-        self.cables.iter().flat_map(Cable::ports).map(|(_, device, _)| device.index)
+        self.cables
+            .iter()
+            .flat_map(Cable::ports)
+            .map(|(_, device, _)| device.index)
     }
 
     pub fn device(&self, (link, end): (LinkId, usize)) -> &Device {
@@ -296,10 +365,15 @@ impl Plan {
     /// be relied on to do.
     pub fn routes(&self, lab: &Lab, host: HostId) -> Vec<Route> {
         let least_timeout = (lab.speed != Speed::REAL).then(|| {
-            lab.speed.real_time(LEAST_TIMEOUT).clamp(*SCALED_TIMEOUT.start(), *SCALED_TIMEOUT.end())
+            lab.speed
+                .real_time(LEAST_TIMEOUT)
+                .clamp(*SCALED_TIMEOUT.start(), *SCALED_TIMEOUT.end())
         });
         let mut routes: Vec<Route> = Vec::new();
-        for (&(id, end), &own) in self.interfaces[host.0].iter().zip(&lab.hosts[host.0].addresses) {
+        for (&(id, end), &own) in self.interfaces[host.0]
+            .iter()
+            .zip(&lab.hosts[host.0].addresses)
+        {
             let link = &lab.links[id.0];
             let mut targets = vec![own.network()];
             if let Node::Host(peer) = link.ends[1 - end] {
@@ -309,7 +383,10 @@ impl Plan {
                     .map(|a| Address { prefix: 32, ..*a })
                     .collect();
             } else if routes.is_empty() && !lab.hosts.iter().all(|other| own.contains(other.ip())) {
-                targets.push(Address { ip: Ipv4Addr::UNSPECIFIED, prefix: 0 });
+                targets.push(Address {
+                    ip: Ipv4Addr::UNSPECIFIED,
+                    prefix: 0,
+                });
             }
             let mtu = Some(link.shapes[end].mtu).filter(|&mtu| mtu < link.shapes[1 - end].mtu);
             targets.retain(|&to| routes.iter().all(|route| route.to != to));
@@ -330,7 +407,10 @@ impl Plan {
                 (Home::Port(a), Home::Port(b), ..) => links.push([a, b]),
                 (Home::Host(host, interface), Home::Port(at), mac, _)
                 | (Home::Port(at), Home::Host(host, interface), _, mac) => {
-                    hosts.insert(lab.hosts[host.0].addresses[interface].ip, HostPort { mac, at });
+                    hosts.insert(
+                        lab.hosts[host.0].addresses[interface].ip,
+                        HostPort { mac, at },
+                    );
                 }
                 _ => {}
             }

@@ -28,15 +28,18 @@ fn mbit(rate: u64) -> Option<Rate> {
 
 #[test]
 fn every_bundled_lab_is_valid_under_its_own_name() {
-    let files: Vec<_> =
-        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../topologies")).unwrap().collect();
+    let files: Vec<_> = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../topologies"))
+        .unwrap()
+        .collect();
     assert!(!files.is_empty());
     for path in files
         .into_iter()
         .map(|entry| entry.unwrap().path())
         .filter(|path| path.extension().unwrap() == "yaml")
     {
-        let lab = topology::load_study(path.to_str().unwrap(), &[]).unwrap().lab;
+        let lab = topology::load_study(path.to_str().unwrap(), &[])
+            .unwrap()
+            .lab;
         assert_eq!(topology::load(&lab.name, &[]).unwrap(), lab);
     }
 }
@@ -44,7 +47,13 @@ fn every_bundled_lab_is_valid_under_its_own_name() {
 #[test]
 fn the_example_means_what_it_says() {
     let lab = read(example()).unwrap();
-    assert_eq!(lab.hosts.iter().map(|host| host.disk.unwrap().0).collect::<Vec<_>>(), [0, 0, 1, 2]);
+    assert_eq!(
+        lab.hosts
+            .iter()
+            .map(|host| host.disk.unwrap().0)
+            .collect::<Vec<_>>(),
+        [0, 0, 1, 2]
+    );
     assert_eq!(lab.hosts[3].addresses[0].to_string(), "10.0.0.4/8");
     assert_eq!(
         (lab.links[0].shapes[1].rate, lab.links[0].queue(1)),
@@ -80,26 +89,50 @@ fn a_file_as_people_save_it_gives_the_same_lab() {
 fn each_mistake_is_reported_at_its_place_with_a_hint() {
     let pair = "hosts: [h1, h2]\nswitches: [s1]\nlinks:\n  - [h1..h2, s1]\n";
     let cases = [
-        ("swiches: []", "5:1: unknown key \"swiches\"; did you mean \"switches\"?"),
+        (
+            "swiches: []",
+            "5:1: unknown key \"swiches\"; did you mean \"switches\"?",
+        ),
         ("hosts: []", "5:1: \"hosts\" is given twice"),
-        ("  - [h1, s9]", "5:10: unknown host or switch \"s9\"; did you mean \"s1\"?"),
+        (
+            "  - [h1, s9]",
+            "5:10: unknown host or switch \"s9\"; did you mean \"s1\"?",
+        ),
         ("  - [s1, s1]", "5:10: s1 cannot be linked to itself"),
         ("  - [s1]", "5:5: expected two ends"),
-        ("  - {ends: [h1, s1], rate: 100}", "5:28: the rate 100 needs a unit; write 100Mbit"),
+        (
+            "  - {ends: [h1, s1], rate: 100}",
+            "5:28: the rate 100 needs a unit; write 100Mbit",
+        ),
         (
             "  - {ends: [h1, s1], rate: 0Mbit}",
             "5:28: a link's rate must be from 64 kbit/s to 10 Gbit/s, not 0Mbit",
         ),
-        ("  - {ends: [h1, s1], loss: 0.01}", "5:28: the share 0.01 needs a unit"),
-        ("  - {ends: [h1, s1], jitter: 1ms}", "5:5: a jitter of 1ms needs a delay"),
+        (
+            "  - {ends: [h1, s1], loss: 0.01}",
+            "5:28: the share 0.01 needs a unit",
+        ),
+        (
+            "  - {ends: [h1, s1], jitter: 1ms}",
+            "5:5: a jitter of 1ms needs a delay",
+        ),
         (
             "  - {ends: [h1, s1], rate: 1Mbit, queue: 1kB}",
             "5:5: a queue of 1 kB cannot hold one packet",
         ),
-        ("defaults: {host: {ip: 10.0.0.9}}", "5:23: h1 and h2 both have the address 10.0.0.9"),
-        ("defaults: {host: {disk: raid}}", "5:25: unknown disk \"raid\""),
+        (
+            "defaults: {host: {ip: 10.0.0.9}}",
+            "5:23: h1 and h2 both have the address 10.0.0.9",
+        ),
+        (
+            "defaults: {host: {disk: raid}}",
+            "5:25: unknown disk \"raid\"",
+        ),
         ("name: ../etc", "5:7: \"../etc\" cannot be a name"),
-        ("routing: ecpm", "5:10: unknown routing \"ecpm\"; did you mean \"ecmp\"?"),
+        (
+            "routing: ecpm",
+            "5:10: unknown routing \"ecpm\"; did you mean \"ecmp\"?",
+        ),
         (
             "workload: {sort: {size: 1MB, replication: 3}}",
             "5:43: replication must be a whole number from 1 to 2",
@@ -129,8 +162,14 @@ fn each_mistake_is_reported_at_its_place_with_a_hint() {
         );
     }
     let whole_files = [
-        ("hosts: [h1..h3, H2]", "1:17: the name \"H2\" is already that of a host (line 1)"),
-        ("hosts:\n  h1:\n  h1:\n", "3:3: the name \"h1\" is already that of a host (line 2)"),
+        (
+            "hosts: [h1..h3, H2]",
+            "1:17: the name \"H2\" is already that of a host (line 1)",
+        ),
+        (
+            "hosts:\n  h1:\n  h1:\n",
+            "3:3: the name \"h1\" is already that of a host (line 2)",
+        ),
         (
             "hosts: [h1, h2]\nswitches: [a, b]\nlinks: [[h1, a], [h2, b]]",
             "1:13: there is no path between h1 and h2; link a to b",
@@ -138,7 +177,11 @@ fn each_mistake_is_reported_at_its_place_with_a_hint() {
         ("", "a lab file is a map"),
     ];
     for (text, expected) in whole_files {
-        assert!(read(text).unwrap_err().contains(expected), "{:?}", read(text));
+        assert!(
+            read(text).unwrap_err().contains(expected),
+            "{:?}",
+            read(text)
+        );
     }
 }
 
@@ -158,16 +201,28 @@ fn extends_and_set_overlay_a_file() {
     let variant =
         "extends: base.yaml\ndefaults: {link: {delay: 1ms}}\nhosts: {h1: {cpu: 10%}}\nworkload:\n";
     let files = [("slow.yaml", variant), ("base.yaml", example())];
-    let lab = read_files(&files, &["links.2.rate=[1Mbit, 2Mbit]", "hosts.h3..h4.disk.read=1MB/s"])
-        .unwrap();
+    let lab = read_files(
+        &files,
+        &[
+            "links.2.rate=[1Mbit, 2Mbit]",
+            "hosts.h3..h4.disk.read=1MB/s",
+        ],
+    )
+    .unwrap();
     assert_eq!((&*lab.name, lab.workload), ("slow", None));
     assert_eq!(lab.links[0].summary(), "100 Mbit/s, 1ms delay");
-    assert_eq!(lab.links[4].shapes.map(|shape| shape.rate), [mbit(1), mbit(2)]);
+    assert_eq!(
+        lab.links[4].shapes.map(|shape| shape.rate),
+        [mbit(1), mbit(2)]
+    );
     assert!(
         lab.hosts[0].cpu.is_some() && lab.hosts[0].disk.is_some() && lab.hosts[1].cpu.is_none()
     );
     assert_eq!(
-        (lab.disks[2].performance.read, lab.disks[2].performance.write),
+        (
+            lab.disks[2].performance.read,
+            lab.disks[2].performance.write
+        ),
         (mbit(8), mbit(640))
     );
 
@@ -182,14 +237,22 @@ fn extends_and_set_overlay_a_file() {
             .starts_with("base.yaml:2:1")
     );
     let short_link = read_files(&files, &["links.0.rate=5Mbit", "hosts.h2.disk="]).unwrap();
-    assert_eq!((short_link.links[1].shapes[0].rate, short_link.hosts[1].disk), (mbit(5), None));
-    let reused: String =
-        (2..300).map(|host| format!(", {{ends: [h{host}, s1], rate: *r}}")).collect();
+    assert_eq!(
+        (short_link.links[1].shapes[0].rate, short_link.hosts[1].disk),
+        (mbit(5), None)
+    );
+    let reused: String = (2..300)
+        .map(|host| format!(", {{ends: [h{host}, s1], rate: *r}}"))
+        .collect();
     let anchored = read(&format!(
         "{{topology: 'single,300', links: [{{ends: [h1, s1], rate: &r 1Mbit}}{reused}]}}"
     ));
     assert_eq!(anchored.unwrap().links[298].shapes[0].rate, mbit(1));
-    assert!(read("extends: lab.yaml").unwrap_err().contains("is there a cycle?"));
+    assert!(
+        read("extends: lab.yaml")
+            .unwrap_err()
+            .contains("is there a cycle?")
+    );
 }
 
 #[test]
@@ -205,17 +268,25 @@ fn generators_have_the_expected_size_and_mininets_order() {
     ];
     for (text, size) in sizes {
         let lab = generate(text);
-        assert_eq!([lab.hosts.len(), lab.switches.len(), lab.links.len()], size, "{text}");
+        assert_eq!(
+            [lab.hosts.len(), lab.switches.len(), lab.links.len()],
+            size,
+            "{text}"
+        );
     }
     let tree = generate("tree, fanout=2, depth=2");
     let links: Vec<_> = tree.link_ids().map(|id| tree.link_name(id)).collect();
-    assert_eq!(links, ["s2-h1", "s2-h2", "s1-s2", "s3-h3", "s3-h4", "s1-s3"]);
+    assert_eq!(
+        links,
+        ["s2-h1", "s2-h2", "s1-s2", "s3-h3", "s3-h4", "s1-s3"]
+    );
 }
 
 #[test]
 fn inputs_that_would_explode_are_refused() {
-    let doubling: String =
-        (1..40).map(|n| format!("k{n}: &k{n} [*k{0}, *k{0}]\n", n - 1)).collect();
+    let doubling: String = (1..40)
+        .map(|n| format!("k{n}: &k{n} [*k{0}, *k{0}]\n", n - 1))
+        .collect();
     let texts = [
         format!("k0: &k0 [x, x]\n{doubling}"),
         "[".repeat(100_000),
@@ -232,7 +303,10 @@ fn inputs_that_would_explode_are_refused() {
     ];
     for text in texts {
         let message = read(&text).unwrap_err();
-        assert!(message.contains("limit") && message.len() < 1000, "{message}");
+        assert!(
+            message.contains("limit") && message.len() < 1000,
+            "{message}"
+        );
     }
 }
 
@@ -285,37 +359,81 @@ fn the_schema_has_exactly_the_keys_that_the_reader_takes() {
     let places = [
         ("", "{qqqqqqqqqqqq: 1}"),
         ("/properties/defaults", "{defaults: {qqqqqqqqqqqq: 1}}"),
-        ("/properties/defaults/properties/link", "{defaults: {link: {qqqqqqqqqqqq: 1}}}"),
+        (
+            "/properties/defaults/properties/link",
+            "{defaults: {link: {qqqqqqqqqqqq: 1}}}",
+        ),
         ("/definitions/host", "{hosts: {h1: {qqqqqqqqqqqq: 1}}}"),
         ("/definitions/disk", "{disks: {d: {qqqqqqqqqqqq: 1}}}"),
-        ("/definitions/link", "{links: [{ends: [h1, s1], qqqqqqqqqqqq: 1}]}"),
+        (
+            "/definitions/link",
+            "{links: [{ends: [h1, s1], qqqqqqqqqqqq: 1}]}",
+        ),
         ("/definitions/sort", "{workload: {sort: {qqqqqqqqqqqq: 1}}}"),
         ("/properties/workload", "{workload: {qqqqqqqqqqqq: 1}}"),
         ("/definitions/job", "{workload: {job: {qqqqqqqqqqqq: 1}}}"),
         ("/definitions/swim", "{workload: {swim: {qqqqqqqqqqqq: 1}}}"),
-        ("/definitions/traffic", "{workload: {traffic: {qqqqqqqqqqqq: 1}}}"),
-        ("/definitions/streams", "{workload: {streams: {qqqqqqqqqqqq: 1}}}"),
-        ("/definitions/command", "{workload: {command: {qqqqqqqqqqqq: 1}}}"),
-        ("/definitions/engine", "{workload: {sort: {size: 1MB}, engine: {qqqqqqqqqqqq: 1}}}"),
+        (
+            "/definitions/traffic",
+            "{workload: {traffic: {qqqqqqqqqqqq: 1}}}",
+        ),
+        (
+            "/definitions/streams",
+            "{workload: {streams: {qqqqqqqqqqqq: 1}}}",
+        ),
+        (
+            "/definitions/command",
+            "{workload: {command: {qqqqqqqqqqqq: 1}}}",
+        ),
+        (
+            "/definitions/engine",
+            "{workload: {sort: {size: 1MB}, engine: {qqqqqqqqqqqq: 1}}}",
+        ),
         ("/definitions/expectation", "{expect: [{qqqqqqqqqqqq: 1}]}"),
-        ("/definitions/link_event", "{events: [{link: [h1, s1], qqqqqqqqqqqq: 1}]}"),
-        ("/definitions/disk_event", "{events: [{disk: d, qqqqqqqqqqqq: 1}]}"),
-        ("/definitions/traffic_event", "{events: [{traffic: [h1, h2], qqqqqqqqqqqq: 1}]}"),
-        ("/definitions/command_event", "{events: [{command: x, qqqqqqqqqqqq: 1}]}"),
+        (
+            "/definitions/link_event",
+            "{events: [{link: [h1, s1], qqqqqqqqqqqq: 1}]}",
+        ),
+        (
+            "/definitions/disk_event",
+            "{events: [{disk: d, qqqqqqqqqqqq: 1}]}",
+        ),
+        (
+            "/definitions/traffic_event",
+            "{events: [{traffic: [h1, h2], qqqqqqqqqqqq: 1}]}",
+        ),
+        (
+            "/definitions/command_event",
+            "{events: [{command: x, qqqqqqqqqqqq: 1}]}",
+        ),
     ];
     for (pointer, text) in places {
         let message = read_files(&[("lab.yaml", text)], &["topology=single"]).unwrap_err();
-        let listed = message.split("q\"; choose from ").nth(1).unwrap().lines().next().unwrap();
-        let documented =
-            schema.pointer(&format!("{pointer}/properties")).unwrap().as_object().unwrap();
+        let listed = message
+            .split("q\"; choose from ")
+            .nth(1)
+            .unwrap()
+            .lines()
+            .next()
+            .unwrap();
+        let documented = schema
+            .pointer(&format!("{pointer}/properties"))
+            .unwrap()
+            .as_object()
+            .unwrap();
         assert_eq!(
             listed.split(", ").collect::<BTreeSet<_>>(),
             documented.keys().map(String::as_str).collect()
         );
     }
-    let routings: Vec<_> =
-        testbed_controller::policy::ROUTINGS.iter().map(|routing| routing.name).collect();
-    assert_eq!(schema["definitions"]["routing"]["anyOf"][0]["enum"], Value::from(routings));
+    let routings: Vec<_> = testbed_controller::policy::ROUTINGS
+        .iter()
+        .map(|routing| routing.name)
+        .collect();
+    assert_eq!(
+        schema["definitions"]["routing"]["anyOf"][0]["enum"],
+        Value::from(routings)
+    );
 }
 
 #[test]
@@ -325,10 +443,24 @@ fn a_plan_gives_each_impairment_to_netem_or_to_the_delay_line_but_not_both() {
     for has_netem in [false, true] {
         let plan = Plan::for_lab(&lab, has_netem);
         let stack = plan.qdiscs(trunk, link, 0, false);
-        assert_eq!(stack.iter().any(|qdisc| matches!(qdisc, Qdisc::Netem { .. })), has_netem);
-        assert!(matches!(stack.last(), Some(Qdisc::TokenBucket { queue: Bytes(400_000), .. })));
+        assert_eq!(
+            stack
+                .iter()
+                .any(|qdisc| matches!(qdisc, Qdisc::Netem { .. })),
+            has_netem
+        );
+        assert!(matches!(
+            stack.last(),
+            Some(Qdisc::TokenBucket {
+                queue: Bytes(400_000),
+                ..
+            })
+        ));
         for (_, _, port) in plan.port_links(trunk, link) {
-            assert_eq!(port.arriving.delay, Duration::from_millis(if has_netem { 0 } else { 5 }));
+            assert_eq!(
+                port.arriving.delay,
+                Duration::from_millis(if has_netem { 0 } else { 5 })
+            );
             assert!(port.leaving.is_none());
         }
         assert_eq!(

@@ -77,9 +77,14 @@ fn a_speed_scales_every_rate_and_time() {
         (lab.events[3].at, lab.jobs()[2].arrival),
         (Duration::from_secs(8), Duration::from_secs(3))
     );
-    let Some(Workload::MapReduce { engine, .. }) = lab.workload else { panic!() };
+    let Some(Workload::MapReduce { engine, .. }) = lab.workload else {
+        panic!()
+    };
     assert_eq!(
-        (engine.heartbeat, engine.compute.map.unwrap().bytes_per_second()),
+        (
+            engine.heartbeat,
+            engine.compute.map.unwrap().bytes_per_second()
+        ),
         (Duration::from_secs(6), 40_000_000)
     );
 }
@@ -91,10 +96,22 @@ fn a_sweep_crosses_its_keys_and_a_setting_pins_one() {
          defaults.link.rate, speed: [[10Mbit, 4], [1Mbit, 40]]\n  Routing: [ECMP]\n  seed: [7, 9..10]\n"
     );
     let study = read_study(&[("lab.yaml", &text)], &[]).unwrap();
-    let values: Vec<_> = study.points.iter().map(|point| point.values.join(" ")).collect();
-    assert_eq!(values, ["1 10Mbit", "1 1Mbit", "2 10Mbit", "2 1Mbit", "3 10Mbit", "3 1Mbit"]);
+    let values: Vec<_> = study
+        .points
+        .iter()
+        .map(|point| point.values.join(" "))
+        .collect();
     assert_eq!(
-        (study.points[5].lab.speed.factor(), study.points[5].lab.links[0].summary()),
+        values,
+        [
+            "1 10Mbit", "1 1Mbit", "2 10Mbit", "2 1Mbit", "3 10Mbit", "3 1Mbit"
+        ]
+    );
+    assert_eq!(
+        (
+            study.points[5].lab.speed.factor(),
+            study.points[5].lab.links[0].summary()
+        ),
         (40.0, "1 Mbit/s".into())
     );
     assert_eq!(
@@ -102,19 +119,38 @@ fn a_sweep_crosses_its_keys_and_a_setting_pins_one() {
         (vec!["ecmp".into()], [7, 9, 10].map(Seed).into())
     );
 
-    let pinned =
-        read_study(&[("lab.yaml", &text)], &["workload.engine.map_slots=8", "speed=2"]).unwrap();
+    let pinned = read_study(
+        &[("lab.yaml", &text)],
+        &["workload.engine.map_slots=8", "speed=2"],
+    )
+    .unwrap();
     assert_eq!(pinned.axes, ["defaults.link.rate"]);
-    assert!(pinned.points.iter().all(|point| point.lab.speed.factor() == 2.0));
+    assert!(
+        pinned
+            .points
+            .iter()
+            .all(|point| point.lab.speed.factor() == 2.0)
+    );
     let unpaired = read_study(&[("lab.yaml", &text)], &["defaults.link.rate=10Mbps"]).unwrap_err();
-    assert!(unpaired.contains("speed goes with each value"), "{unpaired}");
+    assert!(
+        unpaired.contains("speed goes with each value"),
+        "{unpaired}"
+    );
 }
 
 #[test]
 fn a_sweep_reaches_one_host_of_a_range() {
     let text = "{hosts: [h1..h2], links: [[h1, h2]], sweep: {hosts.h2.cpu: [20%, 50%]}}";
-    let last = read_study(&[("lab.yaml", text)], &[]).unwrap().points.pop().unwrap().lab;
-    assert_eq!([0, 1].map(|host| last.hosts[host].cpu.map(|share| share.0)), [None, Some(0.5)]);
+    let last = read_study(&[("lab.yaml", text)], &[])
+        .unwrap()
+        .points
+        .pop()
+        .unwrap()
+        .lab;
+    assert_eq!(
+        [0, 1].map(|host| last.hosts[host].cpu.map(|share| share.0)),
+        [None, Some(0.5)]
+    );
 }
 
 #[test]
@@ -122,38 +158,71 @@ fn a_saved_lab_may_not_name_other_files() {
     for reference in ["extends: fig2", "workload: {swim: {trace: jobs.tsv}}"] {
         let refusal =
             topology::load_saved("lab.yaml".as_ref(), &format!("{BASE}{reference}")).unwrap_err();
-        assert!(refusal.0.contains("cannot refer to another file"), "{refusal}");
+        assert!(
+            refusal.0.contains("cannot refer to another file"),
+            "{refusal}"
+        );
     }
 }
 
 #[test]
 fn mistakes_in_experiments_name_their_cause() {
     let cases = [
-        ("sweep: {defaults.link.rate: [1Mbit, 5]}", "3:37: the rate 5 needs a unit"),
-        ("sweep: {defaults.link.rat: [1Mbit]}", "did you mean \"rate\""),
+        (
+            "sweep: {defaults.link.rate: [1Mbit, 5]}",
+            "3:37: the rate 5 needs a unit",
+        ),
+        (
+            "sweep: {defaults.link.rat: [1Mbit]}",
+            "did you mean \"rate\"",
+        ),
         ("sweep: {seed: [1, 1]}", "the value 1 is given twice"),
-        ("sweep: {speed: 1..100, defaults.link.mtu: 600..700}", "over the limit of 1000 points"),
+        (
+            "sweep: {speed: 1..100, defaults.link.mtu: 600..700}",
+            "over the limit of 1000 points",
+        ),
         ("sweep: {seed: 1..99999999999}", "over the limit"),
-        ("sweep: {'speed, routing': [[1, ecmp]]}", "routing is crossed with all else"),
+        (
+            "sweep: {'speed, routing': [[1, ecmp]]}",
+            "routing is crossed with all else",
+        ),
         ("speed: 500", "a link would really run at 50 Gbit/s"),
         ("speed: 0", "from 0.001 to 1000"),
         ("expect: [{time_below: 5}]", "needs a unit"),
         ("expect: [{routing: ecmp}]", "exactly one of"),
-        ("expect: [{time_below: 5s, at: {speed: 2}}]", "unknown swept key"),
-        ("workload: {sort: {size: 1MB}, command: {run: ls}}", "one workload, not both"),
+        (
+            "expect: [{time_below: 5s, at: {speed: 2}}]",
+            "unknown swept key",
+        ),
+        (
+            "workload: {sort: {size: 1MB}, command: {run: ls}}",
+            "one workload, not both",
+        ),
         ("workload: {job: {size: 1MB, map_output: 0.1}}", "like 10%"),
-        ("workload: {job: {size: 1MB, map_output: 10%, data: real}}", "can only be sorted"),
-        ("workload: {sort: {size: 1MB}, engine: {merge_at: 90%}}", "merge_at must be from"),
+        (
+            "workload: {job: {size: 1MB, map_output: 10%, data: real}}",
+            "can only be sorted",
+        ),
+        (
+            "workload: {sort: {size: 1MB}, engine: {merge_at: 90%}}",
+            "merge_at must be from",
+        ),
         (
             "workload: {traffic: {pattern: incast, step: 2, size: 1MB}}",
             "only the pattern stride takes step",
         ),
-        ("workload: {traffic: {pattern: incast}}", "either a size, or a time"),
+        (
+            "workload: {traffic: {pattern: incast}}",
+            "either a size, or a time",
+        ),
         ("workload: {jobs: []}", "1 to 10000 jobs"),
     ];
     for (addition, expected) in cases {
         let message = read(&format!("{BASE}{addition}\n")).unwrap_err();
-        assert!(message.starts_with("lab.yaml:3:") && message.contains(expected), "{message}");
+        assert!(
+            message.starts_with("lab.yaml:3:") && message.contains(expected),
+            "{message}"
+        );
     }
 }
 
@@ -169,15 +238,27 @@ fn a_trace_is_scaled_and_may_be_saved_in_any_usual_way() {
     let facts: Vec<_> = lab
         .jobs()
         .iter()
-        .map(|job| (job.arrival.as_secs(), job.input, job.map_output, job.reducers))
+        .map(|job| {
+            (
+                job.arrival.as_secs(),
+                job.input,
+                job.map_output,
+                job.reducers,
+            )
+        })
         .collect();
     assert_eq!(
         facts,
-        [(0, Bytes(2_500_000), Bytes(10_000_000), 2), (6, Bytes(15_000_000), Bytes(250_000), 0)]
+        [
+            (0, Bytes(2_500_000), Bytes(10_000_000), 2),
+            (6, Bytes(15_000_000), Bytes(250_000), 0)
+        ]
     );
-    for variant in
-        [format!("\u{feff}{TRACE}\n\n"), TRACE.replace('\n', " \r\n"), TRACE.replace('\t', "  ")]
-    {
+    for variant in [
+        format!("\u{feff}{TRACE}\n\n"),
+        TRACE.replace('\n', " \r\n"),
+        TRACE.replace('\t', "  "),
+    ] {
         assert_eq!(replay(&variant).as_ref(), Ok(&lab));
     }
     assert!(
@@ -211,11 +292,19 @@ fn damaged_experiments_and_traces_are_refused_or_can_be_written() {
     );
     let (mut rng, mut accepted) = (Seed(11).rng(), 0);
     for turn in 0..3000 {
-        let mut text = if turn % 3 == 0 { TRACE.into() } else { experiment.clone() };
+        let mut text = if turn % 3 == 0 {
+            TRACE.into()
+        } else {
+            experiment.clone()
+        };
         let start = text.floor_char_boundary(rng.below(text.len()));
         let piece = *rng.pick(&pieces);
         text.replace_range(start..text.floor_char_boundary(start + rng.below(3)), piece);
-        if let Ok(lab) = if turn % 3 == 0 { replay(&text) } else { read(&text) } {
+        if let Ok(lab) = if turn % 3 == 0 {
+            replay(&text)
+        } else {
+            read(&text)
+        } {
             accepted += 1;
             assert_eq!(
                 read(&lab_file(&lab)).map(|again| lab_file(&again)),

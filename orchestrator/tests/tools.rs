@@ -41,23 +41,39 @@ fn imported(text: &[u8]) -> Result<(Lab, String), String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, text).unwrap();
     let found = import::import(file.path()).map_err(|why| why.0)?;
-    Ok((topology::load_saved(Path::new("lab"), &found.lab_file).unwrap(), found.notes.join("\n")))
+    Ok((
+        topology::load_saved(Path::new("lab"), &found.lab_file).unwrap(),
+        found.notes.join("\n"),
+    ))
 }
 
 #[test]
 fn graphml_gives_plain_names_rates_and_delays_and_says_what_it_assumed() {
     let (lab, notes) =
         imported(format!("\u{feff}{}", GRAPHML.replace('\n', "\r\n")).as_bytes()).unwrap();
-    assert_eq!(lab.switches, ["Sao-Tome", "sao-tome-2", "h1-hosts-x", "null"]);
+    assert_eq!(
+        lab.switches,
+        ["Sao-Tome", "sao-tome-2", "h1-hosts-x", "null"]
+    );
     assert_eq!(lab.hosts.len(), 4);
     let shapes: Vec<_> = lab.links[..3]
         .iter()
         .map(|link| {
-            (link.shapes[0].rate.unwrap().bits_per_second(), link.shapes[0].delay.as_micros())
+            (
+                link.shapes[0].rate.unwrap().bits_per_second(),
+                link.shapes[0].delay.as_micros(),
+            )
         })
         .collect();
     // Nine degrees of the equator are 1,001 km.
-    assert_eq!(shapes, [(10_000_000_000, 5000), (155_520_000, 5000), (155_520_000, 0)]);
+    assert_eq!(
+        shapes,
+        [
+            (10_000_000_000, 5000),
+            (155_520_000, 5000),
+            (155_520_000, 0)
+        ]
+    );
     for said in [
         "\"Island\"",
         "to itself",
@@ -75,7 +91,12 @@ fn a_containerlab_file_gives_its_graph_and_none_of_its_commands() {
         (&*lab.name, lab.links.len(), lab.switches),
         ("two-racks", 3, vec!["middle".into(), "stub".into()])
     );
-    assert!(lab.hosts.iter().map(|host| (&*host.name, host.start.len())).eq([("a", 0), ("b", 0)]));
+    assert!(
+        lab.hosts
+            .iter()
+            .map(|host| (&*host.name, host.start.len()))
+            .eq([("a", 0), ("b", 0)])
+    );
     assert!(notes.contains("lead out of the lab"));
 }
 
@@ -107,7 +128,10 @@ fn testbed(folder: &Path, words: &str) -> (Option<i32>, String) {
         .current_dir(folder)
         .output()
         .unwrap();
-    (output.status.code(), String::from_utf8(output.stdout).unwrap())
+    (
+        output.status.code(),
+        String::from_utf8(output.stdout).unwrap(),
+    )
 }
 
 #[test]
@@ -117,7 +141,10 @@ fn init_writes_a_lab_with_its_program_and_overwrites_nothing() {
     fs::write(&script, "mine").unwrap();
     assert_eq!(testbed(folder, "init lab5-policy").0, Some(2));
     assert_eq!(
-        (fs::read_dir(folder).unwrap().count(), &*fs::read_to_string(&script).unwrap()),
+        (
+            fs::read_dir(folder).unwrap().count(),
+            &*fs::read_to_string(&script).unwrap()
+        ),
         (1, "mine")
     );
     fs::remove_file(&script).unwrap();
@@ -144,7 +171,10 @@ fn every_command_has_an_example_a_man_page_and_completion() {
         .collect();
     assert!(commands.len() > 25);
     for command in commands {
-        assert!(say(&format!("{command} --help")).contains("Example"), "{command}");
+        assert!(
+            say(&format!("{command} --help")).contains("Example"),
+            "{command}"
+        );
         assert!(
             folder.path().join(format!("testbed-{command}.1")).exists()
                 && completions.contains(&format!("testbed,{command})"))

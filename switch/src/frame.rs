@@ -40,7 +40,18 @@ impl Offload {
     }
 
     pub(crate) fn emit(self) -> [u8; Self::BYTES] {
-        let mut header = [self.needs_checksum.into(), self.burst_kind, 0, 0, 0, 0, 0, 0, 0, 0];
+        let mut header = [
+            self.needs_checksum.into(),
+            self.burst_kind,
+            0,
+            0,
+            0,
+            0,
+            0,
+            0,
+            0,
+            0,
+        ];
         header[4..6].copy_from_slice(&self.segment_size.to_ne_bytes());
         header[6..8].copy_from_slice(&self.checksum_start.to_ne_bytes());
         header[8..].copy_from_slice(&self.checksum_offset.to_ne_bytes());
@@ -66,29 +77,43 @@ struct Burst {
 impl Frame<'_> {
     /// A frame that is complete as it stands.
     pub fn finished(bytes: Vec<u8>) -> Frame<'static> {
-        Frame { bytes: bytes.into(), offload: Offload::default() }
+        Frame {
+            bytes: bytes.into(),
+            offload: Offload::default(),
+        }
     }
 
     /// The same frame, with its bytes copied only if they are changed.
     pub fn borrowed(&self) -> Frame<'_> {
-        Frame { bytes: Cow::Borrowed(&self.bytes), offload: self.offload }
+        Frame {
+            bytes: Cow::Borrowed(&self.bytes),
+            offload: self.offload,
+        }
     }
 
     pub fn into_owned(self) -> Frame<'static> {
-        Frame { bytes: self.bytes.into_owned().into(), offload: self.offload }
+        Frame {
+            bytes: self.bytes.into_owned().into(),
+            offload: self.offload,
+        }
     }
 
     /// Adds an outermost VLAN tag.
     pub(crate) fn insert_tag(&mut self, protocol: u16, tag: u16) {
         let at = self.bytes.len().min(12);
-        self.splice(at..at, &(u32::from(protocol) << 16 | u32::from(tag)).to_be_bytes());
+        self.splice(
+            at..at,
+            &(u32::from(protocol) << 16 | u32::from(tag)).to_be_bytes(),
+        );
     }
 
     /// Replaces bytes that lie ahead of the transport header.
     pub(crate) fn splice(&mut self, old: Range<usize>, new: &[u8]) {
         if self.offload.needs_checksum {
             let start = &mut self.offload.checksum_start;
-            *start = start.wrapping_add(new.len() as u16).wrapping_sub(old.len() as u16);
+            *start = start
+                .wrapping_add(new.len() as u16)
+                .wrapping_sub(old.len() as u16);
         }
         self.bytes.to_mut().splice(old, new.iter().copied());
     }
@@ -97,7 +122,10 @@ impl Frame<'_> {
         if self.offload.burst_kind == 0 || self.offload.segment_size == 0 {
             return None;
         }
-        let (network, transport) = (network_start(&self.bytes), self.offload.checksum_start.into());
+        let (network, transport) = (
+            network_start(&self.bytes),
+            self.offload.checksum_start.into(),
+        );
         let is_udp = self.offload.burst_kind == Offload::UDP;
         let header = match is_udp {
             true => UDP_HEADER,
@@ -116,15 +144,22 @@ impl Frame<'_> {
     pub fn traffic(&self) -> Traffic {
         let length = self.bytes.len();
         let (packets, headers) = self.burst().map_or((1, 0), |Burst { payload, .. }| {
-            ((length - payload).div_ceil(self.offload.segment_size.into()), payload)
+            (
+                (length - payload).div_ceil(self.offload.segment_size.into()),
+                payload,
+            )
         });
-        Traffic { packets: packets as u64, bytes: (length + (packets - 1) * headers) as u64 }
+        Traffic {
+            packets: packets as u64,
+            bytes: (length + (packets - 1) * headers) as u64,
+        }
     }
 
     /// The size of the largest wire packet, as an MTU counts it.
     pub(crate) fn largest_packet(&self) -> usize {
-        let segment =
-            self.burst().map(|burst| burst.payload + usize::from(self.offload.segment_size));
+        let segment = self
+            .burst()
+            .map(|burst| burst.payload + usize::from(self.offload.segment_size));
         segment
             .unwrap_or(usize::MAX)
             .min(self.bytes.len())
@@ -152,37 +187,62 @@ impl Frame<'_> {
 
     /// Turns a copy of the burst's headers into those of its `index`-th segment.
     fn renumber(&self, packet: &mut [u8], burst: Burst, index: usize, is_last: bool) {
-        let Burst { network, transport, .. } = burst;
+        let Burst {
+            network, transport, ..
+        } = burst;
         let (length, transport_length) = (packet.len(), (packet.len() - transport) as u16);
         if packet[network] >> 4 == 4 {
-            let id = be16(packet, network + 4).unwrap_or(0).wrapping_add(index as u16);
+            let id = be16(packet, network + 4)
+                .unwrap_or(0)
+                .wrapping_add(index as u16);
             put16(packet, network + 2, (length - network) as u16);
             put16(packet, network + 4, id);
             put16(packet, network + 10, 0);
             let checksum = !ones_complement_sum(&packet[network..transport]);
             put16(packet, network + 10, checksum);
         } else {
-            put16(packet, network + 4, length.saturating_sub(network + 40) as u16);
+            put16(
+                packet,
+                network + 4,
+                length.saturating_sub(network + 40) as u16,
+            );
         }
         if burst.is_udp {
             put16(packet, transport + 4, transport_length);
         } else if let Some(sequence) = packet[transport + 4..].first_chunk_mut() {
             let ahead = index as u32 * u32::from(self.offload.segment_size);
-            *sequence = u32::from_be_bytes(*sequence).wrapping_add(ahead).to_be_bytes();
+            *sequence = u32::from_be_bytes(*sequence)
+                .wrapping_add(ahead)
+                .to_be_bytes();
             packet[transport + 13] &= if is_last { 0xff } else { !TCP_FIN_PSH };
             packet[transport + 13] &= if index == 0 { 0xff } else { !TCP_CWR };
         }
         // The checksum field holds the pseudo-header's sum, which covers the length (RFC 1624).
         let field = transport + usize::from(self.offload.checksum_offset);
         let whole_length = (self.bytes.len() - transport) as u16;
-        let words = [be16(packet, field).unwrap_or(0), !whole_length, transport_length];
-        put16(packet, field, ones_complement_sum(words.map(u16::to_be_bytes).as_flattened()));
+        let words = [
+            be16(packet, field).unwrap_or(0),
+            !whole_length,
+            transport_length,
+        ];
+        put16(
+            packet,
+            field,
+            ones_complement_sum(words.map(u16::to_be_bytes).as_flattened()),
+        );
     }
 
     fn complete_checksum(&self, packet: &mut [u8]) {
         const SCTP_CHECKSUM_OFFSET: u16 = 8;
-        let Offload { needs_checksum, checksum_start, checksum_offset, .. } = self.offload;
-        let Some(covered) = packet.get_mut(checksum_start.into()..).filter(|_| needs_checksum)
+        let Offload {
+            needs_checksum,
+            checksum_start,
+            checksum_offset,
+            ..
+        } = self.offload;
+        let Some(covered) = packet
+            .get_mut(checksum_start.into()..)
+            .filter(|_| needs_checksum)
         else {
             return;
         };
@@ -219,7 +279,10 @@ pub(crate) fn put16(bytes: &mut [u8], at: usize, value: u16) {
 
 pub(crate) fn ones_complement_sum(bytes: &[u8]) -> u16 {
     let (words, odd) = bytes.as_chunks();
-    let mut sum: u64 = words.iter().map(|&word| u64::from(u16::from_be_bytes(word))).sum();
+    let mut sum: u64 = words
+        .iter()
+        .map(|&word| u64::from(u16::from_be_bytes(word)))
+        .sum();
     sum += odd.first().map_or(0, |&byte| u64::from(byte) << 8);
     while sum > 0xffff {
         sum = (sum & 0xffff) + (sum >> 16);

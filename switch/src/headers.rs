@@ -41,7 +41,9 @@ pub(crate) struct Place {
 impl Place {
     /// All of the bytes, with the neighbours' bits.
     pub fn word(&self, frame: &[u8]) -> u128 {
-        frame[self.bytes.clone()].iter().fold(0, |word, &byte| word << 8 | u128::from(byte))
+        frame[self.bytes.clone()]
+            .iter()
+            .fold(0, |word, &byte| word << 8 | u128::from(byte))
     }
 }
 
@@ -92,8 +94,9 @@ impl Layers {
             Network::Ipv6 => layers.pass_extensions(frame),
             _ => None,
         };
-        layers.transport =
-            payload.map(|start| (frame[layers.protocol_at], start)).filter(|&(protocol, start)| {
+        layers.transport = payload
+            .map(|start| (frame[layers.protocol_at], start))
+            .filter(|&(protocol, start)| {
                 start
                     + match protocol {
                         TCP => 20,
@@ -124,8 +127,11 @@ impl Layers {
                 59 => (1, 8),
                 _ => return Some(start),
             };
-            let is_repeated =
-                if protocol == 60 { last_rank == 7 } else { self.extensions & flag != 0 };
+            let is_repeated = if protocol == 60 {
+                last_rank == 7
+            } else {
+                self.extensions & flag != 0
+            };
             self.extensions |= flag
                 | if is_repeated {
                     REPEATED
@@ -134,8 +140,10 @@ impl Layers {
                 } else {
                     0
                 };
-            let header: &[u8; 8] =
-                frame.get(start..)?.first_chunk().filter(|_| !matches!(protocol, 50 | 59))?;
+            let header: &[u8; 8] = frame
+                .get(start..)?
+                .first_chunk()
+                .filter(|_| !matches!(protocol, 50 | 59))?;
             (self.protocol_at, last_rank) = (start, rank);
             self.is_fragment |= protocol == 44;
             start += match (protocol, usize::from(header[1])) {
@@ -195,7 +203,11 @@ impl Layers {
             _ => return None,
         };
         let bytes = start..start + (field.bits() + shift).div_ceil(8) as usize;
-        let mask = if field == VlanVid { Field::TAGGED - 1 } else { field.full_mask() };
+        let mask = if field == VlanVid {
+            Field::TAGGED - 1
+        } else {
+            field.full_mask()
+        };
         (bytes.end <= frame.len()).then_some(Place { bytes, shift, mask })
     }
 }
@@ -210,7 +222,11 @@ pub struct Context {
 
 impl Context {
     pub fn arriving_at(in_port: PortNo) -> Self {
-        Self { in_port, metadata: 0, tunnel: 0 }
+        Self {
+            in_port,
+            metadata: 0,
+            tunnel: 0,
+        }
     }
 }
 
@@ -223,7 +239,11 @@ pub struct Headers<'a> {
 
 impl<'a> Headers<'a> {
     pub fn parse(context: Context, frame: &'a [u8]) -> Self {
-        Self { frame, layers: Layers::of(frame), context }
+        Self {
+            frame,
+            layers: Layers::of(frame),
+            context,
+        }
     }
 
     pub fn get(&self, field: Field) -> Option<u128> {
@@ -258,21 +278,35 @@ impl<'a> Headers<'a> {
     /// together, and only the first has ports.
     pub(crate) fn hashed_ports(&self) -> Option<[u8; 4]> {
         let (protocol, start) = self.layers.transport.filter(|_| !self.is_fragment())?;
-        self.frame[start..].first_chunk().copied().filter(|_| matches!(protocol, TCP | UDP | SCTP))
+        self.frame[start..]
+            .first_chunk()
+            .copied()
+            .filter(|_| matches!(protocol, TCP | UDP | SCTP))
     }
 
     /// A hash of the Ethernet addresses, and the 5-tuple or the addresses in ARP.
     pub(crate) fn flow_hash(&self, seed: Seed) -> Seed {
         use Field::*;
-        let addresses =
-            [EthSrc, EthDst, Ipv4Src, Ipv4Dst, Ipv6Src, Ipv6Dst, IpProto, ArpSpa, ArpTpa]
-                .map(|field| self.get(field));
-        let ports = self.hashed_ports().map(|ports| u32::from_be_bytes(ports).into());
-        addresses.into_iter().chain([ports]).flatten().fold(seed, absorb)
+        let addresses = [
+            EthSrc, EthDst, Ipv4Src, Ipv4Dst, Ipv6Src, Ipv6Dst, IpProto, ArpSpa, ArpTpa,
+        ]
+        .map(|field| self.get(field));
+        let ports = self
+            .hashed_ports()
+            .map(|ports| u32::from_be_bytes(ports).into());
+        addresses
+            .into_iter()
+            .chain([ports])
+            .flatten()
+            .fold(seed, absorb)
     }
 }
 
 pub(crate) fn absorb(seed: Seed, value: u128) -> Seed {
     let (high, low) = ((value >> 64) as u64, value as u64);
-    if high == 0 { seed.mix(low) } else { seed.mix(high).mix(low) }
+    if high == 0 {
+        seed.mix(low)
+    } else {
+        seed.mix(high).mix(low)
+    }
 }

@@ -26,7 +26,10 @@ impl Mapping {
     ) -> nix::Result<Self> {
         // SAFETY: the kernel chooses the address, so nothing that exists is replaced.
         let start = unsafe { mmap(None, length, protection, flags, fd, 0) }?;
-        Ok(Self { start, length: length.get() })
+        Ok(Self {
+            start,
+            length: length.get(),
+        })
     }
 
     /// The address of `length` mapped bytes at `offset`.

@@ -32,7 +32,10 @@ fn burst(payload: &[u8]) -> Frame<'static> {
         checksum_start: 34,
         checksum_offset: 16,
     };
-    Frame { bytes: bytes.into(), offload }
+    Frame {
+        bytes: bytes.into(),
+        offload,
+    }
 }
 
 #[test]
@@ -59,7 +62,10 @@ fn an_unfinished_sctp_packet_gets_a_crc() {
         checksum_offset: 8,
         ..Offload::default()
     };
-    let frame = Frame { bytes: vec![0; 34 + 32].into(), offload };
+    let frame = Frame {
+        bytes: vec![0; 34 + 32].into(),
+        offload,
+    };
     // RFC 3720, section B.4, has the CRC of 32 zeros.
     assert_eq!(frame.wire_packets()[0][42..46], [0xaa, 0x36, 0x91, 0x8a]);
 }
@@ -84,7 +90,10 @@ fn damaged_frames_are_parsed_counted_and_split_consistently() {
 #[test]
 fn loss_strikes_wire_packets_not_bursts() {
     let mut line = DelayLine::new(Seed(3));
-    let impairment = Impairment { loss: Share(0.1), ..Impairment::default() };
+    let impairment = Impairment {
+        loss: Share(0.1),
+        ..Impairment::default()
+    };
     let (mut survivors, mut whole_bursts_lost) = (0, 0);
     for _ in 0..1000 {
         line.admit(LANE, impairment, burst(&[0; 10_000]), Moment::ORIGIN);
@@ -101,7 +110,11 @@ fn loss_strikes_wire_packets_not_bursts() {
 fn jitter_keeps_packets_in_order_and_within_bounds() {
     let ms = Duration::from_millis;
     let mut line = DelayLine::new(Seed(4));
-    let impairment = Impairment { delay: ms(10), jitter: ms(4), ..Impairment::default() };
+    let impairment = Impairment {
+        delay: ms(10),
+        jitter: ms(4),
+        ..Impairment::default()
+    };
     for number in 0..100u8 {
         line.admit(
             LANE,

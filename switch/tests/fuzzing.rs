@@ -15,14 +15,23 @@ fn damaged(rng: &mut Rng, mut bytes: Vec<u8>) -> Vec<u8> {
             *rng.pick(&[0, 1, 6, 43, 44, 51, 58, 60, 132, 135, 255])
         };
     }
-    bytes.truncate(if rng.below(4) == 0 { rng.below(bytes.len()) } else { usize::MAX });
+    bytes.truncate(if rng.below(4) == 0 {
+        rng.below(bytes.len())
+    } else {
+        usize::MAX
+    });
     bytes
 }
 
 fn frames() -> [Vec<u8>; 2] {
-    let (mut v4, mut v6, ethernet) =
-        (Vec::new(), Vec::new(), || PacketBuilder::ethernet2([2; 6], [4; 6]));
-    ethernet().ipv4([1; 4], [2; 4], 9).tcp(1, 2, 3, 4).write(&mut v4, &[0; 30]).unwrap();
+    let (mut v4, mut v6, ethernet) = (Vec::new(), Vec::new(), || {
+        PacketBuilder::ethernet2([2; 6], [4; 6])
+    });
+    ethernet()
+        .ipv4([1; 4], [2; 4], 9)
+        .tcp(1, 2, 3, 4)
+        .write(&mut v4, &[0; 30])
+        .unwrap();
     ethernet()
         .ipv6([1; 16], [2; 16], 9)
         .icmpv6_raw(135, 0, [0; 4])
@@ -52,28 +61,47 @@ fn a_switch_answers_or_refuses_whatever_a_controller_sends() {
     let meter = Meter {
         flags: 0,
         id: MeterId(1),
-        bands: vec![Band { kind: BandKind::Remark(1), rate: 1, burst: 1 }],
+        bands: vec![Band {
+            kind: BandKind::Remark(1),
+            rate: 1,
+            burst: 1,
+        }],
     };
-    let actions =
-        vec![Action::PushMpls(0x8847), Action::set(Field::EthDst, 1u8), Action::Group(group.id)];
-    let instructions = vec![Instruction::Meter(meter.id), Instruction::WriteActions(actions)];
+    let actions = vec![
+        Action::PushMpls(0x8847),
+        Action::set(Field::EthDst, 1u8),
+        Action::Group(group.id),
+    ];
+    let instructions = vec![
+        Instruction::Meter(meter.id),
+        Instruction::WriteActions(actions),
+    ];
     let [frame, _] = frames();
     let mut stream = Vec::new();
     for message in [
-        Message::GroupMod(GroupMod { command: Edit::Add, group }),
-        Message::MeterMod(MeterMod { command: Edit::Add, meter }),
+        Message::GroupMod(GroupMod {
+            command: Edit::Add,
+            group,
+        }),
+        Message::MeterMod(MeterMod {
+            command: Edit::Add,
+            meter,
+        }),
         Message::FlowMod(FlowMod {
             instructions,
             ..FlowMod::add(1, Match::any().with(Field::EthType, 0x0800u16), Vec::new())
         }),
         Message::PacketOut(PacketOut::through(PortNo::TABLE, frame)),
-        Message::MultipartRequest(MultipartRequest::Flows(FlowFilter::covered_by(Match::any()))),
+        Message::MultipartRequest(MultipartRequest::Flows(
+            FlowFilter::covered_by(Match::any()),
+        )),
     ] {
         Packet { xid: 1, message }.emit(&mut stream).unwrap();
     }
     assert_eq!(exercise::messages(&stream), 5);
     let mut rng = Seed(6).rng();
-    let obeyed: usize =
-        (0..20_000).map(|_| exercise::messages(&damaged(&mut rng, stream.clone()))).sum();
+    let obeyed: usize = (0..20_000)
+        .map(|_| exercise::messages(&damaged(&mut rng, stream.clone())))
+        .sum();
     assert!((30_000..95_000).contains(&obeyed), "{obeyed}");
 }

@@ -14,8 +14,13 @@ pub struct Address {
 impl Address {
     /// The subnet, as its first address.
     pub fn network(self) -> Self {
-        let mask = u32::MAX.checked_shl(32 - u32::from(self.prefix)).unwrap_or(0);
-        Self { ip: Ipv4Addr::from_bits(self.ip.to_bits() & mask), ..self }
+        let mask = u32::MAX
+            .checked_shl(32 - u32::from(self.prefix))
+            .unwrap_or(0);
+        Self {
+            ip: Ipv4Addr::from_bits(self.ip.to_bits() & mask),
+            ..self
+        }
     }
 
     pub fn contains(self, ip: Ipv4Addr) -> bool {

@@ -15,7 +15,9 @@ impl Moment {
     pub const ORIGIN: Self = Self(0);
 
     pub fn now() -> Self {
-        let reading = ClockId::CLOCK_MONOTONIC.now().expect("Linux always has a monotonic clock");
+        let reading = ClockId::CLOCK_MONOTONIC
+            .now()
+            .expect("Linux always has a monotonic clock");
         Self::ORIGIN + Duration::from(reading)
     }
 
@@ -29,7 +31,10 @@ impl Add<Duration> for Moment {
     type Output = Self;
 
     fn add(self, span: Duration) -> Self {
-        Self(self.0.saturating_add(span.as_nanos().try_into().unwrap_or(u64::MAX)))
+        Self(
+            self.0
+                .saturating_add(span.as_nanos().try_into().unwrap_or(u64::MAX)),
+        )
     }
 }
 

@@ -119,5 +119,8 @@ fn with_prefix(value: u64, unit: &str) -> String {
     let scaled = value as f64 / 1000f64.powi(step as i32);
     let precision = if scaled < 100.0 { 100.0 } else { 10.0 };
     let prefix = ["", "k", "M", "G", "T"][step as usize];
-    format!("{} {prefix}{unit}", (scaled * precision).round() / precision)
+    format!(
+        "{} {prefix}{unit}",
+        (scaled * precision).round() / precision
+    )
 }

@@ -19,12 +19,16 @@ pub struct Seed(pub u64);
 impl Seed {
     /// An unrelated seed for each `word`. Chained, it is a well-mixed hash.
     pub fn mix(self, word: u64) -> Self {
-        Self(avalanche(avalanche(self.0.wrapping_add(GOLDEN_GAMMA)) ^ word))
+        Self(avalanche(
+            avalanche(self.0.wrapping_add(GOLDEN_GAMMA)) ^ word,
+        ))
     }
 
     /// The seed of one kind of choice, so that adding a choice does not shift all the others.
     pub fn for_purpose(self, purpose: &str) -> Self {
-        purpose.bytes().fold(self, |seed, byte| seed.mix(byte.into()))
+        purpose
+            .bytes()
+            .fold(self, |seed, byte| seed.mix(byte.into()))
     }
 
     pub fn rng(self) -> Rng {

@@ -49,8 +49,14 @@ impl FromStr for Speed {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let number = text.trim().trim_end_matches(['x', 'X', '×']).trim_end().parse::<f64>();
-        number.map_err(|_| format!("{text:?} is not a speed; write one like 0.5 or 4"))?.try_into()
+        let number = text
+            .trim()
+            .trim_end_matches(['x', 'X', '×'])
+            .trim_end()
+            .parse::<f64>();
+        number
+            .map_err(|_| format!("{text:?} is not a speed; write one like 0.5 or 4"))?
+            .try_into()
     }
 }
 

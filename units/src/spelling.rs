@@ -17,10 +17,22 @@ struct Kind {
     units: &'static [&'static str],
 }
 
-const RATE: Kind = Kind { name: "rate", units: &["Mbit", "Gbit", "MB/s"] };
-const SIZE: Kind = Kind { name: "size", units: &["MB", "kB", "GB", "MiB"] };
-const TIME: Kind = Kind { name: "time", units: &["ms", "us", "s"] };
-const SHARE: Kind = Kind { name: "share", units: &["%"] };
+const RATE: Kind = Kind {
+    name: "rate",
+    units: &["Mbit", "Gbit", "MB/s"],
+};
+const SIZE: Kind = Kind {
+    name: "size",
+    units: &["MB", "kB", "GB", "MiB"],
+};
+const TIME: Kind = Kind {
+    name: "time",
+    units: &["ms", "us", "s"],
+};
+const SHARE: Kind = Kind {
+    name: "share",
+    units: &["%"],
+};
 
 /// What a unit is worth in the base unit.
 enum Worth {
@@ -46,7 +58,10 @@ impl Kind {
             ));
         }
         let Ok(value) = number.replace('_', "").parse::<f64>() else {
-            return refuse(format!("{text:?} is not a {name}; write one like {}", suggest("10")));
+            return refuse(format!(
+                "{text:?} is not a {name}; write one like {}",
+                suggest("10")
+            ));
         };
         if value < 0.0 {
             return refuse(format!("a {name} cannot be negative, but {text:?} is"));
@@ -54,17 +69,19 @@ impl Kind {
         match worth(&unit) {
             // Nothing is nothing in any unit.
             _ if unit.is_empty() && value == 0.0 => Ok(0.0),
-            _ if unit.is_empty() => {
-                refuse(format!("the {name} {text} needs a unit; write {}", suggest(number)))
-            }
+            _ if unit.is_empty() => refuse(format!(
+                "the {name} {text} needs a unit; write {}",
+                suggest(number)
+            )),
             Worth::Factor(factor) if value * factor < 1e18 => Ok(value * factor),
             Worth::Factor(_) => refuse(format!("the {name} {text:?} is too large")),
             Worth::Either(one, other) => refuse(format!(
                 "the {name} {text:?} is ambiguous; write {number}{one} or {number}{other}"
             )),
-            Worth::Unknown => {
-                refuse(format!("{unit:?} is not a unit of {name}; write {}", suggest(number)))
-            }
+            Worth::Unknown => refuse(format!(
+                "{unit:?} is not a unit of {name}; write {}",
+                suggest(number)
+            )),
         }
     }
 }
@@ -76,23 +93,40 @@ fn split_number(text: &str) -> (&str, &str) {
         b'e' | b'E' => matches!(bytes.get(at + 1), Some(b'0'..=b'9' | b'-' | b'+')),
         _ => false,
     };
-    text.split_at((0..bytes.len()).find(|&at| !in_number(at)).unwrap_or(bytes.len()))
+    text.split_at(
+        (0..bytes.len())
+            .find(|&at| !in_number(at))
+            .unwrap_or(bytes.len()),
+    )
 }
 
 /// Splits `MiB` into 2²⁰, `Mi` and `B`.
 fn split_prefix(unit: &str) -> (f64, &str, &str) {
     let lower = unit.to_ascii_lowercase();
-    let Some(power) = ["k", "m", "g", "t"].iter().position(|p| lower.starts_with(p)) else {
+    let Some(power) = ["k", "m", "g", "t"]
+        .iter()
+        .position(|p| lower.starts_with(p))
+    else {
         return (1.0, "", unit);
     };
-    let (base, length) = if lower[1..].starts_with('i') { (1024f64, 2) } else { (1000f64, 1) };
-    (base.powi(power as i32 + 1), ["k", "M", "G", "T"][power], &unit[length..])
+    let (base, length) = if lower[1..].starts_with('i') {
+        (1024f64, 2)
+    } else {
+        (1000f64, 1)
+    };
+    (
+        base.powi(power as i32 + 1),
+        ["k", "M", "G", "T"][power],
+        &unit[length..],
+    )
 }
 
 fn rate_worth(unit: &str) -> Worth {
     let (factor, prefix, rest) = split_prefix(unit);
     let lower = rest.to_ascii_lowercase();
-    let per_second = ["/sec", "/s", "ps"].iter().find_map(|suffix| lower.strip_suffix(suffix));
+    let per_second = ["/sec", "/s", "ps"]
+        .iter()
+        .find_map(|suffix| lower.strip_suffix(suffix));
     let either = || Worth::Either(format!("{prefix}bit"), format!("{prefix}B/s"));
     match (per_second.unwrap_or(&lower), per_second.is_some()) {
         ("bit" | "bits", _) => Worth::Factor(factor),
@@ -100,7 +134,11 @@ fn rate_worth(unit: &str) -> Worth {
         // `Mb/s` and `mbps` are bits by custom. In `mb/s` and `MBPS` the case has been lost.
         ("b", true) if rest.starts_with("b/") && unit.starts_with(['m', 'g', 't']) => either(),
         ("b", true) if rest == "BPS" => either(),
-        ("b", true) => Worth::Factor(if rest.starts_with('B') { factor * 8.0 } else { factor }),
+        ("b", true) => Worth::Factor(if rest.starts_with('B') {
+            factor * 8.0
+        } else {
+            factor
+        }),
         ("" | "b", false) => either(),
         _ => Worth::Unknown,
     }
@@ -131,7 +169,9 @@ impl FromStr for Rate {
     type Err = UnitError;
 
     fn from_str(text: &str) -> Result<Self, UnitError> {
-        Ok(Self::from_bits_per_second(RATE.read(text, rate_worth)?.round() as u64))
+        Ok(Self::from_bits_per_second(
+            RATE.read(text, rate_worth)?.round() as u64,
+        ))
     }
 }
 
@@ -147,11 +187,19 @@ impl FromStr for Share {
     type Err = UnitError;
 
     fn from_str(text: &str) -> Result<Self, UnitError> {
-        let worth = |unit: &str| if unit == "%" { Worth::Factor(1.0) } else { Worth::Unknown };
+        let worth = |unit: &str| {
+            if unit == "%" {
+                Worth::Factor(1.0)
+            } else {
+                Worth::Unknown
+            }
+        };
         Ok(Self(SHARE.read(text, worth)? / 100.0))
     }
 }
 
 pub fn parse_duration(text: &str) -> Result<Duration, UnitError> {
-    Ok(Duration::from_nanos(TIME.read(text, nanoseconds_worth)?.round() as u64))
+    Ok(Duration::from_nanos(
+        TIME.read(text, nanoseconds_worth)?.round() as u64,
+    ))
 }

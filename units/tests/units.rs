@@ -20,7 +20,11 @@ fn every_spelling_of_a_rate_is_the_same_rate() {
         "100\u{a0}Mbits/sec",
     ];
     for text in spellings {
-        assert_eq!(text.parse(), Ok(Rate::from_bits_per_second(100_000_000)), "{text}");
+        assert_eq!(
+            text.parse(),
+            Ok(Rate::from_bits_per_second(100_000_000)),
+            "{text}"
+        );
     }
 }
 
@@ -43,7 +47,13 @@ fn unclear_quantities_are_refused_with_a_remedy() {
     assert!(refusal("-1Mbit").contains("negative"));
     assert!(refusal("1e400Mbit").contains("too large"));
     assert!(refusal("5ms").contains("not a unit of rate"));
-    assert!("512M".parse::<Bytes>().unwrap_err().to_string().contains("512MB or 512MiB"));
+    assert!(
+        "512M"
+            .parse::<Bytes>()
+            .unwrap_err()
+            .to_string()
+            .contains("512MB or 512MiB")
+    );
 }
 
 #[test]
@@ -52,15 +62,23 @@ fn printed_quantities_read_back_within_their_precision() {
     for _ in 0..5000 {
         let value = rng.word() >> (20 + rng.below(44));
         let size: Bytes = Bytes(value).to_string().parse().unwrap();
-        let rate: Rate = Rate::from_bits_per_second(value).to_string().parse().unwrap();
-        assert!(size.0.abs_diff(value) <= value / 190, "{value} came back as {size:?}");
+        let rate: Rate = Rate::from_bits_per_second(value)
+            .to_string()
+            .parse()
+            .unwrap();
+        assert!(
+            size.0.abs_diff(value) <= value / 190,
+            "{value} came back as {size:?}"
+        );
         assert_eq!(rate.bits_per_second(), size.0);
     }
 }
 
 #[test]
 fn arbitrary_text_is_read_or_refused_with_a_reason() {
-    let pieces = ["1", "0.", "e", "-", "M", "i", "B", "bit", "/s", "é", " ", "%", "k", "µs", "ps"];
+    let pieces = [
+        "1", "0.", "e", "-", "M", "i", "B", "bit", "/s", "é", " ", "%", "k", "µs", "ps",
+    ];
     let mut rng = Seed(2).rng();
     for _ in 0..20_000 {
         let text: String = (0..rng.below(6)).map(|_| *rng.pick(&pieces)).collect();
@@ -70,7 +88,13 @@ fn arbitrary_text_is_read_or_refused_with_a_reason() {
             text.parse::<Share>().err(),
             parse_duration(&text).err(),
         ];
-        assert!(errors.iter().flatten().all(|error| error.to_string().len() > 10), "{text:?}");
+        assert!(
+            errors
+                .iter()
+                .flatten()
+                .all(|error| error.to_string().len() > 10),
+            "{text:?}"
+        );
     }
 }
 

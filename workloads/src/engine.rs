@@ -132,12 +132,32 @@ impl Engine {
     };
 
     pub(crate) fn at_speed(mut self, speed: Speed) -> Self {
-        let Self { heartbeat, task_start, reporter_sleep, poll, idle_sleep, redial, .. } =
-            &mut self;
-        for time in [heartbeat, task_start, reporter_sleep, poll, idle_sleep, redial] {
+        let Self {
+            heartbeat,
+            task_start,
+            reporter_sleep,
+            poll,
+            idle_sleep,
+            redial,
+            ..
+        } = &mut self;
+        for time in [
+            heartbeat,
+            task_start,
+            reporter_sleep,
+            poll,
+            idle_sleep,
+            redial,
+        ] {
             *time = speed.real_time(*time);
         }
-        let Compute { map, sort, spill, merge, reduce } = &mut self.compute;
+        let Compute {
+            map,
+            sort,
+            spill,
+            merge,
+            reduce,
+        } = &mut self.compute;
         for rate in [map, sort, spill, merge, reduce].into_iter().flatten() {
             *rate = speed.real_rate(*rate);
         }

@@ -61,11 +61,19 @@ pub struct Task {
 
 impl Task {
     pub fn map(job: usize, index: usize) -> Self {
-        Self { job, kind: TaskKind::Map, index }
+        Self {
+            job,
+            kind: TaskKind::Map,
+            index,
+        }
     }
 
     pub fn reduce(job: usize, index: usize) -> Self {
-        Self { job, kind: TaskKind::Reduce, index }
+        Self {
+            job,
+            kind: TaskKind::Reduce,
+            index,
+        }
     }
 
     /// A number that no other task has, for seeds.
@@ -76,7 +84,13 @@ impl Task {
 
 impl fmt::Display for Task {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "job{}-{}{}", self.job + 1, format!("{:?}", self.kind).to_lowercase(), self.index)
+        write!(
+            f,
+            "job{}-{}{}",
+            self.job + 1,
+            format!("{:?}", self.kind).to_lowercase(),
+            self.index
+        )
     }
 }
 
@@ -116,7 +130,8 @@ impl Job {
     }
 
     pub fn split(&self, map: usize) -> Bytes {
-        self.input_before(map + 1).saturating_sub(self.input_before(map))
+        self.input_before(map + 1)
+            .saturating_sub(self.input_before(map))
     }
 
     pub fn output_of_map(&self, map: usize) -> Bytes {
@@ -132,7 +147,9 @@ impl Job {
     pub fn cuts(&self) -> Vec<f64> {
         let mut cuts = vec![0.0];
         (1..=self.reducers).for_each(|n| cuts.push(cuts[n - 1] + (n as f64).powf(-self.skew)));
-        cuts.iter().map(|cut| cut / cuts[self.reducers].max(1.0)).collect()
+        cuts.iter()
+            .map(|cut| cut / cuts[self.reducers].max(1.0))
+            .collect()
     }
 
     /// Where a partition starts in a map's output. For real records, that is only what to expect.
@@ -142,7 +159,8 @@ impl Job {
 
     /// One map's output for the reducer whose cuts these are.
     pub fn segment(&self, map: usize, [from, to]: [f64; 2]) -> Bytes {
-        self.offset_of_cut(map, to).saturating_sub(self.offset_of_cut(map, from))
+        self.offset_of_cut(map, to)
+            .saturating_sub(self.offset_of_cut(map, from))
     }
 
     /// Each reducer's input.
@@ -159,12 +177,18 @@ impl Job {
                 .collect();
         }
         let output = |(index, input)| (Task::reduce(job, index), self.output_of_reducer(input));
-        self.partitions().into_iter().enumerate().map(output).collect()
+        self.partitions()
+            .into_iter()
+            .enumerate()
+            .map(output)
+            .collect()
     }
 
     /// The sizes of the blocks that hold `output`.
     pub fn blocks(&self, output: Bytes) -> impl Iterator<Item = Bytes> + use<> {
         let block = self.block;
-        (0..output.0).step_by(block.0 as usize).map(move |start| block.min(Bytes(output.0 - start)))
+        (0..output.0)
+            .step_by(block.0 as usize)
+            .map(move |start| block.min(Bytes(output.0 - start)))
     }
 }

@@ -38,7 +38,11 @@ impl Layout {
     }
 
     pub fn reduces(&self, job: usize) -> impl Iterator<Item = Task> + use<> {
-        let count = if self.engine.stop_after_maps { 0 } else { self.jobs[job].reducers };
+        let count = if self.engine.stop_after_maps {
+            0
+        } else {
+            self.jobs[job].reducers
+        };
         (0..count).map(move |index| Task::reduce(job, index))
     }
 
@@ -71,8 +75,11 @@ impl Layout {
 
     /// The hosts that store a block, in the order it passes through them.
     pub fn holders_of_block(&self, block: Block, writer: HostId) -> Vec<HostId> {
-        let seed =
-            self.seed.for_purpose("replicas").mix(block.task.number()).mix(block.index as u64);
+        let seed = self
+            .seed
+            .for_purpose("replicas")
+            .mix(block.task.number())
+            .mix(block.index as u64);
         self.chain(writer, self.jobs[block.task.job].replication, seed)
     }
 
@@ -114,12 +121,30 @@ impl Layout {
             largest[host.0][side] = largest[host.0][side].max(bytes);
             tasks[host.0][side] += 1;
         };
-        let Engine { shuffle_buffer, merge_at, .. } = self.engine;
-        for (index, job) in self.jobs.iter().enumerate().filter(|(_, job)| job.data == Data::Real) {
+        let Engine {
+            shuffle_buffer,
+            merge_at,
+            ..
+        } = self.engine;
+        for (index, job) in self
+            .jobs
+            .iter()
+            .enumerate()
+            .filter(|(_, job)| job.data == Data::Real)
+        {
             for map in self.maps(index) {
                 let (home, split) = (self.home(map), job.split(map.index));
-                self.holders_of_split(map).into_iter().for_each(|host| store(host, split));
-                store(home, split.times(if split > self.engine.spill_size() { 2 } else { 1 }));
+                self.holders_of_split(map)
+                    .into_iter()
+                    .for_each(|host| store(host, split));
+                store(
+                    home,
+                    split.times(if split > self.engine.spill_size() {
+                        2
+                    } else {
+                        1
+                    }),
+                );
                 hold(home, 0, split.times(2));
             }
             for (reduce, size) in job.outputs(index) {
@@ -129,15 +154,22 @@ impl Layout {
                 }
                 hold(home, 1, size.min(shuffle_buffer));
                 for (index, size) in job.blocks(size).enumerate() {
-                    let holders = self.holders_of_block(Block { task: reduce, index }, home);
+                    let holders = self.holders_of_block(
+                        Block {
+                            task: reduce,
+                            index,
+                        },
+                        home,
+                    );
                     holders.into_iter().for_each(|host| store(host, size));
                 }
             }
         }
         let slots = [self.engine.map_slots, self.engine.reduce_slots];
         for ((host, largest), tasks) in hosts.iter_mut().zip(largest).zip(tasks) {
-            host.memory =
-                (0..2).map(|side| largest[side].times(slots[side].min(tasks[side]) as u64)).sum();
+            host.memory = (0..2)
+                .map(|side| largest[side].times(slots[side].min(tasks[side]) as u64))
+                .sum();
         }
         hosts
     }

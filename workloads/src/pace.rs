@@ -26,7 +26,11 @@ pub(crate) fn sleep_until(due: Moment) {
 
 impl Pace {
     pub fn from(ideal: Moment) -> Self {
-        Self { ideal, late: Lateness::default(), disk_is_to_blame: false }
+        Self {
+            ideal,
+            late: Lateness::default(),
+            disk_is_to_blame: false,
+        }
     }
 
     /// Where the ideal machine is. The real one is there too, or a little behind.
@@ -83,6 +87,10 @@ impl Pace {
     fn write_off(&mut self, allowed: Duration) {
         let lost = Moment::now().since(self.ideal + allowed);
         self.ideal = self.ideal + lost;
-        *(if self.disk_is_to_blame { &mut self.late.disk } else { &mut self.late.compute }) += lost;
+        *(if self.disk_is_to_blame {
+            &mut self.late.disk
+        } else {
+            &mut self.late.compute
+        }) += lost;
     }
 }

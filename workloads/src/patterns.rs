@@ -52,12 +52,12 @@ impl Pattern {
         let (hosts, mut rng) = (cluster.hosts(), seed.for_purpose("pattern").rng());
         let others = |host| cluster.hosts().filter(move |&other| other != host);
         match self {
-            Self::Stride(step) => {
-                hosts.map(|from| [from, HostId((from.0 + step) % cluster.size())]).collect()
-            }
-            Self::AllToAll => {
-                hosts.flat_map(|from| others(from).map(move |to| [from, to])).collect()
-            }
+            Self::Stride(step) => hosts
+                .map(|from| [from, HostId((from.0 + step) % cluster.size())])
+                .collect(),
+            Self::AllToAll => hosts
+                .flat_map(|from| others(from).map(move |to| [from, to]))
+                .collect(),
             Self::Incast(to) => others(to).map(|from| [from, to]).collect(),
             Self::Permutation if cluster.size() < 2 => Vec::new(),
             Self::Permutation => {
@@ -69,7 +69,10 @@ impl Pattern {
             }
             Self::Staggered { rack, pod } => {
                 let distance = |a: HostId, b: HostId| {
-                    [&cluster.racks, &cluster.pods].iter().filter(|of| of[a.0] != of[b.0]).count()
+                    [&cluster.racks, &cluster.pods]
+                        .iter()
+                        .filter(|of| of[a.0] != of[b.0])
+                        .count()
                 };
                 let flow = |from| {
                     let draw = rng.fraction();

@@ -95,7 +95,13 @@ pub(crate) struct Incoming(Lines<BufReader<OwnedReadHalf>>);
 
 impl Incoming {
     pub async fn receive<T: DeserializeOwned>(&mut self) -> Result<T> {
-        Ok(serde_json::from_str(&self.0.next_line().await?.context("the connection was closed")?)?)
+        Ok(serde_json::from_str(
+            &self
+                .0
+                .next_line()
+                .await?
+                .context("the connection was closed")?,
+        )?)
     }
 }
 

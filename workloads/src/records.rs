@@ -10,7 +10,10 @@ pub type Record = [u8; RECORD_BYTES];
 
 /// The key as a number that compares the same way.
 fn key(record: &Record) -> u128 {
-    record.first_chunk().map_or(0, |bytes| u128::from_be_bytes(*bytes)) >> (128 - KEY_BITS)
+    record
+        .first_chunk()
+        .map_or(0, |bytes| u128::from_be_bytes(*bytes))
+        >> (128 - KEY_BITS)
 }
 
 /// A key with an index below it: one word to compare, and ties keep their order.
@@ -26,10 +29,20 @@ pub(crate) fn index_of(tag: u128) -> usize {
 /// then the end. `cuts` are the shares of all keys that lie below each of those places. Partitions are
 /// ranges of keys, so their concatenation is sorted too.
 pub fn sort_and_partition(input: &[&[Record]], output: &mut [Record], cuts: &[f64]) -> Vec<usize> {
-    let stride = input.iter().map(|piece| piece.len()).max().unwrap_or(0).next_power_of_two();
+    let stride = input
+        .iter()
+        .map(|piece| piece.len())
+        .max()
+        .unwrap_or(0)
+        .next_power_of_two();
     let mut order = Vec::with_capacity(output.len());
     for (piece, records) in input.iter().enumerate() {
-        order.extend(records.iter().zip(piece * stride..).map(|(record, at)| tagged(record, at)));
+        order.extend(
+            records
+                .iter()
+                .zip(piece * stride..)
+                .map(|(record, at)| tagged(record, at)),
+        );
     }
     order.sort_unstable();
     for (place, at) in output.iter_mut().zip(order.iter().copied().map(index_of)) {
@@ -63,15 +76,20 @@ impl Summary {
         Self {
             records: records.len() as u64,
             checksum: records.iter().map(checksum).sum(),
-            out_of_order: records.windows(2).filter(|pair| key(&pair[0]) > key(&pair[1])).count()
-                as u64,
+            out_of_order: records
+                .windows(2)
+                .filter(|pair| key(&pair[0]) > key(&pair[1]))
+                .count() as u64,
             first_and_last_key: records.first().map(key).zip(records.last().map(key)),
         }
     }
 
     /// For records of which only the number is known.
     pub fn counting(records: u64) -> Self {
-        Self { records, ..Self::default() }
+        Self {
+            records,
+            ..Self::default()
+        }
     }
 
     /// The summary of this sequence followed by `next`.

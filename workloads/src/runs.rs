@@ -81,10 +81,21 @@ impl Merge {
     pub fn of(runs: Vec<Run>, data: Data, storage: &Storage, pace: &mut Pace) -> io::Result<Self> {
         let left = runs.iter().map(Run::size).sum();
         let (cursors, heads, files) = Default::default();
-        let mut merge = Self { data, cursors, heads, ahead: 0, left, files };
+        let mut merge = Self {
+            data,
+            cursors,
+            heads,
+            ahead: 0,
+            left,
+            files,
+        };
         for (index, run) in runs.into_iter().enumerate() {
-            let mut cursor =
-                Cursor { in_memory: VecDeque::new(), on_disk: None, piece: Piece::Sized(0), at: 0 };
+            let mut cursor = Cursor {
+                in_memory: VecDeque::new(),
+                on_disk: None,
+                piece: Piece::Sized(0),
+                at: 0,
+            };
             match run {
                 Run::Memory(pieces) => cursor.in_memory = pieces.into(),
                 Run::Disk(stored) => {
@@ -93,7 +104,11 @@ impl Merge {
                 }
             }
             if data == Data::Real {
-                merge.heads.extend(cursor.refill(pace)?.map(|first| Reverse(tagged(first, index))));
+                merge.heads.extend(
+                    cursor
+                        .refill(pace)?
+                        .map(|first| Reverse(tagged(first, index))),
+                );
             }
             merge.cursors.push_back(cursor);
         }
@@ -110,7 +125,10 @@ impl Merge {
         self.left = self.left.saturating_sub(amount);
         if self.data == Data::Sized {
             while self.ahead < length {
-                let mut cursor = self.cursors.pop_front().ok_or(io::ErrorKind::UnexpectedEof)?;
+                let mut cursor = self
+                    .cursors
+                    .pop_front()
+                    .ok_or(io::ErrorKind::UnexpectedEof)?;
                 if let Some(piece) = cursor.next_piece(pace)? {
                     self.ahead += piece.size().0 as usize;
                     self.cursors.push_back(cursor);
@@ -136,6 +154,8 @@ impl Merge {
 
     /// Removes the runs' files.
     pub fn finish(self, storage: &Storage) -> io::Result<()> {
-        self.files.iter().try_for_each(|stored| storage.remove(stored))
+        self.files
+            .iter()
+            .try_for_each(|stored| storage.remove(stored))
     }
 }

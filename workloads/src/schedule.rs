@@ -14,7 +14,11 @@ use crate::layout::Layout;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Decision {
     /// A map reads its split from `source`. For a reducer that is `host` too.
-    Start { task: Task, host: HostId, source: HostId },
+    Start {
+        task: Task,
+        host: HostId,
+        source: HostId,
+    },
     /// A map's output can be fetched.
     Announce { map: Task, host: HostId },
 }
@@ -50,9 +54,18 @@ pub struct Schedule<'a> {
 
 impl<'a> Schedule<'a> {
     pub fn new(layout: &'a Layout) -> Self {
-        let host = |id| Host { next_heartbeat: layout.first_heartbeat(id), ..Host::default() };
+        let host = |id| Host {
+            next_heartbeat: layout.first_heartbeat(id),
+            ..Host::default()
+        };
         let hosts = layout.cluster.hosts().map(host).collect();
-        Self { layout, hosts, jobs: Vec::new(), jobs_done: 0, waiting_maps: BTreeSet::new() }
+        Self {
+            layout,
+            hosts,
+            jobs: Vec::new(),
+            jobs_done: 0,
+            waiting_maps: BTreeSet::new(),
+        }
     }
 
     pub fn on_done(&mut self, task: Task, host: HostId) {
@@ -69,13 +82,25 @@ impl<'a> Schedule<'a> {
     pub fn next_step(&self) -> Option<Duration> {
         let beats = self.hosts.iter().map(|host| host.next_heartbeat);
         let is_idle = self.jobs_done == self.jobs.len();
-        let beat = beats.min().filter(|_| !is_idle && !self.layout.engine.heartbeat.is_zero());
-        self.layout.jobs.get(self.jobs.len()).map(|job| job.arrival).into_iter().chain(beat).min()
+        let beat = beats
+            .min()
+            .filter(|_| !is_idle && !self.layout.engine.heartbeat.is_zero());
+        self.layout
+            .jobs
+            .get(self.jobs.len())
+            .map(|job| job.arrival)
+            .into_iter()
+            .chain(beat)
+            .min()
     }
 
     /// `now` counts from the start of the run.
     pub fn step(&mut self, now: Duration) -> Vec<Decision> {
-        while let Some(job) = self.layout.jobs.get(self.jobs.len()).filter(|job| job.arrival <= now)
+        while let Some(job) = self
+            .layout
+            .jobs
+            .get(self.jobs.len())
+            .filter(|job| job.arrival <= now)
         {
             // Between jobs nobody asks for steps, and the beats that were missed then must not start tasks.
             let period = self.layout.engine.heartbeat;
@@ -103,10 +128,16 @@ impl<'a> Schedule<'a> {
             beating.push(id);
         }
         let mut decisions = Vec::new();
-        beating.iter().for_each(|&host| self.hear(host, now, &mut decisions));
+        beating
+            .iter()
+            .for_each(|&host| self.hear(host, now, &mut decisions));
         // Every host has its pick of local splits before any is read from afar.
-        beating.iter().for_each(|&host| self.start_local_maps(host, &mut decisions));
-        beating.iter().for_each(|&host| self.start_others(host, &mut decisions));
+        beating
+            .iter()
+            .for_each(|&host| self.start_local_maps(host, &mut decisions));
+        beating
+            .iter()
+            .for_each(|&host| self.start_others(host, &mut decisions));
         decisions
     }
 
@@ -118,7 +149,10 @@ impl<'a> Schedule<'a> {
             }
         }
         let tasks_left = self.layout.maps(job).count() + self.layout.reduces(job).count();
-        self.jobs.push(Job { tasks_left, ..Job::default() });
+        self.jobs.push(Job {
+            tasks_left,
+            ..Job::default()
+        });
         self.release_reduces(job);
     }
 
@@ -128,7 +162,9 @@ impl<'a> Schedule<'a> {
         if job.maps_done as f64 >= needed && !std::mem::replace(&mut job.has_started_reduces, true)
         {
             for reduce in self.layout.reduces(index) {
-                self.hosts[self.layout.home(reduce).0].reduces.insert(reduce);
+                self.hosts[self.layout.home(reduce).0]
+                    .reduces
+                    .insert(reduce);
             }
         }
     }
@@ -159,7 +195,11 @@ impl<'a> Schedule<'a> {
         {
             if self.waiting_maps.remove(&task) {
                 host.running_maps += 1;
-                decisions.push(Decision::Start { task, host: id, source: id });
+                decisions.push(Decision::Start {
+                    task,
+                    host: id,
+                    source: id,
+                });
             }
         }
     }
@@ -168,20 +208,39 @@ impl<'a> Schedule<'a> {
     fn start_others(&mut self, id: HostId, decisions: &mut Vec<Decision>) {
         let (layout, host) = (self.layout, &mut self.hosts[id.0]);
         let engine = &layout.engine;
-        let most = if engine.heartbeat.is_zero() { usize::MAX } else { 1 };
-        let remote =
-            if engine.remote_reads { (engine.map_slots - host.running_maps).min(most) } else { 0 };
+        let most = if engine.heartbeat.is_zero() {
+            usize::MAX
+        } else {
+            1
+        };
+        let remote = if engine.remote_reads {
+            (engine.map_slots - host.running_maps).min(most)
+        } else {
+            0
+        };
         for task in std::iter::from_fn(|| self.waiting_maps.pop_first()).take(remote) {
             let is_far =
                 |holder: &HostId| layout.cluster.racks[holder.0] != layout.cluster.racks[id.0];
-            let source = layout.holders_of_split(task).into_iter().min_by_key(is_far).unwrap_or(id);
+            let source = layout
+                .holders_of_split(task)
+                .into_iter()
+                .min_by_key(is_far)
+                .unwrap_or(id);
             host.running_maps += 1;
-            decisions.push(Decision::Start { task, host: id, source });
+            decisions.push(Decision::Start {
+                task,
+                host: id,
+                source,
+            });
         }
         let reduces = (engine.reduce_slots - host.running_reduces).min(most);
         for task in std::iter::from_fn(|| host.reduces.pop_first()).take(reduces) {
             host.running_reduces += 1;
-            decisions.push(Decision::Start { task, host: id, source: id });
+            decisions.push(Decision::Start {
+                task,
+                host: id,
+                source: id,
+            });
         }
     }
 }

@@ -50,12 +50,14 @@ impl Workload {
     pub fn at_speed(mut self, speed: Speed) -> Self {
         match &mut self {
             Self::MapReduce { jobs, engine } => {
-                jobs.iter_mut().for_each(|job| job.arrival = speed.real_time(job.arrival));
+                jobs.iter_mut()
+                    .for_each(|job| job.arrival = speed.real_time(job.arrival));
                 **engine = engine.at_speed(speed);
             }
-            Self::Traffic(Traffic { amount: Amount::Lasting(time), .. }) => {
-                *time = speed.real_time(*time)
-            }
+            Self::Traffic(Traffic {
+                amount: Amount::Lasting(time),
+                ..
+            }) => *time = speed.real_time(*time),
             _ => {}
         }
         self

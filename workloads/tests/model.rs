@@ -14,7 +14,13 @@ use testbed_workloads::model::{Hardware, Router, Wire, simulate};
 use testbed_workloads::storage::Performance;
 
 const MB: u64 = 1_000_000;
-const FREE: Compute = Compute { map: None, sort: None, spill: None, merge: None, reduce: None };
+const FREE: Compute = Compute {
+    map: None,
+    sort: None,
+    spill: None,
+    merge: None,
+    reduce: None,
+};
 
 fn rate(megabytes: u64) -> Option<Rate> {
     Some(Rate::from_bytes_per_second(megabytes * MB))
@@ -35,7 +41,13 @@ fn star(hosts: usize, disk: Performance) -> (Hardware, [Division; 1]) {
         disks: vec![disk],
         disk_of: vec![Some(0); hosts],
     };
-    (hardware, [Division { part_of: (0..hosts).collect(), capacity: vec![[rate(10); 2]; hosts] }])
+    (
+        hardware,
+        [Division {
+            part_of: (0..hosts).collect(),
+            capacity: vec![[rate(10); 2]; hosts],
+        }],
+    )
 }
 
 #[test]
@@ -44,16 +56,24 @@ fn rates_are_max_min_fair() {
     for _ in 0..300 {
         let mut use_of =
             |resource| (rng.below(3) == 0).then(|| (resource, 1.0 + rng.below(4) as f64));
-        let flows: Vec<Vec<_>> =
-            (0..12).map(|_| (0..6).filter_map(&mut use_of).collect()).collect();
+        let flows: Vec<Vec<_>> = (0..12)
+            .map(|_| (0..6).filter_map(&mut use_of).collect())
+            .collect();
         let (mut fluid, least_costs) = (Fluid::new(vec![0.0; 6]), [0.5, 2.0, 30.0].repeat(4));
         for (uses, &least_cost) in flows.iter().cloned().zip(&least_costs) {
-            fluid.add(Flow { tag: (), bytes: 1.0, least_cost, uses });
+            fluid.add(Flow {
+                tag: (),
+                bytes: 1.0,
+                least_cost,
+                uses,
+            });
         }
         let rates = fluid.rates();
         let users = |resource| {
             flows.iter().zip(&rates).flat_map(move |(uses, rate)| {
-                uses.iter().filter(move |it| it.0 == resource).map(move |it| (it.1, *rate))
+                uses.iter()
+                    .filter(move |it| it.0 == resource)
+                    .map(move |it| (it.1, *rate))
             })
         };
         let load = |resource| users(resource).map(|(cost, rate)| cost * rate).sum::<f64>();
@@ -69,11 +89,18 @@ fn rates_are_max_min_fair() {
 
 #[test]
 fn a_job_that_can_be_worked_out_by_hand() {
-    let disk = Performance { read: rate(200), write: rate(100), ..Performance::default() };
+    let disk = Performance {
+        read: rate(200),
+        write: rate(100),
+        ..Performance::default()
+    };
     let (hardware, divisions) = star(2, disk);
     let layout = layout(
         Job::sort(Bytes(100 * MB), Bytes(50 * MB), 2),
-        Engine { compute: FREE, ..Engine::LEAN },
+        Engine {
+            compute: FREE,
+            ..Engine::LEAN
+        },
         2,
     );
     // Reading takes 0.5 s and spilling 1 s; 25 MB cross each link in 2.5 s; the output takes 1 s.
@@ -83,7 +110,12 @@ fn a_job_that_can_be_worked_out_by_hand() {
             && (times.whole.as_secs_f64() - 5.0).abs() < 1e-6,
         "{times:?}"
     );
-    assert_eq!(lower_bound(&layout, &hardware, &divisions).shuffle.as_millis(), 2500);
+    assert_eq!(
+        lower_bound(&layout, &hardware, &divisions)
+            .shuffle
+            .as_millis(),
+        2500
+    );
 }
 
 #[test]
@@ -107,7 +139,11 @@ fn no_simulated_job_beats_the_bound() {
             map_output: Bytes(rng.below(600) as u64 * MB),
             replication: 1 + rng.below(2),
             skew: rng.fraction(),
-            ..Job::sort(Bytes((1 + rng.below(400) as u64) * MB), Bytes(30 * MB), rng.below(20))
+            ..Job::sort(
+                Bytes((1 + rng.below(400) as u64) * MB),
+                Bytes(30 * MB),
+                rng.below(20),
+            )
         };
         let mut layout = layout(job(0), engine, hosts);
         layout.jobs.push(job(5));
@@ -138,12 +174,26 @@ fn groots_equations_round_twice_and_charge_every_slot() {
     );
     let stage = |map_slots, out_of_band, streams| {
         costs
-            .map_stage(32, &Engine { map_slots, out_of_band, ..Engine::HADOOP1 }, &disk, streams)
+            .map_stage(
+                32,
+                &Engine {
+                    map_slots,
+                    out_of_band,
+                    ..Engine::HADOOP1
+                },
+                &disk,
+                streams,
+            )
             .as_secs()
     };
     // Alone: 3.2 + 0.1 + 1.28 + 2 × 3.66 = 11.9 s, so 1 + 12. With 8: 5.54 + 0.8 + 1.28 + 2 × 13.65 = 34.9, so 1 + 36.
     assert_eq!(
-        [stage(1, true, 1), stage(1, false, 1), stage(8, true, 8), stage(8, false, 8)],
+        [
+            stage(1, true, 1),
+            stage(1, false, 1),
+            stage(8, true, 8),
+            stage(8, false, 8)
+        ],
         [32 * 13, 32 * 15, 4 * 37, 4 * 39]
     );
     assert_eq!(stage(7, true, 1), 5 * 13);

@@ -3,8 +3,12 @@
 
 use super::{Policy, Routing};
 
-pub const ROUTING: Routing =
-    Routing { name: "ecmp", agents: None, watches_connections: None, build: |_| Box::new(Ecmp) };
+pub const ROUTING: Routing = Routing {
+    name: "ecmp",
+    agents: None,
+    watches_connections: None,
+    build: |_| Box::new(Ecmp),
+};
 
 struct Ecmp;
 

@@ -20,7 +20,10 @@ pub const ROUTING: Routing = Routing {
     agents: Some(Watch::EachSecond),
     watches_connections: None,
     build: |setting| {
-        Box::new(FlowComb { flows: BTreeMap::new(), life: report_life(setting.speed) })
+        Box::new(FlowComb {
+            flows: BTreeMap::new(),
+            life: report_life(setting.speed),
+        })
     },
 };
 
@@ -41,19 +44,25 @@ impl Policy for FlowComb {
 
     fn decide(&mut self, event: Event, map: &NetworkMap, now: Moment) -> Vec<Decision> {
         match event {
-            Event::Report(Report::Expected { flow, outstanding, .. }) if outstanding.0 > 0 => {
+            Event::Report(Report::Expected {
+                flow, outstanding, ..
+            }) if outstanding.0 > 0 => {
                 if let Some(known) = self.flows.get_mut(&flow) {
                     known.heard = now;
                     return Vec::new();
                 }
                 self.schedule(flow, map, now).into_iter().collect()
             }
-            Event::Report(Report::Expected { flow, .. }) | Event::Unplaced(flow) => {
-                self.flows.remove(&flow).map(|_| Decision::Release(flow)).into_iter().collect()
-            }
+            Event::Report(Report::Expected { flow, .. }) | Event::Unplaced(flow) => self
+                .flows
+                .remove(&flow)
+                .map(|_| Decision::Release(flow))
+                .into_iter()
+                .collect(),
             Event::Tick => {
-                let forgotten =
-                    self.flows.extract_if(.., |_, known| now.since(known.heard) > self.life);
+                let forgotten = self
+                    .flows
+                    .extract_if(.., |_, known| now.since(known.heard) > self.life);
                 forgotten.map(|(flow, _)| Decision::Release(flow)).collect()
             }
             _ => Vec::new(),
@@ -64,10 +73,16 @@ impl Policy for FlowComb {
 impl FlowComb {
     fn schedule(&mut self, flow: Flow, map: &NetworkMap, now: Moment) -> Option<Decision> {
         let default = map.default_path(flow.source, flow.destination)?;
-        let pairs: Vec<_> =
-            self.flows.keys().chain([&flow]).map(|flow| (flow.source, flow.destination)).collect();
-        let (demands, mut taken) =
-            (natural_demands(&pairs, |host| map.rate_of(host)), Reservations::default());
+        let pairs: Vec<_> = self
+            .flows
+            .keys()
+            .chain([&flow])
+            .map(|flow| (flow.source, flow.destination))
+            .collect();
+        let (demands, mut taken) = (
+            natural_demands(&pairs, |host| map.rate_of(host)),
+            Reservations::default(),
+        );
         self.flows
             .values()
             .zip(&demands)
@@ -78,7 +93,13 @@ impl FlowComb {
         } else {
             taken.first_fit(flow, demand, map)
         };
-        self.flows.insert(flow, Scheduled { path: detour.clone().unwrap_or(default), heard: now });
+        self.flows.insert(
+            flow,
+            Scheduled {
+                path: detour.clone().unwrap_or(default),
+                heard: now,
+            },
+        );
         detour.map(|path| Decision::Place {
             flow,
             path,

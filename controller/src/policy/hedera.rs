@@ -16,7 +16,10 @@ pub const ROUTING: Routing = Routing {
     agents: None,
     watches_connections: Some(Duration::from_secs(5)),
     build: |setting| {
-        Box::new(Hedera { flows: BTreeMap::new(), hash: setting.seed.for_purpose("hedera").rng() })
+        Box::new(Hedera {
+            flows: BTreeMap::new(),
+            hash: setting.seed.for_purpose("hedera").rng(),
+        })
     },
 };
 
@@ -40,9 +43,9 @@ impl Policy for Hedera {
     fn decide(&mut self, event: Event, map: &NetworkMap, now: Moment) -> Vec<Decision> {
         match event {
             Event::FirstPacket { flow, .. } => {
-                let Some(path) =
-                    map.follow(flow.source, flow.destination, |steps| self.hash.pick(steps).0)
-                else {
+                let Some(path) = map.follow(flow.source, flow.destination, |steps| {
+                    self.hash.pick(steps).0
+                }) else {
                     return Vec::new();
                 };
                 self.flows.insert(
@@ -54,7 +57,11 @@ impl Policy for Hedera {
                         is_fitted: false,
                     },
                 );
-                return vec![Decision::Place { flow, path, reason: "hashed".into() }];
+                return vec![Decision::Place {
+                    flow,
+                    path,
+                    reason: "hashed".into(),
+                }];
             }
             Event::Counted(flow, counted) => {
                 let least = map.rate_of(flow.source).scaled(LARGE);
@@ -72,15 +79,26 @@ impl Policy for Hedera {
 
 impl Hedera {
     fn fit(&mut self, map: &NetworkMap) -> Vec<Decision> {
-        let large: Vec<_> = self.flows.iter_mut().filter(|(_, known)| known.is_large).collect();
-        let pairs: Vec<_> = large.iter().map(|(flow, _)| (flow.source, flow.destination)).collect();
-        let mut large: Vec<_> =
-            large.into_iter().zip(natural_demands(&pairs, |host| map.rate_of(host))).collect();
+        let large: Vec<_> = self
+            .flows
+            .iter_mut()
+            .filter(|(_, known)| known.is_large)
+            .collect();
+        let pairs: Vec<_> = large
+            .iter()
+            .map(|(flow, _)| (flow.source, flow.destination))
+            .collect();
+        let mut large: Vec<_> = large
+            .into_iter()
+            .zip(natural_demands(&pairs, |host| map.rate_of(host)))
+            .collect();
         large.sort_by_key(|((_, known), _)| !known.is_fitted);
         let (mut taken, mut decisions) = (Reservations::default(), Vec::new());
         for ((&flow, known), demand) in large {
             let kept = known.is_fitted.then(|| known.path.clone());
-            let Some(path) = kept.or_else(|| taken.first_fit(flow, demand, map)) else { continue };
+            let Some(path) = kept.or_else(|| taken.first_fit(flow, demand, map)) else {
+                continue;
+            };
             taken.add(&path, demand);
             known.is_fitted = true;
             if std::mem::replace(&mut known.path, path.clone()) != path {

@@ -42,14 +42,24 @@ impl Policy for LeastLoaded {
                 };
                 self.flows.insert(
                     flow,
-                    Known { path: path.clone(), meter: Meter::new(now), is_busy: false },
+                    Known {
+                        path: path.clone(),
+                        meter: Meter::new(now),
+                        is_busy: false,
+                    },
                 );
                 self.set_busy(flow, true);
-                return vec![Decision::Place { flow, path, reason: "emptiest path".into() }];
+                return vec![Decision::Place {
+                    flow,
+                    path,
+                    reason: "emptiest path".into(),
+                }];
             }
             Event::Counted(flow, counted) => {
-                let rate =
-                    self.flows.get_mut(&flow).and_then(|known| known.meter.read(counted, now));
+                let rate = self
+                    .flows
+                    .get_mut(&flow)
+                    .and_then(|known| known.meter.read(counted, now));
                 self.set_busy(flow, rate.is_some());
             }
             Event::Unplaced(flow) => {
@@ -64,8 +74,13 @@ impl Policy for LeastLoaded {
 
 impl LeastLoaded {
     fn set_busy(&mut self, flow: Flow, is_busy: bool) {
-        let Some(known) = self.flows.get_mut(&flow) else { return };
+        let Some(known) = self.flows.get_mut(&flow) else {
+            return;
+        };
         let change = i32::from(is_busy) - i32::from(std::mem::replace(&mut known.is_busy, is_busy));
-        known.path.iter().for_each(|&hop| *self.busy.entry(hop).or_default() += change);
+        known
+            .path
+            .iter()
+            .for_each(|&hop| *self.busy.entry(hop).or_default() += change);
     }
 }

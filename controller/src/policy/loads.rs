@@ -24,7 +24,10 @@ impl Reservations {
 
     /// The last hop is the receiver's own link, which natural demands never overfill.
     pub fn has_room_on(&self, path: &Path, demand: Rate, map: &NetworkMap) -> bool {
-        path.iter().rev().skip(1).all(|&hop| self.has_room(hop, demand, map))
+        path.iter()
+            .rev()
+            .skip(1)
+            .all(|&hop| self.has_room(hop, demand, map))
     }
 
     fn has_room(&self, hop: Hop, demand: Rate, map: &NetworkMap) -> bool {
@@ -33,7 +36,9 @@ impl Reservations {
     }
 
     pub fn first_fit(&self, flow: Flow, demand: Rate, map: &NetworkMap) -> Option<Path> {
-        map.first_path(flow.source, flow.destination, |hop| self.has_room(hop, demand, map))
+        map.first_path(flow.source, flow.destination, |hop| {
+            self.has_room(hop, demand, map)
+        })
     }
 }
 
@@ -46,12 +51,21 @@ pub(super) struct Meter {
 
 impl Meter {
     pub fn new(now: Moment) -> Self {
-        Self { counted: Traffic::default(), read_at: now }
+        Self {
+            counted: Traffic::default(),
+            read_at: now,
+        }
     }
 
     /// The rate since the last reading, if the flow carried data and not just acknowledgements.
     pub fn read(&mut self, counted: Traffic, now: Moment) -> Option<Rate> {
-        let before = std::mem::replace(self, Self { counted, read_at: now });
+        let before = std::mem::replace(
+            self,
+            Self {
+                counted,
+                read_at: now,
+            },
+        );
         let (bytes, packets) = (
             counted.bytes.saturating_sub(before.counted.bytes),
             counted.packets.saturating_sub(before.counted.packets),

@@ -46,9 +46,11 @@ pub struct Routing {
 
 impl Routing {
     pub fn named(name: &str) -> Option<&'static Self> {
-        ROUTINGS
-            .iter()
-            .find(|routing| routing.name.eq_ignore_ascii_case(&name.trim().replace('_', "-")))
+        ROUTINGS.iter().find(|routing| {
+            routing
+                .name
+                .eq_ignore_ascii_case(&name.trim().replace('_', "-"))
+        })
     }
 
     pub fn places_flows(&self) -> bool {
@@ -80,7 +82,11 @@ pub enum Event {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Decision {
     /// Holds a flow on a path that the map gave, in place of any earlier one.
-    Place { flow: Flow, path: Path, reason: Cow<'static, str> },
+    Place {
+        flow: Flow,
+        path: Path,
+        reason: Cow<'static, str>,
+    },
     /// Returns a flow to the standing rules.
     Release(Flow),
     /// Ends the lab, for this reason.

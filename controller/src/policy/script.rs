@@ -18,8 +18,11 @@ use crate::prediction::agent::Watch;
 use crate::{Flow, Hop, NetworkMap, Path, SwitchId};
 
 /// What a script gets to see. [`Script::new`] takes the place of its `build`.
-pub const ROUTING: Routing =
-    Routing { name: "script", agents: Some(Watch::Closely), ..ecmp::ROUTING };
+pub const ROUTING: Routing = Routing {
+    name: "script",
+    agents: Some(Watch::Closely),
+    ..ecmp::ROUTING
+};
 
 /// The controller does nothing else meanwhile.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -83,7 +86,9 @@ impl Script {
             json!({"name": self.names.hosts[address], "switch": name(host.at.switch), "bits_per_second": rate(host.at)})
         });
         let links = map.switches().flat_map(|switch| {
-            map.neighbours(switch).iter().map(move |&(port, to)| (Hop { switch, port }, to))
+            map.neighbours(switch)
+                .iter()
+                .map(move |&(port, to)| (Hop { switch, port }, to))
         });
         let links = links.map(|(hop, to)| json!({"from": name(hop.switch), "to": name(to), "bits_per_second": rate(hop)}));
         json!({"event": "network", "hosts": Vec::from_iter(hosts), "links": Vec::from_iter(links)})
@@ -91,7 +96,10 @@ impl Script {
 
     fn listen(&mut self, transfer: u64) -> Result<Answer> {
         let mut line = String::new();
-        match (&mut self.program).take(LONGEST_ANSWER).read_line(&mut line) {
+        match (&mut self.program)
+            .take(LONGEST_ANSWER)
+            .read_line(&mut line)
+        {
             Ok(0) => bail!("it closed its output"),
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
                 bail!(
@@ -120,13 +128,21 @@ impl Script {
         let id = self.transfers_ever;
         self.transfers.insert(flow, id);
         let named = |path: &Path| {
-            path.iter().map(|hop| self.names.switches[hop.switch.0].clone()).collect()
+            path.iter()
+                .map(|hop| self.names.switches[hop.switch.0].clone())
+                .collect()
         };
         let offered: Vec<Vec<String>> = paths.iter().map(named).collect();
         let [from, to] =
             [flow.source, flow.destination].map(|host| self.names.hosts[&host].clone());
         self.say(&json!({"event": "transfer", "id": id, "from": from, "to": to, "bytes": bytes.0, "paths": offered}))?;
-        let Answer { path: Some(chosen), reason } = self.listen(id)? else { return Ok(None) };
+        let Answer {
+            path: Some(chosen),
+            reason,
+        } = self.listen(id)?
+        else {
+            return Ok(None);
+        };
         let Some(at) = offered.iter().position(|path| *path == chosen) else {
             bail!(
                 "it chose {chosen:?} for transfer {id}, from {from} to {to}; choose one of its \"paths\", such as {:?}",
@@ -136,12 +152,19 @@ impl Script {
         let reason = reason.map_or("chosen by the script".into(), |reason| {
             reason.chars().take(200).collect::<String>().into()
         });
-        Ok(Some(Decision::Place { flow, path: paths[at].clone(), reason }))
+        Ok(Some(Decision::Place {
+            flow,
+            path: paths[at].clone(),
+            reason,
+        }))
     }
 
     fn end(&mut self, flow: Flow) -> Result<Option<Decision>> {
-        let Some(id) = self.transfers.remove(&flow) else { return Ok(None) };
-        self.say(&json!({"event": "done", "id": id})).map(|()| Some(Decision::Release(flow)))
+        let Some(id) = self.transfers.remove(&flow) else {
+            return Ok(None);
+        };
+        self.say(&json!({"event": "done", "id": id}))
+            .map(|()| Some(Decision::Release(flow)))
     }
 }
 
@@ -149,13 +172,15 @@ impl Policy for Script {
     fn decide(&mut self, event: Event, map: &NetworkMap, _: Moment) -> Vec<Decision> {
         let outcome = match event {
             _ if self.has_failed => Ok(None),
-            Event::Report(Report::Expected { flow, outstanding: Bytes(0), .. })
+            Event::Report(Report::Expected {
+                flow,
+                outstanding: Bytes(0),
+                ..
+            })
             | Event::Unplaced(flow) => self.end(flow),
-            Event::Report(Report::Expected { flow, outstanding, .. })
-                if !self.transfers.contains_key(&flow) =>
-            {
-                self.begin(flow, outstanding, map)
-            }
+            Event::Report(Report::Expected {
+                flow, outstanding, ..
+            }) if !self.transfers.contains_key(&flow) => self.begin(flow, outstanding, map),
             _ => Ok(None),
         };
         self.has_failed |= outcome.is_err();

@@ -37,7 +37,9 @@ pub fn run(
     controller: &Path,
 ) -> Result<()> {
     let mut controller = UnixStream::connect(controller).context("connect to the controller")?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let (mut pending, mut repeated) = (BTreeMap::<Flow, Report>::new(), Moment::now());
     let repeat_period = report_life(speed) / 3;
     loop {
@@ -46,9 +48,9 @@ pub fn run(
             .retain(|report| watch == Watch::Closely || matches!(report, Report::Expected { .. }));
         for &report in &reports {
             match report {
-                Report::Expected { flow, outstanding, .. } if outstanding.0 > 0 => {
-                    pending.insert(flow, report)
-                }
+                Report::Expected {
+                    flow, outstanding, ..
+                } if outstanding.0 > 0 => pending.insert(flow, report),
                 other => pending.remove(&other.flow()),
             };
         }
@@ -60,7 +62,9 @@ pub fn run(
             .iter()
             .map(|report| Ok(serde_json::to_string(report)? + "\n"))
             .collect::<Result<String>>()?;
-        controller.write_all(lines.as_bytes()).context("report to the controller")?;
+        controller
+            .write_all(lines.as_bytes())
+            .context("report to the controller")?;
         match watch {
             Watch::EachSecond => std::thread::sleep(speed.real_time(Duration::from_secs(1))),
             Watch::Closely => application.await_news(repeat_period)?,

@@ -25,7 +25,8 @@ pub fn natural_demands<H: Copy + Ord>(flows: &[(H, H)], rate: impl Fn(H) -> Rate
         for (capacity, own) in &senders {
             let (fixed, free): (Vec<usize>, Vec<_>) = own.iter().partition(|&&flow| frozen[flow]);
             let spare = capacity - fixed.iter().map(|&flow| demands[flow]).sum::<f64>();
-            free.iter().for_each(|&flow| demands[flow] = spare.max(0.0) / free.len() as f64);
+            free.iter()
+                .for_each(|&flow| demands[flow] = spare.max(0.0) / free.len() as f64);
         }
         for (capacity, own) in &mut receivers {
             // Modest offers are met in full, and the rest share what remains.
@@ -39,9 +40,16 @@ pub fn natural_demands<H: Copy + Ord>(flows: &[(H, H)], rate: impl Fn(H) -> Rate
                 remaining -= demands[flow];
             }
         }
-        if demands.iter().zip(&before).all(|(now, then)| (now - then).abs() < 1.0) {
+        if demands
+            .iter()
+            .zip(&before)
+            .all(|(now, then)| (now - then).abs() < 1.0)
+        {
             break;
         }
     }
-    demands.into_iter().map(|bits| Rate::from_bits_per_second(bits.round() as u64)).collect()
+    demands
+        .into_iter()
+        .map(|bits| Rate::from_bits_per_second(bits.round() as u64))
+        .collect()
 }

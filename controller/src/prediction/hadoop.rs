@@ -42,7 +42,12 @@ pub enum LogEvent<'a> {
 
 impl<'a> LogEvent<'a> {
     pub fn parse(line: &'a str) -> Option<Self> {
-        let word_after = |label| line.split_once(label)?.1.split([' ', ',', '\n', '\r']).next();
+        let word_after = |label| {
+            line.split_once(label)?
+                .1
+                .split([' ', ',', '\n', '\r'])
+                .next()
+        };
         let end = |label| {
             word_after(label)?
                 .trim_start_matches('/')
@@ -52,16 +57,27 @@ impl<'a> LogEvent<'a> {
         };
         let flow = || Some(Flow::tcp(end("src: ")?, end("dest: ")?));
         if line.contains("op: MAPRED_SHUFFLE") {
-            return Some(Self::Served(flow()?, Bytes(word_after("bytes: ")?.parse().ok()?)));
+            return Some(Self::Served(
+                flow()?,
+                Bytes(word_after("bytes: ")?.parse().ok()?),
+            ));
         } else if line.contains("op: HDFS_WRITE") {
             return flow().map(Self::Received);
         } else if line.contains("Receiving block") {
             return flow().map(Self::Receiving);
         }
         let attempt = word_after(": Task ").filter(|_| line.contains(" is done."))?;
-        let is_plain = attempt.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        let job =
-            attempt.split_once("_m_").filter(|_| is_plain)?.0.rsplit('_').next()?.parse().ok()?;
+        let is_plain = attempt
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let job = attempt
+            .split_once("_m_")
+            .filter(|_| is_plain)?
+            .0
+            .rsplit('_')
+            .next()?
+            .parse()
+            .ok()?;
         Some(Self::MapDone { job, attempt })
     }
 }
@@ -133,7 +149,11 @@ impl Hadoop {
         while self.log.read_line(&mut self.line)? > 0 && self.line.ends_with('\n') {
             match LogEvent::parse(&self.line) {
                 Some(LogEvent::MapDone { job, attempt }) => {
-                    self.jobs.entry(job).or_default().finished_maps.push(attempt.into());
+                    self.jobs
+                        .entry(job)
+                        .or_default()
+                        .finished_maps
+                        .push(attempt.into());
                     self.uncounted.insert(job);
                 }
                 Some(LogEvent::Served(flow, bytes)) => {
@@ -172,15 +192,27 @@ impl Hadoop {
                 .to_bytes();
             job.reducers = serde_json::from_slice::<JobStatus>(&body)?.reducers;
         }
-        self.uncounted.extend(job.reducers.contains(&None).then_some(number));
+        self.uncounted
+            .extend(job.reducers.contains(&None).then_some(number));
         for (reduce, host) in job.reducers.iter().enumerate() {
-            let Some(host) = host.filter(|&host| host != self.address) else { continue };
-            let counted = job.counted.insert(reduce, job.finished_maps.len()).unwrap_or(0);
+            let Some(host) = host.filter(|&host| host != self.address) else {
+                continue;
+            };
+            let counted = job
+                .counted
+                .insert(reduce, job.finished_maps.len())
+                .unwrap_or(0);
             for map in &job.finished_maps[counted..] {
                 let response = shuffle
-                    .ask(Method::HEAD, &format!("/mapOutput?map={map}&reduce={reduce}"))
+                    .ask(
+                        Method::HEAD,
+                        &format!("/mapOutput?map={map}&reduce={reduce}"),
+                    )
                     .await?;
-                let length = response.headers().get("Map-Output-Length").context("no length")?;
+                let length = response
+                    .headers()
+                    .get("Map-Output-Length")
+                    .context("no length")?;
                 self.volumes.entry(host).or_default().produced += Bytes(length.to_str()?.parse()?);
                 self.changed.insert(host);
             }
@@ -193,7 +225,9 @@ impl Application for Hadoop {
     async fn look(&mut self) -> Result<Vec<Report>> {
         let mut reports = self.read_log().context("read the task tracker's log")?;
         for job in std::mem::take(&mut self.uncounted) {
-            self.count_partitions(job).await.context("ask for the sizes of map outputs")?;
+            self.count_partitions(job)
+                .await
+                .context("ask for the sizes of map outputs")?;
         }
         for host in std::mem::take(&mut self.changed) {
             let (flow, volume) = (
@@ -219,7 +253,11 @@ impl Application for Hadoop {
             std::thread::sleep(LOG_PERIOD);
             return Ok(());
         };
-        if ppoll(&mut [PollFd::new(watch.as_fd(), PollFlags::POLLIN)], Some(most.into()), None)? > 0
+        if ppoll(
+            &mut [PollFd::new(watch.as_fd(), PollFlags::POLLIN)],
+            Some(most.into()),
+            None,
+        )? > 0
         {
             watch.read_events()?;
         }
@@ -237,10 +275,17 @@ impl Client {
     }
 
     async fn ask(&mut self, method: Method, path: &str) -> Result<Response<hyper::body::Incoming>> {
-        let request = Request::builder().method(method).uri(path).header("Host", "localhost");
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header("Host", "localhost");
         self.0.ready().await?;
         let response = self.0.send_request(request.body(String::new())?).await?;
-        ensure!(response.status().is_success(), "{path}: {}", response.status());
+        ensure!(
+            response.status().is_success(),
+            "{path}: {}",
+            response.status()
+        );
         Ok(response)
     }
 }

@@ -36,5 +36,7 @@ impl Report {
 
 /// Agents repeat themselves well within this, so what is older has lost its agent.
 pub(crate) fn report_life(speed: Speed) -> Duration {
-    speed.real_time(Duration::from_secs(10)).max(Duration::from_secs(2))
+    speed
+        .real_time(Duration::from_secs(10))
+        .max(Duration::from_secs(2))
 }

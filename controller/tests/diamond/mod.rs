@@ -6,11 +6,17 @@ use testbed_controller::{Flow, Hop, HostPort, NetworkMap, SwitchId};
 use testbed_openflow::{MacAddress, PortNo};
 use testbed_units::{Bytes, Moment, Seed, Speed};
 
-pub const SETTING: Setting = Setting { seed: Seed(1), speed: Speed::REAL };
+pub const SETTING: Setting = Setting {
+    seed: Seed(1),
+    speed: Speed::REAL,
+};
 pub const START: Moment = Moment::ORIGIN;
 
 pub fn hop(switch: usize, port: usize) -> Hop {
-    Hop { switch: SwitchId(switch), port: PortNo(port as u32) }
+    Hop {
+        switch: SwitchId(switch),
+        port: PortNo(port as u32),
+    }
 }
 
 pub fn host(number: usize) -> Ipv4Addr {
@@ -18,7 +24,13 @@ pub fn host(number: usize) -> Ipv4Addr {
 }
 
 pub fn host_at(number: usize, at: Hop) -> (Ipv4Addr, HostPort) {
-    (host(number), HostPort { mac: MacAddress::from_bits(number as u64), at })
+    (
+        host(number),
+        HostPort {
+            mac: MacAddress::from_bits(number as u64),
+            at,
+        },
+    )
 }
 
 /// Switches 0 and 1, with four hosts each, joined through cores 2 (by port 5) and 3 (by port 6).

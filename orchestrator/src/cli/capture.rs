@@ -25,7 +25,11 @@ fn choose_tap(lab: &Lab, capture: &Capture) -> Result<(Tap, String), BadInput> {
         ));
     }
     let Some(name) = capture.a.as_deref().filter(|_| !capture.openflow) else {
-        let switch = capture.a.as_deref().map(|name| lab.switch(name)).transpose()?;
+        let switch = capture
+            .a
+            .as_deref()
+            .map(|name| lab.switch(name))
+            .transpose()?;
         return Ok((Tap::OpenFlow(switch), "OpenFlow".into()));
     };
     let near = lab.node(name)?;
@@ -46,8 +50,15 @@ fn choose_tap(lab: &Lab, capture: &Capture) -> Result<(Tap, String), BadInput> {
             )))
         }
         [(id, end), ref parallel @ ..] => {
-            let which = if parallel.is_empty() { "" } else { "the first link " };
-            Ok((Tap::Link(id, end), format!("{which}{} at {name}", lab.link_name(id))))
+            let which = if parallel.is_empty() {
+                ""
+            } else {
+                "the first link "
+            };
+            Ok((
+                Tap::Link(id, end),
+                format!("{which}{} at {name}", lab.link_name(id)),
+            ))
         }
     }
 }
@@ -58,11 +69,16 @@ pub(super) fn record(client: &Client, capture: &Capture, format: Format) -> Resu
     let file = match path {
         Some(path) => File::create(path).with_context(|| format!("create {}", path.display()))?,
         None if stdout().is_terminal() || format.json => {
-            bail!(BadInput("a capture is binary; add -w FILE, or pipe it to `tshark -r -`".into()));
+            bail!(BadInput(
+                "a capture is binary; add -w FILE, or pipe it to `tshark -r -`".into()
+            ));
         }
         None => stdout().as_fd().try_clone_to_owned()?.into(),
     };
-    let mut channel = client.open(&Request::Capture { tap, most: capture.count })?;
+    let mut channel = client.open(&Request::Capture {
+        tap,
+        most: capture.count,
+    })?;
     channel.await_answer::<()>(drop)?;
     descriptors::send(channel.socket(), &[file.as_fd()])?;
     channel.await_answer::<()>(drop)?;

@@ -13,9 +13,19 @@ use crate::lab::protocol::Request;
 use crate::topology::{DiskChange, LinkChange, LinkId, Node, values};
 
 fn change_from(command: &LinkCommand) -> Result<LinkChange, BadInput> {
-    let LinkCommand { rate, delay, jitter, loss, queue, .. } = command;
+    let LinkCommand {
+        rate,
+        delay,
+        jitter,
+        loss,
+        queue,
+        ..
+    } = command;
     let mut change = LinkChange::default();
-    for (key, text) in values::SHAPE_KEYS.into_iter().zip([rate, delay, jitter, loss, queue]) {
+    for (key, text) in values::SHAPE_KEYS
+        .into_iter()
+        .zip([rate, delay, jitter, loss, queue])
+    {
         let Some(text) = text else { continue };
         // A bare number before the comma is a decimal comma, and is refused as one.
         let both = text
@@ -28,18 +38,24 @@ fn change_from(command: &LinkCommand) -> Result<LinkChange, BadInput> {
         }
     }
     match command.verb {
-        LinkVerb::Set if change == LinkChange::default() => {
-            Err(BadInput("say what to set: --rate, --delay, --jitter, --loss or --queue".into()))
-        }
+        LinkVerb::Set if change == LinkChange::default() => Err(BadInput(
+            "say what to set: --rate, --delay, --jitter, --loss or --queue".into(),
+        )),
         LinkVerb::Set => Ok(change),
-        verb => Ok(LinkChange { up: Some(verb == LinkVerb::Up), ..change }),
+        verb => Ok(LinkChange {
+            up: Some(verb == LinkVerb::Up),
+            ..change
+        }),
     }
 }
 
 pub(super) fn link(client: &Client, command: &LinkCommand, format: Format) -> Result<Exit> {
     let lab = client.describe()?.lab;
-    let changes =
-        lab.changes_between(lab.node(&command.a)?, lab.node(&command.b)?, change_from(command)?)?;
+    let changes = lab.changes_between(
+        lab.node(&command.a)?,
+        lab.node(&command.b)?,
+        change_from(command)?,
+    )?;
     change_links(client, changes, format)
 }
 
@@ -58,7 +74,9 @@ pub(super) fn switch(
     };
     change_links(
         client,
-        lab.links_of(Node::Switch(lab.switch(name)?)).map(change).collect(),
+        lab.links_of(Node::Switch(lab.switch(name)?))
+            .map(change)
+            .collect(),
         format,
     )
 }
@@ -74,7 +92,11 @@ fn change_links(
     format.print(&json!({"changed": names}), || {
         let line = |(name, &(id, _)): (&String, &(LinkId, _))| {
             let link = &lab.links[id.0];
-            format!("{name} is {}: {}\n", if link.is_up() { "up" } else { "down" }, link.summary())
+            format!(
+                "{name} is {}: {}\n",
+                if link.is_up() { "up" } else { "down" },
+                link.summary()
+            )
         };
         names.iter().zip(&changes).map(line).collect()
     })
@@ -84,7 +106,10 @@ pub(super) fn disk(client: &Client, command: &DiskCommand, format: Format) -> Re
     let id = client.describe()?.lab.disk(&command.disk)?;
     client.ask::<()>(Request::ChangeDisk(
         id,
-        DiskChange { read: command.read, write: command.write },
+        DiskChange {
+            read: command.read,
+            write: command.write,
+        },
     ))?;
     let disk = client.describe()?.lab.disks.swap_remove(id.0);
     format.print(&json!({"changed": [&disk.name]}), || {

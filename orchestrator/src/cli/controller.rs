@@ -14,7 +14,11 @@ use crate::topology::names;
 
 pub(super) fn run(address: SocketAddr, routing: &str) -> Result<Exit> {
     let unknown = || {
-        BadInput(names::unknown("routing", routing, ROUTINGS.iter().map(|routing| routing.name)))
+        BadInput(names::unknown(
+            "routing",
+            routing,
+            ROUTINGS.iter().map(|routing| routing.name),
+        ))
     };
     let routing = Routing::named(routing).ok_or_else(unknown)?;
     let listener = TcpListener::bind(address).with_context(|| format!("listen on {address}"))?;
@@ -26,6 +30,12 @@ pub(super) fn run(address: SocketAddr, routing: &str) -> Result<Exit> {
         routing.name,
         listener.local_addr()?
     ));
-    let explorer = Explorer::new(routing, Setting { seed: Seed(1), speed: Speed::REAL })?;
+    let explorer = Explorer::new(
+        routing,
+        Setting {
+            seed: Seed(1),
+            speed: Speed::REAL,
+        },
+    )?;
     standalone::serve(listener, explorer, log).map(|()| Exit::DONE)
 }

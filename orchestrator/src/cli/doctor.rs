@@ -113,8 +113,18 @@ impl Surroundings {
                 "0",
                 "Ubuntu restricts user namespaces",
             ),
-            ("kernel.unprivileged_userns_clone", "0", "1", "user namespaces are for root only"),
-            ("user.max_user_namespaces", "0", "10000", "user namespaces are turned off"),
+            (
+                "kernel.unprivileged_userns_clone",
+                "0",
+                "1",
+                "user namespaces are for root only",
+            ),
+            (
+                "user.max_user_namespaces",
+                "0",
+                "10000",
+                "user namespaces are turned off",
+            ),
         ];
         let in_force = restrictions
             .into_iter()
@@ -126,13 +136,21 @@ impl Surroundings {
             None if self.kernel.ends_with("Microsoft") => {
                 "WSL 1 has no Linux kernel: run `wsl --set-version NAME 2` in Windows".into()
             }
-            None => self.for_privilege().unwrap_or("use a kernel with namespaces").into(),
+            None => self
+                .for_privilege()
+                .unwrap_or("use a kernel with namespaces")
+                .into(),
         }
     }
 
     fn kernel_is_recent(&self) -> Result<String> {
         if kernel::version(&self.kernel) < OLDEST_KERNEL {
-            bail!("{} is older than {}.{}", self.kernel, OLDEST_KERNEL[0], OLDEST_KERNEL[1]);
+            bail!(
+                "{} is older than {}.{}",
+                self.kernel,
+                OLDEST_KERNEL[0],
+                OLDEST_KERNEL[1]
+            );
         }
         Ok(self.kernel.clone())
     }
@@ -146,8 +164,11 @@ pub(super) fn examine(format: Format) -> Result<Exit> {
             .iter()
             .any(|marker| Path::new(marker).exists()),
     };
-    let newer =
-        if machine.in_wsl() { "run `wsl --update` in Windows" } else { "install a newer kernel" };
+    let newer = if machine.in_wsl() {
+        "run `wsl --update` in Windows"
+    } else {
+        "install a newer kernel"
+    };
     let mut findings = vec![finding(
         "kernel",
         machine.kernel_is_recent(),
@@ -171,16 +192,29 @@ pub(super) fn examine(format: Format) -> Result<Exit> {
         Ok((rootless, NetworkNamespace::enter_new()?))
     });
     let is_isolated = isolated.is_ok();
-    let how = isolated
-        .map(|(rootless, _)| if rootless { "through a user namespace" } else { "as root" }.into());
-    findings.push(finding("namespaces", how, Without::NoLabs, &machine.for_namespaces()));
+    let how = isolated.map(|(rootless, _)| {
+        if rootless {
+            "through a user namespace"
+        } else {
+            "as root"
+        }
+        .into()
+    });
+    findings.push(finding(
+        "namespaces",
+        how,
+        Without::NoLabs,
+        &machine.for_namespaces(),
+    ));
     if is_isolated {
         findings.extend(try_network(&machine)?);
         findings.extend(try_limits(&machine));
         findings.push(try_open_vswitch(&machine));
     }
 
-    let usable = findings.iter().all(|finding| finding.works || !finding.required);
+    let usable = findings
+        .iter()
+        .all(|finding| finding.works || !finding.required);
     format.print(&json!({"usable": usable, "checks": findings}), || {
         let lines = findings.iter().map(|finding| {
             let state = if finding.works {
@@ -190,7 +224,10 @@ pub(super) fn examine(format: Format) -> Result<Exit> {
             } else {
                 "missing"
             };
-            let advice = [("instead", finding.instead), ("remedy", finding.remedy.as_deref())];
+            let advice = [
+                ("instead", finding.instead),
+                ("remedy", finding.remedy.as_deref()),
+            ];
             let advice = advice
                 .into_iter()
                 .filter_map(|(label, text)| Some(format!("{:24}{label}: {}\n", "", text?)));
@@ -202,17 +239,28 @@ pub(super) fn examine(format: Format) -> Result<Exit> {
             )
         });
         lines.collect::<String>()
-            + if usable { "\nLabs can run here." } else { "\nLabs cannot run here yet." }
+            + if usable {
+                "\nLabs can run here."
+            } else {
+                "\nLabs cannot run here yet."
+            }
     })?;
     Ok(Exit::done_if(usable))
 }
 
 fn try_network(machine: &Surroundings) -> Result<Vec<Finding>> {
     let mut netlink = Netlink::open()?;
-    let end =
-        |index, name| VethEnd { index, name, mac: [2, 0, 0, 0, 0, index.0 as u8], namespace: None };
+    let end = |index, name| VethEnd {
+        index,
+        name,
+        mac: [2, 0, 0, 0, 0, index.0 as u8],
+        namespace: None,
+    };
     let veth = devices::add_veth(
-        [end(UPCALL, "a"), end(testbed_switch::DeviceIndex(UPCALL.0 + 1), "b")],
+        [
+            end(UPCALL, "a"),
+            end(testbed_switch::DeviceIndex(UPCALL.0 + 1), "b"),
+        ],
         1500,
     );
     let veth = netlink.apply([veth]).map(|()| "links".into());
@@ -224,8 +272,11 @@ fn try_network(machine: &Surroundings) -> Result<Vec<Finding>> {
     let bucket = netlink
         .apply(tc::set_qdiscs(LOOPBACK, "lo", vec![bucket]))
         .map(|()| "rates and queues".into());
-    let netem =
-        Qdisc::Netem { delay: Duration::from_millis(1), jitter: Duration::ZERO, loss: Share(0.0) };
+    let netem = Qdisc::Netem {
+        delay: Duration::from_millis(1),
+        jitter: Duration::ZERO,
+        loss: Share(0.0),
+    };
     let netem = tc::try_qdisc(netem).map(|()| "delay, jitter and loss".into());
     let cache = KernelCache::load(UPCALL, 16)
         .and_then(|cache| netlink.apply(tc::attach_to_ingress(LOOPBACK, cache.program()?)));
@@ -258,16 +309,33 @@ fn try_network(machine: &Surroundings) -> Result<Vec<Finding>> {
 fn try_limits(machine: &Surroundings) -> Vec<Finding> {
     const PACED: Without = Without::Instead("built-in workloads pace their own disk I/O");
     let disk = LoopDisks::open().and_then(|loops| {
-        loops.create(&Path::new(SCRATCH).join("disk"), Bytes(8 << 20), Bytes(1 << 16))
+        loops.create(
+            &Path::new(SCRATCH).join("disk"),
+            Bytes(8 << 20),
+            Bytes(1 << 16),
+        )
     });
     let device = disk.as_ref().ok().copied();
-    let for_loop = machine
+    let for_loop = machine.for_privilege().map_or_else(
+        || machine.for_module("loop") + ", and install e2fsprogs",
+        Into::into,
+    );
+    let for_cgroup = machine
         .for_privilege()
-        .map_or_else(|| machine.for_module("loop") + ", and install e2fsprogs", Into::into);
-    let for_cgroup = machine.for_privilege().unwrap_or("boot a kernel that has this controller");
+        .unwrap_or("boot a kernel that has this controller");
     vec![
-        finding("loop devices", disk.map(|_| "ext4 disks".into()), PACED, &for_loop),
-        finding("cgroup io", try_cgroup(Controller::Io, device), PACED, for_cgroup),
+        finding(
+            "loop devices",
+            disk.map(|_| "ext4 disks".into()),
+            PACED,
+            &for_loop,
+        ),
+        finding(
+            "cgroup io",
+            try_cgroup(Controller::Io, device),
+            PACED,
+            for_cgroup,
+        ),
         finding(
             "cgroup cpu",
             try_cgroup(Controller::Cpu, None),
@@ -286,7 +354,9 @@ fn try_limits(machine: &Surroundings) -> Vec<Finding> {
 fn try_cgroup(controller: Controller, device: Option<DeviceNumber>) -> Result<String> {
     let name = format!(
         "{CGROUP_PREFIX}doctor-{:?}",
-        testbed_units::Moment::now().since(testbed_units::Moment::ORIGIN).as_nanos()
+        testbed_units::Moment::now()
+            .since(testbed_units::Moment::ORIGIN)
+            .as_nanos()
     );
     let group = Group::home(controller, false)?.child(&name)?;
     // Handing a controller down would be a lasting change to the machine, so that is left to `up`.
@@ -302,12 +372,20 @@ fn try_cgroup(controller: Controller, device: Option<DeviceNumber>) -> Result<St
         (Controller::Memory, _) => group.limit_memory(Bytes(1 << 26)),
     };
     cgroup::remove(&group.folder)?;
-    let state = if is_handed_down { "" } else { ", which `up` will enable" };
+    let state = if is_handed_down {
+        ""
+    } else {
+        ", which `up` will enable"
+    };
     outcome.map(|()| {
         format!(
             "{} on cgroup {}{state}",
             controller.name(group.version),
-            if group.version == Version::V1 { "v1" } else { "v2" }
+            if group.version == Version::V1 {
+                "v1"
+            } else {
+                "v2"
+            }
         )
     })
 }
@@ -315,12 +393,26 @@ fn try_cgroup(controller: Controller, device: Option<DeviceNumber>) -> Result<St
 fn try_open_vswitch(machine: &Surroundings) -> Finding {
     let (outcome, remedy) = match (find_open_vswitch(), kernel::open_tun()) {
         (Ok(_), Err(why)) if !kernel::has_module("openvswitch") => (
-            Err(anyhow!("cannot open {}: {}", kernel::TUN, plain_cause(&why))),
-            machine.for_privilege().map_or_else(|| machine.for_module("tun"), Into::into),
+            Err(anyhow!(
+                "cannot open {}: {}",
+                kernel::TUN,
+                plain_cause(&why)
+            )),
+            machine
+                .for_privilege()
+                .map_or_else(|| machine.for_module("tun"), Into::into),
         ),
-        (found, _) => (found, "for ovs-ofctl and --switch ovs, install openvswitch-switch".into()),
+        (found, _) => (
+            found,
+            "for ovs-ofctl and --switch ovs, install openvswitch-switch".into(),
+        ),
     };
-    finding("Open vSwitch", outcome, Without::Instead("labs use the built-in switch"), &remedy)
+    finding(
+        "Open vSwitch",
+        outcome,
+        Without::Instead("labs use the built-in switch"),
+        &remedy,
+    )
 }
 
 fn find_open_vswitch() -> Result<String> {

@@ -29,12 +29,20 @@ const PASSED_ON: [Signal; 7] = {
 pub(super) fn run(client: &Client, host: &str, words: &[OsString]) -> Result<Exit> {
     let description = client.describe()?;
     // Most who mistype a name meant a host.
-    let node =
-        description.lab.node(host).or_else(|_| description.lab.host(host).map(Node::Host))?;
+    let node = description
+        .lab
+        .node(host)
+        .or_else(|_| description.lab.host(host).map(Node::Host))?;
     let (entry, namespaces): (Entry, _) = client.ask_for_files(Request::Enter(node))?;
-    let [user, mount, pid, network]: [OwnedFd; 4] =
-        namespaces.try_into().ok().context("the lab has gone down")?;
-    let tie = if holds_terminal() { Tie::Foreground } else { Tie::Child };
+    let [user, mount, pid, network]: [OwnedFd; 4] = namespaces
+        .try_into()
+        .ok()
+        .context("the lab has gone down")?;
+    let tie = if holds_terminal() {
+        Tie::Foreground
+    } else {
+        Tie::Child
+    };
     if description.mechanisms.rootless {
         setns(user, CloneFlags::CLONE_NEWUSER).context("enter the lab's user namespace")?;
     }
@@ -53,7 +61,11 @@ pub(super) fn run(client: &Client, host: &str, words: &[OsString]) -> Result<Exi
         // The codes that a shell gives.
         Err(error) => {
             complain(&format!("cannot run {:?} on {host}: {error}", words[0]));
-            Ok(Exit(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }))
+            Ok(Exit(if error.kind() == ErrorKind::NotFound {
+                127
+            } else {
+                126
+            }))
         }
     };
     // Unless a shell has since taken the terminal, as after Ctrl-Z and `bg`.
@@ -96,8 +108,9 @@ fn wait(child: Pid, signals: &SignalFd, tie: Tie) -> Result<Exit> {
         // What a terminal sends to this process's group, a child in that group gets as well.
         if let Some(received) = signals.read_signal()?
             && (has_terminal || received.ssi_code != libc::SI_KERNEL)
-            && let Some(signal) =
-                PASSED_ON.into_iter().find(|&signal| signal as u32 == received.ssi_signo)
+            && let Some(signal) = PASSED_ON
+                .into_iter()
+                .find(|&signal| signal as u32 == received.ssi_signo)
         {
             kill(child, signal)?;
         }

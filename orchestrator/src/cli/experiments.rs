@@ -44,7 +44,11 @@ impl Series {
             .with_style(style)
             .with_finish(ProgressFinish::AndClear);
         bar.enable_steady_tick(Duration::from_millis(500));
-        Ok(Self { bar, runs_done: 0, said: BTreeSet::new() })
+        Ok(Self {
+            bar,
+            runs_done: 0,
+            said: BTreeSet::new(),
+        })
     }
 
     fn run(&mut self, label: &str, lab: &Lab, options: Options) -> Result<(RunResult, Tables)> {
@@ -55,11 +59,16 @@ impl Series {
                 Progress::Running(percent) => (percent, "running"),
                 Progress::Verifying => (99, "checking the output"),
             };
-            self.bar.set_position(self.runs_done * 100 + u64::from(percent));
+            self.bar
+                .set_position(self.runs_done * 100 + u64::from(percent));
             self.bar.set_message(format!("{label}: {phase}"));
         })?;
         self.runs_done += 1;
-        for text in result.notes.iter().filter(|&text| self.said.insert(text.clone())) {
+        for text in result
+            .notes
+            .iter()
+            .filter(|&text| self.said.insert(text.clone()))
+        {
             self.bar.suspend(|| note(text));
         }
         Ok((result, tables))
@@ -95,19 +104,35 @@ struct Campaign<'a> {
 impl Campaign<'_> {
     /// Makes the runs that are not in the folder yet, and returns those of the shard that exist then.
     fn carry_out(&self, tells_each: bool) -> Result<Vec<RunResult>> {
-        let (manifest, measure) =
-            (&self.experiment.manifest, Measure::for_labs(&self.experiment.labs));
+        let (manifest, measure) = (
+            &self.experiment.manifest,
+            Measure::for_labs(&self.experiment.labs),
+        );
         // A saved experiment may be from a release that has more routings.
         for routing in &manifest.routings {
-            self.experiment.labs[0].routing_named(routing).map_err(BadInput)?;
+            self.experiment.labs[0]
+                .routing_named(routing)
+                .map_err(BadInput)?;
         }
-        let folder = self.out.map(|out| Folder::for_experiment(out, manifest)).transpose()?;
-        let saved =
-            |id: &RunId| folder.as_ref().map(|folder| folder.run(id)).filter(|run| run.0.exists());
-        let (done, to_do): (Vec<_>, Vec<_>) =
-            manifest.runs(self.shard).into_iter().partition(|id| saved(id).is_some());
-        let mut runs: Vec<_> =
-            done.iter().filter_map(saved).map(|run| run.result()).collect::<Result<_, _>>()?;
+        let folder = self
+            .out
+            .map(|out| Folder::for_experiment(out, manifest))
+            .transpose()?;
+        let saved = |id: &RunId| {
+            folder
+                .as_ref()
+                .map(|folder| folder.run(id))
+                .filter(|run| run.0.exists())
+        };
+        let (done, to_do): (Vec<_>, Vec<_>) = manifest
+            .runs(self.shard)
+            .into_iter()
+            .partition(|id| saved(id).is_some());
+        let mut runs: Vec<_> = done
+            .iter()
+            .filter_map(saved)
+            .map(|run| run.result())
+            .collect::<Result<_, _>>()?;
         if let Some(out) = self.out.filter(|_| !done.is_empty()) {
             note(&format!(
                 "{} already has {}; {} to go",
@@ -121,10 +146,16 @@ impl Campaign<'_> {
             anyhow::ensure!(!signals::was_interrupted(), "interrupted");
             let (label, lab) = (
                 manifest.name_of(&id),
-                Lab { routing: id.routing.clone(), ..self.experiment.labs[id.point - 1].clone() },
+                Lab {
+                    routing: id.routing.clone(),
+                    ..self.experiment.labs[id.point - 1].clone()
+                },
             );
-            let options =
-                Options { seed: id.seed, datapath: manifest.datapath, ..self.options.clone() };
+            let options = Options {
+                seed: id.seed,
+                datapath: manifest.datapath,
+                ..self.options.clone()
+            };
             let made = series.run(&label, &lab, options);
             let (result, tables) = match made {
                 // If the very first run fails, all the others probably would.
@@ -137,11 +168,19 @@ impl Campaign<'_> {
                 other if tells_each => other.context(label.clone())?,
                 other => other?,
             };
-            let result =
-                RunResult { point: id.point, values: manifest.values_at(id.point), ..result };
-            folder.as_ref().map(|folder| folder.save(&lab, &result, &tables)).transpose()?;
+            let result = RunResult {
+                point: id.point,
+                values: manifest.values_at(id.point),
+                ..result
+            };
+            folder
+                .as_ref()
+                .map(|folder| folder.save(&lab, &result, &tables))
+                .transpose()?;
             if tells_each {
-                series.bar.suspend(|| log(&format!("{label}: {}", outcome(&result, measure))));
+                series
+                    .bar
+                    .suspend(|| log(&format!("{label}: {}", outcome(&result, measure))));
             }
             runs.push(result);
         }
@@ -154,13 +193,20 @@ impl Campaign<'_> {
         let _lock = Folder(out.into()).lock();
         let saved = folder::merge(&[out.into()])?;
         Report::of(&saved.experiment, &saved.results()).write(&saved, None, out)?;
-        log(&format!("saved in {}; open {}", out.display(), out.join(report::PAGE).display()));
+        log(&format!(
+            "saved in {}; open {}",
+            out.display(),
+            out.join(report::PAGE).display()
+        ));
         Ok(())
     }
 
     fn one(self, format: Format) -> Result<Exit> {
         let runs = self.carry_out(false)?;
-        let (run, report) = (runs.first().context("no run")?, Report::of(&self.experiment, &runs));
+        let (run, report) = (
+            runs.first().context("no run")?,
+            Report::of(&self.experiment, &runs),
+        );
         let mut data = serde_json::to_value(run)?;
         data["expectations"] = serde_json::to_value(&report.judgements)?;
         format.print(&data, || {
@@ -179,13 +225,23 @@ impl Campaign<'_> {
     fn many(self, format: Format) -> Result<Exit> {
         let mut runs = self.carry_out(true)?;
         let order = |run: &RunResult| {
-            self.experiment.manifest.routings.iter().position(|routing| *routing == run.routing)
+            self.experiment
+                .manifest
+                .routings
+                .iter()
+                .position(|routing| *routing == run.routing)
         };
         runs.sort_by_key(|run| (run.seed, run.point, order(run)));
         let report = Report::of(&self.experiment, &runs);
         format.print(&report.summary(), || findings(&report))?;
         let is_complete = runs.len() == self.experiment.manifest.runs(self.shard).len();
-        self.write_report().map(|()| if is_complete { exit_after(&report) } else { Exit::FAILED })
+        self.write_report().map(|()| {
+            if is_complete {
+                exit_after(&report)
+            } else {
+                Exit::FAILED
+            }
+        })
     }
 }
 
@@ -232,7 +288,10 @@ fn campaign<'a>(
 fn without_sweep(study: Study) -> Study {
     Study {
         axes: Vec::new(),
-        points: vec![Point { values: Vec::new(), lab: study.lab.clone() }],
+        points: vec![Point {
+            values: Vec::new(),
+            lab: study.lab.clone(),
+        }],
         ..study
     }
 }
@@ -242,23 +301,41 @@ pub(super) fn run(run: Run, format: Format) -> Result<Exit> {
     if !study.axes.is_empty() {
         note("`run` makes one run, and leaves the sweep aside; `compare` makes them all");
     }
-    let (routing, seed) =
-        (run.routing.unwrap_or(study.lab.routing.clone()), run.machinery.options()?.seed);
-    campaign(without_sweep(study), vec![routing], vec![seed], &run.keeping, &run.machinery)?
-        .one(format)
+    let (routing, seed) = (
+        run.routing.unwrap_or(study.lab.routing.clone()),
+        run.machinery.options()?.seed,
+    );
+    campaign(
+        without_sweep(study),
+        vec![routing],
+        vec![seed],
+        &run.keeping,
+        &run.machinery,
+    )?
+    .one(format)
 }
 
 pub(super) fn compare(compare: Compare, format: Format) -> Result<Exit> {
     const REPEAT: u64 = 3;
-    let study = compare.source.study(compare.keeping.speed, &compare.machinery)?;
-    let routings =
-        compare.routing.or(study.routings.clone()).unwrap_or(USUAL_ROUTINGS.map(Into::into).into());
+    let study = compare
+        .source
+        .study(compare.keeping.speed, &compare.machinery)?;
+    let routings = compare
+        .routing
+        .or(study.routings.clone())
+        .unwrap_or(USUAL_ROUTINGS.map(Into::into).into());
     let seeds = match (&study.seeds, compare.machinery.seed, compare.repeat) {
         (Some(seeds), None, None) => seeds.clone(),
         (own, first, repeat) => {
-            let first = first.or(own.iter().flatten().next().map(|seed| seed.0)).unwrap_or(1);
-            let count = repeat.or(own.as_ref().map(|seeds| seeds.len() as u64)).unwrap_or(REPEAT);
-            (0..count).map(|offset| Seed(first.wrapping_add(offset))).collect()
+            let first = first
+                .or(own.iter().flatten().next().map(|seed| seed.0))
+                .unwrap_or(1);
+            let count = repeat
+                .or(own.as_ref().map(|seeds| seeds.len() as u64))
+                .unwrap_or(REPEAT);
+            (0..count)
+                .map(|offset| Seed(first.wrapping_add(offset)))
+                .collect()
         }
     };
     Campaign {
@@ -273,7 +350,13 @@ pub(super) fn rerun(rerun: Rerun, format: Format) -> Result<Exit> {
     if !RunFolder::is_one(&rerun.folder) {
         let mut experiment = Folder(rerun.folder.clone()).experiment()?;
         experiment.manifest.testbed = crate::results::VERSION.into();
-        return Campaign { experiment, shard: rerun.shard, out, options }.many(format);
+        return Campaign {
+            experiment,
+            shard: rerun.shard,
+            out,
+            options,
+        }
+        .many(format);
     }
     if rerun.shard.is_some() {
         return Err(BadInput("one run cannot be cut into shards; leave --shard out".into()).into());
@@ -282,8 +365,25 @@ pub(super) fn rerun(rerun: Rerun, format: Format) -> Result<Exit> {
     let (lab, earlier) = (folder.lab()?, folder.result()?);
     let (routings, (axes, points, seeds, expectations)) =
         (vec![lab.routing.clone()], Default::default());
-    let study = without_sweep(Study { lab, axes, points, routings: None, seeds, expectations });
-    let experiment =
-        Experiment::new(study, routings, vec![earlier.seed], Some(earlier.mechanisms.datapath))?;
-    Campaign { experiment, shard: None, out, options }.one(format)
+    let study = without_sweep(Study {
+        lab,
+        axes,
+        points,
+        routings: None,
+        seeds,
+        expectations,
+    });
+    let experiment = Experiment::new(
+        study,
+        routings,
+        vec![earlier.seed],
+        Some(earlier.mechanisms.datapath),
+    )?;
+    Campaign {
+        experiment,
+        shard: None,
+        out,
+        options,
+    }
+    .one(format)
 }

@@ -16,8 +16,14 @@ use crate::topology::{bundled, import, names};
 
 /// Writes all of the files or none, and never over another.
 fn write_new(files: &[(PathBuf, &str)]) -> Result<()> {
-    if let Some((path, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
-        bail!(BadInput(format!("{} exists already; move it away first", path.display())));
+    if let Some((path, _)) = files
+        .iter()
+        .find(|(path, _)| path.symlink_metadata().is_ok())
+    {
+        bail!(BadInput(format!(
+            "{} exists already; move it away first",
+            path.display()
+        )));
     }
     files.iter().try_for_each(|(path, text)| {
         File::create_new(path)
@@ -34,16 +40,22 @@ pub(super) fn init(wanted: &str, format: Format) -> Result<Exit> {
     write_new(&files)?;
     let written = Vec::from_iter(files.iter().map(|(path, _)| path.display().to_string()));
     format.print(&json!({"files": written}), || {
-        format!("wrote {}; after a change, try `testbed check {name}.yaml`", written.join(" and "))
+        format!(
+            "wrote {}; after a change, try `testbed check {name}.yaml`",
+            written.join(" and ")
+        )
     })
 }
 
 pub(super) fn import(file: &Path, out: Option<PathBuf>, format: Format) -> Result<Exit> {
     let import::Imported { lab_file, notes } = import::import(file)?;
-    out.iter().try_for_each(|out| write_new(&[(out.clone(), &lab_file)]))?;
+    out.iter()
+        .try_for_each(|out| write_new(&[(out.clone(), &lab_file)]))?;
     notes.iter().for_each(|text| note(text));
     let data = json!({"lab": lab_file, "notes": notes});
-    format.print(&data, || out.map_or(lab_file, |out| format!("wrote {}", out.display())))
+    format.print(&data, || {
+        out.map_or(lab_file, |out| format!("wrote {}", out.display()))
+    })
 }
 
 pub(super) fn completions(shell: clap_complete::Shell) -> Result<Exit> {

@@ -19,14 +19,19 @@ struct Narrator<'a> {
 }
 
 fn or_drop(phrases: Vec<String>) -> String {
-    if phrases.is_empty() { "drop".into() } else { phrases.join(", ") }
+    if phrases.is_empty() {
+        "drop".into()
+    } else {
+        phrases.join(", ")
+    }
 }
 
 impl Narrator<'_> {
     /// A group's buckets are spelled out, but not those of the groups that they name.
     fn action(&self, action: &Action, opens_groups: bool) -> String {
-        let neighbour =
-            action.port().and_then(|port| self.neighbours.get((port.0 as usize).wrapping_sub(1)));
+        let neighbour = action
+            .port()
+            .and_then(|port| self.neighbours.get((port.0 as usize).wrapping_sub(1)));
         let group = self
             .groups
             .iter()
@@ -34,7 +39,11 @@ impl Narrator<'_> {
             .map(|group| {
                 let buckets = group.buckets.iter().map(|bucket| {
                     or_drop(
-                        bucket.actions.iter().map(|action| self.action(action, false)).collect(),
+                        bucket
+                            .actions
+                            .iter()
+                            .map(|action| self.action(action, false))
+                            .collect(),
                     )
                 });
                 format!(
@@ -54,10 +63,20 @@ impl Narrator<'_> {
             .into_iter()
             .filter(|(_, seconds)| *seconds > 0);
         let actions = or_drop(rule.phrases(|action| self.action(action, true)))
-            + &timeouts.map(|(kind, s)| format!("; {kind} timeout {s} s")).collect::<String>();
-        let (packets, bytes) =
-            (rule.traffic.packets.to_string(), Bytes(rule.traffic.bytes).to_string());
-        vec![rule.priority.to_string(), packets, bytes, rule.matching.to_string(), actions]
+            + &timeouts
+                .map(|(kind, s)| format!("; {kind} timeout {s} s"))
+                .collect::<String>();
+        let (packets, bytes) = (
+            rule.traffic.packets.to_string(),
+            Bytes(rule.traffic.bytes).to_string(),
+        );
+        vec![
+            rule.priority.to_string(),
+            packets,
+            bytes,
+            rule.matching.to_string(),
+            actions,
+        ]
     }
 }
 
@@ -66,9 +85,14 @@ fn of_switch(client: &Client, lab: &Lab, switch: SwitchId) -> Result<(Value, Str
     let name = &lab.switches[switch.0];
     let (rules, groups) = openflow::rules_and_groups(&client.folder.switch_socket(switch))
         .with_context(|| format!("ask {name}"))?;
-    let far_ends = lab.links.iter().filter_map(|link| link.far_end_from(Node::Switch(switch)));
-    let narrator =
-        Narrator { neighbours: far_ends.map(|node| lab.name_of(node)).collect(), groups: &groups };
+    let far_ends = lab
+        .links
+        .iter()
+        .filter_map(|link| link.far_end_from(Node::Switch(switch)));
+    let narrator = Narrator {
+        neighbours: far_ends.map(|node| lab.name_of(node)).collect(),
+        groups: &groups,
+    };
     let section = |rules: &[FlowStats]| {
         let which = rules
             .first()
@@ -77,13 +101,19 @@ fn of_switch(client: &Client, lab: &Lab, switch: SwitchId) -> Result<(Value, Str
         let rows = rules.iter().map(|rule| narrator.row(rule));
         format!(
             "{name}{which}\n{}\n",
-            table(&[">priority", ">packets", ">bytes", "match", "actions"], rows)
+            table(
+                &[">priority", ">packets", ">bytes", "match", "actions"],
+                rows
+            )
         )
     };
     let text = if rules.is_empty() {
         section(&[])
     } else {
-        rules.chunk_by(|a, b| a.table == b.table).map(section).collect()
+        rules
+            .chunk_by(|a, b| a.table == b.table)
+            .map(section)
+            .collect()
     };
     Ok((
         json!({"name": name, "flows": Vec::from_iter(rules.iter().map(openflow::rule_as_json))}),
@@ -95,9 +125,14 @@ pub(super) fn show(client: &Client, names: &[String], format: Format) -> Result<
     let lab = client.describe()?.lab;
     let chosen = match names {
         [] => (0..lab.switches.len()).map(SwitchId).collect(),
-        _ => names.iter().map(|name| lab.switch(name)).collect::<Result<Vec<_>, _>>()?,
+        _ => names
+            .iter()
+            .map(|name| lab.switch(name))
+            .collect::<Result<Vec<_>, _>>()?,
     };
-    let (data, text): (Vec<_>, String) =
-        chosen.into_iter().map(|switch| of_switch(client, &lab, switch)).collect::<Result<_>>()?;
+    let (data, text): (Vec<_>, String) = chosen
+        .into_iter()
+        .map(|switch| of_switch(client, &lab, switch))
+        .collect::<Result<_>>()?;
     format.print(&json!({"switches": data}), || text)
 }

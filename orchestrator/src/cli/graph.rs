@@ -18,8 +18,11 @@ pub(super) fn draw(graph: &Graph, format: Format) -> Result<Exit> {
         }
         None => Client::find(graph.target.lab.as_deref())?.describe()?.lab,
     };
-    let ending =
-        graph.out.as_ref().and_then(|path| path.extension()).map(|ending| ending.to_string_lossy());
+    let ending = graph
+        .out
+        .as_ref()
+        .and_then(|path| path.extension())
+        .map(|ending| ending.to_string_lossy());
     let kind = match (graph.format, ending) {
         (Some(kind), _) => kind,
         (None, None) => GraphFormat::Svg,
@@ -38,5 +41,7 @@ pub(super) fn draw(graph: &Graph, format: Format) -> Result<Exit> {
         return format.print(&json!({"graph": text}), || text.clone());
     };
     std::fs::write(path, text).with_context(|| format!("write {}", path.display()))?;
-    format.print(&json!({"file": path.to_string_lossy()}), || format!("wrote {}", path.display()))
+    format.print(&json!({"file": path.to_string_lossy()}), || {
+        format!("wrote {}", path.display())
+    })
 }

@@ -16,9 +16,21 @@ pub(super) fn play(role: Role) -> Result<()> {
             crate::linux::process::keep_freed_memory();
             testbed_workloads::worker::run(&tracker, HostId(host))
         }
-        Role::Agent { watch, speed, address, log, job_tracker, controller } => {
+        Role::Agent {
+            watch,
+            speed,
+            address,
+            log,
+            job_tracker,
+            controller,
+        } => {
             let watch = serde_json::from_str(&watch)?;
-            agent::run(Hadoop::new(address, speed, &log, job_tracker)?, watch, speed, &controller)
+            agent::run(
+                Hadoop::new(address, speed, &log, job_tracker)?,
+                watch,
+                speed,
+                &controller,
+            )
         }
     }
 }

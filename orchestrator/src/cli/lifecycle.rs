@@ -54,7 +54,10 @@ pub(super) fn inventory(lab: &Lab) -> String {
         (lab.disks.len(), "disk"),
     ];
     let present = counts.into_iter().filter(|&(count, _)| count > 0);
-    present.map(|(count, noun)| counted(count, noun)).collect::<Vec<_>>().join(", ")
+    present
+        .map(|(count, noun)| counted(count, noun))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 pub(super) fn check(source: &Source, format: Format) -> Result<Exit> {
@@ -74,27 +77,51 @@ pub(super) fn up(up: Up, format: Format) -> Result<Exit> {
     let start = Instant::now();
     if format.json && up.test.as_deref() == Some("all") {
         return Err(
-            BadInput("--json prints one result; choose --test pingall or iperf".into()).into()
+            BadInput("--json prints one result; choose --test pingall or iperf".into()).into(),
         );
     }
-    let for_links = up.link.as_deref().map(mininet::link_settings).transpose()?.unwrap_or_default();
+    let for_links = up
+        .link
+        .as_deref()
+        .map(mininet::link_settings)
+        .transpose()?
+        .unwrap_or_default();
     let source = up.lab.or(up.topo).unwrap_or("minimal".into());
-    let mut lab =
-        topology::load(&source, &[for_links, up.settings.set, up.machinery.settings()].concat())?;
+    let mut lab = topology::load(
+        &source,
+        &[for_links, up.settings.set, up.machinery.settings()].concat(),
+    )?;
     lab.speed = Speed::REAL;
     lab.name = up.name.unwrap_or(lab.name);
-    lab.routing =
-        lab.routing_named(up.routing.as_ref().unwrap_or(&lab.routing)).map_err(BadInput)?;
-    let (owned, description) =
-        OwnedLab::start(lab, Options { controller: up.controller, ..up.machinery.options()? })?;
+    lab.routing = lab
+        .routing_named(up.routing.as_ref().unwrap_or(&lab.routing))
+        .map_err(BadInput)?;
+    let (owned, description) = OwnedLab::start(
+        lab,
+        Options {
+            controller: up.controller,
+            ..up.machinery.options()?
+        },
+    )?;
     description.notes.iter().for_each(|text| note(text));
     let lab = &description.lab;
     if lab.hosts.iter().any(|host| !host.start.is_empty()) {
-        let logs = description.options.logs.clone().unwrap_or(owned.client.folder.host_logs());
+        let logs = description
+            .options
+            .logs
+            .clone()
+            .unwrap_or(owned.client.folder.host_logs());
         note(&format!("the hosts' commands log to {}", logs.display()));
     }
-    let (routing, took) = (super::status::routing(&description), start.elapsed().as_secs_f64());
-    let headline = format!("{} is up: {}; {routing} ({took:.2} s)", lab.name, inventory(lab));
+    let (routing, took) = (
+        super::status::routing(&description),
+        start.elapsed().as_secs_f64(),
+    );
+    let headline = format!(
+        "{} is up: {}; {routing} ({took:.2} s)",
+        lab.name,
+        inventory(lab)
+    );
     if up.shell || up.test.is_some() {
         log(&headline);
         return match up.test {
@@ -111,21 +138,34 @@ pub(super) fn up(up: Up, format: Format) -> Result<Exit> {
 pub(super) fn down(name: Option<String>, all: bool, format: Format) -> Result<Exit> {
     let registry = Registry::open()?;
     let mut labs = registry.labs()?;
-    let others = labs.iter().map(|lab| lab.name.clone()).collect::<Vec<_>>().join(", ");
+    let others = labs
+        .iter()
+        .map(|lab| lab.name.clone())
+        .collect::<Vec<_>>()
+        .join(", ");
     match &name {
         Some(name) => labs.retain(|lab| lab.name == *name),
         None if labs.len() > 1 && !all => {
-            let hint = format!("name one, as in `testbed down {}`, or use --all", labs[0].name);
+            let hint = format!(
+                "name one, as in `testbed down {}`, or use --all",
+                labs[0].name
+            );
             return Err(BadInput(format!("several labs are up ({others}); {hint}")).into());
         }
         None => {}
     }
     let names: Vec<_> = labs.iter().map(|lab| lab.name.clone()).collect();
-    let outcomes: Vec<_> = labs.into_iter().map(|folder| Client { folder }.take_down()).collect();
+    let outcomes: Vec<_> = labs
+        .into_iter()
+        .map(|folder| Client { folder }.take_down())
+        .collect();
     registry.sweep()?;
     outcomes.into_iter().collect::<Result<()>>()?;
     format.print(&json!({"down": names}), || match name {
-        _ if !names.is_empty() => names.iter().map(|name| format!("{name} is down\n")).collect(),
+        _ if !names.is_empty() => names
+            .iter()
+            .map(|name| format!("{name} is down\n"))
+            .collect(),
         Some(name) if !others.is_empty() => {
             format!("no lab named {name:?} is up; these are: {others}")
         }

@@ -22,22 +22,34 @@ pub(super) fn link_settings(text: &str) -> Result<Vec<String>, BadInput> {
     ];
     let mut parts = text.split(',').map(str::trim);
     if !matches!(parts.next(), Some("tc" | "tcu" | "default")) {
-        return Err(BadInput(format!("--link {text}: write it like tc,bw=10,delay=10ms")));
+        return Err(BadInput(format!(
+            "--link {text}: write it like tc,bw=10,delay=10ms"
+        )));
     }
     let setting = |part: &str| {
         let (name, value) = part.split_once('=').unwrap_or((part, ""));
         let unknown = || {
-            BadInput(names::unknown("parameter of --link", name, PARAMETERS.map(|(name, ..)| name)))
+            BadInput(names::unknown(
+                "parameter of --link",
+                name,
+                PARAMETERS.map(|(name, ..)| name),
+            ))
         };
-        let (_, key, unit) =
-            PARAMETERS.into_iter().find(|(known, ..)| *known == name).ok_or_else(unknown)?;
+        let (_, key, unit) = PARAMETERS
+            .into_iter()
+            .find(|(known, ..)| *known == name)
+            .ok_or_else(unknown)?;
         let value = value.trim_matches(['\'', '"']);
         if value.is_empty() {
             return Err(BadInput(format!("--link {text}: {name} needs a value")));
         }
         Ok(format!(
             "defaults.link.{key}={value}{}",
-            if value.parse::<f64>().is_ok() { unit } else { "" }
+            if value.parse::<f64>().is_ok() {
+                unit
+            } else {
+                ""
+            }
         ))
     };
     parts.map(setting).collect()
@@ -50,7 +62,13 @@ pub(super) fn test(client: &Client, lab: &Lab, name: &str, format: Format) -> Re
         let time = std::time::Duration::from_secs(5);
         probes::iperf(
             client,
-            &Iperf { target: Target { lab: None }, from, to, udp: None, time },
+            &Iperf {
+                target: Target { lab: None },
+                from,
+                to,
+                udp: None,
+                time,
+            },
             format,
         )
     };
@@ -59,9 +77,11 @@ pub(super) fn test(client: &Client, lab: &Lab, name: &str, format: Format) -> Re
         "pingpair" => probes::ping(client, 2, format),
         "iperf" => iperf(),
 
-        "all" => Ok(Exit(probes::ping(client, usize::MAX, format)?.0.max(iperf()?.0))),
-        _ => {
-            format.print(&serde_json::json!({"name": lab.name}), || format!("{} came up", lab.name))
-        }
+        "all" => Ok(Exit(
+            probes::ping(client, usize::MAX, format)?.0.max(iperf()?.0),
+        )),
+        _ => format.print(&serde_json::json!({"name": lab.name}), || {
+            format!("{} came up", lab.name)
+        }),
     }
 }

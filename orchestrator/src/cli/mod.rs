@@ -50,13 +50,19 @@ impl Exit {
 
     /// Tells the user what went wrong, if anything did.
     fn after(result: Result<Self>) -> Self {
-        let Err(why) = result else { return result.unwrap_or(Self::FAILED) };
+        let Err(why) = result else {
+            return result.unwrap_or(Self::FAILED);
+        };
         if signals::was_interrupted() {
             complain("interrupted");
             return Self::INTERRUPTED;
         }
         complain(&linux::explain(&why));
-        if why.is::<BadInput>() { Self::BAD_INPUT } else { Self::FAILED }
+        if why.is::<BadInput>() {
+            Self::BAD_INPUT
+        } else {
+            Self::FAILED
+        }
     }
 }
 
@@ -73,7 +79,11 @@ fn dispatch(command: Command, format: Format) -> Result<Exit> {
         Command::Down { name, all, target } => lifecycle::down(name.or(target.lab), all, format),
         Command::Ls => status::list(format),
         Command::Status(target) => status::show(&client(target)?, format),
-        Command::Exec { target, host, command } => exec::run(&client(target)?, &host, &command),
+        Command::Exec {
+            target,
+            host,
+            command,
+        } => exec::run(&client(target)?, &host, &command),
         Command::Pingall(target) => probes::ping(&client(target)?, usize::MAX, format),
         Command::Iperf(iperf) => probes::iperf(&client(iperf.target.clone())?, &iperf, format),
         Command::Link(link) => changes::link(&client(link.target.clone())?, &link, format),
@@ -85,9 +95,11 @@ fn dispatch(command: Command, format: Format) -> Result<Exit> {
         Command::Report(report) => reports::report(&report, format),
         Command::Model(model) => reports::model(model, format),
         Command::Shell(target) => prompt::run(&client(target)?),
-        Command::Switch { target, switch, verb } => {
-            changes::switch(&client(target)?, &switch, verb, format)
-        }
+        Command::Switch {
+            target,
+            switch,
+            verb,
+        } => changes::switch(&client(target)?, &switch, verb, format),
         Command::Trace(trace) => trace::show(&client(trace.target.clone())?, &trace, format),
         Command::Capture(capture) => {
             capture::record(&client(capture.target.clone())?, &capture, format)

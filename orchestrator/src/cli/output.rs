@@ -18,7 +18,11 @@ impl Format {
         data: &impl Serialize,
         text: impl FnOnce() -> String,
     ) -> anyhow::Result<Exit> {
-        say(&if self.json { serde_json::to_string_pretty(data)? } else { text() })?;
+        say(&if self.json {
+            serde_json::to_string_pretty(data)?
+        } else {
+            text()
+        })?;
         Ok(Exit::DONE)
     }
 }
@@ -45,7 +49,11 @@ pub(super) fn note(text: &str) {
 
 pub(super) fn complain(text: &str) {
     // Mistakes in a file start with their place, which editors and CI annotations look for.
-    let label = if text.contains("\n      | ") { "" } else { "error: " };
+    let label = if text.contains("\n      | ") {
+        ""
+    } else {
+        "error: "
+    };
     log(&format!("{label}{text}"));
 }
 
@@ -61,11 +69,17 @@ pub(super) fn counted(count: usize, noun: &str) -> String {
 
 /// Columns under `headings`. A heading that starts with `>` has its column aligned right.
 pub(super) fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let titles =
-        headings.iter().map(|heading| heading.trim_start_matches('>').to_owned()).collect();
+    let titles = headings
+        .iter()
+        .map(|heading| heading.trim_start_matches('>').to_owned())
+        .collect();
     let rows: Vec<Vec<String>> = std::iter::once(titles).chain(rows).collect();
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    };
     let columns: Vec<_> = headings
         .iter()
         .enumerate()
@@ -73,9 +87,19 @@ pub(super) fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String
         .collect();
     let line = |row: &Vec<String>| {
         let cell = |(text, &(width, right))| {
-            if right { format!("{text:>width$}") } else { format!("{text:width$}") }
+            if right {
+                format!("{text:>width$}")
+            } else {
+                format!("{text:width$}")
+            }
         };
-        row.iter().zip(&columns).map(cell).collect::<Vec<_>>().join("  ").trim_end().to_owned()
+        row.iter()
+            .zip(&columns)
+            .map(cell)
+            .collect::<Vec<_>>()
+            .join("  ")
+            .trim_end()
+            .to_owned()
             + "\n"
     };
     rows.iter().map(line).collect()

@@ -24,31 +24,45 @@ pub(super) fn ping(client: &Client, hosts: usize, format: Format) -> Result<Exit
     let lost: BTreeSet<(HostId, HostId)> = client.ask(Request::Ping(lab.hosts.len()))?;
     let sent = lab.hosts.len() * (lab.hosts.len() - 1);
     let (received, name) = (sent - lost.len(), |host: HostId| &*lab.hosts[host.0].name);
-    let lost_names: Vec<_> = lost.iter().map(|&(from, to)| [name(from), name(to)]).collect();
-    format.print(&json!({"sent": sent, "received": received, "lost": lost_names}), || {
-        let line = |from| {
-            let others = lab.host_ids().filter(|&to| to != from);
-            if lab.hosts.len() <= LARGEST_MATRIX {
-                let row: Vec<_> = others
-                    .map(|to| if lost.contains(&(from, to)) { "X" } else { name(to) })
+    let lost_names: Vec<_> = lost
+        .iter()
+        .map(|&(from, to)| [name(from), name(to)])
+        .collect();
+    format.print(
+        &json!({"sent": sent, "received": received, "lost": lost_names}),
+        || {
+            let line = |from| {
+                let others = lab.host_ids().filter(|&to| to != from);
+                if lab.hosts.len() <= LARGEST_MATRIX {
+                    let row: Vec<_> = others
+                        .map(|to| {
+                            if lost.contains(&(from, to)) {
+                                "X"
+                            } else {
+                                name(to)
+                            }
+                        })
+                        .collect();
+                    return format!("{} -> {}\n", name(from), row.join(" "));
+                }
+                let missed: Vec<_> = others
+                    .filter(|&to| lost.contains(&(from, to)))
+                    .map(name)
                     .collect();
-                return format!("{} -> {}\n", name(from), row.join(" "));
-            }
-            let missed: Vec<_> =
-                others.filter(|&to| lost.contains(&(from, to))).map(name).collect();
-            match missed.len() {
-                0 => String::new(),
-                1..=8 => format!("{} cannot reach {}\n", name(from), missed.join(" ")),
-                count => format!(
-                    "{} cannot reach {} and {} more\n",
-                    name(from),
-                    missed[..8].join(" "),
-                    count - 8
-                ),
-            }
-        };
-        lab.host_ids().map(line).collect::<String>() + &format!("{received}/{sent} received")
-    })?;
+                match missed.len() {
+                    0 => String::new(),
+                    1..=8 => format!("{} cannot reach {}\n", name(from), missed.join(" ")),
+                    count => format!(
+                        "{} cannot reach {} and {} more\n",
+                        name(from),
+                        missed[..8].join(" "),
+                        count - 8
+                    ),
+                }
+            };
+            lab.host_ids().map(line).collect::<String>() + &format!("{received}/{sent} received")
+        },
+    )?;
     Ok(Exit::done_if(lost.is_empty()))
 }
 
@@ -62,14 +76,26 @@ pub(super) fn iperf(client: &Client, iperf: &Iperf, format: Format) -> Result<Ex
         ))
         .into());
     }
-    let stream = Stream { from, to, rate: iperf.udp, lasting: iperf.time };
-    let Throughput { received, during, datagrams } = client.ask(Request::Measure(stream))?;
+    let stream = Stream {
+        from,
+        to,
+        rate: iperf.udp,
+        lasting: iperf.time,
+    };
+    let Throughput {
+        received,
+        during,
+        datagrams,
+    } = client.ask(Request::Measure(stream))?;
     let rate = Rate::of(received, during);
     let (sent, arrived) = datagrams.unzip();
     let data = json!({"bits_per_second": rate, "bytes": received, "seconds": during.as_secs_f64(), "sent": sent, "received": arrived});
     format.print(&data, || {
         let detail = datagrams.map_or("TCP".into(), |(sent, arrived)| {
-            format!("UDP, {} of {sent} datagrams lost", sent.saturating_sub(arrived))
+            format!(
+                "UDP, {} of {sent} datagrams lost",
+                sent.saturating_sub(arrived)
+            )
         });
         format!(
             "{} -> {}: {rate} for {:.1} s ({detail})",

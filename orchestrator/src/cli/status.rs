@@ -45,10 +45,15 @@ pub(super) fn list(format: Format) -> Result<Exit> {
             None
         }
     };
-    let labs: Vec<_> =
-        Registry::open()?.labs()?.into_iter().filter_map(|folder| ask(Client { folder })).collect();
-    let overviews: Vec<_> =
-        labs.iter().map(|(description, pid)| overview(description, *pid)).collect();
+    let labs: Vec<_> = Registry::open()?
+        .labs()?
+        .into_iter()
+        .filter_map(|folder| ask(Client { folder }))
+        .collect();
+    let overviews: Vec<_> = labs
+        .iter()
+        .map(|(description, pid)| overview(description, *pid))
+        .collect();
     format.print(&json!({"labs": overviews}), || {
         let row = |(description, pid): &(Description, i32)| {
             let Description { lab, age, .. } = description;
@@ -63,7 +68,10 @@ pub(super) fn list(format: Format) -> Result<Exit> {
         if labs.is_empty() {
             "no lab is up".into()
         } else {
-            table(&["lab", ">pid", ">up", "control", "size"], labs.iter().map(row))
+            table(
+                &["lab", ">pid", ">up", "control", "size"],
+                labs.iter().map(row),
+            )
         }
     })
 }
@@ -108,8 +116,11 @@ pub(super) fn show(client: &Client, format: Format) -> Result<Exit> {
     };
     let switch = |(index, name)| json!({"name": name, "socket": client.folder.switch_socket(SwitchId(index))});
     let mut data = overview(&description, pid);
-    data["hosts"] =
-        lab.hosts.iter().map(|host| json!({"name": host.name, "ip": host.ip()})).collect();
+    data["hosts"] = lab
+        .hosts
+        .iter()
+        .map(|host| json!({"name": host.name, "ip": host.ip()}))
+        .collect();
     data["switches"] = lab.switches.iter().enumerate().map(switch).collect();
     data["links"] = directions(lab).map(link).collect();
     data["disks"] = lab.disks.iter().enumerate().map(disk).collect();
@@ -123,7 +134,12 @@ pub(super) fn show(client: &Client, format: Format) -> Result<Exit> {
 }
 
 fn in_words(description: &Description, pid: i32, counters: &Counters) -> String {
-    let Description { lab, mechanisms, age, .. } = description;
+    let Description {
+        lab,
+        mechanisms,
+        age,
+        ..
+    } = description;
     let mut text = format!(
         "{}: {}; {}; up {} s; supervisor {pid}\n",
         lab.name,
@@ -144,8 +160,18 @@ fn in_words(description: &Description, pid: i32, counters: &Counters) -> String 
         counted(counters.rules, "rule"),
         counted(counters.frames_lost as usize, "frame")
     );
-    text.extend(mechanisms.delay.iter().map(|by| format!("delay and loss: {by}\n")));
-    text.extend(description.notes.iter().map(|note| format!("note: {note}\n")));
+    text.extend(
+        mechanisms
+            .delay
+            .iter()
+            .map(|by| format!("delay and loss: {by}\n")),
+    );
+    text.extend(
+        description
+            .notes
+            .iter()
+            .map(|note| format!("note: {note}\n")),
+    );
 
     let link = |(id, end): (LinkId, usize)| {
         let (link, counted) = (&lab.links[id.0], counters.links[id.0][end]);
@@ -164,7 +190,9 @@ fn in_words(description: &Description, pid: i32, counters: &Counters) -> String 
     };
     text += "\n";
     text += &table(
-        &["from", "to", "state", "shape", ">queue", ">queued", ">sent", ">drops"],
+        &[
+            "from", "to", "state", "shape", ">queue", ">queued", ">sent", ">drops",
+        ],
         directions(lab).map(link),
     );
     if let Some(mechanism) = &mechanisms.disks {

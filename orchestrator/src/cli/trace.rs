@@ -54,7 +54,10 @@ fn probe(trace: &Trace, macs: [[u8; 6]; 2], addresses: [[u8; 4]; 2]) -> Result<(
             .udp(from, port)
             .write(&mut frame, &[])
             .map(|()| format!("UDP from port {from} to {port}")),
-        _ => ip.icmpv4_echo_request(0, 0).write(&mut frame, &[]).map(|()| "a ping".into()),
+        _ => ip
+            .icmpv4_echo_request(0, 0)
+            .write(&mut frame, &[])
+            .map(|()| "a ping".into()),
     }?;
     Ok((frame, kind))
 }
@@ -68,8 +71,11 @@ fn follow(
     start: (LinkId, usize),
     target: HostId,
 ) -> Result<Journey> {
-    let (mut journey, mut crossed, mut queue) =
-        (Journey::default(), BTreeSet::new(), VecDeque::from([(start, frame.to_vec())]));
+    let (mut journey, mut crossed, mut queue) = (
+        Journey::default(),
+        BTreeSet::new(),
+        VecDeque::from([(start, frame.to_vec())]),
+    );
     while let Some(((link, end), frame)) = queue.pop_front() {
         let name = lab.name_of(lab.links[link.0].ends[1 - end]);
         let ending = match plan.device((link, 1 - end)).home {
@@ -83,16 +89,24 @@ fn follow(
             }
             Home::Host(..) => format!("{name} gets it and discards it"),
             Home::Port(at) => {
-                let request = Request::Explain { switch: at.switch, port: at.port.0, frame };
+                let request = Request::Explain {
+                    switch: at.switch,
+                    port: at.port.0,
+                    frame,
+                };
                 let Treatment { lookups, copies } = client.ask(request)?;
                 let ports: Vec<_> = lab.links_of(Node::Switch(at.switch)).collect();
                 let way_out = |port: u32| ports.get((port as usize).checked_sub(1)?).copied();
-                let exits: Vec<_> =
-                    copies.iter().filter_map(|(port, _)| Some((*port, way_out(*port)?))).collect();
+                let exits: Vec<_> = copies
+                    .iter()
+                    .filter_map(|(port, _)| Some((*port, way_out(*port)?)))
+                    .collect();
                 let reaches_controller =
                     copies.iter().any(|(port, _)| *port == PortNo::CONTROLLER.0);
                 queue.extend(
-                    copies.into_iter().filter_map(|(port, frame)| Some((way_out(port)?, frame))),
+                    copies
+                        .into_iter()
+                        .filter_map(|(port, frame)| Some((way_out(port)?, frame))),
                 );
                 let ending = match lookups.last().and_then(|(_, rule)| rule.as_ref()) {
                     _ if !exits.is_empty() => None,
@@ -138,8 +152,11 @@ fn follow(
 
 pub(super) fn show(client: &Client, trace: &Trace, format: Format) -> Result<Exit> {
     let lab = client.describe()?.lab;
-    let (plan, from, to) =
-        (Plan::for_lab(&lab, false), lab.host(&trace.from)?, lab.host(&trace.to)?);
+    let (plan, from, to) = (
+        Plan::for_lab(&lab, false),
+        lab.host(&trace.from)?,
+        lab.host(&trace.to)?,
+    );
     let target = lab.hosts[to.0].ip();
     let route = plan
         .routes(&lab, from)
@@ -155,42 +172,68 @@ pub(super) fn show(client: &Client, trace: &Trace, format: Format) -> Result<Exi
             trace.from
         )));
     };
-    let (start, source) =
-        (plan.interfaces[from.0][interface], lab.hosts[from.0].addresses[interface].ip);
+    let (start, source) = (
+        plan.interfaces[from.0][interface],
+        lab.hosts[from.0].addresses[interface].ip,
+    );
     let macs = [start, plan.interfaces[to.0][0]].map(|at| plan.device(at).mac.0);
     let (frame, kind) = probe(trace, macs, [source.octets(), target.octets()])?;
-    let Journey { hops, delivered, drops } = follow(client, &lab, &plan, &frame, start, to)?;
+    let Journey {
+        hops,
+        delivered,
+        drops,
+    } = follow(client, &lab, &plan, &frame, start, to)?;
 
-    format.print(&json!({"delivered": delivered, "hops": hops, "drops": drops}), || {
-        let row = |hop: &Hop| {
-            let out: Vec<_> =
-                hop.out.iter().map(|(port, node)| format!("{port} ({node})")).collect();
-            let rule = hop.priority.zip(hop.matching.as_ref()).map_or(
-                "none".into(),
-                |(priority, matching)| {
-                    let actions =
-                        if hop.actions.is_empty() { "drop".into() } else { hop.actions.join(", ") };
-                    format!("priority {priority}: {matching} -> {actions}")
-                },
-            );
-            vec![
-                hop.switch.clone(),
-                hop.in_port.to_string(),
-                if out.is_empty() { "-".into() } else { out.join(", ") },
-                if hop.table == 0 { rule } else { format!("table {}, {rule}", hop.table) },
-            ]
-        };
-        let path = if hops.is_empty() {
-            String::new()
-        } else {
-            table(&["switch", ">in", "out", "rule"], hops.iter().map(row))
-        };
-        let end = if delivered {
-            format!("delivered to {}", trace.to)
-        } else {
-            format!("not delivered: {}", drops.join("; "))
-        };
-        format!("{} ({source}) to {} ({target}), {kind}\n{path}{end}", trace.from, trace.to)
-    })?;
+    format.print(
+        &json!({"delivered": delivered, "hops": hops, "drops": drops}),
+        || {
+            let row = |hop: &Hop| {
+                let out: Vec<_> = hop
+                    .out
+                    .iter()
+                    .map(|(port, node)| format!("{port} ({node})"))
+                    .collect();
+                let rule = hop.priority.zip(hop.matching.as_ref()).map_or(
+                    "none".into(),
+                    |(priority, matching)| {
+                        let actions = if hop.actions.is_empty() {
+                            "drop".into()
+                        } else {
+                            hop.actions.join(", ")
+                        };
+                        format!("priority {priority}: {matching} -> {actions}")
+                    },
+                );
+                vec![
+                    hop.switch.clone(),
+                    hop.in_port.to_string(),
+                    if out.is_empty() {
+                        "-".into()
+                    } else {
+                        out.join(", ")
+                    },
+                    if hop.table == 0 {
+                        rule
+                    } else {
+                        format!("table {}, {rule}", hop.table)
+                    },
+                ]
+            };
+            let path = if hops.is_empty() {
+                String::new()
+            } else {
+                table(&["switch", ">in", "out", "rule"], hops.iter().map(row))
+            };
+            let end = if delivered {
+                format!("delivered to {}", trace.to)
+            } else {
+                format!("not delivered: {}", drops.join("; "))
+            };
+            format!(
+                "{} ({source}) to {} ({target}), {kind}\n{path}{end}",
+                trace.from, trace.to
+            )
+        },
+    )?;
     Ok(Exit::done_if(delivered))
 }

@@ -15,7 +15,11 @@ fn subject(watch: Watch) -> Result<Subject, BadInput> {
     for path in &watch.folders {
         if RunFolder::is_one(path) {
             let (result, folder) = (RunFolder(path.clone()).result()?, RunFolder(path.clone()));
-            runs.push((format!("{}, seed {}", result.routing, result.seed), result, folder));
+            runs.push((
+                format!("{}, seed {}", result.routing, result.seed),
+                result,
+                folder,
+            ));
             continue;
         }
         let mut saved = folder::merge(std::slice::from_ref(path))?;
@@ -24,11 +28,18 @@ fn subject(watch: Watch) -> Result<Subject, BadInput> {
             return Err(BadInput(format!("{} has no run yet", path.display())));
         }
         let named = |id| {
-            saved.runs.remove(&id).map(|(result, folder)| (manifest.name_of(&id), result, folder))
+            saved
+                .runs
+                .remove(&id)
+                .map(|(result, folder)| (manifest.name_of(&id), result, folder))
         };
         runs.extend(manifest.runs(None).into_iter().filter_map(named));
     }
-    Ok(if runs.is_empty() { Subject::Lab(watch.target.lab) } else { Subject::Runs(runs) })
+    Ok(if runs.is_empty() {
+        Subject::Lab(watch.target.lab)
+    } else {
+        Subject::Runs(runs)
+    })
 }
 
 pub(super) fn serve(watch: Watch, format: Format) -> Result<Exit> {

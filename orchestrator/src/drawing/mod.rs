@@ -16,10 +16,21 @@ struct Labels {
 impl Labels {
     fn of(lab: &Lab) -> Self {
         let mut counts = BTreeMap::new();
-        lab.links.iter().for_each(|link| *counts.entry(link.summary()).or_insert(0) += 1);
-        let which = if counts.len() > 1 { "unlabelled" } else { "all" };
-        let usual = counts.into_iter().max_by_key(|&(_, count)| count).map(|(summary, _)| summary);
-        let links = usual.as_ref().map(|usual| format!(" ({which} links: {usual})"));
+        lab.links
+            .iter()
+            .for_each(|link| *counts.entry(link.summary()).or_insert(0) += 1);
+        let which = if counts.len() > 1 {
+            "unlabelled"
+        } else {
+            "all"
+        };
+        let usual = counts
+            .into_iter()
+            .max_by_key(|&(_, count)| count)
+            .map(|(summary, _)| summary);
+        let links = usual
+            .as_ref()
+            .map(|usual| format!(" ({which} links: {usual})"));
         Self {
             caption: lab.name.clone() + &links.unwrap_or_default(),
             usual: usual.unwrap_or_default(),
@@ -37,11 +48,19 @@ impl Labels {
 
 pub fn dot(lab: &Lab) -> String {
     let labels = Labels::of(lab);
-    let mut text =
-        format!("graph \"{}\" {{\n  label=\"{}\"\n  rankdir=BT\n", lab.name, labels.caption);
+    let mut text = format!(
+        "graph \"{}\" {{\n  label=\"{}\"\n  rankdir=BT\n",
+        lab.name, labels.caption
+    );
     let tiers = tiers::arrange(lab);
     for tier in &tiers {
-        let shape = |node| if matches!(node, Node::Host(_)) { "ellipse" } else { "box" };
+        let shape = |node| {
+            if matches!(node, Node::Host(_)) {
+                "ellipse"
+            } else {
+                "box"
+            }
+        };
         let nodes: String = tier
             .iter()
             .map(|&node| format!(" \"{}\" [shape={}];", lab.name_of(node), shape(node)))
@@ -57,9 +76,12 @@ pub fn dot(lab: &Lab) -> String {
             ends.reverse();
             turned.shapes.reverse();
         }
-        let label = labels.for_link(link).and(labels.for_link(&turned).or(Some(turned.summary())));
-        let attributes =
-            label.map(|label| format!(" [label=\"{label}\"{style}]")).unwrap_or_default();
+        let label = labels
+            .for_link(link)
+            .and(labels.for_link(&turned).or(Some(turned.summary())));
+        let attributes = label
+            .map(|label| format!(" [label=\"{label}\"{style}]"))
+            .unwrap_or_default();
         text += &format!(
             "  \"{}\" -- \"{}\"{attributes}\n",
             lab.name_of(ends[0]),
@@ -78,13 +100,24 @@ pub fn mermaid(lab: &Lab) -> String {
     let labels = Labels::of(lab);
     let mut text = format!("---\ntitle: \"{}\"\n---\nflowchart BT\n", labels.caption);
     for node in lab.nodes() {
-        let (open, close) = if matches!(node, Node::Host(_)) { ("([", "])") } else { ("[", "]") };
+        let (open, close) = if matches!(node, Node::Host(_)) {
+            ("([", "])")
+        } else {
+            ("[", "]")
+        };
         text += &format!("  {}{open}\"{}\"{close}\n", id(node), lab.name_of(node));
     }
     for link in &lab.links {
         let line = if link.is_up() { "---" } else { "-.-" };
-        let label = labels.for_link(link).map(|label| format!("|\"{label}\"|")).unwrap_or_default();
-        text += &format!("  {} {line}{label} {}\n", id(link.ends[0]), id(link.ends[1]));
+        let label = labels
+            .for_link(link)
+            .map(|label| format!("|\"{label}\"|"))
+            .unwrap_or_default();
+        text += &format!(
+            "  {} {line}{label} {}\n",
+            id(link.ends[0]),
+            id(link.ends[1])
+        );
     }
     text
 }

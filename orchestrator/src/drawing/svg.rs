@@ -33,7 +33,11 @@ pub fn load_level(load: f64) -> usize {
 }
 
 fn load_style(level: usize) -> String {
-    format!(" style='stroke:{};stroke-width:{}'", LOAD_COLOURS[level].1, 2 + level)
+    format!(
+        " style='stroke:{};stroke-width:{}'",
+        LOAD_COLOURS[level].1,
+        2 + level
+    )
 }
 
 fn text_width(text: &str) -> f64 {
@@ -48,7 +52,11 @@ pub fn spread(lab: &Lab, tiers: &[Vec<Node>]) -> HashMap<Node, f64> {
     let mut label_room = vec![0f64; tiers.len()];
     for link in &lab.links {
         let room = &mut label_room[heights[&link.ends[0]].min(heights[&link.ends[1]])];
-        *room = room.max(labels.for_link(link).map_or(0.0, |label| text_width(&label)));
+        *room = room.max(
+            labels
+                .for_link(link)
+                .map_or(0.0, |label| text_width(&label)),
+        );
     }
     let mut places: HashMap<Node, f64> = HashMap::new();
     for (height, tier) in tiers.iter().enumerate() {
@@ -59,8 +67,10 @@ pub fn spread(lab: &Lab, tiers: &[Vec<Node>]) -> HashMap<Node, f64> {
         let span = places.values().fold(0.0, |span: f64, &x| span.max(x));
         let pitch = (widest + GAP).max(0.5 * span / tier.len() as f64);
         let middle = |node: &Node| {
-            let below: Vec<_> =
-                neighbours[node].iter().filter_map(|other| places.get(other)).collect();
+            let below: Vec<_> = neighbours[node]
+                .iter()
+                .filter_map(|other| places.get(other))
+                .collect();
             below.iter().copied().sum::<f64>() / below.len().max(1) as f64
         };
         let mut wishes: Vec<_> = tier.iter().map(|node| (*node, middle(node))).collect();
@@ -80,8 +90,17 @@ pub fn spread(lab: &Lab, tiers: &[Vec<Node>]) -> HashMap<Node, f64> {
         let xs = blocks.iter().flat_map(|&(centre, size)| {
             (0..size).map(move |at| centre + pitch * (at as f64 - (size - 1) as f64 / 2.0))
         });
-        let shift = if height == 0 { pitch * (tier.len() - 1) as f64 / 2.0 } else { 0.0 };
-        places.extend(wishes.iter().zip(xs).map(|(&(node, _), x)| (node, x + shift)));
+        let shift = if height == 0 {
+            pitch * (tier.len() - 1) as f64 / 2.0
+        } else {
+            0.0
+        };
+        places.extend(
+            wishes
+                .iter()
+                .zip(xs)
+                .map(|(&(node, _), x)| (node, x + shift)),
+        );
     }
     places
 }
@@ -90,9 +109,15 @@ type Point = (f64, f64);
 
 /// The point that bends a link. Links within a row arch over it, and parallel ones fan out.
 fn control_point([(x1, y1), (x2, y2)]: [Point; 2], parallels_before: usize) -> Point {
-    let (middle, fan) = (((x1 + x2) / 2.0, (y1 + y2) / 2.0), 24.0 * parallels_before as f64);
+    let (middle, fan) = (
+        ((x1 + x2) / 2.0, (y1 + y2) / 2.0),
+        24.0 * parallels_before as f64,
+    );
     if y1 == y2 {
-        (middle.0, middle.1 - (50.0 + (x1 - x2).abs() * 0.2 + fan).min(1.6 * TIER_HEIGHT))
+        (
+            middle.0,
+            middle.1 - (50.0 + (x1 - x2).abs() * 0.2 + fan).min(1.6 * TIER_HEIGHT),
+        )
     } else {
         (middle.0 + fan, middle.1)
     }
@@ -106,11 +131,19 @@ pub fn svg(lab: &Lab, loads: Option<&[f64]>) -> String {
     let (mut lines, mut boxes, mut parallels) = (String::new(), Vec::new(), HashMap::new());
     for (index, link @ Link { ends: [a, b], .. }) in lab.links.iter().enumerate() {
         let (ends, label) = ([point(*a), point(*b)], labels.for_link(link));
-        let count =
-            parallels.entry([a.min(b), a.max(b)]).and_modify(|count| *count += 1).or_insert(0);
+        let count = parallels
+            .entry([a.min(b), a.max(b)])
+            .and_modify(|count| *count += 1)
+            .or_insert(0);
         let ([(x1, y1), (x2, y2)], (x, y)) = (ends, control_point(ends, *count));
-        let class = if link.is_up() { label.as_ref().map_or("", |_| "odd") } else { "down" };
-        let style = loads.map(|loads| load_style(load_level(loads[index]))).unwrap_or_default();
+        let class = if link.is_up() {
+            label.as_ref().map_or("", |_| "odd")
+        } else {
+            "down"
+        };
+        let style = loads
+            .map(|loads| load_style(load_level(loads[index])))
+            .unwrap_or_default();
         lines += &format!(
             "<path class='{class}'{style} d='M{x1:.0} {y1:.0}Q{x:.0} {y:.0} {x2:.0} {y2:.0}'/>\n"
         );
@@ -118,13 +151,24 @@ pub fn svg(lab: &Lab, loads: Option<&[f64]>) -> String {
         let middle = ((x1 + x2) / 4.0 + x / 2.0, (y1 + y2) / 4.0 + y / 2.0);
         boxes.push((middle, "label", label.unwrap_or_default()));
     }
-    let class = |node| if matches!(node, Node::Host(_)) { "host" } else { "switch" };
-    boxes.extend(lab.nodes().map(|node| (point(node), class(node), lab.name_of(node).into())));
+    let class = |node| {
+        if matches!(node, Node::Host(_)) {
+            "host"
+        } else {
+            "switch"
+        }
+    };
+    boxes.extend(
+        lab.nodes()
+            .map(|node| (point(node), class(node), lab.name_of(node).into())),
+    );
     let edges = |boxes: &[(Point, &str, String)]| {
         let sides = boxes
             .iter()
             .flat_map(|((x, _), _, text)| [x - text_width(text) / 2.0, x + text_width(text) / 2.0]);
-        sides.fold((f64::MAX, f64::MIN), |(left, right), x| (left.min(x), right.max(x)))
+        sides.fold((f64::MAX, f64::MIN), |(left, right), x| {
+            (left.min(x), right.max(x))
+        })
     };
     let (left, right) = edges(&boxes);
     let (centre, mut bottom) = ((left + right) / 2.0, 1.7 * NODE_HEIGHT);
@@ -132,26 +176,41 @@ pub fn svg(lab: &Lab, loads: Option<&[f64]>) -> String {
     for (level, (label, _)) in LOAD_COLOURS.iter().enumerate().filter(|_| loads.is_some()) {
         let x = centre + LEGEND_PITCH * (level as f64 - 2.5);
         bottom = 3.3 * NODE_HEIGHT;
-        lines +=
-            &format!("<path{} d='M{:.0} {:.0}h60'/>\n", load_style(level), x - 30.0, bottom - 16.0);
+        lines += &format!(
+            "<path{} d='M{:.0} {:.0}h60'/>\n",
+            load_style(level),
+            x - 30.0,
+            bottom - 16.0
+        );
         boxes.push(((x, bottom), "label", (*label).into()));
     }
-    let ((left, right), top) =
-        (edges(&boxes), boxes.iter().map(|((_, y), ..)| *y).fold(0.0, f64::min));
+    let ((left, right), top) = (
+        edges(&boxes),
+        boxes.iter().map(|((_, y), ..)| *y).fold(0.0, f64::min),
+    );
     let (left, top) = (left - MARGIN, top - NODE_HEIGHT / 2.0 - MARGIN);
     let (width, height) = (right + MARGIN - left, bottom + MARGIN - top);
 
     let draw = |((x, y), class, text): &(Point, &str, String)| {
-        let (width, height) =
-            (text_width(text), if *class == "label" { 18.0 } else { NODE_HEIGHT });
-        let (left, top, corner) =
-            (x - width / 2.0, y - height / 2.0, if *class == "host" { height / 2.0 } else { 3.0 });
+        let (width, height) = (
+            text_width(text),
+            if *class == "label" { 18.0 } else { NODE_HEIGHT },
+        );
+        let (left, top, corner) = (
+            x - width / 2.0,
+            y - height / 2.0,
+            if *class == "host" { height / 2.0 } else { 3.0 },
+        );
         format!(
             "<rect class='{class}' x='{left:.0}' y='{top:.0}' width='{width:.0}' height='{height}' rx='{corner}'/>\
              <text x='{x:.0}' y='{y:.0}' dy='4.5'>{text}</text>\n"
         )
     };
-    let shapes: String = boxes.iter().filter(|(.., text)| !text.is_empty()).map(draw).collect();
+    let shapes: String = boxes
+        .iter()
+        .filter(|(.., text)| !text.is_empty())
+        .map(draw)
+        .collect();
     let size = format!("width='{width:.0}' height='{height:.0}'");
     format!(
         "<svg xmlns='http://www.w3.org/2000/svg' class='lab' {size} viewBox='{left:.0} {top:.0} {width:.0} {height:.0}'>\n\

@@ -34,16 +34,28 @@ impl Measure {
     }
 
     pub fn of(self, run: &RunResult) -> f64 {
-        if self == Self::JobTime { run.job_seconds } else { run.bits_per_second.unwrap_or(0.0) }
+        if self == Self::JobTime {
+            run.job_seconds
+        } else {
+            run.bits_per_second.unwrap_or(0.0)
+        }
     }
 
     /// Less is better.
     pub fn cost(self, run: &RunResult) -> f64 {
-        if self == Self::JobTime { run.job_seconds } else { self.of(run).max(1.0).recip() }
+        if self == Self::JobTime {
+            run.job_seconds
+        } else {
+            self.of(run).max(1.0).recip()
+        }
     }
 
     pub fn name(self) -> &'static str {
-        if self == Self::JobTime { "job time" } else { "throughput" }
+        if self == Self::JobTime {
+            "job time"
+        } else {
+            "throughput"
+        }
     }
 
     /// For axes: its name, and how many of the measure make one.
@@ -91,14 +103,26 @@ impl<'a> Analysis<'a> {
     pub fn of(experiment: &'a Experiment, runs: &'a [RunResult]) -> Self {
         let measure = Measure::for_labs(&experiment.labs);
         let manifest = &experiment.manifest;
-        let mut analysis =
-            Self { manifest, measure, runs, cells: Vec::new(), by_cell: BTreeMap::new() };
+        let mut analysis = Self {
+            manifest,
+            measure,
+            runs,
+            cells: Vec::new(),
+            by_cell: BTreeMap::new(),
+        };
         runs.iter().for_each(|run| {
-            analysis.by_cell.entry((run.point, &run.routing)).or_default().push(run)
+            analysis
+                .by_cell
+                .entry((run.point, &run.routing))
+                .or_default()
+                .push(run)
         });
-        for (point, routing) in (1..=manifest.points.len())
-            .flat_map(|point| manifest.routings.iter().map(move |routing| (point, routing)))
-        {
+        for (point, routing) in (1..=manifest.points.len()).flat_map(|point| {
+            manifest
+                .routings
+                .iter()
+                .map(move |routing| (point, routing))
+        }) {
             let counted = || analysis.counted(point, routing);
             let cell = Cell {
                 point,
@@ -125,7 +149,10 @@ impl<'a> Analysis<'a> {
         point: usize,
         routing: &'s str,
     ) -> impl Iterator<Item = &'s RunResult> {
-        self.runs_of(point, routing).iter().copied().filter(|run| run.counts())
+        self.runs_of(point, routing)
+            .iter()
+            .copied()
+            .filter(|run| run.counts())
     }
 
     pub fn cells_at(&self, point: usize) -> &[Cell] {
@@ -133,7 +160,11 @@ impl<'a> Analysis<'a> {
     }
 
     pub fn estimate(&self, cell: &Cell) -> Option<Estimate> {
-        if self.measure == Measure::JobTime { cell.job_seconds } else { cell.bits_per_second }
+        if self.measure == Measure::JobTime {
+            cell.job_seconds
+        } else {
+            cell.bits_per_second
+        }
     }
 
     /// Of `figure`, over the seeds for which both routings have a run that counts.
@@ -144,13 +175,20 @@ impl<'a> Analysis<'a> {
         other: &str,
         figure: fn(Measure, &RunResult) -> f64,
     ) -> Option<Change> {
-        let others: BTreeMap<_, _> =
-            self.counted(point, other).map(|run| (run.seed, run)).collect();
+        let others: BTreeMap<_, _> = self
+            .counted(point, other)
+            .map(|run| (run.seed, run))
+            .collect();
         let pair = |run: &RunResult| {
             Some([run, others.get(&run.seed)?].map(|run| figure(self.measure, run)))
         };
-        Change::of(&self.counted(point, routing).filter_map(pair).collect::<Vec<_>>())
-            .filter(|_| routing != other)
+        Change::of(
+            &self
+                .counted(point, routing)
+                .filter_map(pair)
+                .collect::<Vec<_>>(),
+        )
+        .filter(|_| routing != other)
     }
 
     pub fn missing_runs(&self) -> usize {

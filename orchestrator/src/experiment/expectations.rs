@@ -37,7 +37,10 @@ fn in_words(routing: &str, claim: &Claim) -> String {
         Claim::SecondsBelow(limit) => format!("{routing} takes under {limit} s"),
         Claim::SecondsAbove(limit) => format!("{routing} takes over {limit} s"),
         Claim::BitsPerSecondAbove(rate) => {
-            format!("{routing} moves over {}", Measure::NetworkThroughput.text(rate))
+            format!(
+                "{routing} moves over {}",
+                Measure::NetworkThroughput.text(rate)
+            )
         }
         Claim::QuickerThan { ref other, by: 0.0 } => format!("{routing} is quicker than {other}"),
         Claim::QuickerThan { ref other, by } => {
@@ -62,15 +65,20 @@ fn test(analysis: &Analysis, cell: &Cell, claim: &Claim) -> Option<(bool, String
         Claim::SecondsBelow(limit) => (seconds < limit, Measure::JobTime.text(seconds)),
         Claim::SecondsAbove(limit) => (seconds > limit, Measure::JobTime.text(seconds)),
         Claim::BitsPerSecondAbove(least) => match cell.bits_per_second {
-            Some(rate) => (rate.mean > least, Measure::NetworkThroughput.text(rate.mean)),
+            Some(rate) => (
+                rate.mean > least,
+                Measure::NetworkThroughput.text(rate.mean),
+            ),
             None => (false, "only traffic and streams have a throughput".into()),
         },
-        Claim::QuickerThan { by, .. } => {
-            (change?.share < -by && change?.beyond_noise != Some(false), change?.to_string())
-        }
-        Claim::NoSlowerThan { by, .. } => {
-            (change?.interval.map_or(change?.share, |[low, _]| low) <= by, change?.to_string())
-        }
+        Claim::QuickerThan { by, .. } => (
+            change?.share < -by && change?.beyond_noise != Some(false),
+            change?.to_string(),
+        ),
+        Claim::NoSlowerThan { by, .. } => (
+            change?.interval.map_or(change?.share, |[low, _]| low) <= by,
+            change?.to_string(),
+        ),
     })
 }
 
@@ -82,9 +90,13 @@ pub fn judge(analysis: &Analysis) -> Vec<Judgement> {
         let is_meant = |cell: &&Cell| {
             routing
                 .as_ref()
-                .map_or(other != Some(&cell.routing), |routing| *routing == cell.routing)
+                .map_or(other != Some(&cell.routing), |routing| {
+                    *routing == cell.routing
+                })
                 && other.is_none_or(|other| analysis.manifest.routings.contains(other))
-                && at.iter().all(|(key, value)| cell.values.get(key) == Some(value))
+                && at
+                    .iter()
+                    .all(|(key, value)| cell.values.get(key) == Some(value))
         };
         let before = judgements.len();
         for cell in analysis.cells.iter().filter(is_meant) {
@@ -93,13 +105,20 @@ pub fn judge(analysis: &Analysis) -> Vec<Judgement> {
                     (Outcome::Skipped, "the experiment is not complete".into())
                 }
                 None => (Outcome::Skipped, "too few trusted runs".into()),
-                Some((holds, detail)) => {
-                    (if holds { Outcome::Passed } else { Outcome::Failed }, detail)
-                }
+                Some((holds, detail)) => (
+                    if holds {
+                        Outcome::Passed
+                    } else {
+                        Outcome::Failed
+                    },
+                    detail,
+                ),
             };
             let place = Some(analysis.manifest.label(cell.point)).filter(|label| !label.is_empty());
             let expectation = in_words(&cell.routing, claim)
-                + &place.map(|label| format!(" at {label}")).unwrap_or_default();
+                + &place
+                    .map(|label| format!(" at {label}"))
+                    .unwrap_or_default();
             judgements.push(Judgement {
                 expectation,
                 outcome,

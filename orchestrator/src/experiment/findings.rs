@@ -8,10 +8,16 @@ use crate::results::RunResult;
 impl<'a> Analysis<'a> {
     /// The cells that have a mean, the best first.
     fn ranked<'c>(&self, cells: impl IntoIterator<Item = &'c Cell>) -> Vec<(&'c Cell, f64)> {
-        let mut ranked: Vec<_> =
-            cells.into_iter().filter_map(|cell| Some((cell, self.estimate(cell)?.mean))).collect();
+        let mut ranked: Vec<_> = cells
+            .into_iter()
+            .filter_map(|cell| Some((cell, self.estimate(cell)?.mean)))
+            .collect();
         ranked.sort_by(|a, b| {
-            if self.measure == Measure::JobTime { a.1.total_cmp(&b.1) } else { b.1.total_cmp(&a.1) }
+            if self.measure == Measure::JobTime {
+                a.1.total_cmp(&b.1)
+            } else {
+                b.1.total_cmp(&a.1)
+            }
         });
         ranked
     }
@@ -26,7 +32,10 @@ impl<'a> Analysis<'a> {
         };
         let (what, top) = (measure.name(), measure.text(*top));
         match (self.manifest.points.len(), ranked.len()) {
-            (1, 1) => format!("On {name}, the {what} under {} routing is {top}.", best.routing),
+            (1, 1) => format!(
+                "On {name}, the {what} under {} routing is {top}.",
+                best.routing
+            ),
             (1, _) => format!(
                 "On {name}, {} has the best {what}, {top}: {}.",
                 best.routing,
@@ -51,7 +60,9 @@ impl<'a> Analysis<'a> {
                 &other.routing,
                 self.change(best.point, &best.routing, &other.routing, Measure::of),
             );
-            let Some(change) = change else { return format!("with no seed in common with {name}") };
+            let Some(change) = change else {
+                return format!("with no seed in common with {name}");
+            };
             let size = format!(
                 "{:.0}% {} {name}",
                 change.share.abs() * 100.0,
@@ -68,7 +79,11 @@ impl<'a> Analysis<'a> {
 
     fn across_points(&self) -> String {
         let baseline = self.manifest.baseline();
-        let sign = if self.measure == Measure::JobTime { -1.0 } else { 1.0 };
+        let sign = if self.measure == Measure::JobTime {
+            -1.0
+        } else {
+            1.0
+        };
         let phrase = |routing: &String| {
             let changes = || {
                 self.cells
@@ -97,7 +112,11 @@ impl<'a> Analysis<'a> {
                     "{routing} beats {baseline} at {wins} of {points} points, by up to {most:.0}%"
                 ),
             };
-            let lost = if losses > 0 { format!(", and loses at {losses}") } else { String::new() };
+            let lost = if losses > 0 {
+                format!(", and loses at {losses}")
+            } else {
+                String::new()
+            };
             won + &lost + if is_proven { "" } else { " (on single seeds)" }
         };
         self.manifest
@@ -130,10 +149,21 @@ impl<'a> Analysis<'a> {
             (self.missing_runs() > 0).then(|| format!("{} not made yet", self.missing_runs())),
         );
         let means = |run: &'a RunResult| {
-            (run.point, (run.mechanisms.datapath, &run.mechanisms.disks, &run.mechanisms.delay))
+            (
+                run.point,
+                (
+                    run.mechanisms.datapath,
+                    &run.mechanisms.disks,
+                    &run.mechanisms.delay,
+                ),
+            )
         };
         let last_of_point: BTreeMap<_, _> = self.runs.iter().map(means).collect();
-        let is_mixed = self.runs.iter().map(means).any(|(point, own)| last_of_point[&point] != own);
+        let is_mixed = self
+            .runs
+            .iter()
+            .map(means)
+            .any(|(point, own)| last_of_point[&point] != own);
         parts.extend(
             is_mixed.then(|| "not all made with the same datapath, disks and delay".into()),
         );
@@ -156,8 +186,9 @@ impl<'a> Analysis<'a> {
             (manifest.routings.len() > 1).then(|| format!("against {}", manifest.baseline())),
         );
         let row = |cell: &Cell| {
-            let (estimate, or_dash) =
-                (self.estimate(cell), |text: Option<String>| text.unwrap_or("-".into()));
+            let (estimate, or_dash) = (self.estimate(cell), |text: Option<String>| {
+                text.unwrap_or("-".into())
+            });
             let mut row = manifest.points[cell.point - 1].values.clone();
             row.extend([
                 cell.routing.clone(),
@@ -174,11 +205,22 @@ impl<'a> Analysis<'a> {
             );
             row
         };
-        (headings, self.cells.iter().filter(|cell| cell.runs > 0).map(row).collect())
+        (
+            headings,
+            self.cells
+                .iter()
+                .filter(|cell| cell.runs > 0)
+                .map(row)
+                .collect(),
+        )
     }
 }
 
 fn in_words(mut phrases: Vec<String>) -> String {
     let last = phrases.pop().unwrap_or_default();
-    if phrases.is_empty() { last } else { format!("{}, and {last}", phrases.join(", ")) }
+    if phrases.is_empty() {
+        last
+    } else {
+        format!("{}, and {last}", phrases.join(", "))
+    }
 }

@@ -85,7 +85,12 @@ struct Paths<'a> {
 
 impl Router for Paths<'_> {
     fn route(&mut self, from: HostId, to: HostId, flows_on: &dyn Fn(Wire) -> usize) -> Vec<Wire> {
-        let Network { lab, map, wires, exits } = self.network;
+        let Network {
+            lab,
+            map,
+            wires,
+            exits,
+        } = self.network;
         if let Some(&(direct, _)) = exits[from.0].iter().find(|(_, far)| *far == Node::Host(to)) {
             return vec![direct];
         }
@@ -97,8 +102,9 @@ impl Router for Paths<'_> {
         };
         let hops = match self.places_flows {
             true => map.cheapest_path(from_ip, to_ip, fullness),
-            false => map
-                .follow(from_ip, to_ip, |steps| *self.rng.pick(&self.policy.standing_ports(steps))),
+            false => map.follow(from_ip, to_ip, |steps| {
+                *self.rng.pick(&self.policy.standing_ports(steps))
+            }),
         };
         exits[from.0]
             .first()
@@ -111,10 +117,19 @@ impl Router for Paths<'_> {
 
 fn hardware(lab: &Lab) -> Hardware {
     let goodput = |shape: &crate::topology::Shape| {
-        Some(shape.rate?.scaled((f64::from(shape.mtu) - HEADERS) / shape.full_packet().0 as f64))
+        Some(
+            shape
+                .rate?
+                .scaled((f64::from(shape.mtu) - HEADERS) / shape.full_packet().0 as f64),
+        )
     };
     Hardware {
-        wires: lab.links.iter().flat_map(|link| &link.shapes).map(goodput).collect(),
+        wires: lab
+            .links
+            .iter()
+            .flat_map(|link| &link.shapes)
+            .map(goodput)
+            .collect(),
         disks: lab.disks.iter().map(|disk| disk.performance).collect(),
         disk_of: lab.hosts.iter().map(|host| Some(host.disk?.0)).collect(),
     }
@@ -134,10 +149,15 @@ fn divisions(lab: &Lab, hardware: &Hardware) -> Vec<Division> {
             }
         }
         // A part without links has all the hosts, or none.
-        let rate =
-            |bits: Option<u64>| bits.filter(|&bits| bits > 0).map(Rate::from_bits_per_second);
+        let rate = |bits: Option<u64>| {
+            bits.filter(|&bits| bits > 0)
+                .map(Rate::from_bits_per_second)
+        };
         Division {
-            part_of: lab.host_ids().map(|host| parts[&Node::Host(host)]).collect(),
+            part_of: lab
+                .host_ids()
+                .map(|host| parts[&Node::Host(host)])
+                .collect(),
             capacity: capacity.into_iter().map(|ways| ways.map(rate)).collect(),
         }
     };
@@ -146,15 +166,25 @@ fn divisions(lab: &Lab, hardware: &Hardware) -> Vec<Division> {
 }
 
 fn map_stage(lab: &Lab, layout: &Layout, measured: Option<MapCosts>) -> Option<MapStage> {
-    let ([job], engine) = (lab.jobs(), &layout.engine) else { return None };
+    let ([job], engine) = (lab.jobs(), &layout.engine) else {
+        return None;
+    };
     let mapping: Vec<_> = if job.input_hosts.is_empty() || engine.remote_reads {
         lab.host_ids().collect()
     } else {
         job.input_hosts.clone()
     };
-    let (tasks, disk) = (job.maps().div_ceil(mapping.len()), lab.hosts[mapping[0].0].disk);
-    let sharing = mapping.iter().filter(|host| lab.hosts[host.0].disk == disk).count();
-    let disk = disk.map(|disk| lab.disks[disk.0].performance).unwrap_or_default();
+    let (tasks, disk) = (
+        job.maps().div_ceil(mapping.len()),
+        lab.hosts[mapping[0].0].disk,
+    );
+    let sharing = mapping
+        .iter()
+        .filter(|host| lab.hosts[host.0].disk == disk)
+        .count();
+    let disk = disk
+        .map(|disk| lab.disks[disk.0].performance)
+        .unwrap_or_default();
     let costs = measured.unwrap_or(MapCosts::configured(job, engine, &disk));
     let seconds = |streams| costs.map_stage(tasks, engine, &disk, streams).as_secs_f64();
     (job.reducers > 0).then(|| MapStage {
@@ -173,9 +203,17 @@ pub fn forecast(
 ) -> Option<Forecast> {
     let workload = lab.workload.as_ref().filter(|_| !lab.jobs().is_empty())?;
     let (network, hardware, cluster) = (Network::of(lab), hardware(lab), tiers::cluster(lab));
-    let transfers: usize = lab.jobs().iter().map(|job| job.maps() * (job.reducers + 1)).sum();
-    let seeds = seeds.iter().take((TRANSFER_BUDGET / transfers).clamp(1, 10));
-    let layouts: Vec<_> = seeds.map(|&seed| workload.layout(cluster.clone(), seed)).collect();
+    let transfers: usize = lab
+        .jobs()
+        .iter()
+        .map(|job| job.maps() * (job.reducers + 1))
+        .sum();
+    let seeds = seeds
+        .iter()
+        .take((TRANSFER_BUDGET / transfers).clamp(1, 10));
+    let layouts: Vec<_> = seeds
+        .map(|&seed| workload.layout(cluster.clone(), seed))
+        .collect();
     let mean = |times: &mut dyn Iterator<Item = std::time::Duration>| {
         times.map(|time| time.as_secs_f64()).sum::<f64>() / layouts.len() as f64
     };
@@ -185,13 +223,22 @@ pub fn forecast(
         let places_flows = routing.places_flows();
         let predict = |layout: &Layout| {
             let (policy, rng) = (
-                (routing.build)(Setting { seed: layout.seed, speed: lab.speed }),
+                (routing.build)(Setting {
+                    seed: layout.seed,
+                    speed: lab.speed,
+                }),
                 layout.seed.for_purpose("model's hash").rng(),
             );
             simulate(
                 layout,
                 &hardware,
-                &mut Paths { network: &network, hardware: &hardware, policy, places_flows, rng },
+                &mut Paths {
+                    network: &network,
+                    hardware: &hardware,
+                    policy,
+                    places_flows,
+                    rng,
+                },
             )
         };
         let alike = known
@@ -207,23 +254,35 @@ pub fn forecast(
         });
         known.push((
             places_flows,
-            RoutingForecast { routing: routing.name.into(), job_seconds, map_stage_seconds },
+            RoutingForecast {
+                routing: routing.name.into(),
+                job_seconds,
+                map_stage_seconds,
+            },
         ));
     }
     let divisions = divisions(lab, &hardware);
-    let bounds: Vec<_> =
-        layouts.iter().map(|layout| lower_bound(layout, &hardware, &divisions)).collect();
+    let bounds: Vec<_> = layouts
+        .iter()
+        .map(|layout| lower_bound(layout, &hardware, &divisions))
+        .collect();
     let is_impaired = lab.is_ever_impaired();
     let left_out = [
         (!lab.events.is_empty(), "events"),
         (is_impaired, "delay and loss"),
-        (lab.hosts.iter().any(|host| host.cpu.is_some()), "CPU limits"),
+        (
+            lab.hosts.iter().any(|host| host.cpu.is_some()),
+            "CPU limits",
+        ),
     ];
     Some(Forecast {
         routings: known.into_iter().map(|(_, forecast)| forecast).collect(),
         bound_seconds: mean(&mut bounds.iter().map(|bound| bound.whole)),
         shuffle_bound_seconds: mean(&mut bounds.iter().map(|bound| bound.shuffle)),
         map_stage: map_stage(lab, layouts.first()?, measured),
-        ignored: left_out.into_iter().filter_map(|(is, what)| is.then_some(what)).collect(),
+        ignored: left_out
+            .into_iter()
+            .filter_map(|(is, what)| is.then_some(what))
+            .collect(),
     })
 }

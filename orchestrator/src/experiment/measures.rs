@@ -35,7 +35,12 @@ struct Clock<'a> {
 
 impl Clock<'_> {
     fn at(&self, moment: Moment) -> f64 {
-        tidy(self.lab.speed.emulated_time(moment.since(self.journal.started)).as_secs_f64())
+        tidy(
+            self.lab
+                .speed
+                .emulated_time(moment.since(self.journal.started))
+                .as_secs_f64(),
+        )
     }
 
     fn task(&self, span: &Span) -> TaskRow {
@@ -53,7 +58,12 @@ impl Clock<'_> {
     }
 
     fn path(&self, switches: &[SwitchId]) -> String {
-        Vec::from_iter(switches.iter().map(|switch| &self.lab.switches[switch.0][..])).join(" ")
+        Vec::from_iter(
+            switches
+                .iter()
+                .map(|switch| &self.lab.switches[switch.0][..]),
+        )
+        .join(" ")
     }
 
     fn decision(&self, placement: &Placement, names: &BTreeMap<Ipv4Addr, &str>) -> DecisionRow {
@@ -81,7 +91,14 @@ impl Clock<'_> {
         fate: &Fate,
         path: Option<&Vec<SwitchId>>,
     ) -> TransferRow {
-        let Transfer { purpose, source_port, destination_port, bytes, retries, .. } = *transfer;
+        let Transfer {
+            purpose,
+            source_port,
+            destination_port,
+            bytes,
+            retries,
+            ..
+        } = *transfer;
         let [source, destination] =
             [transfer.source, transfer.destination].map(|host| self.lab.hosts[host.0].name.clone());
         let [start_seconds, end_seconds] =
@@ -105,9 +122,19 @@ impl Clock<'_> {
     }
 
     fn tables(&self, intervals: &[Interval], placements: &[Placement], fates: &[Fate]) -> Tables {
-        let names = self.lab.hosts.iter().map(|host| (host.ip(), &host.name[..])).collect();
+        let names = self
+            .lab
+            .hosts
+            .iter()
+            .map(|host| (host.ip(), &host.name[..]))
+            .collect();
         let mut tables = Tables {
-            tasks: self.journal.spans.iter().map(|span| self.task(span)).collect(),
+            tasks: self
+                .journal
+                .spans
+                .iter()
+                .map(|span| self.task(span))
+                .collect(),
             transfers: self
                 .journal
                 .transfers
@@ -115,8 +142,14 @@ impl Clock<'_> {
                 .zip(fates)
                 .enumerate()
                 .map(|(at, (transfer, fate))| {
-                    let placed = fate.placement.map(|placement| &placements[placement].switches);
-                    self.transfer(transfer, fate, placed.or_else(|| self.paths.get(at)?.as_ref()))
+                    let placed = fate
+                        .placement
+                        .map(|placement| &placements[placement].switches);
+                    self.transfer(
+                        transfer,
+                        fate,
+                        placed.or_else(|| self.paths.get(at)?.as_ref()),
+                    )
                 })
                 .collect(),
             decisions: placements
@@ -129,7 +162,10 @@ impl Clock<'_> {
             let [start_seconds, end_seconds] =
                 [interval.from, interval.from + interval.length].map(|moment| self.at(moment));
             for (at, wire) in interval.wires.iter().enumerate() {
-                let [from, to] = self.lab.wire_ends(at).map(|end| self.lab.name_of(end).to_owned());
+                let [from, to] = self
+                    .lab
+                    .wire_ends(at)
+                    .map(|end| self.lab.name_of(end).to_owned());
                 let (link, bytes, utilisation, queued_bytes) =
                     (at / 2 + 1, wire.sent, wire.used.map(tidy), wire.queued);
                 tables.links.push(LinkRow {
@@ -174,30 +210,58 @@ pub(super) fn measure(
     description: Description,
     recording: &Recording,
 ) -> Result<(RunResult, Tables)> {
-    let Recording { journal, observations, history, paths, was_disturbed } = recording;
+    let Recording {
+        journal,
+        observations,
+        history,
+        paths,
+        was_disturbed,
+    } = recording;
     let disturbance =
         was_disturbed.then(|| "a link or disk was changed by hand during the run".into());
     let none = History::default();
     let fates = prediction::fates(lab, &journal.transfers, history.as_ref().unwrap_or(&none));
-    let intervals: Vec<_> = observations.samples.array_windows().map(Interval::between).collect();
-    let clock = Clock { lab, journal, paths };
-    let shuffle =
-        || journal.transfers.iter().filter(|transfer| transfer.purpose == Purpose::Shuffle);
+    let intervals: Vec<_> = observations
+        .samples
+        .array_windows()
+        .map(Interval::between)
+        .collect();
+    let clock = Clock {
+        lab,
+        journal,
+        paths,
+    };
+    let shuffle = || {
+        journal
+            .transfers
+            .iter()
+            .filter(|transfer| transfer.purpose == Purpose::Shuffle)
+    };
     let shuffle_span = shuffle()
         .map(|transfer| transfer.started)
         .min()
         .zip(shuffle().map(|transfer| transfer.ended).max());
-    let map_ends =
-        journal.spans.iter().filter(|span| span.task.kind == TaskKind::Map).map(|span| span.ended);
-    let is_pattern = matches!(lab.workload, Some(Workload::Traffic(_) | Workload::Streams(_)));
-    let (job_seconds, moved) =
-        (clock.at(journal.ended), journal.spans.iter().map(|span| span.bytes).sum::<Bytes>());
+    let map_ends = journal
+        .spans
+        .iter()
+        .filter(|span| span.task.kind == TaskKind::Map)
+        .map(|span| span.ended);
+    let is_pattern = matches!(
+        lab.workload,
+        Some(Workload::Traffic(_) | Workload::Streams(_))
+    );
+    let (job_seconds, moved) = (
+        clock.at(journal.ended),
+        journal.spans.iter().map(|span| span.bytes).sum::<Bytes>(),
+    );
     let job = |(job, &end): (&testbed_workloads::job::Job, _)| JobTimes {
         arrival_seconds: job.arrival.as_secs_f64(),
         end_seconds: clock.at(end),
     };
-    let (check, checksum) =
-        (journal.check.as_ref(), journal.check.as_ref().and_then(|check| check.checksum));
+    let (check, checksum) = (
+        journal.check.as_ref(),
+        journal.check.as_ref().and_then(|check| check.checksum),
+    );
     let is_right = check.map(|check| check.fault.is_none());
     let result = RunResult {
         format: FORMAT,
@@ -225,10 +289,20 @@ pub(super) fn measure(
         machine: Machine {
             testbed: VERSION.into(),
             kernel: crate::linux::kernel::release()?,
-            cores: observations.samples.first().map_or(0, |sample| sample.cores.count),
+            cores: observations
+                .samples
+                .first()
+                .map_or(0, |sample| sample.cores.count),
             date: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         },
         notes: description.notes.into_iter().chain(disturbance).collect(),
     };
-    Ok((result, clock.tables(&intervals, &history.as_ref().unwrap_or(&none).placements, &fates)))
+    Ok((
+        result,
+        clock.tables(
+            &intervals,
+            &history.as_ref().unwrap_or(&none).placements,
+            &fates,
+        ),
+    ))
 }

@@ -26,8 +26,14 @@ pub fn run(
     // The same file may be up already, or running in another terminal.
 
     let (owned, description) = OwnedLab::start(
-        Lab { name: names::of_run(&lab.name, std::process::id()), ..lab.in_real_time()? },
-        Options { probes_disks: false, ..options },
+        Lab {
+            name: names::of_run(&lab.name, std::process::id()),
+            ..lab.in_real_time()?
+        },
+        Options {
+            probes_disks: false,
+            ..options
+        },
     )?;
     let recording = owned.client.ask_with_progress(Request::Run, on_progress)?;
     drop(owned);

@@ -27,8 +27,15 @@ pub(super) struct Fate {
 pub(super) fn fates(lab: &Lab, transfers: &[Transfer], history: &History) -> Vec<Fate> {
     let mut placements: BTreeMap<Flow, Vec<&Placement>> = BTreeMap::new();
     let mut totals: BTreeMap<Flow, Vec<(Moment, Bytes)>> = BTreeMap::new();
-    for placement in history.placements.iter().filter(|placement| placement.effective.is_some()) {
-        placements.entry(placement.flow).or_default().push(placement);
+    for placement in history
+        .placements
+        .iter()
+        .filter(|placement| placement.effective.is_some())
+    {
+        placements
+            .entry(placement.flow)
+            .or_default()
+            .push(placement);
     }
     history
         .announcements
@@ -36,8 +43,10 @@ pub(super) fn fates(lab: &Lab, transfers: &[Transfer], history: &History) -> Vec
         .for_each(|&(when, flow, total)| totals.entry(flow).or_default().push((when, total)));
     let mut order: Vec<_> = (0..transfers.len()).collect();
     order.sort_by_key(|&index| transfers[index].started);
-    let (mut sent, mut fates) =
-        (BTreeMap::<Flow, Bytes>::new(), vec![Fate::default(); transfers.len()]);
+    let (mut sent, mut fates) = (
+        BTreeMap::<Flow, Bytes>::new(),
+        vec![Fate::default(); transfers.len()],
+    );
     for index in order {
         let Transfer {
             source,
@@ -53,17 +62,27 @@ pub(super) fn fates(lab: &Lab, transfers: &[Transfer], history: &History) -> Vec
             (lab.hosts[source.0].ip(), source_port),
             (lab.hosts[destination.0].ip(), destination_port),
         );
-        let announced_as =
-            if transfers[index].purpose == Purpose::Shuffle { own.from_service() } else { own };
-        let needed = *sent.entry(announced_as).and_modify(|sent| *sent += bytes).or_insert(bytes);
+        let announced_as = if transfers[index].purpose == Purpose::Shuffle {
+            own.from_service()
+        } else {
+            own
+        };
+        let needed = *sent
+            .entry(announced_as)
+            .and_modify(|sent| *sent += bytes)
+            .or_insert(bytes);
         let totals = totals.get(&announced_as).map_or(&[][..], Vec::as_slice);
         // A connection's own rule wins over its service's.
         let during = |flow| {
             let spells = placements.get(&flow).map_or(&[][..], Vec::as_slice);
             let over = spells.partition_point(|spell| {
-                spell.withdrawn.is_some_and(|withdrawn| withdrawn <= started)
+                spell
+                    .withdrawn
+                    .is_some_and(|withdrawn| withdrawn <= started)
             });
-            &spells[over..spells.partition_point(|spell| spell.effective < Some(ended)).max(over)]
+            &spells[over..spells
+                .partition_point(|spell| spell.effective < Some(ended))
+                .max(over)]
         };
         let spells = Some(during(own))
             .filter(|spells| !spells.is_empty())
@@ -72,8 +91,13 @@ pub(super) fn fates(lab: &Lab, transfers: &[Transfer], history: &History) -> Vec
             detected: totals
                 .get(totals.partition_point(|&(_, total)| total < needed))
                 .map(|&(when, _)| when),
-            rerouted: spells.last().filter(|last| last.is_detour).and_then(|last| last.effective),
-            placement: spells.last().and_then(|&last| history.placements.element_offset(last)),
+            rerouted: spells
+                .last()
+                .filter(|last| last.is_detour)
+                .and_then(|last| last.effective),
+            placement: spells
+                .last()
+                .and_then(|&last| history.placements.element_offset(last)),
             was_placed_in_advance: spells
                 .first()
                 .is_some_and(|first| first.effective <= Some(started)),
@@ -102,7 +126,9 @@ pub(super) fn summarise(
     };
     let share = |of: &[(&Transfer, &Fate)], holds: fn(&Transfer, &Fate) -> bool| {
         (!of.is_empty()).then(|| {
-            of.iter().filter(|(transfer, fate)| holds(transfer, fate)).count() as f64
+            of.iter()
+                .filter(|(transfer, fate)| holds(transfer, fate))
+                .count() as f64
                 / of.len() as f64
         })
     };
@@ -115,11 +141,16 @@ pub(super) fn summarise(
         .filter(|(_, fate)| fate.was_placed_in_advance)
         .map(|(transfer, _)| transfer.bytes)
         .sum();
-    let mut latencies: Vec<_> =
-        history.placements.iter().map(|placement| placement.latency).collect();
+    let mut latencies: Vec<_> = history
+        .placements
+        .iter()
+        .map(|placement| placement.latency)
+        .collect();
     latencies.sort();
     let percentile = |rank: usize| {
-        latencies.get(latencies.len() * rank / 100).map(|latency| latency.as_secs_f64())
+        latencies
+            .get(latencies.len() * rank / 100)
+            .map(|latency| latency.as_secs_f64())
     };
     Prediction {
         detected_before_start: share(&shuffle, |transfer, fate| {
@@ -179,7 +210,11 @@ mod tests {
             withdrawn: Some(at(20)),
         };
         let announcements = vec![(at(8), flow, Bytes(20)), (at(13), flow, Bytes(30))];
-        let history = History { placements: vec![placement], announcements, ..History::default() };
+        let history = History {
+            placements: vec![placement],
+            announcements,
+            ..History::default()
+        };
         let fate =
             |detected: Option<u64>, rerouted: Option<u64>, was_placed_in_advance, placement| Fate {
                 placement,

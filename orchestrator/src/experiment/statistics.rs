@@ -12,7 +12,10 @@ fn quantile(freedom: usize) -> f64 {
             .iter()
             .fold(0.0, |sum, term| sum / freedom as f64 + term)
     };
-    FIRST_QUANTILES.get(freedom - 1).copied().unwrap_or_else(series)
+    FIRST_QUANTILES
+        .get(freedom - 1)
+        .copied()
+        .unwrap_or_else(series)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -30,7 +33,12 @@ impl Estimate {
         let (count, freedom) = (values.len() as f64, values.len().checked_sub(1)?);
         let mean = values.iter().sum::<f64>() / count;
         let spread = (freedom > 0).then(|| {
-            (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / freedom as f64).sqrt()
+            (values
+                .iter()
+                .map(|value| (value - mean).powi(2))
+                .sum::<f64>()
+                / freedom as f64)
+                .sqrt()
         });
         Some(Self {
             mean,
@@ -61,7 +69,12 @@ impl Change {
             .margin
             .map(|margin| [-margin, margin].map(|side| (difference.mean + side) / base));
         let beyond_noise = interval.map(|[low, high]| low > 0.0 || high < 0.0);
-        Some(Self { share: difference.mean / base, interval, beyond_noise, pairs: pairs.len() })
+        Some(Self {
+            share: difference.mean / base,
+            interval,
+            beyond_noise,
+            pairs: pairs.len(),
+        })
     }
 }
 
@@ -69,9 +82,15 @@ impl Change {
 impl std::fmt::Display for Change {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{:+.1}%", self.share * 100.0)?;
-        let Some([low, high]) = self.interval else { return f.write_str(" (one pair)") };
+        let Some([low, high]) = self.interval else {
+            return f.write_str(" (one pair)");
+        };
         write!(f, " ({:+.1} to {:+.1})", low * 100.0, high * 100.0)?;
-        f.write_str(if self.beyond_noise == Some(true) { "" } else { ", inside the noise" })
+        f.write_str(if self.beyond_noise == Some(true) {
+            ""
+        } else {
+            ", inside the noise"
+        })
     }
 }
 
@@ -81,7 +100,13 @@ mod tests {
 
     #[test]
     fn quantiles_are_those_of_the_printed_tables() {
-        for (freedom, printed) in [(2, 4.303), (5, 2.571), (9, 2.262), (30, 2.042), (1000, 1.962)] {
+        for (freedom, printed) in [
+            (2, 4.303),
+            (5, 2.571),
+            (9, 2.262),
+            (30, 2.042),
+            (1000, 1.962),
+        ] {
             assert!((quantile(freedom) - printed).abs() < 0.002, "{freedom}");
         }
     }
@@ -90,7 +115,12 @@ mod tests {
     fn pairing_finds_a_small_steady_gain_among_large_differences_of_seeds() {
         let change = Change::of(&[[9.0, 10.0], [19.1, 20.0], [28.9, 30.0]]).unwrap();
         assert_eq!(change.to_string(), "-5.0% (-6.2 to -3.8)");
-        assert_eq!(Change::of(&[[9.0, 10.0], [20.5, 20.0]]).unwrap().beyond_noise, Some(false));
+        assert_eq!(
+            Change::of(&[[9.0, 10.0], [20.5, 20.0]])
+                .unwrap()
+                .beyond_noise,
+            Some(false)
+        );
         assert_eq!(Change::of(&[[9.0, 10.0]]).unwrap().beyond_noise, None);
     }
 }

@@ -56,16 +56,26 @@ impl Interval {
                     .filter(|_| before.rate == after.rate)
                     .map(|rate| time_for(rate, sent)),
                 queued: after.queued,
-                drops: after.drops.map(|drops| drops.saturating_sub(before.drops.unwrap_or(0))),
+                drops: after
+                    .drops
+                    .map(|drops| drops.saturating_sub(before.drops.unwrap_or(0))),
             }
         };
         let disk =
             |((was, before), (disk, after)): (&(Performance, DiskUse), &(Performance, DiskUse))| {
                 let moved = [0, 1].map(|way| after.moved[way].saturating_sub(before.moved[way]));
-                let ways = [disk.read, disk.write].into_iter().zip(moved).filter(|_| was == disk);
-                let combine = if disk.contended { std::ops::Add::add } else { f64::max };
-                let used =
-                    ways.filter_map(|(rate, bytes)| Some(time_for(rate?, bytes))).reduce(combine);
+                let ways = [disk.read, disk.write]
+                    .into_iter()
+                    .zip(moved)
+                    .filter(|_| was == disk);
+                let combine = if disk.contended {
+                    std::ops::Add::add
+                } else {
+                    f64::max
+                };
+                let used = ways
+                    .filter_map(|(rate, bytes)| Some(time_for(rate?, bytes)))
+                    .reduce(combine);
                 // What has no limit may take as long as it likes.
                 let has_free_work = [disk.read, disk.write]
                     .iter()
@@ -74,7 +84,11 @@ impl Interval {
                 DiskTime {
                     moved,
                     used,
-                    busy: if has_free_work { 0.0 } else { share(before.busy, after.busy).min(1.0) },
+                    busy: if has_free_work {
+                        0.0
+                    } else {
+                        share(before.busy, after.busy).min(1.0)
+                    },
                 }
             };
         let thread = |(before, after): (&[Duration; 2], &[Duration; 2])| {
@@ -90,7 +104,12 @@ impl Interval {
             stolen: (share(before.cores.stolen, after.cores.stolen) / cores).min(1.0),
             // The thread that took the sample is one of them.
             crowding: after.cores.runnable.saturating_sub(1) as f64 / cores,
-            threads: before.threads.iter().zip(&after.threads).map(thread).collect(),
+            threads: before
+                .threads
+                .iter()
+                .zip(&after.threads)
+                .map(thread)
+                .collect(),
             frames_lost: after.frames_lost.saturating_sub(before.frames_lost),
         }
     }

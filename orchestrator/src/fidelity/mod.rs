@@ -87,7 +87,10 @@ fn slack(lab: &Lab, intervals: &[Interval]) -> Vec<f64> {
     // Flows that run for a fixed time all count, and background traffic can fill a link that the job hardly needs.
     let has_one_limit = !matches!(
         lab.workload,
-        Some(Workload::Traffic(Traffic { amount: Amount::Lasting(_), .. }))
+        Some(Workload::Traffic(Traffic {
+            amount: Amount::Lasting(_),
+            ..
+        }))
     ) && !lab
         .events
         .iter()
@@ -96,14 +99,20 @@ fn slack(lab: &Lab, intervals: &[Interval]) -> Vec<f64> {
         .max_by(|&a, &b| totals[a].total_cmp(&totals[b]))
         .filter(|_| has_one_limit);
     let idle = |interval: &Interval| {
-        1.0 - busiest.and_then(|at| interval.uses().nth(at)).unwrap_or(0.0).min(1.0)
+        1.0 - busiest
+            .and_then(|at| interval.uses().nth(at))
+            .unwrap_or(0.0)
+            .min(1.0)
     };
     intervals.iter().map(idle).collect()
 }
 
 fn describe(cause: Cause, culprit: Option<usize>, lab: &Lab, intervals: &[Interval]) -> String {
-    let disk =
-        || culprit.map_or("the disks".into(), |at| format!("the disk {}", lab.disks[at].name));
+    let disk = || {
+        culprit.map_or("the disks".into(), |at| {
+            format!("the disk {}", lab.disks[at].name)
+        })
+    };
     let link = || culprit.map(|at| lab.wire_name(at)).unwrap_or_default();
     match cause {
         Cause::Cpu => "the lab's network threads were short of CPU".into(),
@@ -117,7 +126,10 @@ fn describe(cause: Cause, culprit: Option<usize>, lab: &Lab, intervals: &[Interv
         Cause::SlowLink => format!("the link {} had a backlog and sent below its rate", link()),
         Cause::FastLink => format!("the link {} sent above its rate", link()),
         Cause::MissingQueue => {
-            format!("the link {} had lost its queue, and with it its rate", link())
+            format!(
+                "the link {} had lost its queue, and with it its rate",
+                link()
+            )
         }
         Cause::Drops => {
             let frames: u64 = intervals.iter().map(|interval| interval.frames_lost).sum();
@@ -146,7 +158,10 @@ pub fn judge(
     for ((interval, shortfalls), slack) in intervals.iter().zip(found).zip(slack(lab, intervals)) {
         // Causes overlap, so only the worst of each interval counts.
         let cost = |cause, share: f64| {
-            if matches!(cause, Cause::FastDisk | Cause::FastLink | Cause::MissingQueue) {
+            if matches!(
+                cause,
+                Cause::FastDisk | Cause::FastLink | Cause::MissingQueue
+            ) {
                 share
             } else {
                 share.min(slack)
@@ -165,11 +180,18 @@ pub fn judge(
             cost(worst.cause, worst.share) * interval.seconds(),
         ));
         if account.culprit.is_none_or(|(share, _)| share < worst.share) {
-            account.culprit = worst.culprit.map(|at| (worst.share, at)).or(account.culprit);
+            account.culprit = worst
+                .culprit
+                .map(|at| (worst.share, at))
+                .or(account.culprit);
         }
     }
 
-    let seconds = intervals.iter().map(Interval::seconds).sum::<f64>().max(1e-9);
+    let seconds = intervals
+        .iter()
+        .map(Interval::seconds)
+        .sum::<f64>()
+        .max(1e-9);
     let (speed, mut doubtful_share, mut evidence) = (lab.speed, 0.0, Vec::new());
     for (cause, Account { entries, culprit }) in accounts {
         let total: f64 = entries.iter().map(|entry| entry.2).sum();
@@ -183,7 +205,9 @@ pub fn judge(
             found.copied().unwrap_or_default()
         };
         let emulated = |moment: Moment| {
-            speed.emulated_time(moment.min(journal.ended).since(journal.started)).as_secs_f64()
+            speed
+                .emulated_time(moment.min(journal.ended).since(journal.started))
+                .as_secs_f64()
         };
         evidence.extend((total / seconds >= WORTH_TELLING).then(|| Evidence {
             cause,
@@ -195,20 +219,35 @@ pub fn judge(
     }
     evidence.sort_by(|a, b| b.doubtful_seconds.total_cmp(&a.doubtful_seconds));
 
-    let ends = observations.samples.first().zip(observations.samples.last());
+    let ends = observations
+        .samples
+        .first()
+        .zip(observations.samples.last());
     let (cores, user_time) = ends.map_or(Default::default(), |(first, last)| {
-        (last.cores.count, last.cores.user.saturating_sub(first.cores.user))
+        (
+            last.cores.count,
+            last.cores.user.saturating_sub(first.cores.user),
+        )
     });
-    let busy =
-        intervals.iter().map(|interval| interval.busy * interval.seconds()).sum::<f64>() / seconds;
+    let busy = intervals
+        .iter()
+        .map(|interval| interval.busy * interval.seconds())
+        .sum::<f64>()
+        / seconds;
     let mut fidelity = Fidelity {
-        verdict: if doubtful_share > TOLERANCE { Verdict::Untrusted } else { Verdict::Trusted },
+        verdict: if doubtful_share > TOLERANCE {
+            Verdict::Untrusted
+        } else {
+            Verdict::Trusted
+        },
         doubtful_share,
         evidence,
         remedy: None,
         suggested_speed: None,
         cores_busy: busy * cores as f64,
-        cores_used_by_others: user_time.saturating_sub(observations.user_time).as_secs_f64()
+        cores_used_by_others: user_time
+            .saturating_sub(observations.user_time)
+            .as_secs_f64()
             / seconds,
         cores_used_by_monitor: observations.cost.as_secs_f64() / seconds,
     };
@@ -219,7 +258,11 @@ pub fn judge(
         let pace = (intervals.iter().map(achieved).sum::<f64>() / seconds)
             .max(1.0 - doubtful_share)
             .min(1.0);
-        advise(&mut fidelity, lab, pace * (COMFORTABLE / busy.max(COMFORTABLE)).min(0.7));
+        advise(
+            &mut fidelity,
+            lab,
+            pace * (COMFORTABLE / busy.max(COMFORTABLE)).min(0.7),
+        );
     }
     fidelity
 }
@@ -232,10 +275,23 @@ fn advise(fidelity: &mut Fidelity, lab: &Lab, factor: f64) {
         .map(|step| (step * decade * 1e6).round() / 1e6)
         .into_iter()
         .find(|&round| round <= wanted * 1.05);
-    let is_possible = |&speed: &Speed| Lab { speed, ..lab.clone() }.in_real_time().is_ok();
-    let is_unshaped =
-        lab.links.iter().flat_map(|link| link.shapes).all(|shape| shape.rate.is_none());
-    let obstacle = match (fidelity.evidence.first().map(|evidence| evidence.cause), &lab.workload) {
+    let is_possible = |&speed: &Speed| {
+        Lab {
+            speed,
+            ..lab.clone()
+        }
+        .in_real_time()
+        .is_ok()
+    };
+    let is_unshaped = lab
+        .links
+        .iter()
+        .flat_map(|link| link.shapes)
+        .all(|shape| shape.rate.is_none());
+    let obstacle = match (
+        fidelity.evidence.first().map(|evidence| evidence.cause),
+        &lab.workload,
+    ) {
         (Some(Cause::UnscaledCommand), _) => Some("run it at --speed 1"),
         (Some(Cause::MissingQueue), _) => Some("change links with `testbed link`, not with `tc`"),
         (Some(Cause::FastDisk | Cause::FastLink), _) => {
@@ -250,7 +306,9 @@ fn advise(fidelity: &mut Fidelity, lab: &Lab, factor: f64) {
         .and_then(|round| round.try_into().ok())
         .filter(is_possible)
         .filter(|_| obstacle.is_none());
-    let slower = fidelity.suggested_speed.map(|speed| format!("try --speed {speed}"));
+    let slower = fidelity
+        .suggested_speed
+        .map(|speed| format!("try --speed {speed}"));
     let own = slower.unwrap_or(obstacle.unwrap_or("use a smaller lab or more cores").into());
     fidelity.remedy = Some(match fidelity.cores_used_by_others {
         others @ 0.3.. => {

@@ -40,25 +40,42 @@ pub(super) struct Shortfall {
 
 /// For each interval, what was wrong with it.
 pub(super) fn find(intervals: &[Interval], spans: &[Span]) -> Vec<Vec<Shortfall>> {
-    let whole = |cause, share| Shortfall { cause, share, culprit: None };
+    let whole = |cause, share| Shortfall {
+        cause,
+        share,
+        culprit: None,
+    };
     let own = |(interval, [compute, disk]): (&Interval, [f64; 2])| {
         let mut found = vec![
             whole(Cause::Cpu, held_up(interval)),
             whole(Cause::Steal, interval.stolen),
             whole(Cause::LateCompute, compute),
             whole(Cause::SlowDisk, disk),
-            whole(Cause::Drops, if interval.frames_lost > 0 { 1.0 } else { 0.0 }),
+            whole(
+                Cause::Drops,
+                if interval.frames_lost > 0 { 1.0 } else { 0.0 },
+            ),
         ];
-        let unbound =
-            interval.wires.iter().position(|wire| wire.used.is_some() && wire.queued.is_none());
-        found.extend(
-            unbound.map(|at| Shortfall { culprit: Some(at), ..whole(Cause::MissingQueue, 1.0) }),
-        );
+        let unbound = interval
+            .wires
+            .iter()
+            .position(|wire| wire.used.is_some() && wire.queued.is_none());
+        found.extend(unbound.map(|at| Shortfall {
+            culprit: Some(at),
+            ..whole(Cause::MissingQueue, 1.0)
+        }));
         found
     };
-    let mut found: Vec<_> = intervals.iter().zip(lateness(intervals, spans)).map(own).collect();
+    let mut found: Vec<_> = intervals
+        .iter()
+        .zip(lateness(intervals, spans))
+        .map(own)
+        .collect();
     // Equal windows, so that the last is not too short to judge.
-    let size = intervals.len().div_ceil((intervals.len() / WINDOW).max(1)).max(1);
+    let size = intervals
+        .len()
+        .div_ceil((intervals.len() / WINDOW).max(1))
+        .max(1);
     for (window, found) in intervals.chunks(size).zip(found.chunks_mut(size)) {
         let shared = of_resources(window);
         found.iter_mut().for_each(|found| found.extend(&shared));
@@ -69,7 +86,9 @@ pub(super) fn find(intervals: &[Interval], spans: &[Span]) -> Vec<Vec<Shortfall>
 /// Socket buffers keep links busy through a thread's short delays, so these cost little until they
 /// follow each other closely. The square of its busy time is the chance that they do.
 fn held_up(interval: &Interval) -> f64 {
-    let Some((switches, workers)) = interval.threads.split_first() else { return 0.0 };
+    let Some((switches, workers)) = interval.threads.split_first() else {
+        return 0.0;
+    };
     let of_workers = match workers.len() {
         // Of a user's own command it is only known how crowded the cores were.
         0 => interval.busy * (1.0 - 1.0 / interval.crowding.max(1.0)),
@@ -85,8 +104,9 @@ fn held_up(interval: &Interval) -> f64 {
 /// For each interval, the share of its running tasks' time that late computing and late disks took.
 fn lateness(intervals: &[Interval], spans: &[Span]) -> Vec<[f64; 2]> {
     let mut sums = vec![[0.0; 3]; intervals.len()];
-    for span in
-        spans.iter().filter(|span| span.phase != Phase::Shuffle && span.ended > span.started)
+    for span in spans
+        .iter()
+        .filter(|span| span.phase != Phase::Shuffle && span.ended > span.started)
     {
         let first =
             intervals.partition_point(|interval| interval.from + interval.length <= span.started);
@@ -103,7 +123,11 @@ fn lateness(intervals: &[Interval], spans: &[Span]) -> Vec<[f64; 2]> {
                 .min(interval.from + interval.length)
                 .since(span.started.max(interval.from))
                 .as_secs_f64();
-            *sum = [sum[0] + overlap * shares[0], sum[1] + overlap * shares[1], sum[2] + overlap];
+            *sum = [
+                sum[0] + overlap * shares[0],
+                sum[1] + overlap * shares[1],
+                sum[2] + overlap,
+            ];
         }
     }
     let share = |([compute, disk, running], interval): ([f64; 3], &Interval)| {
@@ -124,14 +148,19 @@ fn at_least(proportion: f64, samples: f64) -> f64 {
 fn of_resources(window: &[Interval]) -> Vec<Shortfall> {
     let seconds: f64 = window.iter().map(Interval::seconds).sum();
     let mean = |of: &dyn Fn(&Interval) -> Option<f64>| {
-        window.iter().filter_map(|interval| Some(of(interval)? * interval.seconds())).sum::<f64>()
+        window
+            .iter()
+            .filter_map(|interval| Some(of(interval)? * interval.seconds()))
+            .sum::<f64>()
             / seconds
     };
     let mut found = Vec::new();
     for at in 0..window[0].wires.len() {
         let used = mean(&|interval| interval.wires[at].used);
         let backlogged = mean(&|interval| {
-            interval.wires[at].used.and(Some(interval.wires[at].queued?.0.min(1) as f64))
+            interval.wires[at]
+                .used
+                .and(Some(interval.wires[at].queued?.0.min(1) as f64))
         });
         found.push((
             Cause::SlowLink,
@@ -151,6 +180,10 @@ fn of_resources(window: &[Interval]) -> Vec<Shortfall> {
     found.dedup_by_key(|(cause, ..)| *cause);
     found
         .into_iter()
-        .map(|(cause, share, at)| Shortfall { cause, share, culprit: Some(at) })
+        .map(|(cause, share, at)| Shortfall {
+            cause,
+            share,
+            culprit: Some(at),
+        })
         .collect()
 }

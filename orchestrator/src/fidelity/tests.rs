@@ -25,7 +25,11 @@ fn verdict(used: f64, spans: Vec<Span>, spoil: impl Fn(usize, &mut Interval)) ->
             from: Moment::ORIGIN + STEP * index as u32,
             length: STEP,
             wires: (0..4).map(wire).collect(),
-            disks: vec![DiskTime { moved: [Bytes(0); 2], used: Some(0.2), busy: 0.1 }],
+            disks: vec![DiskTime {
+                moved: [Bytes(0); 2],
+                used: Some(0.2),
+                busy: 0.1,
+            }],
             busy: 0.5,
             stolen: 0.0,
             crowding: 0.0,
@@ -35,8 +39,17 @@ fn verdict(used: f64, spans: Vec<Span>, spoil: impl Fn(usize, &mut Interval)) ->
         spoil(index, &mut interval);
         interval
     };
-    let journal = Journal { ended: Moment::ORIGIN + STEP * 100, spans, ..Journal::default() };
-    judge(&lab, &journal, &Observations::default(), &(0..100).map(interval).collect::<Vec<_>>())
+    let journal = Journal {
+        ended: Moment::ORIGIN + STEP * 100,
+        spans,
+        ..Journal::default()
+    };
+    judge(
+        &lab,
+        &journal,
+        &Observations::default(),
+        &(0..100).map(interval).collect::<Vec<_>>(),
+    )
 }
 
 #[test]
@@ -48,11 +61,19 @@ fn each_shortfall_is_named_with_its_time() {
         (Cause::Cpu, |interval| interval.threads[0] = 1.0),
         (Cause::Steal, |interval| interval.stolen = 0.4),
         (Cause::Drops, |interval| interval.frames_lost = 1),
-        (Cause::SlowLink, |interval| interval.wires[2].queued = Some(Bytes(9000))),
-        (Cause::FastLink, |interval| interval.wires[2].used = Some(1.4)),
-        (Cause::MissingQueue, |interval| interval.wires[2].queued = None),
+        (Cause::SlowLink, |interval| {
+            interval.wires[2].queued = Some(Bytes(9000))
+        }),
+        (Cause::FastLink, |interval| {
+            interval.wires[2].used = Some(1.4)
+        }),
+        (Cause::MissingQueue, |interval| {
+            interval.wires[2].queued = None
+        }),
         (Cause::SlowDisk, |interval| interval.disks[0].busy = 1.0),
-        (Cause::FastDisk, |interval| interval.disks[0].used = Some(1.4)),
+        (Cause::FastDisk, |interval| {
+            interval.disks[0].used = Some(1.4)
+        }),
     ];
     for (cause, spoil) in cases {
         let fidelity = verdict(0.5, vec![], |index, interval| {
@@ -73,7 +94,10 @@ fn each_shortfall_is_named_with_its_time() {
 
 #[test]
 fn lateness_costs_nothing_while_the_bottleneck_is_full() {
-    let late = Lateness { compute: Duration::from_secs(2), ..Lateness::default() };
+    let late = Lateness {
+        compute: Duration::from_secs(2),
+        ..Lateness::default()
+    };
     let (started, ended) = (Moment::ORIGIN, Moment::ORIGIN + STEP * 100);
     let span = Span {
         task: Task::map(0, 0),

@@ -33,7 +33,10 @@ impl Client {
         let known = || labs.iter().map(|lab| &*lab.name);
         let position = match (name, labs.len()) {
             (_, 0) if !registry.obituaries.is_empty() => {
-                bail!(BadInput(format!("no lab is up: {}", registry.obituaries.join("; "))))
+                bail!(BadInput(format!(
+                    "no lab is up: {}",
+                    registry.obituaries.join("; ")
+                )))
             }
             (_, 0) => {
                 let hint = if geteuid().is_root() {
@@ -41,7 +44,9 @@ impl Client {
                 } else {
                     " (a lab started with sudo needs sudo here too)"
                 };
-                bail!(BadInput(format!("no lab is up; start one with `testbed up fig2`{hint}")));
+                bail!(BadInput(format!(
+                    "no lab is up; start one with `testbed up fig2`{hint}"
+                )));
             }
             (Some(name), _) => known()
                 .position(|lab| lab == name)
@@ -55,7 +60,9 @@ impl Client {
                 )));
             }
         };
-        Ok(Self { folder: labs.swap_remove(position) })
+        Ok(Self {
+            folder: labs.swap_remove(position),
+        })
     }
 
     /// A lab is listed a moment before its supervisor listens, and a moment after it stops to.

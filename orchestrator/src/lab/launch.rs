@@ -36,9 +36,15 @@ impl OwnedLab {
         let (ours, theirs) = UnixStream::pair().context("open a socket")?;
         let mut channel = Channel::new(ours.try_clone().context("open a socket")?);
         let (folder, log) = registry.claim(&lab.name)?;
-        let client = Client { folder: folder.clone() };
-        let mut owned =
-            Self { client, registry, lifeline: Some(CutOnInterrupt::new(ours)), supervisor: None };
+        let client = Client {
+            folder: folder.clone(),
+        };
+        let mut owned = Self {
+            client,
+            registry,
+            lifeline: Some(CutOnInterrupt::new(ours)),
+            supervisor: None,
+        };
 
         let has_own_cgroup = systemd_owns_cgroups(&lab);
         // The command holds copies of the log, which must all be closed before `owned` is dropped.
@@ -48,15 +54,28 @@ impl OwnedLab {
             } else {
                 process::own_program(&["internal", "supervisor"])
             };
-            Ok(command.stdin(OwnedFd::from(theirs)).stdout(log.try_clone()?).stderr(log).spawn()?)
+            Ok(command
+                .stdin(OwnedFd::from(theirs))
+                .stdout(log.try_clone()?)
+                .stderr(log)
+                .spawn()?)
         };
         let mut launcher = spawn().context("start the lab's supervisor")?;
         // If this fails, the launcher has given up, and its answer says why.
-        let _ = channel.send(&Launch { lab, options, folder, has_own_cgroup });
-        let description =
-            channel.await_answer(drop).map_err(|why| explain_death(why, &owned.client.folder));
+        let _ = channel.send(&Launch {
+            lab,
+            options,
+            folder,
+            has_own_cgroup,
+        });
+        let description = channel
+            .await_answer(drop)
+            .map_err(|why| explain_death(why, &owned.client.folder));
         launcher.wait()?;
-        owned.supervisor = description.is_ok().then(|| owned.client.supervisor()).transpose()?;
+        owned.supervisor = description
+            .is_ok()
+            .then(|| owned.client.supervisor())
+            .transpose()?;
         Ok((owned, description?))
     }
 
@@ -72,7 +91,9 @@ impl OwnedLab {
 
 impl Drop for OwnedLab {
     fn drop(&mut self) {
-        let Some(lifeline) = self.lifeline.take() else { return };
+        let Some(lifeline) = self.lifeline.take() else {
+            return;
+        };
         let _ = lifeline.0.shutdown(std::net::Shutdown::Both);
         if let Some(supervisor) = &self.supervisor {
             let _ = self.client.end(supervisor);
@@ -98,8 +119,19 @@ fn systemd_owns_cgroups(lab: &Lab) -> bool {
 
 fn in_delegated_scope() -> Result<Command> {
     let mut command = Command::new("systemd-run");
-    command.args(["--scope", "--quiet", "--collect", "--description=testbed lab"]);
-    command.args(["--property=Delegate=yes", "--property=TasksMax=infinity", "--"]);
-    command.arg(std::env::current_exe()?).args(["internal", "supervisor"]);
+    command.args([
+        "--scope",
+        "--quiet",
+        "--collect",
+        "--description=testbed lab",
+    ]);
+    command.args([
+        "--property=Delegate=yes",
+        "--property=TasksMax=infinity",
+        "--",
+    ]);
+    command
+        .arg(std::env::current_exe()?)
+        .args(["internal", "supervisor"]);
     Ok(command)
 }

@@ -21,8 +21,10 @@ pub fn converse(
 ) -> Result<Vec<MultipartReply>> {
     let (mut stream, mut bytes) = (UnixStream::connect(socket)?, Vec::new());
     stream.set_read_timeout(Some(PATIENCE))?;
-    let mut messages =
-        [Message::Hello(Hello::OURS)].into_iter().chain(requests).chain([Message::BarrierRequest]);
+    let mut messages = [Message::Hello(Hello::OURS)]
+        .into_iter()
+        .chain(requests)
+        .chain([Message::BarrierRequest]);
     messages.try_for_each(|message| Packet { xid: 1, message }.emit(&mut bytes))?;
     stream.write_all(&bytes)?;
     let (mut pages, mut framer, mut buffer) = (Vec::new(), Framer::default(), vec![0; 1 << 16]);
@@ -44,8 +46,10 @@ pub fn converse(
 
 /// A switch's rules, by table and with the highest priority first, and its groups.
 pub fn rules_and_groups(socket: &Path) -> Result<(Vec<FlowStats>, Vec<Group>)> {
-    let requests =
-        [MultipartRequest::Flows(FlowFilter::covered_by(Match::any())), MultipartRequest::Groups];
+    let requests = [
+        MultipartRequest::Flows(FlowFilter::covered_by(Match::any())),
+        MultipartRequest::Groups,
+    ];
     let (mut rules, mut groups) = (Vec::new(), Vec::new());
     for page in converse(socket, requests.map(Message::MultipartRequest))? {
         match page {

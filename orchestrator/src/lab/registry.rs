@@ -64,7 +64,9 @@ impl LabFolder {
     pub fn last_words(&self) -> Option<String> {
         let log = fs::read_to_string(self.log()).ok()?;
         // Rust follows this message with advice on backtraces.
-        let out_of_memory = log.lines().find(|line| line.starts_with("memory allocation"));
+        let out_of_memory = log
+            .lines()
+            .find(|line| line.starts_with("memory allocation"));
         Some(out_of_memory.or(log.lines().next_back())?.into())
     }
 
@@ -79,7 +81,10 @@ impl LabFolder {
 
     /// Call this before creating the cgroup, so that no moment of death can lose it.
     pub fn note_cgroup(&self, folder: &Path) -> Result<()> {
-        let mut list = File::options().create(true).append(true).open(self.path.join("cgroups"))?;
+        let mut list = File::options()
+            .create(true)
+            .append(true)
+            .open(self.path.join("cgroups"))?;
         list.write_all(format!("{}\n", folder.display()).as_bytes())
             .context("note a cgroup for removal")
     }
@@ -90,16 +95,25 @@ impl LabFolder {
             other => other?,
         };
         let is_ours = |path: &&Path| {
-            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(CGROUP_PREFIX))
+            path.file_name()
+                .is_some_and(|name| name.to_string_lossy().starts_with(CGROUP_PREFIX))
         };
         // A line without its end was cut short, and its group never made.
-        let whole_lines = list.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
-        Ok(whole_lines.map(Path::new).filter(is_ours).map(Into::into).collect())
+        let whole_lines = list
+            .split_inclusive('\n')
+            .filter_map(|line| line.strip_suffix('\n'));
+        Ok(whole_lines
+            .map(Path::new)
+            .filter(is_ours)
+            .map(Into::into)
+            .collect())
     }
 
     /// Even a killed process first waits for its I/O, which on a slow disk could take minutes.
     pub fn unthrottle(&self) -> Result<()> {
-        self.cgroups()?.iter().for_each(|group| cgroup::lift_disk_limits_below(group));
+        self.cgroups()?
+            .iter()
+            .for_each(|group| cgroup::lift_disk_limits_below(group));
         Ok(())
     }
 
@@ -151,8 +165,14 @@ impl Registry {
             "{} is not a folder that only you can write to; remove it, or name another in TESTBED_STATE",
             path.display()
         );
-        let registry = Self { path, obituaries: Vec::new() };
-        Ok(Self { obituaries: registry.sweep()?, ..registry })
+        let registry = Self {
+            path,
+            obituaries: Vec::new(),
+        };
+        Ok(Self {
+            obituaries: registry.sweep()?,
+            ..registry
+        })
     }
 
     /// Keeps other commands from claiming or sweeping until it is dropped.
@@ -165,7 +185,10 @@ impl Registry {
 
     pub fn folder(&self, name: &str) -> Result<LabFolder, BadInput> {
         names::check(name).map_err(BadInput)?;
-        Ok(LabFolder { name: name.into(), path: self.path.join(format!("{name}{FOLDER_SUFFIX}")) })
+        Ok(LabFolder {
+            name: name.into(),
+            path: self.path.join(format!("{name}{FOLDER_SUFFIX}")),
+        })
     }
 
     /// All labs, by name.
@@ -175,8 +198,10 @@ impl Registry {
             fs::read_dir(&self.path).with_context(|| format!("list {}", self.path.display()))?
         {
             let entry = entry?;
-            if let Some(name) =
-                entry.file_name().to_str().and_then(|name| name.strip_suffix(FOLDER_SUFFIX))
+            if let Some(name) = entry
+                .file_name()
+                .to_str()
+                .and_then(|name| name.strip_suffix(FOLDER_SUFFIX))
                 && entry.file_type()?.is_dir()
             {
                 labs.extend(self.folder(name));
@@ -222,7 +247,10 @@ impl Registry {
         }
         let create = || {
             DirBuilder::new().mode(0o700).create(&lab.path)?;
-            let log = File::options().create_new(true).append(true).open(lab.log())?;
+            let log = File::options()
+                .create_new(true)
+                .append(true)
+                .open(lab.log())?;
             log.lock().map(|()| log)
         };
         let log = create().with_context(|| format!("create {}", lab.path.display()));

@@ -10,8 +10,10 @@ use testbed_units::{Bytes, Rate, Share};
 
 use super::loop_disk::DeviceNumber;
 
-const V1_DISK_LIMITS: [&str; 2] =
-    ["blkio.throttle.read_bps_device", "blkio.throttle.write_bps_device"];
+const V1_DISK_LIMITS: [&str; 2] = [
+    "blkio.throttle.read_bps_device",
+    "blkio.throttle.write_bps_device",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Controller {
@@ -56,14 +58,20 @@ fn locate(
         .filter_map(|line| line.split_once(':')?.1.split_once(':'))
         .find_map(|(controllers, path)| lists_it(controllers).then_some((Version::V1, path)))
         .or_else(|| {
-            Some((Version::V2, membership.lines().find_map(|line| line.strip_prefix("0::"))?))
+            Some((
+                Version::V2,
+                membership
+                    .lines()
+                    .find_map(|line| line.strip_prefix("0::"))?,
+            ))
         })?;
     // A later mount covers an earlier one.
     mountinfo.lines().rev().find_map(|line| {
         let (place, source) = line.split_once(" - ")?;
-        let ([_, _, _, root, mount, ..], [kind, _, options]) =
-            (&place.split(' ').collect::<Vec<_>>()[..], &source.split(' ').collect::<Vec<_>>()[..])
-        else {
+        let ([_, _, _, root, mount, ..], [kind, _, options]) = (
+            &place.split(' ').collect::<Vec<_>>()[..],
+            &source.split(' ').collect::<Vec<_>>()[..],
+        ) else {
             return None;
         };
         let is_it = if version == Version::V1 {
@@ -88,14 +96,24 @@ impl Group {
             &fs::read_to_string("/proc/self/cgroup")?,
         );
         let missing = || {
-            anyhow::anyhow!(Errno::ENOENT)
-                .context(format!("no cgroup controller for {}", controller.name(Version::V2)))
+            anyhow::anyhow!(Errno::ENOENT).context(format!(
+                "no cgroup controller for {}",
+                controller.name(Version::V2)
+            ))
         };
         let (version, top, own) = found.ok_or_else(missing)?;
-        let home =
-            Self { folder: if version == Version::V1 || to_itself { own } else { top }, version };
-        let offers =
-            |list: String| list.split_whitespace().any(|name| name == controller.name(version));
+        let home = Self {
+            folder: if version == Version::V1 || to_itself {
+                own
+            } else {
+                top
+            },
+            version,
+        };
+        let offers = |list: String| {
+            list.split_whitespace()
+                .any(|name| name == controller.name(version))
+        };
         if version == Version::V2 && !offers(home.read("cgroup.controllers")?) {
             return Err(missing());
         }
@@ -121,7 +139,8 @@ impl Group {
         self.write(file, value)?;
         let held = self.read(file)?;
         ensure!(
-            held.lines().any(|line| format!("{line} ").starts_with(&format!("{value} "))),
+            held.lines()
+                .any(|line| format!("{line} ").starts_with(&format!("{value} "))),
             "{file} holds {held:?} instead of {value:?}"
         );
         Ok(())
@@ -132,16 +151,20 @@ impl Group {
         let folder = self.folder.join(name);
         fs::create_dir_all(&folder)
             .with_context(|| format!("create the cgroup {}", folder.display()))?;
-        Ok(Self { folder, version: self.version })
+        Ok(Self {
+            folder,
+            version: self.version,
+        })
     }
 
     /// Lets this group's children use `controller`.
     pub fn hand_down(&self, controller: Controller) -> Result<()> {
         match self.version {
             Version::V1 => Ok(()),
-            Version::V2 => {
-                self.write("cgroup.subtree_control", &format!("+{}", controller.name(Version::V2)))
-            }
+            Version::V2 => self.write(
+                "cgroup.subtree_control",
+                &format!("+{}", controller.name(Version::V2)),
+            ),
         }
     }
 
@@ -182,24 +205,39 @@ impl Group {
                 rates.map(|rate| rate.map_or("max".into(), |bytes| bytes.to_string()));
             return self.set("io.max", &format!("{device} rbps={read} wbps={write}"));
         }
-        let mut limited =
-            V1_DISK_LIMITS.iter().zip(rates).filter_map(|(file, rate)| Some((file, rate?)));
+        let mut limited = V1_DISK_LIMITS
+            .iter()
+            .zip(rates)
+            .filter_map(|(file, rate)| Some((file, rate?)));
         limited.try_for_each(|(file, rate)| self.set(file, &format!("{device} {rate}")))
     }
 
     /// The ids of the threads in this group and in those below it.
     pub fn threads(&self) -> Vec<String> {
-        let list = if self.version == Version::V1 { "tasks" } else { "cgroup.threads" };
+        let list = if self.version == Version::V1 {
+            "tasks"
+        } else {
+            "cgroup.threads"
+        };
         let below = children(&self.folder)
             .unwrap_or_default()
             .into_iter()
             .flat_map(|folder| Self { folder, ..*self }.threads());
-        self.read(list).unwrap_or_default().lines().map(Into::into).chain(below).collect()
+        self.read(list)
+            .unwrap_or_default()
+            .lines()
+            .map(Into::into)
+            .chain(below)
+            .collect()
     }
 
     pub fn limit_cpu(&self, of_one_core: Share) -> Result<()> {
         // In microseconds. A short period keeps the pauses short, but a quota is at least 1 ms.
-        let period = if of_one_core.0 < 0.05 { 100_000 } else { 20_000 };
+        let period = if of_one_core.0 < 0.05 {
+            100_000
+        } else {
+            20_000
+        };
         let quota = (of_one_core.0 * f64::from(period)).round();
         if self.version == Version::V2 {
             return self.set("cpu.max", &format!("{quota} {period}"));
@@ -212,27 +250,42 @@ impl Group {
         // The kernel counts whole pages, which are at most this large.
         let limit = (limit.0 >> 16 << 16).to_string();
         let (memory, swap, swap_limit) = match self.version {
-            Version::V1 => ("memory.limit_in_bytes", "memory.memsw.limit_in_bytes", &*limit),
+            Version::V1 => (
+                "memory.limit_in_bytes",
+                "memory.memsw.limit_in_bytes",
+                &*limit,
+            ),
             Version::V2 => ("memory.max", "memory.swap.max", "0"),
         };
         self.set(memory, &limit)?;
-        if self.has(swap) { self.set(swap, swap_limit) } else { Ok(()) }
+        if self.has(swap) {
+            self.set(swap, swap_limit)
+        } else {
+            Ok(())
+        }
     }
 }
 
 /// Listed all at once, so that one descriptor is enough: clean-up also follows running out of them.
 fn children(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path()));
-    paths.filter(|path| path.as_ref().map_or(true, |path| path.is_dir())).collect()
+    paths
+        .filter(|path| path.as_ref().map_or(true, |path| path.is_dir()))
+        .collect()
 }
 
 /// Best effort: a group, or its device, may be gone at any moment.
 pub fn lift_disk_limits_below(folder: &Path) {
-    let files =
-        [(V1_DISK_LIMITS[0], "0"), (V1_DISK_LIMITS[1], "0"), ("io.max", "rbps=max wbps=max")];
+    let files = [
+        (V1_DISK_LIMITS[0], "0"),
+        (V1_DISK_LIMITS[1], "0"),
+        ("io.max", "rbps=max wbps=max"),
+    ];
     for group in children(folder).unwrap_or_default() {
         for (file, none) in files.map(|(file, none)| (group.join(file), none)) {
-            if let Some((device, _)) = fs::read_to_string(&file).unwrap_or_default().split_once(' ')
+            if let Some((device, _)) = fs::read_to_string(&file)
+                .unwrap_or_default()
+                .split_once(' ')
             {
                 let _ = fs::write(file, format!("{device} {none}"));
             }
@@ -243,10 +296,18 @@ pub fn lift_disk_limits_below(folder: &Path) {
 /// Removes a group and those below it. Fails while any has a process.
 pub fn remove(folder: &Path) -> io::Result<()> {
     let attempt = || {
-        children(folder)?.iter().try_for_each(|child| remove(child))?;
+        children(folder)?
+            .iter()
+            .try_for_each(|child| remove(child))?;
         fs::remove_dir(folder)
     };
-    attempt().or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    attempt().or_else(|error| {
+        if error.kind() == ErrorKind::NotFound {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 #[cfg(test)]

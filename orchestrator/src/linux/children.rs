@@ -18,8 +18,12 @@ static WATCHED: Mutex<BTreeMap<i32, OnExit>> = Mutex::new(BTreeMap::new());
 /// Starts reaping, and has the usual signals end the process: process 1 would ignore them.
 /// No second thread may exist yet.
 pub fn start_reaper() -> Result<()> {
-    let signals =
-        SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
+    let signals = SigSet::from_iter([
+        Signal::SIGCHLD,
+        Signal::SIGTERM,
+        Signal::SIGINT,
+        Signal::SIGHUP,
+    ]);
     signals.thread_block()?;
     let reap = move || {
         while signals.wait() == Ok(Signal::SIGCHLD) {
@@ -43,7 +47,9 @@ pub fn start_reaper() -> Result<()> {
 
 /// Of a child that has ended, as a shell would give it.
 pub fn exit_code(status: WaitStatus) -> i32 {
-    status.exit_status().unwrap_or(128 + status.terminating_signal().unwrap_or(0))
+    status
+        .exit_status()
+        .unwrap_or(128 + status.terminating_signal().unwrap_or(0))
 }
 
 /// `on_exit` gets the [`exit_code`], and must not block.
@@ -58,13 +64,24 @@ pub fn spawn(command: &mut Command, on_exit: impl FnOnce(i32) + Send + 'static) 
 /// Runs a program to its end. If it fails, so does this, with what it printed.
 pub fn run(command: &mut Command) -> Result<()> {
     let ((mut errors, sink), (exited, exit)) = (io::pipe()?, mpsc::channel());
-    spawn(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(sink), move |code| {
-        let _ = exited.send(code);
-    })?;
+    spawn(
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(sink),
+        move |code| {
+            let _ = exited.send(code);
+        },
+    )?;
     // The command holds the pipe's writing end until it is given another.
     command.stderr(Stdio::null());
     let mut text = String::new();
     errors.read_to_string(&mut text)?;
-    ensure!(exit.recv()? == 0, "{}: {}", command.get_program().display(), text.trim());
+    ensure!(
+        exit.recv()? == 0,
+        "{}: {}",
+        command.get_program().display(),
+        text.trim()
+    );
     Ok(())
 }

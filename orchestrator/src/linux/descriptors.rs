@@ -13,8 +13,14 @@ const MOST: usize = 8;
 pub fn send(socket: &UnixStream, files: &[BorrowedFd]) -> nix::Result<()> {
     let numbers: Vec<_> = files.iter().map(AsRawFd::as_raw_fd).collect();
     let rights = [ControlMessage::ScmRights(&numbers)];
-    sendmsg::<()>(socket.as_raw_fd(), &[IoSlice::new(&[0])], &rights, MsgFlags::empty(), None)
-        .map(drop)
+    sendmsg::<()>(
+        socket.as_raw_fd(),
+        &[IoSlice::new(&[0])],
+        &rights,
+        MsgFlags::empty(),
+        None,
+    )
+    .map(drop)
 }
 
 pub fn receive(socket: &UnixStream) -> nix::Result<Vec<OwnedFd>> {
@@ -31,5 +37,7 @@ pub fn receive(socket: &UnixStream) -> nix::Result<Vec<OwnedFd>> {
         _ => Vec::new(),
     });
     // SAFETY: the kernel has just made these descriptors, and nothing else owns them.
-    Ok(numbers.map(|number| unsafe { OwnedFd::from_raw_fd(number) }).collect())
+    Ok(numbers
+        .map(|number| unsafe { OwnedFd::from_raw_fd(number) })
+        .collect())
 }

@@ -60,26 +60,46 @@ pub fn add_veth(ends: [VethEnd; 2], mtu: u32) -> Change {
             LinkAttribute::NumTxQueues(1),
             LinkAttribute::NumRxQueues(1),
         ];
-        message.attributes.extend(end.namespace.map(|fd| LinkAttribute::NetNsFd(fd.as_raw_fd())));
+        message.attributes.extend(
+            end.namespace
+                .map(|fd| LinkAttribute::NetNsFd(fd.as_raw_fd())),
+        );
         message
     });
     let peer = LinkInfo::Data(InfoData::Veth(InfoVeth::Peer(far)));
-    near.attributes.push(LinkAttribute::LinkInfo(vec![LinkInfo::Kind(InfoKind::Veth), peer]));
-    Change { what, message: Message::NewLink(near), flags: CREATE }
+    near.attributes.push(LinkAttribute::LinkInfo(vec![
+        LinkInfo::Kind(InfoKind::Veth),
+        peer,
+    ]));
+    Change {
+        what,
+        message: Message::NewLink(near),
+        flags: CREATE,
+    }
 }
 
 pub fn set_up(device: DeviceIndex, up: bool) -> Change {
     let mut message = link_message(device);
     message.header.change_mask = LinkFlags::Up;
     message.header.flags.set(LinkFlags::Up, up);
-    Change { what: "change a device's state".into(), message: Message::SetLink(message), flags: 0 }
+    Change {
+        what: "change a device's state".into(),
+        message: Message::SetLink(message),
+        flags: 0,
+    }
 }
 
 /// Sockets that are already connected keep their old limit.
 pub fn limit_bursts(device: DeviceIndex, packets: u64) -> Change {
     let mut message = link_message(device);
-    message.attributes.push(LinkAttribute::GsoMaxSegs(packets as u32));
-    Change { what: "limit a device's bursts".into(), message: Message::SetLink(message), flags: 0 }
+    message
+        .attributes
+        .push(LinkAttribute::GsoMaxSegs(packets as u32));
+    Change {
+        what: "limit a device's bursts".into(),
+        message: Message::SetLink(message),
+        flags: 0,
+    }
 }
 
 /// The kernel's route for the subnet gets a high metric, so that one from [`add_route`] wins.
@@ -114,16 +134,27 @@ pub fn add_route(route: Route, congestion: &str) -> Change {
         Some(RouteMetric::CcAlgo(congestion.into())),
         route.mtu.map(RouteMetric::Mtu),
         // TCP heeds this metric only if it is locked.
-        route.least_timeout.map(|time| RouteMetric::RtoMin(time.as_millis() as u32)),
-        route.least_timeout.map(|_| RouteMetric::Lock(1 << RTAX_RTO_MIN)),
+        route
+            .least_timeout
+            .map(|time| RouteMetric::RtoMin(time.as_millis() as u32)),
+        route
+            .least_timeout
+            .map(|_| RouteMetric::Lock(1 << RTAX_RTO_MIN)),
     ];
     message.attributes = vec![
         RouteAttribute::Destination(RouteAddress::Inet(route.to.ip)),
         RouteAttribute::Oif(route.device.0.into()),
         RouteAttribute::Metrics(metrics.into_iter().flatten().collect()),
     ];
-    let what = format!("add a route to {} with the congestion control {congestion}", route.to);
-    Change { what, message: Message::NewRoute(message), flags: CREATE }
+    let what = format!(
+        "add a route to {} with the congestion control {congestion}",
+        route.to
+    );
+    Change {
+        what,
+        message: Message::NewRoute(message),
+        flags: CREATE,
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -136,7 +167,9 @@ pub struct DeviceState {
 
 pub fn states(netlink: &mut Netlink) -> Result<HashMap<DeviceIndex, DeviceState>> {
     let describe = |message| {
-        let Message::NewLink(link) = message else { return None };
+        let Message::NewLink(link) = message else {
+            return None;
+        };
         let mut state = DeviceState {
             is_enabled: link.header.flags.contains(LinkFlags::Up),
             ..Default::default()

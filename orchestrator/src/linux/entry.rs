@@ -54,7 +54,10 @@ impl Entry {
         tie: Tie,
     ) -> Result<()> {
         let open = |path: &PathBuf| {
-            File::options().write(true).open(path).context("open the host's cgroup")
+            File::options()
+                .write(true)
+                .open(path)
+                .context("open the host's cgroup")
         };
         let doors = self.cgroups.iter().map(open).collect::<Result<Vec<_>>>()?;
         let hostname = self.hostname.clone();
@@ -63,10 +66,17 @@ impl Entry {
         let sysfs = in_spare("")?;
         let views = [
             (in_spare("class/net")?, c"/sys/class/net"),
-            (in_spare("devices/virtual/net")?, c"/sys/devices/virtual/net"),
+            (
+                in_spare("devices/virtual/net")?,
+                c"/sys/devices/virtual/net",
+            ),
         ];
-        let folder =
-            CString::new(std::env::current_dir().unwrap_or_default().as_os_str().as_bytes())?;
+        let folder = CString::new(
+            std::env::current_dir()
+                .unwrap_or_default()
+                .as_os_str()
+                .as_bytes(),
+        )?;
         let input = std::io::stdin();
         let enter = move || {
             doors.iter().try_for_each(|mut door| door.write_all(b"0"))?;
@@ -95,7 +105,9 @@ impl Entry {
             }
             Ok(SigSet::empty().thread_set_mask()?)
         };
-        command.env("TESTBED_DISK", &self.disk).env("TESTBED_HOST", &self.hostname);
+        command
+            .env("TESTBED_DISK", &self.disk)
+            .env("TESTBED_HOST", &self.hostname);
         command.env("OVS_RUNDIR", &self.switch_sockets);
         // SAFETY: the closure makes system calls only; it neither allocates nor takes a lock.
         unsafe { command.pre_exec(enter) };

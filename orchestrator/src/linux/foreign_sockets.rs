@@ -44,12 +44,19 @@ impl PacketSockets {
                 sockets.push(socket);
             }
         }
-        Ok(Self { sockets, drops: AtomicU64::new(0) })
+        Ok(Self {
+            sockets,
+            drops: AtomicU64::new(0),
+        })
     }
 
     /// Frames that the process was too slow to read, since the start.
     pub fn drops(&self) -> u64 {
-        let fresh = self.sockets.iter().map(|socket| take_drop_count(socket.as_fd())).sum();
+        let fresh = self
+            .sockets
+            .iter()
+            .map(|socket| take_drop_count(socket.as_fd()))
+            .sum();
         self.drops.fetch_add(fresh, Ordering::Relaxed) + fresh
     }
 }

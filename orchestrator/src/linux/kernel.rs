@@ -9,12 +9,17 @@ pub const TUN: &str = "/dev/net/tun";
 
 /// As `uname -r` prints it.
 pub fn release() -> Result<String> {
-    Ok(nix::sys::utsname::uname()?.release().to_string_lossy().into())
+    Ok(nix::sys::utsname::uname()?
+        .release()
+        .to_string_lossy()
+        .into())
 }
 
 /// The first two numbers of a release.
 pub fn version(release: &str) -> [u32; 2] {
-    let mut numbers = release.split(['.', '-', '+']).map_while(|part| part.parse().ok());
+    let mut numbers = release
+        .split(['.', '-', '+'])
+        .map_while(|part| part.parse().ok());
     [(); 2].map(|()| numbers.next().unwrap_or(0))
 }
 
@@ -33,7 +38,15 @@ pub fn open_tun() -> Result<()> {
 mod tests {
     #[test]
     fn a_version_is_read_whatever_follows_it() {
-        let releases = ["6.1.0-53-amd64", "6.12-rc1", "5.15.167.4-microsoft-standard-WSL2", ""];
-        assert_eq!(releases.map(super::version), [[6, 1], [6, 12], [5, 15], [0, 0]]);
+        let releases = [
+            "6.1.0-53-amd64",
+            "6.12-rc1",
+            "5.15.167.4-microsoft-standard-WSL2",
+            "",
+        ];
+        assert_eq!(
+            releases.map(super::version),
+            [[6, 1], [6, 12], [5, 15], [0, 0]]
+        );
     }
 }

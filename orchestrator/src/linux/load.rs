@@ -55,7 +55,9 @@ pub fn cores() -> io::Result<Cores> {
         let (label, rest) = line.split_once(' ').unwrap_or_default();
         if label == "procs_running" {
             [cores.runnable] = numbers(rest);
-        } else if label.strip_prefix("cpu").and_then(|core| allowed.is_set(core.parse().ok()?).ok())
+        } else if label
+            .strip_prefix("cpu")
+            .and_then(|core| allowed.is_set(core.parse().ok()?).ok())
             == Some(true)
         {
             let [user, nice, _, idle, waiting_for_disks, _, _, stolen] = numbers(rest);
@@ -93,7 +95,12 @@ pub fn backlog_drops() -> u64 {
 
 /// The letter that `ps` shows for it.
 fn state(thread: &str) -> Option<char> {
-    fs::read_to_string(format!("/proc/{thread}/stat")).ok()?.rsplit_once(") ")?.1.chars().next()
+    fs::read_to_string(format!("/proc/{thread}/stat"))
+        .ok()?
+        .rsplit_once(") ")?
+        .1
+        .chars()
+        .next()
 }
 
 /// Whether a thread waits for a disk.
@@ -135,8 +142,18 @@ impl DiskGauge {
     }
 
     pub fn read(&self) -> io::Result<DiskUse> {
-        let [_, _, sectors_read, reading, _, _, sectors_written, writing, _, active] =
-            self.0.read()?;
+        let [
+            _,
+            _,
+            sectors_read,
+            reading,
+            _,
+            _,
+            sectors_written,
+            writing,
+            _,
+            active,
+        ] = self.0.read()?;
         // The sum counts requests that overlap twice, and older kernels round `active` up to their tick.
         let busy = Duration::from_millis((reading + writing).min(active));
         Ok(DiskUse {

@@ -58,13 +58,25 @@ impl LoopDisks {
 
     /// Mounts an empty disk on `folder`. Its image and device node go beside that.
     pub fn create(&self, folder: &Path, size: Bytes, size_per_file: Bytes) -> Result<DeviceNumber> {
-        let (image_path, node) = (folder.with_extension("image"), folder.with_extension("device"));
+        let (image_path, node) = (
+            folder.with_extension("image"),
+            folder.with_extension("device"),
+        );
         fs::create_dir_all(folder)?;
         let image = File::create_new(&image_path)?;
         image.set_len(size.0 / 4096 * 4096)?;
         // No journal: it would write everything twice, and outside the writer's cgroup.
         let mut mkfs = Command::new(&self.mkfs);
-        mkfs.args(["-q", "-F", "-b", "4096", "-m", "0", "-i", &size_per_file.0.to_string()]);
+        mkfs.args([
+            "-q",
+            "-F",
+            "-b",
+            "4096",
+            "-m",
+            "0",
+            "-i",
+            &size_per_file.0.to_string(),
+        ]);
         mkfs.args([
             "-O",
             "^has_journal,^resize_inode,sparse_super2",
@@ -77,8 +89,14 @@ impl LoopDisks {
         // Without `sync`, buffered writes would escape the limit. `discard` frees deleted files' memory.
         let flags =
             MsFlags::MS_SYNCHRONOUS | MsFlags::MS_NOATIME | MsFlags::MS_NODEV | MsFlags::MS_NOSUID;
-        mount(Some(&node), folder, Some("ext4"), flags, Some("discard,noinit_itable"))
-            .context("mount a disk")?;
+        mount(
+            Some(&node),
+            folder,
+            Some("ext4"),
+            flags,
+            Some("discard,noinit_itable"),
+        )
+        .context("mount a disk")?;
         Ok(number)
     }
 
@@ -97,7 +115,10 @@ impl LoopDisks {
             let index =
                 Errno::result(unsafe { libc::ioctl(self.control.as_raw_fd(), LOOP_CTL_GET_FREE) })?;
             let text = fs::read_to_string(format!("/sys/block/loop{index}/dev"))?;
-            let (major, minor) = text.trim().split_once(':').context("read a device number")?;
+            let (major, minor) = text
+                .trim()
+                .split_once(':')
+                .context("read a device number")?;
             let number = DeviceNumber(major.parse()?, minor.parse()?);
             // A node of our own, since new ones do not appear in a container's /dev.
             mknod(

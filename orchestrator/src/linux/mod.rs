@@ -22,8 +22,12 @@ use nix::errno::Errno;
 /// The error number at the root of `error`, if a system call is to blame.
 pub fn errno_of(error: &anyhow::Error) -> Option<Errno> {
     error.chain().find_map(|cause| {
-        let from_io =
-            || cause.downcast_ref::<std::io::Error>()?.raw_os_error().map(Errno::from_raw);
+        let from_io = || {
+            cause
+                .downcast_ref::<std::io::Error>()?
+                .raw_os_error()
+                .map(Errno::from_raw)
+        };
         cause.downcast_ref::<Errno>().copied().or_else(from_io)
     })
 }
@@ -32,7 +36,10 @@ pub fn errno_of(error: &anyhow::Error) -> Option<Errno> {
 /// take its place. Running out of something is no such case.
 pub fn means_unavailable(error: &anyhow::Error) -> bool {
     use Errno::*;
-    matches!(errno_of(error), Some(EPERM | EACCES | EROFS | ENOENT | ENOSYS | ENODEV | EOPNOTSUPP))
+    matches!(
+        errno_of(error),
+        Some(EPERM | EACCES | EROFS | ENOENT | ENOSYS | ENODEV | EOPNOTSUPP)
+    )
 }
 
 /// The whole chain of causes on one line, with the remedy if the machine ran out of something.

@@ -28,11 +28,19 @@ pub fn isolate() -> Result<bool> {
                 .context(USER_NAMESPACE_REMEDY)?;
             true
         }
-        other => other.context("create mount and PID namespaces").map(|()| false)?,
+        other => other
+            .context("create mount and PID namespaces")
+            .map(|()| false)?,
     };
     // The machine's mounts and unmounts still reach the lab, but never the other way round.
-    mount(NO_PATH, "/", NO_PATH, MsFlags::MS_REC | MsFlags::MS_SLAVE, NO_PATH)
-        .context(USER_NAMESPACE_REMEDY)?;
+    mount(
+        NO_PATH,
+        "/",
+        NO_PATH,
+        MsFlags::MS_REC | MsFlags::MS_SLAVE,
+        NO_PATH,
+    )
+    .context(USER_NAMESPACE_REMEDY)?;
     Ok(rootless)
 }
 
@@ -60,8 +68,14 @@ pub fn mount_proc() -> Result<()> {
 /// Creates the folder and mounts memory on it.
 pub fn mount_tmpfs(folder: &Path, options: &str) -> Result<()> {
     fs::create_dir_all(folder).with_context(|| format!("create {}", folder.display()))?;
-    mount(Some("testbed"), folder, Some("tmpfs"), MsFlags::MS_NOSUID, Some(options))
-        .with_context(|| format!("mount a tmpfs on {}", folder.display()))
+    mount(
+        Some("testbed"),
+        folder,
+        Some("tmpfs"),
+        MsFlags::MS_NOSUID,
+        Some(options),
+    )
+    .with_context(|| format!("mount a tmpfs on {}", folder.display()))
 }
 
 pub fn bind(from: &Path, to: &Path) -> Result<()> {
@@ -71,7 +85,9 @@ pub fn bind(from: &Path, to: &Path) -> Result<()> {
 
 /// The calling thread's namespace of that kind.
 pub fn open_own(kind: &str) -> Result<OwnedFd> {
-    Ok(File::open(format!("/proc/thread-self/ns/{kind}")).context("open a namespace")?.into())
+    Ok(File::open(format!("/proc/thread-self/ns/{kind}"))
+        .context("open a namespace")?
+        .into())
 }
 
 /// It lives as long as this handle, or a process or socket in it.
@@ -128,8 +144,9 @@ pub fn side_by_side<A: Send, B>(
     second: impl FnOnce() -> Result<B>,
 ) -> Result<(A, B)> {
     std::thread::scope(|scope| {
-        let first =
-            std::thread::Builder::new().spawn_scoped(scope, first).context("start a thread")?;
+        let first = std::thread::Builder::new()
+            .spawn_scoped(scope, first)
+            .context("start a thread")?;
         let second = second();
         Ok((first.join().ok().context("a thread panicked")??, second?))
     })

@@ -34,7 +34,9 @@ pub fn exempt_forever(sockets: Vec<Netlink>) -> Result<()> {
             Err(Errno::EINTR) => 0,
             other => other?,
         };
-        events[..ready].iter().try_for_each(|event| drain(&sockets[event.data() as usize]))?;
+        events[..ready]
+            .iter()
+            .try_for_each(|event| drain(&sockets[event.data() as usize]))?;
     }
 }
 
@@ -50,8 +52,10 @@ fn drain(socket: &Netlink) -> Result<()> {
                 Some(Errno::EAGAIN) => return Ok(()),
                 // Notices were lost. A dump's entries look just like them.
                 Some(Errno::ENOBUFS) => {
-                    socket
-                        .send([(Message::GetNeighbour(NeighbourMessage::default()), NLM_F_DUMP)])?;
+                    socket.send([(
+                        Message::GetNeighbour(NeighbourMessage::default()),
+                        NLM_F_DUMP,
+                    )])?;
                 }
                 _ => return Err(error),
             },

@@ -84,13 +84,18 @@ impl Netlink {
             bytes.resize(start + request.buffer_len().next_multiple_of(4), 0);
             request.serialize(&mut bytes[start..]);
         }
-        self.0.send(&bytes, 0).context("send a netlink request").map(drop)
+        self.0
+            .send(&bytes, 0)
+            .context("send a netlink request")
+            .map(drop)
     }
 
     /// The messages of one datagram.
     pub fn receive(&self) -> Result<Vec<NetlinkPayload<Message>>> {
         let mut datagram = Vec::with_capacity(32 << 10);
-        self.0.recv(&mut datagram, 0).context("read a netlink answer")?;
+        self.0
+            .recv(&mut datagram, 0)
+            .context("read a netlink answer")?;
         let (mut rest, mut payloads) = (&datagram[..], Vec::new());
         while !rest.is_empty() {
             let message = NetlinkMessage::<Message>::deserialize(rest)?;
@@ -110,10 +115,16 @@ impl AsFd for Netlink {
 }
 
 fn check(answer: &ErrorMessage) -> Result<()> {
-    let Some(code) = answer.code else { return Ok(()) };
+    let Some(code) = answer.code else {
+        return Ok(());
+    };
     let error = anyhow!(Errno::from_raw(-code.get()));
     // The request's header comes back first. The kernel's own words, if any, are the next attribute.
-    match answer.header.get(HEADER_BYTES..).and_then(|rest| rest.split_first_chunk::<4>()) {
+    match answer
+        .header
+        .get(HEADER_BYTES..)
+        .and_then(|rest| rest.split_first_chunk::<4>())
+    {
         Some((head, text)) if head[2..] == 1u16.to_ne_bytes() => {
             let text = text.split(|&byte| byte == 0).next().unwrap_or_default();
             Err(error.context(String::from_utf8_lossy(text).into_owned()))

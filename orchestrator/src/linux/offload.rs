@@ -15,7 +15,9 @@ pub fn finish_checksums(device: &str) -> Result<()> {
     let (socket, mut setting) = (UdpSocket::bind("127.0.0.1:0")?, [SET_TRANSMIT_CHECKSUM, 0]);
     let mut request = libc::ifreq {
         ifr_name: [0; _],
-        ifr_ifru: libc::__c_anonymous_ifr_ifru { ifru_data: setting.as_mut_ptr().cast() },
+        ifr_ifru: libc::__c_anonymous_ifr_ifru {
+            ifru_data: setting.as_mut_ptr().cast(),
+        },
     };
     request.ifr_name[..libc::IFNAMSIZ - 1]
         .iter_mut()

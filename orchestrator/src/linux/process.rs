@@ -53,9 +53,11 @@ pub fn make_thread_punctual() {
 /// fresh page can cost more than all the work that is then done on it.
 pub fn keep_freed_memory() {
     #[cfg(target_env = "gnu")]
-    for (setting, value) in
-        [(libc::M_MMAP_MAX, 0), (libc::M_TRIM_THRESHOLD, -1), (libc::M_ARENA_MAX, 1)]
-    {
+    for (setting, value) in [
+        (libc::M_MMAP_MAX, 0),
+        (libc::M_TRIM_THRESHOLD, -1),
+        (libc::M_ARENA_MAX, 1),
+    ] {
         // SAFETY: no memory is involved.
         unsafe { libc::mallopt(setting, value) };
     }
@@ -76,7 +78,10 @@ impl ProcessHandle {
     }
 
     pub fn ends_within(&self, span: Duration) -> bool {
-        ppoll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], Some(span.into()), None)
-            == Ok(1)
+        ppoll(
+            &mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)],
+            Some(span.into()),
+            None,
+        ) == Ok(1)
     }
 }

@@ -55,7 +55,9 @@ fn catch_with(signals: &[Signal], flags: SaFlags) -> nix::Result<()> {
         SigSet::empty(),
     );
     // SAFETY: the handler only touches atomics and calls `shutdown`.
-    signals.iter().try_for_each(|&signal| unsafe { set(signal, &action) })
+    signals
+        .iter()
+        .try_for_each(|&signal| unsafe { set(signal, &action) })
 }
 
 /// While this lives, a caught signal ends the socket's output, which tells the peer to stop.

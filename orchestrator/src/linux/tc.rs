@@ -63,7 +63,11 @@ fn attribute(kind: u16, value: impl Into<Vec<u8>>) -> Vec<u8> {
 
 fn options(qdisc: Qdisc) -> (&'static str, Vec<u8>) {
     match qdisc {
-        Qdisc::TokenBucket { rate, bucket, queue } => {
+        Qdisc::TokenBucket {
+            rate,
+            bucket,
+            queue,
+        } => {
             let rate = rate.bytes_per_second();
             // `tc_tbf_qopt`: the rate, no peak rate, and the limit. Two attributes override the rest.
             let link_layer = u32::from_ne_bytes([0, LINKLAYER_ETHERNET, 0, 0]);
@@ -76,10 +80,21 @@ fn options(qdisc: Qdisc) -> (&'static str, Vec<u8>) {
             ];
             ("tbf", attributes.concat())
         }
-        Qdisc::Netem { delay, jitter, loss } => {
+        Qdisc::Netem {
+            delay,
+            jitter,
+            loss,
+        } => {
             // `tc_netem_qopt`, with a packet limit that is never reached: the queue is the bucket's.
             let parts = [
-                words(&[0, 10_000_000, (loss.0 * f64::from(u32::MAX)) as u32, 0, 0, 0]),
+                words(&[
+                    0,
+                    10_000_000,
+                    (loss.0 * f64::from(u32::MAX)) as u32,
+                    0,
+                    0,
+                    0,
+                ]),
                 attribute(NETEM_LATENCY64, (delay.as_nanos() as u64).to_ne_bytes()),
                 attribute(NETEM_JITTER64, (jitter.as_nanos() as u64).to_ne_bytes()),
                 // Given a rate, however high, netem keeps packets in order despite jitter.
@@ -98,12 +113,25 @@ pub fn set_qdiscs(
     stack: Vec<Qdisc>,
 ) -> impl Iterator<Item = Change> {
     stack.into_iter().zip(0..).map(move |(qdisc, depth)| {
-        let parent = if depth == 0 { TcHandle::ROOT } else { TcHandle { major: depth, minor: 1 } };
+        let parent = if depth == 0 {
+            TcHandle::ROOT
+        } else {
+            TcHandle {
+                major: depth,
+                minor: 1,
+            }
+        };
         let (kind, options) = options(qdisc);
         let mut message = tc_message(device, parent, depth + 1, kind);
-        message.attributes.push(TcAttribute::Other(DefaultNla::new(TCA_OPTIONS, options)));
+        message
+            .attributes
+            .push(TcAttribute::Other(DefaultNla::new(TCA_OPTIONS, options)));
         let what = format!("shape {name} with {kind}");
-        Change { what, message: Message::NewQueueDiscipline(message), flags: NLM_F_CREATE }
+        Change {
+            what,
+            message: Message::NewQueueDiscipline(message),
+            flags: NLM_F_CREATE,
+        }
     })
 }
 
@@ -111,11 +139,19 @@ pub fn set_qdiscs(
 /// another handle, so two are put there in turn.
 pub fn empty_queue(device: DeviceIndex, depth: usize, room: Bytes) -> [Change; 2] {
     [0x100, 0x101].map(|handle| {
-        let mut message =
-            tc_message(device, TcHandle { major: depth as u16 + 1, minor: 1 }, handle, "bfifo");
-        message
-            .attributes
-            .push(TcAttribute::Other(DefaultNla::new(TCA_OPTIONS, words(&[room.0 as u32]))));
+        let mut message = tc_message(
+            device,
+            TcHandle {
+                major: depth as u16 + 1,
+                minor: 1,
+            },
+            handle,
+            "bfifo",
+        );
+        message.attributes.push(TcAttribute::Other(DefaultNla::new(
+            TCA_OPTIONS,
+            words(&[room.0 as u32]),
+        )));
         Change {
             what: "empty a queue".into(),
             message: Message::NewQueueDiscipline(message),
@@ -135,7 +171,10 @@ pub fn try_qdisc(qdisc: Qdisc) -> Result<()> {
 /// Through clsact, since kernels before 6.6 lack tcx.
 pub fn attach_to_ingress(device: DeviceIndex, program: BorrowedFd) -> [Change; 2] {
     let clsact = tc_message(device, TcHandle::CLSACT, TcHandle::CLSACT.major, "clsact");
-    let ingress = TcHandle { minor: TcHandle::MIN_INGRESS, ..TcHandle::CLSACT };
+    let ingress = TcHandle {
+        minor: TcHandle::MIN_INGRESS,
+        ..TcHandle::CLSACT
+    };
     let mut filter = tc_message(device, ingress, 0, "bpf");
     filter.header.info = 1 << 16 | u32::from((libc::ETH_P_ALL as u16).to_be());
     filter.attributes.push(TcAttribute::Options(vec![
@@ -143,7 +182,11 @@ pub fn attach_to_ingress(device: DeviceIndex, program: BorrowedFd) -> [Change; 2
         TcOption::Bpf(TcFilterBpfOption::ProgName("testbed".into())),
         TcOption::Bpf(TcFilterBpfOption::Flags(TcBpfFlags::DirectAction)),
     ]));
-    [Message::NewQueueDiscipline(clsact), Message::NewTrafficFilter(filter)].map(|message| Change {
+    [
+        Message::NewQueueDiscipline(clsact),
+        Message::NewTrafficFilter(filter),
+    ]
+    .map(|message| Change {
         what: "attach the flow cache".into(),
         message,
         flags: NLM_F_CREATE,
@@ -161,12 +204,17 @@ pub struct QueueState {
 /// By device and by depth in its stack, from 0.
 pub fn queues(netlink: &mut Netlink) -> Result<HashMap<(DeviceIndex, usize), QueueState>> {
     let describe = |message| {
-        let Message::NewQueueDiscipline(qdisc) = message else { return None };
+        let Message::NewQueueDiscipline(qdisc) = message else {
+            return None;
+        };
         let mut state = QueueState::default();
-        let stats = qdisc.attributes.into_iter().flat_map(|attribute| match attribute {
-            TcAttribute::Stats2(stats) => stats,
-            _ => Vec::new(),
-        });
+        let stats = qdisc
+            .attributes
+            .into_iter()
+            .flat_map(|attribute| match attribute {
+                TcAttribute::Stats2(stats) => stats,
+                _ => Vec::new(),
+            });
         for stat in stats {
             match stat {
                 TcStats2::Basic(basic) => state.sent = Bytes(basic.bytes),
@@ -177,7 +225,10 @@ pub fn queues(netlink: &mut Netlink) -> Result<HashMap<(DeviceIndex, usize), Que
             }
         }
         let depth = usize::from(qdisc.header.handle.major.checked_sub(1)?);
-        Some(((DeviceIndex(qdisc.header.index.try_into().ok()?), depth), state))
+        Some((
+            (DeviceIndex(qdisc.header.index.try_into().ok()?), depth),
+            state,
+        ))
     };
     let qdiscs = netlink.dump(Message::GetQueueDiscipline(TcMessage::default()))?;
     Ok(qdiscs.into_iter().filter_map(describe).collect())

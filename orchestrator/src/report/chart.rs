@@ -5,8 +5,9 @@ use std::fmt::Write;
 use html_escape::encode_text;
 
 /// Okabe and Ito's colours, which people with any common colour blindness can tell apart.
-pub(super) const COLOURS: [&str; 8] =
-    ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#f0e442", "#000000"];
+pub(super) const COLOURS: [&str; 8] = [
+    "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#f0e442", "#000000",
+];
 pub(super) const GREY: &str = "#666666";
 const PLOT_WIDTH: f64 = 600.0;
 const LETTER_WIDTH: f64 = 7.2;
@@ -23,7 +24,10 @@ pub(super) struct Axis {
 }
 
 fn shortened(text: &str) -> String {
-    let cut = text.char_indices().nth(LONGEST_LABEL).map(|(at, _)| format!("{}…", &text[..at]));
+    let cut = text
+        .char_indices()
+        .nth(LONGEST_LABEL)
+        .map(|(at, _)| format!("{}…", &text[..at]));
     cut.unwrap_or(text.into()).replace(char::is_control, " ")
 }
 
@@ -34,7 +38,11 @@ fn width_of(text: &str) -> f64 {
 impl Axis {
     /// From zero to `most`, with round ticks.
     pub fn up_to(title: &str, most: f64) -> Self {
-        let most = if most > 0.0 { most.clamp(1e-6, 1e15) } else { 1.0 };
+        let most = if most > 0.0 {
+            most.clamp(1e-6, 1e15)
+        } else {
+            1.0
+        };
         let decade = 10f64.powf((most / 8.0).log10().floor());
         let step = [1.0, 2.0, 5.0]
             .map(|factor| factor * decade)
@@ -42,26 +50,48 @@ impl Axis {
             .find(|step| most / step <= 8.0)
             .unwrap_or(10.0 * decade);
         let decimals = (-step.log10().floor()).max(0.0) as usize;
-        let tick =
-            |count| (f64::from(count) * step, format!("{:.decimals$}", f64::from(count) * step));
+        let tick = |count| {
+            (
+                f64::from(count) * step,
+                format!("{:.decimals$}", f64::from(count) * step),
+            )
+        };
         let ticks = (0..=(most / step + 1e-9) as u32).map(tick).collect();
-        Self { title: title.into(), ends: [0.0, most], is_logarithmic: false, ticks }
+        Self {
+            title: title.into(),
+            ends: [0.0, most],
+            is_logarithmic: false,
+            ticks,
+        }
     }
 
     /// With a tick at each of `values`, on a logarithmic scale if they span much.
     pub fn through(title: &str, values: Vec<(f64, String)>) -> Self {
         let (least, most) = values
             .iter()
-            .fold((f64::MAX, f64::MIN), |(least, most), (at, _)| (least.min(*at), most.max(*at)));
+            .fold((f64::MAX, f64::MIN), |(least, most), (at, _)| {
+                (least.min(*at), most.max(*at))
+            });
         let is_logarithmic = least > 0.0 && most / least >= 10.0;
-        let (factor, margin) =
-            ((most / least).powf(0.06), if most > least { (most - least) * 0.06 } else { 1.0 });
+        let (factor, margin) = (
+            (most / least).powf(0.06),
+            if most > least {
+                (most - least) * 0.06
+            } else {
+                1.0
+            },
+        );
         let ends = if is_logarithmic {
             [least / factor, most * factor]
         } else {
             [least - margin, most + margin]
         };
-        Self { title: title.into(), ends, is_logarithmic, ticks: values }
+        Self {
+            title: title.into(),
+            ends,
+            is_logarithmic,
+            ticks: values,
+        }
     }
 
     /// `count` rows from the top, of which the n-th spans from n to n + 1.
@@ -115,7 +145,10 @@ fn draw(mark: Mark, (x, y): Point, colour: &str) -> String {
         Mark::Bar => ("m0-9v18", "none", 0),
         Mark::Swatch => ("m-6-5h12v10h-12z", colour, 0),
     };
-    format!("<path d='M{x:.1} {y:.1}{path}' fill='{fill}' {}/>\n", stroke(colour, dashes))
+    format!(
+        "<path d='M{x:.1} {y:.1}{path}' fill='{fill}' {}/>\n",
+        stroke(colour, dashes)
+    )
 }
 
 fn stroke(colour: &str, dashes: usize) -> String {
@@ -142,11 +175,20 @@ pub(super) struct Chart {
 
 impl Chart {
     pub fn new(x: Axis, y: Axis, height: f64) -> Self {
-        Self { x, y, height, body: String::new(), legend: Vec::new() }
+        Self {
+            x,
+            y,
+            height,
+            body: String::new(),
+            legend: Vec::new(),
+        }
     }
 
     fn at(&self, (x, y): Point) -> Point {
-        (self.x.place(x) * PLOT_WIDTH, (1.0 - self.y.place(y)) * self.height)
+        (
+            self.x.place(x) * PLOT_WIDTH,
+            (1.0 - self.y.place(y)) * self.height,
+        )
     }
 
     pub fn mark(&mut self, point: Point, mark: Mark, colour: &str) {
@@ -169,7 +211,11 @@ impl Chart {
     /// A line with a cap at each end.
     pub fn interval(&mut self, ends: [Point; 2], colour: &str) {
         let [(x1, y1), (x2, y2)] = ends.map(|end| self.at(end));
-        let cap = if ends[0].1 == ends[1].1 { "m0-5v10" } else { "m-5 0h10" };
+        let cap = if ends[0].1 == ends[1].1 {
+            "m0-5v10"
+        } else {
+            "m-5 0h10"
+        };
         let path = format!("M{x1:.1} {y1:.1}L{x2:.1} {y2:.1}{cap}M{x1:.1} {y1:.1}{cap}");
         let _ = writeln!(self.body, "<path d='{path}' {}/>", stroke(colour, 0));
     }
@@ -200,7 +246,10 @@ impl Chart {
             is_free
         };
         for (value, label) in &self.x.ticks {
-            let (x, half) = (self.x.place(*value) * PLOT_WIDTH, width_of(label) / 2.0 + 2.0);
+            let (x, half) = (
+                self.x.place(*value) * PLOT_WIDTH,
+                width_of(label) / 2.0 + 2.0,
+            );
             if fits(x - half, x + half) {
                 let _ = writeln!(
                     drawn,
@@ -226,7 +275,13 @@ impl Chart {
     }
 
     pub fn finish(self, title: &str) -> String {
-        let left = self.y.ticks.iter().map(|(_, label)| width_of(label)).fold(0.0, f64::max) + 40.0;
+        let left = self
+            .y
+            .ticks
+            .iter()
+            .map(|(_, label)| width_of(label))
+            .fold(0.0, f64::max)
+            + 40.0;
         let (mut legend, mut x, mut y) = (String::new(), 0.0, self.height + 68.0);
         for (label, mark, colour) in &self.legend {
             let width = 50.0 + width_of(label) * 0.92;
@@ -236,16 +291,20 @@ impl Chart {
             legend += &(draw(*mark, (x + 11.0, y - 4.0), colour) + &text(label, (x + 27.0, y), ""));
             x += width;
         }
-        let (width, height) =
-            (left + PLOT_WIDTH + 30.0, y + if legend.is_empty() { 0.0 } else { 28.0 });
+        let (width, height) = (
+            left + PLOT_WIDTH + 30.0,
+            y + if legend.is_empty() { 0.0 } else { 28.0 },
+        );
         let turned = format!(
             "text-anchor='middle' transform='translate({:.0} {:.0}) rotate(-90)'",
             18.0 - left,
             self.height / 2.0
         );
-        let titles =
-            text(&self.x.title, (PLOT_WIDTH / 2.0, self.height + 40.0), "text-anchor='middle'")
-                + &text(&self.y.title, (0.0, 0.0), &turned);
+        let titles = text(
+            &self.x.title,
+            (PLOT_WIDTH / 2.0, self.height + 40.0),
+            "text-anchor='middle'",
+        ) + &text(&self.y.title, (0.0, 0.0), &turned);
         let size = format!("width='{width:.0}' height='{height:.0}'");
         format!(
             "<svg xmlns='http://www.w3.org/2000/svg' role='img' {size} viewBox='0 0 {width:.0} {height:.0}' \

@@ -45,15 +45,18 @@ fn resources(tables: &Tables) -> Vec<Resource> {
     let is_unshaped = tables.links.iter().all(|row| row.utilisation.is_none());
     let mut uses: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for row in &tables.links {
-        let used = row.utilisation.or(is_unshaped.then(|| speed(row) / fastest));
+        let used = row
+            .utilisation
+            .or(is_unshaped.then(|| speed(row) / fastest));
         uses.entry((Some(row.link), &row.from, Some(&row.to)))
             .or_default()
             .extend(used.map(|used| [row.start_seconds, row.end_seconds, used]));
     }
     for row in &tables.disks {
-        uses.entry((None, &row.disk, None))
-            .or_default()
-            .extend(row.utilisation.map(|used| [row.start_seconds, row.end_seconds, used]));
+        uses.entry((None, &row.disk, None)).or_default().extend(
+            row.utilisation
+                .map(|used| [row.start_seconds, row.end_seconds, used]),
+        );
     }
     let mut resources = Vec::new();
     for ((link, from, to), uses) in uses {
@@ -88,18 +91,28 @@ pub(super) fn use_over_time(tables: &Tables, seconds: f64) -> Chart {
         .filter(|resource| resource.link.is_some())
         .take(MOST_RESOURCES - disks.clone().count().min(4))
         .collect();
-    let shown: Vec<_> = links.iter().copied().chain(disks).take(MOST_RESOURCES).collect();
+    let shown: Vec<_> = links
+        .iter()
+        .copied()
+        .chain(disks)
+        .take(MOST_RESOURCES)
+        .collect();
     let labels = shown
         .iter()
         .zip(0..)
         .map(|(resource, row)| (f64::from(row) + 0.5, resource.name.clone()))
         .collect();
     let rows = Axis::rows("Link or disk", shown.len(), labels);
-    let mut chart = Chart::new(Axis::up_to(TIME, seconds), rows, 13.0 * shown.len().max(7) as f64);
+    let mut chart = Chart::new(
+        Axis::up_to(TIME, seconds),
+        rows,
+        13.0 * shown.len().max(7) as f64,
+    );
     let mut cells = LOAD_COLOURS.map(|_| Vec::<[Point; 2]>::new());
     for (row, resource) in shown.iter().enumerate() {
-        for stretch in
-            resource.uses.chunk_by(|a, b| a[1] == b[0] && load_level(a[2]) == load_level(b[2]))
+        for stretch in resource
+            .uses
+            .chunk_by(|a, b| a[1] == b[0] && load_level(a[2]) == load_level(b[2]))
         {
             let ([start, _, used], [_, end, _], top) =
                 (stretch[0], stretch[stretch.len() - 1], row as f64);
@@ -124,7 +137,11 @@ pub(super) fn timeline(lab: &Lab, tables: &Tables, seconds: f64) -> Chart {
             row.start_seconds,
             row.end_seconds,
         ));
-        *extent = (host, extent.1.min(row.start_seconds), extent.2.max(row.end_seconds));
+        *extent = (
+            host,
+            extent.1.min(row.start_seconds),
+            extent.2.max(row.end_seconds),
+        );
     }
     let mut tasks: Vec<_> = extents.into_iter().collect();
     tasks.sort_by(|(a, at), (b, bt)| (at.0, a.1).cmp(&(bt.0, b.1)).then(at.1.total_cmp(&bt.1)));
@@ -134,15 +151,20 @@ pub(super) fn timeline(lab: &Lab, tables: &Tables, seconds: f64) -> Chart {
         for of_kind in of_host.chunk_by(|(a, _), (b, _)| a.1 == b.1) {
             let mut free_from: Vec<f64> = Vec::new();
             for &(task, (_, start, end)) in of_kind {
-                let slot =
-                    free_from.iter().position(|&free| free <= start).unwrap_or(free_from.len());
+                let slot = free_from
+                    .iter()
+                    .position(|&free| free <= start)
+                    .unwrap_or(free_from.len());
                 free_from.resize(free_from.len().max(slot + 1), 0.0);
                 free_from[slot] = end;
                 rows.insert(task, (count + slot) as f64);
             }
             count += free_from.len();
         }
-        labels.push(((first + count) as f64 / 2.0, lab.hosts[of_host[0].1.0].name.clone()));
+        labels.push((
+            (first + count) as f64 / 2.0,
+            lab.hosts[of_host[0].1.0].name.clone(),
+        ));
     }
     let title = if tables.tasks.iter().any(|row| row.kind == TaskKind::Map) {
         "Host and slot"
@@ -154,17 +176,28 @@ pub(super) fn timeline(lab: &Lab, tables: &Tables, seconds: f64) -> Chart {
         Axis::rows(title, count, labels),
         (9.0 * count as f64).clamp(110.0, 560.0),
     );
-    for (phase, label, colour) in
-        PHASES.into_iter().filter(|(phase, ..)| tables.tasks.iter().any(|row| row.phase == *phase))
+    for (phase, label, colour) in PHASES
+        .into_iter()
+        .filter(|(phase, ..)| tables.tasks.iter().any(|row| row.phase == *phase))
     {
         // These can run beside another phase, which then shows above them.
-        let top =
-            if matches!(phase, Phase::Sort | Phase::Spill | Phase::Merge) { 0.35 } else { 0.1 };
+        let top = if matches!(phase, Phase::Sort | Phase::Spill | Phase::Merge) {
+            0.35
+        } else {
+            0.1
+        };
         let bar = |row: &TaskRow| {
             let at = rows[&(row.job, row.kind, row.index)];
             [(row.start_seconds, at + top), (row.end_seconds, at + 0.9)]
         };
-        chart.fill(tables.tasks.iter().filter(|row| row.phase == phase).map(bar), colour);
+        chart.fill(
+            tables
+                .tasks
+                .iter()
+                .filter(|row| row.phase == phase)
+                .map(bar),
+            colour,
+        );
         chart.explain(label, Mark::Swatch, colour);
     }
     chart
@@ -172,22 +205,33 @@ pub(super) fn timeline(lab: &Lab, tables: &Tables, seconds: f64) -> Chart {
 
 /// The seconds of each transfer that crossed the network, in order.
 pub(super) fn transfer_times(tables: &Tables) -> Vec<f64> {
-    let remote = tables.transfers.iter().filter(|row| row.source != row.destination);
-    let mut times: Vec<_> = remote.map(|row| row.end_seconds - row.start_seconds).collect();
+    let remote = tables
+        .transfers
+        .iter()
+        .filter(|row| row.source != row.destination);
+    let mut times: Vec<_> = remote
+        .map(|row| row.end_seconds - row.start_seconds)
+        .collect();
     times.sort_by(f64::total_cmp);
     times
 }
 
 /// For each transfer that left the default path, when it did: 0 at its start and 1 at its end. In order.
 pub(super) fn reroute_times(tables: &Tables) -> Vec<f64> {
-    let shuffle = tables.transfers.iter().filter(|row| row.purpose == Purpose::Shuffle);
+    let shuffle = tables
+        .transfers
+        .iter()
+        .filter(|row| row.purpose == Purpose::Shuffle);
     let normalised = |row: &TransferRow| {
         Some(
             (row.rerouted_seconds? - row.start_seconds)
                 / (row.end_seconds - row.start_seconds).max(1e-6),
         )
     };
-    let mut times: Vec<_> = shuffle.filter_map(normalised).map(|time| time.max(-1.0)).collect();
+    let mut times: Vec<_> = shuffle
+        .filter_map(normalised)
+        .map(|time| time.max(-1.0))
+        .collect();
     times.sort_by(f64::total_cmp);
     times
 }
@@ -196,15 +240,31 @@ pub(super) fn reroute_times(tables: &Tables) -> Vec<f64> {
 pub(super) type Series<'a> = (usize, &'a str, Vec<f64>);
 
 pub(super) fn transfer_distribution(series: &[Series]) -> Chart {
-    let longest = series.iter().filter_map(|(.., times)| times.last().copied()).fold(0.0, f64::max);
-    distribution(Axis::up_to("Transfer time (s)", longest * 1.02), "Transfers done (%)", series)
+    let longest = series
+        .iter()
+        .filter_map(|(.., times)| times.last().copied())
+        .fold(0.0, f64::max);
+    distribution(
+        Axis::up_to("Transfer time (s)", longest * 1.02),
+        "Transfers done (%)",
+        series,
+    )
 }
 
 pub(super) fn reroute_distribution(series: &[Series]) -> Chart {
-    let ticks = [(-1.0, "≤ -1"), (-0.5, "-0.5"), (0.0, "0"), (0.5, "0.5"), (1.0, "1")]
-        .map(|(at, label)| (at, label.into()));
+    let ticks = [
+        (-1.0, "≤ -1"),
+        (-0.5, "-0.5"),
+        (0.0, "0"),
+        (0.5, "0.5"),
+        (1.0, "1"),
+    ]
+    .map(|(at, label)| (at, label.into()));
     distribution(
-        Axis::through("Time of path change (0 = transfer's start, 1 = its end)", ticks.into()),
+        Axis::through(
+            "Time of path change (0 = transfer's start, 1 = its end)",
+            ticks.into(),
+        ),
         "Rerouted transfers (%)",
         series,
     )
@@ -215,8 +275,12 @@ fn distribution(axis: Axis, title: &str, series: &[Series]) -> Chart {
     for (index, routing, values) in series.iter().filter(|(.., values)| !values.is_empty()) {
         let (steps, count) = (values.len().min(MOST_STEPS), values.len());
         let corners = |step: usize| {
-            [step - 1, step]
-                .map(|done| (values[step * count / steps - 1], 100.0 * done as f64 / steps as f64))
+            [step - 1, step].map(|done| {
+                (
+                    values[step * count / steps - 1],
+                    100.0 * done as f64 / steps as f64,
+                )
+            })
         };
         chart.line((1..=steps).flat_map(corners), colour(*index), *index);
         chart.explain(routing, Mark::Line(*index), colour(*index));

@@ -34,7 +34,11 @@ struct Figure {
 
 impl Figure {
     fn new(name: &str, caption: String, draw: impl FnOnce(&str) -> String) -> Self {
-        Self { name: name.into(), svg: draw(&caption), caption }
+        Self {
+            name: name.into(),
+            svg: draw(&caption),
+            caption,
+        }
     }
 }
 
@@ -48,8 +52,12 @@ pub fn doubt(fidelity: &Fidelity) -> String {
             evidence.text, evidence.doubtful_seconds, evidence.from_seconds, evidence.to_seconds
         )
     };
-    let pieces: Vec<_> =
-        fidelity.evidence.iter().map(piece).chain(fidelity.remedy.clone()).collect();
+    let pieces: Vec<_> = fidelity
+        .evidence
+        .iter()
+        .map(piece)
+        .chain(fidelity.remedy.clone())
+        .collect();
     format!(
         "{:.0}% of its time is in doubt: {}",
         fidelity.doubtful_share * 100.0,
@@ -111,7 +119,10 @@ impl<'a> Report<'a> {
     fn consult_models(&mut self) {
         let (labs, manifest) = (&self.experiment.labs, self.analysis.manifest);
         let with_one_slot = |lab: &Lab| {
-            let mut lab = Lab { speed: labs[0].speed, ..lab.clone() };
+            let mut lab = Lab {
+                speed: labs[0].speed,
+                ..lab.clone()
+            };
             if let Some(Workload::MapReduce { engine, .. }) = &mut lab.workload {
                 engine.map_slots = 1;
             }
@@ -130,13 +141,17 @@ impl<'a> Report<'a> {
             .into_iter()
             .map(|(point, costs)| (with_one_slot(&labs[point - 1]), costs))
             .collect();
-        for (point, lab) in (1..)
-            .zip(labs)
-            .filter(|&(point, _)| self.analysis.cells_at(point).iter().any(|cell| cell.runs > 0))
-        {
+        for (point, lab) in (1..).zip(labs).filter(|&(point, _)| {
+            self.analysis
+                .cells_at(point)
+                .iter()
+                .any(|cell| cell.runs > 0)
+        }) {
             let alike = with_one_slot(lab);
-            let measured =
-                gauges.iter().find(|(other, _)| *other == alike).and_then(|(_, costs)| *costs);
+            let measured = gauges
+                .iter()
+                .find(|(other, _)| *other == alike)
+                .and_then(|(_, costs)| *costs);
             self.forecasts.extend(
                 forecast(lab, &manifest.routings, &manifest.seeds, measured)
                     .map(|forecast| (point, forecast)),
@@ -152,11 +167,20 @@ impl<'a> Report<'a> {
                 runs = self.analysis.runs_of(self.point, routing).into();
             }
             runs.sort_by(|a, b| {
-                self.analysis.measure.of(a).total_cmp(&self.analysis.measure.of(b))
+                self.analysis
+                    .measure
+                    .of(a)
+                    .total_cmp(&self.analysis.measure.of(b))
             });
             Some((index, *runs.get(runs.len() / 2)?))
         };
-        self.experiment.manifest.routings.iter().enumerate().filter_map(typical).collect()
+        self.experiment
+            .manifest
+            .routings
+            .iter()
+            .enumerate()
+            .filter_map(typical)
+            .collect()
     }
 
     /// The figures of the typical runs, and apart from them that of their reroutes.
@@ -166,7 +190,10 @@ impl<'a> Report<'a> {
     ) -> Result<(Vec<Section>, Vec<Figure>)> {
         let mut moves = Vec::new();
         let (lab, runs) = (&self.experiment.labs[self.point - 1], self.typical_runs());
-        let seconds = runs.iter().map(|(_, run)| run.job_seconds).fold(0.0, f64::max);
+        let seconds = runs
+            .iter()
+            .map(|(_, run)| run.job_seconds)
+            .fold(0.0, f64::max);
         let (mut loads, mut uses, mut tasks, mut times) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (index, run) in runs {
@@ -174,7 +201,11 @@ impl<'a> Report<'a> {
             let which = format!(
                 "{}{}",
                 self.name_of(run),
-                if run.counts() { "" } else { " (left out of the means)" }
+                if run.counts() {
+                    ""
+                } else {
+                    " (left out of the means)"
+                }
             );
             times.push((index, &routing[..], detail::transfer_times(&tables)));
             moves.push((index, &routing[..], detail::reroute_times(&tables)));
@@ -190,9 +221,11 @@ impl<'a> Report<'a> {
                 detail::use_over_time(&tables, seconds).finish(caption)
             }));
             let caption = format!("Tasks by phase: {which}.");
-            tasks.push(Figure::new(&format!("tasks-{routing}"), caption, |caption| {
-                detail::timeline(lab, &tables, seconds).finish(caption)
-            }));
+            tasks.push(Figure::new(
+                &format!("tasks-{routing}"),
+                caption,
+                |caption| detail::timeline(lab, &tables, seconds).finish(caption),
+            ));
         }
         let caption = format!(
             "Cumulative distribution of the times of transfers between hosts, in each routing's median run{}.",
@@ -236,10 +269,15 @@ impl<'a> Report<'a> {
         );
         let (details, reroutes) = self.details(|run| &saved.runs[&RunId::of(run)].1)?;
         let plots = subfolder(out, "plots")?;
-        for figure in
-            overview.iter().chain(&reroutes).chain(details.iter().flat_map(|(_, figures)| figures))
+        for figure in overview
+            .iter()
+            .chain(&reroutes)
+            .chain(details.iter().flat_map(|(_, figures)| figures))
         {
-            replace_file(&plots.join(format!("{}.svg", figure.name)), figure.svg.as_bytes())?;
+            replace_file(
+                &plots.join(format!("{}.svg", figure.name)),
+                figure.svg.as_bytes(),
+            )?;
         }
         let files = [
             ("runs.csv", self.runs_csv()?),
@@ -248,6 +286,8 @@ impl<'a> Report<'a> {
             ("junit.xml", self.junit().into()),
             (PAGE, self.page(&overview, &details, &reroutes).into()),
         ];
-        files.iter().try_for_each(|(name, content)| replace_file(&out.join(name), content))
+        files
+            .iter()
+            .try_for_each(|(name, content)| replace_file(&out.join(name), content))
     }
 }

@@ -26,7 +26,9 @@ fn positions(values: &[&String]) -> Vec<f64> {
         |text| Some(parse_duration(text).ok()?.as_secs_f64()),
         |text| Some(text.parse::<Share>().ok()?.0),
     ];
-    let by_size = kinds.iter().find_map(|read| values.iter().map(|value| read(value)).collect());
+    let by_size = kinds
+        .iter()
+        .find_map(|read| values.iter().map(|value| read(value)).collect());
     by_size.unwrap_or_else(|| (0..values.len()).map(|at| at as f64).collect())
 }
 
@@ -39,10 +41,17 @@ impl Report<'_> {
             .iter()
             .filter(|run| points.contains(&run.point))
             .map(|run| measure.of(run));
-        let cells = || points.iter().flat_map(|&point| self.analysis.cells_at(point));
+        let cells = || {
+            points
+                .iter()
+                .flat_map(|&point| self.analysis.cells_at(point))
+        };
         let predicted = cells()
             .flat_map(|cell| {
-                [self.predicted(cell), self.by_interference(cell.point).map(|[with, _]| with)]
+                [
+                    self.predicted(cell),
+                    self.by_interference(cell.point).map(|[with, _]| with),
+                ]
             })
             .flatten();
         let most = runs.chain(predicted).fold(0.0, f64::max);
@@ -59,14 +68,23 @@ impl Report<'_> {
 
     pub(super) fn predicted(&self, cell: &Cell) -> Option<f64> {
         let forecast = self.forecasts.get(&cell.point)?;
-        Some(forecast.routings.iter().find(|routing| routing.routing == cell.routing)?.job_seconds)
+        Some(
+            forecast
+                .routings
+                .iter()
+                .find(|routing| routing.routing == cell.routing)?
+                .job_seconds,
+        )
     }
 
     /// With and without interference, where the map stage is all there is.
     fn by_interference(&self, point: usize) -> Option<[f64; 2]> {
         let is_all = matches!(&self.experiment.labs[point - 1].workload, Some(Workload::MapReduce { engine, .. }) if engine.stop_after_maps);
         let stage = self.forecasts.get(&point)?.map_stage.filter(|_| is_all)?;
-        Some([stage.with_interference_seconds, stage.without_interference_seconds])
+        Some([
+            stage.with_interference_seconds,
+            stage.without_interference_seconds,
+        ])
     }
 
     pub(super) fn by_routing(&self) -> Figure {
@@ -78,8 +96,11 @@ impl Report<'_> {
             .map(|(cell, row)| (f64::from(row) + 0.5, cell.routing.clone()))
             .collect();
         let rows = Axis::rows("Routing", cells.len(), labels);
-        let mut chart =
-            Chart::new(self.axis_of_measure(&[self.point]), rows, 56.0 * cells.len().max(2) as f64);
+        let mut chart = Chart::new(
+            self.axis_of_measure(&[self.point]),
+            rows,
+            56.0 * cells.len().max(2) as f64,
+        );
         chart.explain("mean, 95% interval", Mark::Solid(1), GREY);
         for (index, cell) in cells.iter().enumerate() {
             let row = index as f64;
@@ -89,12 +110,19 @@ impl Report<'_> {
                 } else {
                     ("run left out", Mark::Cross)
                 };
-                chart.mark((analysis.measure.of(run) / worth, row + 0.72), mark, colour(index));
+                chart.mark(
+                    (analysis.measure.of(run) / worth, row + 0.72),
+                    mark,
+                    colour(index),
+                );
                 chart.explain(label, mark, GREY);
             }
             if let Some(estimate) = analysis.estimate(cell) {
                 let place = |side: f64| {
-                    ((estimate.mean + side * estimate.margin.unwrap_or(0.0)) / worth, row + 0.42)
+                    (
+                        (estimate.mean + side * estimate.margin.unwrap_or(0.0)) / worth,
+                        row + 0.42,
+                    )
                 };
                 chart.interval([-1.0, 1.0].map(place), colour(index));
                 chart.mark(place(0.0), Mark::Solid(1), colour(index));
@@ -105,12 +133,20 @@ impl Report<'_> {
             }
         }
         if let Some(Forecast { bound_seconds, .. }) = self.forecasts.get(&self.point) {
-            chart.line([0.0, cells.len() as f64].map(|row| (*bound_seconds, row)), GREY, 2);
+            chart.line(
+                [0.0, cells.len() as f64].map(|row| (*bound_seconds, row)),
+                GREY,
+                2,
+            );
             chart.explain("lower bound", Mark::Line(2), GREY);
         }
         Figure::new(
             "routings",
-            format!("Each routing's {}{}.", analysis.measure.name(), self.at_point()),
+            format!(
+                "Each routing's {}{}.",
+                analysis.measure.name(),
+                self.at_point()
+            ),
             |caption| chart.finish(caption),
         )
     }
@@ -118,8 +154,14 @@ impl Report<'_> {
     pub(super) fn curves(&self) -> Vec<Figure> {
         let manifest = self.analysis.manifest;
         let mut groups: BTreeMap<&[String], Vec<usize>> = BTreeMap::new();
-        for (point, saved) in (1..).zip(&manifest.points).filter(|_| manifest.points.len() > 1) {
-            saved.values.get(1..).inspect(|others| groups.entry(others).or_default().push(point));
+        for (point, saved) in (1..)
+            .zip(&manifest.points)
+            .filter(|_| manifest.points.len() > 1)
+        {
+            saved
+                .values
+                .get(1..)
+                .inspect(|others| groups.entry(others).or_default().push(point));
         }
         let mut groups: Vec<_> = groups.into_iter().collect();
         groups.sort_by_key(|(_, points)| points[0]);
@@ -138,16 +180,28 @@ impl Report<'_> {
                 self.curve(&points).finish(caption)
             })
         };
-        groups.into_iter().zip(1..=MOST_CHARTS).map(figure).collect()
+        groups
+            .into_iter()
+            .zip(1..=MOST_CHARTS)
+            .map(figure)
+            .collect()
     }
 
     fn curve(&self, points: &[usize]) -> Chart {
         let (analysis, worth) = (&self.analysis, self.analysis.measure.unit().1);
-        let values: Vec<_> =
-            points.iter().map(|&point| &analysis.manifest.points[point - 1].values[0]).collect();
-        let mut steps: Vec<_> =
-            positions(&values).into_iter().zip(points.iter().copied()).collect();
-        let ticks = steps.iter().zip(values).map(|((x, _), value)| (*x, value.clone())).collect();
+        let values: Vec<_> = points
+            .iter()
+            .map(|&point| &analysis.manifest.points[point - 1].values[0])
+            .collect();
+        let mut steps: Vec<_> = positions(&values)
+            .into_iter()
+            .zip(points.iter().copied())
+            .collect();
+        let ticks = steps
+            .iter()
+            .zip(values)
+            .map(|((x, _), value)| (*x, value.clone()))
+            .collect();
         steps.sort_by(|a, b| a.0.total_cmp(&b.0));
         let mut chart = Chart::new(
             Axis::through(&analysis.manifest.axes[0], ticks),
@@ -155,7 +209,10 @@ impl Report<'_> {
             300.0,
         );
         let series = |of: &dyn Fn(usize) -> Option<f64>| -> Vec<_> {
-            steps.iter().filter_map(|&(x, point)| Some((x, of(point)? / worth))).collect()
+            steps
+                .iter()
+                .filter_map(|&(x, point)| Some((x, of(point)? / worth)))
+                .collect()
         };
         let mut models = Vec::new();
         for (index, routing) in analysis.manifest.routings.iter().enumerate() {
@@ -166,7 +223,11 @@ impl Report<'_> {
                 0,
             );
             chart.explain(
-                if analysis.manifest.routings.len() == 1 { "measured" } else { routing },
+                if analysis.manifest.routings.len() == 1 {
+                    "measured"
+                } else {
+                    routing
+                },
                 Mark::Solid(index),
                 colour(index),
             );
@@ -178,10 +239,22 @@ impl Report<'_> {
                             colour(index),
                         )
                     });
-                    chart.mark((x, estimate.mean / worth), Mark::Solid(index), colour(index));
+                    chart.mark(
+                        (x, estimate.mean / worth),
+                        Mark::Solid(index),
+                        colour(index),
+                    );
                 }
-                for run in analysis.runs_of(point, routing).iter().filter(|run| !run.counts()) {
-                    chart.mark((x, analysis.measure.of(run) / worth), Mark::Cross, colour(index));
+                for run in analysis
+                    .runs_of(point, routing)
+                    .iter()
+                    .filter(|run| !run.counts())
+                {
+                    chart.mark(
+                        (x, analysis.measure.of(run) / worth),
+                        Mark::Cross,
+                        colour(index),
+                    );
                     chart.explain("run left out", Mark::Cross, GREY);
                 }
             }

@@ -25,10 +25,16 @@ fn table((headings, rows): &Table) -> String {
             };
             format!("<{tag}{class}>{}</{tag}>", encode_text(text))
         };
-        format!("<tr>{}</tr>\n", cells.iter().zip(headings).map(cell).collect::<String>())
+        format!(
+            "<tr>{}</tr>\n",
+            cells.iter().zip(headings).map(cell).collect::<String>()
+        )
     };
     let body: String = rows.iter().map(|row| line("td", row)).collect();
-    format!("<div class=table><table>\n{}{body}</table></div>\n", line("th", headings))
+    format!(
+        "<div class=table><table>\n{}{body}</table></div>\n",
+        line("th", headings)
+    )
 }
 
 fn figures(figures: &[Figure]) -> String {
@@ -47,7 +53,11 @@ fn aside(text: &str) -> String {
 }
 
 fn section(title: &str, content: &str) -> String {
-    if content.is_empty() { String::new() } else { format!("<h2>{title}</h2>\n{content}") }
+    if content.is_empty() {
+        String::new()
+    } else {
+        format!("<h2>{title}</h2>\n{content}")
+    }
 }
 
 impl Report<'_> {
@@ -70,15 +80,23 @@ impl Report<'_> {
             )
         };
         let runs = self.analysis.runs.iter();
-        let notes: BTreeSet<_> =
-            runs.clone().flat_map(|run| &run.notes).map(|note| format!("Note: {note}.")).collect();
+        let notes: BTreeSet<_> = runs
+            .clone()
+            .flat_map(|run| &run.notes)
+            .map(|note| format!("Note: {note}."))
+            .collect();
         let lines: BTreeSet<_> = runs.map(describe).collect();
         let lab = encode_text(&self.analysis.manifest.points[self.point - 1].lab);
         let file = format!(
             "<details><summary>The lab{}</summary><pre>{lab}</pre></details>\n",
             encode_text(&self.at_point())
         );
-        lines.into_iter().chain(notes).map(|line| aside(&line)).chain([file]).collect()
+        lines
+            .into_iter()
+            .chain(notes)
+            .map(|line| aside(&line))
+            .chain([file])
+            .collect()
     }
 
     pub(super) fn page(
@@ -89,15 +107,21 @@ impl Report<'_> {
     ) -> String {
         let analysis = &self.analysis;
         let is_sound = analysis.missing_runs() == 0 && analysis.runs.iter().all(|run| run.counts());
-        let [name, answer, verdict] =
-            [&analysis.manifest.name, &analysis.answer(), &analysis.verdict()]
-                .map(|text| encode_text(text).into_owned());
+        let [name, answer, verdict] = [
+            &analysis.manifest.name,
+            &analysis.answer(),
+            &analysis.verdict(),
+        ]
+        .map(|text| encode_text(text).into_owned());
         let method = aside(
             "Times are emulated. Intervals are Student's, at 95%. A difference is taken seed by seed, and is inside the noise if its interval includes zero.",
         );
         let optional = |found: Option<Table>| found.as_ref().map(table).unwrap_or_default();
-        let ignored: BTreeSet<_> =
-            self.forecasts.values().flat_map(|forecast| forecast.ignored.iter().copied()).collect();
+        let ignored: BTreeSet<_> = self
+            .forecasts
+            .values()
+            .flat_map(|forecast| forecast.ignored.iter().copied())
+            .collect();
         let caveat = (!ignored.is_empty()).then(|| {
             aside(&format!(
                 "The model leaves out this lab's {}.",
@@ -105,7 +129,10 @@ impl Report<'_> {
             ))
         });
         let mut sections = vec![
-            section("Results", &(figures(overview) + &table(&analysis.table()) + &method)),
+            section(
+                "Results",
+                &(figures(overview) + &table(&analysis.table()) + &method),
+            ),
             section("Expectations", &optional(self.expectations_table())),
             section("Runs left out", &optional(self.doubts_table())),
             section(
@@ -115,9 +142,15 @@ impl Report<'_> {
                     + &optional(self.map_stage_table())),
             ),
         ];
-        sections.extend(details.iter().map(|(title, own)| section(title, &figures(own))));
-        sections
-            .push(section("Prediction", &(optional(self.prediction_table()) + &figures(reroutes))));
+        sections.extend(
+            details
+                .iter()
+                .map(|(title, own)| section(title, &figures(own))),
+        );
+        sections.push(section(
+            "Prediction",
+            &(optional(self.prediction_table()) + &figures(reroutes)),
+        ));
         sections.push(section("How it was measured", &self.provenance()));
         format!(
             "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n<meta name=viewport content='width=device-width'>\n\

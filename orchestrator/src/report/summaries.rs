@@ -21,16 +21,29 @@ fn plain(text: &str) -> String {
 
 fn markdown_table((headings, rows): &Table) -> String {
     let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-    let titles =
-        line(headings.iter().map(|heading| plain(heading.trim_start_matches('>'))).collect());
+    let titles = line(
+        headings
+            .iter()
+            .map(|heading| plain(heading.trim_start_matches('>')))
+            .collect(),
+    );
     let rule = line(
         headings
             .iter()
-            .map(|heading| if heading.starts_with('>') { "--:" } else { "---" }.into())
+            .map(|heading| {
+                if heading.starts_with('>') {
+                    "--:"
+                } else {
+                    "---"
+                }
+                .into()
+            })
             .collect(),
     );
-    let body: String =
-        rows.iter().map(|row| line(row.iter().map(|cell| plain(cell)).collect())).collect();
+    let body: String = rows
+        .iter()
+        .map(|row| line(row.iter().map(|cell| plain(cell)).collect()))
+        .collect();
     format!("{titles}{rule}{body}")
 }
 
@@ -38,32 +51,46 @@ impl Report<'_> {
     pub(super) fn markdown(&self) -> String {
         let (analysis, tables) = (
             &self.analysis,
-            [Some(self.analysis.table()), self.expectations_table(), self.doubts_table()],
+            [
+                Some(self.analysis.table()),
+                self.expectations_table(),
+                self.doubts_table(),
+            ],
         );
         let tables: Vec<_> = tables.iter().flatten().map(markdown_table).collect();
-        let [name, answer, verdict] =
-            [&analysis.manifest.name, &analysis.answer(), &analysis.verdict()]
-                .map(|text| plain(text));
+        let [name, answer, verdict] = [
+            &analysis.manifest.name,
+            &analysis.answer(),
+            &analysis.verdict(),
+        ]
+        .map(|text| plain(text));
         format!("## {name}\n\n{answer} {verdict}\n\n{}", tables.join("\n"))
     }
 
     /// One case for each expectation, and one for each run.
     pub(super) fn junit(&self) -> String {
-        let of_expectations = self
-            .judgements
-            .iter()
-            .map(|each| ("expect", each.expectation.clone(), each.outcome, each.detail.clone()));
+        let of_expectations = self.judgements.iter().map(|each| {
+            (
+                "expect",
+                each.expectation.clone(),
+                each.outcome,
+                each.detail.clone(),
+            )
+        });
         let of_runs =
-            self.analysis.runs.iter().map(|run| match (&run.fault, run.fidelity.is_trusted()) {
-                (Some(fault), _) => ("run", self.name_of(run), Outcome::Failed, fault.clone()),
-                (None, false) => (
-                    "run",
-                    self.name_of(run),
-                    Outcome::Skipped,
-                    format!("untrusted: {}", super::doubt(&run.fidelity)),
-                ),
-                (None, true) => ("run", self.name_of(run), Outcome::Passed, String::new()),
-            });
+            self.analysis
+                .runs
+                .iter()
+                .map(|run| match (&run.fault, run.fidelity.is_trusted()) {
+                    (Some(fault), _) => ("run", self.name_of(run), Outcome::Failed, fault.clone()),
+                    (None, false) => (
+                        "run",
+                        self.name_of(run),
+                        Outcome::Skipped,
+                        format!("untrusted: {}", super::doubt(&run.fidelity)),
+                    ),
+                    (None, true) => ("run", self.name_of(run), Outcome::Passed, String::new()),
+                });
         let cases: Vec<_> = of_expectations.chain(of_runs).collect();
         let escaped = |text: &str| {
             encode_double_quoted_attribute(&text.replace(char::is_control, " ")).into_owned()
@@ -105,11 +132,15 @@ impl Report<'_> {
             "/fidelity/verdict",
             "/fidelity/doubtful_share",
         ];
-        let (axes, mut writer) =
-            (&self.analysis.manifest.axes, csv::Writer::from_writer(Vec::new()));
+        let (axes, mut writer) = (
+            &self.analysis.manifest.axes,
+            csv::Writer::from_writer(Vec::new()),
+        );
         // `speed` can be swept, and has a column already.
         let swept = || axes.iter().filter(|axis| *axis != "speed");
-        let names = COLUMNS.iter().map(|pointer| pointer.rsplit('/').next().unwrap_or_default());
+        let names = COLUMNS
+            .iter()
+            .map(|pointer| pointer.rsplit('/').next().unwrap_or_default());
         writer.write_record(names.chain(swept().map(String::as_str)).map(inert))?;
         for run in self.analysis.runs {
             let json = serde_json::to_value(run)?;

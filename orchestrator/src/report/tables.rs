@@ -6,7 +6,12 @@ use crate::experiment::analysis::{Cell, Estimate, Measure};
 use crate::results::Prediction;
 
 fn table(headings: &[&str], rows: Vec<Vec<String>>) -> Option<Table> {
-    (!rows.is_empty()).then(|| (headings.iter().map(|&heading| heading.into()).collect(), rows))
+    (!rows.is_empty()).then(|| {
+        (
+            headings.iter().map(|&heading| heading.into()).collect(),
+            rows,
+        )
+    })
 }
 
 fn seconds(value: f64) -> String {
@@ -15,7 +20,10 @@ fn seconds(value: f64) -> String {
 
 /// A prediction, and how far it is from the measurement.
 fn beside(predicted: f64, measured: f64) -> [String; 2] {
-    [seconds(predicted), format!("{:+.1}%", (predicted / measured - 1.0) * 100.0)]
+    [
+        seconds(predicted),
+        format!("{:+.1}%", (predicted / measured - 1.0) * 100.0),
+    ]
 }
 
 impl Report<'_> {
@@ -49,13 +57,18 @@ impl Report<'_> {
                 run.fault.clone().unwrap_or_else(|| doubt(&run.fidelity)),
             ]
         });
-        table(&["run left out", &format!(">{}", measure.name()), "why"], rows.collect())
+        table(
+            &["run left out", &format!(">{}", measure.name()), "why"],
+            rows.collect(),
+        )
     }
 
     pub(super) fn model_table(&self) -> Option<Table> {
         let row = |cell: &Cell| {
-            let (measured, bound) =
-                (cell.job_seconds?.mean, self.forecasts.get(&cell.point)?.bound_seconds);
+            let (measured, bound) = (
+                cell.job_seconds?.mean,
+                self.forecasts.get(&cell.point)?.bound_seconds,
+            );
             Some(
                 [
                     [self.name_of_cell(cell), seconds(measured)],
@@ -65,9 +78,18 @@ impl Report<'_> {
                 .concat(),
             )
         };
-        let headings =
-            ["whole job", ">measured", ">flow model", ">error", ">lower bound", ">distance"];
-        table(&headings, self.analysis.cells.iter().filter_map(row).collect())
+        let headings = [
+            "whole job",
+            ">measured",
+            ">flow model",
+            ">error",
+            ">lower bound",
+            ">distance",
+        ];
+        table(
+            &headings,
+            self.analysis.cells.iter().filter_map(row).collect(),
+        )
     }
 
     /// Means over the runs that count.
@@ -103,7 +125,10 @@ impl Report<'_> {
             ">decision, 99%",
             ">most rules",
         ];
-        table(&headings, self.analysis.cells.iter().filter_map(row).collect())
+        table(
+            &headings,
+            self.analysis.cells.iter().filter_map(row).collect(),
+        )
     }
 
     /// Only where the equations have their inputs from a run with one slot, as in the paper.
@@ -120,13 +145,24 @@ impl Report<'_> {
                     .filter_map(|run| run.map_stage_seconds),
             )?
             .mean;
-            let [with, without] =
-                [stage.with_interference_seconds, stage.without_interference_seconds]
-                    .map(|predicted| beside(predicted, measured));
+            let [with, without] = [
+                stage.with_interference_seconds,
+                stage.without_interference_seconds,
+            ]
+            .map(|predicted| beside(predicted, measured));
             Some([[self.name_of_cell(cell), seconds(measured)], with, without].concat())
         };
-        let headings =
-            ["map stage", ">measured", ">with interference", ">error", ">without", ">error"];
-        table(&headings, self.analysis.cells.iter().filter_map(row).collect())
+        let headings = [
+            "map stage",
+            ">measured",
+            ">with interference",
+            ">error",
+            ">without",
+            ">error",
+        ];
+        table(
+            &headings,
+            self.analysis.cells.iter().filter_map(row).collect(),
+        )
     }
 }

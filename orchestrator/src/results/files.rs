@@ -94,7 +94,9 @@ pub(super) fn read_text(path: &Path) -> Result<String, BadInput> {
     let read = || {
         let found = path.metadata()?;
         if !found.is_file() || found.len() > LARGEST_FILE.0 {
-            return Err(io::Error::other(format!("it is not a file of at most {LARGEST_FILE}")));
+            return Err(io::Error::other(format!(
+                "it is not a file of at most {LARGEST_FILE}"
+            )));
         }
         let mut text = String::new();
         File::open(path)?.read_to_string(&mut text).map(|_| text)

@@ -129,7 +129,10 @@ impl Folder {
             .max_by_key(|seeds| seeds.len())
             .cloned()
             .unwrap_or_default();
-        let current = Manifest { seeds, ..manifest.clone() };
+        let current = Manifest {
+            seeds,
+            ..manifest.clone()
+        };
         if current != there {
             files::replace_file(&file, &pretty(&current)?)?;
         }
@@ -142,7 +145,9 @@ impl Folder {
 
     /// Keeps other shards from drawing a report until the result is dropped. Not every shared file system can.
     pub fn lock(&self) -> Option<fs::File> {
-        fs::File::open(&self.0).ok().filter(|folder| folder.lock().is_ok())
+        fs::File::open(&self.0)
+            .ok()
+            .filter(|folder| folder.lock().is_ok())
     }
 
     fn manifest(&self) -> Result<Manifest, BadInput> {
@@ -165,7 +170,10 @@ impl Folder {
 
     pub fn save(&self, lab: &Lab, result: &RunResult, tables: &Tables) -> Result<()> {
         let (runs, id) = (self.0.join(RUNS), RunId::of(result));
-        let (place, prefix) = (self.run(&id).0, format!("{UNFINISHED}{}.", id.folder_name()));
+        let (place, prefix) = (
+            self.run(&id).0,
+            format!("{UNFINISHED}{}.", id.folder_name()),
+        );
         let save = || {
             // What a process that was killed left of this same run.
             for entry in fs::read_dir(&runs)?
@@ -202,17 +210,27 @@ pub struct Saved {
 
 impl Saved {
     pub fn results(&self) -> Vec<RunResult> {
-        self.runs.values().map(|(result, _)| result.clone()).collect()
+        self.runs
+            .values()
+            .map(|(result, _)| result.clone())
+            .collect()
     }
 }
 
 /// Reads shards of one experiment.
 pub fn merge(paths: &[PathBuf]) -> Result<Saved, BadInput> {
-    let first = paths.first().ok_or(BadInput("name a folder of results".into()))?;
-    let mut saved =
-        Saved { experiment: Folder(first.clone()).experiment()?, runs: BTreeMap::new() };
+    let first = paths
+        .first()
+        .ok_or(BadInput("name a folder of results".into()))?;
+    let mut saved = Saved {
+        experiment: Folder(first.clone()).experiment()?,
+        runs: BTreeMap::new(),
+    };
     for path in paths {
-        let (own, all) = (Folder(path.clone()).manifest()?, &mut saved.experiment.manifest);
+        let (own, all) = (
+            Folder(path.clone()).manifest()?,
+            &mut saved.experiment.manifest,
+        );
         let expect =
             (own.expectations != all.expectations).then(|| "their expectations differ".into());
         if let Some(why) = all.difference_from(&own).or(expect) {
@@ -224,8 +242,10 @@ pub fn merge(paths: &[PathBuf]) -> Result<Saved, BadInput> {
         }
         let planned: BTreeSet<_> = own.runs(None).into_iter().collect();
         all.seeds.extend(own.seeds.iter().skip(all.seeds.len()));
-        for folder in
-            listing(&path.join(RUNS)).into_iter().filter(|path| path.is_dir()).map(RunFolder)
+        for folder in listing(&path.join(RUNS))
+            .into_iter()
+            .filter(|path| path.is_dir())
+            .map(RunFolder)
         {
             let result = folder.result()?;
             let (id, name) = (RunId::of(&result), folder.0.display().to_string());
@@ -233,7 +253,9 @@ pub fn merge(paths: &[PathBuf]) -> Result<Saved, BadInput> {
                 || result.lab != own.name
                 || result.values != own.values_at(id.point)
             {
-                return Err(BadInput(format!("{name} is not a run of the experiment around it")));
+                return Err(BadInput(format!(
+                    "{name} is not a run of the experiment around it"
+                )));
             }
             if let Some((_, other)) = saved
                 .runs

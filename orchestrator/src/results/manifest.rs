@@ -45,7 +45,11 @@ pub struct RunId {
 
 impl RunId {
     pub fn of(run: &RunResult) -> Self {
-        Self { seed: run.seed, point: run.point, routing: run.routing.clone() }
+        Self {
+            seed: run.seed,
+            point: run.point,
+            routing: run.routing.clone(),
+        }
     }
 
     pub fn folder_name(&self) -> String {
@@ -105,7 +109,11 @@ impl Experiment {
             expectations: study.expectations,
             points: study.points.iter().map(saved).collect(),
         };
-        Self { manifest, labs: study.points.into_iter().map(|point| point.lab).collect() }.checked()
+        Self {
+            manifest,
+            labs: study.points.into_iter().map(|point| point.lab).collect(),
+        }
+        .checked()
     }
 
     pub fn from_saved(manifest: Manifest, origin: &std::path::Path) -> Result<Self, BadInput> {
@@ -120,7 +128,14 @@ impl Experiment {
     }
 
     fn checked(mut self) -> Result<Self, BadInput> {
-        let Manifest { name, routings, seeds, axes, points, .. } = &mut self.manifest;
+        let Manifest {
+            name,
+            routings,
+            seeds,
+            axes,
+            points,
+            ..
+        } = &mut self.manifest;
         let mut seen = std::collections::BTreeSet::new();
         routings.retain(|routing| seen.insert(routing.clone()));
         let mut seen = std::collections::BTreeSet::new();
@@ -130,8 +145,9 @@ impl Experiment {
             .chain([&*name])
             .try_for_each(|name| topology::names::check(name))
             .map_err(BadInput)?;
-        let runs =
-            [routings.len(), seeds.len(), points.len()].into_iter().fold(1, usize::saturating_mul);
+        let runs = [routings.len(), seeds.len(), points.len()]
+            .into_iter()
+            .fold(1, usize::saturating_mul);
         let why = if !(1..=limits::RUNS).contains(&runs) {
             format!("an experiment has 1 to {} runs, not {runs}", limits::RUNS)
         } else if points.iter().any(|point| point.values.len() != axes.len()) {
@@ -157,16 +173,25 @@ impl Manifest {
             .iter()
             .flat_map(|&seed| (1..=self.points.len()).map(move |point| (seed, point)));
         let count = self.seeds.len() * self.points.len();
-        let own =
-            groups.take((number * count).div_ceil(of)).skip(((number - 1) * count).div_ceil(of));
+        let own = groups
+            .take((number * count).div_ceil(of))
+            .skip(((number - 1) * count).div_ceil(of));
         own.flat_map(|(seed, point)| {
-            self.routings.iter().map(move |routing| RunId { seed, point, routing: routing.clone() })
+            self.routings.iter().map(move |routing| RunId {
+                seed,
+                point,
+                routing: routing.clone(),
+            })
         })
         .collect()
     }
 
     pub fn values_at(&self, point: usize) -> BTreeMap<String, String> {
-        self.axes.iter().cloned().zip(self.points[point - 1].values.iter().cloned()).collect()
+        self.axes
+            .iter()
+            .cloned()
+            .zip(self.points[point - 1].values.iter().cloned())
+            .collect()
     }
 
     /// `rate=10Mbit, slots=2`, with each key cut down to the end that tells it from the others.
@@ -178,19 +203,39 @@ impl Manifest {
     }
 
     pub fn name_of(&self, run: &RunId) -> String {
-        let parts = [self.label(run.point), run.routing.clone(), format!("seed {}", run.seed)];
-        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
+        let parts = [
+            self.label(run.point),
+            run.routing.clone(),
+            format!("seed {}", run.seed),
+        ];
+        parts
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     pub fn short_name(&self, axis: usize) -> &str {
         let last = |key: &'_ str| key.rsplit('.').next().unwrap_or_default().to_owned();
         let key = &self.axes[axis];
-        let is_unique = self.axes.iter().filter(|other| last(other) == last(key)).count() == 1;
-        if is_unique { &key[key.len() - last(key).len()..] } else { key }
+        let is_unique = self
+            .axes
+            .iter()
+            .filter(|other| last(other) == last(key))
+            .count()
+            == 1;
+        if is_unique {
+            &key[key.len() - last(key).len()..]
+        } else {
+            key
+        }
     }
 
     pub fn baseline(&self) -> &str {
-        self.routings.iter().find(|routing| *routing == "default").unwrap_or(&self.routings[0])
+        self.routings
+            .iter()
+            .find(|routing| *routing == "default")
+            .unwrap_or(&self.routings[0])
     }
 
     /// What keeps the two from being one experiment. One may have more seeds after the other's.
@@ -206,7 +251,10 @@ impl Manifest {
         [
             (
                 self.testbed != other.testbed,
-                format!("one is of testbed {}, the other of {}", self.testbed, other.testbed),
+                format!(
+                    "one is of testbed {}, the other of {}",
+                    self.testbed, other.testbed
+                ),
             ),
             (
                 self.routings != other.routings,
@@ -217,7 +265,10 @@ impl Manifest {
                 ),
             ),
             (!has_same_seeds, "their seeds differ".into()),
-            (self.datapath != other.datapath, "their --datapath differs".into()),
+            (
+                self.datapath != other.datapath,
+                "their --datapath differs".into(),
+            ),
             (
                 self.axes != other.axes || self.points.len() != other.points.len(),
                 "their sweeps differ".into(),
@@ -226,7 +277,11 @@ impl Manifest {
                 self.points != other.points,
                 match lines.find(|(a, b)| a != b) {
                     Some((a, b)) => {
-                        format!("one lab has `{}` where the other has `{}`", shorten(a), shorten(b))
+                        format!(
+                            "one lab has `{}` where the other has `{}`",
+                            shorten(a),
+                            shorten(b)
+                        )
                     }
                     None => "their labs differ".into(),
                 },

@@ -128,7 +128,9 @@ pub fn inert(text: &str) -> String {
 
 /// Text in rows is names, our own words, or has been made [`inert`].
 pub(super) fn to_csv<R: Row>(rows: &[R]) -> anyhow::Result<Vec<u8>> {
-    let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
+    let mut writer = csv::WriterBuilder::new()
+        .has_headers(false)
+        .from_writer(Vec::new());
     writer.write_record(R::COLUMNS)?;
     rows.iter().try_for_each(|row| writer.serialize(row))?;
     Ok(writer.into_inner()?)

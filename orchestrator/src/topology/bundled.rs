@@ -28,7 +28,9 @@ const FILES: &[(&str, &str)] = files!(
 );
 
 fn labs() -> impl Iterator<Item = (&'static str, &'static str)> {
-    FILES.iter().filter_map(|&(file, text)| Some((file.strip_suffix(".yaml")?, text)))
+    FILES
+        .iter()
+        .filter_map(|&(file, text)| Some((file.strip_suffix(".yaml")?, text)))
 }
 
 pub fn names<'a>() -> impl Iterator<Item = &'a str> {
@@ -42,5 +44,8 @@ pub fn lab(wanted: &str) -> Option<(&'static str, &'static str)> {
 
 /// The programs that a bundled lab runs, with their names.
 pub fn programs_of(lab: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
-    FILES.iter().copied().filter(|(file, _)| file.ends_with(".py") && lab.contains(file))
+    FILES
+        .iter()
+        .copied()
+        .filter(|(file, _)| file.ends_with(".py") && lab.contains(file))
 }

@@ -27,7 +27,10 @@ pub(super) enum Value<T> {
 
 impl Item {
     pub fn text(place: &Place, text: &str) -> Self {
-        Self { place: place.clone(), value: Value::Text(text.into()) }
+        Self {
+            place: place.clone(),
+            value: Value::Text(text.into()),
+        }
     }
 
     pub fn as_text(&self) -> Option<&str> {
@@ -38,7 +41,8 @@ impl Item {
     }
 
     pub fn is_key(&self, name: &str) -> bool {
-        self.as_text().is_some_and(|text| text.eq_ignore_ascii_case(name))
+        self.as_text()
+            .is_some_and(|text| text.eq_ignore_ascii_case(name))
     }
 
     /// The value of a map's key, unless it is left empty.
@@ -52,8 +56,13 @@ impl Item {
 
     /// The value of a map's key, even an empty one.
     pub fn mention(&self, key: &str) -> Option<&Item> {
-        let Value::Map(entries) = &self.value else { return None };
-        entries.iter().find(|(name, _)| name.is_key(key)).map(|(_, value)| value)
+        let Value::Map(entries) = &self.value else {
+            return None;
+        };
+        entries
+            .iter()
+            .find(|(name, _)| name.is_key(key))
+            .map(|(_, value)| value)
     }
 
     /// The members of a list. A lone value counts as a list of one.
@@ -76,7 +85,10 @@ pub(super) fn parse_saved(name: String, text: &str) -> Result<Item, BadInput> {
 }
 
 fn parse_up_to(values: usize, name: String, text: &str) -> Result<Item, BadInput> {
-    let source = Rc::new(Source { name, text: text.trim_start_matches('\u{feff}').into() });
+    let source = Rc::new(Source {
+        name,
+        text: text.trim_start_matches('\u{feff}').into(),
+    });
     let place_of = |at: Location| Place {
         source: source.clone(),
         line: at.line() as usize,
@@ -87,7 +99,11 @@ fn parse_up_to(values: usize, name: String, text: &str) -> Result<Item, BadInput
         Err(error) => {
             let place = place_of(error.location().unwrap_or(Location::UNKNOWN));
             // Text pasted from a web page often has these, and they look like any space.
-            let line = source.text.lines().nth(place.line.saturating_sub(1)).unwrap_or_default();
+            let line = source
+                .text
+                .lines()
+                .nth(place.line.saturating_sub(1))
+                .unwrap_or_default();
             let hint = if line.contains('\u{a0}') {
                 "; this line has a no-break space, so retype its spaces"
             } else {
@@ -101,7 +117,10 @@ fn parse_up_to(values: usize, name: String, text: &str) -> Result<Item, BadInput
 /// A value from the command line, all of which stands at `place`.
 pub(super) fn parse_fragment(place: &Place, text: &str) -> Result<Item, BadInput> {
     let root = serde_saphyr::from_str_with_options(text, options(limits::VALUES));
-    Ok(locate(root.map_err(|error| place.mistake(&explain(&error)))?, &|_| place.clone()))
+    Ok(locate(
+        root.map_err(|error| place.mistake(&explain(&error)))?,
+        &|_| place.clone(),
+    ))
 }
 
 fn options(values: usize) -> serde_saphyr::Options {
@@ -117,7 +136,10 @@ fn options(values: usize) -> serde_saphyr::Options {
 
 fn explain(error: &serde_saphyr::Error) -> String {
     let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-    format!("cannot read this YAML: {}", message.split(" at line ").next().unwrap_or_default())
+    format!(
+        "cannot read this YAML: {}",
+        message.split(" at line ").next().unwrap_or_default()
+    )
 }
 
 fn locate(raw: Spanned<Raw>, place_of: &impl Fn(Location) -> Place) -> Item {
@@ -126,11 +148,17 @@ fn locate(raw: Spanned<Raw>, place_of: &impl Fn(Location) -> Place) -> Item {
         Value::Empty => Value::Empty,
         Value::Text(text) => Value::Text(text),
         Value::List(members) => Value::List(members.into_iter().map(inner).collect()),
-        Value::Map(entries) => {
-            Value::Map(entries.into_iter().map(|(k, v)| (inner(k), inner(v))).collect())
-        }
+        Value::Map(entries) => Value::Map(
+            entries
+                .into_iter()
+                .map(|(k, v)| (inner(k), inner(v)))
+                .collect(),
+        ),
     };
-    Item { place: place_of(raw.defined), value }
+    Item {
+        place: place_of(raw.defined),
+        value,
+    }
 }
 
 struct Raw(Value<Spanned<Raw>>);
@@ -183,19 +211,27 @@ impl fmt::Display for Item {
         let joined = |parts: Vec<String>| parts.join(", ");
         match &self.value {
             Value::Empty => f.write_str("none"),
-            Value::Text(text) => f.write_str(
-                &text
-                    .trim()
-                    .replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), " "),
-            ),
+            Value::Text(text) => f.write_str(&text.trim().replace(
+                |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'),
+                " ",
+            )),
             Value::List(members) => {
-                write!(f, "[{}]", joined(members.iter().map(Self::to_string).collect()))
+                write!(
+                    f,
+                    "[{}]",
+                    joined(members.iter().map(Self::to_string).collect())
+                )
             }
             Value::Map(entries) => {
                 write!(
                     f,
                     "{{{}}}",
-                    joined(entries.iter().map(|(key, value)| format!("{key}: {value}")).collect())
+                    joined(
+                        entries
+                            .iter()
+                            .map(|(key, value)| format!("{key}: {value}"))
+                            .collect()
+                    )
                 )
             }
         }

@@ -28,7 +28,9 @@ impl Graph {
     }
 
     fn switch_row(&mut self, stem: &str, count: usize) -> Built<Vec<String>> {
-        (1..=count).map(|number| self.switch(format!("{stem}{number}"))).collect()
+        (1..=count)
+            .map(|number| self.switch(format!("{stem}{number}")))
+            .collect()
     }
 
     fn host(&mut self, name: String) -> Built<String> {
@@ -40,7 +42,13 @@ impl Graph {
     }
 
     fn link(&mut self, a: &str, b: &str) -> Built {
-        push(&mut self.links, [a.into(), b.into()], limits::LINKS, "links").map(drop)
+        push(
+            &mut self.links,
+            [a.into(), b.into()],
+            limits::LINKS,
+            "links",
+        )
+        .map(drop)
     }
 
     fn hosts_on(&mut self, switch: &str, count: usize) -> Built {
@@ -48,7 +56,9 @@ impl Graph {
     }
 
     fn link_all(&mut self, lower: &[String], upper: &[String]) -> Built {
-        lower.iter().try_for_each(|a| upper.iter().try_for_each(|b| self.link(a, b)))
+        lower
+            .iter()
+            .try_for_each(|a| upper.iter().try_for_each(|b| self.link(a, b)))
     }
 }
 
@@ -60,22 +70,46 @@ struct Generator {
 }
 
 const GENERATORS: &[Generator] = &[
-    Generator { name: "minimal", parameters: &[], build: |graph, _| single(graph, &[2]) },
-    Generator { name: "single", parameters: &[("k", 2)], build: single },
-    Generator { name: "linear", parameters: &[("k", 2), ("n", 1)], build: linear },
+    Generator {
+        name: "minimal",
+        parameters: &[],
+        build: |graph, _| single(graph, &[2]),
+    },
+    Generator {
+        name: "single",
+        parameters: &[("k", 2)],
+        build: single,
+    },
+    Generator {
+        name: "linear",
+        parameters: &[("k", 2), ("n", 1)],
+        build: linear,
+    },
     Generator {
         name: "tree",
         parameters: &[("depth", 1), ("fanout", 2)],
         build: |graph, p| tree(graph, p[0], p[1]).map(drop),
     },
-    Generator { name: "torus", parameters: &[("x", 3), ("y", 3), ("n", 1)], build: torus },
-    Generator { name: "fattree", parameters: &[("k", 4)], build: fat_tree },
+    Generator {
+        name: "torus",
+        parameters: &[("x", 3), ("y", 3), ("n", 1)],
+        build: torus,
+    },
+    Generator {
+        name: "fattree",
+        parameters: &[("k", 4)],
+        build: fat_tree,
+    },
     Generator {
         name: "leafspine",
         parameters: &[("leaves", 4), ("spines", 2), ("hosts", 4)],
         build: leaf_spine,
     },
-    Generator { name: "dumbbell", parameters: &[("hosts", 2)], build: dumbbell },
+    Generator {
+        name: "dumbbell",
+        parameters: &[("hosts", 2)],
+        build: dumbbell,
+    },
 ];
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
@@ -84,7 +118,9 @@ pub(super) fn names() -> impl Iterator<Item = &'static str> {
 
 fn generator_of(text: &str) -> Built<&'static Generator> {
     let name = text.split(',').next().unwrap_or(text).trim();
-    let found = GENERATORS.iter().find(|generator| generator.name.eq_ignore_ascii_case(name));
+    let found = GENERATORS
+        .iter()
+        .find(|generator| generator.name.eq_ignore_ascii_case(name));
     found.ok_or_else(|| names::unknown("generator", name, names()))
 }
 
@@ -93,7 +129,11 @@ pub(super) fn recognises(text: &str) -> bool {
 }
 
 pub(super) fn generate(text: &str) -> Built<Graph> {
-    let Generator { name, parameters, build } = generator_of(text)?;
+    let Generator {
+        name,
+        parameters,
+        build,
+    } = generator_of(text)?;
     let known = || parameters.iter().map(|(name, _)| *name);
     let mut values = vec![None; parameters.len()];
     for (position, argument) in text.split(',').skip(1).enumerate() {
@@ -101,22 +141,35 @@ pub(super) fn generate(text: &str) -> Built<Graph> {
             None => (position, argument),
             Some((key, value)) => {
                 let slot = known().position(|name| name.eq_ignore_ascii_case(key.trim()));
-                (slot.ok_or_else(|| names::unknown("parameter", key.trim(), known()))?, value)
+                (
+                    slot.ok_or_else(|| names::unknown("parameter", key.trim(), known()))?,
+                    value,
+                )
             }
         };
         let Some((key, _)) = parameters.get(slot) else {
-            let usage: String = known().map(|key| format!(",{}", key.to_uppercase())).collect();
+            let usage: String = known()
+                .map(|key| format!(",{}", key.to_uppercase()))
+                .collect();
             return Err(format!("too many parameters; write {name}{usage}"));
         };
-        let number = value.trim().parse().ok().filter(|number| (1..=1_000_000).contains(number));
-        let number = number
-            .ok_or(format!("{key} must be a whole number from 1 to 1000000, not {value:?}"))?;
+        let number = value
+            .trim()
+            .parse()
+            .ok()
+            .filter(|number| (1..=1_000_000).contains(number));
+        let number = number.ok_or(format!(
+            "{key} must be a whole number from 1 to 1000000, not {value:?}"
+        ))?;
         if values[slot].replace(number).is_some() {
             return Err(format!("{key} is given twice"));
         }
     }
-    let values: Vec<_> =
-        values.iter().zip(*parameters).map(|(value, p)| value.unwrap_or(p.1)).collect();
+    let values: Vec<_> = values
+        .iter()
+        .zip(*parameters)
+        .map(|(value, p)| value.unwrap_or(p.1))
+        .collect();
     let mut graph = Graph::default();
     build(&mut graph, &values).map(|()| graph)
 }
@@ -169,7 +222,11 @@ fn torus(graph: &mut Graph, parameters: &[usize]) -> Built {
     for (row, column) in cells() {
         let switch = graph.switch(at("s", row, column))?;
         for number in 1..=hosts_each {
-            let suffix = if hosts_each == 1 { String::new() } else { format!("x{number}") };
+            let suffix = if hosts_each == 1 {
+                String::new()
+            } else {
+                format!("x{number}")
+            };
             let host = graph.host(at("h", row, column) + &suffix)?;
             graph.link(&host, &switch)?;
         }
@@ -191,7 +248,9 @@ fn fat_tree(graph: &mut Graph, parameters: &[usize]) -> Built {
     let cores = graph.switch_row("c", half * half)?;
     let aggregation = graph.switch_row("a", pods * half)?;
     let edges = graph.switch_row("e", pods * half)?;
-    edges.iter().try_for_each(|edge| graph.hosts_on(edge, half))?;
+    edges
+        .iter()
+        .try_for_each(|edge| graph.hosts_on(edge, half))?;
     for (edges, aggregation) in edges.chunks(half).zip(aggregation.chunks(half)) {
         graph.link_all(edges, aggregation)?;
         aggregation
@@ -205,12 +264,16 @@ fn fat_tree(graph: &mut Graph, parameters: &[usize]) -> Built {
 fn leaf_spine(graph: &mut Graph, parameters: &[usize]) -> Built {
     let spines = graph.switch_row("spine", parameters[1])?;
     let leaves = graph.switch_row("leaf", parameters[0])?;
-    leaves.iter().try_for_each(|leaf| graph.hosts_on(leaf, parameters[2]))?;
+    leaves
+        .iter()
+        .try_for_each(|leaf| graph.hosts_on(leaf, parameters[2]))?;
     graph.link_all(&leaves, &spines)
 }
 
 fn dumbbell(graph: &mut Graph, parameters: &[usize]) -> Built {
     let sides = graph.switch_row("s", 2)?;
-    sides.iter().try_for_each(|side| graph.hosts_on(side, parameters[0]))?;
+    sides
+        .iter()
+        .try_for_each(|side| graph.hosts_on(side, parameters[0]))?;
     graph.link(&sides[0], &sides[1])
 }

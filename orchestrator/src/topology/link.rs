@@ -91,7 +91,9 @@ impl Shape {
     fn changed(self, change: ShapeChange) -> Self {
         Self {
             rate: change.rate.or(self.rate.filter(|_| !change.unshape)),
-            queue: change.queue.or(self.queue.filter(|_| !change.unshape && !change.usual_queue)),
+            queue: change.queue.or(self
+                .queue
+                .filter(|_| !change.unshape && !change.usual_queue)),
             delay: change.delay.unwrap_or(self.delay),
             jitter: change.jitter.unwrap_or(self.jitter),
             loss: change.loss.unwrap_or(self.loss),
@@ -113,7 +115,12 @@ impl fmt::Display for Shape {
 
 impl Link {
     pub fn plain(ends: [Node; 2]) -> Self {
-        Self { ends, shapes: [Shape::PLAIN; 2], enabled: true, stopped: [false; 2] }
+        Self {
+            ends,
+            shapes: [Shape::PLAIN; 2],
+            enabled: true,
+            stopped: [false; 2],
+        }
     }
 
     pub fn is_up(&self) -> bool {
@@ -123,46 +130,67 @@ impl Link {
     pub fn changed(self, change: LinkChange) -> Self {
         let shapes = [0, 1].map(|end| self.shapes[end].changed(change.shapes[end]));
         let stopped = [0, 1].map(|end| change.stopped[end].unwrap_or(self.stopped[end]));
-        Self { shapes, enabled: change.up.unwrap_or(self.enabled), stopped, ..self }
+        Self {
+            shapes,
+            enabled: change.up.unwrap_or(self.enabled),
+            stopped,
+            ..self
+        }
     }
 
     pub fn far_end_from(&self, node: Node) -> Option<Node> {
-        self.ends.iter().position(|&end| end == node).map(|end| self.ends[1 - end])
+        self.ends
+            .iter()
+            .position(|&end| end == node)
+            .map(|end| self.ends[1 - end])
     }
 
     pub fn longest_round_trip(&self) -> Duration {
-        self.shapes.iter().map(|shape| shape.delay + shape.jitter).sum()
+        self.shapes
+            .iter()
+            .map(|shape| shape.delay + shape.jitter)
+            .sum()
     }
 
     /// The room for what `ends[end]` sends. Without a rate no queue can form.
     pub fn queue(&self, end: usize) -> Option<Bytes> {
         let shape = &self.shapes[end];
-        let in_flight = shape.rate?.amount_in(self.shapes[0].delay + self.shapes[1].delay);
+        let in_flight = shape
+            .rate?
+            .amount_in(self.shapes[0].delay + self.shapes[1].delay);
         Some(match shape.queue {
             Some(Queue::Bytes(bytes)) => bytes,
             Some(Queue::Packets(packets)) => shape.full_packet().times(packets),
-            None => shape.full_packet().times(DEFAULT_QUEUE_PACKETS).max(in_flight),
+            None => shape
+                .full_packet()
+                .times(DEFAULT_QUEUE_PACKETS)
+                .max(in_flight),
         })
     }
 
     /// Why the link's settings do not go together, if they do not.
     pub fn contradiction(&self) -> Option<String> {
-        self.shapes.iter().enumerate().find_map(|(end, shape)| match self.queue(end) {
-            _ if shape.jitter > shape.delay => Some(format!(
-                "a jitter of {:?} needs a delay of at least as much, not {:?}",
-                shape.jitter, shape.delay
-            )),
-            None if shape.queue.is_some() => Some("a queue needs a rate, or it never fills".into()),
-            Some(queue) if queue < shape.full_packet() => Some(format!(
-                "a queue of {queue} cannot hold one packet of {}",
-                shape.full_packet()
-            )),
-            Some(queue) if queue > limits::QUEUE => Some(format!(
-                "a queue of {queue} is over the limit of {}; set a smaller one",
-                limits::QUEUE
-            )),
-            _ => None,
-        })
+        self.shapes
+            .iter()
+            .enumerate()
+            .find_map(|(end, shape)| match self.queue(end) {
+                _ if shape.jitter > shape.delay => Some(format!(
+                    "a jitter of {:?} needs a delay of at least as much, not {:?}",
+                    shape.jitter, shape.delay
+                )),
+                None if shape.queue.is_some() => {
+                    Some("a queue needs a rate, or it never fills".into())
+                }
+                Some(queue) if queue < shape.full_packet() => Some(format!(
+                    "a queue of {queue} cannot hold one packet of {}",
+                    shape.full_packet()
+                )),
+                Some(queue) if queue > limits::QUEUE => Some(format!(
+                    "a queue of {queue} is over the limit of {}; set a smaller one",
+                    limits::QUEUE
+                )),
+                _ => None,
+            })
     }
 
     /// The link's settings in words.

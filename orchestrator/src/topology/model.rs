@@ -131,7 +131,8 @@ impl Lab {
 
     /// Whether any link has delay or loss, or will have.
     pub fn is_ever_impaired(&self) -> bool {
-        self.link_states().any(|(_, link)| link.shapes.iter().any(|shape| shape.is_impaired()))
+        self.link_states()
+            .any(|(_, link)| link.shapes.iter().any(|shape| shape.is_impaired()))
     }
 
     pub fn name_of(&self, node: Node) -> &str {
@@ -155,9 +156,15 @@ impl Lab {
     }
 
     pub fn node(&self, name: &str) -> Result<Node, BadInput> {
-        self.nodes().find(|&node| self.name_of(node).eq_ignore_ascii_case(name)).ok_or_else(|| {
-            BadInput(unknown("host or switch", name, self.nodes().map(|node| self.name_of(node))))
-        })
+        self.nodes()
+            .find(|&node| self.name_of(node).eq_ignore_ascii_case(name))
+            .ok_or_else(|| {
+                BadInput(unknown(
+                    "host or switch",
+                    name,
+                    self.nodes().map(|node| self.name_of(node)),
+                ))
+            })
     }
 
     pub fn host(&self, name: &str) -> Result<HostId, BadInput> {
@@ -167,40 +174,61 @@ impl Lab {
                 "{name} is a switch; name a host, such as {}",
                 self.hosts[0].name
             ))),
-            Err(_) => {
-                Err(BadInput(unknown("host", name, self.hosts.iter().map(|host| &*host.name))))
-            }
+            Err(_) => Err(BadInput(unknown(
+                "host",
+                name,
+                self.hosts.iter().map(|host| &*host.name),
+            ))),
         }
     }
 
     pub fn switch(&self, name: &str) -> Result<SwitchId, BadInput> {
         match (self.node(name), self.switches.first()) {
             (Ok(Node::Switch(switch)), _) => Ok(switch),
-            (Ok(_), Some(first)) => {
-                Err(BadInput(format!("{name} is a host; name a switch, such as {first}")))
-            }
-            _ => Err(BadInput(unknown("switch", name, self.switches.iter().map(String::as_str)))),
+            (Ok(_), Some(first)) => Err(BadInput(format!(
+                "{name} is a host; name a switch, such as {first}"
+            ))),
+            _ => Err(BadInput(unknown(
+                "switch",
+                name,
+                self.switches.iter().map(String::as_str),
+            ))),
         }
     }
 
     /// A disk by its own name, or by that of a host that uses it.
     pub fn disk(&self, name: &str) -> Result<DiskId, BadInput> {
-        let named = self.disks.iter().position(|disk| disk.name.eq_ignore_ascii_case(name));
-        named.map(DiskId).or_else(|| self.hosts[self.host(name).ok()?.0].disk).ok_or_else(|| {
-            BadInput(unknown("disk", name, self.disks.iter().map(|disk| &*disk.name)))
-        })
+        let named = self
+            .disks
+            .iter()
+            .position(|disk| disk.name.eq_ignore_ascii_case(name));
+        named
+            .map(DiskId)
+            .or_else(|| self.hosts[self.host(name).ok()?.0].disk)
+            .ok_or_else(|| {
+                BadInput(unknown(
+                    "disk",
+                    name,
+                    self.disks.iter().map(|disk| &*disk.name),
+                ))
+            })
     }
 
     /// The links that join two nodes, each with whether it is listed from `b` to `a`.
     pub fn links_between(&self, a: Node, b: Node) -> Result<Vec<(LinkId, bool)>, BadInput> {
-        let joining =
-            self.link_ids().filter(|id| [[a, b], [b, a]].contains(&self.links[id.0].ends));
-        let found: Vec<_> = joining.map(|id| (id, self.links[id.0].ends[0] == b)).collect();
+        let joining = self
+            .link_ids()
+            .filter(|id| [[a, b], [b, a]].contains(&self.links[id.0].ends));
+        let found: Vec<_> = joining
+            .map(|id| (id, self.links[id.0].ends[0] == b))
+            .collect();
         if found.is_empty() {
             let far_ends = self.links.iter().filter_map(|link| link.far_end_from(a));
             let others: Vec<_> = far_ends.take(8).map(|node| self.name_of(node)).collect();
             let (a, b, others) = (self.name_of(a), self.name_of(b), others.join(", "));
-            return Err(BadInput(format!("no link joins {a} and {b}; {a} has links to: {others}")));
+            return Err(BadInput(format!(
+                "no link joins {a} and {b}; {a} has links to: {others}"
+            )));
         }
         Ok(found)
     }
@@ -219,7 +247,10 @@ impl Lab {
     /// A node's links, each with the end that is the node's, in the order of its ports.
     pub fn links_of(&self, node: Node) -> impl Iterator<Item = (LinkId, usize)> {
         self.link_ids().filter_map(move |id| {
-            Some((id, self.links[id.0].ends.iter().position(|&end| end == node)?))
+            Some((
+                id,
+                self.links[id.0].ends.iter().position(|&end| end == node)?,
+            ))
         })
     }
 
@@ -234,6 +265,9 @@ impl Lab {
 
     /// `h1-s1`, for messages.
     pub fn link_name(&self, link: LinkId) -> String {
-        self.links[link.0].ends.map(|end| self.name_of(end)).join("-")
+        self.links[link.0]
+            .ends
+            .map(|end| self.name_of(end))
+            .join("-")
     }
 }

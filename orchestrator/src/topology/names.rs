@@ -8,7 +8,10 @@ const MOST_LISTED: usize = 32;
 pub fn check(name: &str) -> Result<(), String> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.');
     if name.len() > limits::NAME_LENGTH {
-        return Err(format!("a name has at most {} characters", limits::NAME_LENGTH));
+        return Err(format!(
+            "a name has at most {} characters",
+            limits::NAME_LENGTH
+        ));
     }
     if !name.starts_with(|c: char| c.is_ascii_alphanumeric())
         || !name.chars().all(is_plain)
@@ -27,8 +30,12 @@ pub fn nearest_allowed(text: &str) -> String {
         .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
         .filter(|w| !w.is_empty())
         .collect();
-    let name: String =
-        words.join("-").trim_start_matches(['_', '-']).chars().take(limits::NAME_LENGTH).collect();
+    let name: String = words
+        .join("-")
+        .trim_start_matches(['_', '-'])
+        .chars()
+        .take(limits::NAME_LENGTH)
+        .collect();
     if name.is_empty() { "lab".into() } else { name }
 }
 
@@ -46,10 +53,15 @@ pub fn expand(text: &str) -> Result<Vec<String>, String> {
         return Err(format!("{text:?} is not a range; write one like h1..h4"));
     };
     if start > end {
-        return Err(format!("the range {text:?} runs backwards; write {stem}{to}..{stem}{from}"));
+        return Err(format!(
+            "the range {text:?} runs backwards; write {stem}{to}..{stem}{from}"
+        ));
     }
     if end - start >= limits::HOSTS as u64 {
-        return Err(format!("the range {text:?} is over the limit of {} names", limits::HOSTS));
+        return Err(format!(
+            "the range {text:?} is over the limit of {} names",
+            limits::HOSTS
+        ));
     }
     let name = |number: u64| format!("{stem}{number:0width$}", width = from.len());
     check(&name(end))?;
@@ -66,7 +78,11 @@ pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a s
         Some(other) => format!("unknown {what} {name:?}; did you mean {other:?}?"),
         None if known.is_empty() => format!("unknown {what} {name:?}; the lab has none"),
         None => {
-            let more = if known.len() > MOST_LISTED { ", …" } else { "" };
+            let more = if known.len() > MOST_LISTED {
+                ", …"
+            } else {
+                ""
+            };
             format!(
                 "unknown {what} {name:?}; choose from {}{more}",
                 known[..known.len().min(MOST_LISTED)].join(", ")
@@ -78,7 +94,10 @@ pub fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a s
 /// The name under which a process runs a lab's workload.
 pub fn of_run(lab: &str, pid: u32) -> String {
     let suffix = format!("-run{pid}");
-    format!("{lab:.room$}{suffix}", room = super::limits::NAME_LENGTH - suffix.len())
+    format!(
+        "{lab:.room$}{suffix}",
+        room = super::limits::NAME_LENGTH - suffix.len()
+    )
 }
 
 /// The parts of what [`of_run`] returned. The lab's name may have been cut short.

@@ -8,14 +8,22 @@ use crate::BadInput;
 
 /// Maps merge key by key. Anything else replaces what was there.
 pub(super) fn merge(base: &mut Item, top: Item) {
-    let Value::Map(additions) = top.value else { return *base = top };
+    let Value::Map(additions) = top.value else {
+        return *base = top;
+    };
     names_to_keys(base);
     let Value::Map(entries) = &mut base.value else {
-        return *base = Item { place: top.place, value: Value::Map(additions) };
+        return *base = Item {
+            place: top.place,
+            value: Value::Map(additions),
+        };
     };
     let folded = |key: &Item| key.as_text().map(str::to_ascii_lowercase);
-    let mut positions: HashMap<_, _> =
-        entries.iter().enumerate().map(|(at, (key, _))| (folded(key), at)).collect();
+    let mut positions: HashMap<_, _> = entries
+        .iter()
+        .enumerate()
+        .map(|(at, (key, _))| (folded(key), at))
+        .collect();
     for (key, value) in additions {
         // A key that is given twice is kept twice, and so reported.
         match positions.remove(&folded(&key)) {
@@ -30,8 +38,15 @@ fn names_to_keys(item: &mut Item) {
     if let Value::List(names) = &item.value
         && names.iter().all(|name| name.as_text().is_some())
     {
-        let entry =
-            |name: &Item| (name.clone(), Item { place: name.place.clone(), value: Value::Empty });
+        let entry = |name: &Item| {
+            (
+                name.clone(),
+                Item {
+                    place: name.place.clone(),
+                    value: Value::Empty,
+                },
+            )
+        };
         item.value = Value::Map(names.iter().map(entry).collect());
     }
 }
@@ -52,7 +67,10 @@ pub(super) fn set(root: &mut Item, assignment: &str) -> Result<(), BadInput> {
 pub(super) fn put(root: &mut Item, path: &str, value: Item, place: &Place) -> Result<(), BadInput> {
     // The dots of a range are part of its key.
     let path = path.replace("..", "\0");
-    let keys: Vec<_> = path.split('.').map(|key| key.trim().replace('\0', "..")).collect();
+    let keys: Vec<_> = path
+        .split('.')
+        .map(|key| key.trim().replace('\0', ".."))
+        .collect();
     if keys.len() > super::limits::NESTING {
         return Err(place.mistake("the key is nested too deeply"));
     }
@@ -82,21 +100,26 @@ fn descend<'a>(item: &'a mut Item, key: &str, place: &Place) -> Result<&'a mut I
     }
     match &mut item.value {
         Value::Map(entries) => {
-            let at = entries.iter().position(|(name, _)| name.is_key(key)).unwrap_or_else(|| {
-                entries.push((
-                    Item::text(place, key),
-                    Item { place: place.clone(), value: Value::Empty },
-                ));
-                entries.len() - 1
-            });
+            let at = entries
+                .iter()
+                .position(|(name, _)| name.is_key(key))
+                .unwrap_or_else(|| {
+                    entries.push((
+                        Item::text(place, key),
+                        Item {
+                            place: place.clone(),
+                            value: Value::Empty,
+                        },
+                    ));
+                    entries.len() - 1
+                });
             Ok(&mut entries[at].1)
         }
         Value::List(members) if position.is_some_and(|at| at < members.len()) => {
             Ok(&mut members[position.unwrap_or(0)])
         }
-        _ => {
-            Err(place
-                .mistake(&format!("{key:?} is not a position in this list; they count from 0")))
-        }
+        _ => Err(place.mistake(&format!(
+            "{key:?} is not a position in this list; they count from 0"
+        ))),
     }
 }

@@ -27,13 +27,26 @@ pub(super) struct Place {
 impl Place {
     /// All of something that is not a file, such as a flag.
     pub fn named(name: String) -> Self {
-        Self { source: Rc::new(Source { name, text: String::new() }), line: 0, column: 0 }
+        Self {
+            source: Rc::new(Source {
+                name,
+                text: String::new(),
+            }),
+            line: 0,
+            column: 0,
+        }
     }
 
     /// The same spot, but counting as an overlay on the file that has it.
     pub fn as_overlay(&self) -> Self {
         let Source { name, text } = &*self.source;
-        Self { source: Rc::new(Source { name: name.clone(), text: text.clone() }), ..*self }
+        Self {
+            source: Rc::new(Source {
+                name: name.clone(),
+                text: text.clone(),
+            }),
+            ..*self
+        }
     }
 
     pub fn is_in_same_source(&self, other: &Self) -> bool {
@@ -52,13 +65,23 @@ impl Place {
         .map(printable)
         .take(1000)
         .collect();
-        if let Some(quoted) =
-            line.checked_sub(1).and_then(|index| self.source.text.lines().nth(index))
+        if let Some(quoted) = line
+            .checked_sub(1)
+            .and_then(|index| self.source.text.lines().nth(index))
         {
             let skipped = column.saturating_sub(CONTEXT);
-            let quoted: String =
-                quoted.chars().skip(skipped).take(2 * CONTEXT).map(printable).collect();
-            let _ = write!(text, "\n{line:>5} | {quoted}\n      | {:>1$}", "^", column - skipped);
+            let quoted: String = quoted
+                .chars()
+                .skip(skipped)
+                .take(2 * CONTEXT)
+                .map(printable)
+                .collect();
+            let _ = write!(
+                text,
+                "\n{line:>5} | {quoted}\n      | {:>1$}",
+                "^",
+                column - skipped
+            );
         }
         BadInput(text)
     }
@@ -90,9 +113,13 @@ impl Problems {
     }
 
     pub fn into_result(mut self) -> Result<(), BadInput> {
-        self.0.sort_by_key(|(place, _)| (place.source.name.clone(), place.line, place.column));
-        let mut shown: Vec<_> =
-            self.0.iter().map(|(place, message)| place.mistake(message).0).collect();
+        self.0
+            .sort_by_key(|(place, _)| (place.source.name.clone(), place.line, place.column));
+        let mut shown: Vec<_> = self
+            .0
+            .iter()
+            .map(|(place, message)| place.mistake(message).0)
+            .collect();
         match shown.len() {
             0 => return Ok(()),
             1 => {}

@@ -27,17 +27,25 @@ pub enum ProgramKind {
 impl Lab {
     /// The usual spelling of a routing that this lab can use.
     pub fn routing_named(&self, text: &str) -> Result<String, String> {
-        let own = self.routings.iter().map(|routing| &*routing.name).chain([NO_ROUTING]);
+        let own = self
+            .routings
+            .iter()
+            .map(|routing| &*routing.name)
+            .chain([NO_ROUTING]);
         let known = own
             .clone()
             .find(|name| name.eq_ignore_ascii_case(text.trim()))
             .or(Routing::named(text).map(|routing| routing.name));
         let all = ROUTINGS.iter().map(|routing| routing.name).chain(own);
-        known.map(Into::into).ok_or_else(|| names::unknown("routing", text, all))
+        known
+            .map(Into::into)
+            .ok_or_else(|| names::unknown("routing", text, all))
     }
 
     pub fn own_routing(&self) -> Option<&OwnRouting> {
-        self.routings.iter().find(|routing| routing.name == self.routing)
+        self.routings
+            .iter()
+            .find(|routing| routing.name == self.routing)
     }
 
     /// What the built-in controller does, unless the lab has another or none.

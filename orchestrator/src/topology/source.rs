@@ -18,7 +18,10 @@ pub fn load(lab: &str, settings: &[String]) -> Result<Lab, BadInput> {
 
 /// Reads and checks a lab at every point of its sweep.
 pub fn load_study(lab: &str, settings: &[String]) -> Result<Study, BadInput> {
-    let pinned: Vec<_> = settings.iter().filter_map(|setting| setting.split_once('=')).collect();
+    let pinned: Vec<_> = settings
+        .iter()
+        .filter_map(|setting| setting.split_once('='))
+        .collect();
     reader::read_study(document_of(lab, settings)?, &name_of(lab), &pinned)
 }
 
@@ -26,19 +29,31 @@ pub fn load_study(lab: &str, settings: &[String]) -> Result<Study, BadInput> {
 pub fn load_saved(origin: &Path, text: &str) -> Result<Lab, BadInput> {
     let root = document::parse_saved(origin.display().to_string(), text)?;
     // Results may come from anybody, and must not make root read other files.
-    match root.get("extends").or(root.get("workload").and_then(|workload| workload.get("swim"))) {
-        Some(reference) => Err(reference.place.mistake("a saved lab cannot refer to another file")),
+    match root.get("extends").or(root
+        .get("workload")
+        .and_then(|workload| workload.get("swim")))
+    {
+        Some(reference) => Err(reference
+            .place
+            .mistake("a saved lab cannot refer to another file")),
         None => reader::read(&root, "lab".into()),
     }
 }
 
 fn name_of(lab: &str) -> String {
-    names::nearest_allowed(&Path::new(lab).file_stem().unwrap_or_default().to_string_lossy())
+    names::nearest_allowed(
+        &Path::new(lab)
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy(),
+    )
 }
 
 fn document_of(lab: &str, settings: &[String]) -> Result<Item, BadInput> {
     let mut root = find(lab, Path::new(""), &Place::named(lab.into()), 0)?;
-    settings.iter().try_for_each(|assignment| overlay::set(&mut root, assignment))?;
+    settings
+        .iter()
+        .try_for_each(|assignment| overlay::set(&mut root, assignment))?;
     Ok(root)
 }
 
@@ -51,7 +66,10 @@ fn find(name: &str, folder: &Path, asked_at: &Place, depth: usize) -> Result<Ite
         Some((name, text)) if !is_file => document::parse(format!("{name}.yaml"), text)?,
         None if !is_file && generators::recognises(name) => {
             let entry = (Item::text(asked_at, "topology"), Item::text(asked_at, name));
-            return Ok(Item { place: asked_at.clone(), value: Value::Map(vec![entry]) });
+            return Ok(Item {
+                place: asked_at.clone(),
+                value: Value::Map(vec![entry]),
+            });
         }
         _ => {
             let text =
@@ -59,16 +77,25 @@ fn find(name: &str, folder: &Path, asked_at: &Place, depth: usize) -> Result<Ite
             document::parse(path.display().to_string(), &text)?
         }
     };
-    let Some(parent) = document.get("extends") else { return Ok(document) };
-    let Some(parent_name) = parent.as_text() else {
-        return Err(parent.place.mistake("extends takes one file, bundled lab or generator"));
+    let Some(parent) = document.get("extends") else {
+        return Ok(document);
     };
-    if depth == limits::EXTENDS_DEPTH {
+    let Some(parent_name) = parent.as_text() else {
         return Err(parent
             .place
-            .mistake(&format!("over {depth} files extend each other; is there a cycle?")));
+            .mistake("extends takes one file, bundled lab or generator"));
+    };
+    if depth == limits::EXTENDS_DEPTH {
+        return Err(parent.place.mistake(&format!(
+            "over {depth} files extend each other; is there a cycle?"
+        )));
     }
-    let mut base = find(parent_name, path.parent().unwrap_or(folder), &parent.place, depth + 1)?;
+    let mut base = find(
+        parent_name,
+        path.parent().unwrap_or(folder),
+        &parent.place,
+        depth + 1,
+    )?;
     if let Value::Map(entries) = &mut base.value {
         // A variant is a lab of its own.
         entries.retain(|(key, _)| !key.is_key("name"));
@@ -79,9 +106,14 @@ fn find(name: &str, folder: &Path, asked_at: &Place, depth: usize) -> Result<Ite
 
 pub(super) fn read_text(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(limits::FILE_SIZE.0 + 1).read_to_end(&mut bytes)?;
+    File::open(path)?
+        .take(limits::FILE_SIZE.0 + 1)
+        .read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limits::FILE_SIZE.0 {
-        return Err(io::Error::other(format!("it is over the limit of {}", limits::FILE_SIZE)));
+        return Err(io::Error::other(format!(
+            "it is over the limit of {}",
+            limits::FILE_SIZE
+        )));
     }
     String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text; save it as UTF-8"))
 }
@@ -91,5 +123,9 @@ fn explain(name: &str, error: &io::Error) -> String {
         return format!("cannot read the file: {error}");
     }
     let known = bundled::names().chain(generators::names());
-    names::unknown("file, bundled lab or generator", name.split(',').next().unwrap_or(name), known)
+    names::unknown(
+        "file, bundled lab or generator",
+        name.split(',').next().unwrap_or(name),
+        known,
+    )
 }

@@ -27,7 +27,10 @@ impl Lab {
             times.push(&mut event.at);
             match &mut event.happening {
                 Happening::Link(changes) => {
-                    for shape in changes.iter_mut().flat_map(|(_, change)| &mut change.shapes) {
+                    for shape in changes
+                        .iter_mut()
+                        .flat_map(|(_, change)| &mut change.shapes)
+                    {
                         link_rates.extend(&mut shape.rate);
                         delays.extend(&mut shape.delay);
                         jitters.extend(&mut shape.jitter);
@@ -49,9 +52,10 @@ impl Lab {
                 "at speed {speed}, {what}, which is past the limit of {limit}; choose a speed nearer to 1"
             )))
         };
-        for (what, rates, range) in
-            [("link", link_rates, limits::LINK_RATE), ("disk", disk_rates, limits::DISK_RATE)]
-        {
+        for (what, rates, range) in [
+            ("link", link_rates, limits::LINK_RATE),
+            ("disk", disk_rates, limits::DISK_RATE),
+        ] {
             for rate in rates {
                 *rate = speed.real_rate(*rate);
                 let allowed = (*rate).clamp(*range.start(), *range.end());

@@ -21,12 +21,16 @@ pub fn arrange(lab: &Lab) -> Vec<Vec<Node>> {
     let mut hosts: Vec<_> = lab.host_ids().map(Node::Host).collect();
     // Hosts of one switch stand together.
     hosts.sort_by_key(|host| neighbours[host].first().copied());
-    let mut unplaced: HashMap<_, _> =
-        lab.nodes().map(|node| (node, matches!(node, Node::Switch(_)))).collect();
+    let mut unplaced: HashMap<_, _> = lab
+        .nodes()
+        .map(|node| (node, matches!(node, Node::Switch(_))))
+        .collect();
     let mut tiers = vec![hosts];
     while let Some(below) = tiers.last().filter(|below| !below.is_empty()) {
         let reached = below.iter().flat_map(|node| &neighbours[node]).copied();
-        let next = reached.filter(|node| unplaced.insert(*node, false) == Some(true)).collect();
+        let next = reached
+            .filter(|node| unplaced.insert(*node, false) == Some(true))
+            .collect();
         tiers.push(next);
     }
     // Switches that no host can reach go on top.
@@ -64,8 +68,11 @@ pub fn parts(lab: &Lab) -> impl Iterator<Item = HashMap<Node, usize>> {
 }
 
 pub fn cluster(lab: &Lab) -> Cluster {
-    let of_hosts =
-        |parts: HashMap<_, _>| lab.host_ids().map(|host| parts[&Node::Host(host)]).collect();
+    let of_hosts = |parts: HashMap<_, _>| {
+        lab.host_ids()
+            .map(|host| parts[&Node::Host(host)])
+            .collect()
+    };
     let mut levels = parts(lab).skip(1).map(of_hosts);
     let [racks, pods] = [(); 2].map(|()| levels.next().unwrap_or(vec![0; lab.hosts.len()]));
     Cluster { racks, pods }

@@ -25,7 +25,11 @@ pub(super) fn quoted(text: &str) -> String {
         }
         _ => c.into(),
     };
-    serde_json::Value::from(text).to_string().chars().map(escape).collect()
+    serde_json::Value::from(text)
+        .to_string()
+        .chars()
+        .map(escape)
+        .collect()
 }
 
 /// In the largest of `units`, each a thousand times the last, that loses nothing.
@@ -42,11 +46,18 @@ fn size(size: Bytes) -> String {
 }
 
 fn time(time: Duration) -> String {
-    if time.is_zero() { "0".into() } else { exact(time.as_nanos(), ["ns", "us", "ms", "s"]) }
+    if time.is_zero() {
+        "0".into()
+    } else {
+        exact(time.as_nanos(), ["ns", "us", "ms", "s"])
+    }
 }
 
 fn rate(rate: Rate) -> String {
-    exact(rate.bits_per_second().into(), ["bit", "kbit", "Mbit", "Gbit"])
+    exact(
+        rate.bits_per_second().into(),
+        ["bit", "kbit", "Mbit", "Gbit"],
+    )
 }
 
 fn byte_rate(value: Rate) -> String {
@@ -62,7 +73,9 @@ fn list(members: impl IntoIterator<Item = String>) -> String {
 }
 
 fn map(fields: impl IntoIterator<Item = Field>) -> String {
-    let given = fields.into_iter().filter_map(|(key, value)| Some(format!("{key}: {}", value?)));
+    let given = fields
+        .into_iter()
+        .filter_map(|(key, value)| Some(format!("{key}: {}", value?)));
     format!("{{{}}}", given.collect::<Vec<_>>().join(", "))
 }
 
@@ -81,7 +94,15 @@ fn shapes(changes: [ShapeChange; 2]) -> [Field; 6] {
         None => shape.usual_queue.then(|| "none".into()),
     };
     [
-        ("rate", both(|shape| shape.rate.map(rate).or(shape.unshape.then(|| "none".into())))),
+        (
+            "rate",
+            both(|shape| {
+                shape
+                    .rate
+                    .map(rate)
+                    .or(shape.unshape.then(|| "none".into()))
+            }),
+        ),
         ("delay", both(|shape| shape.delay.map(time))),
         ("jitter", both(|shape| shape.jitter.map(time))),
         ("loss", both(|shape| shown(shape.loss?))),
@@ -106,13 +127,22 @@ impl Writer<'_> {
     }
 
     fn disk(&self, disk: &Disk) -> String {
-        let Performance { read, write, contended, startup, slowdown } = disk.performance;
+        let Performance {
+            read,
+            write,
+            contended,
+            startup,
+            slowdown,
+        } = disk.performance;
         let fields = [
             ("size", Some(size(disk.size))),
             ("read", read.map(byte_rate)),
             ("write", write.map(byte_rate)),
             ("contended", shown(contended).filter(|_| contended)),
-            ("startup", Some(time(startup)).filter(|_| !startup.is_zero())),
+            (
+                "startup",
+                Some(time(startup)).filter(|_| !startup.is_zero()),
+            ),
             ("slowdown", shown(slowdown).filter(|_| slowdown.0 > 0.0)),
         ];
         format!("{}: {}", quoted(&disk.name), map(fields))
@@ -120,9 +150,15 @@ impl Writer<'_> {
 
     fn host(&self, host: &Host) -> String {
         let fields = [
-            ("ip", Some(list(host.addresses.iter().map(ToString::to_string)))),
+            (
+                "ip",
+                Some(list(host.addresses.iter().map(ToString::to_string))),
+            ),
             ("congestion", Some(quoted(&host.congestion))),
-            ("disk", host.disk.map(|disk| quoted(&self.0.disks[disk.0].name))),
+            (
+                "disk",
+                host.disk.map(|disk| quoted(&self.0.disks[disk.0].name)),
+            ),
             ("cpu", host.cpu.and_then(shown)),
             ("memory", host.memory.map(size)),
             (
@@ -147,12 +183,18 @@ impl Writer<'_> {
             }))
         });
         let special = all.into_iter().filter(|field| !plain.contains(field));
-        format!("- {}", map([("ends", self.ends(link.ends))].into_iter().chain(special)))
+        format!(
+            "- {}",
+            map([("ends", self.ends(link.ends))].into_iter().chain(special))
+        )
     }
 
     fn event(&self, event: &Event) -> Vec<String> {
         let line = |fields: &[Field]| {
-            format!("- {}", map([&[("at", Some(time(event.at)))], fields].concat()))
+            format!(
+                "- {}",
+                map([&[("at", Some(time(event.at)))], fields].concat())
+            )
         };
         match &event.happening {
             Happening::Link(changes) => {
@@ -160,7 +202,10 @@ impl Writer<'_> {
                     let state = change.up.map(|up| if up { "up" } else { "down" }.into());
                     line(
                         &[
-                            &[("link", self.ends(self.0.links[id.0].ends)), ("state", state)][..],
+                            &[
+                                ("link", self.ends(self.0.links[id.0].ends)),
+                                ("state", state),
+                            ][..],
                             &shapes(change.shapes),
                         ]
                         .concat(),
@@ -176,13 +221,21 @@ impl Writer<'_> {
                 ("read", change.read.map(byte_rate)),
                 ("write", change.write.map(byte_rate)),
             ])],
-            Happening::Traffic { from, to, rate: sent_at, lasting } => vec![line(&[
+            Happening::Traffic {
+                from,
+                to,
+                rate: sent_at,
+                lasting,
+            } => vec![line(&[
                 ("traffic", self.names(&[*from, *to])),
                 ("rate", sent_at.map(rate)),
                 ("for", Some(time(*lasting))),
             ])],
             Happening::Command(host, text) => {
-                vec![line(&[("host", Some(self.name(*host))), ("command", Some(quoted(text)))])]
+                vec![line(&[
+                    ("host", Some(self.name(*host))),
+                    ("command", Some(quoted(text))),
+                ])]
             }
         }
     }
@@ -197,7 +250,14 @@ impl Writer<'_> {
             ("reducers", shown(job.reducers)),
             ("replication", shown(job.replication)),
             ("skew", shown(job.skew)),
-            ("data", shown(if job.data == Data::Real { "real" } else { "sized" })),
+            (
+                "data",
+                shown(if job.data == Data::Real {
+                    "real"
+                } else {
+                    "sized"
+                }),
+            ),
             ("input_hosts", self.names(&job.input_hosts)),
         ])
     }
@@ -217,15 +277,23 @@ impl Writer<'_> {
                     };
                     format!("{key}: {value}")
                 };
-                let jobs = section("jobs", jobs.iter().map(|job| format!("- {}", self.job(job))));
-                [jobs, section("engine", settings(&mut engine).into_iter().map(line))].concat()
+                let jobs = section(
+                    "jobs",
+                    jobs.iter().map(|job| format!("- {}", self.job(job))),
+                );
+                [
+                    jobs,
+                    section("engine", settings(&mut engine).into_iter().map(line)),
+                ]
+                .concat()
             }
             Workload::Traffic(traffic) => {
                 let (name, mut fields) = match traffic.pattern {
                     Pattern::Stride(step) => ("stride", vec![("step", shown(step))]),
-                    Pattern::Staggered { rack, pod } => {
-                        ("staggered", vec![("rack", shown(rack)), ("pod", shown(pod))])
-                    }
+                    Pattern::Staggered { rack, pod } => (
+                        "staggered",
+                        vec![("rack", shown(rack)), ("pod", shown(pod))],
+                    ),
                     Pattern::Permutation => ("permutation", vec![]),
                     Pattern::AllToAll => ("all-to-all", vec![]),
                     Pattern::Incast(to) => ("incast", vec![("to", Some(self.name(to)))]),
@@ -238,8 +306,11 @@ impl Writer<'_> {
                 vec![format!("traffic: {}", map(fields))]
             }
             Workload::Streams(streams) => {
-                let direction =
-                    shown(if streams.direction == Direction::Read { "read" } else { "write" });
+                let direction = shown(if streams.direction == Direction::Read {
+                    "read"
+                } else {
+                    "write"
+                });
                 let (count, hosts) = (shown(streams.count), self.names(&streams.hosts));
                 vec![format!(
                     "streams: {}",
@@ -272,7 +343,11 @@ fn own_routing(routing: &OwnRouting) -> String {
 /// A key with `lines` under it, or nothing if there are none.
 fn section(key: &str, lines: impl IntoIterator<Item = String>) -> Vec<String> {
     let lines: Vec<_> = lines.into_iter().map(|line| format!("  {line}")).collect();
-    if lines.is_empty() { lines } else { [vec![format!("{key}:")], lines].concat() }
+    if lines.is_empty() {
+        lines
+    } else {
+        [vec![format!("{key}:")], lines].concat()
+    }
 }
 
 pub fn lab_file(lab: &Lab) -> String {
@@ -282,8 +357,14 @@ pub fn lab_file(lab: &Lab) -> String {
         format!("routing: {}", quoted(&lab.routing)),
         format!("switch: {}", SwitchKind::NAMES[lab.switch as usize]),
         format!("speed: {}", lab.speed),
-        format!("precision: {}", if lab.per_packet { "packet" } else { "burst" }),
-        format!("switches: {}", list(lab.switches.iter().map(|name| quoted(name)))),
+        format!(
+            "precision: {}",
+            if lab.per_packet { "packet" } else { "burst" }
+        ),
+        format!(
+            "switches: {}",
+            list(lab.switches.iter().map(|name| quoted(name)))
+        ),
     ];
     let sections = [
         head,
@@ -291,8 +372,16 @@ pub fn lab_file(lab: &Lab) -> String {
         section("disks", lab.disks.iter().map(|disk| writer.disk(disk))),
         section("hosts", lab.hosts.iter().map(|host| writer.host(host))),
         section("links", lab.links.iter().map(|link| writer.link(link))),
-        section("workload", lab.workload.iter().flat_map(|workload| writer.workload(workload))),
-        section("events", lab.events.iter().flat_map(|event| writer.event(event))),
+        section(
+            "workload",
+            lab.workload
+                .iter()
+                .flat_map(|workload| writer.workload(workload)),
+        ),
+        section(
+            "events",
+            lab.events.iter().flat_map(|event| writer.event(event)),
+        ),
     ];
     sections.concat().join("\n") + "\n"
 }

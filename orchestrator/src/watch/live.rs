@@ -69,22 +69,34 @@ fn emulated(lab: &Lab, real: &[Link]) -> Vec<Link> {
                 (rate.bits_per_second() as f64 / lab.speed.factor()).round() as u64
             )
         });
-        (shape.delay, shape.jitter) =
-            (lab.speed.emulated_time(shape.delay), lab.speed.emulated_time(shape.jitter));
+        (shape.delay, shape.jitter) = (
+            lab.speed.emulated_time(shape.delay),
+            lab.speed.emulated_time(shape.jitter),
+        );
     }
     links
 }
 
 fn frame_of(lab: &Lab, glimpse: &Glimpse, intervals: &[Interval]) -> Option<Frame> {
     let last = intervals.last()?;
-    let (length, now) = (lab.speed.emulated_time(last.length).as_secs_f64(), glimpse.sample.at);
-    let journal = Journal { started: intervals[0].from, ended: now, ..Journal::default() };
+    let (length, now) = (
+        lab.speed.emulated_time(last.length).as_secs_f64(),
+        glimpse.sample.at,
+    );
+    let journal = Journal {
+        started: intervals[0].from,
+        ended: now,
+        ..Journal::default()
+    };
     let verdict = fidelity::judge(lab, &journal, &Observations::default(), intervals);
     let is_idle = glimpse.phases.is_empty()
         && last.wires.iter().all(|wire| wire.sent.0 == 0)
         && last.uses().all(|used| used == 0.0);
     let named = |switches: &[SwitchId]| {
-        switches.iter().map(|switch| lab.switches[switch.0].clone()).collect()
+        switches
+            .iter()
+            .map(|switch| lab.switches[switch.0].clone())
+            .collect()
     };
     let host_at = |ip| {
         lab.hosts
@@ -119,8 +131,17 @@ fn frame_of(lab: &Lab, glimpse: &Glimpse, intervals: &[Interval]) -> Option<Fram
             .map(|wire| Wire::new(wire.used, wire.sent, length, wire.queued, wire.drops))
             .collect(),
         links_down: scene::links_down(&lab.links),
-        disks: last.disks.iter().map(|disk| DiskLoad::new(disk.used, disk.moved, length)).collect(),
-        phases: scene::count_phases(glimpse.phases.iter().map(|&(task, phase)| (task.kind, phase))),
+        disks: last
+            .disks
+            .iter()
+            .map(|disk| DiskLoad::new(disk.used, disk.moved, length))
+            .collect(),
+        phases: scene::count_phases(
+            glimpse
+                .phases
+                .iter()
+                .map(|&(task, phase)| (task.kind, phase)),
+        ),
         transfers: transfers.collect(),
         transfer_count: glimpse.flows.len(),
         decisions: decisions.take(MOST_LISTED).collect(),
@@ -148,10 +169,12 @@ impl Live {
     }
 
     fn follow_one(&self, client: &Client) -> Result<()> {
-        let Description { mut lab, options, .. } = client.describe()?;
-        let routing = options
-            .controller
-            .map_or(lab.routing.clone(), |address| format!("controller at {address}"));
+        let Description {
+            mut lab, options, ..
+        } = client.describe()?;
+        let routing = options.controller.map_or(lab.routing.clone(), |address| {
+            format!("controller at {address}")
+        });
         let name = names::split_run(&lab.name).map_or(&*lab.name, |(stem, _)| stem);
         let title = format!("{name}, {routing}, seed {}", options.seed);
         let (mut before, mut intervals): (Glimpse, Vec<_>) =
@@ -181,7 +204,8 @@ impl Live {
             }
             intervals.drain(..intervals.len().saturating_sub(JUDGED - 1));
             intervals.push(Interval::between(&[before.sample, glimpse.sample.clone()]));
-            reel.frames.push_back(frame_of(&lab, &glimpse, &intervals).context("no interval")?);
+            reel.frames
+                .push_back(frame_of(&lab, &glimpse, &intervals).context("no interval")?);
             reel.frames_ever += 1;
             if reel.frames.len() > MOST_FRAMES.min(MOST_WIRES / (2 * lab.links.len() + 1)) {
                 reel.frames.pop_front();
@@ -193,11 +217,13 @@ impl Live {
     /// What a page lacks that has seen so much.
     pub fn news(&self, lab_number: u64, revision: u64, frames_seen: usize) -> Value {
         let reel = self.reel();
-        let unseen = reel.frames_ever.saturating_sub(if lab_number == reel.lab_number {
-            frames_seen
-        } else {
-            0
-        });
+        let unseen = reel
+            .frames_ever
+            .saturating_sub(if lab_number == reel.lab_number {
+                frames_seen
+            } else {
+                0
+            });
         json!({
             "is_up": reel.source.is_some(),
             "lab": reel.lab_number,
@@ -210,7 +236,10 @@ impl Live {
     }
 
     fn source(&self) -> Result<(Client, Lab), BadInput> {
-        self.reel().source.clone().ok_or(BadInput("the lab has gone down".into()))
+        self.reel()
+            .source
+            .clone()
+            .ok_or(BadInput("the lab has gone down".into()))
     }
 
     pub fn rules(&self, switch: &str) -> Result<Value> {
@@ -224,13 +253,22 @@ impl Live {
 
     pub fn change_link(&self, link: usize, up: Option<bool>, rate: Option<&str>) -> Result<Value> {
         let (client, lab) = self.source()?;
-        anyhow::ensure!(link < lab.links.len(), BadInput("the lab has no such link".into()));
+        anyhow::ensure!(
+            link < lab.links.len(),
+            BadInput("the lab has no such link".into())
+        );
         let mut shape = ShapeChange::default();
         rate.iter()
             .try_for_each(|rate| values::set_shape(&mut shape, "rate", rate.trim()))
             .map_err(BadInput)?;
         shape.rate = shape.rate.map(|rate| lab.speed.real_rate(rate));
-        let change = LinkChange { shapes: [shape; 2], up, ..LinkChange::default() };
-        client.ask::<()>(Request::ChangeLinks(vec![(LinkId(link), change)])).map(|()| json!({}))
+        let change = LinkChange {
+            shapes: [shape; 2],
+            up,
+            ..LinkChange::default()
+        };
+        client
+            .ask::<()>(Request::ChangeLinks(vec![(LinkId(link), change)]))
+            .map(|()| json!({}))
     }
 }

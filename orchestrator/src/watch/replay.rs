@@ -15,20 +15,34 @@ fn switches(path: &str) -> Vec<String> {
 pub(super) fn frames(lab: &Lab, result: &RunResult, tables: &Tables) -> Vec<Frame> {
     let (mut links, mut events) = (lab.links.clone(), lab.events.iter().peekable());
     let (mut wires, mut disks) = (tables.links.iter(), tables.disks.iter());
-    let sample = |&MachineRow { start_seconds, end_seconds, .. }| {
+    let sample = |&MachineRow {
+                      start_seconds,
+                      end_seconds,
+                      ..
+                  }| {
         while let Some(event) = events.next_if(|event| event.at.as_secs_f64() <= end_seconds) {
             if let Happening::Link(changes) = &event.happening {
-                changes.iter().for_each(|&(id, change)| links[id.0] = links[id.0].changed(change));
+                changes
+                    .iter()
+                    .for_each(|&(id, change)| links[id.0] = links[id.0].changed(change));
             }
         }
         let length = (end_seconds - start_seconds).max(1e-6);
-        let (wires, disks) =
-            (wires.by_ref().take(2 * links.len()), disks.by_ref().take(lab.disks.len()));
+        let (wires, disks) = (
+            wires.by_ref().take(2 * links.len()),
+            disks.by_ref().take(lab.disks.len()),
+        );
         Frame {
             seconds: end_seconds,
             wires: wires
                 .map(|row| {
-                    Wire::new(row.utilisation, row.bytes, length, row.queued_bytes, row.drops)
+                    Wire::new(
+                        row.utilisation,
+                        row.bytes,
+                        length,
+                        row.queued_bytes,
+                        row.drops,
+                    )
                 })
                 .collect(),
             links_down: scene::links_down(&links),
@@ -44,8 +58,11 @@ pub(super) fn frames(lab: &Lab, result: &RunResult, tables: &Tables) -> Vec<Fram
     };
     let mut frames: Vec<_> = tables.machine.iter().map(sample).collect();
     // Each frame shows the moment at which its sample ends.
-    let first_after =
-        |seconds: f64| tables.machine.partition_point(|sample| sample.end_seconds < seconds);
+    let first_after = |seconds: f64| {
+        tables
+            .machine
+            .partition_point(|sample| sample.end_seconds < seconds)
+    };
 
     let mut busy = vec![BTreeSet::new(); frames.len()];
     for task in &tables.tasks {
@@ -61,8 +78,10 @@ pub(super) fn frames(lab: &Lab, result: &RunResult, tables: &Tables) -> Vec<Fram
         frame.phases =
             scene::count_phases(tasks.into_iter().map(|(kind, phase, ..)| (kind, phase)));
     }
-    for transfer in
-        tables.transfers.iter().filter(|transfer| transfer.source != transfer.destination)
+    for transfer in tables
+        .transfers
+        .iter()
+        .filter(|transfer| transfer.source != transfer.destination)
     {
         for frame in frames
             .iter_mut()
@@ -70,26 +89,32 @@ pub(super) fn frames(lab: &Lab, result: &RunResult, tables: &Tables) -> Vec<Fram
             .skip(first_after(transfer.start_seconds))
         {
             frame.transfer_count += 1;
-            let foreseen =
-                if transfer.detected_seconds.is_some_and(|at| at <= transfer.start_seconds) {
-                    ", predicted"
-                } else {
-                    ""
-                };
-            frame.transfers.extend((frame.transfer_count <= MOST_LISTED).then(|| Passage {
-                from: transfer.source.clone(),
-                to: transfer.destination.clone(),
-                switches: switches(transfer.path.as_deref().unwrap_or_default()),
-                remark: format!(
-                    "{}, {}{foreseen}",
-                    format!("{:?}", transfer.purpose).to_lowercase(),
-                    transfer.bytes
-                ),
-            }));
+            let foreseen = if transfer
+                .detected_seconds
+                .is_some_and(|at| at <= transfer.start_seconds)
+            {
+                ", predicted"
+            } else {
+                ""
+            };
+            frame
+                .transfers
+                .extend((frame.transfer_count <= MOST_LISTED).then(|| Passage {
+                    from: transfer.source.clone(),
+                    to: transfer.destination.clone(),
+                    switches: switches(transfer.path.as_deref().unwrap_or_default()),
+                    remark: format!(
+                        "{}, {}{foreseen}",
+                        format!("{:?}", transfer.purpose).to_lowercase(),
+                        transfer.bytes
+                    ),
+                }));
         }
     }
-    for decision in
-        tables.decisions.iter().filter(|decision| scene::is_worth_showing(&decision.reason))
+    for decision in tables
+        .decisions
+        .iter()
+        .filter(|decision| scene::is_worth_showing(&decision.reason))
     {
         let frame = frames.get_mut(first_after(decision.decided_seconds));
         if let Some(frame) = frame.filter(|frame| frame.decisions.len() < MOST_LISTED) {

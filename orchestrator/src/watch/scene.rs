@@ -92,7 +92,10 @@ pub(super) struct DiskLoad(Option<u8>, [u64; 2]);
 
 impl DiskLoad {
     pub fn new(used: Option<f64>, moved: [Bytes; 2], seconds: f64) -> Self {
-        Self(used.map(percent), moved.map(|bytes| (bytes.0 as f64 / seconds) as u64))
+        Self(
+            used.map(percent),
+            moved.map(|bytes| (bytes.0 as f64 / seconds) as u64),
+        )
     }
 }
 
@@ -131,7 +134,9 @@ pub(super) fn is_worth_showing(reason: &str) -> bool {
 }
 
 pub(super) fn links_down(links: &[Link]) -> Vec<usize> {
-    (0..links.len()).filter(|&index| !links[index].is_up()).collect()
+    (0..links.len())
+        .filter(|&index| !links[index].is_up())
+        .collect()
 }
 
 /// How many tasks are in each phase, in the order in which a job goes through them.
@@ -139,7 +144,9 @@ pub(super) fn count_phases(
     tasks: impl IntoIterator<Item = (TaskKind, Phase)>,
 ) -> Vec<(String, usize)> {
     let mut counts = BTreeMap::new();
-    tasks.into_iter().for_each(|key| *counts.entry(key).or_insert(0) += 1);
+    tasks
+        .into_iter()
+        .for_each(|key| *counts.entry(key).or_insert(0) += 1);
     counts
         .into_iter()
         .map(|((kind, phase), count)| (format!("{kind:?}: {phase:?}").to_lowercase(), count))

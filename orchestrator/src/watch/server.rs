@@ -24,11 +24,23 @@ use crate::results::RunResult;
 use crate::results::folder::RunFolder;
 
 const FILES: [(&str, &str, &str); 5] = [
-    ("", "text/html; charset=utf-8", include_str!("page/index.html")),
+    (
+        "",
+        "text/html; charset=utf-8",
+        include_str!("page/index.html"),
+    ),
     ("style.css", "text/css", include_str!("page/style.css")),
     ("main.js", "text/javascript", include_str!("page/main.js")),
-    ("network.js", "text/javascript", include_str!("page/network.js")),
-    ("panels.js", "text/javascript", include_str!("page/panels.js")),
+    (
+        "network.js",
+        "text/javascript",
+        include_str!("page/network.js"),
+    ),
+    (
+        "panels.js",
+        "text/javascript",
+        include_str!("page/panels.js"),
+    ),
 ];
 
 pub enum Subject {
@@ -46,13 +58,19 @@ pub struct Server {
 /// A name that an attacker's DNS points at loopback shows in `Host`, and a page of theirs in `Origin`. Any
 /// port will do, since an SSH tunnel may change it.
 fn is_from_our_page(headers: &HeaderMap) -> bool {
-    let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+    let host = headers
+        .get(header::HOST)
+        .and_then(|host| host.to_str().ok())
+        .unwrap_or_default();
     let name = host
         .rsplit_once(':')
         .filter(|(_, port)| port.parse::<u16>().is_ok())
         .map_or(host, |(name, _)| name);
     ["127.0.0.1", "localhost", "[::1]"].contains(&name)
-        && headers.get_all(header::ORIGIN).iter().all(|origin| *origin == format!("http://{host}"))
+        && headers
+            .get_all(header::ORIGIN)
+            .iter()
+            .all(|origin| *origin == format!("http://{host}"))
 }
 
 async fn guard(State(token): State<Arc<str>>, request: Request, next: Next) -> Response {
@@ -60,7 +78,10 @@ async fn guard(State(token): State<Arc<str>>, request: Request, next: Next) -> R
     if !(bool::from(given.as_bytes().ct_eq(token.as_bytes()))
         && is_from_our_page(request.headers()))
     {
-        return (StatusCode::FORBIDDEN, "open the whole address that `testbed watch` printed\n")
+        return (
+            StatusCode::FORBIDDEN,
+            "open the whole address that `testbed watch` printed\n",
+        )
             .into_response();
     }
     let mut response = next.run(request).await;
@@ -81,7 +102,11 @@ async fn guard(State(token): State<Arc<str>>, request: Request, next: Next) -> R
 
 /// Runs `work`, which may wait for a lab or a disk, off the server's thread.
 async fn answer(work: impl FnOnce() -> Result<Value> + Send + 'static) -> Response {
-    match tokio::task::spawn_blocking(work).await.map_err(Into::into).flatten() {
+    match tokio::task::spawn_blocking(work)
+        .await
+        .map_err(Into::into)
+        .flatten()
+    {
         Ok(value) => Json(value).into_response(),
         Err(why) if why.is::<BadInput>() => {
             (StatusCode::BAD_REQUEST, format!("{why:#}")).into_response()
@@ -128,7 +153,10 @@ fn replay_routes(runs: Vec<(String, RunResult, RunFolder)>) -> Router {
     let one = |runs: State<Arc<Vec<(String, RunResult, RunFolder)>>>, Path(number): Path<usize>| {
         answer(move || {
             let (name, result, folder) = runs.get(number).ok_or(BadInput("no such run".into()))?;
-            let (lab, title) = (folder.lab()?, format!("{name}: {:.2} s", result.job_seconds));
+            let (lab, title) = (
+                folder.lab()?,
+                format!("{name}: {:.2} s", result.job_seconds),
+            );
             Ok(
                 json!({"scene": Scene::of(&lab, title), "frames": replay::frames(&lab, result, &folder.tables()?)}),
             )
@@ -147,11 +175,18 @@ impl Server {
             .with_context(|| format!("listen on port {port}"))?;
         let mut secret = [0; 16];
         getrandom::fill(&mut secret).map_err(|why| anyhow::anyhow!("make a token: {why}"))?;
-        Ok(Self { listener, token: format!("{:032x}", u128::from_be_bytes(secret)) })
+        Ok(Self {
+            listener,
+            token: format!("{:032x}", u128::from_be_bytes(secret)),
+        })
     }
 
     pub fn url(&self) -> Result<String> {
-        Ok(format!("http://{}/{}/", self.listener.local_addr()?, self.token))
+        Ok(format!(
+            "http://{}/{}/",
+            self.listener.local_addr()?,
+            self.token
+        ))
     }
 
     /// Runs until the process ends.
@@ -169,7 +204,9 @@ impl Server {
         }
         let app = app.layer(middleware::from_fn_with_state(Arc::from(self.token), guard));
         self.listener.set_nonblocking(true)?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         runtime.block_on(async {
             Ok(axum::serve(tokio::net::TcpListener::from_std(self.listener)?, app).await?)
         })

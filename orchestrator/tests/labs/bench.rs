@@ -40,7 +40,10 @@ pub fn assert_shaped(measured: f64, limit: f64) {
 pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(scaled(20, 120)), "never happened: {what}");
+        assert!(
+            start.elapsed() < Duration::from_secs(scaled(20, 120)),
+            "never happened: {what}"
+        );
         std::thread::sleep(Duration::from_millis(10));
     }
 }
@@ -61,7 +64,11 @@ impl Outcome {
         let output = child.wait_with_output().unwrap();
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into());
-        Self { code: output.status.code().unwrap_or(-1), stdout, stderr }
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            stdout,
+            stderr,
+        }
     }
 
     #[track_caller]
@@ -85,7 +92,11 @@ pub struct Bench {
 
 impl Bench {
     pub fn new() -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), binary: BINARY.into(), user: None }
+        Self {
+            folder: tempfile::tempdir().unwrap(),
+            binary: BINARY.into(),
+            user: None,
+        }
     }
 
     /// Runs everything as an ordinary user.
@@ -126,7 +137,10 @@ impl Bench {
             .env("TESTBED_STATE", self.path("state"))
             .env("HOME", self.path(""))
             .current_dir(self.path(""));
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         self.user.map(|user| command.uid(user).gid(user));
         command
     }
@@ -174,7 +188,12 @@ impl Bench {
         self.write("lab.yaml", lab);
         let out = tempfile::tempdir_in(self.path("")).unwrap().keep();
         let result = self.measure(&format!("run lab.yaml --out {} {flags}", out.display()));
-        let folder = fs::read_dir(out.join("runs")).unwrap().next().unwrap().unwrap().path();
+        let folder = fs::read_dir(out.join("runs"))
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap()
+            .path();
         let read = |table| {
             (
                 table,
@@ -191,7 +210,10 @@ impl Bench {
 
     /// Starts a shell script on a host.
     pub fn start_on(&self, host: &str, script: &str) -> Child {
-        self.command(&format!("exec {host} -- sh -c")).arg(script).spawn().unwrap()
+        self.command(&format!("exec {host} -- sh -c"))
+            .arg(script)
+            .spawn()
+            .unwrap()
     }
 
     #[track_caller]
@@ -201,13 +223,22 @@ impl Bench {
 
     /// Runs a shell script outside the lab, with the binary as `$0`.
     pub fn shell(&self, script: &str) -> Outcome {
-        Outcome::of(self.program("sh").args(["-c", script]).arg(&self.binary).spawn().unwrap())
+        Outcome::of(
+            self.program("sh")
+                .args(["-c", script])
+                .arg(&self.binary)
+                .spawn()
+                .unwrap(),
+        )
     }
 
     #[track_caller]
     pub fn assert_all_pings_return(&self, hosts: u64) {
         let pings = self.json("pingall");
-        assert_eq!([&pings["sent"], &pings["received"]], [hosts * (hosts - 1); 2]);
+        assert_eq!(
+            [&pings["sent"], &pings["received"]],
+            [hosts * (hosts - 1); 2]
+        );
     }
 
     /// The round trips that the real `ping` saw, in milliseconds and in order of size.
@@ -223,9 +254,13 @@ impl Bench {
     pub fn start_iperf3(&self, from: &str, to: &str, arguments: &str) -> Child {
         self.on(to, "iperf3 --server --one-off --daemon");
         eventually("iperf3 listens", || {
-            self.on(to, "cat /proc/net/tcp /proc/net/tcp6").contains("0000:1451 ")
+            self.on(to, "cat /proc/net/tcp /proc/net/tcp6")
+                .contains("0000:1451 ")
         });
-        self.start_on(from, &format!("exec iperf3 --json --client {to} {arguments}"))
+        self.start_on(
+            from,
+            &format!("exec iperf3 --json --client {to} {arguments}"),
+        )
     }
 
     /// Bits a second that the real `iperf3` received.
@@ -266,5 +301,7 @@ pub fn goodput(report: &Value) -> f64 {
 
 #[track_caller]
 pub fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
+    value
+        .as_f64()
+        .unwrap_or_else(|| panic!("{value} is not a number"))
 }

@@ -32,9 +32,14 @@ fn processes(bench: &Bench) -> Vec<(u32, String)> {
         let read =
             |file| Some(String::from_utf8_lossy(&fs::read(folder.join(file)).ok()?).into_owned());
         let pid = folder.file_name()?.to_str()?.parse().ok()?;
-        read("environ")?.contains(&mark).then_some((pid, read("cmdline")?))
+        read("environ")?
+            .contains(&mark)
+            .then_some((pid, read("cmdline")?))
     };
-    fs::read_dir("/proc").unwrap().filter_map(describe).collect()
+    fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(describe)
+        .collect()
 }
 
 fn find(folder: &Path, prefix: &str, found: &mut Vec<PathBuf>) {
@@ -59,11 +64,22 @@ fn cgroups(prefix: &str) -> Vec<PathBuf> {
 
 /// What the kernel must let go of by itself: attached loop devices, mounts and network devices.
 fn kernel_state() -> Vec<String> {
-    let names = |folder| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let names = |folder| {
+        fs::read_dir(folder)
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+    };
     let loops = names("/sys/block").filter(|device| device.join("loop/backing_file").exists());
-    let devices = loops.chain(names("/sys/class/net")).map(|path| path.display().to_string());
+    let devices = loops
+        .chain(names("/sys/class/net"))
+        .map(|path| path.display().to_string());
     devices
-        .chain(fs::read_to_string("/proc/self/mountinfo").unwrap().lines().map(Into::into))
+        .chain(
+            fs::read_to_string("/proc/self/mountinfo")
+                .unwrap()
+                .lines()
+                .map(Into::into),
+        )
         .collect()
 }
 
@@ -87,11 +103,17 @@ fn assert_nothing_is_left(bench: &Bench, before: &[String]) {
 fn sigkill_at_any_moment_leaves_nothing_and_spares_the_decoys() {
     let points =
         std::env::var("TESTBED_KILL_POINTS").map_or(scaled(48, 6), |count| count.parse().unwrap());
-    let (bench, neighbour) = (Bench::new(), Bench::with("{name: doomed2, topology: single}"));
+    let (bench, neighbour) = (
+        Bench::new(),
+        Bench::with("{name: doomed2, topology: single}"),
+    );
     bench.write("lab.yaml", LAB);
     // Decoys: a process named like a supervisor, holding devices named like a lab's; files among ours.
     let script = "ip link add s1-eth1 type veth peer name h1-eth0 && exec bash -c 'exec -a testbed sleep 3000'";
-    let mut decoy = Command::new("unshare").args(["--net", "sh", "-c", script]).spawn().unwrap();
+    let mut decoy = Command::new("unshare")
+        .args(["--net", "sh", "-c", script])
+        .spawn()
+        .unwrap();
     bench.ok("ls");
     fs::create_dir(bench.path("state/notes")).unwrap();
     bench.write("state/notes/log", "keep");
@@ -120,8 +142,11 @@ fn sigkill_at_any_moment_leaves_nothing_and_spares_the_decoys() {
             .into_iter()
             .filter(|(_, line)| line.contains("supervisor"))
             .map(|(pid, _)| pid);
-        let victims: Vec<_> =
-            if kills_supervisor { supervisors.collect() } else { vec![command.id()] };
+        let victims: Vec<_> = if kills_supervisor {
+            supervisors.collect()
+        } else {
+            vec![command.id()]
+        };
         for &victim in &victims {
             let _ =
                 nix::sys::signal::kill(nix::unistd::Pid::from_raw(victim as i32), Signal::SIGKILL);
@@ -135,18 +160,28 @@ fn sigkill_at_any_moment_leaves_nothing_and_spares_the_decoys() {
             bench.ok("down doomed");
         }
         eventually("the lab's processes end", || processes(&bench).is_empty());
-        eventually("the kernel lets go", || kernel_state() == before && !holds_a_log(&bench));
+        eventually("the kernel lets go", || {
+            kernel_state() == before && !holds_a_log(&bench)
+        });
         bench.ok("ls");
         assert_nothing_is_left(&bench, &before);
     }
-    assert!(cut_short >= points / 4, "only {cut_short} of {points} commands were cut short");
+    assert!(
+        cut_short >= points / 4,
+        "only {cut_short} of {points} commands were cut short"
+    );
     bench.ok("up lab.yaml");
     bench.assert_all_pings_return(4);
 
     neighbour.assert_all_pings_return(2);
-    assert_eq!(fs::read_to_string(bench.path("state/link.tbstate/log")).unwrap(), "keep");
+    assert_eq!(
+        fs::read_to_string(bench.path("state/link.tbstate/log")).unwrap(),
+        "keep"
+    );
     assert!(
-        fs::read_to_string(format!("/proc/{}/net/dev", decoy.id())).unwrap().contains("s1-eth1")
+        fs::read_to_string(format!("/proc/{}/net/dev", decoy.id()))
+            .unwrap()
+            .contains("s1-eth1")
     );
     assert!(decoy.try_wait().unwrap().is_none());
     decoy.kill().and_then(|()| decoy.wait()).unwrap();
@@ -161,7 +196,9 @@ fn ctrl_c_half_way_removes_everything_at_once() {
     ] {
         let child = bench.start(command);
         eventually("it is under way", || {
-            processes(&bench).iter().any(|(_, line)| line.contains(sign))
+            processes(&bench)
+                .iter()
+                .any(|(_, line)| line.contains(sign))
         });
         signal(child.id(), Signal::SIGINT);
         Outcome::of(child).fails_with(130, "interrupted");
@@ -179,12 +216,18 @@ fn running_out_of_descriptors_memory_or_disk_rolls_back() {
         assert_nothing_is_left(&bench, &before);
     };
     for descriptors in (8..40).step_by(scaled(1, 8)) {
-        refused(format!("ulimit -n {descriptors}; exec $0 up lab.yaml"), "ulimit");
+        refused(
+            format!("ulimit -n {descriptors}; exec $0 up lab.yaml"),
+            "ulimit",
+        );
     }
     refused("ulimit -v 60000; exec $0 up lab.yaml".into(), "memory");
     let on_full_disk = "mount -t tmpfs -o size=4k none state && chmod 700 state && echo > state/filler && $0 up lab.yaml; \
                         code=$?; test $(ls state) = filler && exit $code";
-    refused(format!("unshare --mount sh -c '{on_full_disk}' $0"), "a file system is full");
+    refused(
+        format!("unshare --mount sh -c '{on_full_disk}' $0"),
+        "a file system is full",
+    );
     bench.ok("up lab.yaml");
 }
 
@@ -195,9 +238,13 @@ fn down_needs_no_file_ends_a_frozen_lab_and_is_harmless_twice() {
     let supervisor = bench.supervisor();
     signal(supervisor, Signal::SIGSTOP);
     eventually("it has stopped", || {
-        fs::read_to_string(format!("/proc/{supervisor}/stat")).unwrap().contains(") T ")
+        fs::read_to_string(format!("/proc/{supervisor}/stat"))
+            .unwrap()
+            .contains(") T ")
     });
-    bench.run("status").fails_with(1, &format!("kill -CONT {supervisor}"));
+    bench
+        .run("status")
+        .fails_with(1, &format!("kill -CONT {supervisor}"));
     assert!(bench.run("ls").stderr.contains("the lab lab is suspended"));
     assert_eq!(bench.json("down lab")["down"][0], "lab");
     assert_eq!(processes(&bench), []);
@@ -206,7 +253,10 @@ fn down_needs_no_file_ends_a_frozen_lab_and_is_harmless_twice() {
 
 fn down_waits_for_neither_a_slow_disk_nor_a_suspended_exec() {
     let (bench, before) = (Bench::new(), kernel_state());
-    bench.up("{name: doomed, topology: single, hosts: {h1: {disk: {write: 100kB/s}}}}", "");
+    bench.up(
+        "{name: doomed, topology: single, hosts: {h1: {disk: {write: 100kB/s}}}}",
+        "",
+    );
     // Ten minutes of writing, in one call that no signal interrupts. Once `down` has lifted the
     // limit it may finish before it is killed, so the shell stays on.
     let write = "dd if=/dev/zero of=$TESTBED_DISK/f bs=64M count=1 oflag=direct; sleep 600";
@@ -214,7 +264,9 @@ fn down_waits_for_neither_a_slow_disk_nor_a_suspended_exec() {
     let is_blocked = |(pid, _): &(u32, String)| {
         fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains("(dd) D"))
     };
-    eventually("dd is throttled", || processes(&bench).iter().any(is_blocked));
+    eventually("dd is throttled", || {
+        processes(&bench).iter().any(is_blocked)
+    });
     signal(writer.id(), Signal::SIGSTOP);
     assert_eq!(bench.run("down").stderr, "");
     eventually("the loop device is free", || kernel_state() == before);
@@ -229,8 +281,12 @@ fn doctor_changes_nothing() {
     assert_nothing_is_left(&bench, &before);
     assert!(cgroups("testbed-doctor").is_empty() && !bench.path("state").exists());
     let unprivileged = Bench::rootless().json("doctor")["checks"].take();
-    let cache =
-        unprivileged.as_array().unwrap().iter().find(|check| check["name"] == "eBPF").unwrap();
+    let cache = unprivileged
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|check| check["name"] == "eBPF")
+        .unwrap();
     assert!(
         cache["works"] == false && cache["remedy"].as_str().unwrap().contains("sudo"),
         "{cache}"

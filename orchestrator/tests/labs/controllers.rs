@@ -25,13 +25,20 @@ fn os_ken() -> PathBuf {
 fn a_sample_of_os_kens_switch_tests_passes() {
     let every = 11;
     let score = Bench::new()
-        .shell(&format!("python3 -B '{REPOSITORY}/ci/benchmarks/conformance.py' \"$0\" {every}"))
+        .shell(&format!(
+            "python3 -B '{REPOSITORY}/ci/benchmarks/conformance.py' \"$0\" {every}"
+        ))
         .success();
     assert_eq!(score, "84 of 84 cases passed\n");
 }
 
 fn os_kens_standard_messages_are_encoded_again_byte_for_byte() {
-    let python = fs::read_dir(os_ken().join("lib")).unwrap().next().unwrap().unwrap().path();
+    let python = fs::read_dir(os_ken().join("lib"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
     let extensions = [
         ErrorCode::BAD_EXPERIMENTER,
         ErrorCode::ACTION_BAD_EXPERIMENTER,
@@ -62,7 +69,11 @@ fn os_kens_standard_messages_are_encoded_again_byte_for_byte() {
                 .then(|| format!("{}\n{original:02x?}\n{again:02x?}", path.display())),
         );
     }
-    assert!(standard == 67 && differing.is_empty(), "of {standard}:\n{}", differing.join("\n"));
+    assert!(
+        standard == 67 && differing.is_empty(),
+        "of {standard}:\n{}",
+        differing.join("\n")
+    );
 }
 
 fn an_os_ken_controller_is_compared_with_a_built_in_routing() {

@@ -30,14 +30,28 @@ fn the_cache_changes_no_packet_and_no_counter() {
         bench.up(lab, &format!("--datapath {datapath}"));
         let mut command = bench.command("exec h1 --");
         command.arg(std::env::current_exe().unwrap());
-        command.env(ROLE, bench.json("status")["switches"][0]["socket"].as_str().unwrap());
+        command.env(
+            ROLE,
+            bench.json("status")["switches"][0]["socket"]
+                .as_str()
+                .unwrap(),
+        );
         let transcript = Outcome::of(command.spawn().unwrap()).success();
-        (transcript, number(&bench.json("status")["datapath"]["frames_in_userspace"]))
+        (
+            transcript,
+            number(&bench.json("status")["datapath"]["frames_in_userspace"]),
+        )
     };
     let [(cached, missed), (plain, all)] = ["ebpf", "userspace"].map(observe);
-    assert!(missed < all * 0.6, "{missed} of {all} frames missed the cache");
+    assert!(
+        missed < all * 0.6,
+        "{missed} of {all} frames missed the cache"
+    );
     assert!(plain.lines().count() as f64 > all / 4.0, "{plain}");
-    cached.lines().zip(plain.lines()).for_each(|(cached, plain)| assert_eq!(cached, plain));
+    cached
+        .lines()
+        .zip(plain.lines())
+        .for_each(|(cached, plain)| assert_eq!(cached, plain));
     assert_eq!(cached.len(), plain.len());
 }
 
@@ -55,13 +69,22 @@ impl Rig {
             let mut all = nix::ifaddrs::getifaddrs()
                 .unwrap()
                 .filter(|it| it.interface_name == format!("h1-eth{number}"));
-            all.find_map(|it| it.address?.as_link_addr().copied()).unwrap()
+            all.find_map(|it| it.address?.as_link_addr().copied())
+                .unwrap()
         };
-        let sender = socket(AddressFamily::Packet, SockType::Raw, SockFlag::empty(), None).unwrap();
+        let sender = socket(
+            AddressFamily::Packet,
+            SockType::Raw,
+            SockFlag::empty(),
+            None,
+        )
+        .unwrap();
         bind(sender.as_raw_fd(), &device(0)).unwrap();
         let tap = |number| {
             let tap = Receiver::open(Bytes(200), Bytes(8 << 20)).unwrap();
-            tap.tap(DeviceIndex(device(number).ifindex() as u16)).map(|()| tap).unwrap()
+            tap.tap(DeviceIndex(device(number).ifindex() as u16))
+                .map(|()| tap)
+                .unwrap()
         };
         Self {
             switch: UnixStream::connect(switch).unwrap(),
@@ -80,7 +103,12 @@ impl Rig {
             .for_each(|message| Packet { xid: 1, message }.emit(&mut bytes).unwrap());
         self.switch.write_all(&bytes).unwrap();
         loop {
-            match self.framer.pop().unwrap().map(|raw| Packet::parse(&raw).unwrap().message) {
+            match self
+                .framer
+                .pop()
+                .unwrap()
+                .map(|raw| Packet::parse(&raw).unwrap().message)
+            {
                 Some(Message::BarrierReply) => return replies,
                 Some(Message::MultipartReply(page)) => replies.push(page.reply),
                 Some(Message::Error(failure)) => panic!("{}", failure.code),
@@ -120,11 +148,18 @@ impl Rig {
                 while tap.receive(|_, _, frame| frames.extend(frame.wire_packets())) {}
                 frames.len() as u64 >= now.sent.packets - before.sent.packets
             });
-            assert_eq!(frames.concat().len() as u64, now.sent.bytes - before.sent.bytes);
+            assert_eq!(
+                frames.concat().len() as u64,
+                now.sent.bytes - before.sent.bytes
+            );
             frames.sort();
             frames
         };
-        self.taps.iter_mut().zip(ports.iter().zip(seen_before).skip(1)).map(drain).collect()
+        self.taps
+            .iter_mut()
+            .zip(ports.iter().zip(seen_before).skip(1))
+            .map(drain)
+            .collect()
     }
 }
 
@@ -133,18 +168,22 @@ fn frame(flow: u64, serial: u64) -> Vec<u8> {
     let (mut rng, mut bytes, payload) = (Seed(flow).rng(), Vec::new(), serial.to_be_bytes());
     let ethernet =
         PacketBuilder::ethernet2([6, 0, 0, 0, 0, 1], [6, 0, 0, 0, 0, rng.below(2) as u8]);
-    let ([from, to], ttl) =
-        ([0; 2].map(|_| [192, 0, 2, rng.below(2) as u8]), *rng.pick(&[1, 2, 64, 64, 64]));
+    let ([from, to], ttl) = (
+        [0; 2].map(|_| [192, 0, 2, rng.below(2) as u8]),
+        *rng.pick(&[1, 2, 64, 64, 64]),
+    );
     let ip = match rng.below(3) {
-        0 => {
-            ethernet.single_vlan(VlanId::try_new(rng.below(2) as u16).unwrap()).ipv4(from, to, ttl)
-        }
+        0 => ethernet
+            .single_vlan(VlanId::try_new(rng.below(2) as u16).unwrap())
+            .ipv4(from, to, ttl),
         _ => ethernet.ipv4(from, to, ttl),
     };
     match rng.below(5) {
         0 => ip.icmpv4_echo_request(1, 1).write(&mut bytes, &payload),
         1 | 2 => ip.udp(rng.below(2) as u16, 9).write(&mut bytes, &payload),
-        _ => ip.tcp(rng.below(2) as u16, 9, 0, 0).write(&mut bytes, &payload),
+        _ => ip
+            .tcp(rng.below(2) as u16, 9, 0, 0)
+            .write(&mut bytes, &payload),
     }
     .unwrap();
     bytes
@@ -161,41 +200,69 @@ fn edits(rng: &mut Rng) -> Vec<Action> {
         (0, _) => Action::PushVlan(0x8100),
         (1, _) => Action::PopVlan,
         (2, _) => Action::DecrementIpTtl,
-        (3, _) => *rng.pick(&[Action::SetIpTtl(7), Action::SetIpTtl(2), Action::PushMpls(0x8847)]),
-        (4 | 5, _) => {
-            Action::set(*rng.pick(&[Ipv4Src, Ipv4Dst]), 0xc000_0200 + rng.below(2) as u32)
-        }
+        (3, _) => *rng.pick(&[
+            Action::SetIpTtl(7),
+            Action::SetIpTtl(2),
+            Action::PushMpls(0x8847),
+        ]),
+        (4 | 5, _) => Action::set(
+            *rng.pick(&[Ipv4Src, Ipv4Dst]),
+            0xc000_0200 + rng.below(2) as u32,
+        ),
         (_, field) => Action::set(field, rng.below(3) as u8),
     };
     (0..rng.below(3)).map(|_| edit(rng)).collect()
 }
 
 fn edits_and_output(rng: &mut Rng) -> Vec<Action> {
-    [edits(rng), vec![Action::output(*rng.pick(&[PortNo(2), PortNo(3), PortNo(4), PortNo::FLOOD]))]]
-        .concat()
+    [
+        edits(rng),
+        vec![Action::output(*rng.pick(&[
+            PortNo(2),
+            PortNo(3),
+            PortNo(4),
+            PortNo::FLOOD,
+        ]))],
+    ]
+    .concat()
 }
 
 fn random_group(rng: &mut Rng, command: Edit) -> Message {
     let kind = *rng.pick(&[GroupKind::All, GroupKind::Select, GroupKind::FastFailover]);
     let buckets = [2, 3]
-        .map(|port| Bucket { actions: edits_and_output(rng), ..Bucket::through(PortNo(port)) })
+        .map(|port| Bucket {
+            actions: edits_and_output(rng),
+            ..Bucket::through(PortNo(port))
+        })
         .into();
-    Message::GroupMod(GroupMod { command, group: Group { id: GroupId(1), kind, buckets } })
+    Message::GroupMod(GroupMod {
+        command,
+        group: Group {
+            id: GroupId(1),
+            kind,
+            buckets,
+        },
+    })
 }
 
 fn random_rule(rng: &mut Rng) -> Message {
     let ip = Match::any().with(Field::EthType, 0x0800u16);
     let pair = [Field::Ipv4Src, Field::Ipv4Dst]
         .into_iter()
-        .fold(ip.clone(), |it, field| it.with(field, 0xc000_0200 + rng.below(2) as u32));
+        .fold(ip.clone(), |it, field| {
+            it.with(field, 0xc000_0200 + rng.below(2) as u32)
+        });
     let connection = pair
         .clone()
         .with(Field::IpProto, 6u8)
         .with(Field::TcpSrc, rng.below(2) as u8)
         .with(Field::TcpDst, 9u8);
     let tagged = Match::any().with_masked(Field::VlanVid, Field::TAGGED, Field::TAGGED);
-    let (matching, table) =
-        (rng.pick(&[Match::any(), ip, pair, connection, tagged]).clone(), rng.below(2) as u8);
+    let (matching, table) = (
+        rng.pick(&[Match::any(), ip, pair, connection, tagged])
+            .clone(),
+        rng.below(2) as u8,
+    );
     let instructions = match rng.below(4) {
         0 | 1 if table == 0 => vec![
             Instruction::ApplyActions(edits(rng)),
@@ -203,10 +270,14 @@ fn random_rule(rng: &mut Rng) -> Message {
             Instruction::GotoTable(1),
         ],
         2 => {
-            vec![Instruction::ApplyActions([edits(rng), vec![Action::Group(GroupId(1))]].concat())]
+            vec![Instruction::ApplyActions(
+                [edits(rng), vec![Action::Group(GroupId(1))]].concat(),
+            )]
         }
         _ => {
-            vec![Instruction::ApplyActions([edits_and_output(rng), edits_and_output(rng)].concat())]
+            vec![Instruction::ApplyActions(
+                [edits_and_output(rng), edits_and_output(rng)].concat(),
+            )]
         }
     };
     let command = *rng.pick(&[
@@ -228,7 +299,11 @@ fn random_rule(rng: &mut Rng) -> Message {
 pub fn play(switch: &Path) {
     let (mut rig, mut rng) = (Rig::new(switch), Seed(8).rng());
     rig.ask(Message::Hello(Hello::OURS));
-    rig.ask(Message::FlowMod(FlowMod::new(FlowCommand::Delete, 0, Match::any())));
+    rig.ask(Message::FlowMod(FlowMod::new(
+        FlowCommand::Delete,
+        0,
+        Match::any(),
+    )));
     rig.ask(random_group(&mut rng, Edit::Add));
     for _ in 0..scaled(400, 60) {
         let before = rig.ports();
@@ -238,16 +313,22 @@ pub fn play(switch: &Path) {
             random_rule(&mut rng)
         });
         for _ in 0..20 {
-            send(rig.sender.as_raw_fd(), &frame(rng.below(24) as u64, rig.sent), MsgFlags::empty())
-                .unwrap();
+            send(
+                rig.sender.as_raw_fd(),
+                &frame(rng.below(24) as u64, rig.sent),
+                MsgFlags::empty(),
+            )
+            .unwrap();
             rig.sent += 1;
         }
         for (port, frames) in rig.collect(&before).into_iter().enumerate() {
-            frames.iter().for_each(|frame| println!("{port} {frame:02x?}"));
+            frames
+                .iter()
+                .for_each(|frame| println!("{port} {frame:02x?}"));
         }
-        let MultipartReply::Flows(rules) =
-            rig.stats(MultipartRequest::Flows(FlowFilter::covered_by(Match::any())))
-        else {
+        let MultipartReply::Flows(rules) = rig.stats(MultipartRequest::Flows(
+            FlowFilter::covered_by(Match::any()),
+        )) else {
             panic!()
         };
         let MultipartReply::GroupStats(groups) =
@@ -255,7 +336,9 @@ pub fn play(switch: &Path) {
         else {
             panic!()
         };
-        let MultipartReply::Tables(tables) = rig.stats(MultipartRequest::Tables) else { panic!() };
+        let MultipartReply::Tables(tables) = rig.stats(MultipartRequest::Tables) else {
+            panic!()
+        };
         let rules: Vec<_> = rules.iter().map(|rule| rule.traffic).collect();
         println!(
             "{rules:?} {:?} {:?} {:?}",
@@ -273,18 +356,32 @@ fn race(rig: &mut Rig) {
         Message::FlowMod(FlowMod::add(
             999,
             Match::any(),
-            vec![Action::set(Field::EthSrc, port), Action::output(PortNo(port))],
+            vec![
+                Action::set(Field::EthSrc, port),
+                Action::output(PortNo(port)),
+            ],
         ))
     };
     rig.ask(rule(2));
-    let (before, sender, count) = (rig.ports(), rig.sender.try_clone().unwrap(), scaled(4000, 400));
+    let (before, sender, count) = (
+        rig.ports(),
+        rig.sender.try_clone().unwrap(),
+        scaled(4000, 400),
+    );
     let stream = std::thread::spawn(move || {
         for serial in 0..count {
-            send(sender.as_raw_fd(), &frame(serial % 4, serial), MsgFlags::empty()).unwrap();
+            send(
+                sender.as_raw_fd(),
+                &frame(serial % 4, serial),
+                MsgFlags::empty(),
+            )
+            .unwrap();
             std::thread::sleep(std::time::Duration::from_micros(20));
         }
     });
-    (0..).take_while(|_| !stream.is_finished()).for_each(|turn| drop(rig.ask(rule(2 + turn % 2))));
+    (0..)
+        .take_while(|_| !stream.is_finished())
+        .for_each(|turn| drop(rig.ask(rule(2 + turn % 2))));
     rig.sent += count;
     let frames = rig.collect(&before);
     for (port, frames) in [2, 3].into_iter().zip(&frames) {

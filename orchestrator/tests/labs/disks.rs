@@ -47,10 +47,15 @@ fn megabytes_a_second(fio: Child) -> f64 {
 
 fn reads_and_even_buffered_writes_keep_to_the_limits() {
     let (bench, (read, write)) = (lab(), limits());
-    for (arguments, limit) in
-        [("--rw=write --direct=1", write), ("--rw=write", write), ("--rw=read --direct=1", read)]
-    {
-        assert_shaped(megabytes_a_second(start_fio(&bench, "h1", arguments)), limit);
+    for (arguments, limit) in [
+        ("--rw=write --direct=1", write),
+        ("--rw=write", write),
+        ("--rw=read --direct=1", read),
+    ] {
+        assert_shaped(
+            megabytes_a_second(start_fio(&bench, "h1", arguments)),
+            limit,
+        );
     }
 }
 
@@ -60,13 +65,21 @@ fn hosts_that_share_a_disk_split_it_by_stream() {
         let jobs = [("h1", 1), ("h2", streams)]
             .map(|(host, count)| (host, format!("--rw=read --direct=1 --numjobs={count}")));
         for (host, arguments) in &jobs {
-            Outcome::of(start_fio(&bench, host, &format!("{arguments} --create_only=1"))).success();
+            Outcome::of(start_fio(
+                &bench,
+                host,
+                &format!("{arguments} --create_only=1"),
+            ))
+            .success();
         }
         let [one, other] = jobs
             .map(|(host, arguments)| start_fio(&bench, host, &arguments))
             .map(megabytes_a_second);
         // The two do not start at quite the same moment, so each has the disk alone for a little.
-        assert!((read * 0.6..read * scaled(1.1, 1.3)).contains(&(one + other)), "{one} + {other}");
+        assert!(
+            (read * 0.6..read * scaled(1.1, 1.3)).contains(&(one + other)),
+            "{one} + {other}"
+        );
         assert!(
             (0.7..1.4).contains(&(other / one / f64::from(streams))),
             "1 stream: {one}; {streams}: {other}"
@@ -81,7 +94,10 @@ fn a_live_change_keeps_the_other_limit() {
         megabytes_a_second(start_fio(&bench, "h1", "--rw=write --direct=1")),
         write / 2.0,
     );
-    assert_shaped(megabytes_a_second(start_fio(&bench, "h1", "--rw=read --direct=1")), read);
+    assert_shaped(
+        megabytes_a_second(start_fio(&bench, "h1", "--rw=read --direct=1")),
+        read,
+    );
 }
 
 fn cutting_a_limit_under_load_lets_no_flood_through() {
@@ -95,7 +111,10 @@ fn cutting_a_limit_under_load_lets_no_flood_through() {
         std::thread::sleep(Duration::from_millis(130));
     }
     let measured = megabytes_a_second(fio);
-    assert!((read * 0.06..read).contains(&measured), "{measured} against a limit of {read}");
+    assert!(
+        (read * 0.06..read).contains(&measured),
+        "{measured} against a limit of {read}"
+    );
 }
 
 fn lab_with(setting: &str) -> Bench {
@@ -114,11 +133,18 @@ fn reads_and_writes_share_a_contended_disk() {
     let jobs = "--rw=read --direct=1 --name=u --rw=write --direct=1";
     let [reads, writes] = reads_and_writes(start_fio(&bench, "h1", jobs));
     assert_shaped(reads / read + writes / write, 1.0);
-    assert!(reads / read > 0.25 && writes / write > 0.25, "{reads} and {writes}");
+    assert!(
+        reads / read > 0.25 && writes / write > 0.25,
+        "{reads} and {writes}"
+    );
 }
 
 fn a_spindle_slows_down_with_its_streams() {
     let (bench, (read, _)) = (lab_with("slowdown: 25%"), limits());
-    let five_streams = start_fio(&bench, "h1", "--rw=read --direct=1 --numjobs=5 --filename=t.0.0");
+    let five_streams = start_fio(
+        &bench,
+        "h1",
+        "--rw=read --direct=1 --numjobs=5 --filename=t.0.0",
+    );
     assert_shaped(megabytes_a_second(five_streams), read / 2.0);
 }

@@ -51,7 +51,10 @@ fn a_lab_past_the_machine_is_untrusted_and_fits_at_a_lower_speed() {
         .into_iter()
         .find(|run| run["fidelity"]["verdict"] == "trusted")
         .expect("no run was trusted");
-    assert_shaped(number(&run["bits_per_second"]), hosts as f64 * 10e9 * GOODPUT);
+    assert_shaped(
+        number(&run["bits_per_second"]),
+        hosts as f64 * 10e9 * GOODPUT,
+    );
 }
 
 fn a_run_whose_queue_is_removed_is_untrusted() {
@@ -61,20 +64,35 @@ fn a_run_whose_queue_is_removed_is_untrusted() {
     let fidelity = bench.measure("run lab.yaml")["fidelity"].take();
     assert_eq!(fidelity["verdict"], "untrusted");
     let evidence = fidelity["evidence"].to_string();
-    assert!(evidence.contains("missing_queue") && evidence.contains("h1"), "{evidence}");
+    assert!(
+        evidence.contains("missing_queue") && evidence.contains("h1"),
+        "{evidence}"
+    );
 }
 
 fn finished_runs(out: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let folders = fs::read_dir(out.join("runs")).into_iter().flatten().map(Result::unwrap);
+    let folders = fs::read_dir(out.join("runs"))
+        .into_iter()
+        .flatten()
+        .map(Result::unwrap);
     let finished = folders.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
-    finished.map(|entry| (entry.path(), fs::read(entry.path().join("run.json")).unwrap())).collect()
+    finished
+        .map(|entry| {
+            (
+                entry.path(),
+                fs::read(entry.path().join("run.json")).unwrap(),
+            )
+        })
+        .collect()
 }
 
 fn a_killed_sweep_resumes_and_overwrites_nothing() {
     let bench = Bench::new();
     bench.write("lab.yaml", SWEEP);
     let first = bench.start("compare lab.yaml --out out");
-    eventually("three runs are saved", || finished_runs(&bench.path("out")).len() >= 3);
+    eventually("three runs are saved", || {
+        finished_runs(&bench.path("out")).len() >= 3
+    });
     signal(first.id(), Signal::SIGKILL);
     Outcome::of(first);
     let before = finished_runs(&bench.path("out"));
@@ -87,7 +105,9 @@ fn a_killed_sweep_resumes_and_overwrites_nothing() {
     bench
         .run("compare lab.yaml --out out --set workload.sort.size=500kB")
         .fails_with(2, "another experiment");
-    bench.run("compare lab.yaml --out .").fails_with(2, "in use for something else");
+    bench
+        .run("compare lab.yaml --out .")
+        .fails_with(2, "in use for something else");
     fs::remove_file(bench.path("lab.yaml")).unwrap();
     let again = bench.measure("rerun out/runs/point2-ecmp-seed2");
     // Half of each map's output crosses the slower links.
@@ -116,10 +136,15 @@ fn shards_merge_into_a_report_that_outside_tools_read() {
     let values =
         r#"['=true # </text><script>document.title="ran"</script>', '=true # & <img src=x>|']"#;
     let lab = SWEEP
-        .replace("defaults.link.rate: [10Mbit, 5Mbit]", &format!("hosts.h1.start: {values}"))
+        .replace(
+            "defaults.link.rate: [10Mbit, 5Mbit]",
+            &format!("hosts.h1.start: {values}"),
+        )
         .replace("1..2", "[1]");
-    bench
-        .write("lab.yaml", &(lab + "expect: [{routing: ecmp, time_below: 1ms}, {time_below: 1h}]"));
+    bench.write(
+        "lab.yaml",
+        &(lab + "expect: [{routing: ecmp, time_below: 1ms}, {time_below: 1h}]"),
+    );
     for (shard, out) in [("1/2", "one"), ("2/2", "two")] {
         let runs =
             bench.measure(&format!("compare lab.yaml --shard {shard} --out {out}"))["runs"].take();
@@ -130,15 +155,20 @@ fn shards_merge_into_a_report_that_outside_tools_read() {
     }
     assert_eq!(bench.run("report one").code, 3);
     bench.measure("run lab.yaml --set expect= --out other");
-    bench.run("report one other").fails_with(2, "are not of one experiment");
+    bench
+        .run("report one other")
+        .fails_with(2, "are not of one experiment");
 
     // This is about the report, so the machine's mood must not matter.
-    for (folder, result) in
-        ["one", "two"].into_iter().flat_map(|out| finished_runs(&bench.path(out)))
+    for (folder, result) in ["one", "two"]
+        .into_iter()
+        .flat_map(|out| finished_runs(&bench.path(out)))
     {
         fs::write(
             folder.join("run.json"),
-            String::from_utf8(result).unwrap().replace("\"untrusted\"", "\"trusted\""),
+            String::from_utf8(result)
+                .unwrap()
+                .replace("\"untrusted\"", "\"trusted\""),
         )
         .unwrap();
     }
@@ -147,8 +177,11 @@ fn shards_merge_into_a_report_that_outside_tools_read() {
         report.code == 1 && report.stdout.contains("FAILED  ecmp takes under 0.001 s"),
         "{report:#?}"
     );
-    let python =
-        bench.program("/usr/bin/python3").args(["-c", READ_WITH_OUTSIDE_TOOLS]).spawn().unwrap();
+    let python = bench
+        .program("/usr/bin/python3")
+        .args(["-c", READ_WITH_OUTSIDE_TOOLS])
+        .spawn()
+        .unwrap();
     assert_eq!(Outcome::of(python).success(), "9 plots\n2 failures\n");
 
     let flags = "--headless --no-sandbox --disable-gpu --no-first-run --disable-background-networking --disable-component-update";

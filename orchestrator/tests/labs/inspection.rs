@@ -59,7 +59,9 @@ fn trace_says_why_a_packet_is_dropped() {
 fn start_capture(bench: &Bench, arguments: &str) -> Child {
     let mut child = bench.start(&format!("capture {arguments}"));
     let mut line = String::new();
-    BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
+    BufReader::new(child.stderr.as_mut().unwrap())
+        .read_line(&mut line)
+        .unwrap();
     assert!(line.starts_with("capturing"), "{line}");
     child
 }
@@ -115,14 +117,21 @@ fn the_captured_openflow_channel_is_well_formed() {
             "no message of type {kind}"
         );
     }
-    assert_eq!(matching(&bench, "_ws.malformed || !openflow_v4 || tcp.analysis.flags"), 0);
+    assert_eq!(
+        matching(
+            &bench,
+            "_ws.malformed || !openflow_v4 || tcp.analysis.flags"
+        ),
+        0
+    );
 }
 
 fn an_outside_controller_is_reached_on_the_callers_loopback() {
     let (bench, listener) = (Bench::rootless(), TcpListener::bind("127.0.0.1:0").unwrap());
     let port = listener.local_addr().unwrap().port();
-    let up =
-        bench.start(&format!("up --topo single,3 --controller remote,ip=127.0.0.1,port={port}"));
+    let up = bench.start(&format!(
+        "up --topo single,3 --controller remote,ip=127.0.0.1,port={port}"
+    ));
     let (mut switch, mut bytes) = (listener.accept().unwrap().0, Vec::new());
     let hub = FlowMod::add(0, Match::any(), vec![Action::output(PortNo::FLOOD)]);
     for message in [Message::Hello(Hello::OURS), Message::FlowMod(hub)] {

@@ -34,13 +34,19 @@ fn delay_is_per_direction_and_jitter_stays_in_bounds() {
     for bench in [Bench::new(), Bench::rootless()] {
         let up = bench.up(&pair_with("delay: [30ms, 10ms]"), "");
         let has_netem = bench.ok("doctor").contains("ok      netem");
-        assert_eq!(up["mechanisms"]["delay"], if has_netem { "netem" } else { "delay line" });
+        assert_eq!(
+            up["mechanisms"]["delay"],
+            if has_netem { "netem" } else { "delay line" }
+        );
         bench.assert_all_pings_return(2);
         assert_round_trip(&bench.ping("h1", "-c 8 -i 0.1 h2"), 40.0);
 
         bench.ok("link s1 h1 set --jitter 0,20ms");
         let times = bench.ping("h1", "-c 40 -i 0.07 h2");
-        assert!((20.0..scaled(28.0, 38.0)).contains(&times[0]) && times[39] > 52.0, "{times:?}");
+        assert!(
+            (20.0..scaled(28.0, 38.0)).contains(&times[0]) && times[39] > 52.0,
+            "{times:?}"
+        );
         assert!(times[30] < scaled(61.0, 80.0), "{times:?}");
     }
 }
@@ -49,10 +55,18 @@ fn loss_is_binomial_and_strikes_single_packets() {
     let bench = Bench::with(&pair_with("loss: [10%, 0]"));
     // A lost ARP request would cost a second's worth of datagrams.
     bench.on("h1", "ping -c 1 -w 30 h2");
-    let sent =
-        bench.json(&format!("iperf h1 h2 --udp {}", scaled("24Mbit --time 1s", "4Mbit --time 4s")));
-    let (count, lost) = (number(&sent["sent"]), number(&sent["sent"]) - number(&sent["received"]));
-    assert!(count > 500.0 && (lost - count * 0.1).abs() < 4.5 * (count * 0.09).sqrt(), "{sent}");
+    let sent = bench.json(&format!(
+        "iperf h1 h2 --udp {}",
+        scaled("24Mbit --time 1s", "4Mbit --time 4s")
+    ));
+    let (count, lost) = (
+        number(&sent["sent"]),
+        number(&sent["sent"]) - number(&sent["received"]),
+    );
+    assert!(
+        count > 500.0 && (lost - count * 0.1).abs() < 4.5 * (count * 0.09).sqrt(),
+        "{sent}"
+    );
     let back = bench.json("iperf h2 h1 --udp 1Mbit --time 1s");
     assert_eq!(back["sent"], back["received"]);
 
@@ -64,7 +78,10 @@ fn loss_is_binomial_and_strikes_single_packets() {
     let counters: std::collections::HashMap<_, _> = names.zip(values).collect();
     let [again, all] =
         ["RetransSegs", "OutSegs"].map(|name| counters[name].parse::<f64>().unwrap());
-    assert!((0.004..0.025).contains(&(again / all)), "{again} of {all} were sent again");
+    assert!(
+        (0.004..0.025).contains(&(again / all)),
+        "{again} of {all} were sent again"
+    );
 }
 
 fn tcp_fills_a_long_link() {
@@ -79,10 +96,19 @@ fn an_mtu_binds_its_direction_only() {
         "{topology: dumbbell, defaults: {link: {mtu: 9000}}, links: [{ends: [s1, s2], mtu: [1500, 9000]}]}",
     );
     let answered = |from, to, size| {
-        bench.ping(from, &format!("-c 1 -W {} -M do -s {size} {to}", scaled(0.5, 3.0))).len()
+        bench
+            .ping(
+                from,
+                &format!("-c 1 -W {} -M do -s {size} {to}", scaled(0.5, 3.0)),
+            )
+            .len()
     };
     assert_eq!(
-        [answered("h1", "h2", 8972), answered("h1", "h3", 1472), answered("h1", "h3", 1473)],
+        [
+            answered("h1", "h2", 8972),
+            answered("h1", "h3", 1472),
+            answered("h1", "h3", 1473)
+        ],
         [1, 1, 0]
     );
     assert!(number(&bench.json("iperf h3 h1 --time 300ms")["bytes"]) > 9000.0);
@@ -106,7 +132,11 @@ fn hosts_may_have_several_links_own_addresses_and_long_names() {
     let bench = Bench::new();
     bench.up(lab, "--logs logs");
     bench.assert_all_pings_return(3);
-    assert!(bench.on("database-server.rack1", "ip address show eth0").contains("192.168.7.5/24"));
+    assert!(
+        bench
+            .on("database-server.rack1", "ip address show eth0")
+            .contains("192.168.7.5/24")
+    );
     assert_round_trip(&bench.ping("h3", "-c 4 -i 0.1 database-server.rack1"), 50.0);
     bench.ok("switch top-of-rack-switch stop");
     assert_eq!(bench.ping("web", "-c 1 10.1.0.3").len(), 1);
@@ -123,7 +153,10 @@ fn precision_and_congestion_control_reach_the_hosts() {
         "{topology: single, defaults: {link: {rate: 100Mbit}}, hosts: {h2: {congestion: reno}}}",
     );
     let state = |host: &str| {
-        bench.on(host, &format!("ip -d link show {host}-eth0; ip route get 10.0.0.99"))
+        bench.on(
+            host,
+            &format!("ip -d link show {host}-eth0; ip route get 10.0.0.99"),
+        )
     };
     assert!(
         state("h1").contains("gso_max_segs 16 ") && state("h1").contains("congctl cubic"),
@@ -143,7 +176,9 @@ fn precision_and_congestion_control_reach_the_hosts() {
 
 fn a_live_change_keeps_connections_counters_and_other_settings() {
     let rate = scaled(40.0, 4.0);
-    let bench = Bench::with(&pair_with(&format!("rate: {rate}Mbit, delay: 5ms, queue: 50kB")));
+    let bench = Bench::with(&pair_with(&format!(
+        "rate: {rate}Mbit, delay: 5ms, queue: 50kB"
+    )));
     let flow = bench.start_iperf3("h1", "h2", "--time 4");
     let sent = || number(&bench.link("h1", "s1")["sent_bytes"]);
     eventually("the flow runs", || sent() > 200e3);
@@ -162,7 +197,10 @@ fn a_live_change_keeps_connections_counters_and_other_settings() {
 
     // Twice, the bucket becomes smaller than the bursts that are queued.
     for _ in 0..2 {
-        bench.ok(&format!("link s1 h1 set --rate {}Mbit --queue 400kB", rate * 2.0));
+        bench.ok(&format!(
+            "link s1 h1 set --rate {}Mbit --queue 400kB",
+            rate * 2.0
+        ));
         let (flow, before) = (bench.start("iperf h1 h2 --time 60s"), sent());
         eventually("a queue forms", || {
             sent() > before + 1e6 && number(&bench.link("h1", "s1")["queued_bytes"]) > 0.0
@@ -176,7 +214,10 @@ fn a_live_change_keeps_connections_counters_and_other_settings() {
     bench.ok(&format!("link s1 h1 set --rate {rate}Mbit --queue 50kB"));
 
     // A link that had neither a rate nor a delay, and whose flows are cached.
-    bench.ok(&format!("link h2 s1 set --delay 15ms --rate {}Mbit", rate / 4.0));
+    bench.ok(&format!(
+        "link h2 s1 set --delay 15ms --rate {}Mbit",
+        rate / 4.0
+    ));
     assert_round_trip(&bench.ping("h1", "-c 5 -i 0.1 h2"), 40.0);
     assert_shaped(
         number(&bench.json("iperf h2 h1 --time 3s")["bits_per_second"]),
@@ -196,13 +237,22 @@ fn traffic_leaves_a_dead_link_under_every_routing() {
         bench.up("topology: leafspine,2,2,1", &format!("--routing {routing}"));
         for (failing, repaired) in [("spine1", "spine2"), ("spine2", "spine1")] {
             bench.ok(&format!("link leaf2 {repaired} up"));
-            let pings =
-                bench.start_on("h1", &format!("ping -q -c 60 -i {} -W 1 h2", scaled(0.01, 0.05)));
+            let pings = bench.start_on(
+                "h1",
+                &format!("ping -q -c 60 -i {} -W 1 h2", scaled(0.01, 0.05)),
+            );
             std::thread::sleep(std::time::Duration::from_millis(200));
             bench.ok(&format!("link leaf2 {failing} down"));
             let report = Outcome::of(pings).success();
-            let received: u32 =
-                report.split(", ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
+            let received: u32 = report
+                .split(", ")
+                .nth(1)
+                .unwrap()
+                .split(' ')
+                .next()
+                .unwrap()
+                .parse()
+                .unwrap();
             assert!(received >= 40, "{routing}: {report}");
             assert_eq!(bench.json("trace h1 h2")["hops"][1]["switch"], repaired);
         }
@@ -231,16 +281,23 @@ fn events_change_the_lab_during_a_run() {
     let bench = Bench::new();
     bench.write("lab.yaml", lab);
     let run = bench.measure("run lab.yaml");
-    assert!(run["sorted"] == true && number(&run["job_seconds"]) > 7.5, "{run}");
+    assert!(
+        run["sorted"] == true && number(&run["job_seconds"]) > 7.5,
+        "{run}"
+    );
     let seen = std::fs::read_to_string(bench.path("seen")).unwrap();
-    assert!(!seen.lines().nth(1).unwrap().starts_with("Udp: 0 "), "{seen}");
+    assert!(
+        !seen.lines().nth(1).unwrap().starts_with("Udp: 0 "),
+        "{seen}"
+    );
     assert!(!bench.path("never").exists());
 }
 
 fn a_failed_event_ends_the_run() {
     let bench = Bench::new();
     bench.write("lab.yaml", "{topology: single, defaults: {link: {rate: 1Mbit}}, workload: {sort: {size: 8MB}}, events: [{at: 0s, host: h1, command: exit 5}]}");
-    bench
-        .run("run lab.yaml")
-        .fails_with(1, "the command \"exit 5\" of the event at 0ns ended with code 5");
+    bench.run("run lab.yaml").fails_with(
+        1,
+        "the command \"exit 5\" of the event at 0ns ended with code 5",
+    );
 }

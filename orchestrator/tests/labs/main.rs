@@ -63,15 +63,29 @@ fn main() {
     }
     let mut arguments = Arguments::from_args();
     arguments.test_threads = Some(1);
-    let doctor = Command::new(bench::BINARY).args(["doctor", "--json"]).output().unwrap();
+    let doctor = Command::new(bench::BINARY)
+        .args(["doctor", "--json"])
+        .output()
+        .unwrap();
     let doctor: serde_json::Value = serde_json::from_slice(&doctor.stdout).unwrap();
     let works = |name: &str| {
-        doctor["checks"].as_array().unwrap().iter().any(|c| c["name"] == name && c["works"] == true)
+        doctor["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|c| c["name"] == name && c["works"] == true)
     };
     let works_rootless = LazyCell::new(|| bench::Bench::rootless().run("doctor").code == 0);
     let is_met = |need: &Need| match need {
         Need::Root => {
-            ["eBPF", "loop devices", "cgroup io", "cgroup cpu", "cgroup memory"].map(works)
+            [
+                "eBPF",
+                "loop devices",
+                "cgroup io",
+                "cgroup cpu",
+                "cgroup memory",
+            ]
+            .map(works)
                 == [true; 5]
         }
         Need::Rootless => *works_rootless,
@@ -85,8 +99,15 @@ fn main() {
     };
     let trial = |test: &'static Test| {
         // Finding out takes seconds on an emulated CPU.
-        let may_run = arguments.filter.as_ref().is_none_or(|filter| test.name.contains(filter));
-        let lacking: Vec<_> = test.needs.iter().filter(|need| may_run && !is_met(need)).collect();
+        let may_run = arguments
+            .filter
+            .as_ref()
+            .is_none_or(|filter| test.name.contains(filter));
+        let lacking: Vec<_> = test
+            .needs
+            .iter()
+            .filter(|need| may_run && !is_met(need))
+            .collect();
         let obstacle = match &lacking[..] {
             _ if doctor["usable"] != true => Some("needs namespaces".into()),
             [] => None,

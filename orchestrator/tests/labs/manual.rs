@@ -24,33 +24,57 @@ fn walkthrough() {
 }
 
 fn lab_on_queues() {
-    follow(&Bench::rootless(), include_str!("../../../docs/labs/1-queues.md"));
+    follow(
+        &Bench::rootless(),
+        include_str!("../../../docs/labs/1-queues.md"),
+    );
 }
 
 fn lab_on_openflow() {
-    follow(&Bench::rootless(), include_str!("../../../docs/labs/2-openflow.md"));
+    follow(
+        &Bench::rootless(),
+        include_str!("../../../docs/labs/2-openflow.md"),
+    );
 }
 
 fn lab_on_the_shuffle() {
-    follow(&Bench::rootless(), include_str!("../../../docs/labs/3-shuffle.md"));
+    follow(
+        &Bench::rootless(),
+        include_str!("../../../docs/labs/3-shuffle.md"),
+    );
 }
 
 fn lab_on_disks() {
-    follow(&Bench::rootless(), include_str!("../../../docs/labs/4-disks.md"));
+    follow(
+        &Bench::rootless(),
+        include_str!("../../../docs/labs/4-disks.md"),
+    );
 }
 
 fn lab_on_a_policy() {
-    follow(&Bench::rootless(), include_str!("../../../docs/labs/5-policy.md"));
+    follow(
+        &Bench::rootless(),
+        include_str!("../../../docs/labs/5-policy.md"),
+    );
 }
 
 fn the_library_puts_a_lab_under_a_test() {
     let testbed = Testbed::at(BINARY);
     example::survives_a_failed_link(&testbed).unwrap();
     assert!(
-        testbed.up("single", &["defaults.link.rate=10"]).unwrap_err().to_string().contains("unit")
+        testbed
+            .up("single", &["defaults.link.rate=10"])
+            .unwrap_err()
+            .to_string()
+            .contains("unit")
     );
     let lab = testbed.up("single", &[]).unwrap();
-    assert!(lab.ask(&["iperf", "h1", "h7"]).unwrap_err().to_string().contains("unknown host"));
+    assert!(
+        lab.ask(&["iperf", "h1", "h7"])
+            .unwrap_err()
+            .to_string()
+            .contains("unknown host")
+    );
     let mut on_h1 = lab.command("h1", "true");
     assert!(on_h1.status().unwrap().success());
     drop(lab);
@@ -63,8 +87,11 @@ fn normalised(line: &str) -> String {
     let line = line.split_whitespace().collect::<Vec<_>>().join(" ");
     let (mut text, mut rest) = (String::new(), &line[..]);
     while let Some(start) = rest.find(|c: char| c.is_ascii_digit()) {
-        let (number, after) = rest[start..]
-            .split_at(rest[start..].find(|c| !is_number(c)).unwrap_or(rest.len() - start));
+        let (number, after) = rest[start..].split_at(
+            rest[start..]
+                .find(|c| !is_number(c))
+                .unwrap_or(rest.len() - start),
+        );
         let is_measured = number.matches('.').count() == 1 || after.starts_with(" Mbit/s for");
         text = text + &rest[..start] + if is_measured { "#" } else { number };
         rest = after;
@@ -100,7 +127,11 @@ fn follow(bench: &Bench, page: &str) {
             command.replace("sudo ", "")
         ));
         let mut printed = outcome.stdout.lines().map(normalised);
-        for expected in rest.lines().filter(|line| typed(line).is_none()).map(normalised) {
+        for expected in rest
+            .lines()
+            .filter(|line| typed(line).is_none())
+            .map(normalised)
+        {
             let fits = |line: String| {
                 expected
                     .split('…')

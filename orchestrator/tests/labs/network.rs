@@ -16,7 +16,10 @@ crate::tests! {
 fn the_first_pingall_of_fig2_loses_nothing_under_any_routing() {
     let bench = Bench::new();
     for routing in ["default", "ecmp", "predictive"] {
-        assert_eq!(bench.json(&format!("up fig2 --routing {routing}"))["name"], "fig2");
+        assert_eq!(
+            bench.json(&format!("up fig2 --routing {routing}"))["name"],
+            "fig2"
+        );
         bench.assert_all_pings_return(14);
         let crossed_second_core = number(&bench.link("ovs1", "of2")["sent_bytes"]) > 0.0;
         assert_eq!(crossed_second_core, routing != "default");
@@ -39,7 +42,10 @@ fn every_generator_forwards_and_loops_make_no_storm() {
         bench.ok(&format!("up {generator} --routing ecmp"));
         bench.assert_all_pings_return(hosts);
         let frames = number(&bench.json("status")["datapath"]["frames_in_userspace"]);
-        assert!(frames <= (hosts * hosts * 12) as f64, "{generator}: {frames} frames");
+        assert!(
+            frames <= (hosts * hosts * 12) as f64,
+            "{generator}: {frames} frames"
+        );
         bench.ok("down");
     }
 }
@@ -60,7 +66,10 @@ fn links_are_shaped_both_ways_and_use_cubic() {
         let report = iperf3_report(bench.start_iperf3(from, to, "--time 2"));
         assert_shaped(goodput(&report), rate * 1e6 * GOODPUT);
         assert_eq!(
-            [&report["sender_tcp_congestion"], &report["receiver_tcp_congestion"]],
+            [
+                &report["sender_tcp_congestion"],
+                &report["receiver_tcp_congestion"]
+            ],
             ["cubic"; 2]
         );
     }
@@ -82,14 +91,21 @@ fn assert_queue_fills(bench: &Bench) -> serde_json::Value {
         let before = drops();
         let mut flow = bench.start_iperf3("h1", "h3", "--time 6");
         let mut has_ended = || flow.try_wait().unwrap().is_some();
-        eventually("the queue overflows, or the flow ends", || drops() > before || has_ended());
+        eventually("the queue overflows, or the flow ends", || {
+            drops() > before || has_ended()
+        });
         let times = bench.ping("h2", "-c 10 -i 0.1 h4");
         (!has_ended()).then_some((flow, times))
     };
-    let (flow, times) = (0..10).find_map(ping_behind_a_full_queue).expect("the queue overflows");
+    let (flow, times) = (0..10)
+        .find_map(ping_behind_a_full_queue)
+        .expect("the queue overflows");
     let median = times[times.len() / 2];
     assert!((80.0..scaled(175.0, 220.0)).contains(&median), "{times:?}");
-    assert_shaped(goodput(&iperf3_report(flow)), f64::from(rate) * 1e6 * GOODPUT);
+    assert_shaped(
+        goodput(&iperf3_report(flow)),
+        f64::from(rate) * 1e6 * GOODPUT,
+    );
     assert_eq!(bench.json("status")["datapath"]["frames_lost"], 0);
     up
 }
@@ -106,13 +122,18 @@ fn an_ordinary_user_gets_shaped_links_and_full_queues() {
 
 fn two_labs_of_one_file_do_not_hear_each_other() {
     let bench = Bench::new();
-    let racers: Vec<_> =
-        ["a", "a", "a", "b"].map(|name| bench.start(&format!("up single,2 --name {name}"))).into();
+    let racers: Vec<_> = ["a", "a", "a", "b"]
+        .map(|name| bench.start(&format!("up single,2 --name {name}")))
+        .into();
     let mut outcomes: Vec<_> = racers.into_iter().map(Outcome::of).collect();
     outcomes.sort_by_key(|outcome| outcome.code);
     assert_eq!(outcomes[1].code, 0, "{outcomes:#?}");
-    outcomes[2..].iter().for_each(|outcome| outcome.fails_with(2, "a lab named a is already up"));
-    bench.run("pingall").fails_with(2, "several labs are up (a, b); choose one with --lab a");
+    outcomes[2..]
+        .iter()
+        .for_each(|outcome| outcome.fails_with(2, "a lab named a is already up"));
+    bench
+        .run("pingall")
+        .fails_with(2, "several labs are up (a, b); choose one with --lab a");
 
     bench.ok("exec --lab a h1 -- ping -c 2 -i 0.2 h2");
     let sent =

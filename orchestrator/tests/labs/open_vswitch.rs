@@ -27,14 +27,22 @@ fn open_vswitch_forwards_shapes_and_fails_over() {
         [&mechanisms["switch"], &mechanisms["datapath"]],
         ["ovs", if has_module { "kernel" } else { "userspace" }]
     );
-    assert!(bench.on("left", "ovs-ofctl -O OpenFlow13 dump-desc left").contains("Open vSwitch"));
+    assert!(
+        bench
+            .on("left", "ovs-ofctl -O OpenFlow13 dump-desc left")
+            .contains("Open vSwitch")
+    );
     bench.assert_all_pings_return(4);
     assert_shaped(bench.iperf3("h1", "h3"), scaled(20e6, 2e6) * GOODPUT);
     assert!(bench.ok("flows left").contains("output:3 (s3)"));
     bench.ok("link left s3 down");
-    eventually("the other core takes over", || bench.run("pingall").code == 0);
+    eventually("the other core takes over", || {
+        bench.run("pingall").code == 0
+    });
     bench.run("trace h1 h3").fails_with(2, "ofproto/trace");
-    bench.run("link h1 left set --delay 5ms").fails_with(2, "use the built-in switch");
+    bench
+        .run("link h1 left set --delay 5ms")
+        .fails_with(2, "use the built-in switch");
     let event = "events=[{at: 1s, link: [h1, left], delay: 5ms}]";
     bench
         .shell(&format!(
@@ -47,10 +55,16 @@ fn a_missing_tun_device_is_named() {
     let bench = Bench::new();
     let without_tun = |words: &str| {
         let hide = "mount -t tmpfs none /dev/net && mount -t tmpfs none /sys/module";
-        bench.shell(&format!("unshare --mount sh -c '{hide} && exec $0 {words}' $0"))
+        bench.shell(&format!(
+            "unshare --mount sh -c '{hide} && exec $0 {words}' $0"
+        ))
     };
     without_tun("up single --switch ovs --datapath userspace").fails_with(1, "/dev/net/tun");
-    assert!(without_tun("doctor").success().contains("cannot open /dev/net/tun"));
+    assert!(
+        without_tun("doctor")
+            .success()
+            .contains("cannot open /dev/net/tun")
+    );
 }
 
 fn every_policy_sorts_on_open_vswitch() {
@@ -58,14 +72,15 @@ fn every_policy_sorts_on_open_vswitch() {
     bench.write("lab.yaml", &diamond());
     let routings = "default,ecmp,predictive,flowcomb,hedera,least-loaded";
     let sort = "--set workload.sort.size=4MB --set workload.sort.block=500kB";
-    let runs = bench
-        .measure(&format!("compare lab.yaml --switch ovs --repeat 1 --routing {routings} {sort}"))
-        ["runs"]
+    let runs = bench.measure(&format!(
+        "compare lab.yaml --switch ovs --repeat 1 --routing {routings} {sort}"
+    ))["runs"]
         .take();
     let runs = runs.as_array().unwrap();
     assert_eq!(runs.len(), 6);
     assert!(
-        runs.iter().all(|run| run["sorted"] == true && run["mechanisms"]["switch"] == "ovs"),
+        runs.iter()
+            .all(|run| run["sorted"] == true && run["mechanisms"]["switch"] == "ovs"),
         "{runs:?}"
     );
     assert!(!format!("{runs:?}").contains("missing_queue"), "{runs:?}");

@@ -41,7 +41,10 @@ fn mininets_flags_build_the_same_lab() {
         "{link}"
     );
     bench.ok("down");
-    assert_eq!(bench.json("up --topo linear,3 --test pingall")["received"], 6);
+    assert_eq!(
+        bench.json("up --topo linear,3 --test pingall")["received"],
+        6
+    );
     assert_eq!(bench.run("up --link tc,loss=100 --test pingall").code, 1);
     assert_eq!(bench.ok("ls").trim(), "no lab is up");
 }
@@ -50,14 +53,20 @@ fn at_a_terminal_there_is_completion_history_and_ctrl_c() {
     struct Terminal<'a>(&'a Bench);
     impl Terminal<'_> {
         fn tmux(&self, arguments: &str) -> Outcome {
-            self.0.shell(&format!("tmux -f /dev/null -S tmux.sock {arguments}"))
+            self.0
+                .shell(&format!("tmux -f /dev/null -S tmux.sock {arguments}"))
         }
 
         #[track_caller]
         fn types(&self, keys: &str, expected: &str, times: usize) {
             self.tmux(&format!("send-keys {keys}")).success();
-            let shows_it =
-                || self.tmux("capture-pane -p").stdout.matches(expected).count() >= times;
+            let shows_it = || {
+                self.tmux("capture-pane -p")
+                    .stdout
+                    .matches(expected)
+                    .count()
+                    >= times
+            };
             eventually(&format!("{keys} shows {expected:?}"), shows_it);
         }
     }
@@ -82,7 +91,11 @@ fn at_a_terminal_there_is_completion_history_and_ctrl_c() {
     terminal.types("''", "\nsingle>", 4);
     terminal.types("'h2 PS1=inside: bash --norc -i' Enter", "\ninside:", 1);
     terminal.types("'sleep 100' Enter", "inside:sleep 100\n", 1);
-    eventually("sleep runs", || bench.on("h2", "cat /proc/[0-9]*/comm; true").contains("sleep"));
+    eventually("sleep runs", || {
+        bench
+            .on("h2", "cat /proc/[0-9]*/comm; true")
+            .contains("sleep")
+    });
     terminal.types("C-z", "Stopped", 1);
     terminal.types("'kill -9 %1; hostname; exit; exit' Enter", "\nh2\n", 1);
     terminal.types("''", "\nsingle>", 5);

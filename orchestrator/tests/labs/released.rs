@@ -118,7 +118,10 @@ fn compare_makes_only_the_runs_that_saved_results_lack() {
 
     let outcome = bench.run("compare sweep.yaml --out results");
     assert!([0, 3].contains(&outcome.code), "{outcome:#?}");
-    assert!(outcome.stderr.contains("already has 7 runs; 1 to go"), "{outcome:#?}");
+    assert!(
+        outcome.stderr.contains("already has 7 runs; 1 to go"),
+        "{outcome:#?}"
+    );
     assert!(removed.join("run.json").exists());
     assert_eq!(read_json(&bench, kept), before);
 }
@@ -187,7 +190,10 @@ fn commands_keep_their_json_keys_and_exit_codes() {
         let command = &released.command;
         let outcome = bench.run(&format!("--json {command}"));
         let is_only_untrusted = released.measures && released.code == 0 && outcome.code == 3;
-        assert!(outcome.code == released.code || is_only_untrusted, "{command}: {outcome:#?}");
+        assert!(
+            outcome.code == released.code || is_only_untrusted,
+            "{command}: {outcome:#?}"
+        );
         let printed = serde_json::from_str(&outcome.stdout).unwrap_or(Value::Null);
         let changed = changed_keys("", &released.printed, &printed, released.measures);
         assert!(changed.is_empty(), "{command} has changed {changed:?}");
@@ -197,7 +203,10 @@ fn commands_keep_their_json_keys_and_exit_codes() {
 fn an_untrusted_run_and_an_interrupt_keep_their_exit_codes() {
     let bench = Bench::new();
     // A command's own pace does not follow the lab's speed, so this is never trusted.
-    bench.write("fast.yaml", "{topology: single, speed: 4, workload: {command: {run: sleep 0.3}}}");
+    bench.write(
+        "fast.yaml",
+        "{topology: single, speed: 4, workload: {command: {run: sleep 0.3}}}",
+    );
     assert_eq!(bench.run("run fast.yaml").code, 3);
 
     bench.write(
@@ -231,5 +240,8 @@ fn the_rust_types_keep_their_signatures() {
     let missing = Testbed::at("/no/such/program").up("single", &[]);
     assert!(matches!(missing, Err(Error::Program(_))), "{missing:?}");
     let refused = Testbed::at(BINARY).up("single", &["defaults.link.rate=fast"]);
-    assert!(matches!(&refused, Err(Error::Failed(why)) if why.contains("fast")), "{refused:?}");
+    assert!(
+        matches!(&refused, Err(Error::Failed(why)) if why.contains("fast")),
+        "{refused:?}"
+    );
 }

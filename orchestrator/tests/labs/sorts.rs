@@ -26,10 +26,20 @@ fn compare_verifies_every_routing_and_the_seed_fixes_the_data() {
         .collect();
     assert_eq!(
         order,
-        ["default 1", "ecmp 1", "predictive 1", "default 2", "ecmp 2", "predictive 2"]
+        [
+            "default 1",
+            "ecmp 1",
+            "predictive 1",
+            "default 2",
+            "ecmp 2",
+            "predictive 2"
+        ]
     );
     for run in runs {
-        assert!(run["sorted"] == true && number(&run["job_seconds"]) > 0.0, "{run}");
+        assert!(
+            run["sorted"] == true && number(&run["job_seconds"]) > 0.0,
+            "{run}"
+        );
         assert_eq!(run["checksum"] == runs[0]["checksum"], run["seed"] == 1);
         assert_eq!(run["prediction"].is_null(), run["routing"] != "predictive");
     }
@@ -41,7 +51,10 @@ fn predicted_paths_really_carry_the_shuffle() {
     bench.write("lab.yaml", &format!("{{topology: 'leafspine,2,2,2', defaults: {{link: {{rate: {rate}Mbit}}}}, workload: {{sort: {job}}}}}"));
     let run = bench.measure("run lab.yaml --routing predictive");
     let of = |key: &str| number(&run["prediction"][key]);
-    assert!((0.49..0.51).contains(&(of("cross_rack_bytes") / size / 1e6)), "{run}");
+    assert!(
+        (0.49..0.51).contains(&(of("cross_rack_bytes") / size / 1e6)),
+        "{run}"
+    );
     assert!(of("share_placed_in_advance") >= 0.5, "{run}");
     // The last rule of each flow may still be in place, and so uncounted, when the run ends.
     assert!(
@@ -55,7 +68,10 @@ fn predicted_paths_really_carry_the_shuffle() {
         "{run}"
     );
     // Each host receives three quarters of its quarter through its own link.
-    assert!(number(&run["job_seconds"]) >= size * 8.0 * 3.0 / 16.0 / f64::from(rate), "{run}");
+    assert!(
+        number(&run["job_seconds"]) >= size * 8.0 * 3.0 / 16.0 / f64::from(rate),
+        "{run}"
+    );
 }
 
 /// Two hosts on one disk write 4 MB of map output, then 8 MB of replicated output, at 6 MB/s.
@@ -64,18 +80,27 @@ fn sort_on_a_slow_disk(bench: &Bench) -> serde_json::Value {
                workload: {sort: {size: 4MB, block: 1MB, replication: 2}}}";
     bench.write("lab.yaml", lab);
     let run = bench.measure("run lab.yaml");
-    assert!(run["sorted"] == true && number(&run["job_seconds"]) > 1.75, "{run}");
+    assert!(
+        run["sorted"] == true && number(&run["job_seconds"]) > 1.75,
+        "{run}"
+    );
     run
 }
 
 fn a_job_is_no_quicker_than_its_disks() {
-    assert_ne!(sort_on_a_slow_disk(&Bench::new())["mechanisms"]["disks"], "paced");
+    assert_ne!(
+        sort_on_a_slow_disk(&Bench::new())["mechanisms"]["disks"],
+        "paced"
+    );
 }
 
 fn an_ordinary_user_gets_paced_disks_and_is_told() {
     let run = sort_on_a_slow_disk(&Bench::rootless());
     assert_eq!(run["mechanisms"]["disks"], "paced");
-    assert!(run["notes"].to_string().contains("pace their own I/O"), "{run}");
+    assert!(
+        run["notes"].to_string().contains("pace their own I/O"),
+        "{run}"
+    );
 }
 
 fn a_dead_worker_ends_the_run_with_its_name() {
@@ -89,11 +114,21 @@ fn a_dead_worker_ends_the_run_with_its_name() {
 
 fn every_policy_carries_a_replicated_sort_and_leaves_no_loop() {
     let lab = "{topology: 'fattree,4', defaults: {link: {rate: 20Mbit}}, workload: {sort: {size: 6400kB, block: 200kB, replication: 3}}}";
-    for routing in ["flowcomb", "hedera", "least-loaded", "predictive", "predictive-no-agents"] {
+    for routing in [
+        "flowcomb",
+        "hedera",
+        "least-loaded",
+        "predictive",
+        "predictive-no-agents",
+    ] {
         let (run, rows) = Bench::new().run_and_save(lab, &format!("--routing {routing}"));
         assert_eq!(run["sorted"], true, "{run}");
         let total = |table: &str, keep: &dyn Fn(&serde_json::Value) -> bool| {
-            rows(table).iter().filter(|row| keep(row)).map(|row| number(&row["bytes"])).sum::<f64>()
+            rows(table)
+                .iter()
+                .filter(|row| keep(row))
+                .map(|row| number(&row["bytes"]))
+                .sum::<f64>()
         };
         let is_core = |name: &serde_json::Value| name.as_str().unwrap().starts_with('c');
         // No shortest path enters the core twice.
@@ -107,7 +142,10 @@ fn every_policy_carries_a_replicated_sort_and_leaves_no_loop() {
                 .all(|row| row["path"].as_str().unwrap().split(' ').count() <= 5)
         );
         let detected = number(&run["prediction"]["replicas_detected_before_end"]);
-        assert!((detected > 0.5) == (routing == "predictive"), "{routing}: {run}");
+        assert!(
+            (detected > 0.5) == (routing == "predictive"),
+            "{routing}: {run}"
+        );
     }
 }
 

@@ -17,7 +17,10 @@ crate::tests! {
 }
 
 fn socket(bench: &Bench) -> String {
-    bench.json("status")["switches"][0]["socket"].as_str().unwrap().into()
+    bench.json("status")["switches"][0]["socket"]
+        .as_str()
+        .unwrap()
+        .into()
 }
 
 fn ofctl(bench: &Bench, command: &str, arguments: &str) -> String {
@@ -36,22 +39,33 @@ fn counter(text: &str, anchor: &str, label: &str) -> f64 {
         .and_then(|(_, rest)| rest.split_once(label))
         .unwrap_or_else(|| panic!("{text}"))
         .1;
-    after.split(|c: char| !c.is_ascii_digit()).next().unwrap().parse().unwrap()
+    after
+        .split(|c: char| !c.is_ascii_digit())
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 fn established_traffic_stays_in_the_kernel_and_is_counted() {
     let rate = scaled(100, 4);
-    let bench =
-        Bench::with(&format!("{{topology: single, defaults: {{link: {{rate: {rate}Mbit}}}}}}"));
+    let bench = Bench::with(&format!(
+        "{{topology: single, defaults: {{link: {{rate: {rate}Mbit}}}}}}"
+    ));
     let payload = number(&bench.json("iperf h1 h2 --time 2s")["bytes"]);
     let frames = number(&bench.json("status")["datapath"]["frames_in_userspace"]);
     assert!(frames < 20.0, "{frames} frames reached userspace");
 
     let ports = ofctl(&bench, "dump-ports", "");
-    let (packets, bytes) =
-        (counter(&ports, "port  1", "rx pkts="), counter(&ports, "port  1", "bytes="));
+    let (packets, bytes) = (
+        counter(&ports, "port  1", "rx pkts="),
+        counter(&ports, "port  1", "bytes="),
+    );
     assert_eq!(bytes, number(&bench.link("h1", "s1")["sent_bytes"]));
-    assert!(bytes > payload && (1400.0..=1514.0).contains(&(bytes / packets)), "{ports}");
+    assert!(
+        bytes > payload && (1400.0..=1514.0).contains(&(bytes / packets)),
+        "{ports}"
+    );
     assert_eq!(
         counter(&ofctl(&bench, "dump-ports-desc", ""), "s1-eth1", "speed: "),
         f64::from(rate)
@@ -74,7 +88,9 @@ fn a_rule_takes_effect_on_cached_traffic_and_times_out() {
     assert_eq!(blocker["match"], "ip,icmp,ipv4_src=10.0.0.0/31,icmp_type=8");
     assert_eq!([&blocker["packets"], &blocker["bytes"]], [3, 3 * 98]);
     assert_eq!(bench.ping("h2", "-c 1 h1").len(), 1);
-    eventually("the rule expires", || bench.ping("h1", "-c 1 -W 0.3 h2").len() == 1);
+    eventually("the rule expires", || {
+        bench.ping("h1", "-c 1 -W 0.3 h2").len() == 1
+    });
 }
 
 /// h1 talks to a service at an address and port that exist only in the rules, over a tagged trunk.
@@ -96,7 +112,10 @@ fn rewritten_bursts_stay_in_the_kernel_and_keep_their_checksums() {
                 "s2",
                 "in_port=2,dl_vlan=7,tcp,actions=pop_vlan,set_field:5201->tcp_dst,output:1".into(),
             ),
-            ("s2", format!("in_port=1,tcp,actions=set_field:80->tcp_src,{tag}")),
+            (
+                "s2",
+                format!("in_port=1,tcp,actions=set_field:80->tcp_src,{tag}"),
+            ),
             (
                 "s1",
                 "in_port=2,dl_vlan=7,tcp,actions=pop_vlan,set_field:10.0.0.1->ip_dst,output:1"
@@ -108,10 +127,16 @@ fn rewritten_bursts_stay_in_the_kernel_and_keep_their_checksums() {
                 &format!("ovs-ofctl -O OpenFlow13 add-flow {switch} 'priority=500,{rule}'"),
             );
         }
-        bench.on("h2", "ip neighbour add 10.0.0.7 lladdr 02:00:00:00:00:01 dev h2-eth0");
+        bench.on(
+            "h2",
+            "ip neighbour add 10.0.0.7 lladdr 02:00:00:00:00:01 dev h2-eth0",
+        );
         let client = bench.start_iperf3("h1", "h2", "--port 80 --time 2");
         let capture = bench.run("capture s2 h2 --count 300 -w h2.pcapng");
-        assert_shaped(goodput(&iperf3_report(client)), f64::from(rate) * 1e6 * GOODPUT);
+        assert_shaped(
+            goodput(&iperf3_report(client)),
+            f64::from(rate) * 1e6 * GOODPUT,
+        );
         capture.success();
         let fields =
             "-e ip.checksum.status -e tcp.checksum.status -e ip.src -e ip.ttl -e tcp.dstport";
@@ -121,7 +146,11 @@ fn rewritten_bursts_stay_in_the_kernel_and_keep_their_checksums() {
         ));
         assert_eq!(seen.success(), "1\t1\t10.0.0.7\t63\t5201\n");
         let frames = number(&bench.json("status")["datapath"]["frames_in_userspace"]);
-        assert_eq!(frames < 40.0, datapath == "ebpf", "{frames} frames reached userspace");
+        assert_eq!(
+            frames < 40.0,
+            datapath == "ebpf",
+            "{frames} frames reached userspace"
+        );
     }
 }
 
@@ -129,14 +158,25 @@ fn ovs_ofctl_understands_every_answer_and_tshark_every_message() {
     let bench = Bench::with("topology: single,3");
     let capture = bench.start("capture --openflow -w channel.pcapng");
     eventually("the capture starts", || {
-        bench.path("channel.pcapng").metadata().is_ok_and(|file| file.len() > 0)
+        bench
+            .path("channel.pcapng")
+            .metadata()
+            .is_ok_and(|file| file.len() > 0)
     });
     let rule = "table=3,ip,actions=meter:1,push_mpls:0x8847,write_actions(group:1),write_metadata:0x1/0x1,goto_table:9";
     for (command, arguments, expected) in [
         ("add-meter", "meter=1,kbps,band=type=drop,rate=100", ""),
-        ("add-group", "group_id=1,type=ff,bucket=watch_port:2,output:2", ""),
+        (
+            "add-group",
+            "group_id=1,type=ff,bucket=watch_port:2,output:2",
+            "",
+        ),
         ("add-flow", rule, ""),
-        ("dump-flows", "table=3", rule.split_once("actions=").unwrap().1),
+        (
+            "dump-flows",
+            "table=3",
+            rule.split_once("actions=").unwrap().1,
+        ),
         ("dump-aggregate", "table=3", "flow_count=1"),
         ("dump-tables", "", "table 3:\n    active=1"),
         ("dump-table-features", "", "next tables: 1-253"),
@@ -155,25 +195,38 @@ fn ovs_ofctl_understands_every_answer_and_tshark_every_message() {
     ] {
         let answer = bench.on(
             "s1",
-            &format!("ovs-ofctl -O OpenFlow13 {command} s1 {} 2>&1", quote_rule(arguments)),
+            &format!(
+                "ovs-ofctl -O OpenFlow13 {command} s1 {} 2>&1",
+                quote_rule(arguments)
+            ),
         );
         assert!(
             answer.contains(expected) && !answer.contains("***") && !answer.contains("WARN"),
             "{command}: {answer}"
         );
     }
-    assert_eq!(["h2", "h3"].map(|to| bench.ping("h1", &format!("-c 1 -W 1 {to}")).len()), [1, 0]);
+    assert_eq!(
+        ["h2", "h3"].map(|to| bench.ping("h1", &format!("-c 1 -W 1 {to}")).len()),
+        [1, 0]
+    );
     signal(capture.id(), nix::sys::signal::Signal::SIGINT);
     Outcome::of(capture);
     let count = |filter: &str| {
-        bench.shell(&format!("tshark -r channel.pcapng -Y '{filter}'")).success().lines().count()
+        bench
+            .shell(&format!("tshark -r channel.pcapng -Y '{filter}'"))
+            .success()
+            .lines()
+            .count()
     };
     assert!(count("openflow_v4") > 100);
     assert_eq!(count("_ws.malformed || _ws.expert.severity == error"), 0);
 }
 
 fn quote_rule(arguments: &str) -> String {
-    arguments.split_whitespace().map(|word| format!("'{word}' ")).collect()
+    arguments
+        .split_whitespace()
+        .map(|word| format!("'{word}' "))
+        .collect()
 }
 
 fn a_peer_that_sends_garbage_or_never_reads_harms_nobody() {
@@ -197,8 +250,11 @@ fn a_peer_that_sends_garbage_or_never_reads_harms_nobody() {
     }
     let (mut deaf, mut echo) = (greet(), vec![0; 0xff00]);
     echo[..4].copy_from_slice(&[4, 2, 0xff, 0]);
-    deaf.set_write_timeout(Some(std::time::Duration::from_millis(500))).unwrap();
-    let accepted = (0..1000).take_while(|_| deaf.write_all(&echo).is_ok()).count();
+    deaf.set_write_timeout(Some(std::time::Duration::from_millis(500)))
+        .unwrap();
+    let accepted = (0..1000)
+        .take_while(|_| deaf.write_all(&echo).is_ok())
+        .count();
     assert!(accepted < 100, "the switch buffered {accepted} replies");
     bench.assert_all_pings_return(2);
 }

@@ -21,15 +21,28 @@ pub struct Watcher {
 impl Watcher {
     pub fn start(bench: &Bench, arguments: &str) -> Self {
         let (mut process, mut line) = (bench.start(&format!("watch {arguments}")), String::new());
-        BufReader::new(process.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-        Self { process, url: line.trim().strip_prefix("open ").unwrap().into() }
+        BufReader::new(process.stdout.as_mut().unwrap())
+            .read_line(&mut line)
+            .unwrap();
+        Self {
+            process,
+            url: line.trim().strip_prefix("open ").unwrap().into(),
+        }
     }
 
     /// The JSON that the page gets from this path.
     pub fn fetch(&self, path: &str) -> serde_json::Value {
-        let (address, token) = self.url.trim_start_matches("http://").split_once('/').unwrap();
+        let (address, token) = self
+            .url
+            .trim_start_matches("http://")
+            .split_once('/')
+            .unwrap();
         let mut stream = TcpStream::connect(address).unwrap();
-        write!(stream, "GET /{token}{path} HTTP/1.0\r\nHost: {address}\r\n\r\n").unwrap();
+        write!(
+            stream,
+            "GET /{token}{path} HTTP/1.0\r\nHost: {address}\r\n\r\n"
+        )
+        .unwrap();
         let mut answer = String::new();
         stream.read_to_string(&mut answer).unwrap();
         let (_headers, body) = answer.split_once("\r\n\r\n").unwrap();
@@ -38,7 +51,9 @@ impl Watcher {
 
     fn browse(&self, bench: &Bench, scenario: &str) {
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/labs/browser.py");
-        bench.shell(&format!("python3 -B '{script}' {scenario} {}", self.url)).success();
+        bench
+            .shell(&format!("python3 -B '{script}' {scenario} {}", self.url))
+            .success();
     }
 }
 
@@ -56,7 +71,13 @@ fn the_page_shows_a_running_lab_and_changes_its_links() {
     std::thread::sleep(std::time::Duration::from_secs(1));
     let stream = bench.start("iperf h1 h3 --time 60s");
     watcher.browse(&bench, "live");
-    assert_eq!([&bench.link("h1", "leaf1")["up"], &bench.link("h2", "leaf1")["up"]], [false, true]);
+    assert_eq!(
+        [
+            &bench.link("h1", "leaf1")["up"],
+            &bench.link("h2", "leaf1")["up"]
+        ],
+        [false, true]
+    );
     bench.ok("down");
     Outcome::of(stream);
 }
@@ -70,16 +91,27 @@ fn the_page_replays_two_routings_side_by_side() {
 fn a_request_needs_the_token_and_our_own_host_and_origin() {
     let bench = Bench::new();
     let watcher = Watcher::start(&bench, "");
-    let (address, token) = watcher.url.trim_start_matches("http://").split_once('/').unwrap();
+    let (address, token) = watcher
+        .url
+        .trim_start_matches("http://")
+        .split_once('/')
+        .unwrap();
     assert!(address.starts_with("127.0.0.1:"));
     let status = |path: &str, headers: &str| {
         let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
-        write!(stream, "GET /{path} HTTP/1.1\r\nConnection: close\r\n{headers}\r\n\r\n").unwrap();
+        write!(
+            stream,
+            "GET /{path} HTTP/1.1\r\nConnection: close\r\n{headers}\r\n\r\n"
+        )
+        .unwrap();
         stream.read_to_string(&mut answer).unwrap();
         answer[9..12].to_owned()
     };
     let (ours, data) = (format!("Host: {address}"), format!("{token}data/runs"));
-    assert_eq!(status(&data, &format!("{ours}\r\nOrigin: http://{address}")), "200");
+    assert_eq!(
+        status(&data, &format!("{ours}\r\nOrigin: http://{address}")),
+        "200"
+    );
     assert_eq!(status(token, "Host: localhost:9000"), "200");
     for (path, headers) in [
         ("", &ours),

@@ -44,7 +44,11 @@ fn real_records_stay_sorted_through_every_spill_and_merge() {
             bytes_where(&tasks, &[("kind", kind.into()), ("phase", phase.into())])
         };
         assert_eq!(
-            [in_phase("map", "map"), in_phase("map", "spill"), in_phase("reduce", "reduce")],
+            [
+                in_phase("map", "map"),
+                in_phase("map", "spill"),
+                in_phase("reduce", "reduce")
+            ],
             [12e6; 3]
         );
         // Seven spills, and more runs than the factor, take more than one pass.
@@ -97,10 +101,16 @@ fn general_jobs_move_the_bytes_that_their_ratios_say() {
     let transfers = rows("transfers");
     let moved = |job: i32| {
         ["shuffle", "replica"].map(|purpose| {
-            bytes_where(&transfers, &[("job", job.into()), ("purpose", purpose.into())])
+            bytes_where(
+                &transfers,
+                &[("job", job.into()), ("purpose", purpose.into())],
+            )
         })
     };
-    assert_eq!([1, 2, 3, 4].map(moved), [[8e4, 8e4], [0.0, 0.0], [5e6, 5e5], [0.0, 6e6]]);
+    assert_eq!(
+        [1, 2, 3, 4].map(moved),
+        [[8e4, 8e4], [0.0, 0.0], [5e6, 5e5], [0.0, 6e6]]
+    );
     assert!(
         run["bytes_checked"] == true
             && run["sorted"].is_null()
@@ -119,7 +129,10 @@ fn patterns_streams_and_commands_are_timed() {
     let bench = Bench::new();
     let (run, rows) = bench.run_and_save(&lab("traffic: {pattern: incast, to: h2, size: 1MB}"), "");
     assert_shaped(number(&run["bits_per_second"]), 20e6 * GOODPUT);
-    assert_eq!(bytes_where(&rows("transfers"), &[("destination", "h2".into())]), 3e6);
+    assert_eq!(
+        bytes_where(&rows("transfers"), &[("destination", "h2".into())]),
+        3e6
+    );
 
     // The throttle's burst would let all of this through at once.
     let (run, _) = bench.run_and_save(&lab("streams: {direction: read, size: 1MB, hosts: h1}"), "");
@@ -134,13 +147,18 @@ fn patterns_streams_and_commands_are_timed() {
         &lab("command: {run: 'sleep 0.3; touch ran-on-$TESTBED_HOST', hosts: [h2, h4]}"),
         "",
     );
-    assert!(number(&run["job_seconds"]) >= 0.3 && rows("tasks").len() == 2, "{run}");
+    assert!(
+        number(&run["job_seconds"]) >= 0.3 && rows("tasks").len() == 2,
+        "{run}"
+    );
     assert_eq!(
         ["h2", "h3", "h4"].map(|host| bench.path(&format!("ran-on-{host}")).exists()),
         [true, false, true]
     );
     bench.write("lab.yaml", &lab("command: {run: exit 7, hosts: h3}"));
-    bench.run("run lab.yaml").fails_with(1, "the command on h3 ended with code 7");
+    bench
+        .run("run lab.yaml")
+        .fails_with(1, "the command on h3 ended with code 7");
 }
 
 fn with_events(events: &str) -> String {
@@ -161,7 +179,9 @@ fn fetches_outlast_an_outage_but_not_a_partition() {
         "{run}"
     );
     bench.write("lab.yaml", &with_events(cut));
-    bench.run("run lab.yaml").fails_with(1, "has been out of reach for 4s");
+    bench
+        .run("run lab.yaml")
+        .fails_with(1, "has been out of reach for 4s");
 }
 
 fn a_frozen_worker_ends_the_run() {
@@ -170,5 +190,7 @@ fn a_frozen_worker_ends_the_run() {
         "lab.yaml",
         &with_events("{at: 0s, host: h1, command: 'pkill -STOP -f \"internal worke[r]\"'}"),
     );
-    bench.run("run lab.yaml").fails_with(1, "it has been silent for");
+    bench
+        .run("run lab.yaml")
+        .fails_with(1, "it has been silent for");
 }

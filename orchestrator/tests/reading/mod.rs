@@ -6,7 +6,9 @@ use testbed::topology::{self, Lab};
 /// Reads the first of `files`. Messages have the folder taken out.
 pub fn read_study(files: &[(&str, &str)], settings: &[&str]) -> Result<Study, String> {
     let folder = tempfile::tempdir().unwrap();
-    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    files
+        .iter()
+        .for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
     let settings: Vec<_> = settings.iter().map(|setting| setting.to_string()).collect();
     let study = topology::load_study(folder.path().join(files[0].0).to_str().unwrap(), &settings);
     study.map_err(|why| why.0.replace(&format!("{}/", folder.path().display()), ""))

@@ -51,7 +51,9 @@ fn without_idle_log(error: ProgramError) -> anyhow::Error {
     const SHORTAGES: [i32; 3] = [libc::EMFILE, libc::ENFILE, libc::ENOMEM];
     match error {
         ProgramError::LoadError { io_error, .. }
-            if io_error.raw_os_error().is_some_and(|code| SHORTAGES.contains(&code)) =>
+            if io_error
+                .raw_os_error()
+                .is_some_and(|code| SHORTAGES.contains(&code)) =>
         {
             io_error.into()
         }
@@ -69,10 +71,16 @@ impl KernelCache {
             .map_max_entries("counters", capacity)
             .load(include_bytes_aligned!("../../bpf/cache.o"))
             .map_err(blaming_a_failed_probe)?;
-        let program = object.program_mut("forward").context("the object lacks its program")?;
-        <&mut SchedClassifier>::try_from(program)?.load().map_err(without_idle_log)?;
-        let verdicts =
-            object.take_map("verdicts").context("the object lacks verdicts")?.try_into()?;
+        let program = object
+            .program_mut("forward")
+            .context("the object lacks its program")?;
+        <&mut SchedClassifier>::try_from(program)?
+            .load()
+            .map_err(without_idle_log)?;
+        let verdicts = object
+            .take_map("verdicts")
+            .context("the object lacks verdicts")?
+            .try_into()?;
         let Some(Map::Array(counters)) = object.map("counters") else {
             bail!("the object lacks counters");
         };
@@ -83,11 +91,22 @@ impl KernelCache {
             ProtFlags::PROT_READ,
             MapFlags::MAP_SHARED,
         )?;
-        Ok(Self { object, verdicts, counters, capacity, upcall })
+        Ok(Self {
+            object,
+            verdicts,
+            counters,
+            capacity,
+            upcall,
+        })
     }
 
     pub fn program(&self) -> Result<BorrowedFd<'_>> {
-        Ok(self.object.program("forward").context("the object lacks its program")?.fd()?.as_fd())
+        Ok(self
+            .object
+            .program("forward")
+            .context("the object lacks its program")?
+            .fd()?
+            .as_fd())
     }
 
     /// Adds or atomically replaces an entry. False if the kernel has no memory for it.
@@ -105,9 +124,14 @@ impl KernelCache {
 
     /// All that has ever been counted in `slot`.
     pub(super) fn counted(&self, slot: u32) -> Traffic {
-        let counter = self.counters.range(slot as usize * COUNTER_BYTES, COUNTER_BYTES);
+        let counter = self
+            .counters
+            .range(slot as usize * COUNTER_BYTES, COUNTER_BYTES);
         // SAFETY: the range is mapped and aligned, and the kernel changes it only atomically.
         let [packets, bytes] = unsafe { &*counter.cast::<[AtomicU64; 2]>() };
-        Traffic { packets: packets.load(Ordering::Relaxed), bytes: bytes.load(Ordering::Relaxed) }
+        Traffic {
+            packets: packets.load(Ordering::Relaxed),
+            bytes: bytes.load(Ordering::Relaxed),
+        }
     }
 }

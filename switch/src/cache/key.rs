@@ -18,8 +18,16 @@ const IS_REWRITTEN: usize = 35;
 pub(super) type SortedKey = (u64, Option<u32>, Key);
 
 pub(super) fn sorted(key: Key) -> SortedKey {
-    let number = |bytes: &[u8]| bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte));
-    (number(&key[16..24]), (key[HAS_PORTS] != 0).then(|| number(&key[24..28]) as u32), key)
+    let number = |bytes: &[u8]| {
+        bytes
+            .iter()
+            .fold(0, |number, &byte| number << 8 | u64::from(byte))
+    };
+    (
+        number(&key[16..24]),
+        (key[HAS_PORTS] != 0).then(|| number(&key[24..28]) as u32),
+        key,
+    )
 }
 
 /// The entries that a change of rules can concern.
@@ -34,14 +42,18 @@ impl Scope {
     /// Of a rule in `table`. Past the first, a packet's addresses may no longer be those of its key.
     pub fn of(table: u8, matching: &Match) -> Self {
         let exact = |field: Field| {
-            matching.get(field).filter(|it| it.is_exact() && table == 0).map(|it| it.value as u64)
+            matching
+                .get(field)
+                .filter(|it| it.is_exact() && table == 0)
+                .map(|it| it.value as u64)
         };
         let both =
             |[first, second]: [Field; 2], bits: u32| Some(exact(first)? << bits | exact(second)?);
         let ports =
             both([Field::TcpSrc, Field::TcpDst], 16).or(both([Field::UdpSrc, Field::UdpDst], 16));
-        both([Field::Ipv4Src, Field::Ipv4Dst], 32)
-            .map_or(Self::All, |hosts| Self::Between(hosts, ports.map(|ports| ports as u32)))
+        both([Field::Ipv4Src, Field::Ipv4Dst], 32).map_or(Self::All, |hosts| {
+            Self::Between(hosts, ports.map(|ports| ports as u32))
+        })
     }
 
     pub(super) fn ranges(self) -> Vec<RangeInclusive<SortedKey>> {
@@ -50,9 +62,9 @@ impl Scope {
             Self::All => vec![span((0, None), (u64::MAX, Some(u32::MAX)))],
             Self::Between(hosts, None) => vec![span((hosts, None), (hosts, Some(u32::MAX)))],
             // An entry without ports covers this connection too.
-            Self::Between(hosts, ports) => {
-                [None, ports].map(|ports| span((hosts, ports), (hosts, ports))).into()
-            }
+            Self::Between(hosts, ports) => [None, ports]
+                .map(|ports| span((hosts, ports), (hosts, ports)))
+                .into(),
         }
     }
 }
@@ -68,7 +80,11 @@ pub(crate) struct Sample {
 }
 
 fn ip_start(frame: &[u8]) -> usize {
-    if be16(frame, 12) == Some(0x8100) { 18 } else { 14 }
+    if be16(frame, 12) == Some(0x8100) {
+        18
+    } else {
+        14
+    }
 }
 
 impl Sample {
@@ -104,14 +120,24 @@ impl Sample {
 
     /// How each copy must look as it leaves by its device, if the kernel can make it so.
     pub(super) fn outputs(&self, decision: &Decision, devices: &[DeviceIndex]) -> Option<Vec<Key>> {
-        let is_rewritten = decision.departures.iter().any(|departure| !departure.edits.is_empty());
-        let frame = Frame { bytes: (&self.bytes).into(), offload: Default::default() };
-        let outputs = decision.departures.iter().zip(devices).map(|(departure, &device)| {
-            let mut output = Self::of(device, &departure.edited(frame.borrowed()).bytes)?
-                .key(decision.depends_on_ports);
-            output[IS_REWRITTEN] = is_rewritten.into();
-            Some(output)
-        });
+        let is_rewritten = decision
+            .departures
+            .iter()
+            .any(|departure| !departure.edits.is_empty());
+        let frame = Frame {
+            bytes: (&self.bytes).into(),
+            offload: Default::default(),
+        };
+        let outputs = decision
+            .departures
+            .iter()
+            .zip(devices)
+            .map(|(departure, &device)| {
+                let mut output = Self::of(device, &departure.edited(frame.borrowed()).bytes)?
+                    .key(decision.depends_on_ports);
+                output[IS_REWRITTEN] = is_rewritten.into();
+                Some(output)
+            });
         decision.is_plain().then(|| outputs.collect())?
     }
 }

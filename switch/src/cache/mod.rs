@@ -36,7 +36,12 @@ impl Entry {
     fn fold(&mut self, kernel: &KernelCache, switch: &mut Switch, now: Moment) {
         let counted = kernel.counted(self.slot);
         if counted != self.folded {
-            switch.count(self.in_port, &self.decision, counted.since(self.folded), now);
+            switch.count(
+                self.in_port,
+                &self.decision,
+                counted.since(self.folded),
+                now,
+            );
             (self.folded, self.last_used) = (counted, now);
         }
     }
@@ -51,7 +56,13 @@ struct SwitchEntries {
 
 impl SwitchEntries {
     fn retire(&mut self, key: SortedKey, entry: Entry, now: Moment) {
-        self.retired.push((key, Entry { last_used: now, ..entry }));
+        self.retired.push((
+            key,
+            Entry {
+                last_used: now,
+                ..entry
+            },
+        ));
     }
 }
 
@@ -65,7 +76,11 @@ impl FlowCache {
     pub fn new(kernel: KernelCache, switches: usize) -> Self {
         let free_slots = (0..kernel.capacity).rev().collect();
         let switches = (0..switches).map(|_| SwitchEntries::default()).collect();
-        Self { kernel, switches, free_slots }
+        Self {
+            kernel,
+            switches,
+            free_slots,
+        }
     }
 
     pub fn entry_count(&self) -> usize {
@@ -86,7 +101,10 @@ impl FlowCache {
         if devices.len() > kernel::MAX_OUTPUTS || live.contains_key(&sorted(key)) {
             return;
         }
-        let Some((&slot, outputs)) = self.free_slots.last().zip(sample.outputs(&decision, devices))
+        let Some((&slot, outputs)) = self
+            .free_slots
+            .last()
+            .zip(sample.outputs(&decision, devices))
         else {
             return;
         };
@@ -95,25 +113,41 @@ impl FlowCache {
             self.free_slots.pop();
             live.insert(
                 sorted(key),
-                Entry { sample, in_port, decision, slot, folded, sighted: folded, last_used: now },
+                Entry {
+                    sample,
+                    in_port,
+                    decision,
+                    slot,
+                    folded,
+                    sighted: folded,
+                    last_used: now,
+                },
             );
         }
     }
 
     /// What each entry has carried since this was last asked.
     pub fn sightings(&mut self) -> impl Iterator<Item = (Sample, Traffic)> {
-        self.switches.iter_mut().flat_map(|entries| entries.live.values_mut()).map(|entry| {
-            let counted = self.kernel.counted(entry.slot);
-            (entry.sample, counted.since(std::mem::replace(&mut entry.sighted, counted)))
-        })
+        self.switches
+            .iter_mut()
+            .flat_map(|entries| entries.live.values_mut())
+            .map(|entry| {
+                let counted = self.kernel.counted(entry.slot);
+                (
+                    entry.sample,
+                    counted.since(std::mem::replace(&mut entry.sighted, counted)),
+                )
+            })
     }
 
     /// Brings the switch's counters up to date.
     pub fn fold(&mut self, index: usize, scope: Scope, switch: &mut Switch, now: Moment) {
         let SwitchEntries { live, retired } = &mut self.switches[index];
         for range in scope.ranges() {
-            let retired =
-                retired.iter_mut().filter(|(key, _)| range.contains(key)).map(|(_, entry)| entry);
+            let retired = retired
+                .iter_mut()
+                .filter(|(key, _)| range.contains(key))
+                .map(|(_, entry)| entry);
             live.range_mut(range.clone())
                 .map(|(_, entry)| entry)
                 .chain(retired)
@@ -144,7 +178,13 @@ impl FlowCache {
         for (key, entry) in stale {
             let decision = decide(&entry);
             if let Some(outputs) = outputs_for(entry.sample.device, &decision) {
-                self.insert(index, (entry.sample, entry.in_port), decision, &outputs, now);
+                self.insert(
+                    index,
+                    (entry.sample, entry.in_port),
+                    decision,
+                    &outputs,
+                    now,
+                );
             }
             if !self.switches[index].live.contains_key(&key) {
                 self.kernel.unset(&key.2);
@@ -157,8 +197,9 @@ impl FlowCache {
     pub fn sweep(&mut self, index: usize, switch: &mut Switch, now: Moment) {
         self.fold(index, Scope::All, switch, now);
         let entries = &mut self.switches[index];
-        let settled =
-            entries.retired.extract_if(.., |(_, entry)| now.since(entry.last_used) >= RETIREMENT);
+        let settled = entries
+            .retired
+            .extract_if(.., |(_, entry)| now.since(entry.last_used) >= RETIREMENT);
         self.free_slots.extend(settled.map(|(_, entry)| entry.slot));
         let is_idle = |_: &SortedKey, entry: &mut Entry| now.since(entry.last_used) >= IDLE_LIMIT;
         for (key, entry) in entries.live.extract_if(.., is_idle).collect::<Vec<_>>() {

@@ -52,21 +52,42 @@ impl DelayLine {
     pub fn new(seed: Seed) -> Self {
         let (held, tails) = Default::default();
         let rng = seed.for_purpose("delay line").rng();
-        Self { held, tails, held_bytes: 0, arrivals: 0, rng, overflows: 0 }
+        Self {
+            held,
+            tails,
+            held_bytes: 0,
+            arrivals: 0,
+            rng,
+            overflows: 0,
+        }
     }
 
     pub fn admit(&mut self, lane: Lane, impairment: Impairment, frame: Frame, now: Moment) {
-        if impairment.mtu.is_some_and(|mtu| frame.largest_packet() > mtu as usize) {
+        if impairment
+            .mtu
+            .is_some_and(|mtu| frame.largest_packet() > mtu as usize)
+        {
             return;
         }
         let spread = impairment.jitter.mul_f64(2.0 * self.rng.fraction());
         let due = now + (impairment.delay + spread).saturating_sub(impairment.jitter);
-        let packets = if impairment.loss.0 > 0.0 { frame.traffic().packets } else { 0 };
-        let lost: Vec<_> = (0..packets).map(|_| self.rng.fraction() < impairment.loss.0).collect();
+        let packets = if impairment.loss.0 > 0.0 {
+            frame.traffic().packets
+        } else {
+            0
+        };
+        let lost: Vec<_> = (0..packets)
+            .map(|_| self.rng.fraction() < impairment.loss.0)
+            .collect();
         if !lost.contains(&true) {
             return self.hold(lane, frame.into_owned(), due);
         }
-        for (packet, _) in frame.wire_packets().into_iter().zip(lost).filter(|(_, lost)| !lost) {
+        for (packet, _) in frame
+            .wire_packets()
+            .into_iter()
+            .zip(lost)
+            .filter(|(_, lost)| !lost)
+        {
             self.hold(lane, Frame::finished(packet), due);
         }
     }
@@ -78,7 +99,10 @@ impl DelayLine {
         }
         self.held_bytes += frame.bytes.len();
         self.arrivals += 1;
-        let key = (self.tails.get(&lane).map_or(due, |tail| due.max(tail.0)), self.arrivals);
+        let key = (
+            self.tails.get(&lane).map_or(due, |tail| due.max(tail.0)),
+            self.arrivals,
+        );
         self.tails.insert(lane, key);
         self.held.insert(key, (lane, frame));
     }
@@ -89,7 +113,10 @@ impl DelayLine {
 
     /// The next frame whose time has come.
     pub fn release(&mut self, now: Moment) -> Option<(Lane, Frame<'static>)> {
-        let first = self.held.first_entry().filter(|entry| entry.key().0 <= now)?;
+        let first = self
+            .held
+            .first_entry()
+            .filter(|entry| entry.key().0 <= now)?;
         let (key, (lane, frame)) = first.remove_entry();
         self.held_bytes -= frame.bytes.len();
         if self.tails.get(&lane) == Some(&key) {

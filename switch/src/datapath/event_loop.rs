@@ -100,8 +100,11 @@ impl EventLoop {
         let mut next_sweep = Moment::now() + SWEEP_PERIOD;
         let mut armed_for = Moment::ORIGIN;
         loop {
-            let deadline =
-                self.fabric.delay_line.next_due().map_or(next_sweep, |due| due.min(next_sweep));
+            let deadline = self
+                .fabric
+                .delay_line
+                .next_due()
+                .map_or(next_sweep, |due| due.min(next_sweep));
             if deadline != armed_for {
                 // Setting the timer also clears its readiness.
                 let at = Expiration::OneShot(deadline.since(Moment::ORIGIN).into());
@@ -157,13 +160,20 @@ impl EventLoop {
             // A caller for whom there is no descriptor must not end the switches.
             _ if self.listeners.contains_key(&token) => drop(self.accept(token)),
             _ => {
-                let Some((session, _)) = self.sessions.get_mut(&token) else { return Ok(()) };
+                let Some((session, _)) = self.sessions.get_mut(&token) else {
+                    return Ok(());
+                };
                 let switch = session.switch;
                 let roles = self.roles.entry(switch).or_default();
                 let handle = |message| {
-                    roles.handle(token, message, |message| self.fabric.handle(switch, message, now))
+                    roles.handle(token, message, |message| {
+                        self.fabric.handle(switch, message, now)
+                    })
                 };
-                if session.serve(&mut self.buffer, &mut self.wiretap, handle).is_err() {
+                if session
+                    .serve(&mut self.buffer, &mut self.wiretap, handle)
+                    .is_err()
+                {
                     self.ended.insert(token);
                 }
                 self.touched.insert(token);
@@ -175,11 +185,16 @@ impl EventLoop {
     fn accept(&mut self, listener: u64) -> io::Result<()> {
         let switch = (listener >> 40) as usize;
         let (stream, _) = self.listeners[&listener].accept()?;
-        if self.sessions.range(listener..first_token(switch + 1)).count() < MAX_SESSIONS_PER_SWITCH
+        if self
+            .sessions
+            .range(listener..first_token(switch + 1))
+            .count()
+            < MAX_SESSIONS_PER_SWITCH
         {
             self.sessions_ever += 1;
             let token = listener + self.sessions_ever;
-            self.epoll.add(&stream, EpollEvent::new(EpollFlags::EPOLLIN, token))?;
+            self.epoll
+                .add(&stream, EpollEvent::new(EpollFlags::EPOLLIN, token))?;
             self.sessions.insert(
                 token,
                 (
@@ -194,7 +209,9 @@ impl EventLoop {
 
     fn flush(&mut self) {
         for (switch, notice) in self.fabric.notices.drain(..) {
-            let listening = self.sessions.range_mut(first_token(switch)..first_token(switch + 1));
+            let listening = self
+                .sessions
+                .range_mut(first_token(switch)..first_token(switch + 1));
             let roles = self.roles.entry(switch).or_default();
             let mut was_taken = None;
             for (&token, (session, _)) in
@@ -206,7 +223,9 @@ impl EventLoop {
             self.fabric.packet_ins_lost += u64::from(was_taken == Some(false));
         }
         while let Some(token) = self.touched.pop_first() {
-            let Some((session, interest)) = self.sessions.get_mut(&token) else { continue };
+            let Some((session, interest)) = self.sessions.get_mut(&token) else {
+                continue;
+            };
             // A backlogged session may hold unanswered requests: wake it as soon as it is writable.
             let was_backlogged = session.is_backlogged();
             let mut alive = session.flush().is_ok() & !self.ended.remove(&token);
@@ -214,8 +233,10 @@ impl EventLoop {
             wanted.set(EpollFlags::EPOLLIN, !session.is_backlogged());
             wanted.set(EpollFlags::EPOLLOUT, session.has_output() || was_backlogged);
             if std::mem::replace(interest, wanted) != wanted {
-                alive &=
-                    self.epoll.modify(&session.stream, &mut EpollEvent::new(wanted, token)).is_ok();
+                alive &= self
+                    .epoll
+                    .modify(&session.stream, &mut EpollEvent::new(wanted, token))
+                    .is_ok();
             }
             if !alive {
                 // A child between fork and exec may share the socket, so closing is not enough.

@@ -41,10 +41,17 @@ struct Wiring {
 impl Wiring {
     /// Where the kernel should send, or `None` if the packets must pass through userspace.
     fn kernel_outputs(&self, from: DeviceIndex, decision: &Decision) -> Option<Vec<DeviceIndex>> {
-        let source = self.by_device.get(&from).filter(|source| source.link.arriving.is_none())?;
+        let source = self
+            .by_device
+            .get(&from)
+            .filter(|source| source.link.arriving.is_none())?;
         let device = |departure: &Departure| {
             let device = *self.by_port.get(&(source.switch, departure.port()))?;
-            self.by_device[&device].link.leaving.is_none().then_some(device)
+            self.by_device[&device]
+                .link
+                .leaving
+                .is_none()
+                .then_some(device)
         };
         decision.departures.iter().map(device).collect()
     }
@@ -82,12 +89,16 @@ impl Fabric {
     }
 
     pub fn attach(&mut self, device: DeviceIndex, switch: usize, port: PortNo, link: PortLink) {
-        self.wiring.by_device.insert(device, Attachment { switch, port, link });
+        self.wiring
+            .by_device
+            .insert(device, Attachment { switch, port, link });
         self.wiring.by_port.insert((switch, port), device);
     }
 
     pub fn set_link(&mut self, device: DeviceIndex, link: PortLink) {
-        let Some(attachment) = self.wiring.by_device.get_mut(&device) else { return };
+        let Some(attachment) = self.wiring.by_device.get_mut(&device) else {
+            return;
+        };
         attachment.link = link;
         let Attachment { switch, port, .. } = *attachment;
         let notice = self.switches[switch].update_port(port, link.up, link.rate);
@@ -100,16 +111,21 @@ impl Fabric {
     }
 
     pub fn sightings(&mut self, now: Moment) -> Vec<Sighting> {
-        self.sightings.take(self.cache.iter_mut().flat_map(FlowCache::sightings), now)
+        self.sightings
+            .take(self.cache.iter_mut().flat_map(FlowCache::sightings), now)
     }
 
     /// `now` is when the frame reached the port.
     pub fn receive(&mut self, device: DeviceIndex, frame: Frame, now: Moment) {
-        let Some(attachment) = self.wiring.by_device.get(&device) else { return };
+        let Some(attachment) = self.wiring.by_device.get(&device) else {
+            return;
+        };
         self.frames_handled += 1;
         match attachment.link.arriving {
             impairment if impairment.is_none() => self.forward(device, &frame, now),
-            impairment => self.delay_line.admit(Lane::Arriving(device), impairment, frame, now),
+            impairment => self
+                .delay_line
+                .admit(Lane::Arriving(device), impairment, frame, now),
         }
     }
 
@@ -156,7 +172,8 @@ impl Fabric {
                     match self.wiring.by_device[&device].link.leaving {
                         impairment if impairment.is_none() => self.sender.send(device, &frame),
                         impairment => {
-                            self.delay_line.admit(Lane::Leaving(device), impairment, frame, now)
+                            self.delay_line
+                                .admit(Lane::Leaving(device), impairment, frame, now)
                         }
                     }
                 }
@@ -199,7 +216,9 @@ impl Fabric {
 
     /// Makes the kernel's entries agree with the pipeline again, once for a whole batch of changes.
     pub fn settle(&mut self, now: Moment) {
-        let Some(cache) = &mut self.cache else { return self.unsettled.clear() };
+        let Some(cache) = &mut self.cache else {
+            return self.unsettled.clear();
+        };
         while let Some((switch, scope)) = self.unsettled.pop_first() {
             let outputs =
                 |device, decision: &Decision| self.wiring.kernel_outputs(device, decision);
@@ -221,9 +240,15 @@ impl Fabric {
                 };
                 // A rule that asked for no notice could have matched anything.
                 let unknown = (before - switch.rule_count() > notices.len()).then_some(Scope::All);
-                self.unsettled
-                    .extend(notices.iter().map(scope).chain(unknown).map(|scope| (index, scope)));
-                self.notices.extend(notices.into_iter().map(|notice| (index, notice)));
+                self.unsettled.extend(
+                    notices
+                        .iter()
+                        .map(scope)
+                        .chain(unknown)
+                        .map(|scope| (index, scope)),
+                );
+                self.notices
+                    .extend(notices.into_iter().map(|notice| (index, notice)));
             }
         }
     }

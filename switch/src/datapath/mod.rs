@@ -64,8 +64,10 @@ impl Datapath {
         receiver
             .listen(cache.as_ref().map(|cache| cache.upcall))
             .context("bind a packet socket")?;
-        let (switches, wiring): (Vec<_>, Vec<_>) =
-            setups.into_iter().map(|setup| (setup.switch, (setup.devices, setup.listener))).unzip();
+        let (switches, wiring): (Vec<_>, Vec<_>) = setups
+            .into_iter()
+            .map(|setup| (setup.switch, (setup.devices, setup.listener)))
+            .unzip();
         let mut fabric = Fabric::new(switches, cache, seed);
         fabric.sender.grow().context("open a packet socket")?;
         let mut listeners = Vec::new();
@@ -87,7 +89,10 @@ impl Datapath {
     ) -> Result<T> {
         let (answer, answered) = mpsc::channel();
         let call: Call = Box::new(move |event_loop| drop(answer.send(work(event_loop))));
-        self.calls.send(call).ok().context("the switches have stopped")?;
+        self.calls
+            .send(call)
+            .ok()
+            .context("the switches have stopped")?;
         self.wake.write(1)?;
         answered.recv().context("the switches have stopped")
     }
@@ -119,14 +124,18 @@ impl Datapath {
     }
 
     pub fn health(&self) -> Result<Health> {
-        self.call(|EventLoop { fabric, receiver, .. }| Health {
-            rules: fabric.switches.iter().map(Switch::rule_count).sum(),
-            cached_flows: fabric.cached_flows(),
-            frames_in_userspace: Some(fabric.frames_handled),
-            frames_lost: receiver.lost()
-                + fabric.sender.lost
-                + fabric.delay_line.overflows
-                + fabric.packet_ins_lost,
-        })
+        self.call(
+            |EventLoop {
+                 fabric, receiver, ..
+             }| Health {
+                rules: fabric.switches.iter().map(Switch::rule_count).sum(),
+                cached_flows: fabric.cached_flows(),
+                frames_in_userspace: Some(fabric.frames_handled),
+                frames_lost: receiver.lost()
+                    + fabric.sender.lost
+                    + fabric.delay_line.overflows
+                    + fabric.packet_ins_lost,
+            },
+        )
     }
 }

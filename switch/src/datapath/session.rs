@@ -31,8 +31,21 @@ impl Session {
     ) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
         let (framer, outbox) = Default::default();
-        let mut session = Self { switch, number, stream, framer, outbox, greeted: false };
-        session.queue(tap, Packet { xid: 0, message: Message::Hello(Hello::OURS) });
+        let mut session = Self {
+            switch,
+            number,
+            stream,
+            framer,
+            outbox,
+            greeted: false,
+        };
+        session.queue(
+            tap,
+            Packet {
+                xid: 0,
+                message: Message::Hello(Hello::OURS),
+            },
+        );
         Ok(session)
     }
 
@@ -47,7 +60,13 @@ impl Session {
     pub fn notify(&mut self, message: &Message, tap: &mut Wiretap) -> bool {
         let fits = !(self.is_backlogged() && matches!(message, Message::PacketIn(_)));
         if self.greeted && fits {
-            self.queue(tap, Packet { xid: 0, message: message.clone() });
+            self.queue(
+                tap,
+                Packet {
+                    xid: 0,
+                    message: message.clone(),
+                },
+            );
         }
         fits
     }
@@ -56,7 +75,13 @@ impl Session {
     fn refuse(&mut self, code: ErrorCode, why: &str, tap: &mut Wiretap) -> io::Error {
         self.queue(
             tap,
-            Packet { xid: 0, message: Message::Error(Failure { code, data: why.into() }) },
+            Packet {
+                xid: 0,
+                message: Message::Error(Failure {
+                    code,
+                    data: why.into(),
+                }),
+            },
         );
         io::Error::other(why)
     }

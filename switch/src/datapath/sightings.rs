@@ -38,7 +38,10 @@ impl Sightings {
 
     fn note(&mut self, sample: Sample, traffic: Traffic) {
         if traffic.packets > 0 && self.flows.len() < MOST_FLOWS {
-            self.flows.entry(sample.key(true)).or_insert((sample, Traffic::default())).1 += traffic;
+            self.flows
+                .entry(sample.key(true))
+                .or_insert((sample, Traffic::default()))
+                .1 += traffic;
         }
     }
 

@@ -34,7 +34,10 @@ fn packet_socket() -> nix::Result<OwnedFd> {
 }
 
 fn set_option<T>(fd: &OwnedFd, name: libc::c_int, value: &T) -> nix::Result<()> {
-    let (value, size) = (std::ptr::from_ref(value).cast(), size_of::<T>() as libc::socklen_t);
+    let (value, size) = (
+        std::ptr::from_ref(value).cast(),
+        size_of::<T>() as libc::socklen_t,
+    );
     // SAFETY: the pointer and the size describe one live value.
     Errno::result(unsafe { libc::setsockopt(fd.as_raw_fd(), libc::SOL_PACKET, name, value, size) })
         .map(drop)
@@ -74,7 +77,11 @@ impl Receiver {
         let blocks = (memory.0 as usize).div_ceil(BLOCK_BYTES);
         let slots = blocks * (BLOCK_BYTES / slot_bytes);
         let fd = packet_socket()?;
-        set_option(&fd, libc::PACKET_VERSION, &(libc::tpacket_versions::TPACKET_V2 as i32))?;
+        set_option(
+            &fd,
+            libc::PACKET_VERSION,
+            &(libc::tpacket_versions::TPACKET_V2 as i32),
+        )?;
         let request = libc::tpacket_req {
             tp_block_size: BLOCK_BYTES as u32,
             tp_block_nr: blocks as u32,
@@ -85,19 +92,33 @@ impl Receiver {
         let length = NonZeroUsize::new(blocks * BLOCK_BYTES).ok_or(Errno::EINVAL)?;
         let protection = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
         let ring = Mapping::new(fd.as_fd(), length, protection, MapFlags::MAP_SHARED)?;
-        Ok(Self { fd, ring, slot_bytes, slots, next: 0, upcall: None, lost: 0 })
+        Ok(Self {
+            fd,
+            ring,
+            slot_bytes,
+            slots,
+            next: 0,
+            upcall: None,
+            lost: 0,
+        })
     }
 
     /// Starts to receive the cache's misses from `upcall`, or else all frames of all devices.
     pub(super) fn listen(&mut self, upcall: Option<DeviceIndex>) -> nix::Result<()> {
         self.upcall = upcall;
         set_option(&self.fd, libc::PACKET_IGNORE_OUTGOING, &1)?;
-        bind(self.fd.as_raw_fd(), &link_address(upcall, libc::ETH_P_ALL as u16)?)
+        bind(
+            self.fd.as_raw_fd(),
+            &link_address(upcall, libc::ETH_P_ALL as u16)?,
+        )
     }
 
     /// Starts to receive a copy of all that passes `device`, either way.
     pub fn tap(&self, device: DeviceIndex) -> nix::Result<()> {
-        bind(self.fd.as_raw_fd(), &link_address(Some(device), libc::ETH_P_ALL as u16)?)
+        bind(
+            self.fd.as_raw_fd(),
+            &link_address(Some(device), libc::ETH_P_ALL as u16)?,
+        )
     }
 
     /// Lends the next frame to `handle`, with when and where it was seen. False if none is waiting.
@@ -122,7 +143,10 @@ impl Receiver {
         let (before, data) = bytes.split_at(header.tp_mac.into());
         match (before.last_chunk(), data.get(..header.tp_len as usize)) {
             (Some(offload), Some(data)) if header.tp_snaplen == header.tp_len => {
-                let mut frame = Frame { bytes: data.into(), offload: Offload::parse(offload) };
+                let mut frame = Frame {
+                    bytes: data.into(),
+                    offload: Offload::parse(offload),
+                };
                 let seen =
                     SystemTime::UNIX_EPOCH + Duration::new(header.tp_sec.into(), header.tp_nsec);
                 if self.upcall.is_some() {
@@ -150,11 +174,22 @@ impl Receiver {
 
 /// The frames that a packet socket has had no room for since this was last asked.
 pub fn take_drop_count(socket: BorrowedFd) -> u64 {
-    let mut stats = libc::tpacket_stats { tp_packets: 0, tp_drops: 0 };
+    let mut stats = libc::tpacket_stats {
+        tp_packets: 0,
+        tp_drops: 0,
+    };
     let mut size = size_of_val(&stats) as libc::socklen_t;
     let (fd, name) = (socket.as_raw_fd(), libc::PACKET_STATISTICS);
     // SAFETY: the pointer and the size describe `stats`.
-    unsafe { libc::getsockopt(fd, libc::SOL_PACKET, name, (&raw mut stats).cast(), &mut size) };
+    unsafe {
+        libc::getsockopt(
+            fd,
+            libc::SOL_PACKET,
+            name,
+            (&raw mut stats).cast(),
+            &mut size,
+        )
+    };
     stats.tp_drops.into()
 }
 
@@ -193,8 +228,13 @@ impl Sender {
         let parts = [IoSlice::new(&offload), IoSlice::new(&frame.bytes)];
         // Other errors are the link's own: its queue is full, it is down, or the frame exceeds its MTU.
         let takes = |socket: &OwnedFd| {
-            sendmsg(socket.as_raw_fd(), &parts, &[], MsgFlags::empty(), Some(&address))
-                != Err(Errno::EAGAIN)
+            sendmsg(
+                socket.as_raw_fd(),
+                &parts,
+                &[],
+                MsgFlags::empty(),
+                Some(&address),
+            ) != Err(Errno::EAGAIN)
         };
         for _ in 0..self.sockets.len() {
             if takes(&self.sockets[self.current]) {

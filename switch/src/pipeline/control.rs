@@ -19,7 +19,10 @@ const MAX_ACTIONS: usize = 1024;
 type Outcome = Result<Vec<Effect<'static>>, Refusal>;
 
 fn notices(removed: Vec<FlowRemoved>) -> Outcome {
-    Ok(removed.into_iter().map(|notice| Effect::Notify(Message::FlowRemoved(notice))).collect())
+    Ok(removed
+        .into_iter()
+        .map(|notice| Effect::Notify(Message::FlowRemoved(notice)))
+        .collect())
 }
 
 /// Refuses with `code` and `why`, unless all `is_well`.
@@ -28,7 +31,11 @@ pub(super) fn require(is_well: bool, code: ErrorCode, why: &str) -> Result<(), R
 }
 
 fn check_unbuffered(buffer: u32) -> Result<(), Refusal> {
-    require(buffer == NO_BUFFER, ErrorCode::BUFFER_UNKNOWN, "this switch has no buffers")
+    require(
+        buffer == NO_BUFFER,
+        ErrorCode::BUFFER_UNKNOWN,
+        "this switch has no buffers",
+    )
 }
 
 impl Switch {
@@ -46,11 +53,18 @@ impl Switch {
             }),
             Message::QueueConfigRequest(port) => {
                 require(self.knows(port), ErrorCode::QUEUE_BAD_PORT, "no such port")?;
-                Message::QueueConfigReply(QueueConfig { port, queues: Vec::new() })
+                Message::QueueConfigReply(QueueConfig {
+                    port,
+                    queues: Vec::new(),
+                })
             }
             Message::SetConfig(config) => {
                 let is_known = config.flags <= SwitchConfig::DROP_FRAGMENTS;
-                require(is_known, ErrorCode::CONFIG_BAD_FLAGS, "fragments are not reassembled")?;
+                require(
+                    is_known,
+                    ErrorCode::CONFIG_BAD_FLAGS,
+                    "fragments are not reassembled",
+                )?;
                 self.config = config;
                 return Ok(Vec::new());
             }
@@ -105,24 +119,38 @@ impl Switch {
             )
         };
         for (position, action) in actions.enumerate() {
-            require(position < MAX_ACTIONS, ErrorCode::ACTION_TOO_MANY, "too many actions")?;
+            require(
+                position < MAX_ACTIONS,
+                ErrorCode::ACTION_TOO_MANY,
+                "too many actions",
+            )?;
             match *action {
                 Action::Output(output) => {
-                    let reserved =
-                        [PortNo::IN_PORT, PortNo::FLOOD, PortNo::ALL, PortNo::CONTROLLER];
+                    let reserved = [
+                        PortNo::IN_PORT,
+                        PortNo::FLOOD,
+                        PortNo::ALL,
+                        PortNo::CONTROLLER,
+                    ];
                     let to_table = output.port == PortNo::TABLE && in_packet_out;
                     let is_usable =
                         output.port.is_physical() || reserved.contains(&output.port) || to_table;
-                    require(is_usable, ErrorCode::ACTION_BAD_PORT, "cannot output to that port")
+                    require(
+                        is_usable,
+                        ErrorCode::ACTION_BAD_PORT,
+                        "cannot output to that port",
+                    )
                 }
                 Action::Group(id) => require(
                     self.groups.get(id).is_some(),
                     ErrorCode::ACTION_BAD_GROUP,
                     "no such group",
                 ),
-                Action::SetQueue(queue) => {
-                    require(queue == 0, ErrorCode::ACTION_BAD_QUEUE, "a port has one queue")
-                }
+                Action::SetQueue(queue) => require(
+                    queue == 0,
+                    ErrorCode::ACTION_BAD_QUEUE,
+                    "a port has one queue",
+                ),
                 Action::PushVlan(kind) => ethertype(matches!(kind, 0x8100 | 0x88a8)),
                 Action::PushMpls(kind) => ethertype(matches!(kind, 0x8847 | 0x8848)),
                 Action::PushPbb(kind) => ethertype(kind == 0x88e7),
@@ -162,17 +190,25 @@ impl Switch {
                         "only a later table can follow",
                     )
                 }
-                Instruction::Meter(id) => {
-                    require(self.meters.contains(id), ErrorCode::METER_UNKNOWN, "no such meter")
-                }
+                Instruction::Meter(id) => require(
+                    self.meters.contains(id),
+                    ErrorCode::METER_UNKNOWN,
+                    "no such meter",
+                ),
                 _ => Ok(()),
             }?;
         }
-        self.check_actions(change.instructions.iter().flat_map(Instruction::actions), false)
+        self.check_actions(
+            change.instructions.iter().flat_map(Instruction::actions),
+            false,
+        )
     }
 
     fn has_room_for(&self, actions: usize) -> bool {
-        self.tables.values().map(FlowTable::action_count).sum::<usize>()
+        self.tables
+            .values()
+            .map(FlowTable::action_count)
+            .sum::<usize>()
             + self.groups.size()
             + actions
             <= MAX_ACTIONS_IN_ALL
@@ -181,12 +217,18 @@ impl Switch {
     fn change_rules(&mut self, mut change: FlowMod, now: Moment) -> Outcome {
         let (table, deletes) = (
             change.filter.table,
-            matches!(change.command, FlowCommand::Delete | FlowCommand::DeleteStrict),
+            matches!(
+                change.command,
+                FlowCommand::Delete | FlowCommand::DeleteStrict
+            ),
         );
         change.filter.matching.validate()?;
         if deletes && table == FlowFilter::ALL_TABLES {
-            let removed: Result<Vec<_>, _> =
-                self.tables.values_mut().map(|table| table.apply(change.clone(), now)).collect();
+            let removed: Result<Vec<_>, _> = self
+                .tables
+                .values_mut()
+                .map(|table| table.apply(change.clone(), now))
+                .collect();
             return notices(removed?.concat());
         }
         require(table < TABLES, ErrorCode::FLOW_BAD_TABLE, "no such table")?;
@@ -219,7 +261,9 @@ impl Switch {
         }
         self.groups.apply(change, now)?;
         let is_orphan = |rule: &FlowStats| {
-            rule.actions().filter_map(Action::group).any(|id| self.groups.get(id).is_none())
+            rule.actions()
+                .filter_map(Action::group)
+                .any(|id| self.groups.get(id).is_none())
         };
         notices(
             self.tables
@@ -246,27 +290,51 @@ impl Switch {
             | Port::CONFIG_NO_RECEIVE
             | Port::CONFIG_NO_FORWARD
             | Port::CONFIG_NO_PACKET_IN;
-        let PortMod { port, address, config, mask, advertise } = change;
+        let PortMod {
+            port,
+            address,
+            config,
+            mask,
+            advertise,
+        } = change;
         let own = self.ports.get(&port).map(|port| port.description.address);
         require(own.is_some(), ErrorCode::PORT_UNKNOWN, "no such port")?;
-        require(own == Some(address), ErrorCode::PORT_BAD_ADDRESS, "the port has another address")?;
+        require(
+            own == Some(address),
+            ErrorCode::PORT_BAD_ADDRESS,
+            "the port has another address",
+        )?;
         require(
             config & mask & !KNOWN == 0,
             ErrorCode::PORT_BAD_CONFIG,
             "undefined flags are set",
         )?;
-        require(advertise == 0, ErrorCode::PORT_BAD_ADVERTISE, "a link's rate is not negotiated")?;
-        let notice =
-            self.change_port(port, |port| port.config = port.config & !mask | config & mask);
+        require(
+            advertise == 0,
+            ErrorCode::PORT_BAD_ADVERTISE,
+            "a link's rate is not negotiated",
+        )?;
+        let notice = self.change_port(port, |port| {
+            port.config = port.config & !mask | config & mask
+        });
         Ok(notice.map(Effect::Notify).into_iter().collect())
     }
 
     fn packet_out(&mut self, packet: PacketOut, now: Moment) -> Outcome {
-        let PacketOut { buffer, in_port, actions, frame } = packet;
+        let PacketOut {
+            buffer,
+            in_port,
+            actions,
+            frame,
+        } = packet;
         check_unbuffered(buffer)?;
         let is_possible =
             in_port.is_physical() || [PortNo::CONTROLLER, PortNo::ANY].contains(&in_port);
-        require(is_possible, ErrorCode::BAD_PORT, "a packet cannot come from that port")?;
+        require(
+            is_possible,
+            ErrorCode::BAD_PORT,
+            "a packet cannot come from that port",
+        )?;
         require(
             frame.len() >= ETHERNET_HEADER,
             ErrorCode::BAD_PACKET,

@@ -73,9 +73,17 @@ impl Groups {
         now: Moment,
     ) -> Vec<GroupStats> {
         let mut users = BTreeMap::new();
-        let chained = self.all().flat_map(Group::actions).filter_map(Action::group);
-        named.chain(chained).for_each(|id| *users.entry(id).or_insert(0) += 1);
-        let chosen = self.entries.iter().filter(|(id, _)| [GroupId::ALL, **id].contains(&wanted));
+        let chained = self
+            .all()
+            .flat_map(Group::actions)
+            .filter_map(Action::group);
+        named
+            .chain(chained)
+            .for_each(|id| *users.entry(id).or_insert(0) += 1);
+        let chosen = self
+            .entries
+            .iter()
+            .filter(|(id, _)| [GroupId::ALL, **id].contains(&wanted));
         chosen
             .map(|(&id, entry)| GroupStats {
                 id,
@@ -101,7 +109,10 @@ impl Groups {
             }
             _ if id > GroupId::MAX => return ErrorCode::GROUP_INVALID.refuse("the id is reserved"),
             (Edit::Delete, _)
-                if self.all().flat_map(Group::actions).any(|action| action.group() == Some(id)) =>
+                if self
+                    .all()
+                    .flat_map(Group::actions)
+                    .any(|action| action.group() == Some(id)) =>
             {
                 return ErrorCode::GROUP_CHAINED.refuse("another group sends to this one");
             }
@@ -119,7 +130,15 @@ impl Groups {
                     .get(&id)
                     .map_or((now, Traffic::default()), |it| (it.created, it.traffic));
                 let buckets = vec![Traffic::default(); group.buckets.len()];
-                self.entries.insert(id, Entry { group, created, traffic, buckets })
+                self.entries.insert(
+                    id,
+                    Entry {
+                        group,
+                        created,
+                        traffic,
+                        buckets,
+                    },
+                )
             }
         };
         self.size -= earlier.map_or(0, |entry| size_of(&entry.group));
@@ -140,14 +159,21 @@ impl Groups {
         if group.kind == GroupKind::FastFailover && watches_badly {
             return ErrorCode::GROUP_BAD_WATCH.refuse("a reserved port or group cannot be watched");
         }
-        let (mut reached, mut seen) =
-            (Vec::from_iter(group.actions().filter_map(Action::group)), BTreeSet::new());
+        let (mut reached, mut seen) = (
+            Vec::from_iter(group.actions().filter_map(Action::group)),
+            BTreeSet::new(),
+        );
         while let Some(id) = reached.pop() {
             if id == group.id {
                 return ErrorCode::GROUP_LOOP.refuse("the group would send to itself");
             }
             let unseen = self.get(id).filter(|_| seen.insert(id));
-            reached.extend(unseen.into_iter().flat_map(Group::actions).filter_map(Action::group));
+            reached.extend(
+                unseen
+                    .into_iter()
+                    .flat_map(Group::actions)
+                    .filter_map(Action::group),
+            );
         }
         Ok(())
     }

@@ -38,7 +38,11 @@ pub(super) struct Meters(BTreeMap<MeterId, Entry>);
 
 fn depth(flags: u16, band: &Band) -> f64 {
     let (has_burst, counts_packets) = (flags & Meter::BURST != 0, flags & Meter::PACKETS != 0);
-    let wanted = if has_burst { band.burst.into() } else { f64::from(band.rate) * USUAL_BURST };
+    let wanted = if has_burst {
+        band.burst.into()
+    } else {
+        f64::from(band.rate) * USUAL_BURST
+    };
     wanted.max(match (counts_packets, has_burst) {
         (false, _) => LEAST_BURST,
         (true, false) => 2.0,
@@ -53,7 +57,13 @@ impl Meters {
 
     /// Counts one packet, and returns the band with the highest rate that it exceeds.
     pub fn police(&mut self, id: MeterId, packet: Traffic, now: Moment) -> Option<BandKind> {
-        let Entry { meter, filled, traffic, bands, .. } = self.0.get_mut(&id)?;
+        let Entry {
+            meter,
+            filled,
+            traffic,
+            bands,
+            ..
+        } = self.0.get_mut(&id)?;
         let passed = now.since(*filled).as_secs_f64();
         *filled = now.max(*filled);
         *traffic += packet;
@@ -62,23 +72,31 @@ impl Meters {
         } else {
             packet.bytes as f64 * 8.0 / 1000.0
         };
-        let exceeded = meter.bands.iter().zip(bands).filter_map(|(band, (spent, counted))| {
-            *spent = (*spent - passed * f64::from(band.rate)).max(0.0);
-            let fits = *spent + cost <= depth(meter.flags, band);
-            *spent += if fits { cost } else { 0.0 };
-            (!fits).then_some((band, counted))
-        });
+        let exceeded = meter
+            .bands
+            .iter()
+            .zip(bands)
+            .filter_map(|(band, (spent, counted))| {
+                *spent = (*spent - passed * f64::from(band.rate)).max(0.0);
+                let fits = *spent + cost <= depth(meter.flags, band);
+                *spent += if fits { cost } else { 0.0 };
+                (!fits).then_some((band, counted))
+            });
         let (band, counted) = exceeded.max_by_key(|(band, _)| band.rate)?;
         *counted += packet;
         Some(band.kind)
     }
 
     fn chosen(&self, wanted: MeterId) -> impl Iterator<Item = &Entry> {
-        self.0.values().filter(move |entry| [MeterId::ALL, entry.meter.id].contains(&wanted))
+        self.0
+            .values()
+            .filter(move |entry| [MeterId::ALL, entry.meter.id].contains(&wanted))
     }
 
     pub fn describe(&self, wanted: MeterId) -> Vec<Meter> {
-        self.chosen(wanted).map(|entry| entry.meter.clone()).collect()
+        self.chosen(wanted)
+            .map(|entry| entry.meter.clone())
+            .collect()
     }
 
     /// `named` has a meter's id for each rule that uses it.
@@ -108,21 +126,42 @@ impl Meters {
     ) -> Result<(), Refusal> {
         let (id, flags) = (meter.id, meter.flags);
         if command == Edit::Delete {
-            self.0.retain(|other, _| ![MeterId::ALL, *other].contains(&id));
+            self.0
+                .retain(|other, _| ![MeterId::ALL, *other].contains(&id));
             return Ok(());
         }
         let (is_new, both_units) = (command == Edit::Add, Meter::KILOBITS | Meter::PACKETS);
         let faults = [
-            (id.0 == 0 || id > MeterId::MAX, ErrorCode::METER_INVALID, "the id is reserved"),
-            (is_new && self.contains(id), ErrorCode::METER_EXISTS, "the meter exists"),
-            (!is_new && !self.contains(id), ErrorCode::METER_UNKNOWN, "no such meter"),
-            (is_new && self.0.len() >= MAX_METERS, ErrorCode::METER_TABLE_FULL, "too many meters"),
+            (
+                id.0 == 0 || id > MeterId::MAX,
+                ErrorCode::METER_INVALID,
+                "the id is reserved",
+            ),
+            (
+                is_new && self.contains(id),
+                ErrorCode::METER_EXISTS,
+                "the meter exists",
+            ),
+            (
+                !is_new && !self.contains(id),
+                ErrorCode::METER_UNKNOWN,
+                "no such meter",
+            ),
+            (
+                is_new && self.0.len() >= MAX_METERS,
+                ErrorCode::METER_TABLE_FULL,
+                "too many meters",
+            ),
             (
                 flags > Meter::DEFINED_FLAGS || flags & both_units == both_units,
                 ErrorCode::METER_BAD_FLAGS,
                 "the flags make no sense",
             ),
-            (meter.bands.len() > MAX_BANDS, ErrorCode::METER_OUT_OF_BANDS, "too many bands"),
+            (
+                meter.bands.len() > MAX_BANDS,
+                ErrorCode::METER_OUT_OF_BANDS,
+                "too many bands",
+            ),
             (
                 meter.bands.iter().any(|band| band.rate == 0),
                 ErrorCode::METER_BAD_RATE,
@@ -137,10 +176,21 @@ impl Meters {
         if let Some((_, code, why)) = faults.into_iter().find(|fault| fault.0) {
             return code.refuse(why);
         }
-        let (created, traffic) =
-            self.0.get(&id).map_or((now, Traffic::default()), |it| (it.created, it.traffic));
+        let (created, traffic) = self
+            .0
+            .get(&id)
+            .map_or((now, Traffic::default()), |it| (it.created, it.traffic));
         let bands = vec![Default::default(); meter.bands.len()];
-        self.0.insert(id, Entry { meter, created, filled: now, traffic, bands });
+        self.0.insert(
+            id,
+            Entry {
+                meter,
+                created,
+                filled: now,
+                traffic,
+                bands,
+            },
+        );
         Ok(())
     }
 }

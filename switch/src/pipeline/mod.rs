@@ -65,7 +65,10 @@ impl Switch {
             name,
             hash_seed: seed.for_purpose("select groups").mix(datapath.0),
             started: now,
-            config: SwitchConfig { flags: 0, miss_send_len: 128 },
+            config: SwitchConfig {
+                flags: 0,
+                miss_send_len: 128,
+            },
             ports: BTreeMap::new(),
             groups: Groups::default(),
             meters: Meters::default(),
@@ -86,7 +89,14 @@ impl Switch {
             max_kbps: 0,
         };
         let (received, sent) = Default::default();
-        self.ports.insert(number, PortState { description, received, sent });
+        self.ports.insert(
+            number,
+            PortState {
+                description,
+                received,
+                sent,
+            },
+        );
         self.update_port(number, true, rate);
     }
 
@@ -107,16 +117,23 @@ impl Switch {
         port.state =
             port.state & !Port::STATE_LIVE | if port.is_up() { Port::STATE_LIVE } else { 0 };
         (*port != before).then(|| {
-            Message::PortStatus(PortStatus { change: PortChange::Modified, port: port.clone() })
+            Message::PortStatus(PortStatus {
+                change: PortChange::Modified,
+                port: port.clone(),
+            })
         })
     }
 
     fn is_up(&self, port: PortNo) -> bool {
-        self.ports.get(&port).is_some_and(|port| port.description.is_up())
+        self.ports
+            .get(&port)
+            .is_some_and(|port| port.description.is_up())
     }
 
     fn has_flag(&self, port: PortNo, flag: u32) -> bool {
-        self.ports.get(&port).is_some_and(|port| port.description.config & flag != 0)
+        self.ports
+            .get(&port)
+            .is_some_and(|port| port.description.config & flag != 0)
     }
 
     pub fn rule(&self, table: u8, id: RuleId) -> Option<&FlowStats> {
@@ -135,7 +152,12 @@ impl Switch {
 
     /// What would become of a frame that every meter lets pass.
     pub fn decide(&self, in_port: PortNo, frame: &[u8]) -> Decision {
-        walk::walk(self, (in_port, frame), self.greeting(in_port).as_slice(), &mut |_| None)
+        walk::walk(
+            self,
+            (in_port, frame),
+            self.greeting(in_port).as_slice(),
+            &mut |_| None,
+        )
     }
 
     /// Treats and counts a frame that has arrived.
@@ -145,7 +167,9 @@ impl Switch {
         frame: &'a Frame,
         now: Moment,
     ) -> (Decision, Vec<Effect<'a>>) {
-        self.ports.entry(in_port).and_modify(|port| port.received += frame.traffic());
+        self.ports
+            .entry(in_port)
+            .and_modify(|port| port.received += frame.traffic());
         self.treat(in_port, frame, self.greeting(in_port).as_slice(), now)
     }
 
@@ -156,8 +180,10 @@ impl Switch {
         actions: &[Action],
         now: Moment,
     ) -> (Decision, Vec<Effect<'a>>) {
-        let (decision, mut effects) =
-            (walk::walk(self, (in_port, &frame.bytes), actions, &mut |_| None), Vec::new());
+        let (decision, mut effects) = (
+            walk::walk(self, (in_port, &frame.bytes), actions, &mut |_| None),
+            Vec::new(),
+        );
         if decision.is_plain() {
             self.carry_out(&decision, frame.borrowed(), now, &mut effects);
             return (decision, effects);
@@ -197,21 +223,27 @@ impl Switch {
 
     /// Counts packets that came in at `in_port`, and that the flow cache has treated as `decision` says.
     pub fn count(&mut self, in_port: PortNo, decision: &Decision, traffic: Traffic, now: Moment) {
-        self.ports.entry(in_port).and_modify(|port| port.received += traffic);
+        self.ports
+            .entry(in_port)
+            .and_modify(|port| port.received += traffic);
         self.count_passage(decision, traffic, now);
     }
 
     fn count_passage(&mut self, decision: &Decision, traffic: Traffic, now: Moment) {
         for &(table, rule) in &decision.lookups {
-            self.tables.entry(table).or_default().count(rule, traffic, now);
+            self.tables
+                .entry(table)
+                .or_default()
+                .count(rule, traffic, now);
         }
         decision
             .groups
             .iter()
             .for_each(|(id, buckets)| self.groups.count(*id, buckets.clone(), traffic));
         for departure in &decision.departures {
-            let bytes =
-                traffic.bytes.wrapping_add((departure.growth as u64).wrapping_mul(traffic.packets));
+            let bytes = traffic
+                .bytes
+                .wrapping_add((departure.growth as u64).wrapping_mul(traffic.packets));
             self.ports
                 .entry(departure.port())
                 .and_modify(|port| port.sent += Traffic { bytes, ..traffic });
@@ -233,18 +265,32 @@ impl Decision {
     /// Whether it can be applied to a whole burst at once, and by the kernel.
     pub(crate) fn is_plain(&self) -> bool {
         !self.is_metered
-            && self.departures.iter().flat_map(|departure| &departure.edits).all(edit::is_plain)
+            && self
+                .departures
+                .iter()
+                .flat_map(|departure| &departure.edits)
+                .all(edit::is_plain)
     }
 }
 
 /// The switch has no buffers, so the controller always gets the whole frame (section 6.1.2).
-fn packet_in(Cause { reason, table, cookie, context }: Cause, frame: Vec<u8>) -> Message {
-    let extras = [(Field::Metadata, context.metadata), (Field::TunnelId, context.tunnel)];
-    let context =
-        extras.into_iter().filter(|&(_, value)| value != 0).fold(
-            Match::any().with(Field::InPort, context.in_port.0),
-            |context, (field, value)| context.with(field, value),
-        );
+fn packet_in(
+    Cause {
+        reason,
+        table,
+        cookie,
+        context,
+    }: Cause,
+    frame: Vec<u8>,
+) -> Message {
+    let extras = [
+        (Field::Metadata, context.metadata),
+        (Field::TunnelId, context.tunnel),
+    ];
+    let context = extras.into_iter().filter(|&(_, value)| value != 0).fold(
+        Match::any().with(Field::InPort, context.in_port.0),
+        |context, (field, value)| context.with(field, value),
+    );
     Message::PacketIn(PacketIn {
         buffer: NO_BUFFER,
         total_len: frame.len() as u16,

@@ -14,7 +14,10 @@ struct Standing {
 
 impl Default for Standing {
     fn default() -> Self {
-        Self { role: Role::Equal, subscriptions: Subscriptions::default() }
+        Self {
+            role: Role::Equal,
+            subscriptions: Subscriptions::default(),
+        }
     }
 }
 
@@ -64,13 +67,18 @@ impl Roles {
         RoleClaim { role, generation }: RoleClaim,
     ) -> Result<RoleClaim, Refusal> {
         if matches!(role, Role::Master | Role::Slave) {
-            if self.generation.is_some_and(|latest| (generation.wrapping_sub(latest) as i64) < 0) {
+            if self
+                .generation
+                .is_some_and(|latest| (generation.wrapping_sub(latest) as i64) < 0)
+            {
                 return ErrorCode::ROLE_STALE.refuse("a later election has been held");
             }
             self.generation = Some(generation);
         }
-        for deposed in
-            self.sessions.values_mut().filter(|other| [role, other.role] == [Role::Master; 2])
+        for deposed in self
+            .sessions
+            .values_mut()
+            .filter(|other| [role, other.role] == [Role::Master; 2])
         {
             deposed.role = Role::Slave;
         }
@@ -78,12 +86,17 @@ impl Roles {
         if role != Role::Unchanged {
             standing.role = role;
         }
-        Ok(RoleClaim { role: standing.role, generation: self.generation.unwrap_or(u64::MAX) })
+        Ok(RoleClaim {
+            role: standing.role,
+            generation: self.generation.unwrap_or(u64::MAX),
+        })
     }
 
     pub fn wants(&self, session: u64, notice: &Message) -> bool {
-        let Standing { role, subscriptions } =
-            self.sessions.get(&session).copied().unwrap_or_default();
+        let Standing {
+            role,
+            subscriptions,
+        } = self.sessions.get(&session).copied().unwrap_or_default();
         let (masks, reason) = match notice {
             Message::PacketIn(packet) => (subscriptions.packet_in, packet.reason as u8),
             Message::PortStatus(status) => (subscriptions.port_status, status.change as u8),

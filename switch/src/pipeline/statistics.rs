@@ -73,9 +73,12 @@ impl Switch {
             )),
             Request::Meters(wanted) => Reply::Meters(self.meters.describe(wanted)),
             Request::MeterFeatures => Reply::MeterFeatures(meters::FEATURES),
-            Request::Ports => {
-                Reply::Ports(self.ports.values().map(|port| port.description.clone()).collect())
-            }
+            Request::Ports => Reply::Ports(
+                self.ports
+                    .values()
+                    .map(|port| port.description.clone())
+                    .collect(),
+            ),
         })
     }
 
@@ -90,7 +93,9 @@ impl Switch {
             .tables
             .iter()
             .filter(|(table, _)| [FlowFilter::ALL_TABLES, **table].contains(&filter.table));
-        Ok(tables.flat_map(|(_, table)| table.stats(&filter, now)).collect())
+        Ok(tables
+            .flat_map(|(_, table)| table.stats(&filter, now))
+            .collect())
     }
 
     fn table_stats(&self, table: u8) -> TableStats {
@@ -99,13 +104,20 @@ impl Switch {
             .get(&table)
             .map(|table| (table.rule_count() as u32, table.lookups, table.matches));
         let (entries, lookups, matches) = counts.unwrap_or_default();
-        TableStats { table, entries, lookups, matches }
+        TableStats {
+            table,
+            entries,
+            lookups,
+            matches,
+        }
     }
 
     fn port_stats(&self, wanted: PortNo, now: Moment) -> Result<Vec<PortStats>, Refusal> {
         require(self.knows(wanted), ErrorCode::BAD_PORT, "no such port")?;
-        let ports =
-            self.ports.iter().filter(|(number, _)| [PortNo::ANY, **number].contains(&wanted));
+        let ports = self
+            .ports
+            .iter()
+            .filter(|(number, _)| [PortNo::ANY, **number].contains(&wanted));
         let stats = ports.map(|(&port, state)| PortStats {
             port,
             received: state.received,

@@ -29,7 +29,10 @@ struct Rule {
 
 impl Rule {
     fn stats(&self, now: Moment) -> FlowStats {
-        FlowStats { age: now.since(self.created), ..self.entry.clone() }
+        FlowStats {
+            age: now.since(self.created),
+            ..self.entry.clone()
+        }
     }
 
     fn timed_out(&self, now: Moment) -> Option<RemovalReason> {
@@ -45,9 +48,15 @@ impl Rule {
     fn passes(&self, filter: &FlowFilter) -> bool {
         (self.entry.cookie ^ filter.cookie) & filter.cookie_mask == 0
             && (filter.out_port == PortNo::ANY
-                || self.entry.actions().any(|action| action.port() == Some(filter.out_port)))
+                || self
+                    .entry
+                    .actions()
+                    .any(|action| action.port() == Some(filter.out_port)))
             && (filter.out_group == GroupId::ANY
-                || self.entry.actions().any(|action| action.group() == Some(filter.out_group)))
+                || self
+                    .entry
+                    .actions()
+                    .any(|action| action.group() == Some(filter.out_group)))
             && filter.matching.covers(&self.entry.matching)
     }
 }
@@ -63,13 +72,18 @@ struct Subtable {
 }
 
 fn digest(values: impl Iterator<Item = Option<u128>>) -> Option<Seed> {
-    values.into_iter().try_fold(Seed(0), |digest, value| Some(absorb(digest, value?)))
+    values
+        .into_iter()
+        .try_fold(Seed(0), |digest, value| Some(absorb(digest, value?)))
 }
 
 fn place_of(matching: &Match) -> (Shape, Seed) {
     let conditions = matching.sorted();
     let shape = conditions.iter().map(|c| (c.field, c.mask)).collect();
-    (shape, digest(conditions.iter().map(|c| Some(c.value))).unwrap_or(Seed(0)))
+    (
+        shape,
+        digest(conditions.iter().map(|c| Some(c.value))).unwrap_or(Seed(0)),
+    )
 }
 
 #[derive(Default)]
@@ -91,7 +105,10 @@ pub struct FlowTable {
 }
 
 fn actions_in(instructions: &[Instruction]) -> usize {
-    instructions.iter().map(|instruction| instruction.actions().len()).sum()
+    instructions
+        .iter()
+        .map(|instruction| instruction.actions().len())
+        .sum()
 }
 
 impl FlowTable {
@@ -107,9 +124,12 @@ impl FlowTable {
     pub fn growth(&self, change: &FlowMod) -> (usize, usize) {
         let each = actions_in(&change.instructions);
         match change.command {
-            FlowCommand::Add => {
-                (self.find_exactly(&change.filter.matching, change.priority).is_none().into(), each)
-            }
+            FlowCommand::Add => (
+                self.find_exactly(&change.filter.matching, change.priority)
+                    .is_none()
+                    .into(),
+                each,
+            ),
             FlowCommand::Modify | FlowCommand::ModifyStrict => {
                 (0, each * self.selected_by(change).len())
             }
@@ -127,8 +147,12 @@ impl FlowTable {
         let mut best: Option<(RuleId, &FlowStats)> = None;
         let mut top_with_ports = None;
         for (shape, subtable) in &self.subtables {
-            let values = shape.iter().map(|&(field, mask)| Some(headers.get(field)? & mask));
-            let Some(digest) = digest(values) else { continue };
+            let values = shape
+                .iter()
+                .map(|&(field, mask)| Some(headers.get(field)? & mask));
+            let Some(digest) = digest(values) else {
+                continue;
+            };
             if shape.iter().any(|(field, _)| is_transport(*field)) {
                 top_with_ports = top_with_ports.max(Some(subtable.top_priority));
             }
@@ -140,7 +164,10 @@ impl FlowTable {
                 .max_by_key(|&(id, entry)| (entry.priority, Reverse(id)));
         }
         let winner = best.map_or(0, |(_, entry)| entry.priority);
-        Lookup { rule: best, depends_on_ports: top_with_ports.is_some_and(|top| top >= winner) }
+        Lookup {
+            rule: best,
+            depends_on_ports: top_with_ports.is_some_and(|top| top >= winner),
+        }
     }
 
     pub fn count(&mut self, id: Option<RuleId>, traffic: Traffic, now: Moment) {
@@ -157,7 +184,11 @@ impl FlowTable {
     }
 
     pub fn stats(&self, filter: &FlowFilter, now: Moment) -> Vec<FlowStats> {
-        self.rules.values().filter(|rule| rule.passes(filter)).map(|rule| rule.stats(now)).collect()
+        self.rules
+            .values()
+            .filter(|rule| rule.passes(filter))
+            .map(|rule| rule.stats(now))
+            .collect()
     }
 
     /// Returns the notices that removed rules asked for.
@@ -190,8 +221,11 @@ impl FlowTable {
     pub fn expire(&mut self, now: Moment) -> Option<Vec<FlowRemoved>> {
         let timed_out = |id: &RuleId| Some((*id, self.rules[id].timed_out(now)?));
         let due: Vec<_> = self.with_timeout.iter().filter_map(timed_out).collect();
-        (!due.is_empty())
-            .then(|| due.into_iter().filter_map(|(id, why)| self.remove(id, why, now)).collect())
+        (!due.is_empty()).then(|| {
+            due.into_iter()
+                .filter_map(|(id, why)| self.remove(id, why, now))
+                .collect()
+        })
     }
 
     pub fn remove_where(
@@ -206,12 +240,25 @@ impl FlowTable {
             .filter(|(_, rule)| is_doomed(&rule.entry))
             .map(|(id, _)| *id)
             .collect();
-        doomed.into_iter().filter_map(|id| self.remove(id, reason, now)).collect()
+        doomed
+            .into_iter()
+            .filter_map(|id| self.remove(id, reason, now))
+            .collect()
     }
 
     fn add(&mut self, change: FlowMod, now: Moment) -> Result<(), Refusal> {
-        let FlowMod { priority, flags, filter: FlowFilter { matching, cookie, table, .. }, .. } =
-            change;
+        let FlowMod {
+            priority,
+            flags,
+            filter:
+                FlowFilter {
+                    matching,
+                    cookie,
+                    table,
+                    ..
+                },
+            ..
+        } = change;
         let clashes =
             |r: &Rule| r.entry.priority == priority && r.entry.matching.overlaps(&matching);
         if flags & FlowMod::CHECK_OVERLAP != 0 && self.rules.values().any(clashes) {
@@ -226,7 +273,9 @@ impl FlowTable {
                 .refuse(format!("a table holds {MAX_SHAPES} combinations of masks"));
         }
         let inherited = replaced.filter(|_| flags & FlowMod::RESET_COUNTS == 0);
-        let traffic = inherited.map(|id| self.rules[&id].entry.traffic).unwrap_or_default();
+        let traffic = inherited
+            .map(|id| self.rules[&id].entry.traffic)
+            .unwrap_or_default();
         let id = replaced.unwrap_or_else(|| self.index(&matching, priority));
         match (change.idle_timeout, change.hard_timeout) {
             (0, 0) => self.with_timeout.remove(&id),
@@ -245,7 +294,14 @@ impl FlowTable {
             instructions: change.instructions,
         };
         self.action_count += actions_in(&entry.instructions);
-        let earlier = self.rules.insert(id, Rule { entry, created: now, last_used: now });
+        let earlier = self.rules.insert(
+            id,
+            Rule {
+                entry,
+                created: now,
+                last_used: now,
+            },
+        );
         self.action_count -= earlier.map_or(0, |rule| actions_in(&rule.entry.instructions));
         Ok(())
     }
@@ -255,28 +311,48 @@ impl FlowTable {
         let (shape, digest) = place_of(matching);
         let subtable = self.subtables.entry(shape).or_default();
         subtable.top_priority = subtable.top_priority.max(priority);
-        subtable.by_digest.entry(digest).or_default().push(RuleId(self.rules_ever));
+        subtable
+            .by_digest
+            .entry(digest)
+            .or_default()
+            .push(RuleId(self.rules_ever));
         RuleId(self.rules_ever)
     }
 
     fn find_exactly(&self, matching: &Match, priority: u16) -> Option<RuleId> {
         let (shape, digest) = place_of(matching);
-        self.subtables.get(&shape)?.by_digest.get(&digest)?.iter().copied().find(|id| {
-            let entry = &self.rules[id].entry;
-            entry.priority == priority && entry.matching == *matching
-        })
+        self.subtables
+            .get(&shape)?
+            .by_digest
+            .get(&digest)?
+            .iter()
+            .copied()
+            .find(|id| {
+                let entry = &self.rules[id].entry;
+                entry.priority == priority && entry.matching == *matching
+            })
     }
 
     fn passing(&self, filter: &FlowFilter) -> Vec<RuleId> {
-        self.rules.iter().filter(|(_, rule)| rule.passes(filter)).map(|(id, _)| *id).collect()
+        self.rules
+            .iter()
+            .filter(|(_, rule)| rule.passes(filter))
+            .map(|(id, _)| *id)
+            .collect()
     }
 
     fn selected_by(&self, change: &FlowMod) -> Vec<RuleId> {
-        if !matches!(change.command, FlowCommand::ModifyStrict | FlowCommand::DeleteStrict) {
+        if !matches!(
+            change.command,
+            FlowCommand::ModifyStrict | FlowCommand::DeleteStrict
+        ) {
             return self.passing(&change.filter);
         }
         let exact = self.find_exactly(&change.filter.matching, change.priority);
-        exact.into_iter().filter(|id| self.rules[id].passes(&change.filter)).collect()
+        exact
+            .into_iter()
+            .filter(|id| self.rules[id].passes(&change.filter))
+            .collect()
     }
 
     fn remove(&mut self, id: RuleId, reason: RemovalReason, now: Moment) -> Option<FlowRemoved> {

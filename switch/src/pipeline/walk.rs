@@ -46,7 +46,11 @@ pub struct Departure {
 
 impl Departure {
     pub fn port(&self) -> PortNo {
-        if let Target::Port(port) = self.target { port } else { PortNo::CONTROLLER }
+        if let Target::Port(port) = self.target {
+            port
+        } else {
+            PortNo::CONTROLLER
+        }
     }
 
     pub fn edited<'a>(&self, mut frame: Frame<'a>) -> Frame<'a> {
@@ -112,8 +116,11 @@ impl ActionSet {
                 Group(_) => 14,
                 Output(_) => 15,
             };
-            let field =
-                if let SetField(assignment) = action { Some(assignment.field) } else { None };
+            let field = if let SetField(assignment) = action {
+                Some(assignment.field)
+            } else {
+                None
+            };
             self.0.insert((turn, field), action);
         }
     }
@@ -121,7 +128,10 @@ impl ActionSet {
     /// A group takes the place of an output.
     fn into_list(self) -> Vec<Action> {
         let has_group = self.0.values().any(|action| action.group().is_some());
-        self.0.into_values().filter(|action| !(has_group && action.port().is_some())).collect()
+        self.0
+            .into_values()
+            .filter(|action| !(has_group && action.port().is_some()))
+            .collect()
     }
 }
 
@@ -147,10 +157,26 @@ pub(super) fn walk(
         cookie: u64::MAX,
         context: Context::arriving_at(in_port),
     };
-    let mut walk =
-        Walk { switch, police, decision: Decision::default(), length: frame.len(), steps: 0 };
-    let frame = Frame { bytes: frame.into(), offload: Default::default() };
-    walk.run(actions, &mut Transit { frame, edits: Vec::new(), cause, depth: 0 });
+    let mut walk = Walk {
+        switch,
+        police,
+        decision: Decision::default(),
+        length: frame.len(),
+        steps: 0,
+    };
+    let frame = Frame {
+        bytes: frame.into(),
+        offload: Default::default(),
+    };
+    walk.run(
+        actions,
+        &mut Transit {
+            frame,
+            edits: Vec::new(),
+            cause,
+            depth: 0,
+        },
+    );
     walk.decision
 }
 
@@ -168,19 +194,36 @@ impl Walk<'_> {
         }
         let (mut next, mut pending) = (Some(0), ActionSet::default());
         while let Some(table) = next.take() {
-            let lookup =
-                self.switch.tables.get(&table).map(|rules| rules.lookup(&packet.headers()));
-            let Lookup { rule, depends_on_ports } = lookup.unwrap_or_default();
+            let lookup = self
+                .switch
+                .tables
+                .get(&table)
+                .map(|rules| rules.lookup(&packet.headers()));
+            let Lookup {
+                rule,
+                depends_on_ports,
+            } = lookup.unwrap_or_default();
             self.decision.lookups.push((table, rule.map(|(id, _)| id)));
             self.decision.depends_on_ports |= depends_on_ports;
             // A packet that no rule matches is dropped (section 5.4).
             let (_, rule) = rule?;
             let is_table_miss = rule.priority == 0 && rule.matching.conditions().is_empty();
-            let reason =
-                if is_table_miss { PacketInReason::NoMatch } else { PacketInReason::Action };
-            packet.cause = Cause { reason, table, cookie: rule.cookie, ..packet.cause };
-            let in_turn =
-                |turn| rule.instructions.iter().find(|instruction| instruction.turn() == turn);
+            let reason = if is_table_miss {
+                PacketInReason::NoMatch
+            } else {
+                PacketInReason::Action
+            };
+            packet.cause = Cause {
+                reason,
+                table,
+                cookie: rule.cookie,
+                ..packet.cause
+            };
+            let in_turn = |turn| {
+                rule.instructions
+                    .iter()
+                    .find(|instruction| instruction.turn() == turn)
+            };
             for instruction in (0..6).filter_map(in_turn) {
                 match instruction {
                     Instruction::Meter(id) => self.meter(*id, &mut packet)?,
@@ -209,7 +252,10 @@ impl Walk<'_> {
                 .and_then(|dscp| meters::remarked(dscp as u8, levels)),
             None => None,
         };
-        self.run(dscp.map(|dscp| Action::set(Field::IpDscp, dscp)).as_slice(), packet)
+        self.run(
+            dscp.map(|dscp| Action::set(Field::IpDscp, dscp)).as_slice(),
+            packet,
+        )
     }
 
     fn run(&mut self, actions: &[Action], packet: &mut Transit) -> Option<()> {
@@ -219,9 +265,10 @@ impl Walk<'_> {
                 Action::Output(output) => self.output(output.port, packet),
                 Action::Group(id) => drop(self.through_group(id, packet)),
                 Action::SetQueue(_) => {}
-                Action::SetField(Assignment { field: Field::TunnelId, value }) => {
-                    packet.cause.context.tunnel = value as u64
-                }
+                Action::SetField(Assignment {
+                    field: Field::TunnelId,
+                    value,
+                }) => packet.cause.context.tunnel = value as u64,
                 _ if packet.edits.len() == MAX_EDITS => return None,
                 _ if edit::apply(&mut packet.frame, action) => {
                     self.decision.depends_on_ports |=
@@ -269,26 +316,44 @@ impl Walk<'_> {
         };
         // A copy that needs bytes of its own costs a step for each kilobyte, which bounds memory too.
         let is_shared = packet.edits.is_empty() && port != PortNo::CONTROLLER;
-        self.steps += if is_shared { 0 } else { packet.frame.bytes.len() >> 10 };
+        self.steps += if is_shared {
+            0
+        } else {
+            packet.frame.bytes.len() >> 10
+        };
         let growth = packet.frame.bytes.len() as isize - self.length as isize;
-        let departure =
-            self.step().map(|()| Departure { target, edits: packet.edits.clone(), growth });
+        let departure = self.step().map(|()| Departure {
+            target,
+            edits: packet.edits.clone(),
+            growth,
+        });
         self.decision.departures.extend(departure);
     }
 
     fn through_group(&mut self, id: GroupId, packet: &Transit) -> Option<()> {
-        let group = self.switch.groups.get(id).filter(|_| packet.depth < MAX_DEPTH)?;
+        let group = self
+            .switch
+            .groups
+            .get(id)
+            .filter(|_| packet.depth < MAX_DEPTH)?;
         let taken = match group.kind {
             GroupKind::All | GroupKind::Indirect => Some(0..group.buckets.len()),
             GroupKind::Select => self.select(group, &packet.headers()).map(|at| at..at + 1),
-            GroupKind::FastFailover => {
-                group.buckets.iter().position(|bucket| self.is_live(bucket, 0)).map(|at| at..at + 1)
-            }
+            GroupKind::FastFailover => group
+                .buckets
+                .iter()
+                .position(|bucket| self.is_live(bucket, 0))
+                .map(|at| at..at + 1),
         };
-        self.decision.groups.push((id, taken.clone().unwrap_or_default()));
+        self.decision
+            .groups
+            .push((id, taken.clone().unwrap_or_default()));
         for bucket in &group.buckets[taken?] {
             self.step()?;
-            let mut copy = Transit { depth: packet.depth + 1, ..packet.clone() };
+            let mut copy = Transit {
+                depth: packet.depth + 1,
+                ..packet.clone()
+            };
             copy.cause.cookie = u64::MAX;
             let mut actions = ActionSet::default();
             actions.write(&bucket.actions);
@@ -317,7 +382,11 @@ impl Walk<'_> {
     }
 
     fn is_live(&mut self, bucket: &Bucket, depth: usize) -> bool {
-        let watched = self.switch.groups.get(bucket.watch_group).filter(|_| depth < MAX_DEPTH);
+        let watched = self
+            .switch
+            .groups
+            .get(bucket.watch_group)
+            .filter(|_| depth < MAX_DEPTH);
         (bucket.watch_port, bucket.watch_group) == (PortNo::ANY, GroupId::ANY)
             || self.switch.is_up(bucket.watch_port)
             || watched.is_some_and(|group| {

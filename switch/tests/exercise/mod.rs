@@ -20,12 +20,16 @@ pub fn messages(stream: &[u8]) -> usize {
     };
     framer.push(stream);
     while let Ok(Some(raw)) = framer.pop() {
-        let Ok(packet) = Packet::parse(&raw) else { continue };
+        let Ok(packet) = Packet::parse(&raw) else {
+            continue;
+        };
         // Bytes that are not UTF-8 change a name's length, so only the second round is stable.
         if let Some(second) = round_trip(&packet) {
             assert_eq!(round_trip(&second), Some(second));
         }
-        let Ok(effects) = switch.handle(packet.message, Moment::ORIGIN) else { continue };
+        let Ok(effects) = switch.handle(packet.message, Moment::ORIGIN) else {
+            continue;
+        };
         obeyed += 1;
         for effect in effects {
             if let Effect::Reply(message) = effect {
@@ -38,7 +42,9 @@ pub fn messages(stream: &[u8]) -> usize {
 
 /// Eight bytes of offload settings, eight that choose actions, and a frame. Returns the fields found.
 pub fn frame(input: &[u8]) -> usize {
-    let Some((head, bytes)) = input.split_first_chunk::<16>() else { return 0 };
+    let Some((head, bytes)) = input.split_first_chunk::<16>() else {
+        return 0;
+    };
     let [kind, size, start, offset] = [1, 2, 3, 4].map(|at| head[at]);
     let offload = Offload {
         needs_checksum: head[0] & 1 == 1,
@@ -47,7 +53,13 @@ pub fn frame(input: &[u8]) -> usize {
         checksum_start: start.into(),
         checksum_offset: offset.into(),
     };
-    let (mut frame, mut found) = (Frame { bytes: bytes.into(), offload }, 0);
+    let (mut frame, mut found) = (
+        Frame {
+            bytes: bytes.into(),
+            offload,
+        },
+        0,
+    );
     let get = |frame: &Frame, field| {
         Headers::parse(Context::arriving_at(PortNo(1)), &frame.bytes).get(field)
     };
@@ -69,16 +81,24 @@ pub fn frame(input: &[u8]) -> usize {
         ];
         let field = Field::ALL.get(usize::from(choice % 64)).copied();
         let value = field.map_or(0, |field| u128::from(head[5]) & field.full_mask());
-        let action = field
-            .map_or(others[usize::from(choice) % others.len()], |field| Action::set(field, value));
+        let action = field.map_or(others[usize::from(choice) % others.len()], |field| {
+            Action::set(field, value)
+        });
         // Setting one of the others changes what the frame's bytes mean.
         let stays = |field: &Field| {
-            !matches!(field, Field::EthType | Field::IpProto | Field::VlanVid | Field::TunnelId)
+            !matches!(
+                field,
+                Field::EthType | Field::IpProto | Field::VlanVid | Field::TunnelId
+            )
         };
         let settable = field
             .filter(|field| field.is_settable() && stays(field) && get(&frame, *field).is_some());
-        frame = Departure { target: Target::Port(PortNo(2)), edits: vec![action], growth: 0 }
-            .edited(frame);
+        frame = Departure {
+            target: Target::Port(PortNo(2)),
+            edits: vec![action],
+            growth: 0,
+        }
+        .edited(frame);
         if let Some(field) = settable {
             assert_eq!(get(&frame, field), Some(value), "{field:?}");
             found += 1;

@@ -35,9 +35,16 @@ struct Loads<'a> {
 
 impl<'a> Loads<'a> {
     fn new(divisions: &'a [Division], hardware: &'a Hardware) -> Self {
-        let cuts =
-            divisions.iter().map(|division| vec![[0.0; 2]; division.capacity.len()]).collect();
-        Self { divisions, hardware, cuts, disks: vec![[0.0; 2]; hardware.disks.len()] }
+        let cuts = divisions
+            .iter()
+            .map(|division| vec![[0.0; 2]; division.capacity.len()])
+            .collect();
+        Self {
+            divisions,
+            hardware,
+            cuts,
+            disks: vec![[0.0; 2]; hardware.disks.len()],
+        }
     }
 
     /// Each sender's bytes are spread over the receivers, who take the given shares.
@@ -48,7 +55,9 @@ impl<'a> Loads<'a> {
             senders
                 .iter()
                 .for_each(|(host, bytes)| inside[division.part_of[host.0]].0 += bytes.0 as f64);
-            receivers.iter().for_each(|(host, share)| inside[division.part_of[host.0]].1 += share);
+            receivers
+                .iter()
+                .for_each(|(host, share)| inside[division.part_of[host.0]].1 += share);
             for ((load, (made, kept)), [out, into]) in
                 loads.iter_mut().zip(inside).zip(&division.capacity)
             {
@@ -61,7 +70,11 @@ impl<'a> Loads<'a> {
     fn add_transfer(&mut self, ends: [HostId; 2], bytes: Bytes) {
         for (division, loads) in self.divisions.iter().zip(&mut self.cuts) {
             let parts = ends.map(|host| division.part_of[host.0]);
-            for (way, part) in parts.into_iter().enumerate().filter(|_| parts[0] != parts[1]) {
+            for (way, part) in parts
+                .into_iter()
+                .enumerate()
+                .filter(|_| parts[0] != parts[1])
+            {
                 loads[part][way] += bytes.0 as f64 * cost(division.capacity[part][way]);
             }
         }
@@ -69,17 +82,26 @@ impl<'a> Loads<'a> {
 
     /// Returns the seconds that this takes at least.
     fn add_disk_work(&mut self, host: HostId, read: Bytes, written: Bytes) -> f64 {
-        let Some(index) = self.hardware.disk_of[host.0] else { return 0.0 };
+        let Some(index) = self.hardware.disk_of[host.0] else {
+            return 0.0;
+        };
         let disk = &self.hardware.disks[index];
-        let [reading, writing] =
-            [read.0 as f64 * cost(disk.read), written.0 as f64 * cost(disk.write)];
+        let [reading, writing] = [
+            read.0 as f64 * cost(disk.read),
+            written.0 as f64 * cost(disk.write),
+        ];
         self.disks[index][0] += reading;
         self.disks[index][usize::from(!disk.contended)] += writing;
         reading.max(writing)
     }
 
     fn of_network(&self) -> f64 {
-        self.cuts.iter().flatten().flatten().copied().fold(0.0, f64::max)
+        self.cuts
+            .iter()
+            .flatten()
+            .flatten()
+            .copied()
+            .fold(0.0, f64::max)
     }
 }
 
@@ -93,8 +115,11 @@ pub fn lower_bound(layout: &Layout, hardware: &Hardware, divisions: &[Division])
         let (mut senders, mut receivers) = (Vec::new(), Vec::new());
         let has_reducers = layout.reduces(index).next().is_some();
         for map in layout.maps(index) {
-            let (host, input, output) =
-                (layout.home(map), job.split(map.index), job.output_of_map(map.index));
+            let (host, input, output) = (
+                layout.home(map),
+                job.split(map.index),
+                job.output_of_map(map.index),
+            );
             let spilled = if job.reducers > 0 { output } else { Bytes(0) };
             let reading = everything
                 .add_disk_work(host, input, Bytes(0))
@@ -104,11 +129,18 @@ pub fn lower_bound(layout: &Layout, hardware: &Hardware, divisions: &[Division])
                 .max(time_at(compute.spill, spilled).as_secs_f64());
             let sorting = time_at(compute.sort, spilled).as_secs_f64();
             let overlaps = spilled > layout.engine.spill_size();
-            let mapping =
-                if overlaps { reading.max(sorting + writing) } else { reading + sorting + writing };
+            let mapping = if overlaps {
+                reading.max(sorting + writing)
+            } else {
+                reading + sorting + writing
+            };
             let begun = (job.arrival + start).as_secs_f64();
             whole = whole.max(begun + mapping);
-            first_output = first_output.min(if job.reducers > 0 { begun + mapping } else { begun });
+            first_output = first_output.min(if job.reducers > 0 {
+                begun + mapping
+            } else {
+                begun
+            });
             if has_reducers {
                 everything.add_disk_work(host, output, Bytes(0));
                 senders.push((host, output));
@@ -128,20 +160,35 @@ pub fn lower_bound(layout: &Layout, hardware: &Hardware, divisions: &[Division])
                 last_work =
                     last_work.min(writing.max(time_at(compute.reduce, input).as_secs_f64()));
             }
-            for (index, bytes) in job.blocks(output).enumerate().filter(|_| job.replication > 1) {
-                for &[from, to] in
-                    layout.holders_of_block(Block { task, index }, host).array_windows()
+            for (index, bytes) in job
+                .blocks(output)
+                .enumerate()
+                .filter(|_| job.replication > 1)
+            {
+                for &[from, to] in layout
+                    .holders_of_block(Block { task, index }, host)
+                    .array_windows()
                 {
                     everything.add_transfer([from, to], bytes);
                     everything.add_disk_work(to, Bytes(0), bytes);
                 }
             }
         }
-        let busiest_disk = everything.disks.iter().flatten().copied().fold(0.0, f64::max);
-        let via_shuffle =
-            if last_work < f64::MAX { shuffles.of_network() + last_work } else { 0.0 };
+        let busiest_disk = everything
+            .disks
+            .iter()
+            .flatten()
+            .copied()
+            .fold(0.0, f64::max);
+        let via_shuffle = if last_work < f64::MAX {
+            shuffles.of_network() + last_work
+        } else {
+            0.0
+        };
         let via_network = first_output + via_shuffle.max(everything.of_network());
-        whole = whole.max(via_network).max((job.arrival + start).as_secs_f64() + busiest_disk);
+        whole = whole
+            .max(via_network)
+            .max((job.arrival + start).as_secs_f64() + busiest_disk);
     }
     Bound {
         shuffle: Duration::from_secs_f64(shuffles.of_network()),

@@ -31,7 +31,12 @@ pub struct Fluid<T> {
 impl<T> Fluid<T> {
     pub fn new(slowdowns: Vec<f64>) -> Self {
         let (users, members) = (vec![0; slowdowns.len()], vec![Vec::new(); slowdowns.len()]);
-        Self { slowdowns, users, flows: Vec::new(), members }
+        Self {
+            slowdowns,
+            users,
+            flows: Vec::new(),
+            members,
+        }
     }
 
     pub fn users(&self, resource: usize) -> usize {
@@ -40,7 +45,9 @@ impl<T> Fluid<T> {
 
     pub fn add(&mut self, mut flow: Flow<T>) {
         flow.uses.retain(|&(_, cost)| cost > 0.0);
-        flow.uses.iter().for_each(|&(resource, _)| self.users[resource] += 1);
+        flow.uses
+            .iter()
+            .for_each(|&(resource, _)| self.users[resource] += 1);
         // What costs nothing at all still needs a rate.
         flow.least_cost = flow.least_cost.max(1e-15);
         self.flows.push(flow);
@@ -63,7 +70,10 @@ impl<T> Fluid<T> {
                 self.members[resource].push(index);
             }
             if flow.uses.iter().all(|&(_, cost)| cost < flow.least_cost) {
-                limits.push(Reverse((flow.least_cost.recip().to_bits(), spare.len() + index)));
+                limits.push(Reverse((
+                    flow.least_cost.recip().to_bits(),
+                    spare.len() + index,
+                )));
             }
         }
         let in_use = (0..spare.len()).filter(|&resource| rising[resource] > 0);
@@ -101,15 +111,27 @@ impl<T> Fluid<T> {
     /// Runs until flows end, or for `most` seconds. Returns the seconds that passed, and those flows' tags.
     pub fn advance(&mut self, most: f64) -> (f64, Vec<T>) {
         let rates = self.rates();
-        let mut times: Vec<_> =
-            self.flows.iter().zip(&rates).map(|(flow, rate)| flow.bytes / rate).collect();
+        let mut times: Vec<_> = self
+            .flows
+            .iter()
+            .zip(&rates)
+            .map(|(flow, rate)| flow.bytes / rate)
+            .collect();
         if times.is_empty() {
             return (most, Vec::new());
         }
-        let batch = if times.len() > EXACT_UP_TO { times.len() / BATCH } else { 1 };
+        let batch = if times.len() > EXACT_UP_TO {
+            times.len() / BATCH
+        } else {
+            1
+        };
         let (sooner, &mut last, _) = times.select_nth_unstable_by(batch - 1, f64::total_cmp);
         let mean = (sooner.iter().sum::<f64>() + last) / batch as f64;
-        let (passed, horizon) = if mean <= most { (mean, last) } else { (most, most) };
+        let (passed, horizon) = if mean <= most {
+            (mean, last)
+        } else {
+            (most, most)
+        };
         let mut rates = rates.into_iter();
         let has_ended = |flow: &mut Flow<T>| {
             let rate = rates.next().unwrap_or_default();
@@ -118,9 +140,14 @@ impl<T> Fluid<T> {
             has_ended
         };
         let leave = |flow: Flow<T>| {
-            flow.uses.iter().for_each(|&(resource, _)| self.users[resource] -= 1);
+            flow.uses
+                .iter()
+                .for_each(|&(resource, _)| self.users[resource] -= 1);
             flow.tag
         };
-        (passed, self.flows.extract_if(.., has_ended).map(leave).collect())
+        (
+            passed,
+            self.flows.extract_if(.., has_ended).map(leave).collect(),
+        )
     }
 }

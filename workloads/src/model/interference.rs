@@ -33,18 +33,32 @@ impl MapCosts {
     /// From the spans of a run at `speed`, if it had maps.
     pub fn measured(spans: &[Span], speed: Speed) -> Option<Self> {
         let of_maps = || spans.iter().filter(|span| span.task.kind == TaskKind::Map);
-        let tasks = of_maps().map(|span| span.task).collect::<BTreeSet<_>>().len() as f64;
-        let [init, map, sort, spill, merge] =
-            [Phase::Init, Phase::Map, Phase::Sort, Phase::Spill, Phase::Merge].map(|phase| {
-                let own = || of_maps().filter(|span| span.phase == phase);
-                let time =
-                    speed.emulated_time(own().map(|span| span.ended.since(span.started)).sum());
-                PhaseCost {
-                    seconds: time.as_secs_f64() / tasks,
-                    bytes: own().map(|span| span.bytes).sum::<Bytes>().0 as f64 / tasks,
-                }
-            });
-        (tasks > 0.0).then_some(Self { init, map, sort, spill, merge })
+        let tasks = of_maps()
+            .map(|span| span.task)
+            .collect::<BTreeSet<_>>()
+            .len() as f64;
+        let [init, map, sort, spill, merge] = [
+            Phase::Init,
+            Phase::Map,
+            Phase::Sort,
+            Phase::Spill,
+            Phase::Merge,
+        ]
+        .map(|phase| {
+            let own = || of_maps().filter(|span| span.phase == phase);
+            let time = speed.emulated_time(own().map(|span| span.ended.since(span.started)).sum());
+            PhaseCost {
+                seconds: time.as_secs_f64() / tasks,
+                bytes: own().map(|span| span.bytes).sum::<Bytes>().0 as f64 / tasks,
+            }
+        });
+        (tasks > 0.0).then_some(Self {
+            init,
+            map,
+            sort,
+            spill,
+            merge,
+        })
     }
 
     /// What a run with one slot should measure.
@@ -54,11 +68,21 @@ impl MapCosts {
             bytes: bytes.0 as f64,
         };
         let (compute, output) = (engine.compute, job.output_of_map(0));
-        let merged = if output > engine.spill_size() { output } else { Bytes(0) };
+        let merged = if output > engine.spill_size() {
+            output
+        } else {
+            Bytes(0)
+        };
         let map = phase(compute.map, job.split(0));
         Self {
-            init: PhaseCost { seconds: engine.task_start.as_secs_f64(), bytes: 0.0 },
-            map: PhaseCost { seconds: map.seconds + disk.startup.as_secs_f64(), ..map },
+            init: PhaseCost {
+                seconds: engine.task_start.as_secs_f64(),
+                bytes: 0.0,
+            },
+            map: PhaseCost {
+                seconds: map.seconds + disk.startup.as_secs_f64(),
+                ..map
+            },
             sort: phase(compute.sort, output),
             spill: phase(compute.spill, output),
             merge: phase(compute.merge, merged),
@@ -84,7 +108,11 @@ impl MapCosts {
         // Saved results can hold any number.
         let time = |seconds: f64| Duration::from_secs_f64(seconds.clamp(0.0, 1e9));
         let task = time(self.init.seconds) + round_up(time(work), engine.reporter_sleep);
-        let slot = if engine.out_of_band { task } else { round_up(task, engine.heartbeat) };
+        let slot = if engine.out_of_band {
+            task
+        } else {
+            round_up(task, engine.heartbeat)
+        };
         slot * tasks.div_ceil(engine.map_slots) as u32
     }
 }

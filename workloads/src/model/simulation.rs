@@ -94,7 +94,10 @@ pub fn simulate(layout: &Layout, hardware: &Hardware, router: &mut dyn Router) -
             .into_iter()
             .for_each(|decision| simulation.follow(decision));
         if simulation.schedule.ends().is_some() {
-            return Times { map_stage: simulation.last_map_end, whole: simulation.now };
+            return Times {
+                map_stage: simulation.last_map_end,
+                whole: simulation.now,
+            };
         }
         simulation.advance();
     }
@@ -103,16 +106,27 @@ pub fn simulate(layout: &Layout, hardware: &Hardware, router: &mut dyn Router) -
 impl Simulation<'_> {
     fn advance(&mut self) {
         let timer = self.timers.peek().map(|Reverse((due, _))| *due);
-        let due = timer.into_iter().chain(self.schedule.next_step()).min().unwrap_or(Duration::MAX);
+        let due = timer
+            .into_iter()
+            .chain(self.schedule.next_step())
+            .min()
+            .unwrap_or(Duration::MAX);
         let most = due.saturating_sub(self.now).as_secs_f64();
-        let (passed, mut events) =
-            if most > 0.0 { self.fluid.advance(most) } else { (0.0, Vec::new()) };
+        let (passed, mut events) = if most > 0.0 {
+            self.fluid.advance(most)
+        } else {
+            (0.0, Vec::new())
+        };
         self.now = if passed < most {
             self.now + Duration::from_secs_f64(passed)
         } else {
             due.max(self.now)
         };
-        while self.timers.peek().is_some_and(|Reverse((due, _))| *due <= self.now) {
+        while self
+            .timers
+            .peek()
+            .is_some_and(|Reverse((due, _))| *due <= self.now)
+        {
             events.extend(self.timers.pop().map(|Reverse((_, event))| event));
         }
         events.into_iter().for_each(|event| self.handle(event));
@@ -126,12 +140,21 @@ impl Simulation<'_> {
                     TaskKind::Map => steps::of_map(self.layout, task, host, source),
                     _ => [Step::Wait(start), Step::Shuffle].into(),
                 };
-                self.running
-                    .insert(task, Running { host, reporter_began: self.now + start, steps });
+                self.running.insert(
+                    task,
+                    Running {
+                        host,
+                        reporter_began: self.now + start,
+                        steps,
+                    },
+                );
                 self.take_step(task);
             }
             Decision::Announce { map, host } => {
-                self.finished_maps.entry((map.job, host)).or_default().push(map.index);
+                self.finished_maps
+                    .entry((map.job, host))
+                    .or_default()
+                    .push(map.index);
                 let mut idle = Vec::new();
                 for (&task, fetcher) in self.fetchers.range_mut(map..Task::map(map.job + 1, 0)) {
                     if !std::mem::replace(&mut fetcher.taken[host.0].1, true) {
@@ -148,7 +171,9 @@ impl Simulation<'_> {
 
     fn take_step(&mut self, task: Task) {
         let (layout, now) = (self.layout, self.now);
-        let Some(running) = self.running.get_mut(&task) else { return };
+        let Some(running) = self.running.get_mut(&task) else {
+            return;
+        };
         let (host, after) = (running.host, |first: Duration, period| {
             first + round_up(now.saturating_sub(first), period)
         });
@@ -164,8 +189,11 @@ impl Simulation<'_> {
             }
             None => {
                 self.running.remove(&task);
-                self.last_map_end =
-                    if task.kind == TaskKind::Map { now } else { self.last_map_end };
+                self.last_map_end = if task.kind == TaskKind::Map {
+                    now
+                } else {
+                    self.last_map_end
+                };
                 return self.schedule.on_done(task, host);
             }
         };
@@ -178,10 +206,17 @@ impl Simulation<'_> {
     fn start(&mut self, work: Work, host: HostId, tag: Event) {
         let (hardware, bytes) = (self.hardware, work.bytes.0.max(1) as f64);
         let (mut uses, mut own_disk_time) = (Vec::new(), 0.0);
-        let reads = work.read.map(|(from, amount)| (from, Direction::Read, amount));
-        let writes = work.chain.iter().map(|&holder| (holder, Direction::Write, work.written));
+        let reads = work
+            .read
+            .map(|(from, amount)| (from, Direction::Read, amount));
+        let writes = work
+            .chain
+            .iter()
+            .map(|&holder| (holder, Direction::Write, work.written));
         for (holder, direction, amount) in reads.into_iter().chain(writes) {
-            let Some(index) = hardware.disk_of[holder.0].filter(|_| amount.0 > 0) else { continue };
+            let Some(index) = hardware.disk_of[holder.0].filter(|_| amount.0 > 0) else {
+                continue;
+            };
             let disk = &hardware.disks[index];
             let startup = if work.seeks && direction == Direction::Read {
                 disk.startup.as_secs_f64()
@@ -192,20 +227,26 @@ impl Simulation<'_> {
             uses.push((
                 hardware.wires.len()
                     + 2 * index
-                    + if disk.contended { 0 } else { direction as usize },
+                    + if disk.contended {
+                        0
+                    } else {
+                        direction as usize
+                    },
                 time,
             ));
             // One thread makes these requests in turn.
             own_disk_time += if holder == host { time } else { 0.0 };
         }
         let fetch = work.read.map(|(from, amount)| ([from, host], amount));
-        for ([from, to], amount) in
-            fetch.into_iter().chain(work.chain.array_windows().map(|&hop| (hop, work.written)))
+        for ([from, to], amount) in fetch
+            .into_iter()
+            .chain(work.chain.array_windows().map(|&hop| (hop, work.written)))
         {
             let wires = if from == to {
                 Vec::new()
             } else {
-                self.router.route(from, to, &|wire| self.fluid.users(wire.0))
+                self.router
+                    .route(from, to, &|wire| self.fluid.users(wire.0))
             };
             uses.extend(
                 wires
@@ -241,30 +282,37 @@ impl Simulation<'_> {
     /// Starts the copies that a reducer has room for, or else ends its shuffle or puts it to sleep.
     fn fetch(&mut self, task: Task) {
         let (layout, host) = (self.layout, self.running[&task].host);
-        while let Some(fetcher) = self.fetchers.get_mut(&task).filter(|fetcher| !fetcher.is_asleep)
+        while let Some(fetcher) = self
+            .fetchers
+            .get_mut(&task)
+            .filter(|fetcher| !fetcher.is_asleep)
         {
             if fetcher.left + fetcher.merges == 0 {
                 let steps = steps::after_shuffle(layout, task, host, fetcher.has);
                 self.fetchers.remove(&task);
-                self.running.entry(task).and_modify(|running| running.steps = steps);
+                self.running
+                    .entry(task)
+                    .and_modify(|running| running.steps = steps);
                 return self.take_step(task);
             }
             if fetcher.free.is_empty() || fetcher.copies == layout.engine.parallel_copies {
                 fetcher.is_asleep =
                     fetcher.copies == 0 && fetcher.left > 0 && !layout.engine.idle_sleep.is_zero();
-                return self.timers.extend(
-                    fetcher.is_asleep.then_some(Reverse((
-                        self.now + layout.engine.idle_sleep,
-                        Event::Woke(task),
-                    ))),
-                );
+                return self.timers.extend(fetcher.is_asleep.then_some(Reverse((
+                    self.now + layout.engine.idle_sleep,
+                    Event::Woke(task),
+                ))));
             }
             let source = fetcher.free.swap_remove(self.rng.below(fetcher.free.len()));
             let map = self.finished_maps[&(task.job, source)][fetcher.taken[source.0].0 as usize];
             fetcher.taken[source.0].0 += 1;
             fetcher.copies += 1;
             let bytes = layout.jobs[task.job].segment(map, fetcher.cuts);
-            let chain = if goes_to_disk(&layout.engine, bytes) { vec![host] } else { Vec::new() };
+            let chain = if goes_to_disk(&layout.engine, bytes) {
+                vec![host]
+            } else {
+                Vec::new()
+            };
             let work = Work {
                 bytes,
                 compute: None,

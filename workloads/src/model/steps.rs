@@ -26,7 +26,13 @@ pub(super) struct Work {
 
 impl Work {
     pub fn local_write(host: HostId, bytes: Bytes, compute: Option<Rate>) -> Self {
-        Self { bytes, compute, chain: vec![host], written: bytes, ..Self::default() }
+        Self {
+            bytes,
+            compute,
+            chain: vec![host],
+            written: bytes,
+            ..Self::default()
+        }
     }
 }
 
@@ -45,7 +51,14 @@ pub(super) enum Step {
 fn replicated(layout: &Layout, task: Task, host: HostId, work: Work, output: Bytes) -> Vec<Step> {
     let job = &layout.jobs[task.job];
     if output.0 == 0 || job.replication == 1 {
-        return vec![Step::Work(Work { chain: vec![host], written: output, ..work }), Step::Commit];
+        return vec![
+            Step::Work(Work {
+                chain: vec![host],
+                written: output,
+                ..work
+            }),
+            Step::Commit,
+        ];
     }
     let block = |(index, written): (usize, Bytes)| {
         let part = |whole| crate::job::in_proportion(whole, written, output).max(Bytes(1));
@@ -58,14 +71,21 @@ fn replicated(layout: &Layout, task: Task, host: HostId, work: Work, output: Byt
             ..work
         })
     };
-    job.blocks(output).enumerate().map(block).chain([Step::Commit]).collect()
+    job.blocks(output)
+        .enumerate()
+        .map(block)
+        .chain([Step::Commit])
+        .collect()
 }
 
 /// Spills are taken to follow the reading, though up to a fifth of each overlaps it.
 pub(super) fn of_map(layout: &Layout, task: Task, host: HostId, source: HostId) -> VecDeque<Step> {
     let (job, engine) = (&layout.jobs[task.job], &layout.engine);
-    let (input, output, compute) =
-        (job.split(task.index), job.output_of_map(task.index), engine.compute);
+    let (input, output, compute) = (
+        job.split(task.index),
+        job.output_of_map(task.index),
+        engine.compute,
+    );
     let read = Work {
         bytes: input,
         compute: compute.map,
@@ -116,7 +136,11 @@ pub(super) fn after_shuffle(
     let (engine, input) = (&layout.engine, has.in_memory + has.on_disk);
     let mut steps = VecDeque::new();
     if !engine.reduce_from_memory && has.in_memory.0 > 0 {
-        steps.push_back(Step::Work(Work::local_write(host, has.in_memory, engine.compute.merge)));
+        steps.push_back(Step::Work(Work::local_write(
+            host,
+            has.in_memory,
+            engine.compute.merge,
+        )));
         (has.on_disk, has.files) = (input, has.files + 1);
     }
     let early = in_early_passes(has.on_disk, has.files, engine.merge_factor);
@@ -125,8 +149,13 @@ pub(super) fn after_shuffle(
         ..Work::local_write(host, early, engine.compute.merge)
     }));
     let read = (has.on_disk.0 > 0).then_some((host, has.on_disk));
-    let reduce =
-        Work { bytes: input, compute: engine.compute.reduce, read, seeks: true, ..Work::default() };
+    let reduce = Work {
+        bytes: input,
+        compute: engine.compute.reduce,
+        read,
+        seeks: true,
+        ..Work::default()
+    };
     steps.extend(replicated(
         layout,
         task,

@@ -65,13 +65,21 @@ impl Bookings {
         asked: Moment,
     ) -> [Moment; 2] {
         let disk = self.performance;
-        let startup =
-            if is_first && direction == Direction::Read { disk.startup } else { Duration::ZERO };
+        let startup = if is_first && direction == Direction::Read {
+            disk.startup
+        } else {
+            Duration::ZERO
+        };
         self.moved[direction as usize] += amount;
         self.under_way.retain(|&end| end > asked);
-        let rate =
-            disk.rate(direction).map(|rate| rate.scaled(disk.efficiency(self.under_way.len() + 1)));
-        let free = &mut self.free[if disk.contended { 0 } else { direction as usize }];
+        let rate = disk
+            .rate(direction)
+            .map(|rate| rate.scaled(disk.efficiency(self.under_way.len() + 1)));
+        let free = &mut self.free[if disk.contended {
+            0
+        } else {
+            direction as usize
+        }];
         let start = asked.max(*free);
         *free = start + startup + crate::engine::time_at(rate, amount);
         if disk.slowdown.0 > 0.0 && self.under_way.len() < MOST_STREAMS {
@@ -96,7 +104,8 @@ impl Ledger {
         let mut entry = serde_json::Deserializer::from_reader(io::BufReader::new(&file));
         let mut bookings = Bookings::deserialize(&mut entry)?;
         let result = change(&mut bookings);
-        file.write_all_at(&serde_json::to_vec(&bookings)?, 0).map(|()| result)
+        file.write_all_at(&serde_json::to_vec(&bookings)?, 0)
+            .map(|()| result)
     }
 
     pub fn set(&self, performance: Performance) -> io::Result<()> {

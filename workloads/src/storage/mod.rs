@@ -74,8 +74,12 @@ impl Stream {
         pace: &mut Pace,
         request: impl FnOnce(&File) -> io::Result<()>,
     ) -> io::Result<()> {
-        let Some(file) = &self.file else { return Ok(()) };
-        let Some(ledger) = &self.ledger else { return request(file) };
+        let Some(file) = &self.file else {
+            return Ok(());
+        };
+        let Some(ledger) = &self.ledger else {
+            return request(file);
+        };
         let is_first = std::mem::take(&mut self.is_new);
         let [start, end] =
             ledger.book(self.direction, Bytes(length as u64), is_first, pace.ideal())?;
@@ -88,8 +92,10 @@ impl Stream {
             return Ok(());
         }
         let large_enough = self.recycled.take().filter(|buffer| buffer.len() >= length);
-        let (mut buffer, direction) =
-            (large_enough.unwrap_or_else(|| Buffer::zeroed(length)), self.direction);
+        let (mut buffer, direction) = (
+            large_enough.unwrap_or_else(|| Buffer::zeroed(length)),
+            self.direction,
+        );
         let blocks = &mut buffer.blocks()[..length.next_multiple_of(BLOCK)];
         self.request(length, pace, |file| match direction {
             Direction::Read => file.read_exact_at(blocks, 0),
@@ -103,16 +109,22 @@ impl Stream {
 impl Storage {
     /// The same files at the machine's own speed, for use outside the timed job.
     pub fn unpaced(&self) -> Self {
-        Self { ledger: None, ..self.clone() }
+        Self {
+            ledger: None,
+            ..self.clone()
+        }
     }
 
     /// Must come before any use of sized data. Also sets `count` files of `size` aside, which new ones
     /// then overwrite: the memory behind a disk costs far more to get than to fill.
     pub fn prepare(&self, count: u64, size: Bytes) -> io::Result<()> {
-        let (mut zeros, mut pace) =
-            (Piece::zeroed(Data::Real, REQUEST_BYTES), Pace::from(Moment::now()));
-        let files =
-            (0..count).map(|number| (spare(number), size)).chain([(RECYCLED.into(), zeros.size())]);
+        let (mut zeros, mut pace) = (
+            Piece::zeroed(Data::Real, REQUEST_BYTES),
+            Pace::from(Moment::now()),
+        );
+        let files = (0..count)
+            .map(|number| (spare(number), size))
+            .chain([(RECYCLED.into(), zeros.size())]);
         for (name, size) in files {
             let stream = self.unpaced().stream(
                 &name,
@@ -120,8 +132,15 @@ impl Storage {
                 Direction::Write,
                 File::options().write(true).create_new(true),
             )?;
-            let mut writer =
-                Writer { stream, written: Stored { name, data: Data::Real, range: 0..0 }, room: 0 };
+            let mut writer = Writer {
+                stream,
+                written: Stored {
+                    name,
+                    data: Data::Real,
+                    range: 0..0,
+                },
+                room: 0,
+            };
             (0..size.0 / REQUEST_BYTES as u64)
                 .try_for_each(|_| writer.append(&mut zeros, None, &mut pace))?;
             writer.append(
@@ -141,24 +160,41 @@ impl Storage {
         direction: Direction,
         options: &mut OpenOptions,
     ) -> io::Result<Stream> {
-        let path = self.folder.join(if data == Data::Real { name } else { RECYCLED });
+        let path = self
+            .folder
+            .join(if data == Data::Real { name } else { RECYCLED });
         options.custom_flags(if self.is_direct { libc::O_DIRECT } else { 0 });
         let file = (data == Data::Real || self.ledger.is_some())
             .then(|| options.open(path))
             .transpose()?;
-        Ok(Stream { file, ledger: self.ledger.clone(), direction, is_new: true, recycled: None })
+        Ok(Stream {
+            file,
+            ledger: self.ledger.clone(),
+            direction,
+            is_new: true,
+            recycled: None,
+        })
     }
 
     pub fn open(&self, stored: &Stored) -> io::Result<Reader> {
-        let stream =
-            self.stream(&stored.name, stored.data, Direction::Read, File::options().read(true))?;
-        Ok(Reader { stream, left: stored.clone() })
+        let stream = self.stream(
+            &stored.name,
+            stored.data,
+            Direction::Read,
+            File::options().read(true),
+        )?;
+        Ok(Reader {
+            stream,
+            left: stored.clone(),
+        })
     }
 
     pub fn create(&self, name: String, data: Data) -> io::Result<Writer> {
         let take_spare = || {
             SPARES
-                .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1))
+                .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| {
+                    left.checked_sub(1)
+                })
                 .ok()
         };
         let mut room = 0;
@@ -166,9 +202,21 @@ impl Storage {
             fs::rename(self.folder.join(spare(left - 1)), self.folder.join(&name))?;
             room = self.folder.join(&name).metadata()?.len();
         }
-        let stream =
-            self.stream(&name, data, Direction::Write, File::options().write(true).create(true))?;
-        Ok(Writer { stream, written: Stored { name, data, range: 0..0 }, room })
+        let stream = self.stream(
+            &name,
+            data,
+            Direction::Write,
+            File::options().write(true).create(true),
+        )?;
+        Ok(Writer {
+            stream,
+            written: Stored {
+                name,
+                data,
+                range: 0..0,
+            },
+            room,
+        })
     }
 
     pub fn remove(&self, stored: &Stored) -> io::Result<()> {
@@ -188,20 +236,29 @@ pub struct Reader {
 impl Reader {
     /// The next piece, of at most `most` bytes and at most one request.
     pub fn next(&mut self, most: usize, pace: &mut Pace) -> io::Result<Option<Piece>> {
-        let (start, length) =
-            (self.left.range.start, (self.left.size().0 as usize).min(most).min(REQUEST_BYTES));
+        let (start, length) = (
+            self.left.range.start,
+            (self.left.size().0 as usize).min(most).min(REQUEST_BYTES),
+        );
         self.left.range.start += length as u64;
         if length == 0 {
             return Ok(None);
         }
         if self.left.data == Data::Sized {
-            return self.stream.request_sized(length, pace).map(|()| Some(Piece::Sized(length)));
+            return self
+                .stream
+                .request_sized(length, pace)
+                .map(|()| Some(Piece::Sized(length)));
         }
         let lead = start as usize % BLOCK;
         let mut buffer = Buffer::zeroed(lead + length);
         self.stream.request(length, pace, |file| {
             let is_whole = file.read_at(buffer.blocks(), start - lead as u64)? >= lead + length;
-            if is_whole { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+            if is_whole {
+                Ok(())
+            } else {
+                Err(io::ErrorKind::UnexpectedEof.into())
+            }
         })?;
         buffer.skip(lead);
         Ok(Some(Piece::Records(buffer)))
@@ -230,7 +287,8 @@ impl Writer {
                 Piece::Sized(_) => self.stream.request_sized(length, pace),
                 Piece::Records(buffer) => {
                     let blocks = &buffer.blocks()[start..][..length.next_multiple_of(BLOCK)];
-                    self.stream.request(length, pace, |file| file.write_all_at(blocks, offset))
+                    self.stream
+                        .request(length, pace, |file| file.write_all_at(blocks, offset))
                 }
             })?;
             self.written.range.end += length as u64;

@@ -84,7 +84,12 @@ pub(crate) struct Gatherer {
 
 impl Gatherer {
     pub fn new(data: Data, length: Bytes) -> Self {
-        Self { data, left: length.0 as usize, piece: None, filled: 0 }
+        Self {
+            data,
+            left: length.0 as usize,
+            piece: None,
+            filled: 0,
+        }
     }
 
     pub fn is_complete(&self) -> bool {
@@ -94,7 +99,9 @@ impl Gatherer {
     /// Takes from the front of `frame`, until that is empty or a piece is full.
     pub fn take(&mut self, frame: &mut bytes::Bytes) -> Option<Piece> {
         let length = self.left.min(REQUEST_BYTES);
-        let piece = self.piece.get_or_insert_with(|| Piece::zeroed(self.data, length));
+        let piece = self
+            .piece
+            .get_or_insert_with(|| Piece::zeroed(self.data, length));
         let taken = frame.split_to(frame.len().min(length - self.filled));
         if let Piece::Records(buffer) = piece {
             buffer[self.filled..][..taken.len()].copy_from_slice(&taken);
@@ -116,7 +123,10 @@ impl Buffer {
     pub fn zeroed(length: usize) -> Self {
         let memory = vec![0; length.next_multiple_of(BLOCK) + BLOCK];
         let start = memory.as_ptr().addr().wrapping_neg() % BLOCK;
-        Self { memory, content: start..start + length }
+        Self {
+            memory,
+            content: start..start + length,
+        }
     }
 
     /// The content and the rest of its last block.

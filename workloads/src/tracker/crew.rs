@@ -24,7 +24,10 @@ impl<'a> Crew<'a> {
         layout: &Layout,
         hosts: &'a [WorkerHost],
     ) -> Result<Self> {
-        let peers: Vec<_> = hosts.iter().map(|host| (host.name.clone(), host.address)).collect();
+        let peers: Vec<_> = hosts
+            .iter()
+            .map(|host| (host.name.clone(), host.address))
+            .collect();
         let (footprints, patience) = (layout.footprints(), layout.engine.patience + PULSE);
         let (reporting, reports) = mpsc::unbounded_channel();
         let mut orders = BTreeMap::new();
@@ -33,7 +36,10 @@ impl<'a> Crew<'a> {
             let Report::Hello(id) = incoming.receive().await? else {
                 bail!("a worker did not greet")
             };
-            let host = hosts.get(id.0).context("a worker is on no known host")?.clone();
+            let host = hosts
+                .get(id.0)
+                .context("a worker is on no known host")?
+                .clone();
             let footprint = footprints[id.0];
             outgoing.send(&Assignment {
                 layout: layout.clone(),
@@ -55,7 +61,11 @@ impl<'a> Crew<'a> {
                 let _ = reporting.send((id, Report::Failed(why)));
             });
         }
-        Ok(Self { hosts, orders, reports })
+        Ok(Self {
+            hosts,
+            orders,
+            reports,
+        })
     }
 
     pub fn tell(&self, host: HostId, order: Order) {

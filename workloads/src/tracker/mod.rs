@@ -71,10 +71,18 @@ impl Workload {
     /// Other workloads than MapReduce have no jobs.
     pub fn layout(&self, cluster: Cluster, seed: Seed) -> Layout {
         match self {
-            Self::MapReduce { jobs, engine } => {
-                Layout { jobs: jobs.clone(), engine: **engine, cluster, seed }
-            }
-            _ => Layout { jobs: Vec::new(), engine: Engine::LEAN, cluster, seed },
+            Self::MapReduce { jobs, engine } => Layout {
+                jobs: jobs.clone(),
+                engine: **engine,
+                cluster,
+                seed,
+            },
+            _ => Layout {
+                jobs: Vec::new(),
+                engine: Engine::LEAN,
+                cluster,
+                seed,
+            },
         }
     }
 }
@@ -101,19 +109,36 @@ impl Tracker {
             let (_, Report::Ready(splits)) = crew.hear().await? else {
                 bail!("a worker spoke too soon")
             };
-            inputs.iter_mut().zip(splits).for_each(|(input, splits)| *input = input.then(splits));
+            inputs
+                .iter_mut()
+                .zip(splits)
+                .for_each(|(input, splits)| *input = input.then(splits));
         }
 
         on_progress(Progress::Running(0))?;
-        let journal = Journal { started: Moment::now(), ..Journal::default() };
+        let journal = Journal {
+            started: Moment::now(),
+            ..Journal::default()
+        };
         crew.tell_all(Order::Begin(journal.started));
-        let mut timed =
-            Timed { crew, board: &self.board, journal, on_progress, steps_done: 0, steps: 0 };
+        let mut timed = Timed {
+            crew,
+            board: &self.board,
+            journal,
+            on_progress,
+            steps_done: 0,
+            steps: 0,
+        };
         match &self.workload {
             Workload::MapReduce { .. } => timed.follow_schedule(&layout, &status).await?,
             _ => timed.await_all(self.plain_orders()).await?,
         }
-        let Timed { mut crew, mut journal, mut on_progress, .. } = timed;
+        let Timed {
+            mut crew,
+            mut journal,
+            mut on_progress,
+            ..
+        } = timed;
         journal.ended = Moment::now();
 
         on_progress(Progress::Verifying)?;
@@ -145,18 +170,33 @@ impl Tracker {
     }
 
     fn plain_orders(&self) -> Vec<(HostId, Order)> {
-        let tasks = |kind| (0..).map(move |index| Task { job: 0, kind, index });
+        let tasks = |kind| {
+            (0..).map(move |index| Task {
+                job: 0,
+                kind,
+                index,
+            })
+        };
         match &self.workload {
             Workload::Traffic(traffic) => {
                 let flows = traffic.pattern.flows(&self.cluster, self.seed).into_iter();
                 let order = |([source, to], task): ([HostId; 2], _)| {
-                    (to, Order::Receive { task, source, amount: traffic.amount })
+                    (
+                        to,
+                        Order::Receive {
+                            task,
+                            source,
+                            amount: traffic.amount,
+                        },
+                    )
                 };
                 flows.zip(tasks(TaskKind::Flow)).map(order).collect()
             }
             Workload::Streams(streams) => {
-                let hosts =
-                    streams.hosts.iter().flat_map(|&host| std::iter::repeat_n(host, streams.count));
+                let hosts = streams
+                    .hosts
+                    .iter()
+                    .flat_map(|&host| std::iter::repeat_n(host, streams.count));
                 let (direction, size) = (streams.direction, streams.size);
                 hosts
                     .zip(tasks(TaskKind::Stream).map(|task| Order::Stream {
@@ -187,7 +227,9 @@ impl<F: FnMut(Progress) -> Result<()>> Timed<'_, F> {
                 self.journal.transfers.push(transfer);
             }
             Report::Done(task) => {
-                board.extract_if((task, Phase::Init)..=(task, Phase::Run), |_| true).for_each(drop);
+                board
+                    .extract_if((task, Phase::Init)..=(task, Phase::Run), |_| true)
+                    .for_each(drop);
                 (done, is_step) = (Some(task), true);
             }
             other => bail!("a worker sent {other:?} during the job"),
@@ -204,7 +246,9 @@ impl<F: FnMut(Progress) -> Result<()>> Timed<'_, F> {
 
     async fn await_all(&mut self, orders: Vec<(HostId, Order)>) -> Result<()> {
         self.steps = orders.len();
-        orders.into_iter().for_each(|(host, order)| self.crew.tell(host, order));
+        orders
+            .into_iter()
+            .for_each(|(host, order)| self.crew.tell(host, order));
         while self.steps_done < self.steps {
             let (_, report) = self.crew.hear().await?;
             self.note(report)?;

@@ -66,10 +66,23 @@ impl Call {
             ended: now,
             retries: 0,
         };
-        let ports =
-            worker.layout.seed.for_purpose(&path).mix(task.number()).mix(peer.0 as u64).rng();
+        let ports = worker
+            .layout
+            .seed
+            .for_purpose(&path)
+            .mix(task.number())
+            .mix(peer.0 as u64)
+            .rng();
         let server = SocketAddrV4::new(worker.peers[peer.0].1, port);
-        Self { worker: worker.clone(), peer, server, path, ports, transfer, last_progress: now }
+        Self {
+            worker: worker.clone(),
+            peer,
+            server,
+            path,
+            ports,
+            transfer,
+            last_progress: now,
+        }
     }
 
     fn patience(&self) -> Duration {
@@ -97,8 +110,11 @@ impl Call {
         socket.set_nodelay(true)?;
         // A receiver sends nothing, so without probes it would wait for a lost sender for ever. An upload
         // cannot be taken up again, and so holds on for longer.
-        let silence =
-            if self.transfer.purpose == Purpose::Replica { self.patience() } else { self.stall() };
+        let silence = if self.transfer.purpose == Purpose::Replica {
+            self.patience()
+        } else {
+            self.stall()
+        };
         socket.set_keepalive(true)?;
         sockopt::set_tcp_keepidle(&socket, (self.stall() / 2).min(Duration::from_secs(3600)))?;
         sockopt::set_tcp_keepintvl(&socket, Duration::from_secs(1))?;
@@ -107,7 +123,10 @@ impl Call {
             let port = (SOURCE_PORTS.start + self.ports.below(SOURCE_PORTS.len())) as u16;
             socket.bind((Ipv4Addr::UNSPECIFIED, port).into())
         };
-        SOURCE_PORTS.map(bind).find(Result::is_ok).unwrap_or(Err(ErrorKind::AddrInUse.into()))?;
+        SOURCE_PORTS
+            .map(bind)
+            .find(Result::is_ok)
+            .unwrap_or(Err(ErrorKind::AddrInUse.into()))?;
         Ok(socket)
     }
 
@@ -174,14 +193,21 @@ impl Call {
     pub async fn accept(&self, response: Response<Incoming>) -> Result<Response<Incoming>> {
         if !response.status().is_success() {
             let text = response.collect().await?.to_bytes();
-            bail!("{} answered: {}", self.peer_name(), String::from_utf8_lossy(&text));
+            bail!(
+                "{} answered: {}",
+                self.peer_name(),
+                String::from_utf8_lossy(&text)
+            );
         }
         Ok(response)
     }
 
     /// Records the transfer. An upload gives its size.
     pub fn finish(&self, uploaded: Option<Bytes>) {
-        let mut transfer = Transfer { ended: Moment::now(), ..self.transfer };
+        let mut transfer = Transfer {
+            ended: Moment::now(),
+            ..self.transfer
+        };
         if let Some(bytes) = uploaded {
             std::mem::swap(&mut transfer.source, &mut transfer.destination);
             std::mem::swap(&mut transfer.source_port, &mut transfer.destination_port);
@@ -223,9 +249,21 @@ impl Download {
     ) -> Result<Self> {
         let mut call = Call::new(worker, task, purpose, server, path);
         let (head, body) = call.get().await?.into_parts();
-        let size = Bytes(head.headers.get(LENGTH_HEADER).context("no length")?.to_str()?.parse()?);
+        let size = Bytes(
+            head.headers
+                .get(LENGTH_HEADER)
+                .context("no length")?
+                .to_str()?
+                .parse()?,
+        );
         let gatherer = Gatherer::new(worker.data(task), size);
-        Ok(Self { call, size, body, frame: bytes::Bytes::new(), gatherer })
+        Ok(Self {
+            call,
+            size,
+            body,
+            frame: bytes::Bytes::new(),
+            gatherer,
+        })
     }
 
     pub fn size(&self) -> Bytes {

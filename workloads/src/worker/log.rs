@@ -21,9 +21,15 @@ pub(super) fn task_of_attempt(name: &str) -> Option<Task> {
     let ["attempt", job, kind, index, "0"] = name.split('_').collect::<Vec<_>>()[..] else {
         return None;
     };
-    let (job, index) =
-        (job.parse::<usize>().ok()?.checked_sub(1)?, index.parse::<u32>().ok()? as usize);
-    Some(if kind == "m" { Task::map(job, index) } else { Task::reduce(job, index) })
+    let (job, index) = (
+        job.parse::<usize>().ok()?.checked_sub(1)?,
+        index.parse::<u32>().ok()? as usize,
+    );
+    Some(if kind == "m" {
+        Task::map(job, index)
+    } else {
+        Task::reduce(job, index)
+    })
 }
 
 pub(super) struct Log(File);
@@ -41,7 +47,9 @@ impl Log {
     pub fn map_done(&self, map: Task, Bytes(bytes): Bytes) -> io::Result<()> {
         let attempt = attempt_name(map);
         self.info(format!("TaskTracker: Task {attempt} is done."))?;
-        self.info(format!("TaskTracker: reported output size for {attempt} was {bytes}"))
+        self.info(format!(
+            "TaskTracker: reported output size for {attempt} was {bytes}"
+        ))
     }
 
     pub fn served(

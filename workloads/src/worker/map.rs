@@ -20,7 +20,11 @@ use crate::storage::{Buffer, Piece, REQUEST_BYTES, Reader, Stored};
 
 pub(super) fn split_file(worker: &Worker, map: Task) -> Stored {
     let job = &worker.layout.jobs[map.job];
-    Stored { name: format!("{map}-split"), data: job.data, range: 0..job.split(map.index).0 }
+    Stored {
+        name: format!("{map}-split"),
+        data: job.data,
+        range: 0..job.split(map.index).0,
+    }
 }
 
 pub(super) fn write_splits(worker: &Worker, footprint: Footprint) -> Result<Report> {
@@ -28,12 +32,19 @@ pub(super) fn write_splits(worker: &Worker, footprint: Footprint) -> Result<Repo
     let mut still_to_store = footprint.stored;
     let mut summaries = vec![Summary::default(); layout.jobs.len()];
     for job in (0..layout.jobs.len()).filter(|&job| layout.jobs[job].data == Data::Real) {
-        for map in layout.maps(job).filter(|&map| layout.holders_of_split(map).contains(&worker.id))
+        for map in layout
+            .maps(job)
+            .filter(|&map| layout.holders_of_split(map).contains(&worker.id))
         {
             let file = split_file(worker, map);
             still_to_store = still_to_store.saturating_sub(file.size());
             let mut split = Buffer::zeroed(file.size().0 as usize);
-            layout.seed.for_purpose("input").mix(map.number()).rng().fill(&mut split);
+            layout
+                .seed
+                .for_purpose("input")
+                .mix(map.number())
+                .rng()
+                .fill(&mut split);
             if layout.home(map) == worker.id {
                 summaries[job] = summaries[job].then(Summary::of(split.as_chunks().0));
             }
@@ -43,8 +54,11 @@ pub(super) fn write_splits(worker: &Worker, footprint: Footprint) -> Result<Repo
                 .context("write an input split")?;
         }
     }
-    let real_blocks =
-        layout.jobs.iter().filter(|job| job.data == Data::Real).map(|job| job.split(0));
+    let real_blocks = layout
+        .jobs
+        .iter()
+        .filter(|job| job.data == Data::Real)
+        .map(|job| job.split(0));
     let size = real_blocks.min().unwrap_or(Bytes(1));
     storage
         .prepare((still_to_store.0 / size.0).min(footprint.files), size)
@@ -68,7 +82,9 @@ impl Split {
         }
         let path = format!("/split?map={}", log::attempt_name(task));
         let download = Download::open(worker, task, Purpose::Split, (source, BLOCK_PORT), path);
-        Ok(Self::Remote(Box::new(activity.pace.wait(|| worker.network.block_on(download))?)))
+        Ok(Self::Remote(Box::new(
+            activity.pace.wait(|| worker.network.block_on(download))?,
+        )))
     }
 
     /// Reads a piece of about `most` bytes, and maps it meanwhile.
@@ -76,9 +92,9 @@ impl Split {
         let (began, cost) = (activity.pace.ideal(), activity.engine().compute.map);
         let piece = match self {
             Self::Local(reader) => reader.next(most.0 as usize, &mut activity.pace)?,
-            Self::Remote(download) => {
-                activity.pace.wait(|| activity.worker.network.block_on(download.next()))?
-            }
+            Self::Remote(download) => activity
+                .pace
+                .wait(|| activity.worker.network.block_on(download.next()))?,
         };
         activity.pace.reach(
             began + crate::engine::time_at(cost, piece.as_ref().map_or(Bytes(0), Piece::size)),
@@ -95,25 +111,43 @@ struct Spill {
 
 fn spill(activity: &mut Activity, collected: Vec<Piece>) -> Result<Spill> {
     activity.announce(Phase::Sort);
-    let (size, compute) =
-        (collected.iter().map(Piece::size).sum::<Bytes>(), activity.engine().compute);
-    let (mut sorted, cuts) =
-        (Piece::zeroed(activity.data(), size.0 as usize), activity.job().cuts());
-    let starts = activity.pace.overlap(compute.sort, size, |_| match &mut sorted {
-        Piece::Sized(_) => Vec::new(),
-        Piece::Records(output) => {
-            let input: Vec<_> =
-                collected.iter().map(|piece| piece.content().as_chunks().0).collect();
-            sort_and_partition(&input, output.as_chunks_mut().0, &cuts)
-        }
-    });
+    let (size, compute) = (
+        collected.iter().map(Piece::size).sum::<Bytes>(),
+        activity.engine().compute,
+    );
+    let (mut sorted, cuts) = (
+        Piece::zeroed(activity.data(), size.0 as usize),
+        activity.job().cuts(),
+    );
+    let starts = activity
+        .pace
+        .overlap(compute.sort, size, |_| match &mut sorted {
+            Piece::Sized(_) => Vec::new(),
+            Piece::Records(output) => {
+                let input: Vec<_> = collected
+                    .iter()
+                    .map(|piece| piece.content().as_chunks().0)
+                    .collect();
+                sort_and_partition(&input, output.as_chunks_mut().0, &cuts)
+            }
+        });
     drop(collected);
     activity.end_phase(Phase::Sort, size);
     activity.announce(Phase::Spill);
     let mut file = activity.new_file()?;
-    file.append(&mut sorted, compute.spill, &mut activity.pace).context("write a map's output")?;
-    let offsets = starts.into_iter().map(|record| (record * RECORD_BYTES) as u64).collect();
-    Ok(Spill { cached: sorted, output: MapOutput { file: file.finish()?, offsets } })
+    file.append(&mut sorted, compute.spill, &mut activity.pace)
+        .context("write a map's output")?;
+    let offsets = starts
+        .into_iter()
+        .map(|record| (record * RECORD_BYTES) as u64)
+        .collect();
+    Ok(Spill {
+        cached: sorted,
+        output: MapOutput {
+            file: file.finish()?,
+            offsets,
+        },
+    })
 }
 
 /// A thread that gives its spill, and the ideal time of its end.
@@ -144,7 +178,10 @@ impl Collector {
             self.pause(activity)?;
         }
         if is_due {
-            let (size, pieces) = (std::mem::take(&mut self.held), std::mem::take(&mut self.pieces));
+            let (size, pieces) = (
+                std::mem::take(&mut self.held),
+                std::mem::take(&mut self.pieces),
+            );
             let mut background = activity.fork();
             let thread = std::thread::Builder::new().spawn(move || {
                 let spill = spill(&mut background, pieces)?;
@@ -172,7 +209,9 @@ impl Collector {
     fn finish(mut self, activity: &mut Activity) -> Result<(MapOutput, Option<Phase>)> {
         self.pause(activity)?;
         let is_needed = self.held.0 > 0 || self.spills.is_empty();
-        let last = is_needed.then(|| spill(activity, self.pieces)).transpose()?;
+        let last = is_needed
+            .then(|| spill(activity, self.pieces))
+            .transpose()?;
         if self.spills.len() + usize::from(is_needed) == 1 {
             return Ok((
                 last.or(self.spills.pop()).context("no spill")?.output,
@@ -185,7 +224,10 @@ impl Collector {
         }
         let (mut runs, mut offsets) = (Vec::new(), vec![0; self.spills[0].output.offsets.len()]);
         for Spill { cached, output } in self.spills {
-            offsets.iter_mut().zip(output.offsets).for_each(|(total, offset)| *total += offset);
+            offsets
+                .iter_mut()
+                .zip(output.offsets)
+                .for_each(|(total, offset)| *total += offset);
             activity.worker.storage.remove(&output.file)?;
             runs.push(Run::Memory(vec![cached]));
         }
@@ -196,15 +238,25 @@ impl Collector {
             activity.end_phase(Phase::Merge, file.size());
             runs.push(Run::Memory(cached));
         }
-        Ok((MapOutput { file: activity.merge(runs, drop)?, offsets }, Some(Phase::Merge)))
+        Ok((
+            MapOutput {
+                file: activity.merge(runs, drop)?,
+                offsets,
+            },
+            Some(Phase::Merge),
+        ))
     }
 }
 
 pub(super) fn run(mut activity: Activity, source: HostId) -> Result<()> {
     let began = activity.start_up();
     activity.announce(Phase::Map);
-    let (worker, task, job, engine) =
-        (activity.worker.clone(), activity.task, activity.job().clone(), activity.engine());
+    let (worker, task, job, engine) = (
+        activity.worker.clone(),
+        activity.task,
+        activity.job().clone(),
+        activity.engine(),
+    );
     let (input, total) = (job.split(task.index), job.output_of_map(task.index));
     let mut split = Split::open(&mut activity, source).context("open the input split")?;
     let step = whole_records(engine.spill_size().min(Bytes(REQUEST_BYTES as u64)));
@@ -212,7 +264,10 @@ pub(super) fn run(mut activity: Activity, source: HostId) -> Result<()> {
     let (mut read, mut emitted) = (Bytes(0), Bytes(0));
     let mut sink = (job.reducers == 0).then(|| output::Output::new(total));
     let mut collector = Collector::default();
-    while let Some(piece) = split.map_next(step, &mut activity).context("read the input split")? {
+    while let Some(piece) = split
+        .map_next(step, &mut activity)
+        .context("read the input split")?
+    {
         read += piece.size();
         collector.mapped += piece.size();
         if job.data == Data::Real {
@@ -241,8 +296,11 @@ pub(super) fn run(mut activity: Activity, source: HostId) -> Result<()> {
 
     let (mut output, last_phase) = collector.finish(&mut activity)?;
     if job.data == Data::Sized {
-        output.offsets =
-            job.cuts().into_iter().map(|cut| job.offset_of_cut(task.index, cut).0).collect();
+        output.offsets = job
+            .cuts()
+            .into_iter()
+            .map(|cut| job.offset_of_cut(task.index, cut).0)
+            .collect();
     }
     let size = output.file.size();
     lock(&worker.map_outputs).insert(task, output);

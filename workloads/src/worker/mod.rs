@@ -64,7 +64,10 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Worker {
     fn data(&self, task: Task) -> Data {
-        self.layout.jobs.get(task.job).map_or(Data::Sized, |job| job.data)
+        self.layout
+            .jobs
+            .get(task.job)
+            .map_or(Data::Sized, |job| job.data)
     }
 
     /// Starts a thread for a part of `task`.
@@ -73,8 +76,10 @@ impl Worker {
         task: Task,
         work: W,
     ) -> impl Future<Output = Result<T>> + use<T, W> {
-        let (activity, (result, done)) =
-            (Activity::new(self.clone(), task, Moment::now()), oneshot::channel());
+        let (activity, (result, done)) = (
+            Activity::new(self.clone(), task, Moment::now()),
+            oneshot::channel(),
+        );
         let is_heavy = self.data(task) == Data::Real;
         let thread = std::thread::Builder::new().spawn(move || {
             if is_heavy {
@@ -100,7 +105,8 @@ impl Worker {
     }
 
     fn report(&self, result: Result<Report>) {
-        self.tracker.send(&result.unwrap_or_else(|why| Report::Failed(format!("{why:#}"))));
+        self.tracker
+            .send(&result.unwrap_or_else(|why| Report::Failed(format!("{why:#}"))));
     }
 
     async fn obey(self: Arc<Self>, order: Order) {
@@ -110,18 +116,29 @@ impl Worker {
                 return self.finished_maps[map.job].send_modify(|maps| maps.push((map, host)));
             }
             Order::Verify => return self.report(self.in_background(output::verify).await),
-            Order::Follow(Decision::Start { task, source, .. }) if task.kind == TaskKind::Map => {
-                (task, self.spawn(task, move |activity| map::run(activity, source)).await)
-            }
+            Order::Follow(Decision::Start { task, source, .. }) if task.kind == TaskKind::Map => (
+                task,
+                self.spawn(task, move |activity| map::run(activity, source))
+                    .await,
+            ),
             Order::Follow(Decision::Start { task, .. }) => {
                 (task, self.spawn(task, reduce::run).await)
             }
-            Order::Receive { task, source, amount } => {
-                (task, plain::receive(&self, task, source, amount).await)
-            }
-            Order::Stream { task, direction, size } => (
+            Order::Receive {
                 task,
-                self.spawn(task, move |activity| plain::stream(activity, direction, size)).await,
+                source,
+                amount,
+            } => (task, plain::receive(&self, task, source, amount).await),
+            Order::Stream {
+                task,
+                direction,
+                size,
+            } => (
+                task,
+                self.spawn(task, move |activity| {
+                    plain::stream(activity, direction, size)
+                })
+                .await,
             ),
         };
         self.report(result.map(|()| Report::Done(task)).context(task));
@@ -136,10 +153,17 @@ pub fn run(socket: &Path, id: HostId) -> Result<()> {
         .enable_all()
         .build()?;
     let result = runtime.block_on(async {
-        let stream = UnixStream::connect(socket).await.context("connect to the job tracker")?;
+        let stream = UnixStream::connect(socket)
+            .await
+            .context("connect to the job tracker")?;
         let (tracker, mut orders) = protocol::channel(stream);
         tracker.send(&Report::Hello(id));
-        let Assignment { layout, host, peers, footprint } = orders.receive().await?;
+        let Assignment {
+            layout,
+            host,
+            peers,
+            footprint,
+        } = orders.receive().await?;
         let pulse = tracker.clone();
         tokio::spawn(async move {
             loop {
@@ -149,7 +173,11 @@ pub fn run(socket: &Path, id: HostId) -> Result<()> {
         });
         let worker = Arc::new(Worker {
             id,
-            finished_maps: layout.jobs.iter().map(|_| watch::Sender::default()).collect(),
+            finished_maps: layout
+                .jobs
+                .iter()
+                .map(|_| watch::Sender::default())
+                .collect(),
             layout,
             peers,
             storage: host.storage,
@@ -162,7 +190,9 @@ pub fn run(socket: &Path, id: HostId) -> Result<()> {
         });
         let preparation = async {
             server::start(&worker).await?;
-            worker.in_background(move |worker| map::write_splits(worker, footprint)).await
+            worker
+                .in_background(move |worker| map::write_splits(worker, footprint))
+                .await
         };
         worker.report(preparation.await);
         while let Ok(order) = orders.receive().await {

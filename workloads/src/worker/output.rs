@@ -48,19 +48,34 @@ impl Shipment {
 
     /// `None` at the end of the chain.
     fn send_on(self, worker: &Arc<Worker>) -> Option<Onward> {
-        let Self { block, writer, size } = self;
+        let Self {
+            block,
+            writer,
+            size,
+        } = self;
         let chain = worker.layout.holders_of_block(block, writer);
         let next = *chain.iter().skip_while(|&&host| host != worker.id).nth(1)?;
         let task = log::attempt_name(block.task);
-        let path =
-            format!("/block?task={task}&index={}&writer={}&size={}", block.index, writer.0, size.0);
-        let mut call = Call::new(worker, block.task, Purpose::Replica, (next, BLOCK_PORT), path);
+        let path = format!(
+            "/block?task={task}&index={}&writer={}&size={}",
+            block.index, writer.0, size.0
+        );
+        let mut call = Call::new(
+            worker,
+            block.task,
+            Purpose::Replica,
+            (next, BLOCK_PORT),
+            path,
+        );
         let (frames, mut queued) = mpsc::channel(QUEUED);
         let body =
             Body::from_stream(stream::poll_fn(move |cx| queued.poll_recv(cx)).map(anyhow::Ok));
         let sending = worker.network.spawn(async move {
-            let response =
-                call.connect().await?.send_request(call.request(Method::PUT, body)?).await;
+            let response = call
+                .connect()
+                .await?
+                .send_request(call.request(Method::PUT, body)?)
+                .await;
             call.accept(response.with_context(|| format!("{} is out of reach", call.peer_name()))?)
                 .await?;
             call.finish(Some(size));
@@ -75,7 +90,8 @@ impl Shipment {
         let writing = worker.in_background(move |worker| {
             let (mut file, mut pace) = (self.create(worker)?, Pace::from(Moment::now()));
             while let Some(mut piece) = pace.wait(|| for_disk.blocking_recv()) {
-                file.append(&mut piece, None, &mut pace).context("write a block")?;
+                file.append(&mut piece, None, &mut pace)
+                    .context("write a block")?;
             }
             lock(&worker.blocks).insert(self.block, file.finish()?);
             Ok(())
@@ -98,8 +114,13 @@ impl Shipment {
             ensure!(gatherer.is_complete(), "a block ended early");
             Ok(())
         };
-        let forwarding =
-            async { if let Some(sending) = sending { sending.await? } else { Ok(()) } };
+        let forwarding = async {
+            if let Some(sending) = sending {
+                sending.await?
+            } else {
+                Ok(())
+            }
+        };
         tokio::try_join!(copying, writing, forwarding).map(drop)
     }
 }
@@ -119,18 +140,30 @@ pub(super) struct Output {
 
 impl Output {
     pub fn new(size: Bytes) -> Self {
-        Self { left: size, blocks_done: 0, open: None }
+        Self {
+            left: size,
+            blocks_done: 0,
+            open: None,
+        }
     }
 
     /// The most that the next piece may hold.
     pub fn room(&self, job: &Job) -> Bytes {
-        self.open.as_ref().map_or(job.block, |open| open.left).min(Bytes(REQUEST_BYTES as u64))
+        self.open
+            .as_ref()
+            .map_or(job.block, |open| open.left)
+            .min(Bytes(REQUEST_BYTES as u64))
     }
 
     /// After a block's last piece, waits until its whole chain has it.
     pub fn write(&mut self, mut piece: Piece, activity: &mut Activity) -> Result<()> {
-        let (worker, block) =
-            (activity.worker.clone(), Block { task: activity.task, index: self.blocks_done });
+        let (worker, block) = (
+            activity.worker.clone(),
+            Block {
+                task: activity.task,
+                index: self.blocks_done,
+            },
+        );
         let mut open = match self.open.take() {
             Some(open) => open,
             None => {
@@ -147,19 +180,28 @@ impl Output {
             }
         };
         let send = |(frames, _): &Onward| {
-            activity.pace.wait(|| frames.blocking_send(piece.copy_for_wire()).is_err())
+            activity
+                .pace
+                .wait(|| frames.blocking_send(piece.copy_for_wire()).is_err())
         };
         let has_failed = open.onward.as_ref().is_some_and(send);
-        open.file.append(&mut piece, None, &mut activity.pace).context("write a block")?;
-        (open.left, self.left) =
-            (open.left.saturating_sub(piece.size()), self.left.saturating_sub(piece.size()));
+        open.file
+            .append(&mut piece, None, &mut activity.pace)
+            .context("write a block")?;
+        (open.left, self.left) = (
+            open.left.saturating_sub(piece.size()),
+            self.left.saturating_sub(piece.size()),
+        );
         if open.left.0 > 0 && !has_failed {
             self.open = Some(open);
             return Ok(());
         }
         if let Some((frames, sending)) = open.onward {
             drop(frames);
-            activity.pace.wait(|| worker.network.block_on(sending))?.context("send a replica")?;
+            activity
+                .pace
+                .wait(|| worker.network.block_on(sending))?
+                .context("send a replica")?;
         }
         lock(&worker.blocks).insert(block, open.file.finish()?);
         self.blocks_done += 1;
@@ -175,8 +217,9 @@ pub(super) fn verify(worker: &Worker) -> Result<Report> {
         if stored.data == Data::Sized {
             summary = Summary::counting(stored.size().0 / RECORD_BYTES as u64);
         } else {
-            let mut reader =
-                storage.open(stored).with_context(|| format!("open {}", stored.name))?;
+            let mut reader = storage
+                .open(stored)
+                .with_context(|| format!("open {}", stored.name))?;
             while let Some(piece) = reader
                 .next(REQUEST_BYTES, &mut pace)
                 .with_context(|| format!("read {}", stored.name))?

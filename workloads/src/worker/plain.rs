@@ -30,7 +30,10 @@ pub(super) async fn receive(
         Amount::Size(size) => (size, Duration::MAX),
         Amount::Lasting(time) => (ENDLESS, time),
     };
-    let (deadline, path) = (tokio::time::sleep(time), format!("/traffic?size={}", size.0));
+    let (deadline, path) = (
+        tokio::time::sleep(time),
+        format!("/traffic?size={}", size.0),
+    );
     tokio::pin!(deadline);
     let mut download = tokio::select! {
         opened = Download::open(worker, task, Purpose::Traffic, (source, TRAFFIC_PORT), path) => opened?,
@@ -60,7 +63,11 @@ pub(super) fn stream(mut activity: Activity, direction: Direction, size: Bytes) 
             &mut activity.pace,
         )?;
     } else {
-        let file = Stored { name: String::new(), data: Data::Sized, range: 0..size.0 };
+        let file = Stored {
+            name: String::new(),
+            data: Data::Sized,
+            range: 0..size.0,
+        };
         let mut reader = activity.worker.storage.open(&file)?;
         while reader.next(REQUEST_BYTES, &mut activity.pace)?.is_some() {}
     }

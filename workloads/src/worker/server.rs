@@ -31,14 +31,26 @@ use crate::storage::{REQUEST_BYTES, Reader, Storage, Stored};
 
 pub(super) async fn start(worker: &Arc<Worker>) -> Result<()> {
     let services = [
-        (SHUFFLE_PORT, Router::new().route("/mapOutput", get(map_output))),
-        (BLOCK_PORT, Router::new().route("/block", put(block)).route("/split", get(split))),
+        (
+            SHUFFLE_PORT,
+            Router::new().route("/mapOutput", get(map_output)),
+        ),
+        (
+            BLOCK_PORT,
+            Router::new()
+                .route("/block", put(block))
+                .route("/split", get(split)),
+        ),
         (TRAFFIC_PORT, Router::new().route("/traffic", get(traffic))),
     ];
     for (port, routes) in services {
         let listener = TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await;
         let listener = listener.with_context(|| format!("listen on port {port}"))?;
-        tokio::spawn(accept(listener, routes.with_state(worker.clone()), worker.clone()));
+        tokio::spawn(accept(
+            listener,
+            routes.with_state(worker.clone()),
+            worker.clone(),
+        ));
     }
     Ok(())
 }
@@ -55,19 +67,32 @@ struct Connection {
 async fn accept(mut listener: TcpListener, routes: Router, worker: Arc<Worker>) {
     loop {
         let (stream, peer) = Listener::accept(&mut listener).await;
-        let (Ok(own), Ok(())) = (stream.local_addr(), stream.set_nodelay(true)) else { continue };
-        let (connection, began, worker) =
-            (Connection { own, peer, carries: Arc::default() }, Moment::now(), worker.clone());
+        let (Ok(own), Ok(())) = (stream.local_addr(), stream.set_nodelay(true)) else {
+            continue;
+        };
+        let (connection, began, worker) = (
+            Connection {
+                own,
+                peer,
+                carries: Arc::default(),
+            },
+            Moment::now(),
+            worker.clone(),
+        );
         let (routes, seen) = (TowerToHyperService::new(routes.clone()), connection.clone());
         let service = service_fn(move |mut request: hyper::Request<_>| {
             request.extensions_mut().insert(seen.clone());
             routes.call(request)
         });
         tokio::spawn(async move {
-            let ended = http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;
+            let ended = http1::Builder::new()
+                .serve_connection(TokioIo::new(stream), service)
+                .await;
             if let Some(&(map, size)) = connection.carries.get().filter(|_| ended.is_ok())
                 && let Err(why) =
-                    worker.log.served(map, [own, peer], size, Moment::now().since(began))
+                    worker
+                        .log
+                        .served(map, [own, peer], size, Moment::now().since(began))
             {
                 worker.report(Err(why).context("write the log"));
             }
@@ -108,13 +133,24 @@ fn serve(storage: Storage, mut file: Stored, from: u64) -> Response {
         let reader = reader.map_or_else(|| storage.open(&file), Ok);
         async move {
             let mut reader = reader?;
-            let read = move || (reader.next(REQUEST_BYTES, &mut Pace::from(Moment::now())), reader);
-            let (piece, reader) =
-                if needs_thread { tokio::task::spawn_blocking(read).await? } else { read() };
+            let read = move || {
+                (
+                    reader.next(REQUEST_BYTES, &mut Pace::from(Moment::now())),
+                    reader,
+                )
+            };
+            let (piece, reader) = if needs_thread {
+                tokio::task::spawn_blocking(read).await?
+            } else {
+                read()
+            };
             anyhow::Ok(piece?.map(|piece| (piece.into_wire(), Some(reader))))
         }
     });
-    ([(LENGTH_HEADER, size.0), ("Content-Length", size.0)], Body::from_stream(pieces))
+    (
+        [(LENGTH_HEADER, size.0), ("Content-Length", size.0)],
+        Body::from_stream(pieces),
+    )
         .into_response()
 }
 
@@ -128,9 +164,17 @@ async fn map_output(
         let outputs = lock(&worker.map_outputs);
         let output = outputs.get(&map)?;
         let [start, end] = *output.offsets.get(wanted.index..)?.first_chunk()?;
-        Some((map, Stored { range: start..end, ..output.file.clone() }))
+        Some((
+            map,
+            Stored {
+                range: start..end,
+                ..output.file.clone()
+            },
+        ))
     });
-    let Some((map, segment)) = located else { return not_found() };
+    let Some((map, segment)) = located else {
+        return not_found();
+    };
     if method == Method::GET {
         let _ = connection.carries.set((map, segment.size()));
     }
@@ -138,12 +182,22 @@ async fn map_output(
 }
 
 async fn split(State(worker): State<Arc<Worker>>, Query(wanted): Query<Wanted>) -> Response {
-    let Some(map) = wanted.task(&worker) else { return not_found() };
-    serve(worker.storage.clone(), map::split_file(&worker, map), wanted.from)
+    let Some(map) = wanted.task(&worker) else {
+        return not_found();
+    };
+    serve(
+        worker.storage.clone(),
+        map::split_file(&worker, map),
+        wanted.from,
+    )
 }
 
 async fn traffic(State(worker): State<Arc<Worker>>, Query(wanted): Query<Wanted>) -> Response {
-    let filler = Stored { name: String::new(), data: Data::Sized, range: 0..wanted.size };
+    let filler = Stored {
+        name: String::new(),
+        data: Data::Sized,
+        range: 0..wanted.size,
+    };
     serve(worker.storage.unpaced(), filler, wanted.from)
 }
 
@@ -153,11 +207,17 @@ async fn block(
     Query(wanted): Query<Wanted>,
     body: Body,
 ) -> Response {
-    let Some(task) = wanted.task(&worker).filter(|_| wanted.writer < worker.peers.len()) else {
+    let Some(task) = wanted
+        .task(&worker)
+        .filter(|_| wanted.writer < worker.peers.len())
+    else {
         return not_found();
     };
     let shipment = Shipment {
-        block: Block { task, index: wanted.index },
+        block: Block {
+            task,
+            index: wanted.index,
+        },
         writer: HostId(wanted.writer),
         size: Bytes(wanted.size),
     };

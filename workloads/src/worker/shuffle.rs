@@ -39,7 +39,12 @@ struct Segments {
 
 impl Segments {
     fn start_merges(&mut self, worker: &Arc<Worker>, task: Task) {
-        let Engine { shuffle_buffer, merge_at, merge_factor, .. } = worker.layout.engine;
+        let Engine {
+            shuffle_buffer,
+            merge_at,
+            merge_factor,
+            ..
+        } = worker.layout.engine;
         let merge = |runs, room: Vec<Room>| {
             worker.spawn(task, move |mut activity| {
                 let file = activity.merge(runs, drop)?;
@@ -56,7 +61,10 @@ impl Segments {
         }
         if self.disk_merge.is_empty() && self.on_disk.len() >= 2 * merge_factor - 1 {
             self.on_disk.sort_by_cached_key(Run::size);
-            self.disk_merge.spawn(merge(self.on_disk.drain(..merge_factor).collect(), Vec::new()));
+            self.disk_merge.spawn(merge(
+                self.on_disk.drain(..merge_factor).collect(),
+                Vec::new(),
+            ));
         }
     }
 
@@ -67,8 +75,15 @@ impl Segments {
 
 pub(super) async fn shuffle(worker: Arc<Worker>, reduce: Task) -> Result<Shuffled> {
     let (engine, began) = (worker.layout.engine, Moment::now());
-    let mut rng = worker.layout.seed.for_purpose("copy order").mix(reduce.number()).rng();
-    let buffer = Arc::new(Semaphore::new(engine.shuffle_buffer.0 as usize / RECORD_BYTES));
+    let mut rng = worker
+        .layout
+        .seed
+        .for_purpose("copy order")
+        .mix(reduce.number())
+        .rng();
+    let buffer = Arc::new(Semaphore::new(
+        engine.shuffle_buffer.0 as usize / RECORD_BYTES,
+    ));
     let mut announced = worker.finished_maps[reduce.job].subscribe();
     let mut waiting: BTreeMap<HostId, VecDeque<Task>> = BTreeMap::new();
     let (mut known, mut left) = (0, worker.layout.jobs[reduce.job].maps());
@@ -85,14 +100,24 @@ pub(super) async fn shuffle(worker: Arc<Worker>, reduce: Task) -> Result<Shuffle
             next_poll = began + round_up(now.since(began), engine.poll);
         }
         while now >= asleep_until && busy.len() < engine.parallel_copies {
-            let free: Vec<_> =
-                waiting.keys().filter(|host| !busy.contains(*host)).copied().collect();
+            let free: Vec<_> = waiting
+                .keys()
+                .filter(|host| !busy.contains(*host))
+                .copied()
+                .collect();
             if free.is_empty() {
-                asleep_until = if busy.is_empty() { now + engine.idle_sleep } else { now };
+                asleep_until = if busy.is_empty() {
+                    now + engine.idle_sleep
+                } else {
+                    now
+                };
                 break;
             }
             let host = *rng.pick(&free);
-            let map = waiting.get_mut(&host).and_then(VecDeque::pop_front).context("no map")?;
+            let map = waiting
+                .get_mut(&host)
+                .and_then(VecDeque::pop_front)
+                .context("no map")?;
             waiting.retain(|_, maps| !maps.is_empty());
             busy.insert(host);
             let (worker, buffer) = (worker.clone(), buffer.clone());
@@ -122,7 +147,10 @@ pub(super) async fn shuffle(worker: Arc<Worker>, reduce: Task) -> Result<Shuffle
         }
     }
     let in_memory = segments.in_memory.into_iter().map(|(run, _)| run).collect();
-    Ok(Shuffled { in_memory, on_disk: segments.on_disk })
+    Ok(Shuffled {
+        in_memory,
+        on_disk: segments.on_disk,
+    })
 }
 
 async fn fetch(
@@ -132,11 +160,27 @@ async fn fetch(
     source: HostId,
     buffer: Arc<Semaphore>,
 ) -> Result<(Run, Option<Room>)> {
-    let path = format!("/mapOutput?map={}&reduce={}", log::attempt_name(map), reduce.index);
-    let mut download =
-        Download::open(worker, reduce, Purpose::Shuffle, (source, SHUFFLE_PORT), path).await?;
+    let path = format!(
+        "/mapOutput?map={}&reduce={}",
+        log::attempt_name(map),
+        reduce.index
+    );
+    let mut download = Download::open(
+        worker,
+        reduce,
+        Purpose::Shuffle,
+        (source, SHUFFLE_PORT),
+        path,
+    )
+    .await?;
     let size = download.size();
-    if size > worker.layout.engine.shuffle_buffer.part(Engine::LARGEST_SEGMENT) {
+    if size
+        > worker
+            .layout
+            .engine
+            .shuffle_buffer
+            .part(Engine::LARGEST_SEGMENT)
+    {
         let storing = worker.spawn(reduce, move |mut activity| {
             let (mut file, network) = (activity.new_file()?, activity.worker.network.clone());
             while let Some(mut piece) = activity.pace.wait(|| network.block_on(download.next()))? {
@@ -146,7 +190,9 @@ async fn fetch(
         });
         return Ok((Run::Disk(storing.await?), None));
     }
-    let room = buffer.acquire_many_owned((size.0 as usize / RECORD_BYTES).try_into()?).await?;
+    let room = buffer
+        .acquire_many_owned((size.0 as usize / RECORD_BYTES).try_into()?)
+        .await?;
     let mut pieces = Vec::new();
     while let Some(piece) = download.next().await? {
         pieces.push(piece);

@@ -26,7 +26,13 @@ pub(super) struct Activity {
 
 impl Activity {
     pub fn new(worker: Arc<Worker>, task: Task, ideal: Moment) -> Self {
-        Self { worker, task, pace: Pace::from(ideal), phase_began: Moment::now(), announced: None }
+        Self {
+            worker,
+            task,
+            pace: Pace::from(ideal),
+            phase_began: Moment::now(),
+            announced: None,
+        }
     }
 
     /// For a thread that goes on from here, beside this one.
@@ -58,8 +64,15 @@ impl Activity {
         self.announced = None;
         let (ended, late) = (Moment::now(), self.pace.take_lateness());
         let started = std::mem::replace(&mut self.phase_began, ended);
-        let span =
-            Span { task: self.task, host: self.worker.id, phase, started, ended, bytes, late };
+        let span = Span {
+            task: self.task,
+            host: self.worker.id,
+            phase,
+            started,
+            ended,
+            bytes,
+            late,
+        };
         self.worker.tracker.send(&Report::Spent(span));
     }
 
@@ -103,7 +116,10 @@ impl Activity {
     pub fn new_file(&self) -> Result<Writer> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let name = format!("{}-{}", self.task, COUNT.fetch_add(1, Ordering::Relaxed));
-        self.worker.storage.create(name, self.data()).context("create a file")
+        self.worker
+            .storage
+            .create(name, self.data())
+            .context("create a file")
     }
 
     /// One merge pass. `written` sees each piece once it is on disk.
@@ -118,7 +134,11 @@ impl Activity {
                 let mut piece = merge.take(amount, pace)?;
                 file.append(&mut piece, None, pace).map(|()| piece)
             };
-            written(self.pace.overlap(cost, amount, step).context("merge on disk")?);
+            written(
+                self.pace
+                    .overlap(cost, amount, step)
+                    .context("merge on disk")?,
+            );
         }
         merge.finish(storage)?;
         Ok(file.finish()?)

@@ -27,8 +27,11 @@ pub const ROUTING: Routing = Routing {
     build: |setting| Box::new(Predictive::new(setting)),
 };
 
-pub const WITHOUT_AGENTS: Routing =
-    Routing { name: "predictive-no-agents", agents: None, ..ROUTING };
+pub const WITHOUT_AGENTS: Routing = Routing {
+    name: "predictive-no-agents",
+    agents: None,
+    ..ROUTING
+};
 
 /// A longer path takes room from others on more links, so it must be this much emptier.
 const GAIN_FOR_A_DETOUR: f64 = 1.3;
@@ -73,11 +76,12 @@ fn worst_of(path: &Path, fullness: impl Fn(Hop) -> f64) -> f64 {
 impl Policy for Predictive {
     fn decide(&mut self, event: Event, map: &NetworkMap, now: Moment) -> Vec<Decision> {
         match event {
-            Event::Report(Report::Expected { flow, outstanding, .. }) => {
-                self.expect(flow, outstanding, map, now)
-            }
+            Event::Report(Report::Expected {
+                flow, outstanding, ..
+            }) => self.expect(flow, outstanding, map, now),
             Event::Report(Report::Started(flow)) => {
-                self.takes_uploads.extend(flow.destination_port.map(|port| (port, true)));
+                self.takes_uploads
+                    .extend(flow.destination_port.map(|port| (port, true)));
                 self.set_busy(flow.reversed(), false, map, now);
                 self.set_busy(flow, true, map, now);
             }
@@ -98,9 +102,15 @@ impl Policy for Predictive {
                 let is_stale = |(_, known): &(&Flow, &Known)| {
                     known.outstanding.0 > 0 && now.since(known.heard) > life
                 };
-                let stale: Vec<_> =
-                    self.flows.iter().filter(is_stale).map(|(flow, _)| *flow).collect();
-                stale.into_iter().for_each(|flow| self.expect(flow, Bytes(0), map, now));
+                let stale: Vec<_> = self
+                    .flows
+                    .iter()
+                    .filter(is_stale)
+                    .map(|(flow, _)| *flow)
+                    .collect();
+                stale
+                    .into_iter()
+                    .for_each(|flow| self.expect(flow, Bytes(0), map, now));
             }
         }
         std::mem::take(&mut self.decisions)
@@ -110,20 +120,31 @@ impl Policy for Predictive {
 impl Predictive {
     fn new(setting: Setting) -> Self {
         let (flows, outlook, rota, takes_uploads, decisions) = Default::default();
-        Self { setting, flows, outlook, rota, takes_uploads, decisions }
+        Self {
+            setting,
+            flows,
+            outlook,
+            rota,
+            takes_uploads,
+            decisions,
+        }
     }
 
     /// Removes a flow from all the books. Each change is made by taking it out, and putting it back.
     fn take(&mut self, flow: Flow) -> Option<Known> {
         let known = self.flows.remove(&flow)?;
         self.outlook.announce(&known.path, known.outstanding, -1.0);
-        known.busy_since.inspect(|_| self.outlook.stop(flow, known.own_rate, &known.path));
+        known
+            .busy_since
+            .inspect(|_| self.outlook.stop(flow, known.own_rate, &known.path));
         Some(known)
     }
 
     fn put(&mut self, flow: Flow, known: Known, map: &NetworkMap) {
         self.outlook.announce(&known.path, known.outstanding, 1.0);
-        known.busy_since.inspect(|_| self.outlook.start(flow, known.own_rate, &known.path, map));
+        known
+            .busy_since
+            .inspect(|_| self.outlook.start(flow, known.own_rate, &known.path, map));
         self.flows.insert(flow, known);
     }
 
@@ -145,19 +166,32 @@ impl Predictive {
     fn steer(&mut self, flow: Flow, known: &mut Known, path: Path, reason: &'static str) {
         if known.path != path {
             known.path.clone_from(&path);
-            self.decisions.push(Decision::Place { flow, path, reason: reason.into() });
+            self.decisions.push(Decision::Place {
+                flow,
+                path,
+                reason: reason.into(),
+            });
         }
     }
 
     fn set_busy(&mut self, flow: Flow, is_busy: bool, map: &NetworkMap, now: Moment) {
-        let Some(mut known) = self.take(flow) else { return };
+        let Some(mut known) = self.take(flow) else {
+            return;
+        };
         if is_busy && known.busy_since.is_none() {
             self.rota.push_back((flow, now));
         }
         known.busy_since = known.busy_since.or(Some(now)).filter(|_| is_busy);
         known.is_long &= is_busy;
         known.open.retain(|_| is_busy);
-        self.put(flow, Known { changed: now, ..known }, map);
+        self.put(
+            flow,
+            Known {
+                changed: now,
+                ..known
+            },
+            map,
+        );
     }
 
     fn expect(&mut self, flow: Flow, outstanding: Bytes, map: &NetworkMap, now: Moment) {
@@ -175,7 +209,15 @@ impl Predictive {
             };
             self.steer(flow, &mut known, path, "announced; its links drain first");
         }
-        self.put(flow, Known { outstanding, heard: now, ..known }, map);
+        self.put(
+            flow,
+            Known {
+                outstanding,
+                heard: now,
+                ..known
+            },
+            map,
+        );
     }
 
     /// The path with the most room for a flow that is not in the books, and how full its worst link would be.
@@ -185,11 +227,18 @@ impl Predictive {
         let shortest = map.cheapest_path(flow.source, flow.destination, fullness)?;
         let is_worth_it =
             |detour: &Path| worst(&shortest) > worst(detour).max(1.0) * GAIN_FOR_A_DETOUR;
-        let detour =
-            map.cheapest_detour(flow.source, flow.destination, fullness).filter(is_worth_it);
+        let detour = map
+            .cheapest_detour(flow.source, flow.destination, fullness)
+            .filter(is_worth_it);
         let path = detour.unwrap_or(shortest);
-        let both =
-            [worst(&path), if known.path.is_empty() { f64::MAX } else { worst(&known.path) }];
+        let both = [
+            worst(&path),
+            if known.path.is_empty() {
+                f64::MAX
+            } else {
+                worst(&known.path)
+            },
+        ];
         Some((path, both))
     }
 
@@ -204,7 +253,9 @@ impl Predictive {
     ) {
         let mut known = self.take(flow).unwrap_or(Self::fresh(now));
         if known.busy_since.is_none() {
-            let Some((path, [best, present])) = self.roomiest(flow, &known, map) else { return };
+            let Some((path, [best, present])) = self.roomiest(flow, &known, map) else {
+                return;
+            };
             if best < present {
                 self.steer(flow, &mut known, path, reason);
             }
@@ -218,22 +269,36 @@ impl Predictive {
         let (answer, service) = (request.reversed(), request.reversed().from_service());
         if self.flows.contains_key(&service) {
             self.place(service, true, "a transfer starts; more room here", map, now);
-            self.flows.entry(service).and_modify(|known| known.open.extend(request.source_port));
-            self.takes_uploads.extend(request.destination_port.map(|port| (port, false)));
+            self.flows
+                .entry(service)
+                .and_modify(|known| known.open.extend(request.source_port));
+            self.takes_uploads
+                .extend(request.destination_port.map(|port| (port, false)));
             return self.place(request, false, WAY_BACK, map, now);
         }
-        let is_upload =
-            request.destination_port.and_then(|port| self.takes_uploads.get(&port).copied());
-        for (flow, is_busy) in
-            [(answer, is_upload != Some(true)), (request, is_upload != Some(false))]
-        {
-            self.place(flow, is_busy, if is_busy { "first packet" } else { WAY_BACK }, map, now);
+        let is_upload = request
+            .destination_port
+            .and_then(|port| self.takes_uploads.get(&port).copied());
+        for (flow, is_busy) in [
+            (answer, is_upload != Some(true)),
+            (request, is_upload != Some(false)),
+        ] {
+            self.place(
+                flow,
+                is_busy,
+                if is_busy { "first packet" } else { WAY_BACK },
+                map,
+                now,
+            );
         }
     }
 
     fn end(&mut self, flow: Flow, map: &NetworkMap, now: Moment) {
         self.set_busy(flow, false, map, now);
-        let service = self.flows.get_mut(&flow.from_service()).zip(flow.destination_port);
+        let service = self
+            .flows
+            .get_mut(&flow.from_service())
+            .zip(flow.destination_port);
         if service.is_some_and(|(known, port)| known.open.remove(&port) && known.open.is_empty()) {
             self.set_busy(flow.from_service(), false, map, now);
         }
@@ -241,17 +306,31 @@ impl Predictive {
 
     /// Returns whether the flow is sending, or has just stopped.
     fn count(&mut self, flow: Flow, counted: Traffic, map: &NetworkMap, now: Moment) -> bool {
-        let Some(known) = self.flows.get_mut(&flow) else { return false };
-        let (is_current, was_busy) =
-            (known.meter.read_at >= known.changed, known.busy_since.is_some());
-        let (span, rate) = (now.since(known.meter.read_at), known.meter.read(counted, now));
+        let Some(known) = self.flows.get_mut(&flow) else {
+            return false;
+        };
+        let (is_current, was_busy) = (
+            known.meter.read_at >= known.changed,
+            known.busy_since.is_some(),
+        );
+        let (span, rate) = (
+            now.since(known.meter.read_at),
+            known.meter.read(counted, now),
+        );
         if !is_current || span < self.setting.speed.real_time(POLL_PERIOD) / 2 {
             return false;
         }
         if flow.protocol == Protocol::Udp
             && let Some(known) = self.take(flow)
         {
-            self.put(flow, Known { own_rate: rate, ..known }, map);
+            self.put(
+                flow,
+                Known {
+                    own_rate: rate,
+                    ..known
+                },
+                map,
+            );
         }
         if was_busy != rate.is_some() {
             self.set_busy(flow, rate.is_some(), map, now);

@@ -21,13 +21,18 @@ impl Predictive {
         let age = self.setting.speed.real_time(AGE_FOR_A_MOVE);
         let (mut considered, mut may_clear) = (0, true);
         while considered < MOVES_CONSIDERED
-            && let Some((flow, since)) =
-                self.rota.pop_front_if(|(_, since)| now.since(*since) >= age)
+            && let Some((flow, since)) = self
+                .rota
+                .pop_front_if(|(_, since)| now.since(*since) >= age)
         {
             // An entry from an earlier spell of the same flow is dropped.
-            let is_current =
-                self.flows.get(&flow).is_some_and(|known| known.busy_since == Some(since));
-            let Some(mut known) = is_current.then(|| self.take(flow)).flatten() else { continue };
+            let is_current = self
+                .flows
+                .get(&flow)
+                .is_some_and(|known| known.busy_since == Some(since));
+            let Some(mut known) = is_current.then(|| self.take(flow)).flatten() else {
+                continue;
+            };
             considered += 1;
             if let Some((path, [best, present])) = self.roomiest(flow, &known, map)
                 && present > GAIN_FOR_A_MOVE
@@ -42,7 +47,15 @@ impl Predictive {
                 }
             }
             self.rota.push_back((flow, now));
-            self.put(flow, Known { busy_since: Some(now), is_long: true, ..known }, map);
+            self.put(
+                flow,
+                Known {
+                    busy_since: Some(now),
+                    is_long: true,
+                    ..known
+                },
+                map,
+            );
         }
     }
 
@@ -59,11 +72,17 @@ impl Predictive {
         let mut obstacle = self.take(other)?;
         let fits = worst_of(&wanted, self.outlook.fullness(flow, known.own_rate, map)) < goal;
         self.outlook.start(flow, known.own_rate, &wanted, map);
-        let aside =
-            self.roomiest(other, &obstacle, map).filter(|(_, [best, _])| fits && *best < goal);
+        let aside = self
+            .roomiest(other, &obstacle, map)
+            .filter(|(_, [best, _])| fits && *best < goal);
         self.outlook.stop(flow, known.own_rate, &wanted);
         let cleared = aside.map(|(path, _)| {
-            self.steer(other, &mut obstacle, path, "moved to make room for another flow");
+            self.steer(
+                other,
+                &mut obstacle,
+                path,
+                "moved to make room for another flow",
+            );
             wanted
         });
         self.put(other, obstacle, map);
@@ -83,7 +102,9 @@ impl Predictive {
             full if full >= goal && known.path.contains(&hop) => 2.0 * full,
             full => full,
         })?;
-        let full: Vec<_> = between_switches(&path).filter(|&hop| fullness(hop) >= goal).collect();
+        let full: Vec<_> = between_switches(&path)
+            .filter(|&hop| fullness(hop) >= goal)
+            .collect();
         let mut in_the_way = self.flows.iter().filter(|(_, other)| {
             other.busy_since.is_some() && other.path.iter().any(|hop| full.contains(hop))
         });

@@ -46,13 +46,18 @@ impl Outlook {
         let ends = ends_of(flow).map(|end| {
             let place = *self.places.entry(end).or_insert(self.ends.len());
             self.ends.resize(self.places.len(), End::default());
-            self.ends[place] =
-                End { flows: self.ends[place].flows + 1, rate: bits(map.rate_of(end.0)) };
+            self.ends[place] = End {
+                flows: self.ends[place].flows + 1,
+                rate: bits(map.rate_of(end.0)),
+            };
             place
         });
         for &hop in path {
             let link = self.links.entry(hop).or_default();
-            match (own_rate, link.pairs.iter_mut().find(|(pair, _)| *pair == ends)) {
+            match (
+                own_rate,
+                link.pairs.iter_mut().find(|(pair, _)| *pair == ends),
+            ) {
                 (Some(rate), _) => link.steady = link.steady.wrapping_add(rate.bits_per_second()),
                 (None, Some((_, count))) => *count += 1,
                 (None, None) => link.pairs.push((ends, 1)),
@@ -92,7 +97,11 @@ impl Outlook {
         own_rate: Option<Rate>,
         map: &NetworkMap,
     ) -> impl Fn(Hop) -> f64 + Copy {
-        let others = |end| self.places.get(&end).map_or(0, |&place| self.ends[place].flows);
+        let others = |end| {
+            self.places
+                .get(&end)
+                .map_or(0, |&place| self.ends[place].flows)
+        };
         let [sent, received] =
             ends_of(flow).map(|end| bits(map.rate_of(end.0)) / f64::from(others(end) + 1));
         let added = own_rate.map_or(sent.min(received), bits);
@@ -110,7 +119,12 @@ impl Outlook {
 
     /// The seconds in which a link would be through with what has been announced for it, and `more`.
     pub fn time_to_drain(&self, hop: Hop, more: Bytes, map: &NetworkMap) -> f64 {
-        (self.links.get(&hop).map_or(0.0, |link| link.announced.max(0.0)) + more.0 as f64) * 8.0
+        (self
+            .links
+            .get(&hop)
+            .map_or(0.0, |link| link.announced.max(0.0))
+            + more.0 as f64)
+            * 8.0
             / bits(map.rate(hop))
     }
 }

@@ -78,7 +78,12 @@ pub struct Trace {
     #[arg(long, value_name = "PORT", group = "transport")]
     pub udp: Option<u16>,
     /// Under ECMP, the path depends on it
-    #[arg(long, value_name = "PORT", default_value_t = 40000, requires = "transport")]
+    #[arg(
+        long,
+        value_name = "PORT",
+        default_value_t = 40000,
+        requires = "transport"
+    )]
     pub source_port: u16,
 }
 

@@ -264,6 +264,8 @@ fn controller(text: &str) -> Result<SocketAddr, String> {
         _ => return Err(usage()),
     };
     // `localhost` has both kinds of address, and controllers tend to listen on IPv4 only.
-    let found = place.to_socket_addrs().map_err(|error| format!("{error}; {}", usage()))?;
+    let found = place
+        .to_socket_addrs()
+        .map_err(|error| format!("{error}; {}", usage()))?;
     found.min_by_key(SocketAddr::is_ipv6).ok_or_else(usage)
 }

@@ -15,7 +15,9 @@ pub(super) struct Words {
 
 impl Words {
     pub fn of(lab: &Lab) -> Self {
-        Self { nodes: lab.nodes().map(|node| lab.name_of(node).into()).collect() }
+        Self {
+            nodes: lab.nodes().map(|node| lab.name_of(node).into()).collect(),
+        }
     }
 }
 
@@ -29,8 +31,10 @@ impl Completer for Words {
         _: &Context,
     ) -> rustyline::Result<(usize, Vec<Pair>)> {
         let start = line[..cursor].rfind(' ').map_or(0, |space| space + 1);
-        let before: Vec<_> =
-            line[..start].split_whitespace().skip_while(|&word| word == "time").collect();
+        let before: Vec<_> = line[..start]
+            .split_whitespace()
+            .skip_while(|&word| word == "time")
+            .collect();
         let (typed, nodes) = (&line[start..cursor], self.nodes.iter().map(String::as_str));
         let choices: Vec<_> = match before[..] {
             _ if typed.contains('/') || matches!(before[..], ["source" | "sh", ..]) => {
@@ -41,12 +45,29 @@ impl Completer for Words {
             ["link", _, _, ..] => vec!["--delay", "--jitter", "--loss", "--queue", "--rate"],
             ["switch", _] => vec!["start", "stop"],
             ["dpctl"] => {
-                vec!["add-flow", "del-flows", "dump-flows", "dump-groups", "dump-ports", "show"]
+                vec![
+                    "add-flow",
+                    "del-flows",
+                    "dump-flows",
+                    "dump-groups",
+                    "dump-ports",
+                    "show",
+                ]
             }
             _ => nodes.collect(),
         };
-        let offer = |word: &str| Pair { display: word.into(), replacement: format!("{word} ") };
-        Ok((start, choices.into_iter().filter(|word| word.starts_with(typed)).map(offer).collect()))
+        let offer = |word: &str| Pair {
+            display: word.into(),
+            replacement: format!("{word} "),
+        };
+        Ok((
+            start,
+            choices
+                .into_iter()
+                .filter(|word| word.starts_with(typed))
+                .map(offer)
+                .collect(),
+        ))
     }
 }
 

@@ -23,11 +23,19 @@ pub(super) struct Jobs(Vec<Job>);
 impl Jobs {
     pub fn start(&mut self, node: &str, script: &str, mut command: Command) -> Result<()> {
         // In a group of its own, Ctrl-C at the prompt does not reach it.
-        let process =
-            command.stdin(Stdio::null()).process_group(0).spawn().context("start a command")?;
+        let process = command
+            .stdin(Stdio::null())
+            .process_group(0)
+            .spawn()
+            .context("start a command")?;
         let number = self.on(node).map(|job| job.number).max().unwrap_or(0) + 1;
         log(&format!("[{number}] {script}"));
-        self.0.push(Job { number, node: node.into(), script: script.into(), process });
+        self.0.push(Job {
+            number,
+            node: node.into(),
+            script: script.into(),
+            process,
+        });
         Ok(())
     }
 
@@ -36,7 +44,9 @@ impl Jobs {
     }
 
     pub fn list(&self, node: &str) -> Vec<String> {
-        self.on(node).map(|job| format!("[{}] {}", job.number, job.script)).collect()
+        self.on(node)
+            .map(|job| format!("[{}] {}", job.number, job.script))
+            .collect()
     }
 
     /// `name` is a job's number or the start of its command, as after `%` in a shell.
@@ -45,13 +55,19 @@ impl Jobs {
             .on(node)
             .rfind(|job| job.number.to_string() == name || job.script.starts_with(name));
         let job = job.ok_or_else(|| {
-            BadInput(format!("{node} has no job %{name}; `{node} jobs` lists them"))
+            BadInput(format!(
+                "{node} has no job %{name}; `{node} jobs` lists them"
+            ))
         })?;
         // The child has not been waited for, so its number is still its own.
-        Ok(killpg(Pid::from_raw(job.process.id() as i32), Signal::SIGTERM)?)
+        Ok(killpg(
+            Pid::from_raw(job.process.id() as i32),
+            Signal::SIGTERM,
+        )?)
     }
 
     pub fn forget_finished(&mut self) {
-        self.0.retain_mut(|job| matches!(job.process.try_wait(), Ok(None)));
+        self.0
+            .retain_mut(|job| matches!(job.process.try_wait(), Ok(None)));
     }
 }

@@ -5,17 +5,28 @@ use crate::plan::Plan;
 use crate::topology::{Lab, LinkId, Node};
 
 pub(super) fn nodes(lab: &Lab) -> String {
-    lab.nodes().map(|node| lab.name_of(node)).collect::<Vec<_>>().join(" ")
+    lab.nodes()
+        .map(|node| lab.name_of(node))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 pub(super) fn net(lab: &Lab) -> String {
     let plan = Plan::for_lab(lab, false);
     let joint = |(link, end): (LinkId, usize)| {
-        format!(" {}:{}", plan.device((link, end)).name, plan.device((link, 1 - end)).name)
+        format!(
+            " {}:{}",
+            plan.device((link, end)).name,
+            plan.device((link, 1 - end)).name
+        )
     };
     lab.nodes()
         .map(|node| {
-            format!("{}{}\n", lab.name_of(node), lab.links_of(node).map(joint).collect::<String>())
+            format!(
+                "{}{}\n",
+                lab.name_of(node),
+                lab.links_of(node).map(joint).collect::<String>()
+            )
         })
         .collect()
 }
@@ -51,11 +62,15 @@ pub(super) fn dump(lab: &Lab) -> String {
                     .map(|(device, address)| format!("{} {address} {}", device.name, device.mac));
                 let details = [
                     Some(format!("host, {}", host.congestion)),
-                    host.disk.map(|disk| format!("disk {}", lab.disks[disk.0].name)),
+                    host.disk
+                        .map(|disk| format!("disk {}", lab.disks[disk.0].name)),
                     host.cpu.map(|share| format!("{share} CPU")),
                     host.memory.map(|bytes| format!("{bytes} memory")),
                 ];
-                (addressed.collect(), details.into_iter().flatten().collect::<Vec<_>>().join(", "))
+                (
+                    addressed.collect(),
+                    details.into_iter().flatten().collect::<Vec<_>>().join(", "),
+                )
             }
         };
         vec![

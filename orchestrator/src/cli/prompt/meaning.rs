@@ -54,7 +54,11 @@ fn udp_rate(text: &str) -> String {
     let is_bare_prefix = text
         .strip_suffix(['k', 'K', 'm', 'M', 'g', 'G'])
         .is_some_and(|number| number.parse::<f64>().is_ok());
-    if is_bare_prefix { format!("{text}bit") } else { text.into() }
+    if is_bare_prefix {
+        format!("{text}bit")
+    } else {
+        text.into()
+    }
 }
 
 pub(super) fn of<'a>(line: &'a str, lab: &'a Lab) -> Result<Meaning<'a>, BadInput> {
@@ -65,7 +69,11 @@ pub(super) fn of<'a>(line: &'a str, lab: &'a Lab) -> Result<Meaning<'a>, BadInpu
         || rest.split_whitespace().any(|word| lab.host(word).is_ok())
     {
         true => rest.to_owned(),
-        false => format!("{} {} {rest}", lab.hosts[0].name, lab.hosts[lab.hosts.len() - 1].name),
+        false => format!(
+            "{} {} {rest}",
+            lab.hosts[0].name,
+            lab.hosts[lab.hosts.len() - 1].name
+        ),
     };
     Ok(match (word, rest) {
         _ if line.is_empty() || line.starts_with('#') => Meaning::Nothing,
@@ -91,7 +99,10 @@ pub(super) fn of<'a>(line: &'a str, lab: &'a Lab) -> Result<Meaning<'a>, BadInpu
             } else {
                 ("10M", rest)
             };
-            Meaning::Testbed("iperf", format!("--udp {} {}", udp_rate(rate), or_outer_hosts(rest)))
+            Meaning::Testbed(
+                "iperf",
+                format!("--udp {} {}", udp_rate(rate), or_outer_hosts(rest)),
+            )
         }
         ("dpctl" | "sh" | "source" | "time", "") => {
             return refuse(&format!("{word} needs more; see help"));
@@ -136,12 +147,17 @@ pub(super) fn of<'a>(line: &'a str, lab: &'a Lab) -> Result<Meaning<'a>, BadInpu
             );
         }
         _ => {
-            let known = COMMANDS.iter().copied().chain(lab.nodes().map(|node| lab.name_of(node)));
+            let known = COMMANDS
+                .iter()
+                .copied()
+                .chain(lab.nodes().map(|node| lab.name_of(node)));
             let guess = names::unknown("command or host", word, known);
             return refuse(
                 &guess
                     .split_once("; choose")
-                    .map_or(guess.clone(), |(cause, _)| format!("{cause}; try help, or nodes")),
+                    .map_or(guess.clone(), |(cause, _)| {
+                        format!("{cause}; try help, or nodes")
+                    }),
             );
         }
     })

@@ -52,7 +52,11 @@ pub(super) fn run(client: &Client) -> Result<Exit> {
         files_open: 0,
         has_ended: false,
     };
-    if is_interactive { prompt.converse() } else { prompt.obey_all(stdin().lock()) }
+    if is_interactive {
+        prompt.converse()
+    } else {
+        prompt.obey_all(stdin().lock())
+    }
 }
 
 impl Prompt<'_> {
@@ -64,7 +68,9 @@ impl Prompt<'_> {
         let mut editor: Editor<_, FileHistory> = Editor::with_config(config.build())?;
         editor.set_helper(Some(completion::Words::of(self.lab)));
         // The prompt works just as well without a history.
-        let history = std::env::home_dir().unwrap_or_default().join(".testbed_history");
+        let history = std::env::home_dir()
+            .unwrap_or_default()
+            .join(".testbed_history");
         let _ = editor.load_history(&history);
         log("Type help for the commands, and exit or Ctrl-D to leave.");
         while !self.has_ended {
@@ -111,13 +117,18 @@ impl Prompt<'_> {
                 return super::probes::ping(self.client, 2, Format { json: false });
             }
             Meaning::Testbed(verb, rest) => {
-                return self.shell(&format!("\"$TESTBED\" {verb} --lab {} {rest}", self.lab.name));
+                return self.shell(&format!(
+                    "\"$TESTBED\" {verb} --lab {} {rest}",
+                    self.lab.name
+                ));
             }
             Meaning::Outside(script) => return self.shell(script),
             Meaning::Ofctl(verb, rest) => return self.ofctl(verb, rest),
             // A program's own code 2 is a failure, not a mistake at the prompt.
             Meaning::On(node, script) => {
-                return Ok(Exit::done_if(self.wait_for(self.on(node, script))? == Exit::DONE));
+                return Ok(Exit::done_if(
+                    self.wait_for(self.on(node, script))? == Exit::DONE,
+                ));
             }
             Meaning::Background(node, script) => {
                 self.jobs.start(node, script, self.on(node, script))?
@@ -150,13 +161,24 @@ impl Prompt<'_> {
     }
 
     fn on(&self, node: &str, script: &str) -> Command {
-        process::own_program(&["exec", "--lab", &self.lab.name, node, "--", "sh", "-c", script])
+        process::own_program(&[
+            "exec",
+            "--lab",
+            &self.lab.name,
+            node,
+            "--",
+            "sh",
+            "-c",
+            script,
+        ])
     }
 
     /// Through a shell, so that output can be piped and redirected.
     fn shell(&self, script: &str) -> Result<Exit> {
         let mut command = Command::new("sh");
-        command.args(["-c", script]).env("TESTBED", std::env::current_exe()?);
+        command
+            .args(["-c", script])
+            .env("TESTBED", std::env::current_exe()?);
         command.env("OVS_RUNDIR", self.client.folder.open_vswitch());
         self.wait_for(command)
     }
@@ -165,8 +187,12 @@ impl Prompt<'_> {
         let hint = "this dpctl command needs ovs-ofctl, from the package openvswitch-common";
         let program = process::find_program("ovs-ofctl").context(hint)?;
         let mut all_succeeded = true;
-        for (index, name) in
-            self.lab.switches.iter().enumerate().take_while(|_| !signals::was_interrupted())
+        for (index, name) in self
+            .lab
+            .switches
+            .iter()
+            .enumerate()
+            .take_while(|_| !signals::was_interrupted())
         {
             say(&format!("*** {name}"))?;
             let mut command = Command::new("sh");
@@ -174,7 +200,9 @@ impl Prompt<'_> {
                 "-c",
                 &format!("\"$0\" -O OpenFlow13 --no-names {verb} \"unix:$1\" {rest}"),
             ]);
-            command.arg(&program).arg(self.client.folder.switch_socket(SwitchId(index)));
+            command
+                .arg(&program)
+                .arg(self.client.folder.switch_socket(SwitchId(index)));
             all_succeeded &= self.wait_for(command)? == Exit::DONE;
         }
         Ok(Exit::done_if(all_succeeded))
@@ -185,6 +213,11 @@ impl Prompt<'_> {
             command.stdin(Stdio::null());
         }
         let status = command.status().context("start a command")?;
-        Ok(Exit(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
+        Ok(Exit(
+            status
+                .code()
+                .or(status.signal().map(|signal| 128 + signal))
+                .unwrap_or(1) as u8,
+        ))
     }
 }

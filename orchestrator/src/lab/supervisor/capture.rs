@@ -31,7 +31,10 @@ struct Recorder {
 
 impl Recorder {
     fn write(&mut self, at: SystemTime, frames: Vec<Vec<u8>>) -> std::io::Result<()> {
-        for frame in frames.iter().take((self.most - self.captured.packets) as usize) {
+        for frame in frames
+            .iter()
+            .take((self.most - self.captured.packets) as usize)
+        {
             self.file.write_all(&pcapng::packet(at, frame))?;
             self.captured.packets += 1;
         }
@@ -56,16 +59,22 @@ pub(super) fn run(
         most: most.unwrap_or(u64::MAX),
     };
     let outcome = match tap {
-        Tap::Link(link, end) => {
-            record_link(network, network.plan.device((link, end)), &mut recorder, caller)
-        }
+        Tap::Link(link, end) => record_link(
+            network,
+            network.plan.device((link, end)),
+            &mut recorder,
+            caller,
+        ),
         Tap::OpenFlow(only) => record_openflow(network, only, &mut recorder, caller),
     };
     // A reader that has seen enough, such as `tshark -c`, closes its pipe.
     let reader_left = |why: &anyhow::Error| {
-        why.downcast_ref::<std::io::Error>().is_some_and(|e| e.kind() == ErrorKind::BrokenPipe)
+        why.downcast_ref::<std::io::Error>()
+            .is_some_and(|e| e.kind() == ErrorKind::BrokenPipe)
     };
-    outcome.or_else(|why| if reader_left(&why) { Ok(()) } else { Err(why) }).context("capture")?;
+    outcome
+        .or_else(|why| if reader_left(&why) { Ok(()) } else { Err(why) })
+        .context("capture")?;
     Ok(recorder.captured)
 }
 
@@ -100,7 +109,10 @@ fn record_link(
         // A link that goes down leaves an error on the socket, which would keep it readable.
         getsockopt(&receiver, sockopt::SocketError)?;
         let watched = [receiver.as_fd(), caller.socket().as_fd()];
-        let _ = poll(&mut watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)), PollTimeout::NONE);
+        let _ = poll(
+            &mut watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)),
+            PollTimeout::NONE,
+        );
     }
 }
 
@@ -110,8 +122,10 @@ fn record_openflow(
     recorder: &mut Recorder,
     caller: &Channel,
 ) -> Result<()> {
-    let (overheard, mut conversations) =
-        (network.switches.built_in("ovs-ofctl snoop")?.overhear()?, Conversations::default());
+    let (overheard, mut conversations) = (
+        network.switches.built_in("ovs-ofctl snoop")?.overhear()?,
+        Conversations::default(),
+    );
     recorder.file.write_all(&pcapng::header("openflow"))?;
     caller.answer(Ok(()))?;
     loop {

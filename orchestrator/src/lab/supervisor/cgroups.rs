@@ -17,10 +17,19 @@ use crate::topology::{DiskId, HostId, Lab};
 pub fn controllers_needed(lab: &Lab) -> Vec<Controller> {
     let needs = [
         (Controller::Io, !lab.disks.is_empty()),
-        (Controller::Cpu, lab.hosts.iter().any(|host| host.cpu.is_some())),
-        (Controller::Memory, lab.hosts.iter().any(|host| host.memory.is_some())),
+        (
+            Controller::Cpu,
+            lab.hosts.iter().any(|host| host.cpu.is_some()),
+        ),
+        (
+            Controller::Memory,
+            lab.hosts.iter().any(|host| host.memory.is_some()),
+        ),
     ];
-    needs.into_iter().filter_map(|(controller, needed)| needed.then_some(controller)).collect()
+    needs
+        .into_iter()
+        .filter_map(|(controller, needed)| needed.then_some(controller))
+        .collect()
 }
 
 /// The groups under which the lab's own will go.
@@ -32,11 +41,16 @@ pub(super) struct Homes {
 impl Homes {
     /// Must run in the caller's PID namespace, where the processes of a container are visible.
     pub fn prepare(launch: &Launch) -> Result<Self> {
-        let mut homes = Self { groups: BTreeMap::new(), notes: Vec::new() };
+        let mut homes = Self {
+            groups: BTreeMap::new(),
+            notes: Vec::new(),
+        };
         // All are found first, because vacating a group moves this process out of it.
         let find = |controller| (controller, Group::home(controller, launch.has_own_cgroup));
-        for (controller, home) in
-            controllers_needed(&launch.lab).into_iter().map(find).collect::<Vec<_>>()
+        for (controller, home) in controllers_needed(&launch.lab)
+            .into_iter()
+            .map(find)
+            .collect::<Vec<_>>()
         {
             match home.and_then(|home| homes.add(controller, home, launch.has_own_cgroup)) {
                 // Disks have another mechanism. CPU and memory limits have none.
@@ -71,7 +85,10 @@ pub(super) struct Cgroups {
 impl Cgroups {
     pub fn create(lab: &Lab, folder: &LabFolder, homes: Homes) -> Result<Self> {
         // Users with separate registries share the cgroup tree, and may choose the same name.
-        let stamp = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        let stamp = SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .as_nanos();
         let name = format!("{CGROUP_PREFIX}{}-{stamp:x}", lab.name);
         let mut roots = BTreeMap::new();
         for (controller, home) in homes.groups {
@@ -81,9 +98,14 @@ impl Cgroups {
             roots.insert(controller, root);
         }
         let for_disk = |index| Some(roots.get(&Controller::Io)?.child(&format!("disk-{index}")));
-        let disks: Vec<_> = (0..lab.disks.len()).filter_map(for_disk).collect::<Result<_>>()?;
+        let disks: Vec<_> = (0..lab.disks.len())
+            .filter_map(for_disk)
+            .collect::<Result<_>>()?;
         let for_host = |id| Self::groups_of_host(lab, id, &roots, &disks);
-        Ok(Self { hosts: lab.host_ids().map(for_host).collect::<Result<_>>()?, disks })
+        Ok(Self {
+            hosts: lab.host_ids().map(for_host).collect::<Result<_>>()?,
+            disks,
+        })
     }
 
     fn groups_of_host(
@@ -106,7 +128,9 @@ impl Cgroups {
         };
         if let Some(share) = host.cpu {
             let group = own_group(Controller::Cpu)?;
-            group.limit_cpu(share).with_context(|| format!("limit the CPU of {}", host.name))?;
+            group
+                .limit_cpu(share)
+                .with_context(|| format!("limit the CPU of {}", host.name))?;
             groups.push(group);
         }
         if let Some(bytes) = host.memory {

@@ -49,22 +49,39 @@ pub(super) fn start(
     network: &Network,
     folder: &LabFolder,
 ) -> Result<Option<Controller>> {
-    if let Some(own @ &OwnRouting { kind: ProgramKind::Controller(port), .. }) = lab.own_routing() {
+    if let Some(
+        own @ &OwnRouting {
+            kind: ProgramKind::Controller(port),
+            ..
+        },
+    ) = lab.own_routing()
+    {
         programs::start_routing(own, None, options, folder)?;
         let relay = Relay::start((Ipv4Addr::LOCALHOST, port).into(), lab, folder)?;
-        let advice = format!("have the routing {} listen there, or give its port", own.name);
-        return relay.connect_within(START_PATIENCE, &advice, network).map(|()| None);
+        let advice = format!(
+            "have the routing {} listen there, or give its port",
+            own.name
+        );
+        return relay
+            .connect_within(START_PATIENCE, &advice, network)
+            .map(|()| None);
     }
-    let Some(routing) = lab.built_in_routing() else { return Ok(None) };
+    let Some(routing) = lab.built_in_routing() else {
+        return Ok(None);
+    };
     let controller = start_built_in(routing, lab, options, &network.plan, folder)?;
     state_rates(&controller, lab, &network.plan)?;
-    controller.wait_until_ready().unwrap_or_else(|_| await_failure());
+    controller
+        .wait_until_ready()
+        .unwrap_or_else(|_| await_failure());
     Ok(Some(controller))
 }
 
 /// Open vSwitch reports the rate of a veth, whatever its link's is.
 pub(super) fn state_rates(controller: &Controller, lab: &Lab, plan: &Plan) -> Result<()> {
-    let ports = lab.link_ids().flat_map(|id| plan.port_links(id, &lab.links[id.0]));
+    let ports = lab
+        .link_ids()
+        .flat_map(|id| plan.port_links(id, &lab.links[id.0]));
     match lab.switch {
         SwitchKind::Builtin => Ok(()),
         SwitchKind::Ovs => {
@@ -81,13 +98,17 @@ fn start_script(
 ) -> Result<Box<dyn Policy>> {
     let (ours, theirs) = UnixStream::pair()?;
     programs::start_routing(own, Some(theirs), options, folder)?;
-    let hosts = lab
-        .hosts
-        .iter()
-        .flat_map(|host| host.addresses.iter().map(|address| (address.ip, host.name.clone())));
+    let hosts = lab.hosts.iter().flat_map(|host| {
+        host.addresses
+            .iter()
+            .map(|address| (address.ip, host.name.clone()))
+    });
     Ok(Box::new(Script::new(
         ours,
-        Names { switches: lab.switches.clone(), hosts: hosts.collect() },
+        Names {
+            switches: lab.switches.clone(),
+            hosts: hosts.collect(),
+        },
         lab.speed,
     )?))
 }
@@ -101,11 +122,16 @@ fn start_built_in(
 ) -> Result<Controller> {
     let policy = match lab.own_routing() {
         Some(own) => start_script(own, lab, options, folder)?,
-        None => (routing.build)(Setting { seed: options.seed, speed: lab.speed }),
+        None => (routing.build)(Setting {
+            seed: options.seed,
+            speed: lab.speed,
+        }),
     };
     let engine = Engine::new(plan.network_map(lab), routing, policy, lab.speed)?;
-    let switches =
-        switch_sockets(lab, folder).into_iter().map(UnixStream::connect).collect::<Result<_, _>>();
+    let switches = switch_sockets(lab, folder)
+        .into_iter()
+        .map(UnixStream::connect)
+        .collect::<Result<_, _>>();
     let (controller, run) = Controller::prepare(
         engine,
         switches.context("connect to a switch")?,
@@ -138,17 +164,26 @@ impl Relay {
             (oneshot::channel(), mpsc::channel());
         let sockets = switch_sockets(lab, folder);
         keep_running("relay", move || {
-            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-                if switches_listen.await.is_ok() {
-                    let sessions =
-                        sockets.into_iter().map(|socket| relay(socket, address, connected.clone()));
-                    let mut sessions: tokio::task::JoinSet<_> = sessions.collect();
-                    sessions.join_next().await.transpose()?.transpose()?;
-                }
-                Ok(())
-            })
+            tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()?
+                .block_on(async {
+                    if switches_listen.await.is_ok() {
+                        let sessions = sockets
+                            .into_iter()
+                            .map(|socket| relay(socket, address, connected.clone()));
+                        let mut sessions: tokio::task::JoinSet<_> = sessions.collect();
+                        sessions.join_next().await.transpose()?.transpose()?;
+                    }
+                    Ok(())
+                })
         })?;
-        Ok(Self { address, switches: lab.switches.len(), go, connections })
+        Ok(Self {
+            address,
+            switches: lab.switches.len(),
+            go,
+            connections,
+        })
     }
 
     pub fn connect(self, network: &Network) -> Result<()> {

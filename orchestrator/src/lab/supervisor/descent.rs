@@ -19,7 +19,9 @@ const LATEST: Duration = Duration::from_millis(85);
 
 /// The next limit on the way to `goal`, `age` after the step before, if there was one.
 pub(super) fn step(limit: Option<Rate>, goal: Option<Rate>, age: Option<Duration>) -> Option<Rate> {
-    let Some((limit, goal)) = limit.zip(goal) else { return goal };
+    let Some((limit, goal)) = limit.zip(goal) else {
+        return goal;
+    };
     let is_safe = age.is_some_and(|age| (PAUSE..LATEST).contains(&age));
     Some(goal.max(if is_safe { limit.scaled(0.5) } else { limit }))
 }

@@ -97,18 +97,28 @@ impl Disks {
             let ledger = Ledger::create(folder.inside().join(format!("ledger-{}", id.0)))?;
             let Some((loops, group)) = loops.as_ref().ok().zip(cgroups.of_disk(id)) else {
                 namespace::mount_tmpfs(&mount_point(id), &format!("size={}", disk.size.0))?;
-                return Ok(Device { throttle: None, ledger });
+                return Ok(Device {
+                    throttle: None,
+                    ledger,
+                });
             };
             let device = loops.create(
                 &mount_point(id),
                 disk.size,
                 crate::topology::limits::DISK_SIZE_PER_FILE,
             )?;
-            anyhow::Ok(Device { throttle: Some(Throttle::new(group.clone(), device)?), ledger })
+            anyhow::Ok(Device {
+                throttle: Some(Throttle::new(group.clone(), device)?),
+                ledger,
+            })
         };
         let state = State {
             regime: Regime::Binding,
-            disks: lab.disks.iter().map(|disk| (disk.performance, None)).collect(),
+            disks: lab
+                .disks
+                .iter()
+                .map(|disk| (disk.performance, None))
+                .collect(),
         };
         let mut disks = Self {
             devices: Vec::new(),
@@ -128,11 +138,17 @@ impl Disks {
             let device = host.disk.map(|disk| &disks.devices[disk.0]);
             let is_direct = device.is_some_and(|device| device.throttle.is_some());
             let ledger = device.map(|device| device.ledger.clone());
-            let folder =
-                host.disk.map_or(folder.inside().join("memory"), mount_point).join(&host.name);
+            let folder = host
+                .disk
+                .map_or(folder.inside().join("memory"), mount_point)
+                .join(&host.name);
             fs::create_dir_all(&folder)
                 .with_context(|| format!("create the folder of {}", host.name))?;
-            disks.hosts.push(Storage { folder, is_direct, ledger });
+            disks.hosts.push(Storage {
+                folder,
+                is_direct,
+                ledger,
+            });
         }
         disks.obstacle = loops.err().filter(|_| !lab.disks.is_empty());
         Ok(disks)
@@ -142,9 +158,14 @@ impl Disks {
         let (device, mut state) = (&self.devices[id.0], lock(&self.state));
         state.disks[id.0] = (disk.performance, None);
         device.ledger.set(disk.performance)?;
-        let Some(throttle) = &device.throttle else { return Ok(()) };
-        self.change(state.regime, &[(throttle, state.regime.limits_on(&disk.performance))])
-            .with_context(|| format!("limit the disk {}", disk.name))
+        let Some(throttle) = &device.throttle else {
+            return Ok(());
+        };
+        self.change(
+            state.regime,
+            &[(throttle, state.regime.limits_on(&disk.performance))],
+        )
+        .with_context(|| format!("limit the disk {}", disk.name))
     }
 
     /// Only under binding limits do requests wait in the throttle, which is what calls for a descent.
@@ -152,7 +173,9 @@ impl Disks {
         if self.needs_descent && regime == Regime::Binding {
             return throttle::descend(goals);
         }
-        goals.iter().try_for_each(|(throttle, limits)| throttle.set(*limits))
+        goals
+            .iter()
+            .try_for_each(|(throttle, limits)| throttle.set(*limits))
     }
 
     pub fn set_regime(&self, regime: Regime) -> Result<()> {
@@ -171,7 +194,10 @@ impl Disks {
     pub fn govern(self, lab: &Lab) -> Result<Arc<Self>> {
         let disks = Arc::new(self);
         if disks.obstacle.is_none()
-            && lab.disks.iter().any(|disk| needs_governor(&disk.performance))
+            && lab
+                .disks
+                .iter()
+                .any(|disk| needs_governor(&disk.performance))
         {
             let (disks, mut last) = (disks.clone(), Instant::now());
             keep_running("disk governor", move || {
@@ -188,15 +214,24 @@ impl Disks {
         let mut state = lock(&self.state);
         let (is_binding, mut goals) = (state.regime == Regime::Binding, Vec::new());
         for (device, (disk, governor)) in self.devices.iter().zip(&mut state.disks) {
-            let Some(throttle) =
-                device.throttle.as_ref().filter(|_| is_binding && needs_governor(disk))
+            let Some(throttle) = device
+                .throttle
+                .as_ref()
+                .filter(|_| is_binding && needs_governor(disk))
             else {
                 continue;
             };
-            let threads = if disk.slowdown.0 > 0.0 { throttle.group.threads() } else { Vec::new() };
+            let threads = if disk.slowdown.0 > 0.0 {
+                throttle.group.threads()
+            } else {
+                Vec::new()
+            };
             let (moved, waiting) = (
                 throttle.gauge.read()?.moved,
-                threads.iter().filter(|thread| load::is_in_io(thread)).count(),
+                threads
+                    .iter()
+                    .filter(|thread| load::is_in_io(thread))
+                    .count(),
             );
             let governor = governor.get_or_insert(Governor::new(moved, self.needs_descent));
             if let Some(shares) = governor.look(disk, moved, waiting, elapsed) {
@@ -209,7 +244,10 @@ impl Disks {
     pub fn uses(&self) -> std::io::Result<Vec<DiskUse>> {
         let read = |device: &Device| match &device.throttle {
             Some(throttle) => throttle.gauge.read(),
-            None => Ok(DiskUse { moved: device.ledger.moved()?, busy: Duration::ZERO }),
+            None => Ok(DiskUse {
+                moved: device.ledger.moved()?,
+                busy: Duration::ZERO,
+            }),
         };
         self.devices.iter().map(read).collect()
     }
@@ -219,11 +257,19 @@ impl Disks {
     }
 
     pub fn mechanism(&self) -> Option<&'static str> {
-        Some(match self.devices.first()?.throttle.as_ref().map(|throttle| throttle.group.version) {
-            Some(Version::V1) => "blkio",
-            Some(Version::V2) => "io.max",
-            None => "paced",
-        })
+        Some(
+            match self
+                .devices
+                .first()?
+                .throttle
+                .as_ref()
+                .map(|throttle| throttle.group.version)
+            {
+                Some(Version::V1) => "blkio",
+                Some(Version::V2) => "io.max",
+                None => "paced",
+            },
+        )
     }
 
     /// Notes on what keeps the disks from being what the lab describes. The supervisor is in no
@@ -239,11 +285,14 @@ impl Disks {
             .host_ids()
             .filter_map(|id| Some((lab.disks[lab.hosts[id.0].disk?.0].size, id)))
             .max();
-        let Some((size, host)) = roomiest.filter(|_| probes) else { return Ok(Vec::new()) };
+        let Some((size, host)) = roomiest.filter(|_| probes) else {
+            return Ok(Vec::new());
+        };
         let measured = probe(&self.storage_of(host).unpaced(), size)
             .context("measure the speed of the disks")?;
-        let cores =
-            std::thread::available_parallelism().map_or(1, usize::from).min(lab.disks.len()) as u64;
+        let cores = std::thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(lab.disks.len()) as u64;
         let shortfall = |(verb, limits, possible): (&str, Vec<Rate>, Rate)| {
             let total =
                 Rate::from_bits_per_second(limits.iter().map(|rate| rate.bits_per_second()).sum());
@@ -273,7 +322,11 @@ fn probe(storage: &Storage, size: Bytes) -> Result<[Rate; 2]> {
     let mut writer = storage.create(".probe".into(), Data::Real)?;
     for done in 0..PROBE_REQUESTS.min(size.0 as usize / REQUEST_BYTES / 2) {
         if done == 0 || start.elapsed() < PROBE_TIME {
-            writer.append(&mut Piece::zeroed(Data::Real, REQUEST_BYTES), None, &mut pace)?;
+            writer.append(
+                &mut Piece::zeroed(Data::Real, REQUEST_BYTES),
+                None,
+                &mut pace,
+            )?;
         }
     }
     let (file, writing, start) = (writer.finish()?, start.elapsed(), Instant::now());

@@ -30,12 +30,22 @@ impl Supervisor {
     pub(super) fn glimpse(&self) -> Result<Glimpse> {
         let (job_started, processes, phases) = {
             let job = lock(&self.job);
-            (job.started, job.processes.clone(), lock(&job.board).iter().copied().collect())
+            (
+                job.started,
+                job.processes.clone(),
+                lock(&job.board).iter().copied().collect(),
+            )
         };
         // Workers go when their job is done.
-        let gauges = self.gauges(&processes).or_else(|_| self.gauges(&Processes::default()))?;
-        let placements =
-            self.controller.as_ref().map(Controller::take_recent).transpose()?.unwrap_or_default();
+        let gauges = self
+            .gauges(&processes)
+            .or_else(|_| self.gauges(&Processes::default()))?;
+        let placements = self
+            .controller
+            .as_ref()
+            .map(Controller::take_recent)
+            .transpose()?
+            .unwrap_or_default();
         let links = lock(&self.lab).links.clone();
         Ok(Glimpse {
             sample: self.sample(&gauges)?,
@@ -49,7 +59,9 @@ impl Supervisor {
     }
 
     fn busiest_flows(&self) -> Result<Vec<SeenFlow>> {
-        let Switches::Builtin(datapath, _) = &self.network.switches else { return Ok(Vec::new()) };
+        let Switches::Builtin(datapath, _) = &self.network.switches else {
+            return Ok(Vec::new());
+        };
         let ends = self
             .network
             .plan
@@ -73,7 +85,9 @@ impl Supervisor {
         seen.sort_by_key(|flow| !flow.traffic.bytes);
         seen.truncate(MOST_FLOWS);
         let routes = self.routes(
-            seen.iter().map(|flow| Some((senders[&flow.device].1, flow.headers.clone()))).collect(),
+            seen.iter()
+                .map(|flow| Some((senders[&flow.device].1, flow.headers.clone())))
+                .collect(),
         )?;
         let flows = seen.iter().zip(routes).filter_map(|(flow, route)| {
             let (switches, to) = route?;

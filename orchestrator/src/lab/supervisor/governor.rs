@@ -32,7 +32,14 @@ pub(super) struct Governor {
 
 impl Governor {
     pub fn new(moved: [Bytes; 2], may_flood: bool) -> Self {
-        Self { moved, shares: [1.0; 2], streams: 1, debt: 0.0, may_flood, hold: 0.0 }
+        Self {
+            moved,
+            shares: [1.0; 2],
+            streams: 1,
+            debt: 0.0,
+            may_flood,
+            hold: 0.0,
+        }
     }
 
     /// Takes the counters after `elapsed`, and the threads that now wait for the disk. Returns the shares
@@ -47,7 +54,8 @@ impl Governor {
         let before = std::mem::replace(&mut self.moved, moved);
         let used = [Direction::Read, Direction::Write].map(|direction| {
             let bytes = moved[direction as usize].saturating_sub(before[direction as usize]);
-            disk.rate(direction).map_or(0.0, |rate| rate.time_for(bytes).div_duration_f64(elapsed))
+            disk.rate(direction)
+                .map_or(0.0, |rate| rate.time_for(bytes).div_duration_f64(elapsed))
         });
         let periods = elapsed.div_duration_f64(PERIOD);
         let owed = (0..2)
@@ -62,7 +70,11 @@ impl Governor {
         self.streams = waiting.max(self.streams - 1).max(1);
         let whole = disk.efficiency(self.streams);
         let is_shared = disk.contended && used.iter().all(|&used| used > IDLE);
-        let total = if disk.contended { used[0] + used[1] } else { used[0].max(used[1]) };
+        let total = if disk.contended {
+            used[0] + used[1]
+        } else {
+            used[0].max(used[1])
+        };
         self.debt = if is_shared || whole < 1.0 {
             (self.debt + total / whole - 1.0).clamp(-0.5, 3.0)
         } else {
@@ -99,7 +111,12 @@ mod tests {
     /// The looks at which the limits change, as both directions move these bytes a period.
     fn changes(may_flood: bool, periods: &[u64]) -> Vec<usize> {
         let rate = Some(Rate::of(Bytes(1000), PERIOD));
-        let disk = Performance { read: rate, write: rate, contended: true, ..Default::default() };
+        let disk = Performance {
+            read: rate,
+            write: rate,
+            contended: true,
+            ..Default::default()
+        };
         let (mut governor, mut moved) = (Governor::new([Bytes(0); 2], may_flood), 0);
         let mut changes_at = |look: &usize| {
             moved += periods[*look];

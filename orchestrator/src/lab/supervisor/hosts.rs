@@ -17,10 +17,20 @@ use crate::topology::{HostId, Lab, Node};
 /// Covers `/etc/hosts`, for the lab only, with a copy that lists its hosts first.
 pub(super) fn publish_names(lab: &Lab, folder: &LabFolder) -> Result<()> {
     let (usual, own) = (Path::new("/etc/hosts"), folder.inside().join("hosts"));
-    let lines: String =
-        lab.hosts.iter().map(|host| format!("{} {}\n", host.ip(), host.name)).collect();
-    fs::write(&own, [lines.into_bytes(), fs::read(usual).context("read /etc/hosts")?].concat())
-        .context("write the lab's /etc/hosts")?;
+    let lines: String = lab
+        .hosts
+        .iter()
+        .map(|host| format!("{} {}\n", host.ip(), host.name))
+        .collect();
+    fs::write(
+        &own,
+        [
+            lines.into_bytes(),
+            fs::read(usual).context("read /etc/hosts")?,
+        ]
+        .concat(),
+    )
+    .context("write the lab's /etc/hosts")?;
     fs::create_dir(spare_folder(folder))?;
     namespace::bind(&own, usual)
 }
@@ -32,12 +42,19 @@ fn spare_folder(folder: &LabFolder) -> PathBuf {
 impl Supervisor {
     /// A switch has no limits and no disk, and shares its namespace with all the others.
     pub(super) fn entry(&self, node: Node) -> Entry {
-        let host = if let Node::Host(host) = node { Some(host) } else { None };
+        let host = if let Node::Host(host) = node {
+            Some(host)
+        } else {
+            None
+        };
         Entry {
             hostname: lock(&self.lab).name_of(node).into(),
-            cgroups: host.map(|host| self.cgroups.doors_of(host)).unwrap_or_default(),
-            disk: host
-                .map_or(self.folder.inside(), |host| self.disks.storage_of(host).folder.clone()),
+            cgroups: host
+                .map(|host| self.cgroups.doors_of(host))
+                .unwrap_or_default(),
+            disk: host.map_or(self.folder.inside(), |host| {
+                self.disks.storage_of(host).folder.clone()
+            }),
             spare_folder: spare_folder(&self.folder),
             switch_sockets: self.folder.open_vswitch(),
         }
@@ -50,7 +67,10 @@ impl Supervisor {
         on_exit: impl FnOnce(i32) + Send + 'static,
     ) -> Result<Pid> {
         let entry = self.entry(Node::Host(host));
-        let network = self.network.sites.hosts[host.0].namespace.as_fd().try_clone_to_owned()?;
+        let network = self.network.sites.hosts[host.0]
+            .namespace
+            .as_fd()
+            .try_clone_to_owned()?;
         entry.prepare(command.stdin(Stdio::null()), network, None, Tie::None)?;
         children::spawn(&mut command, on_exit)
             .with_context(|| format!("start a process on {}", entry.hostname))
@@ -81,7 +101,10 @@ impl Supervisor {
     pub(super) fn start_host_commands(&self) -> Result<()> {
         let lab = self.lab();
         lab.host_ids().try_for_each(|id| {
-            lab.hosts[id.0].start.iter().try_for_each(|line| self.start_shell(id, line, drop))
+            lab.hosts[id.0]
+                .start
+                .iter()
+                .try_for_each(|line| self.start_shell(id, line, drop))
         })
     }
 }

@@ -33,7 +33,9 @@ impl Supervisor {
     pub(super) fn run_job(self: &Arc<Self>, caller: &Channel) -> Result<Recording> {
         let lab = self.lab();
         let workload = lab.workload.clone().context("the lab has no workload")?;
-        let footprints = workload.layout(tiers::cluster(&lab), self.options.seed).footprints();
+        let footprints = workload
+            .layout(tiers::cluster(&lab), self.options.seed)
+            .footprints();
         lab.check_room_for(&footprints).map_err(BadInput)?;
         self.check_memory_for(&footprints)?;
 
@@ -45,15 +47,25 @@ impl Supervisor {
         controller.map(Controller::history).transpose()?;
         let (alarm, mut alarms) = unbounded_channel();
         let is_built_in = !matches!(workload, Workload::Command { .. });
-        let (tracker, processes) =
-            is_built_in.then(|| self.start_processes(&lab, &workload, &alarm)).transpose()?.unzip();
+        let (tracker, processes) = is_built_in
+            .then(|| self.start_processes(&lab, &workload, &alarm))
+            .transpose()?
+            .unzip();
         let (job_lasts, job_watch) = UnixStream::pair()?;
         let (mut job_watch, mut monitor, mut observations) = (Some(job_watch), None, None);
-        let regime = |regime| if is_built_in { self.disks.set_regime(regime) } else { Ok(()) };
+        let regime = |regime| {
+            if is_built_in {
+                self.disks.set_regime(regime)
+            } else {
+                Ok(())
+            }
+        };
         let on_progress = |progress| {
             let _ = caller.report(progress);
             if let Progress::Running(_) = progress {
-                let Some(job) = job_watch.take() else { return Ok(()) };
+                let Some(job) = job_watch.take() else {
+                    return Ok(());
+                };
                 regime(Regime::Backstop)?;
                 let processes = processes.clone().unwrap_or_default();
                 monitor = Some(Monitor::start(self, &processes)?);
@@ -89,9 +101,15 @@ impl Supervisor {
         let was_disturbed = lock(&self.job).was_disturbed;
         // Rules that have changed since say nothing of the paths that transfers took.
         let links_changed = was_disturbed
-            || lab.events.iter().any(|event| matches!(event.happening, Happening::Link(_)));
-        let paths =
-            if links_changed { Vec::new() } else { self.paths_of(&lab, &journal.transfers)? };
+            || lab
+                .events
+                .iter()
+                .any(|event| matches!(event.happening, Happening::Link(_)));
+        let paths = if links_changed {
+            Vec::new()
+        } else {
+            self.paths_of(&lab, &journal.transfers)?
+        };
         Ok(Recording {
             journal,
             observations: observations.context("no samples")?,
@@ -151,9 +169,11 @@ impl Supervisor {
             let mut worker = own_program(&["internal", "worker"]);
             worker.arg(&worker_socket).arg(id.0.to_string());
             let (name, alarm) = (host.name.clone(), alarm.clone());
-            processes.workers.push(self.spawn_on(id, worker, move |code| {
-                drop(alarm.send(anyhow!("the worker on {name} ended with code {code}")))
-            })?);
+            processes
+                .workers
+                .push(self.spawn_on(id, worker, move |code| {
+                    drop(alarm.send(anyhow!("the worker on {name} ended with code {code}")))
+                })?);
             if let Some(watch) = self.routing(lab).and_then(|routing| routing.agents) {
                 // If an agent dies, the job goes on, and the share of transfers that were detected shows it.
                 let mut agent = own_program(&["internal", "agent"]);
@@ -185,11 +205,23 @@ impl Supervisor {
         mut on_progress: impl FnMut(Progress) -> Result<()>,
     ) -> Result<Journal> {
         on_progress(Progress::Running(0))?;
-        let (mut journal, (ending, mut ends)) =
-            (Journal { started: Moment::now(), ..Journal::default() }, unbounded_channel());
+        let (mut journal, (ending, mut ends)) = (
+            Journal {
+                started: Moment::now(),
+                ..Journal::default()
+            },
+            unbounded_channel(),
+        );
         for (index, &host) in hosts.iter().enumerate() {
-            let (task, started, ending) =
-                (Task { job: 0, kind: TaskKind::Command, index }, Moment::now(), ending.clone());
+            let (task, started, ending) = (
+                Task {
+                    job: 0,
+                    kind: TaskKind::Command,
+                    index,
+                },
+                Moment::now(),
+                ending.clone(),
+            );
             self.start_shell(host, line, move |code| {
                 let (bytes, late) = Default::default();
                 let _ = ending.send((
@@ -214,7 +246,9 @@ impl Supervisor {
                 "the command on {name} ended with code {code}; --logs DIR keeps what it printed"
             );
             journal.spans.push(span);
-            on_progress(Progress::Running((journal.spans.len() * 100 / hosts.len()) as u8))?;
+            on_progress(Progress::Running(
+                (journal.spans.len() * 100 / hosts.len()) as u8,
+            ))?;
         }
         journal.ended = Moment::now();
         on_progress(Progress::Verifying).map(|()| journal)

@@ -67,7 +67,9 @@ pub fn main() -> Result<()> {
     }));
     process::detach_from_caller()?;
     let lifeline = || {
-        anyhow::Ok(Channel::new(UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?)))
+        anyhow::Ok(Channel::new(UnixStream::from(
+            std::io::stdin().as_fd().try_clone_to_owned()?,
+        )))
     };
     let mut starter = lifeline()?;
     let mut become_init = || {
@@ -110,7 +112,11 @@ fn keep_running(
             fail(&format!("{name}: {}", linux::explain(&why)));
         }
     };
-    std::thread::Builder::new().name(name.into()).spawn(run).context("start a thread").map(drop)
+    std::thread::Builder::new()
+        .name(name.into())
+        .spawn(run)
+        .context("start a thread")
+        .map(drop)
 }
 
 /// For a caller who has seen such a thread stop: that thread is about to end the lab, and only it
@@ -132,7 +138,12 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Supervisor {
     fn build(launch: Launch, homes: Homes, rootless: bool) -> Result<Self> {
-        let Launch { lab, options, folder, .. } = launch;
+        let Launch {
+            lab,
+            options,
+            folder,
+            ..
+        } = launch;
         namespace::mount_proc()?;
         namespace::mount_tmpfs(&folder.inside(), "mode=0700")?;
         hosts::publish_names(&lab, &folder)?;
@@ -181,7 +192,11 @@ impl Supervisor {
 
     fn describe(&self) -> Description {
         let lab = self.lab();
-        let delay = if self.network.plan.uses_netem() { "netem" } else { "delay line" };
+        let delay = if self.network.plan.uses_netem() {
+            "netem"
+        } else {
+            "delay line"
+        };
         let mechanisms = Mechanisms {
             rootless: self.rootless,
             switch: lab.switch,

@@ -35,15 +35,25 @@ pub(super) struct Monitor {
 impl Monitor {
     /// Takes the first sample before it returns.
     pub fn start(supervisor: &Arc<Supervisor>, processes: &Processes) -> Result<Self> {
-        let agents: Vec<_> =
-            processes.agents.iter().filter_map(|&agent| ThreadGauge::of(agent).ok()).collect();
+        let agents: Vec<_> = processes
+            .agents
+            .iter()
+            .filter_map(|&agent| ThreadGauge::of(agent).ok())
+            .collect();
         let time_of_agents = move || {
-            agents.iter().map(|agent| agent.read().unwrap_or_default()[0]).sum::<Duration>()
+            agents
+                .iter()
+                .map(|agent| agent.read().unwrap_or_default()[0])
+                .sum::<Duration>()
         };
         let agents_before = time_of_agents();
-        let gauges = supervisor.gauges(processes).context("watch the lab's threads")?;
-        let (user_time_before, mut samples) =
-            (load::user_time_in_namespace()?, vec![supervisor.sample(&gauges)?]);
+        let gauges = supervisor
+            .gauges(processes)
+            .context("watch the lab's threads")?;
+        let (user_time_before, mut samples) = (
+            load::user_time_in_namespace()?,
+            vec![supervisor.sample(&gauges)?],
+        );
         let (supervisor, (stop, stopped)) = (supervisor.clone(), mpsc::channel());
         let watch = move || {
             process::make_thread_punctual();
@@ -69,12 +79,20 @@ impl Monitor {
                 }
             }
         };
-        Ok(Self { stop, thread: std::thread::Builder::new().name("monitor".into()).spawn(watch)? })
+        Ok(Self {
+            stop,
+            thread: std::thread::Builder::new()
+                .name("monitor".into())
+                .spawn(watch)?,
+        })
     }
 
     pub fn stop(self) -> Result<Observations> {
         drop(self.stop);
-        self.thread.join().map_err(|_| anyhow!("the monitor failed"))?.context("sample the lab")
+        self.thread
+            .join()
+            .map_err(|_| anyhow!("the monitor failed"))?
+            .context("sample the lab")
     }
 }
 
@@ -94,20 +112,33 @@ impl Supervisor {
         let counters = self.network.directions(&lab)?;
         let mut wires = Vec::new();
         for (link, counters) in lab.links.iter().zip(counters) {
-            wires.extend(link.shapes.iter().zip(counters).map(|(shape, counted)| WireSample {
-                rate: shape.rate.filter(|_| link.is_up()),
-                sent: counted.sent,
-                queued: counted.queued,
-                drops: counted.drops,
-            }));
+            wires.extend(
+                link.shapes
+                    .iter()
+                    .zip(counters)
+                    .map(|(shape, counted)| WireSample {
+                        rate: shape.rate.filter(|_| link.is_up()),
+                        sent: counted.sent,
+                        queued: counted.queued,
+                        drops: counted.drops,
+                    }),
+            );
         }
         Ok(Sample {
             at,
             wires,
-            disks: lab.disks.iter().map(|disk| disk.performance).zip(self.disks.uses()?).collect(),
+            disks: lab
+                .disks
+                .iter()
+                .map(|disk| disk.performance)
+                .zip(self.disks.uses()?)
+                .collect(),
             cores,
             // A worker that has died ends the run with a better cause than this could give.
-            threads: threads.iter().map(|thread| thread.read().unwrap_or_default()).collect(),
+            threads: threads
+                .iter()
+                .map(|thread| thread.read().unwrap_or_default())
+                .collect(),
             frames_lost: self.network.switches.frames_lost()? + load::backlog_drops(),
         })
     }

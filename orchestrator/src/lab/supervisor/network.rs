@@ -48,11 +48,16 @@ impl Site {
         let start = Instant::now();
         loop {
             let states = devices::states(&mut lock(&self.netlink))?;
-            if wanted.iter().all(|device| states.get(device).is_some_and(|state| state.is_running))
+            if wanted
+                .iter()
+                .all(|device| states.get(device).is_some_and(|state| state.is_running))
             {
                 return Ok(());
             }
-            ensure!(start.elapsed() < CARRIER_PATIENCE, "the links did not come up");
+            ensure!(
+                start.elapsed() < CARRIER_PATIENCE,
+                "the links did not come up"
+            );
             std::thread::sleep(Duration::from_millis(1));
         }
     }
@@ -73,7 +78,11 @@ impl Sites {
     }
 
     pub fn of_node(&self, node: Node) -> &Site {
-        if let Node::Host(host) = node { &self.hosts[host.0] } else { &self.fabric }
+        if let Node::Host(host) = node {
+            &self.hosts[host.0]
+        } else {
+            &self.fabric
+        }
     }
 
     fn wait_for_carrier(&self, veth: [&Device; 2]) -> Result<()> {
@@ -86,7 +95,8 @@ impl Sites {
                 return Ok(());
             }
         }
-        veth.iter().try_for_each(|device| self.of(device).wait_until_running(&[device.index]))
+        veth.iter()
+            .try_for_each(|device| self.of(device).wait_until_running(&[device.index]))
     }
 
     fn create_hosts(count: usize) -> Result<Vec<Site>> {
@@ -112,10 +122,16 @@ impl Sites {
                         namespace,
                     }
                 });
-                changes.push(devices::add_veth(ends, link.shapes[0].mtu.max(link.shapes[1].mtu)));
+                changes.push(devices::add_veth(
+                    ends,
+                    link.shapes[0].mtu.max(link.shapes[1].mtu),
+                ));
             }
-            for (end, device) in
-                cable.ends.iter().enumerate().filter(|(_, d)| matches!(d.home, Home::Port(_)))
+            for (end, device) in cable
+                .ends
+                .iter()
+                .enumerate()
+                .filter(|(_, d)| matches!(d.home, Home::Port(_)))
             {
                 changes.extend(tc::set_qdiscs(
                     device.index,
@@ -134,11 +150,19 @@ impl Sites {
             mac: [6, 0, 0, 0, 0, index.0 as u8],
             namespace: None,
         };
-        let ends = [end(UPCALL, "upcall"), end(DeviceIndex(UPCALL.0 + 1), "upcall-peer")];
-        self.fabric
-            .apply([devices::add_veth(ends, u16::MAX.into()), devices::set_up(UPCALL, true)])?;
+        let ends = [
+            end(UPCALL, "upcall"),
+            end(DeviceIndex(UPCALL.0 + 1), "upcall-peer"),
+        ];
+        self.fabric.apply([
+            devices::add_veth(ends, u16::MAX.into()),
+            devices::set_up(UPCALL, true),
+        ])?;
         let program = cache.program()?;
-        self.fabric.apply(plan.ports().flat_map(|port| tc::attach_to_ingress(port, program)))
+        self.fabric.apply(
+            plan.ports()
+                .flat_map(|port| tc::attach_to_ingress(port, program)),
+        )
     }
 
     fn configure_host(&self, lab: &Lab, plan: &Plan, id: HostId) -> Result<()> {
@@ -151,7 +175,10 @@ impl Sites {
                 name,
                 plan.qdiscs(link, &lab.links[link.0], end, false),
             ));
-            changes.extend([devices::add_address(*index, address), devices::set_up(*index, true)]);
+            changes.extend([
+                devices::add_address(*index, address),
+                devices::set_up(*index, true),
+            ]);
         }
         if plan.interfaces[id.0].is_empty() {
             changes.push(devices::add_address(LOOPBACK, host.addresses[0]));
@@ -205,7 +232,10 @@ impl Network {
         std::fs::create_dir(folder.open_vswitch())?;
         let fabric = Site::enter_new()?;
         let wire_up = || {
-            let sites = Sites { fabric, hosts: Sites::create_hosts(lab.hosts.len())? };
+            let sites = Sites {
+                fabric,
+                hosts: Sites::create_hosts(lab.hosts.len())?,
+            };
             sites.lay_cables(lab, &plan).map(|()| sites)
         };
         let prepare = || {
@@ -218,18 +248,24 @@ impl Network {
             sites.attach_cache(&plan, cache)?;
         }
         let ports: Vec<_> = plan.ports().collect();
-        sites
-            .fabric
-            .apply(ports.iter().chain([&LOOPBACK]).map(|&device| devices::set_up(device, true)))?;
+        sites.fabric.apply(
+            ports
+                .iter()
+                .chain([&LOOPBACK])
+                .map(|&device| devices::set_up(device, true)),
+        )?;
         // The end that comes up second is ready at once. The first, always a port, is waited for.
-        lab.host_ids().try_for_each(|host| sites.configure_host(lab, &plan, host))?;
+        lab.host_ids()
+            .try_for_each(|host| sites.configure_host(lab, &plan, host))?;
         sites.tune_hosts(&plan, plan.tuning(&lab.links))?;
         sites.fabric.wait_until_running(&ports)?;
 
         let (kind, note, switches) = match parts {
-            Some(mut parts) => {
-                (parts.kind(), parts.note.take(), parts.start(lab, &plan, options, folder)?)
-            }
+            Some(mut parts) => (
+                parts.kind(),
+                parts.note.take(),
+                parts.start(lab, &plan, options, folder)?,
+            ),
             None => {
                 let ovs = OpenVSwitch::start(lab, &plan, &sites, options.datapath, folder)?;
                 (ovs.kind, ovs.note(options.datapath), Switches::Ovs(ovs))
@@ -241,9 +277,18 @@ impl Network {
             .zip(&lab.links)
             .flat_map(|(cable, link)| cable.ends.iter().zip(link.shapes));
         let shaped = Mutex::new(
-            directions.filter_map(|(device, shape)| shape.rate.and(Some(device.index))).collect(),
+            directions
+                .filter_map(|(device, shape)| shape.rate.and(Some(device.index)))
+                .collect(),
         );
-        Ok(Self { plan, sites, switches, kind, note, shaped })
+        Ok(Self {
+            plan,
+            sites,
+            switches,
+            kind,
+            note,
+            shaped,
+        })
     }
 
     /// Changes nothing unless all of `changes` make sense.
@@ -261,15 +306,26 @@ impl Network {
             lab.links[id.0] = link;
         }
         let tuning = self.plan.tuning(&lab.links);
-        if tuning == old_tuning { Ok(()) } else { self.sites.tune_hosts(&self.plan, tuning) }
+        if tuning == old_tuning {
+            Ok(())
+        } else {
+            self.sites.tune_hosts(&self.plan, tuning)
+        }
     }
 
     fn change_link(&self, id: LinkId, old: &Link, new: &Link) -> Result<()> {
         let cable = &self.plan.cables[id.0];
-        for (end, device) in cable.ends.iter().enumerate().filter(|_| old.shapes != new.shapes) {
+        for (end, device) in cable
+            .ends
+            .iter()
+            .enumerate()
+            .filter(|_| old.shapes != new.shapes)
+        {
             let mut shaped = lock(&self.shaped);
-            let [before, stack] = [old, new]
-                .map(|link| self.plan.qdiscs(id, link, end, shaped.contains(&device.index)));
+            let [before, stack] = [old, new].map(|link| {
+                self.plan
+                    .qdiscs(id, link, end, shaped.contains(&device.index))
+            });
             // A queued burst that is larger than the new bucket could never leave, nor anything behind it.
             let emptying = match (before.last(), stack.last()) {
                 (
@@ -302,7 +358,10 @@ impl Network {
                 .apply(ports.iter().map(|&port| devices::set_up(port, new.is_up())))?;
         }
         if new.is_up() && !old.is_up() {
-            cable.veths().into_iter().try_for_each(|veth| self.sites.wait_for_carrier(veth))?;
+            cable
+                .veths()
+                .into_iter()
+                .try_for_each(|veth| self.sites.wait_for_carrier(veth))?;
         }
         tell_switches()
     }
@@ -313,22 +372,36 @@ impl Network {
         let are_all_shaped = lock(&self.shaped).len() == 2 * lab.links.len();
         for site in self.sites.hosts.iter().chain([&self.sites.fabric]) {
             let netlink = &mut lock(&site.netlink);
-            states.extend(if are_all_shaped { HashMap::new() } else { devices::states(netlink)? });
+            states.extend(if are_all_shaped {
+                HashMap::new()
+            } else {
+                devices::states(netlink)?
+            });
             queues.extend(tc::queues(netlink)?);
         }
         let direction = |id: LinkId, end: usize| {
             let (link, device) = (&lab.links[id.0], self.plan.device((id, end)).index);
             let is_shaped = lock(&self.shaped).contains(&device);
-            let depth = self.plan.qdiscs(id, link, end, is_shaped).len().saturating_sub(1);
+            let depth = self
+                .plan
+                .qdiscs(id, link, end, is_shaped)
+                .len()
+                .saturating_sub(1);
             let queue = queues.get(&(device, depth)).filter(|_| is_shaped);
-            let by_device = states.get(&device).map(|state| state.sent).unwrap_or_default();
+            let by_device = states
+                .get(&device)
+                .map(|state| state.sent)
+                .unwrap_or_default();
             DirectionCounters {
                 sent: queue.map_or(by_device, |queue| queue.sent),
                 queued: queue.map(|queue| queue.backlog),
                 drops: queue.map(|queue| queue.drops.into()),
             }
         };
-        Ok(lab.link_ids().map(|id| [direction(id, 0), direction(id, 1)]).collect())
+        Ok(lab
+            .link_ids()
+            .map(|id| [direction(id, 0), direction(id, 1)])
+            .collect())
     }
 
     pub fn counters(&self, lab: &Lab) -> Result<Counters> {

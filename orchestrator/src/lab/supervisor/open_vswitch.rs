@@ -54,12 +54,18 @@ fn bridge(lab: &Lab, switch: SwitchId) -> String {
             && name.ends_with(|last: char| last.is_ascii_digit())
             && !name.contains("-eth")
     };
-    lab.switches.get(switch.0).filter(is_free).cloned().unwrap_or(format!("s+{}", switch.0 + 1))
+    lab.switches
+        .get(switch.0)
+        .filter(is_free)
+        .cloned()
+        .unwrap_or(format!("s+{}", switch.0 + 1))
 }
 
 /// Unlike the bridge's management socket, this one gets all notices without asking.
 pub(super) fn controller_socket(lab: &Lab, folder: &LabFolder, switch: SwitchId) -> PathBuf {
-    folder.open_vswitch().join(format!("{}.controller", bridge(lab, switch)))
+    folder
+        .open_vswitch()
+        .join(format!("{}.controller", bridge(lab, switch)))
 }
 
 struct Tools(PathBuf);
@@ -95,7 +101,11 @@ impl Tools {
 
     /// Returns once the switch daemon has acted on it.
     fn configure(&self, words: impl IntoIterator<Item = String>) -> Result<()> {
-        children::run(self.command("ovs-vsctl")?.args(["--retry", "--timeout=120"]).args(words))
+        children::run(
+            self.command("ovs-vsctl")?
+                .args(["--retry", "--timeout=120"])
+                .args(words),
+        )
     }
 }
 
@@ -121,7 +131,9 @@ impl OpenVSwitch {
         }
         let daemon = tools.daemon("ovs-vswitchd", &[])?;
         // Counters reach OpenFlow this many milliseconds late, and policies read them that often.
-        tools.configure(words("init -- set Open_vSwitch . other_config:max-revalidator=100"))?;
+        tools.configure(words(
+            "init -- set Open_vSwitch . other_config:max-revalidator=100",
+        ))?;
         // By now the daemon has had the kernel load the module, if there is one.
         let kind = match (wanted, kernel::has_module("openvswitch")) {
             (Some(DatapathKind::Ebpf), _) => bail!(BadInput(
@@ -144,17 +156,24 @@ impl OpenVSwitch {
         for (_, device, hop) in plan.cables.iter().flat_map(Cable::ports) {
             let (bridge, name, number) = (bridge(lab, hop.switch), &device.name, hop.port);
             // With any other type of QoS, or none, the daemon removes the port's qdiscs.
-            let qos = format!("qos=@q{0} -- --id=@q{0} create QoS type=linux-noop", device.index.0);
+            let qos = format!(
+                "qos=@q{0} -- --id=@q{0} create QoS type=linux-noop",
+                device.index.0
+            );
             bridges[hop.switch.0].extend(words(&format!(
                 "-- add-port {bridge} {name} {qos} -- set Interface {name} ofport_request={number}"
             )));
             port_counts[hop.switch.0] += 1;
         }
-        bridges.chunks(BRIDGES_AT_ONCE).try_for_each(|some| tools.configure(some.concat()))?;
+        bridges
+            .chunks(BRIDGES_AT_ONCE)
+            .try_for_each(|some| tools.configure(some.concat()))?;
 
         let mut sockets = Vec::new();
-        for (switch, ports) in
-            port_counts.into_iter().enumerate().map(|(index, ports)| (SwitchId(index), ports))
+        for (switch, ports) in port_counts
+            .into_iter()
+            .enumerate()
+            .map(|(index, ports)| (SwitchId(index), ports))
         {
             let (own, alias) = (
                 tools.0.join(format!("{}.mgmt", bridge(lab, switch))),
@@ -168,15 +187,25 @@ impl OpenVSwitch {
                 last_line(&tools.0.join("ovs-vswitchd.log"))
             );
             symlink(&own, &alias)?;
-            let by_name =
-                lab.switches.get(switch.0).map(|name| tools.0.join(format!("{name}.mgmt")));
-            by_name.iter().filter(|&path| *path != own).try_for_each(|path| symlink(&own, path))?;
+            let by_name = lab
+                .switches
+                .get(switch.0)
+                .map(|name| tools.0.join(format!("{name}.mgmt")));
+            by_name
+                .iter()
+                .filter(|&path| *path != own)
+                .try_for_each(|path| symlink(&own, path))?;
             sockets.extend(by_name.and(Some(alias)));
         }
         let packet_sockets = (kind == DatapathKind::Userspace)
             .then(|| suit_userspace(plan, sites, daemon, folder))
             .transpose()?;
-        Ok(Self { kind, daemon, sockets, packet_sockets })
+        Ok(Self {
+            kind,
+            daemon,
+            sockets,
+            packet_sockets,
+        })
     }
 
     fn add_bridge(
@@ -186,7 +215,11 @@ impl OpenVSwitch {
         kind: DatapathKind,
     ) -> Vec<String> {
         let (name, id) = (bridge(lab, switch), switch.0 + 1);
-        let datapath = if kind == DatapathKind::Kernel { "system" } else { "netdev" };
+        let datapath = if kind == DatapathKind::Kernel {
+            "system"
+        } else {
+            "netdev"
+        };
         let mut command = Vec::from_iter(words(&format!(
             "-- add-br {name} -- set Bridge {name} datapath_type={datapath} other_config:datapath-id={id:016x} other_config:disable-in-band=true"
         )));
@@ -231,9 +264,10 @@ impl OpenVSwitch {
 
 fn has_ports(socket: &Path, wanted: usize) -> bool {
     let physical = |page: &MultipartReply| match page {
-        MultipartReply::Ports(ports) => {
-            ports.iter().filter(|port| port.number.is_physical()).count()
-        }
+        MultipartReply::Ports(ports) => ports
+            .iter()
+            .filter(|port| port.number.is_physical())
+            .count(),
         _ => 0,
     };
     converse(socket, [Message::MultipartRequest(MultipartRequest::Ports)])
@@ -249,7 +283,10 @@ fn suit_userspace(
     folder: &LabFolder,
 ) -> Result<PacketSockets> {
     for device in plan.interfaces.iter().flatten().map(|&at| plan.device(at)) {
-        sites.of(device).namespace.visit(|| offload::finish_checksums(&device.name))?;
+        sites
+            .of(device)
+            .namespace
+            .visit(|| offload::finish_checksums(&device.name))?;
     }
     // It opens that socket for its first frame. This one, of Ethernet's loopback protocol, nobody reads.
     if let Some((.., hop)) = plan.cables.iter().flat_map(Cable::ports).next() {

@@ -50,21 +50,34 @@ pub(super) fn all_pairs(
         }
         pinger.collect_replies()?;
     }
-    let lost = (0..pinger.answered.len()).filter(|&echo| !pinger.answered[echo]).map(pair);
+    let lost = (0..pinger.answered.len())
+        .filter(|&echo| !pinger.answered[echo])
+        .map(pair);
     Ok(lost.map(|(from, to)| (HostId(from), HostId(to))).collect())
 }
 
 /// Echoes and their ARP packets are small, but must not overflow even the shortest queue.
 fn window_size(lab: &Lab) -> usize {
-    let queues = lab.links.iter().flat_map(|link| [link.queue(0), link.queue(1)]).flatten();
-    queues.map(|queue| queue.0 as usize / 128).fold(WINDOW, usize::min).max(1)
+    let queues = lab
+        .links
+        .iter()
+        .flat_map(|link| [link.queue(0), link.queue(1)])
+        .flatten();
+    queues
+        .map(|queue| queue.0 as usize / 128)
+        .fold(WINDOW, usize::min)
+        .max(1)
 }
 
 /// A generous bound on two ARP exchanges and an echo, each crossing the slowest path twice.
 pub(super) fn slowest_exchange(lab: &Lab) -> Duration {
     let mut round_trips: Vec<_> = lab.links.iter().map(Link::longest_round_trip).collect();
     round_trips.sort();
-    3 * round_trips.iter().rev().take((lab.switches.len() + 1).min(32)).sum::<Duration>()
+    3 * round_trips
+        .iter()
+        .rev()
+        .take((lab.switches.len() + 1).min(32))
+        .sum::<Duration>()
 }
 
 struct Pinger {
@@ -84,23 +97,39 @@ impl Pinger {
         let open = |(index, site): (usize, &super::network::Site)| {
             site.namespace.enter()?;
             let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
-            let raw = socket(AddressFamily::Inet, SockType::Raw, flags, SockProtocol::Icmp)
-                .context("open a socket")?;
+            let raw = socket(
+                AddressFamily::Inet,
+                SockType::Raw,
+                flags,
+                SockProtocol::Icmp,
+            )
+            .context("open a socket")?;
             epoll.add(&raw, EpollEvent::new(EpollFlags::EPOLLIN, index as u64))?;
             Ok(UdpSocket::from(raw))
         };
         let sockets = on_own_thread(|| network.sites.hosts.iter().enumerate().map(open).collect())?;
         let stamp = (Moment::now().since(Moment::ORIGIN).as_nanos() as u64).to_ne_bytes();
-        Ok(Self { sockets, epoll, stamp, answered: vec![false; echoes], missing: echoes })
+        Ok(Self {
+            sockets,
+            epoll,
+            stamp,
+            answered: vec![false; echoes],
+            missing: echoes,
+        })
     }
 
     /// False if the host could not even send it.
     fn send(&self, from: usize, to: Ipv4Addr, echo: usize) -> bool {
         let payload = [self.stamp, (echo as u64).to_ne_bytes()].concat();
         let request = Icmpv4Type::EchoRequest(IcmpEchoHeader { id: 0, seq: 1 });
-        let packet =
-            [&Icmpv4Header::with_checksum(request, &payload).to_bytes()[..], &payload].concat();
-        self.sockets[from].send_to(&packet, SocketAddrV4::new(to, 0)).is_ok()
+        let packet = [
+            &Icmpv4Header::with_checksum(request, &payload).to_bytes()[..],
+            &payload,
+        ]
+        .concat();
+        self.sockets[from]
+            .send_to(&packet, SocketAddrV4::new(to, 0))
+            .is_ok()
     }
 
     fn collect_replies(&mut self) -> Result<()> {

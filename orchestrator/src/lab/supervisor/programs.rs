@@ -26,14 +26,24 @@ pub(super) fn shell(
     let logs = options.logs.clone().unwrap_or(folder.host_logs());
     let path = logs.join(format!("{log_name}.log"));
     // The folder may be another user's, who could have left a link there.
-    let open =
-        || File::options().create(true).append(true).custom_flags(libc::O_NOFOLLOW).open(&path);
+    let open = || {
+        File::options()
+            .create(true)
+            .append(true)
+            .custom_flags(libc::O_NOFOLLOW)
+            .open(&path)
+    };
     let log = fs::create_dir_all(&logs)
         .and_then(|()| open())
         .with_context(|| format!("open {}", path.display()))?;
     let mut command = Command::new("/bin/sh");
-    command.args(["-c", line]).current_dir(&options.working_folder);
-    command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
+    command
+        .args(["-c", line])
+        .current_dir(&options.working_folder);
+    command
+        .stdin(Stdio::null())
+        .stdout(log.try_clone()?)
+        .stderr(log.try_clone()?);
     Ok((command, log, path))
 }
 
@@ -44,10 +54,16 @@ pub(super) fn start_routing(
     options: &Options,
     folder: &LabFolder,
 ) -> Result<()> {
-    let OwnRouting { name, command: line, .. } = routing.clone();
+    let OwnRouting {
+        name,
+        command: line,
+        ..
+    } = routing.clone();
     let (mut command, _, log) = shell(&line, &format!("routing+{name}"), options, folder)?;
     if let Some(talk) = talk {
-        command.stdin(OwnedFd::from(talk.try_clone()?)).stdout(OwnedFd::from(talk));
+        command
+            .stdin(OwnedFd::from(talk.try_clone()?))
+            .stdout(OwnedFd::from(talk));
     }
     crate::linux::signals::unblock_for(&mut command);
     let on_exit = move |code| {
@@ -73,5 +89,7 @@ pub(super) fn last_line(log: &Path) -> String {
     text.trim()
         .lines()
         .next_back()
-        .map_or(String::new(), |line| format!(" after saying {:?}", line.trim()))
+        .map_or(String::new(), |line| {
+            format!(" after saying {:?}", line.trim())
+        })
 }

@@ -42,33 +42,53 @@ impl Supervisor {
             Request::Glimpse => channel.answer(self.glimpse()),
             Request::Describe => channel.answer(Ok(self.describe())),
             Request::Count => channel.answer(self.network.counters(&self.lab())),
-            Request::Ping(hosts) => {
-                channel.answer(ping::all_pairs(&self.lab(), hosts, &self.network, channel.socket()))
-            }
-            Request::Measure(stream) => {
-                channel.answer(traffic::send(&self.lab(), &self.network, stream, channel.socket()))
-            }
+            Request::Ping(hosts) => channel.answer(ping::all_pairs(
+                &self.lab(),
+                hosts,
+                &self.network,
+                channel.socket(),
+            )),
+            Request::Measure(stream) => channel.answer(traffic::send(
+                &self.lab(),
+                &self.network,
+                stream,
+                channel.socket(),
+            )),
             Request::ChangeLinks(changes) => channel.answer(by_hand(self.change_links(&changes))),
             Request::ChangeDisk(disk, change) => {
                 channel.answer(by_hand(self.change_disk(disk, change)))
             }
             Request::Run => channel.answer(self.run_job(&channel)),
             Request::Enter(node) => self.admit(node, &mut channel),
-            Request::Explain { switch, port, frame } => {
-                channel.answer(self.explain(switch, port, frame))
-            }
+            Request::Explain {
+                switch,
+                port,
+                frame,
+            } => channel.answer(self.explain(switch, port, frame)),
             Request::Capture { tap, most } => {
                 channel.answer(Ok(()))?;
-                let file = descriptors::receive(channel.socket())?.pop().context("no file came")?;
-                channel.answer(capture::run(&self.network, tap, most, file.into(), &channel))
+                let file = descriptors::receive(channel.socket())?
+                    .pop()
+                    .context("no file came")?;
+                channel.answer(capture::run(
+                    &self.network,
+                    tap,
+                    most,
+                    file.into(),
+                    &channel,
+                ))
             }
         }
     }
 
     fn admit(&self, node: Node, channel: &mut Channel) -> Result<()> {
         let [user, mount, pid] = ["user", "mnt", "pid"].map(namespace::open_own);
-        let (user, mount, pid, network) =
-            (user?, mount?, pid?, &self.network.sites.of_node(node).namespace);
+        let (user, mount, pid, network) = (
+            user?,
+            mount?,
+            pid?,
+            &self.network.sites.of_node(node).namespace,
+        );
         channel.answer(Ok(self.entry(node)))?;
         channel.receive::<()>()?;
         Ok(descriptors::send(

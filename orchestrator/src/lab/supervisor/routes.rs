@@ -29,10 +29,16 @@ fn follow(
     let (mut crossed, mut frame) = (Vec::new(), Frame::finished(frame));
     while crossed.len() <= switches.len() {
         crossed.push(at.switch);
-        let departure =
-            switches[at.switch.0].decide(at.port, &frame.bytes).departures.into_iter().next()?;
+        let departure = switches[at.switch.0]
+            .decide(at.port, &frame.bytes)
+            .departures
+            .into_iter()
+            .next()?;
         frame = departure.edited(frame);
-        match *far_ends.get(&Hop { port: departure.port(), ..at })? {
+        match *far_ends.get(&Hop {
+            port: departure.port(),
+            ..at
+        })? {
             Home::Port(next) => at = next,
             Home::Host(host, _) => return Some((crossed, host)),
         }
@@ -43,19 +49,29 @@ fn follow(
 impl Supervisor {
     pub(super) fn explain(&self, switch: SwitchId, port: u32, frame: Vec<u8>) -> Result<Treatment> {
         let in_words = |rule: &FlowStats| {
-            (rule.priority, rule.matching.to_string(), rule.phrases(Action::to_string))
+            (
+                rule.priority,
+                rule.matching.to_string(),
+                rule.phrases(Action::to_string),
+            )
         };
         let look = move |switches: &[Switch]| {
             let (switch, frame) = (switches.get(switch.0)?, Frame::finished(frame));
             let decision = switch.decide(PortNo(port), &frame.bytes);
             let lookups = decision.lookups.iter().map(|&(table, id)| {
-                (table, id.and_then(|id| switch.rule(table, id)).map(in_words))
+                (
+                    table,
+                    id.and_then(|id| switch.rule(table, id)).map(in_words),
+                )
             });
             let copies = decision
                 .departures
                 .iter()
                 .map(|it| (it.port().0, it.edited(frame.borrowed()).bytes.into_owned()));
-            Some(Treatment { lookups: lookups.collect(), copies: copies.collect() })
+            Some(Treatment {
+                lookups: lookups.collect(),
+                copies: copies.collect(),
+            })
         };
         self.network
             .switches
@@ -73,8 +89,9 @@ impl Supervisor {
             let [a, b] = cable.ends.each_ref().map(|device| device.home);
             [(a, b), (b, a)]
         });
-        let far_ends: BTreeMap<_, _> =
-            ends.filter_map(|(near, far)| Some((near.port()?, far))).collect();
+        let far_ends: BTreeMap<_, _> = ends
+            .filter_map(|(near, far)| Some((near.port()?, far)))
+            .collect();
         datapath.inspect(move |switches| {
             frames
                 .into_iter()
@@ -93,10 +110,14 @@ impl Supervisor {
         let first_frame =
             |transfer: &Transfer| {
                 let hosts = [transfer.source, transfer.destination];
-                let [from, to] =
-                    [*plan.interfaces[hosts[0].0].first()?, *plan.interfaces[hosts[1].0].first()?];
-                let ([source, destination], mut frame) =
-                    (hosts.map(|host| lab.hosts[host.0].ip().octets()), Vec::new());
+                let [from, to] = [
+                    *plan.interfaces[hosts[0].0].first()?,
+                    *plan.interfaces[hosts[1].0].first()?,
+                ];
+                let ([source, destination], mut frame) = (
+                    hosts.map(|host| lab.hosts[host.0].ip().octets()),
+                    Vec::new(),
+                );
                 let ip = PacketBuilder::ethernet2(plan.device(from).mac.0, plan.device(to).mac.0)
                     .ipv4(source, destination, 64);
                 ip.tcp(transfer.source_port, transfer.destination_port, 0, 0)

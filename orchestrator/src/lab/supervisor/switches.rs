@@ -84,7 +84,7 @@ impl Parts {
     pub fn prepare(lab: &Lab, plan: &Plan, options: &Options) -> Result<Self> {
         if options.datapath == Some(DatapathKind::Kernel) {
             return Err(
-                BadInput("the kernel datapath is Open vSwitch's; add --switch ovs".into()).into()
+                BadInput("the kernel datapath is Open vSwitch's; add --switch ovs".into()).into(),
             );
         }
         let load = || {
@@ -101,11 +101,19 @@ impl Parts {
                 .context("open the switches' packet socket")
         };
         let (receiver, (cache, note)) = side_by_side(open, load)?;
-        Ok(Self { receiver, cache, note })
+        Ok(Self {
+            receiver,
+            cache,
+            note,
+        })
     }
 
     pub fn kind(&self) -> DatapathKind {
-        if self.cache.is_some() { DatapathKind::Ebpf } else { DatapathKind::Userspace }
+        if self.cache.is_some() {
+            DatapathKind::Ebpf
+        } else {
+            DatapathKind::Userspace
+        }
     }
 
     pub fn start(
@@ -119,8 +127,12 @@ impl Parts {
         for index in 0..lab.switches.len() + plan.wires {
             let name = lab.switches.get(index);
             let id = DatapathId(index as u64 + 1);
-            let mut switch =
-                Switch::new(id, name.cloned().unwrap_or_default(), options.seed, Moment::now());
+            let mut switch = Switch::new(
+                id,
+                name.cloned().unwrap_or_default(),
+                options.seed,
+                Moment::now(),
+            );
             if name.is_none() {
                 let repeat = FlowMod::add(0, Match::any(), vec![Action::output(PortNo::FLOOD)]);
                 switch.handle(Message::FlowMod(repeat), Moment::now())?;
@@ -131,15 +143,23 @@ impl Parts {
                     folder.open_vswitch().join(format!("{name}.mgmt")),
                 )?;
             }
-            let listener =
-                name.map(|_| listen(&folder.switch_socket(SwitchId(index)))).transpose()?;
-            setups.push(SwitchSetup { switch, devices: Vec::new(), listener });
+            let listener = name
+                .map(|_| listen(&folder.switch_socket(SwitchId(index))))
+                .transpose()?;
+            setups.push(SwitchSetup {
+                switch,
+                devices: Vec::new(),
+                listener,
+            });
         }
-        for (device, hop, link) in
-            lab.link_ids().flat_map(|id| plan.port_links(id, &lab.links[id.0]))
+        for (device, hop, link) in lab
+            .link_ids()
+            .flat_map(|id| plan.port_links(id, &lab.links[id.0]))
         {
             let setup = &mut setups[hop.switch.0];
-            setup.switch.add_port(hop.port, device.name.clone(), device.mac.0, link.rate);
+            setup
+                .switch
+                .add_port(hop.port, device.name.clone(), device.mac.0, link.rate);
             setup.devices.push((hop.port, device.index, link));
         }
         let (datapath, run) = Datapath::prepare(setups, self.receiver, self.cache, options.seed)?;

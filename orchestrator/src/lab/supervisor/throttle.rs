@@ -34,7 +34,12 @@ pub(super) struct Throttle {
 
 impl Throttle {
     pub fn new(group: Group, device: DeviceNumber) -> Result<Self> {
-        Ok(Self { group, gauge: DiskGauge::of(device)?, device, limits: Mutex::default() })
+        Ok(Self {
+            group,
+            gauge: DiskGauge::of(device)?,
+            device,
+            limits: Mutex::default(),
+        })
     }
 
     pub fn set(&self, limits: Limits) -> Result<()> {
@@ -59,5 +64,7 @@ pub(super) fn descend(goals: &[(&Throttle, Limits)]) -> Result<()> {
         }
         std::thread::sleep(descent::PAUSE);
     }
-    unfinished.iter().try_for_each(|((throttle, goal), _)| throttle.set(*goal))
+    unfinished
+        .iter()
+        .try_for_each(|((throttle, goal), _)| throttle.set(*goal))
 }

@@ -49,8 +49,21 @@ impl Supervisor {
             match happening {
                 Happening::Link(changes) => self.change_links(&changes),
                 Happening::Disk(disk, change) => self.change_disk(disk, change),
-                Happening::Traffic { from, to, rate, lasting } => {
-                    let (stream, job) = (Stream { from, to, rate, lasting }, job.clone());
+                Happening::Traffic {
+                    from,
+                    to,
+                    rate,
+                    lasting,
+                } => {
+                    let (stream, job) = (
+                        Stream {
+                            from,
+                            to,
+                            rate,
+                            lasting,
+                        },
+                        job.clone(),
+                    );
                     self.in_background(alarm, move |lab, _| {
                         traffic::send(&lab.lab(), &lab.network, stream, &job).map(drop)
                     });

@@ -48,7 +48,11 @@ pub(super) fn send(
 }
 
 pub(super) fn hangs_up_within(peer: &UnixStream, span: Duration) -> bool {
-    ppoll(&mut [PollFd::new(peer.as_fd(), PollFlags::POLLIN)], Some(span.into()), None) == Ok(1)
+    ppoll(
+        &mut [PollFd::new(peer.as_fd(), PollFlags::POLLIN)],
+        Some(span.into()),
+        None,
+    ) == Ok(1)
 }
 
 fn has_hung_up(caller: &UnixStream) -> bool {
@@ -78,7 +82,14 @@ fn tcp(
     receiver.set_read_timeout(Some(GLANCE))?;
     sender.set_write_timeout(Some(GLANCE))?;
     // Close with a reset, or megabytes of unsent data would load the links after the test.
-    setsockopt(&sender, sockopt::Linger, &libc::linger { l_onoff: 1, l_linger: 0 })?;
+    setsockopt(
+        &sender,
+        sockopt::Linger,
+        &libc::linger {
+            l_onoff: 1,
+            l_linger: 0,
+        },
+    )?;
     let is_over = AtomicBool::new(false);
     let write = || {
         let block = vec![0; 1 << 17];
@@ -99,7 +110,11 @@ fn tcp(
             }
         }
         is_over.store(true, Ordering::Relaxed);
-        Ok(outcome.map(|()| Throughput { received, during: start.elapsed(), datagrams: None })?)
+        Ok(outcome.map(|()| Throughput {
+            received,
+            during: start.elapsed(),
+            datagrams: None,
+        })?)
     };
     side_by_side(write, read).map(|((), throughput)| throughput)
 }
@@ -134,7 +149,8 @@ fn udp(
             let _ = sender.send(&datagram);
             sent += 1;
             std::thread::sleep(
-                rate.time_for(Bytes(size as u64).times(sent)).saturating_sub(start.elapsed()),
+                rate.time_for(Bytes(size as u64).times(sent))
+                    .saturating_sub(start.elapsed()),
             );
         }
         Ok(sent)

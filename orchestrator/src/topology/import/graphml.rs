@@ -16,7 +16,9 @@ const KM_PER_SECOND_IN_FIBRE: f64 = 200_000.0;
 const USUAL_RATE: Rate = Rate::from_bits_per_second(1_000_000_000);
 
 fn children<'a>(parent: Node<'a, 'a>, name: &'static str) -> impl Iterator<Item = Node<'a, 'a>> {
-    parent.children().filter(move |child| child.tag_name().name() == name)
+    parent
+        .children()
+        .filter(move |child| child.tag_name().name() == name)
 }
 
 /// An element's data, by lower-case name.
@@ -25,9 +27,15 @@ fn data_of<'a>(
     keys: &'a HashMap<&str, String>,
 ) -> HashMap<&'a str, &'a str> {
     let entry = |data: Node<'a, 'a>| {
-        Some((keys.get(data.attribute("key")?)?.as_str(), data.text()?.trim()))
+        Some((
+            keys.get(data.attribute("key")?)?.as_str(),
+            data.text()?.trim(),
+        ))
     };
-    children(element, "data").filter_map(entry).filter(|(_, value)| !value.is_empty()).collect()
+    children(element, "data")
+        .filter_map(entry)
+        .filter(|(_, value)| !value.is_empty())
+        .collect()
 }
 
 /// The Zoo often names a SONET or SDH line, such as `OC-192c`, and gives no speed.
@@ -54,14 +62,25 @@ pub(super) fn read(origin: &str, text: &str) -> Result<Graph, BadInput> {
     let document = Document::parse(text)
         .map_err(|why| BadInput(format!("{origin}: this is not well-formed XML: {why}")))?;
     let mistake = |element: Node, why: String| {
-        BadInput(format!("{origin}:{}: {why}", document.text_pos_at(element.range().start)))
+        BadInput(format!(
+            "{origin}:{}: {why}",
+            document.text_pos_at(element.range().start)
+        ))
     };
     let root = document.root_element();
     let keys = children(root, "key")
-        .filter_map(|key| Some((key.attribute("id")?, key.attribute("attr.name")?.to_lowercase())))
+        .filter_map(|key| {
+            Some((
+                key.attribute("id")?,
+                key.attribute("attr.name")?.to_lowercase(),
+            ))
+        })
         .collect();
     let [whole] = Vec::from_iter(children(root, "graph"))[..] else {
-        return Err(mistake(root, "expected GraphML with exactly one <graph>".into()));
+        return Err(mistake(
+            root,
+            "expected GraphML with exactly one <graph>".into(),
+        ));
     };
     let number = |element, data: &HashMap<_, &str>, name: &str, most: f64| {
         let parse = |text: &&str| {
@@ -74,13 +93,23 @@ pub(super) fn read(origin: &str, text: &str) -> Result<Graph, BadInput> {
                     ),
                 )
             };
-            text.parse::<f64>().ok().filter(|number| number.abs() <= most).ok_or_else(wrong)
+            text.parse::<f64>()
+                .ok()
+                .filter(|number| number.abs() <= most)
+                .ok_or_else(wrong)
         };
         data.get(name).map(parse).transpose()
     };
     let about = data_of(whole, &keys);
-    let mut graph = Graph { name: about.get("label").map(|&name| name.into()), ..Graph::default() };
-    let credit = about.get("creator").into_iter().chain(about.get("source")).copied();
+    let mut graph = Graph {
+        name: about.get("label").map(|&name| name.into()),
+        ..Graph::default()
+    };
+    let credit = about
+        .get("creator")
+        .into_iter()
+        .chain(about.get("source"))
+        .copied();
     graph.notes.extend(
         Some(some_of(credit))
             .filter(|credit| !credit.is_empty())
@@ -89,7 +118,10 @@ pub(super) fn read(origin: &str, text: &str) -> Result<Graph, BadInput> {
 
     let (mut numbers, mut places) = (HashMap::new(), Vec::new());
     for node in children(whole, "node") {
-        let (id, data) = (node.attribute("id").unwrap_or_default(), data_of(node, &keys));
+        let (id, data) = (
+            node.attribute("id").unwrap_or_default(),
+            data_of(node, &keys),
+        );
         if id.is_empty() || numbers.insert(id, places.len()).is_some() {
             return Err(mistake(node, "each node needs an id of its own".into()));
         }
@@ -98,28 +130,39 @@ pub(super) fn read(origin: &str, text: &str) -> Result<Graph, BadInput> {
                 .zip(number(node, &data, "longitude", 360.0)?)
                 .map(<[f64; 2]>::from),
         );
-        graph
-            .vertices
-            .push(Vertex { label: data.get("label").unwrap_or(&id).to_string(), is_host: false });
+        graph.vertices.push(Vertex {
+            label: data.get("label").unwrap_or(&id).to_string(),
+            is_host: false,
+        });
     }
     let (mut by_line, mut clamped, mut unplaced) = (0, 0, 0);
     for edge in children(whole, "edge") {
         let end = |which| {
             let unknown = || mistake(edge, format!("the {which} of this edge is no node's id"));
-            edge.attribute(which).and_then(|id| numbers.get(id)).copied().ok_or_else(unknown)
+            edge.attribute(which)
+                .and_then(|id| numbers.get(id))
+                .copied()
+                .ok_or_else(unknown)
         };
         let (ends, data) = ([end("source")?, end("target")?], data_of(edge, &keys));
         let line = || {
-            data.get("linklabel").and_then(|label| rate_of_line(label)).inspect(|_| by_line += 1)
+            data.get("linklabel")
+                .and_then(|label| rate_of_line(label))
+                .inspect(|_| by_line += 1)
         };
-        let given =
-            number(edge, &data, "linkspeedraw", 1e18)?.or_else(line).filter(|&bits| bits > 0.0);
+        let given = number(edge, &data, "linkspeedraw", 1e18)?
+            .or_else(line)
+            .filter(|&bits| bits > 0.0);
         let given = given.map(|bits| Rate::from_bits_per_second(bits.round() as u64));
         let rate =
             given.map(|rate| rate.clamp(*limits::LINK_RATE.start(), *limits::LINK_RATE.end()));
-        let delay = places[ends[0]].zip(places[ends[1]]).map(|places| light_time(places.into()));
-        (clamped, unplaced) =
-            (clamped + usize::from(rate != given), unplaced + usize::from(delay.is_none()));
+        let delay = places[ends[0]]
+            .zip(places[ends[1]])
+            .map(|places| light_time(places.into()));
+        (clamped, unplaced) = (
+            clamped + usize::from(rate != given),
+            unplaced + usize::from(delay.is_none()),
+        );
         graph.edges.push(Edge {
             ends,
             rate,
@@ -128,8 +171,9 @@ pub(super) fn read(origin: &str, text: &str) -> Result<Graph, BadInput> {
     }
 
     let slowest = graph.edges.iter().filter_map(|edge| edge.rate).min();
-    let (assumed, why) =
-        slowest.map_or((USUAL_RATE, ""), |rate| (rate, ", as the slowest of the others"));
+    let (assumed, why) = slowest.map_or((USUAL_RATE, ""), |rate| {
+        (rate, ", as the slowest of the others")
+    });
     let unrated = graph
         .edges
         .iter_mut()
@@ -138,7 +182,10 @@ pub(super) fn read(origin: &str, text: &str) -> Result<Graph, BadInput> {
         .count();
     let all = graph.edges.len();
     let counted = [
-        (by_line, "have the speed of the SONET or SDH line that their label names".into()),
+        (
+            by_line,
+            "have the speed of the SONET or SDH line that their label names".into(),
+        ),
         (unrated, format!("give no speed, and get {assumed}{why}")),
         (
             clamped,
@@ -152,7 +199,10 @@ pub(super) fn read(origin: &str, text: &str) -> Result<Graph, BadInput> {
             all - unplaced,
             "have the delay of a straight fibre between their ends' coordinates".into(),
         ),
-        (unplaced, "have an end without coordinates, and so no delay".into()),
+        (
+            unplaced,
+            "have an end without coordinates, and so no delay".into(),
+        ),
     ];
     graph.notes.extend(
         counted

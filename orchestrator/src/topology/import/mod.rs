@@ -43,9 +43,15 @@ pub fn import(path: &Path) -> Result<Imported, BadInput> {
     let origin = path.display().to_string();
     let text = source::read_text(path)
         .map_err(|why| BadInput(format!("{origin}: cannot read the file: {why}")))?;
-    let is_xml = text.trim_start_matches('\u{feff}').trim_start().starts_with('<');
-    let mut graph =
-        if is_xml { graphml::read(&origin, &text) } else { containerlab::read(&origin, &text) }?;
+    let is_xml = text
+        .trim_start_matches('\u{feff}')
+        .trim_start()
+        .starts_with('<');
+    let mut graph = if is_xml {
+        graphml::read(&origin, &text)
+    } else {
+        containerlab::read(&origin, &text)
+    }?;
     if graph.vertices.is_empty() {
         return Err(BadInput(format!("{origin}: the graph has no node")));
     }
@@ -56,7 +62,10 @@ pub fn import(path: &Path) -> Result<Imported, BadInput> {
     let lab_file = graph.write(&file_name, &names);
     source::load_saved(Path::new("the imported lab"), &lab_file)
         .map_err(|why| BadInput(format!("{origin}: {why}")))?;
-    Ok(Imported { lab_file, notes: graph.notes })
+    Ok(Imported {
+        lab_file,
+        notes: graph.notes,
+    })
 }
 
 /// A few of `items` for a note, in quotes since they are a stranger's text.
@@ -85,7 +94,10 @@ fn plain(label: &str, unnamed: &str) -> String {
 impl Graph {
     /// Every host of a lab must be able to reach every other.
     fn keep_largest_part(&mut self) {
-        let loops = self.edges.extract_if(.., |edge| edge.ends[0] == edge.ends[1]).count();
+        let loops = self
+            .edges
+            .extract_if(.., |edge| edge.ends[0] == edge.ends[1])
+            .count();
         self.notes.extend(
             (loops > 0).then(|| format!("links from a node to itself are left out: {loops}")),
         );
@@ -103,14 +115,22 @@ impl Graph {
                     reached.extend(&neighbours[vertex]);
                 }
             }
-            largest = if part.len() > largest.len() { part } else { largest };
+            largest = if part.len() > largest.len() {
+                part
+            } else {
+                largest
+            };
         }
-        let (kept, apart): (Vec<_>, Vec<_>) =
-            self.vertices.drain(..).enumerate().partition(|(at, _)| largest.contains(at));
+        let (kept, apart): (Vec<_>, Vec<_>) = self
+            .vertices
+            .drain(..)
+            .enumerate()
+            .partition(|(at, _)| largest.contains(at));
         if !apart.is_empty() {
             let labels = some_of(apart.iter().map(|(_, vertex)| &*vertex.label));
-            self.notes
-                .push(format!("nodes that the largest part cannot reach are left out: {labels}"));
+            self.notes.push(format!(
+                "nodes that the largest part cannot reach are left out: {labels}"
+            ));
         }
         self.edges.retain(|edge| largest.contains(&edge.ends[0]));
         for end in self.edges.iter_mut().flat_map(|edge| &mut edge.ends) {
@@ -126,8 +146,15 @@ impl Graph {
         self.notes
             .push("each node is a switch, and gets one host on a link without a limit".into());
         for switch in 0..self.vertices.len() {
-            self.edges.push(Edge { ends: [self.vertices.len(), switch], rate: None, delay: None });
-            self.vertices.push(Vertex { label: format!("h{}", switch + 1), is_host: true });
+            self.edges.push(Edge {
+                ends: [self.vertices.len(), switch],
+                rate: None,
+                delay: None,
+            });
+            self.vertices.push(Vertex {
+                label: format!("h{}", switch + 1),
+                is_host: true,
+            });
         }
     }
 
@@ -138,11 +165,17 @@ impl Graph {
             // A bare number would be taken for an address.
             stem.insert_str(
                 0,
-                if stem.bytes().all(|byte| byte.is_ascii_digit()) { "n" } else { "" },
+                if stem.bytes().all(|byte| byte.is_ascii_digit()) {
+                    "n"
+                } else {
+                    ""
+                },
             );
             stem.truncate(limits::NAME_LENGTH - 6);
-            let (mut name, number) =
-                (stem.clone(), last_number.entry(stem.to_lowercase()).or_insert(1));
+            let (mut name, number) = (
+                stem.clone(),
+                last_number.entry(stem.to_lowercase()).or_insert(1),
+            );
             while !taken.insert(name.to_lowercase()) {
                 *number += 1;
                 name = format!("{stem}-{number}");
@@ -150,8 +183,11 @@ impl Graph {
             name
         };
         let names: Vec<_> = self.vertices.iter().map(&mut unique).collect();
-        let changed =
-            self.vertices.iter().zip(&names).filter(|(vertex, name)| vertex.label != **name);
+        let changed = self
+            .vertices
+            .iter()
+            .zip(&names)
+            .filter(|(vertex, name)| vertex.label != **name);
         let changed = some_of(changed.map(|(_, name)| name.as_str()));
         self.notes.extend(
             (!changed.is_empty()).then(|| format!("names are made plain and unique: {changed}")),
@@ -161,16 +197,29 @@ impl Graph {
 
     fn write(&self, file_name: &str, names: &[String]) -> String {
         // YAML would read a few words as nothing at all.
-        let word =
-            |name: &str| if name.eq_ignore_ascii_case("null") { quoted(name) } else { name.into() };
-        let name =
-            plain(self.name.as_deref().or(file_name.split('.').next()).unwrap_or_default(), "lab");
+        let word = |name: &str| {
+            if name.eq_ignore_ascii_case("null") {
+                quoted(name)
+            } else {
+                name.into()
+            }
+        };
+        let name = plain(
+            self.name
+                .as_deref()
+                .or(file_name.split('.').next())
+                .unwrap_or_default(),
+            "lab",
+        );
         let mut text = format!("# Imported from {file_name:?}.\n#\n");
         text.extend(self.notes.iter().map(|note| format!("# - {note}\n")));
         text += &format!("\nname: {}\n", word(&name));
         for (key, are_hosts) in [("hosts", true), ("switches", false)] {
-            let members =
-                self.vertices.iter().zip(names).filter(|(vertex, _)| vertex.is_host == are_hosts);
+            let members = self
+                .vertices
+                .iter()
+                .zip(names)
+                .filter(|(vertex, _)| vertex.is_host == are_hosts);
             let members: Vec<_> = members.map(|(_, name)| word(name)).collect();
             let lines: Vec<_> = members
                 .chunks(if are_hosts { 16 } else { 6 })

@@ -38,13 +38,19 @@ pub(in crate::topology) fn settings(engine: &mut Engine) -> Vec<(&'static str, S
         ("sort_buffer", Size(&mut engine.sort_buffer)),
         ("spill_at", Part(&mut engine.spill_at, 0.1..=1.0)),
         ("merge_factor", Count(&mut engine.merge_factor, 2..=1000)),
-        ("parallel_copies", Count(&mut engine.parallel_copies, 1..=256)),
+        (
+            "parallel_copies",
+            Count(&mut engine.parallel_copies, 1..=256),
+        ),
         ("poll", Time(&mut engine.poll, true)),
         ("idle_sleep", Time(&mut engine.idle_sleep, true)),
         ("redial", Time(&mut engine.redial, true)),
         ("shuffle_buffer", Size(&mut engine.shuffle_buffer)),
         // Any higher, and a copy could wait for room that no merge would ever make.
-        ("merge_at", Part(&mut engine.merge_at, 0.1..=0.99 - Engine::LARGEST_SEGMENT.0)),
+        (
+            "merge_at",
+            Part(&mut engine.merge_at, 0.1..=0.99 - Engine::LARGEST_SEGMENT.0),
+        ),
         ("reduce_from_memory", Flag(&mut engine.reduce_from_memory)),
         ("map_rate", Cost(&mut engine.compute.map)),
         ("sort_rate", Cost(&mut engine.compute.sort)),
@@ -62,8 +68,11 @@ impl Setting<'_> {
             Self::Count(count, range) => *count = values::count(text, key, range)?,
             Self::Time(time, may_be_zero) => {
                 let value = values::time(text, key, LONGEST_WAIT)?;
-                let shortest =
-                    if may_be_zero { Duration::from_millis(50) } else { Duration::from_secs(4) };
+                let shortest = if may_be_zero {
+                    Duration::from_millis(50)
+                } else {
+                    Duration::from_secs(4)
+                };
                 if value < shortest && !(may_be_zero && value.is_zero()) {
                     return Err(format!("{key} is at least {shortest:?}, not {text}"));
                 }
@@ -89,7 +98,11 @@ impl Reader<'_> {
         let profile = self.field(workload, "profile", |text| {
             values::choice(text, "profile", &["lean", "hadoop1"])
         });
-        let mut engine = if profile == Some(1) { Engine::HADOOP1 } else { Engine::LEAN };
+        let mut engine = if profile == Some(1) {
+            Engine::HADOOP1
+        } else {
+            Engine::LEAN
+        };
         if let Some(item) = workload.get("engine") {
             let keys: Vec<_> = settings(&mut engine).iter().map(|(key, _)| *key).collect();
             self.check_keys(item, "setting of the engine", &keys);

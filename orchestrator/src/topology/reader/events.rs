@@ -6,7 +6,10 @@ use crate::topology::document::Item;
 use crate::topology::{DiskChange, Event, Happening, LinkChange, Node, limits};
 
 const KINDS: [(&str, &[&str]); 4] = [
-    ("link", &["state", "rate", "delay", "jitter", "loss", "queue"]),
+    (
+        "link",
+        &["state", "rate", "delay", "jitter", "loss", "queue"],
+    ),
     ("disk", &["read", "write"]),
     ("traffic", &["rate", "for"]),
     ("command", &["host"]),
@@ -22,8 +25,10 @@ pub(super) fn command(text: &str) -> Parsed<String> {
 impl Reader<'_> {
     pub(super) fn read_events(&mut self, list: &Item, root: &Item) {
         if root.get("workload").is_none() {
-            self.problems
-                .add(&list.place, "events happen during a run, so the lab needs a workload");
+            self.problems.add(
+                &list.place,
+                "events happen during a run, so the lab needs a workload",
+            );
         }
         let (mut timeline, mut weight) = (Vec::new(), 0);
         for item in list.members() {
@@ -32,13 +37,17 @@ impl Reader<'_> {
             }
             let event = self.read_event(item);
             weight += match &event {
-                Some(Event { happening: Happening::Link(changes), .. }) => changes.len(),
+                Some(Event {
+                    happening: Happening::Link(changes),
+                    ..
+                }) => changes.len(),
                 _ => 1,
             };
             if weight > limits::EVENTS {
-                return self
-                    .problems
-                    .add(&item.place, format!("over the limit of {} events", limits::EVENTS));
+                return self.problems.add(
+                    &item.place,
+                    format!("over the limit of {} events", limits::EVENTS),
+                );
             }
             timeline.extend(event.map(|event| (event, &item.place)));
         }
@@ -60,8 +69,9 @@ impl Reader<'_> {
     }
 
     fn read_event(&mut self, item: &Item) -> Option<Event> {
-        let Some((kind, keys, subject)) =
-            KINDS.iter().find_map(|&(kind, keys)| Some((kind, keys, item.get(kind)?)))
+        let Some((kind, keys, subject)) = KINDS
+            .iter()
+            .find_map(|&(kind, keys)| Some((kind, keys, item.get(kind)?)))
         else {
             let why = "an event names a link, a disk, traffic or a command, as in {at: 2s, link: [s1, s2], state: down}";
             self.problems.add(&item.place, why);
@@ -74,8 +84,10 @@ impl Reader<'_> {
             &[&["at", kind], keys].concat(),
         );
         if self.problems.count() == before && !keys.iter().any(|key| item.get(key).is_some()) {
-            self.problems
-                .add(&item.place, format!("a {kind} event needs one of: {}", keys.join(", ")));
+            self.problems.add(
+                &item.place,
+                format!("a {kind} event needs one of: {}", keys.join(", ")),
+            );
             return None;
         }
         let at = self.required(item, "at", "2s", |text| {
@@ -92,36 +104,57 @@ impl Reader<'_> {
             }
             "traffic" => self.traffic_event(item, subject),
             _ => {
-                let host =
-                    self.lab.host(item.get("host").and_then(Item::as_text).unwrap_or_default());
+                let host = self
+                    .lab
+                    .host(item.get("host").and_then(Item::as_text).unwrap_or_default());
                 let host = self.required(item, "host", "h1", |_| host.map_err(|why| why.0));
                 host.zip(self.value(subject, command))
                     .map(|(host, text)| Happening::Command(host, text))
             }
         };
-        Some(Event { at: at?, happening: happening? })
+        Some(Event {
+            at: at?,
+            happening: happening?,
+        })
     }
 
     fn link_event(&mut self, item: &Item, ends: &Item) -> Option<Happening> {
-        let state =
-            self.field(item, "state", |text| values::choice(text, "state", &["down", "up"]));
-        let change = LinkChange { up: state.map(|state| state == 1), ..self.shape_changes(item) };
+        let state = self.field(item, "state", |text| {
+            values::choice(text, "state", &["down", "up"])
+        });
+        let change = LinkChange {
+            up: state.map(|state| state == 1),
+            ..self.shape_changes(item)
+        };
         let mut changes = Vec::new();
         for [a, b] in self.pairs(ends)? {
             let found = self.lab.changes_between(a, b, change);
-            changes.extend(found.map_err(|why| self.problems.add(&ends.place, why.0)).ok()?);
+            changes.extend(
+                found
+                    .map_err(|why| self.problems.add(&ends.place, why.0))
+                    .ok()?,
+            );
         }
         Some(Happening::Link(changes))
     }
 
     fn traffic_event(&mut self, item: &Item, ends: &Item) -> Option<Happening> {
         let rate = self.field(item, "rate", values::link_rate);
-        let lasting = self
-            .required(item, "for", "5s", |text| values::time(text, "traffic", limits::RUN_TIME));
+        let lasting = self.required(item, "for", "5s", |text| {
+            values::time(text, "traffic", limits::RUN_TIME)
+        });
         let [[Node::Host(from), Node::Host(to)]] = self.pairs(ends)?[..] else {
-            self.problems.add(&ends.place, "traffic runs from one host to another, like [h1, h9]");
+            self.problems.add(
+                &ends.place,
+                "traffic runs from one host to another, like [h1, h9]",
+            );
             return None;
         };
-        Some(Happening::Traffic { from, to, rate, lasting: lasting? })
+        Some(Happening::Traffic {
+            from,
+            to,
+            rate,
+            lasting: lasting?,
+        })
     }
 }

@@ -12,8 +12,13 @@ use crate::topology::problems::Place;
 use crate::topology::study::{Claim, Expectation, Point, Study};
 use crate::topology::{limits, names, overlay};
 
-const CLAIMS: [&str; 5] =
-    ["time_below", "time_above", "throughput_above", "quicker_than", "no_slower_than"];
+const CLAIMS: [&str; 5] = [
+    "time_below",
+    "time_above",
+    "throughput_above",
+    "quicker_than",
+    "no_slower_than",
+];
 
 /// Keys that vary together, and their values at each step.
 struct Axis {
@@ -41,18 +46,34 @@ pub(in crate::topology) fn read_study(
     }
     let (mut reader, mut axes) = (Reader::named(String::new()), Vec::new());
     reader.lab.routings.clone_from(&lab.routings);
-    sweep.as_ref().inspect(|sweep| reader.read_axes(sweep, "", &mut axes));
+    sweep
+        .as_ref()
+        .inspect(|sweep| reader.read_axes(sweep, "", &mut axes));
     let mut take = |key: &str| {
-        Some(axes.remove(axes.iter().position(|axis| axis.keys == [key])?).steps.concat())
+        Some(
+            axes.remove(axes.iter().position(|axis| axis.keys == [key])?)
+                .steps
+                .concat(),
+        )
     };
     let (routings, seeds) = (take("routing"), take("seed"));
     let seed = |text: &str| {
-        text.parse().map(Seed).map_err(|_| format!("a seed is a whole number, not {text:?}"))
+        text.parse()
+            .map(Seed)
+            .map_err(|_| format!("a seed is a whole number, not {text:?}"))
     };
-    let routings =
-        routings.map(|items| items.iter().filter_map(|item| reader.routing(item)).collect());
-    let seeds =
-        seeds.map(|items| items.iter().filter_map(|item| reader.value(item, seed)).collect());
+    let routings = routings.map(|items| {
+        items
+            .iter()
+            .filter_map(|item| reader.routing(item))
+            .collect()
+    });
+    let seeds = seeds.map(|items| {
+        items
+            .iter()
+            .filter_map(|item| reader.value(item, seed))
+            .collect()
+    });
     let expectations = expect.map_or(Vec::new(), |list| reader.read_expectations(&list, &axes));
     reader.problems.into_result()?;
 
@@ -69,7 +90,10 @@ pub(in crate::topology) fn read_study(
         axis.steps.retain(|step| {
             wanted.is_none_or(|wanted| step[0].to_string().eq_ignore_ascii_case(wanted))
         });
-        if let Some(partner) = axis.keys.iter().find(|key| axis.steps.is_empty() && !is_pinned(key))
+        if let Some(partner) = axis
+            .keys
+            .iter()
+            .find(|key| axis.steps.is_empty() && !is_pinned(key))
         {
             return Err(axis.written_at.mistake(&format!(
                 "{partner} goes with each value of {}; set one of those, spelt as it is here, or set {partner} too",
@@ -78,8 +102,12 @@ pub(in crate::topology) fn read_study(
         }
     }
     axes.retain(|axis| !axis.steps.is_empty());
-    let routings = pin("routing").map(|_| vec![lab.routing.clone()]).or(routings);
-    let count = axes.iter().fold(1usize, |count, axis| count.saturating_mul(axis.steps.len()));
+    let routings = pin("routing")
+        .map(|_| vec![lab.routing.clone()])
+        .or(routings);
+    let count = axes
+        .iter()
+        .fold(1usize, |count, axis| count.saturating_mul(axis.steps.len()));
     let too_large = |why: String| sweep.as_ref().unwrap_or(&root).place.mistake(&why);
     if count > limits::SWEEP_POINTS {
         return Err(too_large(format!(
@@ -94,7 +122,12 @@ pub(in crate::topology) fn read_study(
             stride /= axis.steps.len();
             let step = &axis.steps[number / stride % axis.steps.len()];
             values.push(step[0].to_string());
-            for (key, value) in axis.keys.iter().zip(step).filter(|(key, _)| !is_pinned(key)) {
+            for (key, value) in axis
+                .keys
+                .iter()
+                .zip(step)
+                .filter(|(key, _)| !is_pinned(key))
+            {
                 overlay::put(&mut document, key, value.clone(), &axis.written_at)?;
             }
         }
@@ -104,7 +137,10 @@ pub(in crate::topology) fn read_study(
                 .zip(&values)
                 .map(|(axis, value)| format!("{}={value}", axis.keys[0]))
                 .collect();
-            BadInput(format!("{why}\nat the sweep's point {}", settings.join(", ")))
+            BadInput(format!(
+                "{why}\nat the sweep's point {}",
+                settings.join(", ")
+            ))
         })?;
         weight += lab.hosts.len() + lab.links.len() + lab.events.len() + lab.jobs().len();
         weight += lab
@@ -121,8 +157,18 @@ pub(in crate::topology) fn read_study(
         }
         points.push(Point { values, lab });
     }
-    let axes = axes.into_iter().map(|mut axis| axis.keys.swap_remove(0)).collect();
-    Ok(Study { lab, axes, points, routings, seeds, expectations })
+    let axes = axes
+        .into_iter()
+        .map(|mut axis| axis.keys.swap_remove(0))
+        .collect();
+    Ok(Study {
+        lab,
+        axes,
+        points,
+        routings,
+        seeds,
+        expectations,
+    })
 }
 
 /// `1..8`.
@@ -135,9 +181,10 @@ impl Reader<'_> {
     /// A key may be dotted, or nested as it is in the lab.
     fn read_axes(&mut self, map: &Item, prefix: &str, axes: &mut Vec<Axis>) {
         let Value::Map(entries) = &map.value else {
-            return self
-                .problems
-                .add(&map.place, "expected a map like \"defaults.link.rate: [10Mbit, 100Mbit]\"");
+            return self.problems.add(
+                &map.place,
+                "expected a map like \"defaults.link.rate: [10Mbit, 100Mbit]\"",
+            );
         };
         for (key, list) in entries.iter().filter(|(_, list)| list.filled().is_some()) {
             let Some(text) = self.value(key, |text| Ok(text.to_ascii_lowercase())) else {
@@ -147,10 +194,16 @@ impl Reader<'_> {
                 self.read_axes(list, &format!("{prefix}{text}."), axes);
                 continue;
             }
-            let keys: Vec<_> =
-                text.split(',').map(|key| format!("{prefix}{}", key.trim())).collect();
+            let keys: Vec<_> = text
+                .split(',')
+                .map(|key| format!("{prefix}{}", key.trim()))
+                .collect();
             match self.read_steps(&keys, list, axes) {
-                Ok(steps) => axes.push(Axis { written_at: key.place.as_overlay(), keys, steps }),
+                Ok(steps) => axes.push(Axis {
+                    written_at: key.place.as_overlay(),
+                    keys,
+                    steps,
+                }),
                 Err(why) => self.problems.add(&key.place, why),
             }
         }
@@ -187,10 +240,17 @@ impl Reader<'_> {
             }
         }
         if steps.is_empty() || steps.iter().any(|step| step.len() != keys.len()) {
-            let each = if keys.len() > 1 { ", each a list with one for each key" } else { "" };
+            let each = if keys.len() > 1 {
+                ", each a list with one for each key"
+            } else {
+                ""
+            };
             return Err(format!("expected a list of values{each}"));
         }
-        match steps.iter().find(|step| !seen.insert(step[0].to_string().to_lowercase())) {
+        match steps
+            .iter()
+            .find(|step| !seen.insert(step[0].to_string().to_lowercase()))
+        {
             Some(step) => Err(format!("the value {} is given twice; keep one", step[0])),
             None => Ok(steps),
         }
@@ -204,7 +264,10 @@ impl Reader<'_> {
             );
             return Vec::new();
         }
-        list.members().iter().filter_map(|item| self.read_expectation(item, axes)).collect()
+        list.members()
+            .iter()
+            .filter_map(|item| self.read_expectation(item, axes))
+            .collect()
     }
 
     fn read_expectation(&mut self, item: &Item, axes: &[Axis]) -> Option<Expectation> {
@@ -214,8 +277,10 @@ impl Reader<'_> {
             "part of an expectation",
             &[&["routing", "at", "by"][..], &CLAIMS].concat(),
         );
-        let [kind] =
-            CLAIMS.into_iter().filter(|key| item.get(key).is_some()).collect::<Vec<_>>()[..]
+        let [kind] = CLAIMS
+            .into_iter()
+            .filter(|key| item.get(key).is_some())
+            .collect::<Vec<_>>()[..]
         else {
             if self.problems.count() == before {
                 self.problems.add(
@@ -225,8 +290,10 @@ impl Reader<'_> {
             }
             return None;
         };
-        let (routing, lab) =
-            (item.get("routing").and_then(|item| self.routing(item)), self.lab.clone());
+        let (routing, lab) = (
+            item.get("routing").and_then(|item| self.routing(item)),
+            self.lab.clone(),
+        );
         let by = self.field(item, "by", |text| match kind.ends_with("than") {
             true => values::within(text, "a margin", Share(0.0)..=Share(1.0)),
             false => Err("only quicker_than and no_slower_than take a margin".into()),
@@ -244,15 +311,29 @@ impl Reader<'_> {
             Ok(match kind {
                 "time_below" => Claim::SecondsBelow(seconds()?),
                 "time_above" => Claim::SecondsAbove(seconds()?),
-                "quicker_than" => Claim::QuickerThan { other: other()?, by },
-                "no_slower_than" => Claim::NoSlowerThan { other: other()?, by },
+                "quicker_than" => Claim::QuickerThan {
+                    other: other()?,
+                    by,
+                },
+                "no_slower_than" => Claim::NoSlowerThan {
+                    other: other()?,
+                    by,
+                },
                 _ => Claim::BitsPerSecondAbove(
-                    text.parse::<Rate>().map_err(|why| why.to_string())?.bits_per_second() as f64,
+                    text.parse::<Rate>()
+                        .map_err(|why| why.to_string())?
+                        .bits_per_second() as f64,
                 ),
             })
         });
-        let at = item.get("at").map_or(BTreeMap::new(), |at| self.read_place_in_sweep(at, axes));
-        Some(Expectation { routing, at, claim: claim? })
+        let at = item
+            .get("at")
+            .map_or(BTreeMap::new(), |at| self.read_place_in_sweep(at, axes));
+        Some(Expectation {
+            routing,
+            at,
+            claim: claim?,
+        })
     }
 
     fn read_place_in_sweep(&mut self, at: &Item, axes: &[Axis]) -> BTreeMap<String, String> {
@@ -266,7 +347,9 @@ impl Reader<'_> {
         let keys: Vec<_> = axes.iter().map(|axis| &*axis.keys[0]).collect();
         let entry = |(key, value): &(Item, Item)| {
             let axis = &axes[self.value(key, |text| values::choice(text, "swept key", &keys))?];
-            let found = axis.labels().find(|label| label.eq_ignore_ascii_case(&value.to_string()));
+            let found = axis
+                .labels()
+                .find(|label| label.eq_ignore_ascii_case(&value.to_string()));
             if found.is_none() {
                 let labels: Vec<_> = axis.labels().collect();
                 let why = names::unknown(

@@ -31,13 +31,17 @@ pub(super) fn bare(name: &str) -> Host {
 /// The n-th host is 10.0.0.n/8, and 10.k.0.n/16 on its further links.
 fn default_address(host: HostId, interface: usize) -> Address {
     let ip = Ipv4Addr::from_bits(10 << 24 | (interface as u32) << 16 | (host.0 as u32 + 1));
-    Address { ip, prefix: if interface == 0 { 8 } else { 16 } }
+    Address {
+        ip,
+        prefix: if interface == 0 { 8 } else { 16 },
+    }
 }
 
 impl<'a> Reader<'a> {
     /// Links must have been read: a host has an address on each.
     pub(super) fn read_hosts(&mut self, root: &Item, defaults: Option<&'a Item>) {
-        root.get("disks").inspect(|disks| self.read_shared_disks(disks));
+        root.get("disks")
+            .inspect(|disks| self.read_shared_disks(disks));
         defaults.inspect(|defaults| self.check_keys(defaults, "host setting", KEYS));
         let congestion = self.field(root, "congestion", values::congestion);
         let shared_disks = self.lab.disks.len();
@@ -66,7 +70,9 @@ impl<'a> Reader<'a> {
             host.memory = setting("memory").and_then(|item| self.value(item, memory));
             let own_congestion =
                 setting("congestion").and_then(|item| self.value(item, values::congestion));
-            host.congestion = own_congestion.or(congestion.clone()).unwrap_or(host.congestion);
+            host.congestion = own_congestion
+                .or(congestion.clone())
+                .unwrap_or(host.congestion);
             host.start =
                 setting("start").map_or(Vec::new(), |list| self.commands(list, &mut commands));
             host.disk = setting("disk").and_then(|item| self.disk_of(id, item, shared_disks));
@@ -75,7 +81,9 @@ impl<'a> Reader<'a> {
                 if let Some(other) = owners.insert(address.ip, id) {
                     let place = setting("ip")
                         .map_or_else(|| self.place_of(Node::Host(id)), |ip| ip.place.clone());
-                    let names = [other, id].map(|host| &*self.lab.hosts[host.0].name).join(" and ");
+                    let names = [other, id]
+                        .map(|host| &*self.lab.hosts[host.0].name)
+                        .join(" and ");
                     self.problems.add(
                         &place,
                         format!("{names} both have the address {}; change one", address.ip),
@@ -91,18 +99,29 @@ impl<'a> Reader<'a> {
         if *so_far > limits::COMMANDS {
             self.problems.add(
                 &list.place,
-                format!("over the limit of {} start-up commands in all", limits::COMMANDS),
+                format!(
+                    "over the limit of {} start-up commands in all",
+                    limits::COMMANDS
+                ),
             );
             return Vec::new();
         }
-        list.members().iter().filter_map(|item| self.value(item, super::events::command)).collect()
+        list.members()
+            .iter()
+            .filter_map(|item| self.value(item, super::events::command))
+            .collect()
     }
 
     fn addresses_of(&mut self, host: HostId, chosen: Option<&Item>, links: usize) -> Vec<Address> {
-        let (chosen, name) = (chosen.map_or(&[][..], Item::members), &self.lab.hosts[host.0].name);
+        let (chosen, name) = (
+            chosen.map_or(&[][..], Item::members),
+            &self.lab.hosts[host.0].name,
+        );
         if links > limits::LINKS_PER_HOST {
-            let why =
-                format!("{name} is over the limit of {} links a host", limits::LINKS_PER_HOST);
+            let why = format!(
+                "{name} is over the limit of {} links a host",
+                limits::LINKS_PER_HOST
+            );
             self.problems.add(&self.place_of(Node::Host(host)), why);
         } else if let Some(extra) = chosen.get(links.max(1)) {
             self.problems.add(
@@ -111,10 +130,14 @@ impl<'a> Reader<'a> {
             );
         }
         let address = |interface: usize| {
-            let own = chosen.get(interface).and_then(|item| self.value(item, values::address));
+            let own = chosen
+                .get(interface)
+                .and_then(|item| self.value(item, values::address));
             own.unwrap_or(default_address(host, interface))
         };
-        (0..links.clamp(1, limits::LINKS_PER_HOST)).map(address).collect()
+        (0..links.clamp(1, limits::LINKS_PER_HOST))
+            .map(address)
+            .collect()
     }
 
     fn read_shared_disks(&mut self, disks: &Item) {
@@ -140,19 +163,31 @@ impl<'a> Reader<'a> {
         }
         let names = self.value(item, names::expand)?;
         let name = &names[host.0 % names.len()];
-        let shared = self.lab.disks[..shared_disks].iter().map(|disk| &*disk.name);
-        let found = shared.clone().position(|known| known.eq_ignore_ascii_case(name));
+        let shared = self.lab.disks[..shared_disks]
+            .iter()
+            .map(|disk| &*disk.name);
+        let found = shared
+            .clone()
+            .position(|known| known.eq_ignore_ascii_case(name));
         if found.is_none() && !self.problems.is_full() {
-            self.problems.add(&item.place, names::unknown("disk", name, shared));
+            self.problems
+                .add(&item.place, names::unknown("disk", name, shared));
         }
         found.map(DiskId)
     }
 
     fn add_disk(&mut self, name: &str, named_at: &Item, settings: &Item) -> Option<DiskId> {
         let refusal = if self.lab.disks.len() == limits::DISKS {
-            Some(format!("over the limit of {} disks; let hosts share some", limits::DISKS))
+            Some(format!(
+                "over the limit of {} disks; let hosts share some",
+                limits::DISKS
+            ))
         } else {
-            let is_taken = self.lab.disks.iter().any(|disk| disk.name.eq_ignore_ascii_case(name));
+            let is_taken = self
+                .lab
+                .disks
+                .iter()
+                .any(|disk| disk.name.eq_ignore_ascii_case(name));
             is_taken.then(|| format!("there is already a disk named {name:?}; rename one"))
         };
         if let Some(why) = refusal {
@@ -175,11 +210,17 @@ impl<'a> Reader<'a> {
         let performance = Performance {
             read,
             write,
-            contended: self.field(settings, "contended", values::flag).unwrap_or_default(),
+            contended: self
+                .field(settings, "contended", values::flag)
+                .unwrap_or_default(),
             startup: self.field(settings, "startup", startup).unwrap_or_default(),
-            slowdown: self.field(settings, "slowdown", slowdown).unwrap_or_default(),
+            slowdown: self
+                .field(settings, "slowdown", slowdown)
+                .unwrap_or_default(),
         };
-        let lacks_rate = ["read", "write"].iter().any(|key| settings.get(key).is_none());
+        let lacks_rate = ["read", "write"]
+            .iter()
+            .any(|key| settings.get(key).is_none());
         if lacks_rate && (performance.contended || performance.slowdown.0 > 0.0) {
             self.problems.add(
                 &settings.place,
@@ -187,7 +228,11 @@ impl<'a> Reader<'a> {
             );
         }
         let size = size.unwrap_or(DEFAULT_DISK_SIZE);
-        self.lab.disks.push(Disk { name: name.into(), size, performance });
+        self.lab.disks.push(Disk {
+            name: name.into(),
+            size,
+            performance,
+        });
         Some(DiskId(self.lab.disks.len() - 1))
     }
 }

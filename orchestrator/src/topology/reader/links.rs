@@ -16,18 +16,32 @@ impl Reader<'_> {
         defaults: Option<&Item>,
     ) {
         defaults.inspect(|defaults| self.check_keys(defaults, "link setting", &SHAPE_KEYS));
-        let default = defaults.map(|defaults| self.shape_changes(defaults)).unwrap_or_default();
-        let mut replaceable: HashMap<_, _> =
-            generated.iter().enumerate().map(|(at, &ends)| (ends, at)).collect();
-        self.lab.links =
-            generated.into_iter().map(|ends| Link::plain(ends).changed(default)).collect();
+        let default = defaults
+            .map(|defaults| self.shape_changes(defaults))
+            .unwrap_or_default();
+        let mut replaceable: HashMap<_, _> = generated
+            .iter()
+            .enumerate()
+            .map(|(at, &ends)| (ends, at))
+            .collect();
+        self.lab.links = generated
+            .into_iter()
+            .map(|ends| Link::plain(ends).changed(default))
+            .collect();
         let mut is_complete = !self.nodes_are_incomplete;
         for entry in root.get("links").map_or(&[][..], Item::members) {
             let before = self.problems.count();
             let (ends, own) = match &entry.value {
                 Value::Map(_) => {
-                    self.check_keys(entry, "link setting", &[&["ends"][..], &SHAPE_KEYS].concat());
-                    (entry.get("ends").unwrap_or(entry), self.shape_changes(entry))
+                    self.check_keys(
+                        entry,
+                        "link setting",
+                        &[&["ends"][..], &SHAPE_KEYS].concat(),
+                    );
+                    (
+                        entry.get("ends").unwrap_or(entry),
+                        self.shape_changes(entry),
+                    )
                 }
                 _ => (entry, LinkChange::default()),
             };
@@ -41,7 +55,10 @@ impl Reader<'_> {
                 if let Some(why) = link.contradiction().filter(|_| is_well_written) {
                     self.problems.add(&entry.place, why);
                 }
-                match replaceable.remove(&[a, b]).or_else(|| replaceable.remove(&[b, a])) {
+                match replaceable
+                    .remove(&[a, b])
+                    .or_else(|| replaceable.remove(&[b, a]))
+                {
                     Some(at) => self.lab.links[at] = link,
                     None if self.lab.links.len() < limits::LINKS => self.lab.links.push(link),
                     None => {
@@ -53,8 +70,10 @@ impl Reader<'_> {
                 }
             }
         }
-        let untouched =
-            replaceable.values().next().and_then(|&at| self.lab.links[at].contradiction());
+        let untouched = replaceable
+            .values()
+            .next()
+            .and_then(|&at| self.lab.links[at].contradiction());
         if let Some((why, defaults)) = untouched.zip(defaults) {
             self.problems.add(&defaults.place, why);
         }
@@ -66,13 +85,18 @@ impl Reader<'_> {
     /// A value applies both ways; a list of two has one for each direction.
     pub(super) fn shape_changes(&mut self, map: &Item) -> LinkChange {
         let mut change = LinkChange::default();
-        for (key, item) in SHAPE_KEYS.iter().filter_map(|key| Some((key, map.get(key)?))) {
+        for (key, item) in SHAPE_KEYS
+            .iter()
+            .filter_map(|key| Some((key, map.get(key)?)))
+        {
             let values = match item.members() {
                 [both] => [both, both],
                 [there, back] => [there, back],
                 _ => {
-                    self.problems
-                        .add(&item.place, "give one value, or two: from the first end, and back");
+                    self.problems.add(
+                        &item.place,
+                        "give one value, or two: from the first end, and back",
+                    );
                     continue;
                 }
             };
@@ -94,7 +118,10 @@ impl Reader<'_> {
         };
         let (firsts, seconds) = self.nodes_named(first).zip(self.nodes_named(second))?;
         if firsts.len() * seconds.len() > limits::LINKS {
-            self.problems.add(&ends.place, format!("over the limit of {} links", limits::LINKS));
+            self.problems.add(
+                &ends.place,
+                format!("over the limit of {} links", limits::LINKS),
+            );
             return None;
         }
         if let Some(&node) = firsts.iter().find(|node| seconds.contains(node)) {
@@ -105,7 +132,12 @@ impl Reader<'_> {
             );
             return None;
         }
-        Some(firsts.iter().flat_map(|&a| seconds.iter().map(move |&b| [a, b])).collect())
+        Some(
+            firsts
+                .iter()
+                .flat_map(|&a| seconds.iter().map(move |&b| [a, b]))
+                .collect(),
+        )
     }
 }
 
@@ -122,7 +154,11 @@ fn disconnection(lab: &Lab) -> Option<(Node, String)> {
     };
     let (mut first_peers, mut direct) = (vec![None; lab.hosts.len()], HashSet::new());
     let mut trunks = vec![0; lab.switches.len()];
-    for [near, far] in lab.links.iter().flat_map(|link| [link.ends, [link.ends[1], link.ends[0]]]) {
+    for [near, far] in lab
+        .links
+        .iter()
+        .flat_map(|link| [link.ends, [link.ends[1], link.ends[0]]])
+    {
         match (near, far) {
             (Node::Switch(a), Node::Switch(b)) => {
                 let (of_a, of_b) = (leader(&mut leaders, a.0), leader(&mut leaders, b.0));
@@ -166,7 +202,13 @@ fn disconnection(lab: &Lab) -> Option<(Node, String)> {
                 lab.name_of(y)
             ),
         ),
-        _ => (b, "hosts do not forward, so let the first link of each lead to a switch".into()),
+        _ => (
+            b,
+            "hosts do not forward, so let the first link of each lead to a switch".into(),
+        ),
     };
-    Some((node(stray), format!("there is no path between {name_a} and {name_b}; {hint}")))
+    Some((
+        node(stray),
+        format!("there is no path between {name_a} and {name_b}; {hint}"),
+    ))
 }

@@ -112,14 +112,22 @@ impl<'a> Reader<'a> {
 
         let generated = self.declare_nodes(root);
         if self.lab.hosts.is_empty() && self.problems.count() == 0 {
-            self.problems
-                .add(&root.place, "a lab needs hosts; add a line like \"hosts: [h1..h4]\"");
+            self.problems.add(
+                &root.place,
+                "a lab needs hosts; add a line like \"hosts: [h1..h4]\"",
+            );
         }
-        self.read_links(root, generated, defaults.and_then(|defaults| defaults.get("link")));
+        self.read_links(
+            root,
+            generated,
+            defaults.and_then(|defaults| defaults.get("link")),
+        );
         self.read_hosts(root, defaults.and_then(|defaults| defaults.get("host")));
         if !self.lab.hosts.is_empty() {
-            root.get("workload").inspect(|workload| self.read_workload(workload));
-            root.get("events").inspect(|events| self.read_events(events, root));
+            root.get("workload")
+                .inspect(|workload| self.read_workload(workload));
+            root.get("events")
+                .inspect(|events| self.read_events(events, root));
         }
         if let Some(item) = root.get("speed") {
             self.lab.speed = self.value(item, str::parse).unwrap_or(Speed::REAL);
@@ -139,27 +147,43 @@ impl<'a> Reader<'a> {
         {
             // A source of its own, so that the file may name these nodes again to give them settings.
             let place = Place::named(format!("topology {}", item.as_text().unwrap_or_default()));
-            graph.hosts.iter().for_each(|name| drop(self.declare(name, true, &place)));
-            graph.switches.iter().for_each(|name| drop(self.declare(name, false, &place)));
+            graph
+                .hosts
+                .iter()
+                .for_each(|name| drop(self.declare(name, true, &place)));
+            graph
+                .switches
+                .iter()
+                .for_each(|name| drop(self.declare(name, false, &place)));
             links.extend(
-                graph.links.iter().map(|ends| ends.each_ref().map(|end| self.nodes[end].0)),
+                graph
+                    .links
+                    .iter()
+                    .map(|ends| ends.each_ref().map(|end| self.nodes[end].0)),
             );
         }
         for (key, is_host) in [("hosts", true), ("switches", false)] {
             let entries: Vec<_> = match root.get(key) {
-                Some(Item { value: Value::Map(entries), .. }) => {
-                    entries.iter().map(|(k, v)| (k, Some(v))).collect()
-                }
-                other => {
-                    other.iter().flat_map(|list| list.members()).map(|name| (name, None)).collect()
-                }
+                Some(Item {
+                    value: Value::Map(entries),
+                    ..
+                }) => entries.iter().map(|(k, v)| (k, Some(v))).collect(),
+                other => other
+                    .iter()
+                    .flat_map(|list| list.members())
+                    .map(|name| (name, None))
+                    .collect(),
             };
             for (names, settings) in entries {
                 if let Some(settings) = settings {
                     let known = if is_host { hosts::KEYS } else { &[] };
                     self.check_keys(
                         settings,
-                        if is_host { "host setting" } else { "switch setting" },
+                        if is_host {
+                            "host setting"
+                        } else {
+                            "switch setting"
+                        },
                         known,
                     );
                 }
@@ -191,9 +215,16 @@ impl<'a> Reader<'a> {
             Some((node, first))
                 if matches!(node, Node::Host(_)) != is_host || first.is_in_same_source(place) =>
             {
-                let kind = if matches!(node, Node::Host(_)) { "host" } else { "switch" };
-                let line =
-                    if first.line == 0 { String::new() } else { format!(" (line {})", first.line) };
+                let kind = if matches!(node, Node::Host(_)) {
+                    "host"
+                } else {
+                    "switch"
+                };
+                let line = if first.line == 0 {
+                    String::new()
+                } else {
+                    format!(" (line {})", first.line)
+                };
                 return Err(format!(
                     "the name {name:?} is already that of a {kind}{line}; rename one"
                 ));
@@ -216,12 +247,15 @@ impl<'a> Reader<'a> {
                 ));
             }
         };
-        self.nodes.insert(name.to_ascii_lowercase(), (node, place.clone()));
+        self.nodes
+            .insert(name.to_ascii_lowercase(), (node, place.clone()));
         Ok(node)
     }
 
     fn place_of(&self, node: Node) -> Place {
-        self.nodes[&self.lab.name_of(node).to_ascii_lowercase()].1.clone()
+        self.nodes[&self.lab.name_of(node).to_ascii_lowercase()]
+            .1
+            .clone()
     }
 
     /// The nodes that a name or a range refers to.
@@ -232,14 +266,18 @@ impl<'a> Reader<'a> {
         if self.names_looked_up > limits::VALUES {
             self.problems.add(
                 &item.place,
-                format!("over the limit of {} names, with ranges expanded", limits::VALUES),
+                format!(
+                    "over the limit of {} names, with ranges expanded",
+                    limits::VALUES
+                ),
             );
             return None;
         }
         for name in names {
             let Some((node, _)) = self.nodes.get(&name.to_ascii_lowercase()) else {
                 if !self.nodes_are_incomplete {
-                    self.problems.add(&item.place, self.lab.node(&name).err()?.0);
+                    self.problems
+                        .add(&item.place, self.lab.node(&name).err()?.0);
                 }
                 return None;
             };
@@ -277,9 +315,10 @@ impl<'a> Reader<'a> {
                 return self.problems.add(&item.place, "this takes no settings");
             }
             _ => {
-                return self
-                    .problems
-                    .add(&item.place, format!("expected a map with any of: {}", known.join(", ")));
+                return self.problems.add(
+                    &item.place,
+                    format!("expected a map with any of: {}", known.join(", ")),
+                );
             }
         };
         let mut seen = vec![false; known.len()];
@@ -287,8 +326,10 @@ impl<'a> Reader<'a> {
             if let Some(index) = self.value(key, |text| values::choice(text, what, known))
                 && std::mem::replace(&mut seen[index], true)
             {
-                self.problems
-                    .add(&key.place, format!("{:?} is given twice; keep one", known[index]));
+                self.problems.add(
+                    &key.place,
+                    format!("{:?} is given twice; keep one", known[index]),
+                );
             }
         }
     }
@@ -301,7 +342,9 @@ impl<'a> Reader<'a> {
             Value::List(_) => Err("expected one value here, not a list".into()),
             Value::Map(_) => Err("expected one value here, not a map".into()),
         };
-        result.map_err(|why| self.problems.add(&item.place, why)).ok()
+        result
+            .map_err(|why| self.problems.add(&item.place, why))
+            .ok()
     }
 
     fn field<T>(
@@ -321,7 +364,10 @@ impl<'a> Reader<'a> {
         parse: impl FnOnce(&str) -> Parsed<T>,
     ) -> Option<T> {
         if map.get(key).is_none() {
-            self.problems.add(&map.place, format!("{key} is missing; add \"{key}: {example}\""));
+            self.problems.add(
+                &map.place,
+                format!("{key} is missing; add \"{key}: {example}\""),
+            );
         }
         self.field(map, key, parse)
     }

@@ -28,7 +28,11 @@ impl Reader<'_> {
         let kind = self.field(root, "switch", |text| {
             values::choice(text, "kind of switch", &SwitchKind::NAMES)
         });
-        self.lab.switch = if kind == Some(1) { SwitchKind::Ovs } else { SwitchKind::Builtin };
+        self.lab.switch = if kind == Some(1) {
+            SwitchKind::Ovs
+        } else {
+            SwitchKind::Builtin
+        };
     }
 
     pub(super) fn routing(&mut self, item: &Item) -> Option<String> {
@@ -37,7 +41,11 @@ impl Reader<'_> {
     }
 
     fn own_routing(&mut self, name: &Item, settings: &Item) -> Option<OwnRouting> {
-        self.check_keys(settings, "setting of a routing", &["script", "controller", "port"]);
+        self.check_keys(
+            settings,
+            "setting of a routing",
+            &["script", "controller", "port"],
+        );
         let (place, name) = (&name.place, self.value(name, values::name)?);
         if self.lab.routing_named(&name).is_ok() {
             self.problems.add(
@@ -54,14 +62,19 @@ impl Reader<'_> {
         });
         let (kind, command) = match (settings.get("script"), settings.get("controller"), port) {
             (Some(command), None, None) => (ProgramKind::Script, command),
-            (None, Some(command), port) => {
-                (ProgramKind::Controller(port.unwrap_or(OPENFLOW_PORT)), command)
-            }
+            (None, Some(command), port) => (
+                ProgramKind::Controller(port.unwrap_or(OPENFLOW_PORT)),
+                command,
+            ),
             _ => {
                 self.problems.add(&settings.place, "give either \"script: COMMAND\", or \"controller: COMMAND\" and perhaps its port");
                 return None;
             }
         };
-        Some(OwnRouting { name, kind, command: self.value(command, events::command)? })
+        Some(OwnRouting {
+            name,
+            kind,
+            command: self.value(command, events::command)?,
+        })
     }
 }

@@ -21,21 +21,26 @@ where
 {
     match text.parse::<T>() {
         Ok(value) if range.contains(&value) => Ok(value),
-        Ok(_) => {
-            Err(format!("{what} must be from {} to {}, not {text}", range.start(), range.end()))
-        }
+        Ok(_) => Err(format!(
+            "{what} must be from {} to {}, not {text}",
+            range.start(),
+            range.end()
+        )),
         Err(error) => Err(error.to_string()),
     }
 }
 
 pub fn count(text: &str, what: &str, range: RangeInclusive<usize>) -> Parsed<usize> {
-    text.parse().ok().filter(|number| range.contains(number)).ok_or_else(|| {
-        format!(
-            "{what} must be a whole number from {} to {}, not {text:?}",
-            range.start(),
-            range.end()
-        )
-    })
+    text.parse()
+        .ok()
+        .filter(|number| range.contains(number))
+        .ok_or_else(|| {
+            format!(
+                "{what} must be a whole number from {} to {}, not {text:?}",
+                range.start(),
+                range.end()
+            )
+        })
 }
 
 pub fn time(text: &str, what: &str, longest: Duration) -> Parsed<Duration> {
@@ -49,7 +54,9 @@ pub fn time(text: &str, what: &str, longest: Duration) -> Parsed<Duration> {
 
 /// The position of `text` among `choices`.
 pub fn choice(text: &str, what: &str, choices: &[&str]) -> Parsed<usize> {
-    let position = choices.iter().position(|choice| choice.eq_ignore_ascii_case(text));
+    let position = choices
+        .iter()
+        .position(|choice| choice.eq_ignore_ascii_case(text));
     position.ok_or_else(|| names::unknown(what, text, choices.iter().copied()))
 }
 
@@ -72,11 +79,15 @@ pub fn link_rate(text: &str) -> Parsed<Rate> {
 }
 
 pub fn disk_rate(text: &str) -> Parsed<Rate> {
-    let (slowest, fastest) =
-        (limits::DISK_RATE.start().in_bytes(), limits::DISK_RATE.end().in_bytes());
+    let (slowest, fastest) = (
+        limits::DISK_RATE.start().in_bytes(),
+        limits::DISK_RATE.end().in_bytes(),
+    );
     match text.parse() {
         Ok(rate) if limits::DISK_RATE.contains(&rate) => Ok(rate),
-        Ok(_) => Err(format!("a disk's rate must be from {slowest} to {fastest}, not {text}")),
+        Ok(_) => Err(format!(
+            "a disk's rate must be from {slowest} to {fastest}, not {text}"
+        )),
         Err(_) if text.parse::<f64>().is_ok() => {
             Err(format!("the rate {text} needs a unit; write {text}MB/s"))
         }
@@ -86,14 +97,20 @@ pub fn disk_rate(text: &str) -> Parsed<Rate> {
 
 fn queue(text: &str) -> Parsed<Queue> {
     let lower = text.to_ascii_lowercase();
-    let packets =
-        ["packets", "packet", "pkts", "pkt", "p"].iter().find_map(|unit| lower.strip_suffix(unit));
+    let packets = ["packets", "packet", "pkts", "pkt", "p"]
+        .iter()
+        .find_map(|unit| lower.strip_suffix(unit));
     match packets {
-        Some(number) => Ok(Queue::Packets(count(number.trim(), "a queue", 1..=1_000_000)? as u64)),
-        None if text.parse::<f64>().is_ok() => {
-            Err(format!("the queue {text} needs a unit; write {text} packets or {text}kB"))
-        }
-        None => text.parse::<Bytes>().map(Queue::Bytes).map_err(|error| error.to_string()),
+        Some(number) => Ok(Queue::Packets(
+            count(number.trim(), "a queue", 1..=1_000_000)? as u64,
+        )),
+        None if text.parse::<f64>().is_ok() => Err(format!(
+            "the queue {text} needs a unit; write {text} packets or {text}kB"
+        )),
+        None => text
+            .parse::<Bytes>()
+            .map(Queue::Bytes)
+            .map_err(|error| error.to_string()),
     }
 }
 
@@ -114,25 +131,34 @@ pub fn set_shape(change: &mut ShapeChange, key: &str, text: &str) -> Parsed<()> 
 }
 
 pub fn congestion(text: &str) -> Parsed<String> {
-    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let is_plain = text
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     match text.len() {
         1..16 if is_plain => Ok(text.to_ascii_lowercase()),
-        _ => {
-            Err(format!("{text:?} is not a congestion control; write one like cubic, reno or bbr"))
-        }
+        _ => Err(format!(
+            "{text:?} is not a congestion control; write one like cubic, reno or bbr"
+        )),
     }
 }
 
 /// Without a prefix length an address is in a /8, as in Mininet.
 pub fn address(text: &str) -> Parsed<Address> {
     let (ip, prefix) = text.split_once('/').unwrap_or((text, "8"));
-    let ip: Ipv4Addr =
-        ip.trim().parse().map_err(|_| format!("{text:?} is not an address like 10.0.0.1/8"))?;
-    let address = Address { ip, prefix: count(prefix.trim(), "a prefix length", 1..=32)? as u8 };
+    let ip: Ipv4Addr = ip
+        .trim()
+        .parse()
+        .map_err(|_| format!("{text:?} is not an address like 10.0.0.1/8"))?;
+    let address = Address {
+        ip,
+        prefix: count(prefix.trim(), "a prefix length", 1..=32)? as u8,
+    };
     let host_part = ip.to_bits() << (address.prefix % 32);
     let is_edge = address.prefix < 31 && [0, u32::MAX << address.prefix].contains(&host_part);
     if is_edge || matches!(ip.octets()[0], 0 | 127 | 224..) {
-        return Err(format!("{address} is reserved, and cannot be a host's address"));
+        return Err(format!(
+            "{address} is reserved, and cannot be a host's address"
+        ));
     }
     Ok(address)
 }

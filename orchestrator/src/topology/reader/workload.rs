@@ -9,7 +9,9 @@ use super::{Reader, events, values};
 use crate::topology::document::Item;
 use crate::topology::{HostId, limits};
 
-const KINDS: [&str; 7] = ["sort", "job", "jobs", "swim", "traffic", "streams", "command"];
+const KINDS: [&str; 7] = [
+    "sort", "job", "jobs", "swim", "traffic", "streams", "command",
+];
 const PATTERNS: [&str; 5] = ["stride", "staggered", "permutation", "all-to-all", "incast"];
 
 fn size(text: &str) -> values::Parsed<Bytes> {
@@ -19,15 +21,22 @@ fn size(text: &str) -> values::Parsed<Bytes> {
 impl Reader<'_> {
     pub(super) fn read_workload(&mut self, workload: &Item) {
         let before = self.problems.count();
-        self.check_keys(workload, "workload", &[&KINDS[..], &["profile", "engine"]].concat());
-        let given: Vec<_> =
-            KINDS.iter().filter_map(|&kind| Some((kind, workload.get(kind)?))).collect();
+        self.check_keys(
+            workload,
+            "workload",
+            &[&KINDS[..], &["profile", "engine"]].concat(),
+        );
+        let given: Vec<_> = KINDS
+            .iter()
+            .filter_map(|&kind| Some((kind, workload.get(kind)?)))
+            .collect();
         self.lab.workload = match given[..] {
             [] if self.problems.count() > before => None,
             [] => {
-                return self
-                    .problems
-                    .add(&workload.place, "describe the job, as in \"sort: {size: 512MB}\"");
+                return self.problems.add(
+                    &workload.place,
+                    "describe the job, as in \"sort: {size: 512MB}\"",
+                );
             }
             [("traffic", item)] => self.read_traffic(item).map(Workload::Traffic),
             [("streams", item)] => self.read_streams(item).map(Workload::Streams),
@@ -44,7 +53,10 @@ impl Reader<'_> {
             && self.lab.workload.is_some()
             && self.lab.jobs().is_empty()
         {
-            self.problems.add(&item.place, "only MapReduce jobs have a profile and an engine");
+            self.problems.add(
+                &item.place,
+                "only MapReduce jobs have a profile and an engine",
+            );
         }
     }
 
@@ -53,7 +65,11 @@ impl Reader<'_> {
         let engine = self.read_engine(workload);
         let mut jobs = match kind {
             "swim" => self.read_swim(item)?,
-            "jobs" => item.members().iter().filter_map(|job| self.read_job(job, false)).collect(),
+            "jobs" => item
+                .members()
+                .iter()
+                .filter_map(|job| self.read_job(job, false))
+                .collect(),
             _ => vec![self.read_job(item, kind == "sort")?],
         };
         jobs.sort_by_key(|job| job.arrival);
@@ -61,8 +77,13 @@ impl Reader<'_> {
             return None;
         }
         let place = &item.get("size").unwrap_or(item).place;
-        self.check_fit(&jobs, engine).map_err(|why| self.problems.add(place, why)).ok()?;
-        Some(Workload::MapReduce { jobs, engine: engine.into() })
+        self.check_fit(&jobs, engine)
+            .map_err(|why| self.problems.add(place, why))
+            .ok()?;
+        Some(Workload::MapReduce {
+            jobs,
+            engine: engine.into(),
+        })
     }
 
     fn read_traffic(&mut self, item: &Item) -> Option<Traffic> {
@@ -72,26 +93,36 @@ impl Reader<'_> {
             &["pattern", "size", "for", "step", "rack", "pod", "to"],
         );
         let hosts = self.lab.hosts.len();
-        let name = self.required(item, "pattern", "permutation", |text| {
-            match values::choice(&text.replace(['_', ' '], "-"), "pattern", &PATTERNS)? {
-                _ if hosts < 2 => Err("traffic needs at least two hosts".into()),
-                3 if hosts * (hosts - 1) > limits::FLOWS => {
-                    Err(format!("this is over the limit of {} flows", limits::FLOWS))
-                }
-                at => Ok(PATTERNS[at]),
+        let name = self.required(item, "pattern", "permutation", |text| match values::choice(
+            &text.replace(['_', ' '], "-"),
+            "pattern",
+            &PATTERNS,
+        )? {
+            _ if hosts < 2 => Err("traffic needs at least two hosts".into()),
+            3 if hosts * (hosts - 1) > limits::FLOWS => {
+                Err(format!("this is over the limit of {} flows", limits::FLOWS))
             }
+            at => Ok(PATTERNS[at]),
         })?;
-        for (key, owner) in
-            [("step", "stride"), ("rack", "staggered"), ("pod", "staggered"), ("to", "incast")]
-        {
+        for (key, owner) in [
+            ("step", "stride"),
+            ("rack", "staggered"),
+            ("pod", "staggered"),
+            ("to", "incast"),
+        ] {
             if let Some(stray) = item.get(key).filter(|_| name != owner) {
-                self.problems.add(&stray.place, format!("only the pattern {owner} takes {key}"));
+                self.problems.add(
+                    &stray.place,
+                    format!("only the pattern {owner} takes {key}"),
+                );
             }
         }
         let pattern = match name {
             "stride" => Pattern::Stride(
-                self.field(item, "step", |text| values::count(text, "a step", 1..=hosts - 1))
-                    .unwrap_or(1),
+                self.field(item, "step", |text| {
+                    values::count(text, "a step", 1..=hosts - 1)
+                })
+                .unwrap_or(1),
             ),
             "staggered" => {
                 let mut chance = |key, most, default| {
@@ -107,10 +138,12 @@ impl Reader<'_> {
                 }
             }
             "incast" => {
-                let receiver =
-                    self.lab.host(item.get("to").and_then(Item::as_text).unwrap_or_default());
+                let receiver = self
+                    .lab
+                    .host(item.get("to").and_then(Item::as_text).unwrap_or_default());
                 Pattern::Incast(
-                    self.field(item, "to", |_| receiver.map_err(|why| why.0)).unwrap_or(HostId(0)),
+                    self.field(item, "to", |_| receiver.map_err(|why| why.0))
+                        .unwrap_or(HostId(0)),
                 )
             }
             "permutation" => Pattern::Permutation,
@@ -127,8 +160,10 @@ impl Reader<'_> {
                 })?)
             }
             _ => {
-                self.problems
-                    .add(&item.place, "give each flow either a size, or a time as in \"for: 10s\"");
+                self.problems.add(
+                    &item.place,
+                    "give each flow either a size, or a time as in \"for: 10s\"",
+                );
                 return None;
             }
         };
@@ -136,23 +171,40 @@ impl Reader<'_> {
     }
 
     fn chosen_hosts(&mut self, item: &Item) -> Option<Vec<HostId>> {
-        item.get("hosts").map_or(Some(self.lab.host_ids().collect()), |list| self.hosts_named(list))
+        item.get("hosts")
+            .map_or(Some(self.lab.host_ids().collect()), |list| {
+                self.hosts_named(list)
+            })
     }
 
     fn read_streams(&mut self, item: &Item) -> Option<Streams> {
-        self.check_keys(item, "setting of streams", &["direction", "count", "size", "hosts"]);
+        self.check_keys(
+            item,
+            "setting of streams",
+            &["direction", "count", "size", "hosts"],
+        );
         let direction = self.required(item, "direction", "read", |text| {
             values::choice(text, "direction", &["read", "write"])
         });
-        let (size, hosts) = (self.required(item, "size", "1GB", size), self.chosen_hosts(item)?);
+        let (size, hosts) = (
+            self.required(item, "size", "1GB", size),
+            self.chosen_hosts(item)?,
+        );
         let most = (limits::FLOWS / hosts.len()).min(256);
         let count = self
-            .field(item, "count", |text| values::count(text, "a count of streams", 1..=most))
+            .field(item, "count", |text| {
+                values::count(text, "a count of streams", 1..=most)
+            })
             .unwrap_or(1);
-        if let Some(host) =
-            hosts.iter().map(|host| &self.lab.hosts[host.0]).find(|host| host.disk.is_none())
+        if let Some(host) = hosts
+            .iter()
+            .map(|host| &self.lab.hosts[host.0])
+            .find(|host| host.disk.is_none())
         {
-            self.problems.add(&item.place, format!("{} has no disk for its streams", host.name));
+            self.problems.add(
+                &item.place,
+                format!("{} has no disk for its streams", host.name),
+            );
         }
         Some(Streams {
             hosts,
@@ -165,6 +217,9 @@ impl Reader<'_> {
     fn read_command(&mut self, item: &Item) -> Option<Workload> {
         self.check_keys(item, "setting of command", &["run", "hosts"]);
         let line = self.required(item, "run", "./my-job.sh", events::command);
-        Some(Workload::Command { hosts: self.chosen_hosts(item)?, line: line? })
+        Some(Workload::Command {
+            hosts: self.chosen_hosts(item)?,
+            line: line?,
+        })
     }
 }
