@@ -13,15 +13,16 @@ use testbed_openflow::{
     GroupKind, GroupMod, MacAddress, Match, Message, MultipartReply, Packet, PacketIn,
     PacketInReason, PacketOut, Page, Port, PortChange, PortNo, PortStatus,
 };
-use testbed_units::Moment;
+use testbed_units::{Moment, SwitchId};
 
+use crate::flow_match::flow_of_frame;
 use crate::lldp::{self, CONTROLLER_MAC};
 use crate::outbox::Outbox;
 use crate::policy::{Routing, Setting};
-use crate::{Engine, Flow, Hop, HostPort, NetworkMap, Outgoing, SwitchId, arp};
+use crate::{Engine, Hop, HostPort, NetworkMap, Outgoing, arp};
 
 const PROBE_PERIOD: Duration = Duration::from_secs(2);
-/// Switches report most failures at once. This is for those that they cannot see.
+/// Switches announcement most failures at once. This is for those that they cannot see.
 const LINK_LIFE: Duration = Duration::from_secs(9);
 const QUESTION_LIFE: Duration = Duration::from_millis(900);
 /// What peers can make the controller remember.
@@ -58,7 +59,7 @@ pub struct Explorer {
 fn addresses(frame: &[u8]) -> Option<[Ipv4Addr; 2]> {
     let of_arp =
         arp::parse(frame).map(|arp| [arp.sender_ipv4, arp.target_ipv4].map(Ipv4Addr::from));
-    of_arp.or_else(|| Flow::of(frame).map(|(flow, _)| [flow.source, flow.destination]))
+    of_arp.or_else(|| flow_of_frame(frame).map(|(flow, _)| [flow.source, flow.destination]))
 }
 
 fn is_unicast(address: Ipv4Addr) -> bool {

@@ -1,4 +1,4 @@
-//! The controller's behaviour: messages and agents' reports in, messages out. No I/O, and its only use of
+//! The controller's behaviour: messages and agents' announcements in, messages out. No I/O, and its only use of
 //! a clock is to time the policy.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,15 +8,15 @@ use testbed_openflow::{
     Action, ErrorCode, Failure, Field, FlowMod, FlowStats, Hello, Match, Message, MultipartReply,
     MultipartRequest, Packet, PacketIn, PacketOut, Page, Port, PortChange, PortNo, PortStatus,
 };
-use testbed_units::{Bytes, Moment, Rate, Speed};
+use testbed_units::{Announcement, Bytes, Flow, Moment, Rate, Speed, SwitchId};
 
+use crate::flow_match::flow_of_frame;
 use crate::history::{History, Placement};
 use crate::outbox::{Outbox, Outgoing};
 use crate::pins::{self, Pins};
-use crate::policy::{Decision, Event, Routing};
-use crate::prediction::Report;
+use crate::policy::{Decision, PolicyEvent, Routing};
 use crate::routes::Routes;
-use crate::{Flow, Hop, NetworkMap, Path, Policy, SwitchId, arp};
+use crate::{Hop, NetworkMap, Path, Policy, arp};
 
 const ARP_PRIORITY: u16 = 300;
 /// In all switches together. Each costs about a kilobyte while the lab starts.
@@ -47,7 +47,7 @@ pub struct Engine {
     announced: BTreeMap<Flow, Bytes>,
     /// When they are asked again even so: an answer may be an error, or beyond the codec.
     poll_deadline: Moment,
-    /// Whether to pass over the rates that switches report.
+    /// Whether to pass over the rates that switches announcement.
     knows_rates: bool,
     failure: Option<String>,
     /// Kept once somebody has asked for them.
@@ -140,7 +140,7 @@ impl Engine {
         }
     }
 
-    /// For switches that report the rate of a device, not of the link that is emulated on it.
+    /// For switches that announcement the rate of a device, not of the link that is emulated on it.
     pub fn state_rates(&mut self, rates: &[(Hop, Option<Rate>)]) {
         self.knows_rates = true;
         rates
@@ -201,7 +201,7 @@ impl Engine {
                     .pins
                     .on_removed(switch, &removed, now, &mut self.outbox)
                 {
-                    self.consult(Event::Unplaced(flow), now);
+                    self.consult(PolicyEvent::Unplaced(flow), now);
                 }
             }
             Message::PortStatus(PortStatus { change, port }) => {
@@ -233,7 +233,7 @@ impl Engine {
             );
             return Some(());
         }
-        let (flow, opens) = Flow::of(&packet.frame).filter(|_| self.poll_period.is_some())?;
+        let (flow, opens) = flow_of_frame(&packet.frame).filter(|_| self.poll_period.is_some())?;
         // A host may send from an address that is not its own.
         let is_own = self
             .map
@@ -245,7 +245,7 @@ impl Engine {
             && self.pins.port_of(flow).is_none()
             && self.pins.count() < MOST_PLACED
         {
-            self.consult(Event::FirstPacket { flow, opens }, now);
+            self.consult(PolicyEvent::FirstPacket { flow, opens }, now);
         }
         let end = self.map.hosts().get(&flow.destination)?.at;
         let standing = || {
@@ -273,11 +273,11 @@ impl Engine {
     fn on_counters(&mut self, switch: SwitchId, rules: &[FlowStats], more: bool, now: Moment) {
         for rule in rules {
             if let Some(flow) = self.pins.flow_of(switch, rule.cookie) {
-                self.consult(Event::Counted(flow, rule.traffic), now);
+                self.consult(PolicyEvent::Counted(flow, rule.traffic), now);
             }
         }
         if !more && self.polled.remove(&switch) && self.polled.is_empty() {
-            self.consult(Event::Tick, now);
+            self.consult(PolicyEvent::Tick, now);
         }
     }
 
@@ -295,15 +295,15 @@ impl Engine {
     }
 
     /// What is not about two of the lab's hosts is dropped.
-    pub fn on_report(&mut self, report: Report, now: Moment) {
-        let flow = report.flow();
+    pub fn on_announcement(&mut self, announcement: Announcement, now: Moment) {
+        let flow = announcement.flow();
         let is_known = [flow.source, flow.destination]
             .iter()
             .all(|host| self.map.hosts().contains_key(host));
         let is_end = matches!(
-            report,
-            Report::Ended(_)
-                | Report::Expected {
+            announcement,
+            Announcement::Ended(_)
+                | Announcement::Expected {
                     outstanding: Bytes(0),
                     ..
                 }
@@ -316,20 +316,22 @@ impl Engine {
             return;
         }
         if let Some(history) = &mut self.pins.history {
-            match report {
-                Report::Expected { total, .. }
+            match announcement {
+                Announcement::Expected { total, .. }
                     if self.announced.insert(flow, total) != Some(total) =>
                 {
                     history.announcements.push((now, flow, total))
                 }
-                Report::Started(_) => history.announcements.push((now, flow, Bytes(u64::MAX))),
+                Announcement::Started(_) => {
+                    history.announcements.push((now, flow, Bytes(u64::MAX)))
+                }
                 _ => {}
             }
         }
-        self.consult(Event::Report(report), now);
+        self.consult(PolicyEvent::Announcement(announcement), now);
     }
 
-    fn consult(&mut self, event: Event, now: Moment) {
+    fn consult(&mut self, event: PolicyEvent, now: Moment) {
         let (start, decisions) = (Instant::now(), self.policy.decide(event, &self.map, now));
         let latency = start.elapsed();
         for decision in decisions {
@@ -390,7 +392,7 @@ impl Engine {
                 .for_each(|&flow| self.pins.release(flow, now, &mut self.outbox));
             flows
                 .into_iter()
-                .for_each(|flow| self.consult(Event::Unplaced(flow), now));
+                .for_each(|flow| self.consult(PolicyEvent::Unplaced(flow), now));
         }
         let period = self
             .poll_period
@@ -402,7 +404,7 @@ impl Engine {
             });
         if now >= self.next_tick {
             if period.is_none() {
-                self.consult(Event::Tick, now);
+                self.consult(PolicyEvent::Tick, now);
             } else if self.polled.is_empty() || now >= self.poll_deadline {
                 (self.polled, self.poll_deadline) =
                     (self.pins.first_switches(), now + POLL_PATIENCE);

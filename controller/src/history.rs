@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use testbed_units::{Bytes, Moment};
-
-use crate::{Flow, SwitchId};
+use testbed_units::{Bytes, Flow, Moment, SwitchId};
 
 /// One spell that a flow spent on a chosen path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,19 +5,14 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::Ipv4Addr;
 use std::ops::RangeInclusive;
 
-use serde::{Deserialize, Serialize};
 use testbed_openflow::{MacAddress, PortNo};
-use testbed_units::Rate;
+use testbed_units::{Rate, SwitchId};
 
 /// What a link without a rate is taken to carry.
 const UNSHAPED: Rate = Rate::from_bits_per_second(100_000_000_000);
 const UNREACHABLE: u16 = u16::MAX;
 /// Bounds the time of a search in a dense mesh.
 const MOST_DETOURS: usize = 16;
-
-/// A switch's position in the lab's list.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct SwitchId(pub usize);
 
 /// A way out of a switch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -1,8 +1,7 @@
 //! Messages that wait to go to switches.
 
 use testbed_openflow::{Message, Packet};
-
-use crate::SwitchId;
+use testbed_units::SwitchId;
 
 pub type Outgoing = (SwitchId, Packet);
 

@@ -10,11 +10,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use testbed_openflow::{
     Action, FlowCommand, FlowFilter, FlowMod, FlowRemoved, Match, Message, PortNo,
 };
-use testbed_units::{Bytes, Moment};
+use testbed_units::{Bytes, Flow, Moment, SwitchId};
 
+use crate::Hop;
+use crate::flow_match::match_flow;
 use crate::history::{History, Placement};
 use crate::outbox::Outbox;
-use crate::{Flow, Hop, SwitchId};
 
 /// One connection's rule wins over its service's.
 const PRIORITIES: [u16; 2] = [200, 220];
@@ -69,7 +70,7 @@ fn delete(flow: Flow, switch: SwitchId, out: &mut Outbox) {
         Message::FlowMod(FlowMod::new(
             FlowCommand::DeleteStrict,
             priority(flow),
-            flow.matching(),
+            match_flow(flow),
         )),
     );
 }
@@ -249,7 +250,7 @@ impl Pins {
     fn install(&self, flow: Flow, cookie: u64, hop: Hop, flags: u16, out: &mut Outbox) {
         let mut rule = FlowMod::add(
             priority(flow),
-            flow.matching(),
+            match_flow(flow),
             vec![Action::output(hop.port)],
         );
         rule.idle_timeout = if flow.is_one_connection() {

@@ -7,8 +7,10 @@ use testbed_openflow::{
     Action, Bucket, Edit, Field, FlowCommand, FlowMod, Group, GroupId, GroupKind, GroupMod, Match,
     Message, PortNo,
 };
+use testbed_units::{Protocol, SwitchId};
 
-use crate::{NetworkMap, Policy, Protocol, SwitchId};
+use crate::flow_match::match_protocol;
+use crate::{NetworkMap, Policy};
 
 const PRIORITY: u16 = 100;
 /// Between those and the rules of placed flows.
@@ -116,7 +118,7 @@ impl Routes {
         let own = map.hosts().values().filter(|host| host.at.switch == switch);
         let before = std::mem::replace(&mut self.caught, own.map(|host| host.at.port).collect());
         let change = |port: &PortNo, protocol: Protocol| {
-            let matching = protocol.matching().with(Field::InPort, port.0);
+            let matching = match_protocol(protocol).with(Field::InPort, port.0);
             let rule = FlowMod::add(
                 CATCH_PRIORITY,
                 matching,

@@ -4,22 +4,21 @@ use std::os::unix::net as blocking;
 
 use anyhow::{Context, Result, bail};
 use testbed_openflow::Packet;
-use testbed_units::{Moment, Rate};
+use testbed_units::{Announcement, Moment, Rate, SwitchId};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::prediction::Report;
 use crate::session::{self, Output};
-use crate::{Engine, History, Hop, Placement, SwitchId};
+use crate::{Engine, History, Hop, Placement};
 
 const QUEUED_EVENTS: usize = 4096;
-const LONGEST_REPORT: u64 = 1024;
+const LONGEST_ANNOUNCEMENT: u64 = 1024;
 
-enum Event {
+enum Input {
     Message(SwitchId, Packet),
     Lost(SwitchId, anyhow::Error),
-    Report(Report),
+    Announcement(Announcement),
     Rates(Vec<(Hop, Option<Rate>)>),
     WhenReady(oneshot::Sender<()>),
     History(oneshot::Sender<History>),
@@ -27,7 +26,7 @@ enum Event {
 }
 
 /// A handle on a running controller, for threads outside its runtime.
-pub struct Controller(mpsc::Sender<Event>);
+pub struct Controller(mpsc::Sender<Input>);
 
 impl Controller {
     /// Returns the handle, and the loop for the caller to run on a thread of its own.
@@ -59,7 +58,7 @@ impl Controller {
         })
     }
 
-    fn ask<T>(&self, event: impl FnOnce(oneshot::Sender<T>) -> Event) -> Result<T> {
+    fn ask<T>(&self, event: impl FnOnce(oneshot::Sender<T>) -> Input) -> Result<T> {
         let (answer, answered) = oneshot::channel();
         self.0
             .blocking_send(event(answer))
@@ -72,31 +71,31 @@ impl Controller {
 
     /// Returns once every switch forwards.
     pub fn wait_until_ready(&self) -> Result<()> {
-        self.ask(Event::WhenReady)
+        self.ask(Input::WhenReady)
     }
 
     /// See [`Engine::state_rates`].
     pub fn state_rates(&self, rates: Vec<(Hop, Option<Rate>)>) -> Result<()> {
         self.0
-            .blocking_send(Event::Rates(rates))
+            .blocking_send(Input::Rates(rates))
             .ok()
             .context("the controller has stopped")
     }
 
     /// See [`Engine::take_recent`].
     pub fn take_recent(&self) -> Result<Vec<Placement>> {
-        self.ask(Event::Recent)
+        self.ask(Input::Recent)
     }
 
     /// What has happened since this was first called.
     pub fn history(&self) -> Result<History> {
-        self.ask(Event::History)
+        self.ask(Input::History)
     }
 }
 
 async fn serve(
     mut engine: Engine,
-    mut inbox: mpsc::Receiver<Event>,
+    mut inbox: mpsc::Receiver<Input>,
     outputs: Vec<Output>,
 ) -> Result<()> {
     let (mut batch, mut waiting) = (Vec::new(), Vec::new());
@@ -114,7 +113,7 @@ async fn serve(
         }
         for event in batch.drain(..) {
             match event {
-                Event::Message(switch, packet) => {
+                Input::Message(switch, packet) => {
                     match engine.on_message(switch, packet, Moment::now()) {
                         Ok(()) => {}
                         // Users may edit the tables by hand, which must not end their lab.
@@ -126,14 +125,16 @@ async fn serve(
                         }
                     }
                 }
-                Event::Lost(switch, why) => {
+                Input::Lost(switch, why) => {
                     return Err(why.context(format!("lost switch {}", switch.0 + 1)));
                 }
-                Event::Report(report) => engine.on_report(report, Moment::now()),
-                Event::Rates(rates) => engine.state_rates(&rates),
-                Event::WhenReady(answer) => waiting.push(answer),
-                Event::Recent(answer) => drop(answer.send(engine.take_recent())),
-                Event::History(answer) => {
+                Input::Announcement(announcement) => {
+                    engine.on_announcement(announcement, Moment::now())
+                }
+                Input::Rates(rates) => engine.state_rates(&rates),
+                Input::WhenReady(answer) => waiting.push(answer),
+                Input::Recent(answer) => drop(answer.send(engine.take_recent())),
+                Input::History(answer) => {
                     engine.start_history();
                     let _ = answer.send(engine.history().cloned().unwrap_or_default());
                 }
@@ -150,20 +151,20 @@ async fn serve(
 fn open_session(
     switch: SwitchId,
     stream: blocking::UnixStream,
-    events: mpsc::Sender<Event>,
+    events: mpsc::Sender<Input>,
 ) -> Result<Output> {
     stream.set_nonblocking(true)?;
-    let wrap = move |packet| Event::Message(switch, packet);
+    let wrap = move |packet| Input::Message(switch, packet);
     let (output, task) = session::open(UnixStream::from_std(stream)?, events.clone(), wrap);
     tokio::spawn(async move {
         if let Err(why) = task.await {
-            let _ = events.send(Event::Lost(switch, why)).await;
+            let _ = events.send(Input::Lost(switch, why)).await;
         }
     });
     Ok(output)
 }
 
-async fn accept_agents(listener: UnixListener, events: mpsc::Sender<Event>) {
+async fn accept_agents(listener: UnixListener, events: mpsc::Sender<Input>) {
     loop {
         match listener.accept().await {
             Ok((stream, _)) => drop(tokio::spawn(read_agent(stream, events.clone()))),
@@ -173,18 +174,18 @@ async fn accept_agents(listener: UnixListener, events: mpsc::Sender<Event>) {
     }
 }
 
-/// An agent that sends anything but reports is cut off, and the policy does without it.
-async fn read_agent(stream: UnixStream, events: mpsc::Sender<Event>) -> Option<()> {
+/// An agent that sends anything but announcements is cut off, and the policy does without it.
+async fn read_agent(stream: UnixStream, events: mpsc::Sender<Input>) -> Option<()> {
     let mut reader = BufReader::new(stream);
     loop {
         let mut line = String::new();
         (&mut reader)
-            .take(LONGEST_REPORT)
+            .take(LONGEST_ANNOUNCEMENT)
             .read_line(&mut line)
             .await
             .ok()?;
         events
-            .send(Event::Report(serde_json::from_str(&line).ok()?))
+            .send(Input::Announcement(serde_json::from_str(&line).ok()?))
             .await
             .ok()?;
     }

@@ -17,7 +17,7 @@ pub(crate) struct Output {
 }
 
 impl Output {
-    /// Returns the bytes that are waiting. A lost connection is for its task to report.
+    /// Returns the bytes that are waiting. A lost connection is for its task to announcement.
     pub fn send(&self, packet: &Packet) -> usize {
         let mut bytes = Vec::new();
         // Only the packet-out of a frame near 64 KiB can be too long, and that one has to be dropped.

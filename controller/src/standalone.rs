@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use testbed_openflow::{Hello, Message, Packet};
-use testbed_units::Moment;
+use testbed_units::{Moment, SwitchId};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
+use crate::Explorer;
 use crate::session::{self, Output};
-use crate::{Explorer, SwitchId};
 
 const QUEUED_EVENTS: usize = 1024;
 const MOST_PEERS: usize = 8192;
@@ -20,7 +20,7 @@ const MOST_UNSENT_BYTES: usize = 16 << 20;
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
 
 /// A peer's message, or the end of its connection. Peers are numbered as they call.
-type Event = (u64, Option<Packet>);
+type Input = (u64, Option<Packet>);
 
 struct Peer {
     address: SocketAddr,
@@ -66,7 +66,7 @@ pub fn serve(
 }
 
 impl Server {
-    fn greet(&mut self, stream: TcpStream, address: SocketAddr, events: &mpsc::Sender<Event>) {
+    fn greet(&mut self, stream: TcpStream, address: SocketAddr, events: &mpsc::Sender<Input>) {
         if self.peers.len() >= MOST_PEERS || stream.set_nodelay(true).is_err() {
             return;
         }
@@ -93,7 +93,7 @@ impl Server {
         );
     }
 
-    fn hear(&mut self, (number, packet): Event) {
+    fn hear(&mut self, (number, packet): Input) {
         let Some(peer) = self.peers.get(&number) else {
             return;
         };

@@ -12,7 +12,7 @@ use std::time::Duration;
 use diamond::*;
 use serde_json::{Value, json};
 use testbed_controller::policy::script::{Names, Script};
-use testbed_controller::policy::{Decision, Event, Routing};
+use testbed_controller::policy::{Decision, PolicyEvent, Routing};
 use testbed_controller::{Explorer, Policy, standalone};
 use testbed_openflow::{DatapathId, Features, Hello, Message, Packet};
 
@@ -35,8 +35,13 @@ fn script(answers: &str) -> (Script, impl Iterator<Item = Value> + use<>) {
 fn a_script_hears_of_each_transfer_once_and_its_path_is_taken() {
     let (mut script, mut told) =
         script("{\"path\": [\"left\", \"down\", \"right\"]}\r\n{\"path\": null}\n");
-    let mut tell =
-        |source, bytes| script.decide(Event::Report(expected(source, 5, bytes)), &diamond(), START);
+    let mut tell = |source, bytes| {
+        script.decide(
+            PolicyEvent::Announcement(expected(source, 5, bytes)),
+            &diamond(),
+            START,
+        )
+    };
     assert!(matches!(&tell(1, 700)[..], [Decision::Place { path, .. }] if path[0] == hop(0, 6)));
     assert_eq!([tell(1, 900), tell(2, 100)], [[], []]);
     assert_eq!(tell(1, 0), [Decision::Release(service(1, 5))]);
@@ -62,7 +67,11 @@ fn a_script_that_is_wrong_or_silent_is_told_what_to_do() {
     ];
     for (answer, advice) in cases {
         let (mut script, _told) = script(answer);
-        let decisions = script.decide(Event::Report(expected(1, 5, 700)), &diamond(), START);
+        let decisions = script.decide(
+            PolicyEvent::Announcement(expected(1, 5, 700)),
+            &diamond(),
+            START,
+        );
         assert!(
             matches!(&decisions[..], [Decision::GiveUp(why)] if why.contains(advice)),
             "{decisions:?}"

@@ -5,12 +5,12 @@ mod diamond;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use diamond::*;
-use testbed_controller::policy::{Decision, Event, ROUTINGS, Routing};
-use testbed_controller::prediction::Report;
-use testbed_controller::{Flow, NetworkMap, Policy};
+use testbed_controller::policy::{Decision, PolicyEvent, ROUTINGS, Routing};
+use testbed_controller::{NetworkMap, Policy};
 use testbed_openflow::Traffic;
-use testbed_units::{Bytes, Moment, Rate, Seed};
+use testbed_units::{Announcement, Bytes, Flow, Moment, Rate, Seed};
+
+use diamond::*;
 
 struct Trial {
     map: NetworkMap,
@@ -44,7 +44,7 @@ impl Trial {
     }
 
     /// Returns the number of decisions.
-    fn tell(&mut self, event: Event) -> usize {
+    fn tell(&mut self, event: PolicyEvent) -> usize {
         let decisions = self.policy.decide(event, &self.map, self.now);
         for decision in &decisions {
             match decision {
@@ -58,7 +58,7 @@ impl Trial {
 
     fn start(&mut self, source: usize, destination: usize) -> Flow {
         let flow = Flow::tcp((host(source), 4000), (host(destination), 80));
-        self.tell(Event::FirstPacket { flow, opens: false });
+        self.tell(PolicyEvent::FirstPacket { flow, opens: false });
         flow
     }
 
@@ -67,7 +67,7 @@ impl Trial {
         self.now = self.now + Duration::from_millis(milliseconds);
         let bytes = self.now.since(START).as_millis() as u64 * 6250;
         let events = busy.iter().map(|&flow| {
-            Event::Counted(
+            PolicyEvent::Counted(
                 flow,
                 Traffic {
                     packets: bytes / 1500,
@@ -76,7 +76,7 @@ impl Trial {
             )
         });
         events
-            .chain([Event::Tick])
+            .chain([PolicyEvent::Tick])
             .map(|event| self.tell(event))
             .sum()
     }
@@ -86,7 +86,7 @@ impl Trial {
 fn flowcomb_moves_only_a_flow_that_would_congest_and_can_fit() {
     let mut trial = Trial::new("flowcomb");
     let decisions = [(1, 5), (2, 6), (3, 7)]
-        .map(|(from, to)| trial.tell(Event::Report(expected(from, to, 1000))));
+        .map(|(from, to)| trial.tell(PolicyEvent::Announcement(expected(from, to, 1000))));
     assert_eq!(
         (decisions, &trial.ports),
         ([0, 1, 0], &[(service(2, 6), 6)].into())
@@ -107,7 +107,7 @@ fn hedera_fits_large_flows_when_it_has_counted_them() {
 fn least_loaded_counts_only_flows_that_still_send() {
     let mut trial = Trial::new("least-loaded");
     let [first, second] = [(1, 5), (2, 6)].map(|(from, to)| trial.start(from, to));
-    trial.tell(Event::Counted(second, Traffic::default()));
+    trial.tell(PolicyEvent::Counted(second, Traffic::default()));
     let third = trial.start(3, 7);
     assert_eq!(
         [first, second, third].map(|flow| trial.ports[&flow]),
@@ -122,7 +122,11 @@ fn predictive_fills_paths_in_proportion_to_their_rate() {
         .into_iter()
         .for_each(|(switch, port)| trial.set_rate(switch, port, 300));
     for source in 1..=4 {
-        trial.tell(Event::Report(expected(source, source + 4, 1000)));
+        trial.tell(PolicyEvent::Announcement(expected(
+            source,
+            source + 4,
+            1000,
+        )));
     }
     assert_eq!(trial.ports.values().filter(|&&port| port == 5).count(), 3);
 }
@@ -130,16 +134,18 @@ fn predictive_fills_paths_in_proportion_to_their_rate() {
 #[test]
 fn predictive_turns_an_announced_flow_aside_as_it_starts_and_forgets_it_at_its_end() {
     let mut trial = Trial::new("predictive");
-    trial.tell(Event::Report(expected(1, 5, 1000)));
+    trial.tell(PolicyEvent::Announcement(expected(1, 5, 1000)));
     trial.start(2, 6);
     assert!(trial.ports.values().all(|&port| port == 5));
     let request = Flow::tcp((host(5), 4000), (host(1), 50060));
-    trial.tell(Event::FirstPacket {
+    trial.tell(PolicyEvent::FirstPacket {
         flow: request,
         opens: true,
     });
     assert_eq!(trial.ports[&service(1, 5)], 6);
-    trial.tell(Event::Report(Report::Ended(request.reversed())));
+    trial.tell(PolicyEvent::Announcement(Announcement::Ended(
+        request.reversed(),
+    )));
     let next = trial.start(3, 7);
     assert_eq!(trial.ports[&next], 6);
 }
@@ -149,7 +155,7 @@ fn predictive_moves_one_of_two_long_flows_to_a_path_that_has_emptied() {
     let mut trial = Trial::new("predictive");
     let [first, second, third] = [(1, 5), (2, 6), (3, 7)].map(|(from, to)| trial.start(from, to));
     assert_eq!(trial.count(200, &[first, second, third]), 0);
-    trial.tell(Event::Report(Report::Ended(second)));
+    trial.tell(PolicyEvent::Announcement(Announcement::Ended(second)));
     assert_eq!(
         [200, 200].map(|time| trial.count(time, &[first, third])),
         [1, 0]
@@ -192,12 +198,12 @@ fn predictive_swaps_two_long_flows_that_each_hold_the_path_that_the_other_needs(
 fn announcements_end_or_expire() {
     for routing in ["predictive", "flowcomb"] {
         let mut trial = Trial::new(routing);
-        for report in [
+        for announcement in [
             expected(1, 5, 1000),
             expected(2, 6, 1000),
             expected(1, 5, 0),
         ] {
-            trial.tell(Event::Report(report));
+            trial.tell(PolicyEvent::Announcement(announcement));
         }
         trial.count(9000, &[]);
         assert_eq!(trial.ports.keys().collect::<Vec<_>>(), [&service(2, 6)]);
@@ -221,26 +227,26 @@ fn nonsense_in_any_order_leaves_every_policy_on_real_paths() {
             );
             trial.now = trial.now + Duration::from_millis(rng.below(3) as u64 * 40);
             trial.tell(*rng.pick(&[
-                Event::Report(Report::Expected {
+                PolicyEvent::Announcement(Announcement::Expected {
                     flow,
                     total: Bytes(0),
                     outstanding: Bytes(number),
                 }),
-                Event::Report(Report::Started(flow)),
-                Event::Report(Report::Ended(flow)),
-                Event::FirstPacket {
+                PolicyEvent::Announcement(Announcement::Started(flow)),
+                PolicyEvent::Announcement(Announcement::Ended(flow)),
+                PolicyEvent::FirstPacket {
                     flow: own,
                     opens: number > 1,
                 },
-                Event::Counted(
+                PolicyEvent::Counted(
                     flow,
                     Traffic {
                         packets: 1,
                         bytes: number,
                     },
                 ),
-                Event::Unplaced(flow),
-                Event::Tick,
+                PolicyEvent::Unplaced(flow),
+                PolicyEvent::Tick,
             ]));
         }
         assert!(trial.ports.values().all(|port| [5, 6].contains(port)));

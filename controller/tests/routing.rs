@@ -4,16 +4,16 @@ mod diamond;
 
 use std::time::Duration;
 
-use diamond::*;
 use etherparse::PacketBuilder;
 use testbed_controller::policy::Routing;
-use testbed_controller::prediction::hadoop::LogEvent;
-use testbed_controller::prediction::natural_demands;
-use testbed_controller::{Engine, Flow, NetworkMap, Outgoing, SwitchId};
+use testbed_controller::policy::demand::natural_demands;
+use testbed_controller::{Engine, NetworkMap, Outgoing};
 use testbed_openflow::{
     Action, Field, FlowCommand, Match, Message, NO_BUFFER, Packet, PacketIn, PacketInReason, PortNo,
 };
-use testbed_units::{Bytes, Moment, Rate, Seed};
+use testbed_units::{Moment, Rate, Seed, SwitchId};
+
+use diamond::*;
 
 fn engine(routing: &str) -> Engine {
     engine_on(diamond(), routing)
@@ -100,7 +100,7 @@ fn a_path_is_installed_from_the_far_end_where_there_is_a_choice() {
         expected(2, 2, 1000),
     ]
     .into_iter()
-    .for_each(|report| engine.on_report(report, START));
+    .for_each(|announcement| engine.on_announcement(announcement, START));
     let counts = |messages: &[Outgoing]| [0, 1, 2, 3].map(|at| rules_added(messages, at).len());
     let downstream = engine.step(START);
     assert_eq!(counts(&downstream), [0, 1, 0, 0]);
@@ -240,36 +240,4 @@ fn natural_demand_never_overfills_a_host() {
         }
         assert!((0..16).all(|at| used[at / 8][at % 8] <= rate(at % 8).bits_per_second() + 40));
     }
-}
-
-#[test]
-fn the_agent_reads_only_the_log_lines_that_matter() {
-    let done = "2026-01-01T00:00:00Z INFO TaskTracker: Task attempt_1_m_000003_0 is done.\n";
-    assert_eq!(
-        LogEvent::parse(done),
-        Some(LogEvent::MapDone {
-            job: 1,
-            attempt: "attempt_1_m_000003_0"
-        })
-    );
-    assert_eq!(LogEvent::parse(&done.replace("_m_", "_r_")), None);
-    let served = "INFO TaskTracker.clienttrace: src: 10.0.0.1:50060, dest: 10.0.0.5:4000, \
-                  bytes: 700, op: MAPRED_SHUFFLE, cliID: attempt_1_m_000003_0, duration: 5\n";
-    assert_eq!(
-        LogEvent::parse(served),
-        Some(LogEvent::Served(
-            Flow::tcp((host(1), 50060), (host(5), 4000)),
-            Bytes(700)
-        ))
-    );
-    assert_eq!(LogEvent::parse(&served.replace("700", "many")), None);
-    let receiving =
-        "INFO DataNode: Receiving block blk_1_2 src: /10.0.0.1:4000 dest: /10.0.0.5:50010\n";
-    assert_eq!(
-        LogEvent::parse(receiving),
-        Some(LogEvent::Receiving(Flow::tcp(
-            (host(1), 4000),
-            (host(5), 50010)
-        )))
-    );
 }

@@ -36,8 +36,9 @@ pub use meter::{Band, BandKind, Meter, MeterFeatures, MeterId, MeterMod, MeterSt
 pub use multipart::{Aggregate, Description, MultipartReply, MultipartRequest, Page};
 pub use packet_io::{NO_BUFFER, PacketIn, PacketInReason, PacketOut};
 pub use port::{
-    MacAddress, Port, PortChange, PortMod, PortNo, PortStats, PortStatus, Queue, QueueConfig,
-    QueueFilter, QueueStats,
+    MacAddress, Port, PortChange, PortMod, PortStats, PortStatus, Queue, QueueConfig, QueueFilter,
+    QueueStats,
 };
 pub use role::{Role, RoleClaim, Subscriptions};
 pub use table::{TableFeatures, TableMod, TableProperty, TableStats};
+pub use testbed_units::PortNo;

@@ -4,46 +4,12 @@ use std::fmt;
 use std::time::Duration;
 
 use bytes::BufMut;
+use testbed_units::PortNo;
 
 use crate::wire::{Parsed, Reader, Wire, layout, numbered, put_sized};
 use crate::{ErrorCode, Traffic};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct PortNo(pub u32);
 layout!(PortNo { 0 });
-
-impl PortNo {
-    pub const MAX: Self = Self(0xffff_ff00);
-    pub const IN_PORT: Self = Self(0xffff_fff8);
-    pub const TABLE: Self = Self(0xffff_fff9);
-    pub const NORMAL: Self = Self(0xffff_fffa);
-    pub const FLOOD: Self = Self(0xffff_fffb);
-    pub const ALL: Self = Self(0xffff_fffc);
-    pub const CONTROLLER: Self = Self(0xffff_fffd);
-    pub const LOCAL: Self = Self(0xffff_fffe);
-    pub const ANY: Self = Self(0xffff_ffff);
-
-    /// Whether the number can name a real port rather than a reserved one.
-    pub fn is_physical(self) -> bool {
-        (1..=Self::MAX.0).contains(&self.0)
-    }
-}
-
-impl fmt::Display for PortNo {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match *self {
-            Self::IN_PORT => "in_port",
-            Self::TABLE => "table",
-            Self::NORMAL => "normal",
-            Self::LOCAL => "local",
-            Self::FLOOD => "flood",
-            Self::ALL => "all",
-            Self::CONTROLLER => "controller",
-            Self::ANY => "any",
-            Self(number) => return number.fmt(f),
-        })
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MacAddress(pub [u8; 6]);

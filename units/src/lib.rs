@@ -2,6 +2,9 @@
 //! and flags accept, a clock that all of a lab's processes share, and seeded randomness.
 
 mod address;
+mod announcement;
+mod flow;
+mod identifiers;
 mod moment;
 mod quantity;
 mod seed;
@@ -9,6 +12,9 @@ mod speed;
 mod spelling;
 
 pub use address::Address;
+pub use announcement::{Announcement, Announcing};
+pub use flow::{Flow, Protocol};
+pub use identifiers::{HostId, PortNo, SwitchId};
 pub use moment::Moment;
 pub use quantity::{Bytes, Rate, Share};
 pub use seed::{Rng, Seed};

@@ -4,9 +4,8 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use testbed_units::Bytes;
+use testbed_units::{Bytes, HostId};
 
-use crate::HostId;
 use crate::records::RECORD_BYTES;
 
 const RECORD: u64 = RECORD_BYTES as u64;

@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use testbed_units::{Bytes, Moment};
+use testbed_units::{Bytes, HostId, Moment};
 
-use crate::HostId;
 use crate::job::Task;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use testbed_units::{Bytes, Seed};
+use testbed_units::{Bytes, HostId, Seed};
 
+use crate::Cluster;
 use crate::engine::Engine;
 use crate::job::{Data, Job, Task, TaskKind};
-use crate::{Cluster, HostId};
 
 /// One block of a task's output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -21,4 +21,4 @@ pub mod worker;
 mod workload;
 
 pub use protocol::WorkerHost;
-pub use workload::{Cluster, HostId, Workload};
+pub use workload::{Cluster, Workload};

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use testbed_units::{Bytes, Seed, Share};
+use testbed_units::{Bytes, HostId, Seed, Share};
 
+use crate::Cluster;
 use crate::storage::Direction;
-use crate::{Cluster, HostId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Pattern {

@@ -7,19 +7,18 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use testbed_units::{Bytes, Moment};
+use testbed_units::{Bytes, HostId, Moment};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 use tokio::net::unix::OwnedReadHalf;
 use tokio::sync::mpsc;
 
-use crate::HostId;
 use crate::job::Task;
 use crate::journal::{Phase, Span, Transfer};
 use crate::layout::{Block, Footprint, Layout};
 use crate::patterns::Amount;
 use crate::records::Summary;
-use crate::schedule::Decision;
+use crate::schedule::Dispatch;
 use crate::storage::{Direction, Storage};
 
 /// How often a worker shows that it is alive.
@@ -50,7 +49,7 @@ pub(crate) struct Assignment {
 pub(crate) enum Order {
     /// The run's clock started at this moment.
     Begin(Moment),
-    Follow(Decision),
+    Follow(Dispatch),
     Receive {
         task: Task,
         source: HostId,
@@ -66,7 +65,7 @@ pub(crate) enum Order {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Report {
+pub(crate) enum WorkerMessage {
     Hello(HostId),
     /// The input is on disk. For each job, the splits that lie here first.
     Ready(Vec<Summary>),

@@ -5,14 +5,14 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use testbed_units::HostId;
 
-use crate::HostId;
 use crate::engine::round_up;
 use crate::job::{Task, TaskKind};
 use crate::layout::Layout;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Decision {
+pub enum Dispatch {
     /// A map reads its split from `source`. For a reducer that is `host` too.
     Start {
         task: Task,
@@ -95,7 +95,7 @@ impl<'a> Schedule<'a> {
     }
 
     /// `now` counts from the start of the run.
-    pub fn step(&mut self, now: Duration) -> Vec<Decision> {
+    pub fn step(&mut self, now: Duration) -> Vec<Dispatch> {
         while let Some(job) = self
             .layout
             .jobs
@@ -169,7 +169,7 @@ impl<'a> Schedule<'a> {
         }
     }
 
-    fn hear(&mut self, host: HostId, now: Duration, decisions: &mut Vec<Decision>) {
+    fn hear(&mut self, host: HostId, now: Duration, decisions: &mut Vec<Dispatch>) {
         for task in std::mem::take(&mut self.hosts[host.0].unreported) {
             let job = &mut self.jobs[task.job];
             job.tasks_left -= 1;
@@ -180,7 +180,7 @@ impl<'a> Schedule<'a> {
             if task.kind == TaskKind::Map {
                 job.maps_done += 1;
                 self.hosts[host.0].running_maps -= 1;
-                decisions.push(Decision::Announce { map: task, host });
+                decisions.push(Dispatch::Announce { map: task, host });
                 self.release_reduces(task.job);
             } else {
                 self.hosts[host.0].running_reduces -= 1;
@@ -188,14 +188,14 @@ impl<'a> Schedule<'a> {
         }
     }
 
-    fn start_local_maps(&mut self, id: HostId, decisions: &mut Vec<Decision>) {
+    fn start_local_maps(&mut self, id: HostId, decisions: &mut Vec<Dispatch>) {
         let host = &mut self.hosts[id.0];
         while host.running_maps < self.layout.engine.map_slots
             && let Some(task) = host.local_maps.pop_front()
         {
             if self.waiting_maps.remove(&task) {
                 host.running_maps += 1;
-                decisions.push(Decision::Start {
+                decisions.push(Dispatch::Start {
                     task,
                     host: id,
                     source: id,
@@ -205,7 +205,7 @@ impl<'a> Schedule<'a> {
     }
 
     /// As in Hadoop, one heartbeat starts at most one remote map and one reducer.
-    fn start_others(&mut self, id: HostId, decisions: &mut Vec<Decision>) {
+    fn start_others(&mut self, id: HostId, decisions: &mut Vec<Dispatch>) {
         let (layout, host) = (self.layout, &mut self.hosts[id.0]);
         let engine = &layout.engine;
         let most = if engine.heartbeat.is_zero() {
@@ -227,7 +227,7 @@ impl<'a> Schedule<'a> {
                 .min_by_key(is_far)
                 .unwrap_or(id);
             host.running_maps += 1;
-            decisions.push(Decision::Start {
+            decisions.push(Dispatch::Start {
                 task,
                 host: id,
                 source,
@@ -236,7 +236,7 @@ impl<'a> Schedule<'a> {
         let reduces = (engine.reduce_slots - host.running_reduces).min(most);
         for task in std::iter::from_fn(|| host.reduces.pop_first()).take(reduces) {
             host.running_reduces += 1;
-            decisions.push(Decision::Start {
+            decisions.push(Dispatch::Start {
                 task,
                 host: id,
                 source: id,

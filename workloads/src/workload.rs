@@ -1,15 +1,11 @@
 //! The kinds of workload, and what they know of the hosts that they run on.
 
 use serde::{Deserialize, Serialize};
-use testbed_units::Speed;
+use testbed_units::{HostId, Speed};
 
 use crate::engine::Engine;
 use crate::job::Job;
 use crate::patterns::{Amount, Streams, Traffic};
-
-/// A host's position in the lab's list.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct HostId(pub usize);
 
 /// For each host, a number that it shares with those on its switch, and one for those that it reaches
 /// through the next tier of switches.

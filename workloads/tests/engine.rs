@@ -3,9 +3,7 @@ mod common;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use common::layout;
-use testbed_units::{Bytes, Moment, Rate, Seed, Share};
-use testbed_workloads::HostId;
+use testbed_units::{Bytes, HostId, Moment, Rate, Seed, Share};
 use testbed_workloads::engine::Engine;
 use testbed_workloads::job::{Data, Job, Task};
 use testbed_workloads::layout::Block;
@@ -13,9 +11,11 @@ use testbed_workloads::pace::Pace;
 use testbed_workloads::patterns::Pattern;
 use testbed_workloads::records::{RECORD_BYTES, Record, Summary, sort_and_partition};
 use testbed_workloads::runs::{Merge, Run, next_pass};
-use testbed_workloads::schedule::{Decision, Schedule};
+use testbed_workloads::schedule::{Dispatch, Schedule};
 use testbed_workloads::storage::{Buffer, Direction, Ledger, Performance, Piece, Storage, Stored};
 use testbed_workloads::tracker::check::fault_of;
+
+use common::layout;
 
 fn random_records(seed: u64, count: usize) -> Vec<Record> {
     let mut records = vec![[0; RECORD_BYTES]; count];
@@ -213,12 +213,12 @@ fn chains_never_repeat_a_host_and_can_mind_racks() {
     }
 }
 
-fn started(decisions: Vec<Decision>) -> Vec<String> {
+fn started(decisions: Vec<Dispatch>) -> Vec<String> {
     let start = |decision| match decision {
-        Decision::Start { task, host, source } => {
+        Dispatch::Start { task, host, source } => {
             Some(format!("{task} on {} from {}", host.0, source.0))
         }
-        Decision::Announce { .. } => None,
+        Dispatch::Announce { .. } => None,
     };
     decisions.into_iter().filter_map(start).collect()
 }

@@ -2,9 +2,7 @@ mod common;
 
 use std::time::Duration;
 
-use common::layout;
-use testbed_units::{Bytes, Rate, Seed};
-use testbed_workloads::HostId;
+use testbed_units::{Bytes, HostId, Rate, Seed};
 use testbed_workloads::engine::{Compute, Engine};
 use testbed_workloads::job::Job;
 use testbed_workloads::model::bound::{Division, lower_bound};
@@ -12,6 +10,8 @@ use testbed_workloads::model::fluid::{Flow, Fluid};
 use testbed_workloads::model::interference::MapCosts;
 use testbed_workloads::model::{Hardware, Router, Wire, simulate};
 use testbed_workloads::storage::Performance;
+
+use common::layout;
 
 const MB: u64 = 1_000_000;
 const FREE: Compute = Compute {

@@ -1,9 +1,9 @@
 //! One shortest path for all traffic, as a spanning tree or a plain routing protocol would give.
 
 use testbed_openflow::PortNo;
+use testbed_units::SwitchId;
 
 use super::{Policy, Routing};
-use crate::SwitchId;
 
 pub const ROUTING: Routing = Routing {
     name: "default",

@@ -6,23 +6,22 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use testbed_openflow::PortNo;
-use testbed_units::Moment;
+use testbed_units::{Announcement, Announcing, Flow, Moment, SwitchId};
 
 use super::default::FirstListed;
+use super::demand::natural_demands;
 use super::loads::Reservations;
-use super::{Decision, Event, Policy, Routing};
-use crate::prediction::agent::Watch;
-use crate::prediction::{Report, natural_demands, report_life};
-use crate::{Flow, NetworkMap, Path, SwitchId};
+use super::{Decision, Policy, PolicyEvent, Routing};
+use crate::{NetworkMap, Path};
 
 pub const ROUTING: Routing = Routing {
     name: "flowcomb",
-    agents: Some(Watch::EachSecond),
+    agents: Some(Announcing::EachSecond),
     watches_connections: None,
     build: |setting| {
         Box::new(FlowComb {
             flows: BTreeMap::new(),
-            life: report_life(setting.speed),
+            life: Announcement::lifetime(setting.speed),
         })
     },
 };
@@ -42,9 +41,9 @@ impl Policy for FlowComb {
         FirstListed.standing_ports(shortest)
     }
 
-    fn decide(&mut self, event: Event, map: &NetworkMap, now: Moment) -> Vec<Decision> {
+    fn decide(&mut self, event: PolicyEvent, map: &NetworkMap, now: Moment) -> Vec<Decision> {
         match event {
-            Event::Report(Report::Expected {
+            PolicyEvent::Announcement(Announcement::Expected {
                 flow, outstanding, ..
             }) if outstanding.0 > 0 => {
                 if let Some(known) = self.flows.get_mut(&flow) {
@@ -53,13 +52,14 @@ impl Policy for FlowComb {
                 }
                 self.schedule(flow, map, now).into_iter().collect()
             }
-            Event::Report(Report::Expected { flow, .. }) | Event::Unplaced(flow) => self
+            PolicyEvent::Announcement(Announcement::Expected { flow, .. })
+            | PolicyEvent::Unplaced(flow) => self
                 .flows
                 .remove(&flow)
                 .map(|_| Decision::Release(flow))
                 .into_iter()
                 .collect(),
-            Event::Tick => {
+            PolicyEvent::Tick => {
                 let forgotten = self
                     .flows
                     .extract_if(.., |_, known| now.since(known.heard) > self.life);

@@ -4,12 +4,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use testbed_units::{Moment, Rng};
+use testbed_units::{Flow, Moment, Rng};
 
+use super::demand::natural_demands;
 use super::loads::{Meter, Reservations};
-use super::{Decision, Event, Policy, Routing};
-use crate::prediction::natural_demands;
-use crate::{Flow, NetworkMap, Path};
+use super::{Decision, Policy, PolicyEvent, Routing};
+use crate::{NetworkMap, Path};
 
 pub const ROUTING: Routing = Routing {
     name: "hedera",
@@ -40,9 +40,9 @@ struct Hedera {
 }
 
 impl Policy for Hedera {
-    fn decide(&mut self, event: Event, map: &NetworkMap, now: Moment) -> Vec<Decision> {
+    fn decide(&mut self, event: PolicyEvent, map: &NetworkMap, now: Moment) -> Vec<Decision> {
         match event {
-            Event::FirstPacket { flow, .. } => {
+            PolicyEvent::FirstPacket { flow, .. } => {
                 let Some(path) = map.follow(flow.source, flow.destination, |steps| {
                     self.hash.pick(steps).0
                 }) else {
@@ -63,15 +63,15 @@ impl Policy for Hedera {
                     reason: "hashed".into(),
                 }];
             }
-            Event::Counted(flow, counted) => {
+            PolicyEvent::Counted(flow, counted) => {
                 let least = map.rate_of(flow.source).scaled(LARGE);
                 self.flows.entry(flow).and_modify(|known| {
                     known.is_large = known.meter.read(counted, now) > Some(least)
                 });
             }
-            Event::Unplaced(flow) => drop(self.flows.remove(&flow)),
-            Event::Tick => return self.fit(map),
-            Event::Report(_) => {}
+            PolicyEvent::Unplaced(flow) => drop(self.flows.remove(&flow)),
+            PolicyEvent::Tick => return self.fit(map),
+            PolicyEvent::Announcement(_) => {}
         }
         Vec::new()
     }

@@ -4,11 +4,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use testbed_units::Moment;
+use testbed_units::{Flow, Moment};
 
 use super::loads::Meter;
-use super::{Decision, Event, Policy, Routing};
-use crate::{Flow, Hop, NetworkMap, Path};
+use super::{Decision, Policy, PolicyEvent, Routing};
+use crate::{Hop, NetworkMap, Path};
 
 pub const ROUTING: Routing = Routing {
     name: "least-loaded",
@@ -30,9 +30,9 @@ struct LeastLoaded {
 }
 
 impl Policy for LeastLoaded {
-    fn decide(&mut self, event: Event, map: &NetworkMap, now: Moment) -> Vec<Decision> {
+    fn decide(&mut self, event: PolicyEvent, map: &NetworkMap, now: Moment) -> Vec<Decision> {
         match event {
-            Event::FirstPacket { flow, .. } => {
+            PolicyEvent::FirstPacket { flow, .. } => {
                 let crowding = |hop| {
                     f64::from(self.busy.get(&hop).unwrap_or(&0) + 1)
                         / map.rate(hop).bits_per_second() as f64
@@ -55,18 +55,18 @@ impl Policy for LeastLoaded {
                     reason: "emptiest path".into(),
                 }];
             }
-            Event::Counted(flow, counted) => {
+            PolicyEvent::Counted(flow, counted) => {
                 let rate = self
                     .flows
                     .get_mut(&flow)
                     .and_then(|known| known.meter.read(counted, now));
                 self.set_busy(flow, rate.is_some());
             }
-            Event::Unplaced(flow) => {
+            PolicyEvent::Unplaced(flow) => {
                 self.set_busy(flow, false);
                 self.flows.remove(&flow);
             }
-            Event::Report(_) | Event::Tick => {}
+            PolicyEvent::Announcement(_) | PolicyEvent::Tick => {}
         }
         Vec::new()
     }

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use testbed_openflow::Traffic;
-use testbed_units::{Bytes, Moment, Rate};
+use testbed_units::{Bytes, Flow, Moment, Rate};
 
-use crate::{Flow, Hop, NetworkMap, Path};
+use crate::{Hop, NetworkMap, Path};
 
 /// Acknowledgements and requests are smaller than this on average.
 const BULK_PACKET: u64 = 200;

@@ -1,6 +1,7 @@
 //! Routing policies. Each is one file, and listed in [`ROUTINGS`]. `docs/architecture.md` says how to add one.
 
 mod default;
+pub mod demand;
 mod ecmp;
 mod flowcomb;
 mod hedera;
@@ -13,11 +14,9 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use testbed_openflow::{PortNo, Traffic};
-use testbed_units::{Moment, Seed, Speed};
+use testbed_units::{Announcement, Announcing, Flow, Moment, Seed, Speed, SwitchId};
 
-use crate::prediction::Report;
-use crate::prediction::agent::Watch;
-use crate::{Flow, NetworkMap, Path, SwitchId};
+use crate::{NetworkMap, Path};
 
 /// The reason given for placing the direction of a connection that carries no data.
 pub const WAY_BACK: &str = "acknowledgements";
@@ -37,7 +36,7 @@ pub const ROUTINGS: &[Routing] = &[
 pub struct Routing {
     pub name: &'static str,
     /// How the agent on each host watches a workload, if there are agents.
-    pub agents: Option<Watch>,
+    pub agents: Option<Announcing>,
     /// If set, it sees the first packet of each TCP or UDP flow that it has not placed, and has to place
     /// it. The counters of placed flows are then read this often.
     pub watches_connections: Option<Duration>,
@@ -66,9 +65,9 @@ pub struct Setting {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Event {
+pub enum PolicyEvent {
     /// An agent has spoken of two of the lab's hosts. Its words may be stale or wrong.
-    Report(Report),
+    Announcement(Announcement),
     /// `opens` if it is a client's request for a TCP connection, whose other direction is sure to follow.
     FirstPacket { flow: Flow, opens: bool },
     /// All that a placed flow has carried.
@@ -100,7 +99,7 @@ pub trait Policy: Send {
         shortest.iter().map(|&(port, _)| port).collect()
     }
 
-    fn decide(&mut self, _event: Event, _map: &NetworkMap, _now: Moment) -> Vec<Decision> {
+    fn decide(&mut self, _event: PolicyEvent, _map: &NetworkMap, _now: Moment) -> Vec<Decision> {
         Vec::new()
     }
 }

@@ -10,17 +10,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use testbed_units::{Bytes, Moment, Speed};
+use testbed_units::{Announcement, Announcing, Bytes, Flow, Moment, Speed, SwitchId};
 
-use super::{Decision, Event, Policy, Routing, ecmp};
-use crate::prediction::Report;
-use crate::prediction::agent::Watch;
-use crate::{Flow, Hop, NetworkMap, Path, SwitchId};
+use super::{Decision, Policy, PolicyEvent, Routing, ecmp};
+use crate::{Hop, NetworkMap, Path};
 
 /// What a script gets to see. [`Script::new`] takes the place of its `build`.
 pub const ROUTING: Routing = Routing {
     name: "script",
-    agents: Some(Watch::Closely),
+    agents: Some(Announcing::AtOnce),
     ..ecmp::ROUTING
 };
 
@@ -169,16 +167,16 @@ impl Script {
 }
 
 impl Policy for Script {
-    fn decide(&mut self, event: Event, map: &NetworkMap, _: Moment) -> Vec<Decision> {
+    fn decide(&mut self, event: PolicyEvent, map: &NetworkMap, _: Moment) -> Vec<Decision> {
         let outcome = match event {
             _ if self.has_failed => Ok(None),
-            Event::Report(Report::Expected {
+            PolicyEvent::Announcement(Announcement::Expected {
                 flow,
                 outstanding: Bytes(0),
                 ..
             })
-            | Event::Unplaced(flow) => self.end(flow),
-            Event::Report(Report::Expected {
+            | PolicyEvent::Unplaced(flow) => self.end(flow),
+            PolicyEvent::Announcement(Announcement::Expected {
                 flow, outstanding, ..
             }) if !self.transfers.contains_key(&flow) => self.begin(flow, outstanding, map),
             _ => Ok(None),

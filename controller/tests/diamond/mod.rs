@@ -1,10 +1,9 @@
 use std::net::Ipv4Addr;
 
 use testbed_controller::policy::Setting;
-use testbed_controller::prediction::Report;
-use testbed_controller::{Flow, Hop, HostPort, NetworkMap, SwitchId};
+use testbed_controller::{Hop, HostPort, NetworkMap};
 use testbed_openflow::{MacAddress, PortNo};
-use testbed_units::{Bytes, Moment, Seed, Speed};
+use testbed_units::{Announcement, Bytes, Flow, Moment, Seed, Speed, SwitchId};
 
 pub const SETTING: Setting = Setting {
     seed: Seed(1),
@@ -44,8 +43,8 @@ pub fn service(source: usize, destination: usize) -> Flow {
     Flow::tcp((host(source), 50060), (host(destination), 0)).from_service()
 }
 
-pub fn expected(source: usize, destination: usize, bytes: u64) -> Report {
-    Report::Expected {
+pub fn expected(source: usize, destination: usize, bytes: u64) -> Announcement {
+    Announcement::Expected {
         flow: service(source, destination),
         total: Bytes(bytes),
         outstanding: Bytes(bytes),

@@ -7,19 +7,18 @@ use std::os::fd::AsFd;
 
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::Signal;
+use testbed_labfile::{BadInput, Lab};
+use testbed_runtime::client::Client;
+use testbed_runtime::linux::descriptors;
+use testbed_runtime::linux::signals::{self, CutOnInterrupt};
+use testbed_runtime::protocol::{Captured, Request, Tap};
 
 use super::Exit;
 use super::arguments::live::Capture;
 use super::output::{Format, counted, log};
-use crate::BadInput;
-use crate::lab::client::Client;
-use crate::lab::protocol::{Captured, Request, Tap};
-use crate::linux::descriptors;
-use crate::linux::signals::{self, CutOnInterrupt};
-use crate::topology::Lab;
 
 fn choose_tap(lab: &Lab, capture: &Capture) -> Result<(Tap, String), BadInput> {
-    if capture.openflow && lab.switch == crate::topology::SwitchKind::Ovs {
+    if capture.openflow && lab.switch == testbed_labfile::SwitchKind::Ovs {
         return Err(BadInput(
             "under Open vSwitch, use `testbed exec s1 -- ovs-ofctl snoop s1`".into(),
         ));

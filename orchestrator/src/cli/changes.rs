@@ -2,15 +2,14 @@
 
 use anyhow::Result;
 use serde_json::json;
+use testbed_labfile::{BadInput, DiskChange, LinkChange, LinkId, Node, values};
+use testbed_runtime::client::Client;
+use testbed_runtime::protocol::Request;
 use testbed_units::Rate;
 
 use super::Exit;
 use super::arguments::live::{DiskCommand, LinkCommand, LinkVerb, SwitchVerb};
 use super::output::Format;
-use crate::BadInput;
-use crate::lab::client::Client;
-use crate::lab::protocol::Request;
-use crate::topology::{DiskChange, LinkChange, LinkId, Node, values};
 
 fn change_from(command: &LinkCommand) -> Result<LinkChange, BadInput> {
     let LinkCommand {

@@ -5,12 +5,11 @@ use std::net::{SocketAddr, TcpListener};
 use anyhow::{Context, Result};
 use testbed_controller::policy::{ROUTINGS, Routing, Setting};
 use testbed_controller::{Explorer, standalone};
+use testbed_labfile::{BadInput, names};
 use testbed_units::{Seed, Speed};
 
 use super::Exit;
 use super::output::{log, note};
-use crate::BadInput;
-use crate::topology::names;
 
 pub(super) fn run(address: SocketAddr, routing: &str) -> Result<Exit> {
     let unknown = || {

@@ -9,19 +9,19 @@ use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, geteuid};
 use serde::Serialize;
 use serde_json::json;
+use testbed_runtime::linux::cgroup::{self, Controller, Group, Version};
+use testbed_runtime::linux::devices::{self, LOOPBACK, VethEnd};
+use testbed_runtime::linux::loop_disk::{DeviceNumber, LoopDisks};
+use testbed_runtime::linux::namespace::{self, NetworkNamespace};
+use testbed_runtime::linux::netlink::Netlink;
+use testbed_runtime::linux::{children, kernel, process, tc};
+use testbed_runtime::plan::{Qdisc, UPCALL};
+use testbed_runtime::registry::CGROUP_PREFIX;
 use testbed_switch::KernelCache;
 use testbed_units::{Bytes, Rate, Share};
 
 use super::Exit;
 use super::output::Format;
-use crate::lab::registry::CGROUP_PREFIX;
-use crate::linux::cgroup::{self, Controller, Group, Version};
-use crate::linux::devices::{self, LOOPBACK, VethEnd};
-use crate::linux::loop_disk::{DeviceNumber, LoopDisks};
-use crate::linux::namespace::{self, NetworkNamespace};
-use crate::linux::netlink::Netlink;
-use crate::linux::{children, kernel, process, tc};
-use crate::plan::{Qdisc, UPCALL};
 
 const OLDEST_KERNEL: [u32; 2] = [6, 1];
 /// Covered, for the doctor alone, with a tmpfs.
@@ -61,7 +61,7 @@ fn finding(name: &'static str, outcome: Result<String>, without: Without, remedy
 }
 
 fn plain_cause(why: &anyhow::Error) -> String {
-    match crate::linux::errno_of(why) {
+    match testbed_runtime::linux::errno_of(why) {
         Some(nix::errno::Errno::ENOENT) => "not on this machine".into(),
         Some(errno) => errno.desc().into(),
         None => why.root_cause().to_string(),

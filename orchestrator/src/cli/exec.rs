@@ -12,14 +12,14 @@ use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
 use rustix::process::{WaitOptions, waitpid};
+use testbed_labfile::Node;
+use testbed_runtime::client::Client;
+use testbed_runtime::linux::children;
+use testbed_runtime::linux::entry::{Entry, Tie};
+use testbed_runtime::protocol::Request;
 
 use super::Exit;
 use super::output::complain;
-use crate::lab::client::Client;
-use crate::lab::protocol::Request;
-use crate::linux::children;
-use crate::linux::entry::{Entry, Tie};
-use crate::topology::Node;
 
 const PASSED_ON: [Signal; 7] = {
     use Signal::*;

@@ -6,6 +6,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use testbed_labfile::study::{Point, Study};
+use testbed_labfile::{self as labfile, BadInput, Lab};
+use testbed_results::RunResult;
+use testbed_results::analysis::Measure;
+use testbed_results::folder::{self, Folder, RunFolder};
+use testbed_results::manifest::{Experiment, RunId, Shard};
+use testbed_results::report::{self, Report};
+use testbed_results::tables::Tables;
+use testbed_runtime::linux::signals;
+use testbed_runtime::protocol::Options;
 use testbed_units::{Seed, Speed};
 use testbed_workloads::tracker::Progress;
 
@@ -14,17 +24,7 @@ use super::arguments::experiments::{Compare, Keeping, Rerun, Run};
 use super::arguments::{Machinery, Source};
 use super::output::{Format, complain, counted, log, note};
 use super::reports::{exit_after, findings, judgements};
-use crate::BadInput;
-use crate::experiment::{self, analysis::Measure};
-use crate::lab::protocol::Options;
-use crate::linux::signals;
-use crate::report::{self, Report};
-use crate::results::RunResult;
-use crate::results::folder::{self, Folder, RunFolder};
-use crate::results::manifest::{Experiment, RunId, Shard};
-use crate::results::tables::Tables;
-use crate::topology::study::{Point, Study};
-use crate::topology::{self, Lab};
+use crate::experiment;
 
 pub(super) const USUAL_ROUTINGS: [&str; 3] = ["default", "ecmp", "predictive"];
 
@@ -160,9 +160,12 @@ impl Campaign<'_> {
             let (result, tables) = match made {
                 // If the very first run fails, all the others probably would.
                 Err(why) if !runs.is_empty() && !signals::was_interrupted() => {
-                    series
-                        .bar
-                        .suspend(|| complain(&format!("{label}: {}", crate::linux::explain(&why))));
+                    series.bar.suspend(|| {
+                        complain(&format!(
+                            "{label}: {}",
+                            testbed_runtime::linux::explain(&why)
+                        ))
+                    });
                     continue;
                 }
                 other if tells_each => other.context(label.clone())?,
@@ -192,7 +195,12 @@ impl Campaign<'_> {
         let Some(out) = self.out else { return Ok(()) };
         let _lock = Folder(out.into()).lock();
         let saved = folder::merge(&[out.into()])?;
-        Report::of(&saved.experiment, &saved.results()).write(&saved, None, out)?;
+        Report::of(&saved.experiment, &saved.results()).write(
+            &saved,
+            None,
+            experiment::forecast::forecast,
+            out,
+        )?;
         log(&format!(
             "saved in {}; open {}",
             out.display(),
@@ -254,7 +262,7 @@ impl Source {
             .cloned()
             .chain(machinery.settings())
             .chain(speed.map(|speed| format!("speed={speed}")));
-        let study = topology::load_study(&self.lab, &settings.collect::<Vec<_>>());
+        let study = labfile::load_study(&self.lab, &settings.collect::<Vec<_>>());
         study.map_err(|why| {
             BadInput(if speed.is_some() {
                 why.0.replace("--set speed=", "--speed ")
@@ -349,7 +357,7 @@ pub(super) fn rerun(rerun: Rerun, format: Format) -> Result<Exit> {
     let (out, options) = (rerun.out.as_deref(), Machinery::default().options()?);
     if !RunFolder::is_one(&rerun.folder) {
         let mut experiment = Folder(rerun.folder.clone()).experiment()?;
-        experiment.manifest.testbed = crate::results::VERSION.into();
+        experiment.manifest.testbed = testbed_results::VERSION.into();
         return Campaign {
             experiment,
             shard: rerun.shard,

@@ -7,12 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::CommandFactory;
 use serde_json::json;
+use testbed_labfile::{BadInput, bundled, import, names};
 
 use super::Exit;
 use super::arguments::Cli;
 use super::output::{Format, note, say};
-use crate::BadInput;
-use crate::topology::{bundled, import, names};
 
 /// Writes all of the files or none, and never over another.
 fn write_new(files: &[(PathBuf, &str)]) -> Result<()> {

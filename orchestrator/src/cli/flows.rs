@@ -2,14 +2,14 @@
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
+use testbed_labfile::{Lab, Node};
 use testbed_openflow::{Action, FlowStats, Group};
-use testbed_units::Bytes;
+use testbed_runtime::client::Client;
+use testbed_runtime::openflow;
+use testbed_units::{Bytes, SwitchId};
 
 use super::Exit;
 use super::output::{Format, table};
-use crate::lab::client::Client;
-use crate::lab::openflow;
-use crate::topology::{Lab, Node, SwitchId};
 
 /// Puts a switch's actions into words, with the node behind each port.
 struct Narrator<'a> {

@@ -3,16 +3,17 @@
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use serde_json::json;
+use testbed_labfile::{self as labfile, BadInput};
+use testbed_results::drawing;
+use testbed_runtime::client::Client;
 
 use super::Exit;
 use super::arguments::live::{Graph, GraphFormat};
 use super::output::Format;
-use crate::lab::client::Client;
-use crate::{BadInput, drawing, topology};
 
 pub(super) fn draw(graph: &Graph, format: Format) -> Result<Exit> {
     let lab = match &graph.source {
-        Some(source) => topology::load(source, &graph.settings.set)?,
+        Some(source) => labfile::load(source, &graph.settings.set)?,
         None if !graph.settings.set.is_empty() => {
             bail!(BadInput("--set changes a file; name one".into()))
         }

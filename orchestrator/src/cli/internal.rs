@@ -1,9 +1,9 @@
 //! The roles in which `testbed` starts itself.
 
 use anyhow::Result;
-use testbed_controller::prediction::agent;
-use testbed_controller::prediction::hadoop::Hadoop;
-use testbed_workloads::HostId;
+use testbed_agents::agent;
+use testbed_agents::hadoop::Hadoop;
+use testbed_units::HostId;
 
 use super::arguments::Role;
 
@@ -11,9 +11,9 @@ pub(super) fn play(role: Role) -> Result<()> {
     // Started through /proc/self/exe, it would show in `top` as "exe".
     nix::sys::prctl::set_name(c"testbed")?;
     match role {
-        Role::Supervisor => crate::lab::supervisor::main(),
+        Role::Supervisor => testbed_runtime::supervisor::main(),
         Role::Worker { tracker, host } => {
-            crate::linux::process::keep_freed_memory();
+            testbed_runtime::linux::process::keep_freed_memory();
             testbed_workloads::worker::run(&tracker, HostId(host))
         }
         Role::Agent {

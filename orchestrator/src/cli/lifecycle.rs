@@ -4,22 +4,21 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use serde_json::json;
+use testbed_labfile::study::Study;
+use testbed_labfile::{self as labfile, BadInput, Lab};
+use testbed_runtime::client::Client;
+use testbed_runtime::launch::OwnedLab;
+use testbed_runtime::protocol::Options;
+use testbed_runtime::registry::Registry;
 use testbed_units::{Bytes, Seed, Speed};
 
 use super::arguments::{Machinery, Source, Up};
 use super::output::{Format, counted, log, note};
 use super::{Exit, mininet, prompt};
-use crate::BadInput;
-use crate::lab::client::Client;
-use crate::lab::launch::OwnedLab;
-use crate::lab::protocol::Options;
-use crate::lab::registry::Registry;
-use crate::topology::study::Study;
-use crate::topology::{self, Lab};
 
 impl Source {
     pub(super) fn load(&self) -> Result<Lab, BadInput> {
-        topology::load(&self.lab, &self.settings.set)
+        labfile::load(&self.lab, &self.settings.set)
     }
 }
 
@@ -61,7 +60,7 @@ pub(super) fn inventory(lab: &Lab) -> String {
 }
 
 pub(super) fn check(source: &Source, format: Format) -> Result<Exit> {
-    let Study { lab, points, .. } = topology::load_study(&source.lab, &source.settings.set)?;
+    let Study { lab, points, .. } = labfile::load_study(&source.lab, &source.settings.set)?;
     format.print(&json!({"name": lab.name, "hosts": lab.hosts.len(), "switches": lab.switches.len(), "links": lab.links.len(), "disks": lab.disks.len(), "points": points.len(), "resolved": lab}), || {
         let job = match lab.jobs() {
             [] => None,
@@ -87,7 +86,7 @@ pub(super) fn up(up: Up, format: Format) -> Result<Exit> {
         .transpose()?
         .unwrap_or_default();
     let source = up.lab.or(up.topo).unwrap_or("minimal".into());
-    let mut lab = topology::load(
+    let mut lab = labfile::load(
         &source,
         &[for_links, up.settings.set, up.machinery.settings()].concat(),
     )?;

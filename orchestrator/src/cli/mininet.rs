@@ -1,14 +1,13 @@
 //! Mininet's spellings of things that `testbed` has its own words for.
 
 use anyhow::Result;
+use testbed_labfile::{BadInput, Lab, names};
+use testbed_runtime::client::Client;
 
 use super::arguments::Target;
 use super::arguments::live::Iperf;
 use super::output::Format;
 use super::{Exit, probes};
-use crate::BadInput;
-use crate::lab::client::Client;
-use crate::topology::{Lab, names};
 
 /// `tc,bw=10,delay=10ms` as the `--set` assignments that mean the same.
 pub(super) fn link_settings(text: &str) -> Result<Vec<String>, BadInput> {

@@ -25,10 +25,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
+use testbed_labfile::BadInput;
+use testbed_runtime::client::Client;
+use testbed_runtime::linux::{self, signals};
 
-use crate::BadInput;
-use crate::lab::client::Client;
-use crate::linux::{self, signals};
 use arguments::tools::Tool;
 use arguments::{Cli, Command};
 use output::{Format, complain};
@@ -117,7 +117,7 @@ fn use_tool(tool: Tool, format: Format) -> Result<Exit> {
         Tool::Import { file, out } => files::import(&file, out, format),
         Tool::Controller { listen, routing } => controller::run(listen, &routing),
         Tool::Doctor => doctor::examine(format),
-        Tool::Schema => Ok(output::say(crate::topology::SCHEMA).map(|()| Exit::DONE)?),
+        Tool::Schema => Ok(output::say(testbed_labfile::SCHEMA).map(|()| Exit::DONE)?),
         Tool::Completions { shell } => files::completions(shell),
         Tool::Man { folder } => files::manual(&folder, format),
     }

@@ -4,15 +4,14 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use serde_json::json;
-use testbed_units::Rate;
+use testbed_labfile::BadInput;
+use testbed_runtime::client::Client;
+use testbed_runtime::protocol::{Request, Stream, Throughput};
+use testbed_units::{HostId, Rate};
 
 use super::Exit;
 use super::arguments::live::Iperf;
 use super::output::Format;
-use crate::BadInput;
-use crate::lab::client::Client;
-use crate::lab::protocol::{Request, Stream, Throughput};
-use crate::topology::HostId;
 
 /// Above this many hosts, only those that lost a ping get a line.
 const LARGEST_MATRIX: usize = 32;

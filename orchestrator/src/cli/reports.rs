@@ -2,18 +2,18 @@
 
 use anyhow::Result;
 use serde_json::json;
-
+use testbed_labfile::BadInput;
+use testbed_results::expectations::Outcome;
+use testbed_results::folder::{self, Folder, RunFolder};
+use testbed_results::forecast::Forecast;
+use testbed_results::report::{self, Report};
 use testbed_units::Seed;
 use testbed_workloads::Workload;
 
 use super::Exit;
 use super::arguments::experiments::{Model, Reporting};
 use super::output::{Format, log, table};
-use crate::BadInput;
-use crate::experiment::expectations::Outcome;
-use crate::experiment::forecast::{Forecast, forecast};
-use crate::report::{self, Report};
-use crate::results::folder::{self, Folder, RunFolder};
+use crate::experiment::forecast::forecast;
 
 pub(super) fn judgements(report: &Report) -> String {
     let label = |outcome| match outcome {
@@ -93,7 +93,7 @@ pub(super) fn report(arguments: &Reporting, format: Format) -> Result<Exit> {
         .into());
     }
     let mut report = Report::of(&saved.experiment, &runs);
-    report.write(&saved, arguments.point, &out)?;
+    report.write(&saved, arguments.point, forecast, &out)?;
     format.print(&report.summary(), || findings(&report))?;
     log(&format!("wrote {}", out.join(report::PAGE).display()));
     // Expectations must not pass because a shard is missing, or because nothing could be judged.

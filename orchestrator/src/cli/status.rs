@@ -2,16 +2,16 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use testbed_units::Rate;
+use testbed_labfile::mechanisms::DatapathKind;
+use testbed_labfile::{DiskId, Lab, LinkId, SwitchKind};
+use testbed_runtime::client::Client;
+use testbed_runtime::protocol::{Counters, Description, Request};
+use testbed_runtime::registry::Registry;
+use testbed_units::{Rate, SwitchId};
 
 use super::Exit;
 use super::lifecycle::inventory;
 use super::output::{Format, cell, counted, note, table};
-use crate::lab::client::Client;
-use crate::lab::protocol::{Counters, Description, Request};
-use crate::lab::registry::Registry;
-use crate::mechanisms::DatapathKind;
-use crate::topology::{DiskId, Lab, LinkId, SwitchId, SwitchKind};
 
 pub(super) fn routing(description: &Description) -> String {
     match description.options.controller {
@@ -109,7 +109,7 @@ pub(super) fn show(client: &Client, format: Format) -> Result<Exit> {
             "drops": counted.drops,
         })
     };
-    let disk = |(index, disk): (usize, &crate::topology::Disk)| {
+    let disk = |(index, disk): (usize, &testbed_labfile::Disk)| {
         let [read, write] = [disk.performance.read, disk.performance.write]
             .map(|rate| rate.map(Rate::bytes_per_second));
         json!({"name": disk.name, "read_bytes_per_second": read, "write_bytes_per_second": write, "hosts": users_of(lab, index)})
@@ -196,7 +196,7 @@ fn in_words(description: &Description, pid: i32, counters: &Counters) -> String 
         directions(lab).map(link),
     );
     if let Some(mechanism) = &mechanisms.disks {
-        let disk = |(index, disk): (usize, &crate::topology::Disk)| {
+        let disk = |(index, disk): (usize, &testbed_labfile::Disk)| {
             let [read, write] = [disk.performance.read, disk.performance.write]
                 .map(|rate| cell(rate.map(Rate::in_bytes)));
             vec![

@@ -6,16 +6,16 @@ use anyhow::{Result, bail};
 use etherparse::PacketBuilder;
 use serde::Serialize;
 use serde_json::json;
+use testbed_labfile::{BadInput, Lab, LinkId, Node};
 use testbed_openflow::PortNo;
+use testbed_runtime::client::Client;
+use testbed_runtime::plan::{Home, Plan};
+use testbed_runtime::protocol::{Request, Treatment};
+use testbed_units::HostId;
 
 use super::Exit;
 use super::arguments::live::Trace;
 use super::output::{Format, table};
-use crate::BadInput;
-use crate::lab::client::Client;
-use crate::lab::protocol::{Request, Treatment};
-use crate::plan::{Home, Plan};
-use crate::topology::{HostId, Lab, LinkId, Node};
 
 /// A packet that is rewritten on each round never looks the same twice.
 const MOST_CROSSINGS: usize = 20_000;

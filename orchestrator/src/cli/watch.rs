@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 use serde_json::json;
+use testbed_labfile::BadInput;
+use testbed_results::folder::{self, RunFolder};
 
 use super::Exit;
 use super::arguments::tools::Watch;
 use super::output::Format;
-use crate::BadInput;
-use crate::results::folder::{self, RunFolder};
 use crate::watch::{Server, Subject};
 
 fn subject(watch: Watch) -> Result<Subject, BadInput> {
@@ -46,7 +46,7 @@ pub(super) fn serve(watch: Watch, format: Format) -> Result<Exit> {
     let (port, subject) = (watch.port, subject(watch)?);
     if matches!(subject, Subject::Lab(_)) {
         // Later on, a state folder that cannot be used would only look like one without labs.
-        crate::lab::registry::Registry::open()?;
+        testbed_runtime::registry::Registry::open()?;
     }
     let server = Server::bind(port)?;
     let url = server.url()?;

@@ -2,50 +2,21 @@
 
 use std::collections::HashMap;
 
-use serde::Serialize;
 use testbed_controller::policy::{Routing, Setting};
 use testbed_controller::{Hop, NetworkMap, Policy};
-use testbed_units::{Rate, Rng, Seed};
+use testbed_labfile::{Lab, Node, tiers};
+use testbed_results::forecast::{Forecast, MapStage, RoutingForecast};
+use testbed_runtime::plan::{Home, Plan};
+use testbed_units::{HostId, Rate, Rng, Seed};
 use testbed_workloads::layout::Layout;
 use testbed_workloads::model::bound::{Division, lower_bound};
 use testbed_workloads::model::interference::MapCosts;
 use testbed_workloads::model::{Hardware, Router, Wire, simulate};
 
-use crate::plan::{Home, Plan};
-use crate::topology::{HostId, Lab, Node, tiers};
-
 /// IP, and TCP with timestamps.
 const HEADERS: f64 = 52.0;
 /// Predictions are means over seeds, of which a large job gets only as many as make this many transfers.
 const TRANSFER_BUDGET: usize = 12_000;
-
-#[derive(Clone, Debug, Serialize)]
-pub struct RoutingForecast {
-    pub routing: String,
-    pub job_seconds: f64,
-    pub map_stage_seconds: f64,
-}
-
-/// By the equations of Groot et al.
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct MapStage {
-    pub with_interference_seconds: f64,
-    pub without_interference_seconds: f64,
-    /// Whether the costs are from a run with one slot, or else from the lab file.
-    pub from_measurement: bool,
-}
-
-/// The field names are keys of `--json`.
-#[derive(Clone, Debug, Serialize)]
-pub struct Forecast {
-    pub routings: Vec<RoutingForecast>,
-    pub bound_seconds: f64,
-    pub shuffle_bound_seconds: f64,
-    /// For one job with reducers.
-    pub map_stage: Option<MapStage>,
-    /// What the lab has and the models leave out.
-    pub ignored: Vec<&'static str>,
-}
 
 struct Network<'a> {
     lab: &'a Lab,
@@ -116,7 +87,7 @@ impl Router for Paths<'_> {
 }
 
 fn hardware(lab: &Lab) -> Hardware {
-    let goodput = |shape: &crate::topology::Shape| {
+    let goodput = |shape: &testbed_labfile::Shape| {
         Some(
             shape
                 .rate?

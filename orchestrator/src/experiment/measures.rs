@@ -6,21 +6,22 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use testbed_controller::{History, Placement};
-use testbed_units::{Bytes, Moment};
+use testbed_labfile::Lab;
+use testbed_results::fidelity::intervals::Interval;
+use testbed_results::fidelity::{self, CpuUse};
+use testbed_results::tables::{
+    DecisionRow, DiskRow, LinkRow, MachineRow, Tables, TaskRow, TransferRow,
+};
+use testbed_results::{FORMAT, JobTimes, Machine, RunResult, VERSION};
+use testbed_runtime::protocol::Description;
+use testbed_runtime::recording::{Observations, Recording};
+use testbed_units::{Bytes, Moment, SwitchId};
 use testbed_workloads::Workload;
 use testbed_workloads::job::TaskKind;
 use testbed_workloads::journal::{Journal, Purpose, Span, Transfer};
 use testbed_workloads::model::interference::MapCosts;
 
 use super::prediction::{self, Fate};
-use crate::fidelity::{self, intervals::Interval};
-use crate::lab::protocol::Description;
-use crate::lab::recording::Recording;
-use crate::results::tables::{
-    DecisionRow, DiskRow, LinkRow, MachineRow, Tables, TaskRow, TransferRow,
-};
-use crate::results::{FORMAT, JobTimes, Machine, RunResult, VERSION};
-use crate::topology::{Lab, SwitchId};
 
 /// Six decimals are more than any figure here has, and keep files short.
 fn tidy(value: f64) -> f64 {
@@ -78,7 +79,7 @@ impl Clock<'_> {
             destination_port: flow.destination_port,
             path: self.path(&placement.switches),
             is_detour: placement.is_detour,
-            reason: crate::results::tables::inert(&placement.reason),
+            reason: testbed_results::tables::inert(&placement.reason),
             latency_real_seconds: tidy(placement.latency.as_secs_f64()),
             effective_seconds: placement.effective.map(|moment| self.at(moment)),
             withdrawn_seconds: placement.withdrawn.map(|moment| self.at(moment)),
@@ -205,6 +206,19 @@ impl Clock<'_> {
     }
 }
 
+fn cpu_use(observations: &Observations) -> CpuUse {
+    let (Some(first), Some(last)) = (observations.samples.first(), observations.samples.last())
+    else {
+        return CpuUse::default();
+    };
+    let user_time = last.cores.user.saturating_sub(first.cores.user);
+    CpuUse {
+        cores: last.cores.count,
+        of_other_programs: user_time.saturating_sub(observations.user_time),
+        of_monitor: observations.cost,
+    }
+}
+
 pub(super) fn measure(
     lab: &Lab,
     description: Description,
@@ -224,7 +238,7 @@ pub(super) fn measure(
     let intervals: Vec<_> = observations
         .samples
         .array_windows()
-        .map(Interval::between)
+        .map(super::intervals::between)
         .collect();
     let clock = Clock {
         lab,
@@ -280,7 +294,7 @@ pub(super) fn measure(
         bytes_checked: is_right,
         fault: check.and_then(|check| check.fault.clone()),
         checksum: checksum.map(|checksum| format!("{checksum:x}")),
-        fidelity: fidelity::judge(lab, journal, observations, &intervals),
+        fidelity: fidelity::judge(lab, journal, &cpu_use(observations), &intervals),
         prediction: history
             .as_ref()
             .map(|history| prediction::summarise(lab, recording, history, &fates)),
@@ -288,7 +302,7 @@ pub(super) fn measure(
         mechanisms: description.mechanisms,
         machine: Machine {
             testbed: VERSION.into(),
-            kernel: crate::linux::kernel::release()?,
+            kernel: testbed_runtime::linux::kernel::release()?,
             cores: observations
                 .samples
                 .first()

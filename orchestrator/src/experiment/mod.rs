@@ -1,21 +1,17 @@
 //! Runs of a workload, and what follows from many of them.
 
-pub mod analysis;
-pub mod expectations;
-mod findings;
 pub mod forecast;
+pub mod intervals;
 mod measures;
 mod prediction;
-mod statistics;
 
 use anyhow::Result;
+use testbed_labfile::{Lab, names};
+use testbed_results::RunResult;
+use testbed_results::tables::Tables;
+use testbed_runtime::launch::OwnedLab;
+use testbed_runtime::protocol::{Options, Request};
 use testbed_workloads::tracker::Progress;
-
-use crate::lab::launch::OwnedLab;
-use crate::lab::protocol::{Options, Request};
-use crate::results::RunResult;
-use crate::results::tables::Tables;
-use crate::topology::{Lab, names};
 
 /// Builds a lab of its own, runs the workload there, and takes it down.
 pub fn run(

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use testbed_controller::{Flow, History, Placement};
-use testbed_units::{Bytes, Moment};
+use testbed_controller::{History, Placement};
+use testbed_labfile::{Lab, tiers};
+use testbed_results::Prediction;
+use testbed_runtime::recording::Recording;
+use testbed_units::{Bytes, Flow, Moment};
 use testbed_workloads::journal::{Purpose, Transfer};
-
-use crate::lab::recording::Recording;
-use crate::results::Prediction;
-use crate::topology::{Lab, tiers};
 
 /// What became of one transfer.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -176,14 +175,14 @@ pub(super) fn summarise(
 mod tests {
     use std::time::Duration;
 
-    use testbed_workloads::HostId;
+    use testbed_units::HostId;
     use testbed_workloads::job::Task;
 
     use super::*;
 
     #[test]
     fn a_transfer_is_credited_only_with_what_covered_it_in_time() {
-        let lab = crate::topology::load("dumbbell", &[]).unwrap();
+        let lab = testbed_labfile::load("dumbbell", &[]).unwrap();
         let at = |seconds| Moment::ORIGIN + Duration::from_secs(seconds);
         let transfer = |started| Transfer {
             purpose: Purpose::Shuffle,

@@ -6,22 +6,22 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use testbed_units::Rate;
+use testbed_labfile::{BadInput, Lab, Link, LinkChange, LinkId, ShapeChange, names, values};
+use testbed_results::fidelity::intervals::Interval;
+use testbed_results::fidelity::{self, CpuUse};
+use testbed_runtime::client::Client;
+use testbed_runtime::openflow;
+use testbed_runtime::protocol::{Description, Request};
+use testbed_runtime::recording::Snapshot;
+use testbed_runtime::registry::Registry;
+use testbed_units::{Rate, SwitchId};
 use testbed_workloads::journal::Journal;
 
-use super::scene::{self, DiskLoad, Frame, MOST_LISTED, Passage, Scene, Wire};
-use crate::BadInput;
-use crate::fidelity::{self, intervals::Interval};
-use crate::lab::client::Client;
-use crate::lab::openflow;
-use crate::lab::protocol::{Description, Request};
-use crate::lab::recording::{Glimpse, Observations};
-use crate::lab::registry::Registry;
-use crate::topology::{Lab, Link, LinkChange, LinkId, ShapeChange, SwitchId, names, values};
+use super::scene::{self, DiskLoad, Frame, MOST_LISTED, Passage, Scene, WireLoad};
 
 const SHORTEST_PERIOD: Duration = Duration::from_millis(250);
 /// A large lab is looked at less often, so that looking takes one part in this many of the time.
-const THRIFT: u32 = 20;
+const SAMPLE_COST_RATIO: u32 = 20;
 /// Frames are kept up to this many wires in all, and for at most this many periods.
 const MOST_WIRES: usize = 500_000;
 const MOST_FRAMES: usize = 2400;
@@ -29,7 +29,7 @@ const MOST_FRAMES: usize = 2400;
 const JUDGED: usize = 20;
 
 #[derive(Default)]
-struct Reel {
+struct FrameHistory {
     /// The lab, in emulated terms, while it is up.
     source: Option<(Client, Lab)>,
     scene: Option<Scene>,
@@ -41,7 +41,7 @@ struct Reel {
 }
 
 #[derive(Default)]
-pub(super) struct Live(Mutex<Reel>);
+pub(super) struct Live(Mutex<FrameHistory>);
 
 /// The lab of that name or the current run of its experiment, or else the first that is up.
 fn find(wanted: Option<&str>) -> Option<Client> {
@@ -77,19 +77,19 @@ fn emulated(lab: &Lab, real: &[Link]) -> Vec<Link> {
     links
 }
 
-fn frame_of(lab: &Lab, glimpse: &Glimpse, intervals: &[Interval]) -> Option<Frame> {
+fn frame_of(lab: &Lab, snapshot: &Snapshot, intervals: &[Interval]) -> Option<Frame> {
     let last = intervals.last()?;
     let (length, now) = (
         lab.speed.emulated_time(last.length).as_secs_f64(),
-        glimpse.sample.at,
+        snapshot.sample.at,
     );
     let journal = Journal {
         started: intervals[0].from,
         ended: now,
         ..Journal::default()
     };
-    let verdict = fidelity::judge(lab, &journal, &Observations::default(), intervals);
-    let is_idle = glimpse.phases.is_empty()
+    let verdict = fidelity::judge(lab, &journal, &CpuUse::default(), intervals);
+    let is_idle = snapshot.phases.is_empty()
         && last.wires.iter().all(|wire| wire.sent.0 == 0)
         && last.uses().all(|used| used == 0.0);
     let named = |switches: &[SwitchId]| {
@@ -104,13 +104,13 @@ fn frame_of(lab: &Lab, glimpse: &Glimpse, intervals: &[Interval]) -> Option<Fram
             .find(|host| host.addresses.iter().any(|own| own.ip == ip))
             .map_or(format!("{ip}"), |host| host.name.clone())
     };
-    let transfers = glimpse.flows.iter().take(MOST_LISTED).map(|flow| Passage {
+    let transfers = snapshot.flows.iter().take(MOST_LISTED).map(|flow| Passage {
         from: lab.hosts[flow.from.0].name.clone(),
         to: lab.hosts[flow.to.0].name.clone(),
         switches: named(&flow.switches),
         remark: Rate::from_bits_per_second((flow.bytes.0 as f64 * 8.0 / length) as u64).to_string(),
     });
-    let decisions = glimpse
+    let decisions = snapshot
         .placements
         .iter()
         .filter(|placement| scene::is_worth_showing(&placement.reason))
@@ -123,12 +123,12 @@ fn frame_of(lab: &Lab, glimpse: &Glimpse, intervals: &[Interval]) -> Option<Fram
     Some(Frame {
         seconds: lab
             .speed
-            .emulated_time(now.since(glimpse.job_started.unwrap_or(glimpse.lab_started)))
+            .emulated_time(now.since(snapshot.job_started.unwrap_or(snapshot.lab_started)))
             .as_secs_f64(),
         wires: last
             .wires
             .iter()
-            .map(|wire| Wire::new(wire.used, wire.sent, length, wire.queued, wire.drops))
+            .map(|wire| WireLoad::new(wire.used, wire.sent, length, wire.queued, wire.drops))
             .collect(),
         links_down: scene::links_down(&lab.links),
         disks: last
@@ -137,13 +137,13 @@ fn frame_of(lab: &Lab, glimpse: &Glimpse, intervals: &[Interval]) -> Option<Fram
             .map(|disk| DiskLoad::new(disk.used, disk.moved, length))
             .collect(),
         phases: scene::count_phases(
-            glimpse
+            snapshot
                 .phases
                 .iter()
                 .map(|&(task, phase)| (task.kind, phase)),
         ),
         transfers: transfers.collect(),
-        transfer_count: glimpse.flows.len(),
+        transfer_count: snapshot.flows.len(),
         decisions: decisions.take(MOST_LISTED).collect(),
         is_trusted: is_idle || verdict.is_trusted(),
         fidelity: if is_idle {
@@ -155,7 +155,7 @@ fn frame_of(lab: &Lab, glimpse: &Glimpse, intervals: &[Interval]) -> Option<Fram
 }
 
 impl Live {
-    fn reel(&self) -> MutexGuard<'_, Reel> {
+    fn history(&self) -> MutexGuard<'_, FrameHistory> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -163,7 +163,7 @@ impl Live {
         loop {
             // It ends when the lab goes down, and then the next is looked for.
             let _ = find(wanted).map(|client| self.follow_one(&client));
-            self.reel().source = None;
+            self.history().source = None;
             std::thread::sleep(SHORTEST_PERIOD);
         }
     }
@@ -177,66 +177,74 @@ impl Live {
         });
         let name = names::split_run(&lab.name).map_or(&*lab.name, |(stem, _)| stem);
         let title = format!("{name}, {routing}, seed {}", options.seed);
-        let (mut before, mut intervals): (Glimpse, Vec<_>) =
-            (client.ask(Request::Glimpse)?, Vec::new());
+        let (mut before, mut intervals): (Snapshot, Vec<_>) =
+            (client.ask(Request::Snapshot)?, Vec::new());
         let mut cost = Duration::ZERO;
         loop {
-            std::thread::sleep(SHORTEST_PERIOD.max(cost * THRIFT).min(8 * SHORTEST_PERIOD));
-            let (start, glimpse) = (Instant::now(), client.ask::<Glimpse>(Request::Glimpse)?);
+            std::thread::sleep(
+                SHORTEST_PERIOD
+                    .max(cost * SAMPLE_COST_RATIO)
+                    .min(8 * SHORTEST_PERIOD),
+            );
+            let (start, snapshot) = (Instant::now(), client.ask::<Snapshot>(Request::Snapshot)?);
             cost = start.elapsed();
-            // Another lab may have taken the name between two glimpses.
-            anyhow::ensure!(glimpse.lab_started == before.lab_started);
-            let mut reel = self.reel();
+            // Another lab may have taken the name between two snapshots.
+            anyhow::ensure!(snapshot.lab_started == before.lab_started);
+            let mut history = self.history();
             // A job's clock starts at zero, and what went before is no part of its verdict.
-            if reel.source.is_none() || glimpse.job_started != before.job_started {
-                *reel = Reel {
-                    lab_number: reel.lab_number + 1,
-                    revision: reel.revision,
-                    ..Reel::default()
+            if history.source.is_none() || snapshot.job_started != before.job_started {
+                *history = FrameHistory {
+                    lab_number: history.lab_number + 1,
+                    revision: history.revision,
+                    ..FrameHistory::default()
                 };
                 intervals.clear();
             }
-            if reel.source.is_none() || glimpse.links != before.links {
-                lab.links = emulated(&lab, &glimpse.links);
-                (reel.scene, reel.revision) =
-                    (Some(Scene::of(&lab, title.clone())), reel.revision + 1);
-                reel.source = Some((client.clone(), lab.clone()));
+            if history.source.is_none() || snapshot.links != before.links {
+                lab.links = emulated(&lab, &snapshot.links);
+                (history.scene, history.revision) =
+                    (Some(Scene::of(&lab, title.clone())), history.revision + 1);
+                history.source = Some((client.clone(), lab.clone()));
             }
             intervals.drain(..intervals.len().saturating_sub(JUDGED - 1));
-            intervals.push(Interval::between(&[before.sample, glimpse.sample.clone()]));
-            reel.frames
-                .push_back(frame_of(&lab, &glimpse, &intervals).context("no interval")?);
-            reel.frames_ever += 1;
-            if reel.frames.len() > MOST_FRAMES.min(MOST_WIRES / (2 * lab.links.len() + 1)) {
-                reel.frames.pop_front();
+            intervals.push(crate::experiment::intervals::between(&[
+                before.sample,
+                snapshot.sample.clone(),
+            ]));
+            history
+                .frames
+                .push_back(frame_of(&lab, &snapshot, &intervals).context("no interval")?);
+            history.frames_ever += 1;
+            if history.frames.len() > MOST_FRAMES.min(MOST_WIRES / (2 * lab.links.len() + 1)) {
+                history.frames.pop_front();
             }
-            before = glimpse;
+            before = snapshot;
         }
     }
 
     /// What a page lacks that has seen so much.
     pub fn news(&self, lab_number: u64, revision: u64, frames_seen: usize) -> Value {
-        let reel = self.reel();
-        let unseen = reel
+        let history = self.history();
+        let unseen = history
             .frames_ever
-            .saturating_sub(if lab_number == reel.lab_number {
+            .saturating_sub(if lab_number == history.lab_number {
                 frames_seen
             } else {
                 0
             });
         json!({
-            "is_up": reel.source.is_some(),
-            "lab": reel.lab_number,
-            "revision": reel.revision,
-            "scene": reel.scene.as_ref().filter(|_| revision != reel.revision),
-            "seen": reel.frames_ever,
-            "kept": reel.frames.len(),
-            "frames": Vec::from_iter(reel.frames.iter().skip(reel.frames.len().saturating_sub(unseen))),
+            "is_up": history.source.is_some(),
+            "lab": history.lab_number,
+            "revision": history.revision,
+            "scene": history.scene.as_ref().filter(|_| revision != history.revision),
+            "seen": history.frames_ever,
+            "kept": history.frames.len(),
+            "frames": Vec::from_iter(history.frames.iter().skip(history.frames.len().saturating_sub(unseen))),
         })
     }
 
     fn source(&self) -> Result<(Client, Lab), BadInput> {
-        self.reel()
+        self.history()
             .source
             .clone()
             .ok_or(BadInput("the lab has gone down".into()))

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::scene::{self, DiskLoad, Frame, MOST_LISTED, Passage, Wire};
-use crate::results::RunResult;
-use crate::results::tables::{MachineRow, Tables};
-use crate::topology::{Happening, Lab};
+use testbed_labfile::{EventAction, Lab};
+use testbed_results::RunResult;
+use testbed_results::tables::{MachineRow, Tables};
+
+use super::scene::{self, DiskLoad, Frame, MOST_LISTED, Passage, WireLoad};
 
 fn switches(path: &str) -> Vec<String> {
     path.split_whitespace().map(Into::into).collect()
@@ -21,7 +22,7 @@ pub(super) fn frames(lab: &Lab, result: &RunResult, tables: &Tables) -> Vec<Fram
                       ..
                   }| {
         while let Some(event) = events.next_if(|event| event.at.as_secs_f64() <= end_seconds) {
-            if let Happening::Link(changes) = &event.happening {
+            if let EventAction::Link(changes) = &event.action {
                 changes
                     .iter()
                     .for_each(|&(id, change)| links[id.0] = links[id.0].changed(change));
@@ -36,7 +37,7 @@ pub(super) fn frames(lab: &Lab, result: &RunResult, tables: &Tables) -> Vec<Fram
             seconds: end_seconds,
             wires: wires
                 .map(|row| {
-                    Wire::new(
+                    WireLoad::new(
                         row.utilisation,
                         row.bytes,
                         length,

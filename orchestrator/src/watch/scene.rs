@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
+use testbed_labfile::{Lab, Link, Node, tiers};
+use testbed_results::drawing::{self, LOAD_COLOURS};
+use testbed_results::fidelity::Fidelity;
 use testbed_units::Bytes;
 use testbed_workloads::job::TaskKind;
 use testbed_workloads::journal::Phase;
-
-use crate::drawing::{self, LOAD_COLOURS};
-use crate::fidelity::Fidelity;
-use crate::topology::{Lab, Link, Node, tiers};
 
 /// Of transfers and of decisions, in one frame.
 pub(super) const MOST_LISTED: usize = 40;
@@ -67,9 +66,9 @@ impl Scene {
 
 /// Per cent of its rate, bits a second, queued bytes and drops. A tuple, since there are many.
 #[derive(Clone, Serialize)]
-pub(super) struct Wire(Option<u8>, u64, u64, u64);
+pub(super) struct WireLoad(Option<u8>, u64, u64, u64);
 
-impl Wire {
+impl WireLoad {
     pub fn new(
         used: Option<f64>,
         sent: Bytes,
@@ -117,7 +116,7 @@ pub(super) struct Passage {
 pub(super) struct Frame {
     pub seconds: f64,
     /// Two for each link.
-    pub wires: Vec<Wire>,
+    pub wires: Vec<WireLoad>,
     pub links_down: Vec<usize>,
     pub disks: Vec<DiskLoad>,
     pub phases: Vec<(String, usize)>,

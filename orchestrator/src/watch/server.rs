@@ -15,13 +15,13 @@ use axum::{Json, Router};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
+use testbed_labfile::BadInput;
+use testbed_results::RunResult;
+use testbed_results::folder::RunFolder;
 
 use super::live::Live;
 use super::replay;
 use super::scene::Scene;
-use crate::BadInput;
-use crate::results::RunResult;
-use crate::results::folder::RunFolder;
 
 const FILES: [(&str, &str, &str); 5] = [
     (

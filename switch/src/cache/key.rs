@@ -7,7 +7,7 @@ use testbed_openflow::{Field, Match};
 use crate::DeviceIndex;
 use crate::frame::{Frame, be16};
 use crate::headers::{ICMP, TCP, UDP};
-use crate::pipeline::Decision;
+use crate::pipeline::Forwarding;
 
 /// The bytes of `struct passage`.
 pub(crate) type Key = [u8; 36];
@@ -119,7 +119,11 @@ impl Sample {
     }
 
     /// How each copy must look as it leaves by its device, if the kernel can make it so.
-    pub(super) fn outputs(&self, decision: &Decision, devices: &[DeviceIndex]) -> Option<Vec<Key>> {
+    pub(super) fn outputs(
+        &self,
+        decision: &Forwarding,
+        devices: &[DeviceIndex],
+    ) -> Option<Vec<Key>> {
         let is_rewritten = decision
             .departures
             .iter()

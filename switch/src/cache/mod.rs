@@ -11,7 +11,7 @@ use testbed_openflow::{PortNo, Traffic};
 use testbed_units::Moment;
 
 use crate::DeviceIndex;
-use crate::pipeline::{Decision, Switch};
+use crate::pipeline::{Forwarding, Switch};
 pub use kernel::KernelCache;
 pub(crate) use key::{Key, Sample, Scope};
 use key::{SortedKey, sorted};
@@ -23,7 +23,7 @@ const RETIREMENT: Duration = Duration::from_millis(100);
 struct Entry {
     sample: Sample,
     in_port: PortNo,
-    decision: Decision,
+    decision: Forwarding,
     slot: u32,
     /// The slot's reading when the pipeline was last told.
     folded: Traffic,
@@ -92,7 +92,7 @@ impl FlowCache {
         &mut self,
         switch: usize,
         (sample, in_port): (Sample, PortNo),
-        decision: Decision,
+        decision: Forwarding,
         devices: &[DeviceIndex],
         now: Moment,
     ) {
@@ -162,7 +162,7 @@ impl FlowCache {
         index: usize,
         scope: Scope,
         switch: &Switch,
-        outputs_for: impl Fn(DeviceIndex, &Decision) -> Option<Vec<DeviceIndex>>,
+        outputs_for: impl Fn(DeviceIndex, &Forwarding) -> Option<Vec<DeviceIndex>>,
         now: Moment,
     ) {
         let decide = |entry: &Entry| switch.decide(entry.in_port, &entry.sample.bytes);

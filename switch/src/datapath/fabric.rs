@@ -10,7 +10,7 @@ use super::sightings::{Sighting, Sightings};
 use super::sockets::Sender;
 use crate::cache::{FlowCache, Sample, Scope};
 use crate::frame::Frame;
-use crate::pipeline::{Decision, Departure, Effect, Switch};
+use crate::pipeline::{Departure, Effect, Forwarding, Switch};
 use crate::{DeviceIndex, KernelCache};
 
 /// Rules can make many packet-ins of one frame. Past this many in one round, they are dropped.
@@ -40,7 +40,7 @@ struct Wiring {
 
 impl Wiring {
     /// Where the kernel should send, or `None` if the packets must pass through userspace.
-    fn kernel_outputs(&self, from: DeviceIndex, decision: &Decision) -> Option<Vec<DeviceIndex>> {
+    fn kernel_outputs(&self, from: DeviceIndex, decision: &Forwarding) -> Option<Vec<DeviceIndex>> {
         let source = self
             .by_device
             .get(&from)
@@ -221,7 +221,7 @@ impl Fabric {
         };
         while let Some((switch, scope)) = self.unsettled.pop_first() {
             let outputs =
-                |device, decision: &Decision| self.wiring.kernel_outputs(device, decision);
+                |device, decision: &Forwarding| self.wiring.kernel_outputs(device, decision);
             cache.revalidate(switch, scope, &self.switches[switch], outputs, now);
         }
     }

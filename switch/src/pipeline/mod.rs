@@ -22,7 +22,7 @@ use groups::Groups;
 use meters::Meters;
 pub use roles::Roles;
 pub use table::{FlowTable, Lookup, RuleId};
-pub use walk::{Cause, Decision, Departure, Target};
+pub use walk::{Cause, Departure, Forwarding, Target};
 
 const TABLES: u8 = 254;
 
@@ -151,7 +151,7 @@ impl Switch {
     }
 
     /// What would become of a frame that every meter lets pass.
-    pub fn decide(&self, in_port: PortNo, frame: &[u8]) -> Decision {
+    pub fn decide(&self, in_port: PortNo, frame: &[u8]) -> Forwarding {
         walk::walk(
             self,
             (in_port, frame),
@@ -166,7 +166,7 @@ impl Switch {
         in_port: PortNo,
         frame: &'a Frame,
         now: Moment,
-    ) -> (Decision, Vec<Effect<'a>>) {
+    ) -> (Forwarding, Vec<Effect<'a>>) {
         self.ports
             .entry(in_port)
             .and_modify(|port| port.received += frame.traffic());
@@ -179,7 +179,7 @@ impl Switch {
         frame: &'a Frame,
         actions: &[Action],
         now: Moment,
-    ) -> (Decision, Vec<Effect<'a>>) {
+    ) -> (Forwarding, Vec<Effect<'a>>) {
         let (decision, mut effects) = (
             walk::walk(self, (in_port, &frame.bytes), actions, &mut |_| None),
             Vec::new(),
@@ -201,7 +201,7 @@ impl Switch {
 
     fn carry_out<'a>(
         &mut self,
-        decision: &Decision,
+        decision: &Forwarding,
         frame: Frame<'a>,
         now: Moment,
         effects: &mut Vec<Effect<'a>>,
@@ -222,14 +222,14 @@ impl Switch {
     }
 
     /// Counts packets that came in at `in_port`, and that the flow cache has treated as `decision` says.
-    pub fn count(&mut self, in_port: PortNo, decision: &Decision, traffic: Traffic, now: Moment) {
+    pub fn count(&mut self, in_port: PortNo, decision: &Forwarding, traffic: Traffic, now: Moment) {
         self.ports
             .entry(in_port)
             .and_modify(|port| port.received += traffic);
         self.count_passage(decision, traffic, now);
     }
 
-    fn count_passage(&mut self, decision: &Decision, traffic: Traffic, now: Moment) {
+    fn count_passage(&mut self, decision: &Forwarding, traffic: Traffic, now: Moment) {
         for &(table, rule) in &decision.lookups {
             self.tables
                 .entry(table)
@@ -261,7 +261,7 @@ impl Switch {
     }
 }
 
-impl Decision {
+impl Forwarding {
     /// Whether it can be applied to a whole burst at once, and by the kernel.
     pub(crate) fn is_plain(&self) -> bool {
         !self.is_metered

@@ -1,5 +1,5 @@
 //! Takes one packet through the tables and groups (sections 5.1 and 5.9 to 5.11). Nothing is counted or
-//! sent: the outcome is a [`Decision`], which the flow cache can repeat.
+//! sent: the outcome is a [`Forwarding`], which the flow cache can repeat.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -63,7 +63,7 @@ impl Departure {
 
 /// What the pipeline does with a packet, and with all others like it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Decision {
+pub struct Forwarding {
     /// Each table that was consulted, and the rule that matched there.
     pub lookups: Vec<(u8, Option<RuleId>)>,
     /// Each group that was passed, and the buckets taken.
@@ -139,7 +139,7 @@ impl ActionSet {
 struct Walk<'a> {
     switch: &'a Switch,
     police: &'a mut dyn FnMut(MeterId) -> Option<BandKind>,
-    decision: Decision,
+    decision: Forwarding,
     length: usize,
     steps: usize,
 }
@@ -150,7 +150,7 @@ pub(super) fn walk(
     (in_port, frame): (PortNo, &[u8]),
     actions: &[Action],
     police: &mut dyn FnMut(MeterId) -> Option<BandKind>,
-) -> Decision {
+) -> Forwarding {
     let cause = Cause {
         reason: PacketInReason::Action,
         table: 0,
@@ -160,7 +160,7 @@ pub(super) fn walk(
     let mut walk = Walk {
         switch,
         police,
-        decision: Decision::default(),
+        decision: Forwarding::default(),
         length: frame.len(),
         steps: 0,
     };

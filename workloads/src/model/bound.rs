@@ -3,10 +3,9 @@
 
 use std::time::Duration;
 
-use testbed_units::{Bytes, Rate};
+use testbed_units::{Bytes, HostId, Rate};
 
 use super::{Hardware, cost};
-use crate::HostId;
 use crate::engine::time_at;
 use crate::layout::{Block, Layout};
 

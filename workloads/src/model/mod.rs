@@ -7,10 +7,10 @@ pub mod interference;
 mod simulation;
 mod steps;
 
-use testbed_units::Rate;
+use testbed_units::{HostId, Rate};
 
-use crate::HostId;
 use crate::storage::Performance;
+
 pub use simulation::{Times, simulate};
 
 /// One direction of a link, by its position in [`Hardware::wires`].

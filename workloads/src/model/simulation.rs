@@ -5,16 +5,15 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 use std::time::Duration;
 
-use testbed_units::{Bytes, Rng};
+use testbed_units::{Bytes, HostId, Rng};
 
 use super::fluid::{Flow, Fluid};
 use super::steps::{self, Holdings, Step, Work};
 use super::{Hardware, Router, Wire, cost};
-use crate::HostId;
 use crate::engine::{Engine, round_up};
 use crate::job::{Task, TaskKind};
 use crate::layout::Layout;
-use crate::schedule::{Decision, Schedule};
+use crate::schedule::{Dispatch, Schedule};
 use crate::storage::Direction;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -25,7 +24,7 @@ pub struct Times {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Event {
+enum Wakeup {
     StepDone(Task),
     Fetched(Task, HostId, Bytes),
     Merged(Task),
@@ -57,8 +56,8 @@ struct Simulation<'a> {
     hardware: &'a Hardware,
     router: &'a mut dyn Router,
     schedule: Schedule<'a>,
-    fluid: Fluid<Event>,
-    timers: BinaryHeap<Reverse<(Duration, Event)>>,
+    fluid: Fluid<Wakeup>,
+    timers: BinaryHeap<Reverse<(Duration, Wakeup)>>,
     now: Duration,
     rng: Rng,
     running: BTreeMap<Task, Running>,
@@ -132,9 +131,9 @@ impl Simulation<'_> {
         events.into_iter().for_each(|event| self.handle(event));
     }
 
-    fn follow(&mut self, decision: Decision) {
+    fn follow(&mut self, decision: Dispatch) {
         match decision {
-            Decision::Start { task, host, source } => {
+            Dispatch::Start { task, host, source } => {
                 let start = self.layout.engine.task_start;
                 let steps = match task.kind {
                     TaskKind::Map => steps::of_map(self.layout, task, host, source),
@@ -150,7 +149,7 @@ impl Simulation<'_> {
                 );
                 self.take_step(task);
             }
-            Decision::Announce { map, host } => {
+            Dispatch::Announce { map, host } => {
                 self.finished_maps
                     .entry((map.job, host))
                     .or_default()
@@ -178,7 +177,7 @@ impl Simulation<'_> {
             first + round_up(now.saturating_sub(first), period)
         });
         let due = match running.steps.pop_front() {
-            Some(Step::Work(work)) => return self.start(work, host, Event::StepDone(task)),
+            Some(Step::Work(work)) => return self.start(work, host, Wakeup::StepDone(task)),
             Some(Step::Shuffle) => return self.begin_shuffle(task),
             Some(Step::Wait(time)) => now + time,
             Some(Step::Commit) => after(layout.first_heartbeat(host), layout.engine.heartbeat),
@@ -200,10 +199,10 @@ impl Simulation<'_> {
         if due <= now + Duration::from_nanos(1) && layout.engine.heartbeat.is_zero() {
             return self.take_step(task);
         }
-        self.timers.push(Reverse((due, Event::StepDone(task))));
+        self.timers.push(Reverse((due, Wakeup::StepDone(task))));
     }
 
-    fn start(&mut self, work: Work, host: HostId, tag: Event) {
+    fn start(&mut self, work: Work, host: HostId, tag: Wakeup) {
         let (hardware, bytes) = (self.hardware, work.bytes.0.max(1) as f64);
         let (mut uses, mut own_disk_time) = (Vec::new(), 0.0);
         let reads = work
@@ -300,7 +299,7 @@ impl Simulation<'_> {
                     fetcher.copies == 0 && fetcher.left > 0 && !layout.engine.idle_sleep.is_zero();
                 return self.timers.extend(fetcher.is_asleep.then_some(Reverse((
                     self.now + layout.engine.idle_sleep,
-                    Event::Woke(task),
+                    Wakeup::Woke(task),
                 ))));
             }
             let source = fetcher.free.swap_remove(self.rng.below(fetcher.free.len()));
@@ -321,21 +320,21 @@ impl Simulation<'_> {
                 written: bytes,
                 seeks: true,
             };
-            self.start(work, host, Event::Fetched(task, source, bytes));
+            self.start(work, host, Wakeup::Fetched(task, source, bytes));
         }
     }
 
-    fn handle(&mut self, event: Event) {
-        let (Event::StepDone(task)
-        | Event::Fetched(task, ..)
-        | Event::Merged(task)
-        | Event::Woke(task)) = event;
+    fn handle(&mut self, event: Wakeup) {
+        let (Wakeup::StepDone(task)
+        | Wakeup::Fetched(task, ..)
+        | Wakeup::Merged(task)
+        | Wakeup::Woke(task)) = event;
         let (engine, Some(fetcher)) = (&self.layout.engine, self.fetchers.get_mut(&task)) else {
             return self.take_step(task);
         };
         match event {
-            Event::Merged(_) => fetcher.merges -= 1,
-            Event::Fetched(_, source, bytes) => {
+            Wakeup::Merged(_) => fetcher.merges -= 1,
+            Wakeup::Fetched(_, source, bytes) => {
                 (fetcher.copies, fetcher.left) = (fetcher.copies - 1, fetcher.left - 1);
                 let (taken, is_listed) = &mut fetcher.taken[source.0];
                 *is_listed = (*taken as usize) < self.finished_maps[&(task.job, source)].len();
@@ -355,7 +354,7 @@ impl Simulation<'_> {
                     self.start(
                         Work::local_write(host, merged, engine.compute.merge),
                         host,
-                        Event::Merged(task),
+                        Wakeup::Merged(task),
                     );
                 }
             }

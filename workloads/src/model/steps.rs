@@ -3,9 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use testbed_units::{Bytes, Rate};
+use testbed_units::{Bytes, HostId, Rate};
 
-use crate::HostId;
 use crate::engine::time_at;
 use crate::job::Task;
 use crate::layout::{Block, Layout};

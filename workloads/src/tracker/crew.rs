@@ -3,18 +3,19 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
+use testbed_units::HostId;
 use tokio::net::UnixListener;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
+use crate::WorkerHost;
 use crate::layout::Layout;
-use crate::protocol::{self, Assignment, Order, Outgoing, PULSE, Report};
-use crate::{HostId, WorkerHost};
+use crate::protocol::{self, Assignment, Order, Outgoing, PULSE, WorkerMessage};
 
 pub(super) struct Crew<'a> {
     pub hosts: &'a [WorkerHost],
     orders: BTreeMap<HostId, Outgoing>,
-    reports: mpsc::UnboundedReceiver<(HostId, Report)>,
+    reports: mpsc::UnboundedReceiver<(HostId, WorkerMessage)>,
 }
 
 impl<'a> Crew<'a> {
@@ -33,7 +34,7 @@ impl<'a> Crew<'a> {
         let mut orders = BTreeMap::new();
         while orders.len() < hosts.len() {
             let (outgoing, mut incoming) = protocol::channel(listener.accept().await?.0);
-            let Report::Hello(id) = incoming.receive().await? else {
+            let WorkerMessage::Hello(id) = incoming.receive().await? else {
                 bail!("a worker did not greet")
             };
             let host = hosts
@@ -52,13 +53,13 @@ impl<'a> Crew<'a> {
             tokio::spawn(async move {
                 let why = loop {
                     match timeout(patience, incoming.receive()).await {
-                        Ok(Ok(Report::Pulse)) => {}
+                        Ok(Ok(WorkerMessage::Pulse)) => {}
                         Ok(Ok(report)) => drop(reporting.send((id, report))),
                         Ok(Err(_)) => break "the process ended".into(),
                         Err(_) => break format!("it has been silent for {patience:?}"),
                     }
                 };
-                let _ = reporting.send((id, Report::Failed(why)));
+                let _ = reporting.send((id, WorkerMessage::Failed(why)));
             });
         }
         Ok(Self {
@@ -76,9 +77,9 @@ impl<'a> Crew<'a> {
         self.orders.values().for_each(|worker| worker.send(&order));
     }
 
-    pub async fn hear(&mut self) -> Result<(HostId, Report)> {
+    pub async fn hear(&mut self) -> Result<(HostId, WorkerMessage)> {
         match self.reports.recv().await.context("all workers are gone")? {
-            (host, Report::Failed(why)) => {
+            (host, WorkerMessage::Failed(why)) => {
                 bail!("the worker on {} failed: {why}", self.hosts[host.0].name)
             }
             report => Ok(report),

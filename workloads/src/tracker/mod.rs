@@ -15,7 +15,7 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
-use testbed_units::{Moment, Seed};
+use testbed_units::{HostId, Moment, Seed};
 use tokio::net::UnixListener;
 use tokio::sync::watch;
 
@@ -23,10 +23,10 @@ use crate::engine::Engine;
 use crate::job::{Data, Job, Task, TaskKind};
 use crate::journal::{Check, Journal, Phase, Purpose};
 use crate::layout::Layout;
-use crate::protocol::{Order, Report};
+use crate::protocol::{Order, WorkerMessage};
 use crate::records::Summary;
-use crate::schedule::{Decision, Schedule};
-use crate::{Cluster, HostId, WorkerHost, Workload};
+use crate::schedule::{Dispatch, Schedule};
+use crate::{Cluster, WorkerHost, Workload};
 use crew::Crew;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -106,7 +106,7 @@ impl Tracker {
         let mut crew = Crew::assemble(adopt(&self.workers)?, &layout, &self.hosts).await?;
         let mut inputs = vec![Summary::default(); layout.jobs.len()];
         for _ in &self.hosts {
-            let (_, Report::Ready(splits)) = crew.hear().await? else {
+            let (_, WorkerMessage::Ready(splits)) = crew.hear().await? else {
                 bail!("a worker spoke too soon")
             };
             inputs
@@ -213,20 +213,20 @@ impl Tracker {
 
 impl<F: FnMut(Progress) -> Result<()>> Timed<'_, F> {
     /// Notes one report, and returns the task if it says that one is done.
-    fn note(&mut self, report: Report) -> Result<Option<Task>> {
+    fn note(&mut self, report: WorkerMessage) -> Result<Option<Task>> {
         let (mut done, mut is_step) = (None, false);
         let mut board = self.board.lock().unwrap_or_else(PoisonError::into_inner);
         match report {
-            Report::Began(task, phase) => drop(board.insert((task, phase))),
-            Report::Spent(span) => {
+            WorkerMessage::Began(task, phase) => drop(board.insert((task, phase))),
+            WorkerMessage::Spent(span) => {
                 board.remove(&(span.task, span.phase));
                 self.journal.spans.push(span);
             }
-            Report::Moved(transfer) => {
+            WorkerMessage::Moved(transfer) => {
                 is_step = transfer.purpose == Purpose::Shuffle;
                 self.journal.transfers.push(transfer);
             }
-            Report::Done(task) => {
+            WorkerMessage::Done(task) => {
                 board
                     .extract_if((task, Phase::Init)..=(task, Phase::Run), |_| true)
                     .for_each(drop);
@@ -288,16 +288,16 @@ impl<F: FnMut(Progress) -> Result<()>> Timed<'_, F> {
         }
     }
 
-    fn pass_on(&self, decision: Decision, status: &watch::Sender<Vec<JobStatus>>) {
+    fn pass_on(&self, decision: Dispatch, status: &watch::Sender<Vec<JobStatus>>) {
         match decision {
-            Decision::Start { task, host, .. } => {
+            Dispatch::Start { task, host, .. } => {
                 if task.kind == TaskKind::Reduce {
                     let address = self.crew.hosts[host.0].address;
                     status.send_modify(|jobs| jobs[task.job].reducers[task.index] = Some(address));
                 }
                 self.crew.tell(host, Order::Follow(decision));
             }
-            Decision::Announce { map, .. } => {
+            Dispatch::Announce { map, .. } => {
                 status.send_modify(|jobs| jobs[map.job].maps_done += 1);
                 self.crew.tell_all(Order::Follow(decision));
             }
@@ -316,14 +316,14 @@ async fn verify(
     let (mut copies, mut answers) = (vec![BTreeMap::<_, Vec<_>>::new(); jobs.len()], 0);
     while answers < crew.hosts.len() {
         match crew.hear().await?.1 {
-            Report::Verified(blocks) => {
+            WorkerMessage::Verified(blocks) => {
                 answers += 1;
                 for (block, copy) in blocks {
                     copies[block.task.job].entry(block).or_default().push(copy);
                 }
             }
             // The word of a host in the middle of a chain can be overtaken by that of the writer.
-            Report::Moved(transfer) => journal.transfers.push(transfer),
+            WorkerMessage::Moved(transfer) => journal.transfers.push(transfer),
             other => bail!("a worker sent {other:?} after the job"),
         }
     }

@@ -16,15 +16,14 @@ use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
 use rustix::net::sockopt;
-use testbed_units::{Bytes, Moment, Rng};
+use testbed_units::{Bytes, HostId, Moment, Rng};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::time::{sleep, timeout};
 
 use super::Worker;
-use crate::HostId;
 use crate::job::Task;
 use crate::journal::{Purpose, Transfer};
-use crate::protocol::Report;
+use crate::protocol::WorkerMessage;
 use crate::storage::{Gatherer, Piece};
 
 /// Below the range from which the kernel picks.
@@ -213,7 +212,7 @@ impl Call {
             std::mem::swap(&mut transfer.source_port, &mut transfer.destination_port);
             transfer.bytes = bytes;
         }
-        self.worker.tracker.send(&Report::Moved(transfer));
+        self.worker.tracker.send(&WorkerMessage::Moved(transfer));
     }
 
     async fn get(&mut self) -> Result<Response<Incoming>> {

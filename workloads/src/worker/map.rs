@@ -3,17 +3,16 @@
 use std::thread::JoinHandle;
 
 use anyhow::{Context, Result, anyhow};
-use testbed_units::{Bytes, Moment};
+use testbed_units::{Bytes, HostId, Moment};
 
 use super::client::Download;
 use super::task::Activity;
 use super::{BLOCK_PORT, MapOutput, Worker, lock, log, output};
-use crate::HostId;
 use crate::job::{Data, Task, in_proportion, whole_records};
 use crate::journal::{Phase, Purpose};
 use crate::layout::Footprint;
 use crate::pace::Pace;
-use crate::protocol::Report;
+use crate::protocol::WorkerMessage;
 use crate::records::{RECORD_BYTES, Summary, sort_and_partition};
 use crate::runs::{Run, next_pass};
 use crate::storage::{Buffer, Piece, REQUEST_BYTES, Reader, Stored};
@@ -27,7 +26,7 @@ pub(super) fn split_file(worker: &Worker, map: Task) -> Stored {
     }
 }
 
-pub(super) fn write_splits(worker: &Worker, footprint: Footprint) -> Result<Report> {
+pub(super) fn write_splits(worker: &Worker, footprint: Footprint) -> Result<WorkerMessage> {
     let (layout, storage) = (&worker.layout, worker.storage.unpaced());
     let mut still_to_store = footprint.stored;
     let mut summaries = vec![Summary::default(); layout.jobs.len()];
@@ -66,7 +65,7 @@ pub(super) fn write_splits(worker: &Worker, footprint: Footprint) -> Result<Repo
     // Real hosts would fault their memory in side by side. Here they would queue for the same cores,
     // so it is done before the clock starts.
     std::hint::black_box(vec![1u8; footprint.memory.0 as usize]);
-    Ok(Report::Ready(summaries))
+    Ok(WorkerMessage::Ready(summaries))
 }
 
 enum Split {

@@ -17,16 +17,15 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use anyhow::{Context, Result};
-use testbed_units::Moment;
+use testbed_units::{HostId, Moment};
 use tokio::net::UnixStream;
 use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 
-use crate::HostId;
 use crate::job::{Data, Task, TaskKind};
 use crate::layout::{Block, Layout};
-use crate::protocol::{self, Assignment, Order, Outgoing, PULSE, Report};
-use crate::schedule::Decision;
+use crate::protocol::{self, Assignment, Order, Outgoing, PULSE, WorkerMessage};
+use crate::schedule::Dispatch;
 use crate::storage::{Storage, Stored};
 use log::Log;
 use task::Activity;
@@ -104,24 +103,24 @@ impl Worker {
         tokio::task::spawn_blocking(move || work(&worker)).await?
     }
 
-    fn report(&self, result: Result<Report>) {
+    fn report(&self, result: Result<WorkerMessage>) {
         self.tracker
-            .send(&result.unwrap_or_else(|why| Report::Failed(format!("{why:#}"))));
+            .send(&result.unwrap_or_else(|why| WorkerMessage::Failed(format!("{why:#}"))));
     }
 
     async fn obey(self: Arc<Self>, order: Order) {
         let (task, result) = match order {
             Order::Begin(moment) => return self.began.set(moment).unwrap_or(()),
-            Order::Follow(Decision::Announce { map, host }) => {
+            Order::Follow(Dispatch::Announce { map, host }) => {
                 return self.finished_maps[map.job].send_modify(|maps| maps.push((map, host)));
             }
             Order::Verify => return self.report(self.in_background(output::verify).await),
-            Order::Follow(Decision::Start { task, source, .. }) if task.kind == TaskKind::Map => (
+            Order::Follow(Dispatch::Start { task, source, .. }) if task.kind == TaskKind::Map => (
                 task,
                 self.spawn(task, move |activity| map::run(activity, source))
                     .await,
             ),
-            Order::Follow(Decision::Start { task, .. }) => {
+            Order::Follow(Dispatch::Start { task, .. }) => {
                 (task, self.spawn(task, reduce::run).await)
             }
             Order::Receive {
@@ -141,7 +140,7 @@ impl Worker {
                 .await,
             ),
         };
-        self.report(result.map(|()| Report::Done(task)).context(task));
+        self.report(result.map(|()| WorkerMessage::Done(task)).context(task));
     }
 }
 
@@ -157,7 +156,7 @@ pub fn run(socket: &Path, id: HostId) -> Result<()> {
             .await
             .context("connect to the job tracker")?;
         let (tracker, mut orders) = protocol::channel(stream);
-        tracker.send(&Report::Hello(id));
+        tracker.send(&WorkerMessage::Hello(id));
         let Assignment {
             layout,
             host,
@@ -168,7 +167,7 @@ pub fn run(socket: &Path, id: HostId) -> Result<()> {
         tokio::spawn(async move {
             loop {
                 tokio::time::sleep(PULSE).await;
-                pulse.send(&Report::Pulse);
+                pulse.send(&WorkerMessage::Pulse);
             }
         });
         let worker = Arc::new(Worker {

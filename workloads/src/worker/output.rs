@@ -7,19 +7,18 @@ use anyhow::{Context, Result, ensure};
 use axum::body::Body;
 use futures_util::{StreamExt, stream};
 use hyper::Method;
-use testbed_units::{Bytes, Moment};
+use testbed_units::{Bytes, HostId, Moment};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use super::client::Call;
 use super::task::Activity;
 use super::{BLOCK_PORT, Worker, lock, log};
-use crate::HostId;
 use crate::job::{Data, Job};
 use crate::journal::Purpose;
 use crate::layout::Block;
 use crate::pace::Pace;
-use crate::protocol::Report;
+use crate::protocol::WorkerMessage;
 use crate::records::{RECORD_BYTES, Summary};
 use crate::storage::{Gatherer, Piece, REQUEST_BYTES, Writer};
 
@@ -209,7 +208,7 @@ impl Output {
     }
 }
 
-pub(super) fn verify(worker: &Worker) -> Result<Report> {
+pub(super) fn verify(worker: &Worker) -> Result<WorkerMessage> {
     let (storage, mut pace) = (worker.storage.unpaced(), Pace::from(Moment::now()));
     let mut summaries = Vec::new();
     for (&block, stored) in lock(&worker.blocks).iter() {
@@ -229,5 +228,5 @@ pub(super) fn verify(worker: &Worker) -> Result<Report> {
         }
         summaries.push((block, summary));
     }
-    Ok(Report::Verified(summaries))
+    Ok(WorkerMessage::Verified(summaries))
 }

@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use testbed_units::{Bytes, Moment};
+use testbed_units::{Bytes, HostId, Moment};
 
 use super::client::Download;
 use super::task::Activity;
 use super::{TRAFFIC_PORT, Worker};
-use crate::HostId;
 use crate::job::{Data, Task};
 use crate::journal::{Phase, Purpose};
 use crate::patterns::Amount;

@@ -17,13 +17,12 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use serde::Deserialize;
-use testbed_units::{Bytes, Moment};
+use testbed_units::{Bytes, HostId, Moment};
 use tokio::net::TcpListener;
 
 use super::client::LENGTH_HEADER;
 use super::output::Shipment;
 use super::{BLOCK_PORT, SHUFFLE_PORT, TRAFFIC_PORT, Worker, lock, log, map};
-use crate::HostId;
 use crate::job::{Data, Task};
 use crate::layout::Block;
 use crate::pace::Pace;

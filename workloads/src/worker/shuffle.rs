@@ -5,14 +5,13 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use testbed_units::{Bytes, Moment};
+use testbed_units::{Bytes, HostId, Moment};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::client::Download;
 use super::{SHUFFLE_PORT, Worker, log};
-use crate::HostId;
 use crate::engine::{Engine, round_up};
 use crate::job::Task;
 use crate::journal::{Phase, Purpose};

@@ -11,7 +11,7 @@ use crate::engine::{Engine, round_up};
 use crate::job::{Data, Job, Task};
 use crate::journal::{Phase, Span};
 use crate::pace::Pace;
-use crate::protocol::Report;
+use crate::protocol::WorkerMessage;
 use crate::runs::{Merge, Run};
 use crate::storage::{Piece, REQUEST_BYTES, Stored, Writer};
 
@@ -55,7 +55,9 @@ impl Activity {
     /// Tells whoever is watching. The record takes no notice.
     pub fn announce(&mut self, phase: Phase) {
         if self.announced.replace(phase) != Some(phase) {
-            self.worker.tracker.send(&Report::Began(self.task, phase));
+            self.worker
+                .tracker
+                .send(&WorkerMessage::Began(self.task, phase));
         }
     }
 
@@ -73,7 +75,7 @@ impl Activity {
             bytes,
             late,
         };
-        self.worker.tracker.send(&Report::Spent(span));
+        self.worker.tracker.send(&WorkerMessage::Spent(span));
     }
 
     /// Leaves the time since the last phase out of the record, because another thread has it.

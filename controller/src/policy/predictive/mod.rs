@@ -9,20 +9,18 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use testbed_openflow::Traffic;
-use testbed_units::{Bytes, Moment, Rate};
+use testbed_units::{Announcement, Announcing, Bytes, Flow, Moment, Protocol, Rate};
 
 use super::loads::Meter;
-use super::{Decision, Event, Policy, Routing, Setting, WAY_BACK};
-use crate::prediction::agent::Watch;
-use crate::prediction::{Report, report_life};
-use crate::{Flow, Hop, NetworkMap, Path, Protocol};
+use super::{Decision, Policy, PolicyEvent, Routing, Setting, WAY_BACK};
+use crate::{Hop, NetworkMap, Path};
 use outlook::Outlook;
 
 const POLL_PERIOD: Duration = Duration::from_millis(100);
 
 pub const ROUTING: Routing = Routing {
     name: "predictive",
-    agents: Some(Watch::Closely),
+    agents: Some(Announcing::AtOnce),
     watches_connections: Some(POLL_PERIOD),
     build: |setting| Box::new(Predictive::new(setting)),
 };
@@ -74,31 +72,33 @@ fn worst_of(path: &Path, fullness: impl Fn(Hop) -> f64) -> f64 {
 }
 
 impl Policy for Predictive {
-    fn decide(&mut self, event: Event, map: &NetworkMap, now: Moment) -> Vec<Decision> {
+    fn decide(&mut self, event: PolicyEvent, map: &NetworkMap, now: Moment) -> Vec<Decision> {
         match event {
-            Event::Report(Report::Expected {
+            PolicyEvent::Announcement(Announcement::Expected {
                 flow, outstanding, ..
             }) => self.expect(flow, outstanding, map, now),
-            Event::Report(Report::Started(flow)) => {
+            PolicyEvent::Announcement(Announcement::Started(flow)) => {
                 self.takes_uploads
                     .extend(flow.destination_port.map(|port| (port, true)));
                 self.set_busy(flow.reversed(), false, map, now);
                 self.set_busy(flow, true, map, now);
             }
-            Event::Report(Report::Ended(flow)) => {
+            PolicyEvent::Announcement(Announcement::Ended(flow)) => {
                 self.end(flow, map, now);
                 self.rebalance(map, now);
             }
-            Event::FirstPacket { flow, opens: true } => self.open(flow, map, now),
-            Event::FirstPacket { flow, .. } => self.place(flow, true, "first packet", map, now),
-            Event::Counted(flow, counted) => {
+            PolicyEvent::FirstPacket { flow, opens: true } => self.open(flow, map, now),
+            PolicyEvent::FirstPacket { flow, .. } => {
+                self.place(flow, true, "first packet", map, now)
+            }
+            PolicyEvent::Counted(flow, counted) => {
                 if self.count(flow, counted, map, now) {
                     self.rebalance(map, now);
                 }
             }
-            Event::Unplaced(flow) => drop(self.take(flow)),
-            Event::Tick => {
-                let life = report_life(self.setting.speed);
+            PolicyEvent::Unplaced(flow) => drop(self.take(flow)),
+            PolicyEvent::Tick => {
+                let life = Announcement::lifetime(self.setting.speed);
                 let is_stale = |(_, known): &(&Flow, &Known)| {
                     known.outstanding.0 > 0 && now.since(known.heard) > life
                 };

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use testbed_units::Moment;
+use testbed_units::{Flow, Moment};
 
 use super::{Known, Predictive, between_switches, worst_of};
-use crate::{Flow, NetworkMap, Path};
+use crate::{NetworkMap, Path};
 
 /// A move reorders packets, so it must lower the fullness of the flow's worst link by this factor, and the
 /// flow must have been under way for so long that it is likely to last.

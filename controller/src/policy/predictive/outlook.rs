@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
 
-use testbed_units::{Bytes, Rate};
+use testbed_units::{Bytes, Flow, Rate};
 
-use crate::{Flow, Hop, NetworkMap, Path};
+use crate::{Hop, NetworkMap, Path};
 
 /// One direction of a host's own link.
 #[derive(Clone, Copy, Default)]

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use testbed_labfile::limits;
+use testbed_results::manifest::Shard;
 use testbed_units::Speed;
 
 use super::{Machinery, Source};
-use crate::results::manifest::Shard;
-use crate::topology::limits;
 
 #[derive(Args)]
 pub struct Keeping {

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
+use testbed_labfile::values;
 use testbed_units::Rate;
 
 use super::{Settings, Target};
-use crate::topology::values;
 
 #[derive(Args)]
 pub struct Iperf {

@@ -8,11 +8,12 @@ use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
+use testbed_labfile::mechanisms::DatapathKind;
+use testbed_labfile::{SwitchKind, values};
 use testbed_units::Speed;
 
-use crate::mechanisms::DatapathKind;
-use crate::topology::{SwitchKind, values};
 use experiments::{Compare, Model, Reporting, Rerun, Run};
 use live::{Capture, DiskCommand, Graph, Iperf, LinkCommand, SwitchVerb, Trace};
 
@@ -183,7 +184,7 @@ pub struct Machinery {
     #[arg(long, value_parser = SwitchKind::NAMES, ignore_case = true)]
     pub switch: Option<String>,
     /// Insist on one way of forwarding [default: the quickest that works]
-    #[arg(long, value_enum, ignore_case = true)]
+    #[arg(long, value_parser = datapath_kind(), ignore_case = true)]
     pub datapath: Option<DatapathKind>,
     /// Keep the output of hosts' commands in this folder
     #[arg(long, value_name = "DIR")]
@@ -268,4 +269,14 @@ fn controller(text: &str) -> Result<SocketAddr, String> {
         .to_socket_addrs()
         .map_err(|error| format!("{error}; {}", usage()))?;
     found.min_by_key(SocketAddr::is_ipv6).ok_or_else(usage)
+}
+
+fn datapath_kind() -> impl TypedValueParser<Value = DatapathKind> {
+    let choices = [
+        PossibleValue::new("ebpf").help("The built-in switch's flow cache"),
+        PossibleValue::new("kernel").help("Open vSwitch's module"),
+        PossibleValue::new("userspace"),
+    ];
+    PossibleValuesParser::new(choices)
+        .try_map(|name| serde_json::from_value(name.to_lowercase().into()))
 }

@@ -5,9 +5,9 @@ use rustyline::highlight::Highlighter;
 use rustyline::hint::Hinter;
 use rustyline::validate::Validator;
 use rustyline::{Context, Helper};
+use testbed_labfile::Lab;
 
 use super::meaning::COMMANDS;
-use crate::topology::Lab;
 
 pub(super) struct Words {
     nodes: Vec<String>,

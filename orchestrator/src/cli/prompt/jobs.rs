@@ -6,8 +6,8 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
+use testbed_labfile::BadInput;
 
-use crate::BadInput;
 use crate::cli::output::log;
 
 struct Job {

@@ -1,8 +1,9 @@
 //! `nodes`, `net`, `links` and `dump`, close to how Mininet prints them.
 
+use testbed_labfile::{Lab, LinkId, Node};
+use testbed_runtime::plan::Plan;
+
 use crate::cli::output::{cell, table};
-use crate::plan::Plan;
-use crate::topology::{Lab, LinkId, Node};
 
 pub(super) fn nodes(lab: &Lab) -> String {
     lab.nodes()

@@ -1,8 +1,8 @@
 //! What a line at the prompt asks for.
 
+use testbed_labfile::{BadInput, Lab, names};
+
 use super::listings;
-use crate::BadInput;
-use crate::topology::{Lab, names};
 
 pub(super) const HELP: &str = "\
 nodes, net, links, dump     what the lab is made of

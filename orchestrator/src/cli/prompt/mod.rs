@@ -17,13 +17,13 @@ use nix::sys::signal::Signal;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Editor};
+use testbed_labfile::{BadInput, Lab};
+use testbed_runtime::client::Client;
+use testbed_runtime::linux::{process, signals};
+use testbed_units::SwitchId;
 
 use super::Exit;
 use super::output::{Format, log, say};
-use crate::BadInput;
-use crate::lab::client::Client;
-use crate::linux::{process, signals};
-use crate::topology::{Lab, SwitchId};
 use jobs::Jobs;
 use meaning::Meaning;
 

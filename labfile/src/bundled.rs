@@ -1,0 +1,51 @@
+//! The files of `topologies/`, built into the program.
+
+macro_rules! files {
+    ($($name:literal),* $(,)?) => {
+        &[$(($name, include_str!(concat!("../topologies/", $name)))),*]
+    };
+}
+
+const FILES: &[(&str, &str)] = files!(
+    "fig2.yaml",
+    "fig2-paper.yaml",
+    "fig2-replicas.yaml",
+    "lab1-queues.yaml",
+    "lab2-openflow.yaml",
+    "lab3-shuffle.yaml",
+    "lab4-disks.yaml",
+    "lab5-policy.yaml",
+    "leafspine-jobs.yaml",
+    "leafspine-replicas.yaml",
+    "learning-switch.yaml",
+    "learning_switch.py",
+    "link-rates.yaml",
+    "policy.py",
+    "raid-slots.yaml",
+    "raid-streams.yaml",
+    "shared-raid.yaml",
+    "strides.yaml",
+);
+
+fn labs() -> impl Iterator<Item = (&'static str, &'static str)> {
+    FILES
+        .iter()
+        .filter_map(|&(file, text)| Some((file.strip_suffix(".yaml")?, text)))
+}
+
+pub fn names<'a>() -> impl Iterator<Item = &'a str> {
+    labs().map(|(name, _)| name)
+}
+
+/// Its name and its text.
+pub fn lab(wanted: &str) -> Option<(&'static str, &'static str)> {
+    labs().find(|(name, _)| name.eq_ignore_ascii_case(wanted))
+}
+
+/// The programs that a bundled lab runs, with their names.
+pub fn programs_of(lab: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
+    FILES
+        .iter()
+        .copied()
+        .filter(|(file, _)| file.ends_with(".py") && lab.contains(file))
+}

@@ -1,0 +1,34 @@
+//! From what the user wrote to a checked [`Lab`]. Nothing here touches the kernel.
+
+mod bad_input;
+pub mod bundled;
+mod document;
+mod generators;
+pub mod import;
+pub mod limits;
+mod link;
+pub mod mechanisms;
+mod model;
+pub mod names;
+mod overlay;
+mod problems;
+mod reader;
+mod routing;
+mod source;
+mod speed;
+pub mod study;
+pub mod tiers;
+mod writer;
+
+pub use bad_input::BadInput;
+pub use link::{Link, LinkChange, Queue, Shape, ShapeChange};
+pub use model::{
+    Disk, DiskChange, DiskId, Event, EventAction, Host, Lab, LinkId, Node, SwitchKind,
+};
+pub use reader::values;
+pub use routing::{BUILT_IN_ROUTINGS, OwnRouting, ProgramKind};
+pub use source::{load, load_saved, load_study};
+pub use writer::lab_file;
+
+/// The JSON Schema of lab files.
+pub const SCHEMA: &str = include_str!("schema.json");

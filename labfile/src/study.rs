@@ -1,0 +1,56 @@
+//! What a lab file says beyond one lab: the values to sweep, and what to expect of the results.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use testbed_units::Seed;
+
+use crate::Lab;
+
+#[derive(Clone, Debug)]
+pub struct Study {
+    /// The lab as the file has it, without the sweep.
+    pub lab: Lab,
+    /// The swept keys.
+    pub axes: Vec<String>,
+    /// Every combination of their values. Without a sweep there is one.
+    pub points: Vec<Point>,
+    /// What `compare` takes unless it is told otherwise.
+    pub routings: Option<Vec<String>>,
+    pub seeds: Option<Vec<Seed>>,
+    pub expectations: Vec<Expectation>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Point {
+    /// One for each axis, as written.
+    pub values: Vec<String>,
+    pub lab: Lab,
+}
+
+/// Saved with results, so its form is part of their format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Expectation {
+    /// `None` for each routing that was run.
+    pub routing: Option<String>,
+    /// Only the points that have these values.
+    pub at: BTreeMap<String, String>,
+    pub claim: Claim,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Claim {
+    SecondsBelow(f64),
+    SecondsAbove(f64),
+    BitsPerSecondAbove(f64),
+    /// `by` is a share of the other's time.
+    QuickerThan {
+        other: String,
+        by: f64,
+    },
+    NoSlowerThan {
+        other: String,
+        by: f64,
+    },
+}

@@ -1,0 +1,38 @@
+//! What the analytical models predict for a lab. A report sets it beside the runs.
+
+use serde::Serialize;
+use testbed_labfile::Lab;
+use testbed_units::Seed;
+use testbed_workloads::model::interference::MapCosts;
+
+/// Predicts a lab under some routings, as a mean over seeds, perhaps with the costs of a map task
+/// from a run with one slot. That takes the controller's policies, so a report is handed this function.
+pub type Forecaster = fn(&Lab, &[String], &[Seed], Option<MapCosts>) -> Option<Forecast>;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct RoutingForecast {
+    pub routing: String,
+    pub job_seconds: f64,
+    pub map_stage_seconds: f64,
+}
+
+/// By the equations of Groot et al.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct MapStage {
+    pub with_interference_seconds: f64,
+    pub without_interference_seconds: f64,
+    /// Whether the costs are from a run with one slot, or else from the lab file.
+    pub from_measurement: bool,
+}
+
+/// The field names are keys of `--json`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Forecast {
+    pub routings: Vec<RoutingForecast>,
+    pub bound_seconds: f64,
+    pub shuffle_bound_seconds: f64,
+    /// For one job with reducers.
+    pub map_stage: Option<MapStage>,
+    /// What the lab has and the models leave out.
+    pub ignored: Vec<&'static str>,
+}

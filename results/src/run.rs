@@ -1,0 +1,96 @@
+//! Saved results: their form, and the folder that holds them. `docs/results.md` describes both, and
+//! every field name here is a key or a column there.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use testbed_labfile::mechanisms::Mechanisms;
+use testbed_units::{Bytes, Seed, Speed};
+use testbed_workloads::model::interference::MapCosts;
+
+use crate::fidelity::Fidelity;
+
+/// Of the folder and all files in it.
+pub const FORMAT: u32 = 1;
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// What one run measured, in emulated time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunResult {
+    pub format: u32,
+    pub lab: String,
+    /// Its place in the sweep, from 1, and the swept values there.
+    pub point: usize,
+    pub values: BTreeMap<String, String>,
+    pub routing: String,
+    pub seed: Seed,
+    pub speed: Speed,
+    pub job_seconds: f64,
+    /// Until the last map has ended.
+    pub map_stage_seconds: Option<f64>,
+    /// From the start of the first shuffle transfer to the end of the last.
+    pub shuffle_seconds: Option<f64>,
+    /// Of all flows or streams of a pattern together.
+    pub bits_per_second: Option<f64>,
+    pub jobs: Vec<JobTimes>,
+    /// Only real records can be sorted. Of sized data, the amounts are checked.
+    pub sorted: Option<bool>,
+    pub bytes_checked: Option<bool>,
+    /// What is wrong with the output.
+    pub fault: Option<String>,
+    /// Of the input, in hexadecimal.
+    pub checksum: Option<String>,
+    pub fidelity: Fidelity,
+    /// `None` for a routing that places no flows.
+    pub prediction: Option<Prediction>,
+    pub map_costs: Option<MapCosts>,
+    pub mechanisms: Mechanisms,
+    pub machine: Machine,
+    pub notes: Vec<String>,
+}
+
+impl RunResult {
+    /// Whether it belongs in a mean.
+    pub fn counts(&self) -> bool {
+        self.fidelity.is_trusted() && self.fault.is_none()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobTimes {
+    pub arrival_seconds: f64,
+    pub end_seconds: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Machine {
+    pub testbed: String,
+    pub kernel: String,
+    pub cores: usize,
+    /// When the run ended.
+    pub date: String,
+}
+
+/// What a routing that places flows knew and did. Shares are of the shuffle's transfers between racks, and
+/// `None` if there were none.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Prediction {
+    /// An agent had announced them by then.
+    pub detected_before_start: Option<f64>,
+    pub detected_before_end: Option<f64>,
+    /// The same for transfers of replicas, which nothing announces before they start.
+    pub replicas_detected_before_end: Option<f64>,
+    /// They were put on another path than the default routing's.
+    pub rerouted: Option<f64>,
+    /// Of their bytes: they had a confirmed path before they connected.
+    pub share_placed_in_advance: Option<f64>,
+    pub cross_rack_bytes: Bytes,
+    /// What the switches counted on the rules for announced flows, with headers: a check on the above.
+    pub bytes_counted_by_rules: Bytes,
+    pub decisions: usize,
+    /// The policy's own real time for one.
+    pub median_decision_seconds: Option<f64>,
+    pub p99_decision_seconds: Option<f64>,
+    pub most_rules: usize,
+    pub cores_used_by_agents: f64,
+}

@@ -1,0 +1,137 @@
+//! The detail of a run, as rows. Times are emulated seconds from the job's start.
+
+use serde::{Deserialize, Serialize};
+use testbed_units::Bytes;
+use testbed_workloads::job::TaskKind;
+use testbed_workloads::journal::{Phase, Purpose};
+
+/// Makes a row type that knows its columns, so that a table without rows still has a heading.
+macro_rules! row {
+    ($(#[$doc:meta])* $name:ident { $($column:ident: $type:ty,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        pub struct $name { $(pub $column: $type,)* }
+
+        impl Row for $name {
+            const COLUMNS: &[&str] = &[$(stringify!($column)),*];
+        }
+    };
+}
+
+pub trait Row: Serialize {
+    const COLUMNS: &[&str];
+}
+
+row! {
+    /// One phase of one task.
+    TaskRow {
+        job: usize,
+        kind: TaskKind,
+        index: usize,
+        host: String,
+        phase: Phase,
+        start_seconds: f64,
+        end_seconds: f64,
+        bytes: Bytes,
+        late_seconds: f64,
+    }
+}
+
+row! {
+    TransferRow {
+        job: usize,
+        purpose: Purpose,
+        source: String,
+        source_port: u16,
+        destination: String,
+        destination_port: u16,
+        start_seconds: f64,
+        end_seconds: f64,
+        bytes: Bytes,
+        retries: u32,
+        detected_seconds: Option<f64>,
+        rerouted_seconds: Option<f64>,
+        path: Option<String>,
+    }
+}
+
+row! {
+    /// One direction of one link between two samples.
+    LinkRow {
+        link: usize,
+        from: String,
+        to: String,
+        start_seconds: f64,
+        end_seconds: f64,
+        bytes: Bytes,
+        utilisation: Option<f64>,
+        queued_bytes: Option<Bytes>,
+        drops: Option<u64>,
+    }
+}
+
+row! {
+    DiskRow {
+        disk: String,
+        start_seconds: f64,
+        end_seconds: f64,
+        bytes_read: Bytes,
+        bytes_written: Bytes,
+        utilisation: Option<f64>,
+    }
+}
+
+row! {
+    MachineRow {
+        start_seconds: f64,
+        end_seconds: f64,
+        cpu_busy: f64,
+        cpu_stolen: f64,
+        busiest_network_thread: f64,
+        frames_lost: u64,
+    }
+}
+
+row! {
+    /// One path that the controller chose.
+    DecisionRow {
+        decided_seconds: f64,
+        source: String,
+        source_port: Option<u16>,
+        destination: String,
+        destination_port: Option<u16>,
+        path: String,
+        is_detour: bool,
+        reason: String,
+        latency_real_seconds: f64,
+        effective_seconds: Option<f64>,
+        withdrawn_seconds: Option<f64>,
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tables {
+    pub decisions: Vec<DecisionRow>,
+    pub tasks: Vec<TaskRow>,
+    pub transfers: Vec<TransferRow>,
+    pub links: Vec<LinkRow>,
+    pub disks: Vec<DiskRow>,
+    pub machine: Vec<MachineRow>,
+}
+
+/// A spreadsheet would run text that starts like a formula.
+pub fn inert(text: &str) -> String {
+    let is_formula =
+        text.trim_start().starts_with(['=', '+', '-', '@']) && text.parse::<f64>().is_err();
+    format!("{}{text}", if is_formula { "'" } else { "" })
+}
+
+/// Text in rows is names, our own words, or has been made [`inert`].
+pub(crate) fn to_csv<R: Row>(rows: &[R]) -> anyhow::Result<Vec<u8>> {
+    let mut writer = csv::WriterBuilder::new()
+        .has_headers(false)
+        .from_writer(Vec::new());
+    writer.write_record(R::COLUMNS)?;
+    rows.iter().try_for_each(|row| writer.serialize(row))?;
+    Ok(writer.into_inner()?)
+}

@@ -1,0 +1,181 @@
+//! Requests about veths, addresses and routes.
+
+use std::collections::HashMap;
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+use anyhow::Result;
+use rtnetlink::packet_core::{NLM_F_CREATE, NLM_F_EXCL};
+use rtnetlink::packet_route::address::{AddressAttribute, AddressMessage};
+use rtnetlink::packet_route::link::{
+    InfoData, InfoKind, InfoVeth, LinkAttribute, LinkFlags, LinkInfo, LinkMessage, State,
+};
+use rtnetlink::packet_route::route::{
+    RouteAddress, RouteAttribute, RouteHeader, RouteMessage, RouteMetric, RouteProtocol,
+    RouteScope, RouteType,
+};
+use rtnetlink::packet_route::{AddressFamily, RouteNetlinkMessage as Message};
+use testbed_switch::DeviceIndex;
+use testbed_units::{Address, Bytes};
+
+use super::netlink::{Change, Netlink};
+use crate::plan::Route;
+
+pub const LOOPBACK: DeviceIndex = DeviceIndex(1);
+const CREATE: u16 = NLM_F_CREATE | NLM_F_EXCL;
+
+pub struct VethEnd<'a> {
+    pub index: DeviceIndex,
+    pub name: &'a str,
+    pub mac: [u8; 6],
+    /// Another namespace than the socket's.
+    pub namespace: Option<BorrowedFd<'a>>,
+}
+
+fn link_message(device: DeviceIndex) -> LinkMessage {
+    let mut message = LinkMessage::default();
+    message.header.index = device.0.into();
+    message
+}
+
+/// The first end must be the one that stays in the socket's namespace. Both start down, when adding
+/// a qdisc is quick.
+pub fn add_veth(ends: [VethEnd; 2], mtu: u32) -> Change {
+    let what = format!("create the link from {} to {}", ends[0].name, ends[1].name);
+    let [mut near, far] = ends.map(|end| {
+        let mut message = link_message(end.index);
+        message.attributes = vec![
+            LinkAttribute::IfName(end.name.into()),
+            LinkAttribute::Address(end.mac.into()),
+            LinkAttribute::Mtu(mtu),
+            LinkAttribute::NumTxQueues(1),
+            LinkAttribute::NumRxQueues(1),
+        ];
+        message.attributes.extend(
+            end.namespace
+                .map(|fd| LinkAttribute::NetNsFd(fd.as_raw_fd())),
+        );
+        message
+    });
+    let peer = LinkInfo::Data(InfoData::Veth(InfoVeth::Peer(far)));
+    near.attributes.push(LinkAttribute::LinkInfo(vec![
+        LinkInfo::Kind(InfoKind::Veth),
+        peer,
+    ]));
+    Change {
+        what,
+        message: Message::NewLink(near),
+        flags: CREATE,
+    }
+}
+
+pub fn set_up(device: DeviceIndex, up: bool) -> Change {
+    let mut message = link_message(device);
+    message.header.change_mask = LinkFlags::Up;
+    message.header.flags.set(LinkFlags::Up, up);
+    Change {
+        what: "change a device's state".into(),
+        message: Message::SetLink(message),
+        flags: 0,
+    }
+}
+
+/// Sockets that are already connected keep their old limit.
+pub fn limit_bursts(device: DeviceIndex, packets: u64) -> Change {
+    let mut message = link_message(device);
+    message
+        .attributes
+        .push(LinkAttribute::GsoMaxSegs(packets as u32));
+    Change {
+        what: "limit a device's bursts".into(),
+        message: Message::SetLink(message),
+        flags: 0,
+    }
+}
+
+/// The kernel's route for the subnet gets a high metric, so that one from [`add_route`] wins.
+pub fn add_address(device: DeviceIndex, address: Address) -> Change {
+    let mut message = AddressMessage::default();
+    message.header.family = AddressFamily::Inet;
+    message.header.prefix_len = address.prefix;
+    message.header.index = device.0.into();
+    message.attributes = vec![
+        AddressAttribute::Local(address.ip.into()),
+        AddressAttribute::Address(address.ip.into()),
+        AddressAttribute::RoutePriority(1000),
+    ];
+    Change {
+        what: format!("assign {address}"),
+        message: Message::NewAddress(message),
+        flags: CREATE,
+    }
+}
+
+const RTAX_RTO_MIN: u32 = 13;
+
+pub fn add_route(route: Route, congestion: &str) -> Change {
+    let mut message = RouteMessage::default();
+    message.header.address_family = AddressFamily::Inet;
+    message.header.destination_prefix_length = route.to.prefix;
+    message.header.table = RouteHeader::RT_TABLE_MAIN;
+    message.header.protocol = RouteProtocol::Static;
+    message.header.scope = RouteScope::Link;
+    message.header.kind = RouteType::Unicast;
+    let metrics = [
+        Some(RouteMetric::CcAlgo(congestion.into())),
+        route.mtu.map(RouteMetric::Mtu),
+        // TCP heeds this metric only if it is locked.
+        route
+            .least_timeout
+            .map(|time| RouteMetric::RtoMin(time.as_millis() as u32)),
+        route
+            .least_timeout
+            .map(|_| RouteMetric::Lock(1 << RTAX_RTO_MIN)),
+    ];
+    message.attributes = vec![
+        RouteAttribute::Destination(RouteAddress::Inet(route.to.ip)),
+        RouteAttribute::Oif(route.device.0.into()),
+        RouteAttribute::Metrics(metrics.into_iter().flatten().collect()),
+    ];
+    let what = format!(
+        "add a route to {} with the congestion control {congestion}",
+        route.to
+    );
+    Change {
+        what,
+        message: Message::NewRoute(message),
+        flags: CREATE,
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DeviceState {
+    pub is_enabled: bool,
+    /// Whether its qdisc is active, which the kernel does some time after a carrier appears.
+    pub is_running: bool,
+    pub sent: Bytes,
+}
+
+pub fn states(netlink: &mut Netlink) -> Result<HashMap<DeviceIndex, DeviceState>> {
+    let describe = |message| {
+        let Message::NewLink(link) = message else {
+            return None;
+        };
+        let mut state = DeviceState {
+            is_enabled: link.header.flags.contains(LinkFlags::Up),
+            ..Default::default()
+        };
+        for attribute in link.attributes {
+            match attribute {
+                LinkAttribute::OperState(operation) => state.is_running = operation == State::Up,
+                LinkAttribute::Stats64(stats) => state.sent = Bytes(stats.tx_bytes),
+                _ => {}
+            }
+        }
+        Some((DeviceIndex(link.header.index.try_into().ok()?), state))
+    };
+    Ok(netlink
+        .dump(Message::GetLink(LinkMessage::default()))?
+        .into_iter()
+        .filter_map(describe)
+        .collect())
+}

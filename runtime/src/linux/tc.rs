@@ -1,0 +1,220 @@
+//! Requests about queueing disciplines and filters. Layouts are those of `linux/pkt_sched.h`.
+
+use std::collections::HashMap;
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+use anyhow::Result;
+use rtnetlink::packet_core::{DefaultNla, Emitable, NLM_F_CREATE, NLM_F_REPLACE};
+use rtnetlink::packet_route::RouteNetlinkMessage as Message;
+use rtnetlink::packet_route::tc::{
+    TcAttribute, TcBpfFlags, TcFilterBpfOption, TcHandle, TcMessage, TcOption, TcStats2,
+};
+use testbed_switch::DeviceIndex;
+use testbed_units::Bytes;
+
+use super::devices::LOOPBACK;
+use super::namespace::{NetworkNamespace, on_own_thread};
+use super::netlink::{Change, Netlink};
+use crate::plan::Qdisc;
+
+const TCA_OPTIONS: u16 = 2;
+const TBF_PARAMETERS: u16 = 1;
+const TBF_RATE64: u16 = 4;
+const TBF_BURST: u16 = 6;
+const LINKLAYER_ETHERNET: u8 = 1;
+const NETEM_RATE: u16 = 6;
+const NETEM_RATE64: u16 = 8;
+const NETEM_LATENCY64: u16 = 10;
+const NETEM_JITTER64: u16 = 11;
+
+fn tc_message(device: DeviceIndex, parent: TcHandle, major: u16, kind: &str) -> TcMessage {
+    let mut message = TcMessage::with_index(device.0.into());
+    message.header.parent = parent;
+    message.header.handle = TcHandle { major, minor: 0 };
+    message.attributes.push(TcAttribute::Kind(kind.into()));
+    message
+}
+
+fn words(words: &[u32]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.to_ne_bytes()).collect()
+}
+
+fn attribute(kind: u16, value: impl Into<Vec<u8>>) -> Vec<u8> {
+    let attribute = DefaultNla::new(kind, value.into());
+    let mut bytes = vec![0; attribute.buffer_len()];
+    attribute.emit(&mut bytes);
+    bytes
+}
+
+fn options(qdisc: Qdisc) -> (&'static str, Vec<u8>) {
+    match qdisc {
+        Qdisc::TokenBucket {
+            rate,
+            bucket,
+            queue,
+        } => {
+            let rate = rate.bytes_per_second();
+            // `tc_tbf_qopt`: the rate, no peak rate, and the limit. Two attributes override the rest.
+            let link_layer = u32::from_ne_bytes([0, LINKLAYER_ETHERNET, 0, 0]);
+            let narrow_rate = rate.try_into().unwrap_or(u32::MAX);
+            let parameters = words(&[link_layer, 0, narrow_rate, 0, 0, 0, queue.0 as u32, 0, 0]);
+            let attributes = [
+                attribute(TBF_PARAMETERS, parameters),
+                attribute(TBF_RATE64, rate.to_ne_bytes()),
+                attribute(TBF_BURST, (bucket.0 as u32).to_ne_bytes()),
+            ];
+            ("tbf", attributes.concat())
+        }
+        Qdisc::Netem {
+            delay,
+            jitter,
+            loss,
+        } => {
+            // `tc_netem_qopt`, with a packet limit that is never reached: the queue is the bucket's.
+            let parts = [
+                words(&[
+                    0,
+                    10_000_000,
+                    (loss.0 * f64::from(u32::MAX)) as u32,
+                    0,
+                    0,
+                    0,
+                ]),
+                attribute(NETEM_LATENCY64, (delay.as_nanos() as u64).to_ne_bytes()),
+                attribute(NETEM_JITTER64, (jitter.as_nanos() as u64).to_ne_bytes()),
+                // Given a rate, however high, netem keeps packets in order despite jitter.
+                attribute(NETEM_RATE, words(&[u32::MAX, 0, 0, 0])),
+                attribute(NETEM_RATE64, (1u64 << 50).to_ne_bytes()),
+            ];
+            ("netem", parts.concat())
+        }
+    }
+}
+
+/// Creates each qdisc of `stack` under the one before, or changes it in place if it is there.
+pub fn set_qdiscs(
+    device: DeviceIndex,
+    name: &str,
+    stack: Vec<Qdisc>,
+) -> impl Iterator<Item = Change> {
+    stack.into_iter().zip(0..).map(move |(qdisc, depth)| {
+        let parent = if depth == 0 {
+            TcHandle::ROOT
+        } else {
+            TcHandle {
+                major: depth,
+                minor: 1,
+            }
+        };
+        let (kind, options) = options(qdisc);
+        let mut message = tc_message(device, parent, depth + 1, kind);
+        message
+            .attributes
+            .push(TcAttribute::Other(DefaultNla::new(TCA_OPTIONS, options)));
+        let what = format!("shape {name} with {kind}");
+        Change {
+            what,
+            message: Message::NewQueueDiscipline(message),
+            flags: NLM_F_CREATE,
+        }
+    })
+}
+
+/// Gives the token bucket at `depth` a new, empty queue. The kernel replaces a qdisc only by one with
+/// another handle, so two are put there in turn.
+pub fn empty_queue(device: DeviceIndex, depth: usize, room: Bytes) -> [Change; 2] {
+    [0x100, 0x101].map(|handle| {
+        let mut message = tc_message(
+            device,
+            TcHandle {
+                major: depth as u16 + 1,
+                minor: 1,
+            },
+            handle,
+            "bfifo",
+        );
+        message.attributes.push(TcAttribute::Other(DefaultNla::new(
+            TCA_OPTIONS,
+            words(&[room.0 as u32]),
+        )));
+        Change {
+            what: "empty a queue".into(),
+            message: Message::NewQueueDiscipline(message),
+            flags: NLM_F_CREATE | NLM_F_REPLACE,
+        }
+    })
+}
+
+/// Tries a qdisc in a throwaway namespace.
+pub fn try_qdisc(qdisc: Qdisc) -> Result<()> {
+    on_own_thread(|| {
+        NetworkNamespace::enter_new()?;
+        Netlink::open()?.apply(set_qdiscs(LOOPBACK, "a device", vec![qdisc]))
+    })
+}
+
+/// Through clsact, since kernels before 6.6 lack tcx.
+pub fn attach_to_ingress(device: DeviceIndex, program: BorrowedFd) -> [Change; 2] {
+    let clsact = tc_message(device, TcHandle::CLSACT, TcHandle::CLSACT.major, "clsact");
+    let ingress = TcHandle {
+        minor: TcHandle::MIN_INGRESS,
+        ..TcHandle::CLSACT
+    };
+    let mut filter = tc_message(device, ingress, 0, "bpf");
+    filter.header.info = 1 << 16 | u32::from((libc::ETH_P_ALL as u16).to_be());
+    filter.attributes.push(TcAttribute::Options(vec![
+        TcOption::Bpf(TcFilterBpfOption::ProgFd(program.as_raw_fd() as u32)),
+        TcOption::Bpf(TcFilterBpfOption::ProgName("testbed".into())),
+        TcOption::Bpf(TcFilterBpfOption::Flags(TcBpfFlags::DirectAction)),
+    ]));
+    [
+        Message::NewQueueDiscipline(clsact),
+        Message::NewTrafficFilter(filter),
+    ]
+    .map(|message| Change {
+        what: "attach the flow cache".into(),
+        message,
+        flags: NLM_F_CREATE,
+    })
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct QueueState {
+    pub sent: Bytes,
+    pub backlog: Bytes,
+    /// A burst that is dropped whole counts once.
+    pub drops: u32,
+}
+
+/// By device and by depth in its stack, from 0.
+pub fn queues(netlink: &mut Netlink) -> Result<HashMap<(DeviceIndex, usize), QueueState>> {
+    let describe = |message| {
+        let Message::NewQueueDiscipline(qdisc) = message else {
+            return None;
+        };
+        let mut state = QueueState::default();
+        let stats = qdisc
+            .attributes
+            .into_iter()
+            .flat_map(|attribute| match attribute {
+                TcAttribute::Stats2(stats) => stats,
+                _ => Vec::new(),
+            });
+        for stat in stats {
+            match stat {
+                TcStats2::Basic(basic) => state.sent = Bytes(basic.bytes),
+                TcStats2::Queue(queue) => {
+                    (state.backlog, state.drops) = (Bytes(queue.backlog.into()), queue.drops)
+                }
+                _ => {}
+            }
+        }
+        let depth = usize::from(qdisc.header.handle.major.checked_sub(1)?);
+        Some((
+            (DeviceIndex(qdisc.header.index.try_into().ok()?), depth),
+            state,
+        ))
+    };
+    let qdiscs = netlink.dump(Message::GetQueueDiscipline(TcMessage::default()))?;
+    Ok(qdiscs.into_iter().filter_map(describe).collect())
+}

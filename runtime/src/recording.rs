@@ -1,0 +1,79 @@
+//! What a supervisor saw, of one run or just now, in real time and not yet judged.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use testbed_controller::{History, Placement};
+use testbed_labfile::Link;
+use testbed_units::{Bytes, HostId, Moment, Rate, SwitchId};
+use testbed_workloads::job::Task;
+use testbed_workloads::journal::{Journal, Phase};
+use testbed_workloads::storage::Performance;
+
+use crate::linux::load::{Cores, DiskUse};
+
+/// One direction of a link. Counters run from the start of the lab.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct WireSample {
+    /// `None` while it is unshaped or down.
+    pub rate: Option<Rate>,
+    pub sent: Bytes,
+    pub queued: Option<Bytes>,
+    pub drops: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Sample {
+    pub at: Moment,
+    /// Two for each link.
+    pub wires: Vec<WireSample>,
+    pub disks: Vec<(Performance, DiskUse)>,
+    pub cores: Cores,
+    /// Time run and time waited for a core: of the switches' thread, then of each worker's network thread.
+    pub threads: Vec<[Duration; 2]>,
+    /// Frames that the emulation itself had no room for.
+    pub frames_lost: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Observations {
+    /// The first is from just before the clock started, and the last from just after it stopped.
+    pub samples: Vec<Sample>,
+    /// The user time of the lab's own processes in between.
+    pub user_time: Duration,
+    /// The CPU time of taking the samples.
+    pub cost: Duration,
+    pub cost_of_agents: Duration,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Recording {
+    pub journal: Journal,
+    pub observations: Observations,
+    /// `None` for a routing that places no flows.
+    pub history: Option<History>,
+    /// For each transfer, the switches that the standing rules took it through, as far as that is known.
+    pub paths: Vec<Option<Vec<SwitchId>>>,
+    /// Whether a link or disk was changed from outside.
+    pub was_disturbed: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SeenFlow {
+    pub from: HostId,
+    pub to: HostId,
+    pub switches: Vec<SwitchId>,
+    pub bytes: Bytes,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub sample: Sample,
+    pub links: Vec<Link>,
+    pub lab_started: Moment,
+    pub job_started: Option<Moment>,
+    pub phases: Vec<(Task, Phase)>,
+    /// These two are of the time since the last snapshot.
+    pub flows: Vec<SeenFlow>,
+    pub placements: Vec<Placement>,
+}

@@ -1,0 +1,155 @@
+//! The lab's control groups: one for each disk, and one for each host with a CPU or memory limit.
+//! On v2 a process is in one group only, so a host's lies inside its disk's.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+use nix::unistd::{AccessFlags, access};
+use testbed_labfile::{DiskId, Lab};
+use testbed_units::HostId;
+
+use crate::linux::cgroup::{Controller, Group, Version};
+use crate::linux::means_unavailable;
+use crate::protocol::Launch;
+use crate::registry::{CGROUP_PREFIX, LabFolder};
+
+pub fn controllers_needed(lab: &Lab) -> Vec<Controller> {
+    let needs = [
+        (Controller::Io, !lab.disks.is_empty()),
+        (
+            Controller::Cpu,
+            lab.hosts.iter().any(|host| host.cpu.is_some()),
+        ),
+        (
+            Controller::Memory,
+            lab.hosts.iter().any(|host| host.memory.is_some()),
+        ),
+    ];
+    needs
+        .into_iter()
+        .filter_map(|(controller, needed)| needed.then_some(controller))
+        .collect()
+}
+
+/// The groups under which the lab's own will go.
+pub(super) struct Homes {
+    groups: BTreeMap<Controller, Group>,
+    pub notes: Vec<String>,
+}
+
+impl Homes {
+    /// Must run in the caller's PID namespace, where the processes of a container are visible.
+    pub fn prepare(launch: &Launch) -> Result<Self> {
+        let mut homes = Self {
+            groups: BTreeMap::new(),
+            notes: Vec::new(),
+        };
+        // All are found first, because vacating a group moves this process out of it.
+        let find = |controller| (controller, Group::home(controller, launch.has_own_cgroup));
+        for (controller, home) in controllers_needed(&launch.lab)
+            .into_iter()
+            .map(find)
+            .collect::<Vec<_>>()
+        {
+            match home.and_then(|home| homes.add(controller, home, launch.has_own_cgroup)) {
+                // Disks have another mechanism. CPU and memory limits have none.
+                Err(why) if controller == Controller::Io && means_unavailable(&why) => {}
+                other => other.with_context(|| {
+                    let name = controller.name(Version::V2);
+                    format!("the hosts' {name} limits need root and a writable cgroup tree")
+                })?,
+            }
+        }
+        Ok(homes)
+    }
+
+    fn add(&mut self, controller: Controller, home: Group, has_own_cgroup: bool) -> Result<()> {
+        access(&home.folder, AccessFlags::W_OK)?;
+        if home.vacate()? && !has_own_cgroup {
+            let folder = home.folder.display();
+            self.notes.push(format!("moved this container's processes to {folder}/init, as cgroup v2 requires for limits"));
+        }
+        home.hand_down(controller)?;
+        self.groups.insert(controller, home);
+        Ok(())
+    }
+}
+
+pub(super) struct Cgroups {
+    /// Empty if the kernel cannot limit disks here.
+    disks: Vec<Group>,
+    hosts: Vec<Vec<Group>>,
+}
+
+impl Cgroups {
+    pub fn create(lab: &Lab, folder: &LabFolder, homes: Homes) -> Result<Self> {
+        // Users with separate registries share the cgroup tree, and may choose the same name.
+        let stamp = SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .as_nanos();
+        let name = format!("{CGROUP_PREFIX}{}-{stamp:x}", lab.name);
+        let mut roots = BTreeMap::new();
+        for (controller, home) in homes.groups {
+            folder.note_cgroup(&home.folder.join(&name))?;
+            let root = home.child(&name)?;
+            root.hand_down(controller)?;
+            roots.insert(controller, root);
+        }
+        let for_disk = |index| Some(roots.get(&Controller::Io)?.child(&format!("disk-{index}")));
+        let disks: Vec<_> = (0..lab.disks.len())
+            .filter_map(for_disk)
+            .collect::<Result<_>>()?;
+        let for_host = |id| Self::groups_of_host(lab, id, &roots, &disks);
+        Ok(Self {
+            hosts: lab.host_ids().map(for_host).collect::<Result<_>>()?,
+            disks,
+        })
+    }
+
+    fn groups_of_host(
+        lab: &Lab,
+        id: HostId,
+        roots: &BTreeMap<Controller, Group>,
+        disks: &[Group],
+    ) -> Result<Vec<Group>> {
+        let (host, name) = (&lab.hosts[id.0], format!("host-{}", id.0));
+        let disk = host.disk.and_then(|disk| disks.get(disk.0));
+        let on_v2 = |group: &&Group| group.version == Version::V2;
+        let own_group =
+            |controller| match disk.filter(on_v2).zip(roots.get(&controller).filter(on_v2)) {
+                Some((disk, _)) => disk.hand_down(controller).and_then(|()| disk.child(&name)),
+                None => roots[&controller].child(&name),
+            };
+        let mut groups = match disk {
+            Some(disk) if disk.version == Version::V2 => vec![disk.child(&name)?],
+            other => other.cloned().into_iter().collect(),
+        };
+        if let Some(share) = host.cpu {
+            let group = own_group(Controller::Cpu)?;
+            group
+                .limit_cpu(share)
+                .with_context(|| format!("limit the CPU of {}", host.name))?;
+            groups.push(group);
+        }
+        if let Some(bytes) = host.memory {
+            let group = own_group(Controller::Memory)?;
+            group
+                .limit_memory(bytes)
+                .with_context(|| format!("limit the memory of {}", host.name))?;
+            groups.push(group);
+        }
+        groups.dedup();
+        Ok(groups)
+    }
+
+    pub fn of_disk(&self, disk: DiskId) -> Option<&Group> {
+        self.disks.get(disk.0)
+    }
+
+    pub fn cgroup_procs_files(&self, host: HostId) -> Vec<PathBuf> {
+        self.hosts[host.0].iter().map(Group::door).collect()
+    }
+}

@@ -1,0 +1,50 @@
+//! The numbers by which all crates refer to hosts, switches and ports.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A host's position in the lab's list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct HostId(pub usize);
+
+/// A switch's position in the lab's list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SwitchId(pub usize);
+
+/// A port of a switch. Real ports count from 1, and the highest numbers are OpenFlow's reserved ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PortNo(pub u32);
+
+impl PortNo {
+    pub const MAX: Self = Self(0xffff_ff00);
+    pub const IN_PORT: Self = Self(0xffff_fff8);
+    pub const TABLE: Self = Self(0xffff_fff9);
+    pub const NORMAL: Self = Self(0xffff_fffa);
+    pub const FLOOD: Self = Self(0xffff_fffb);
+    pub const ALL: Self = Self(0xffff_fffc);
+    pub const CONTROLLER: Self = Self(0xffff_fffd);
+    pub const LOCAL: Self = Self(0xffff_fffe);
+    pub const ANY: Self = Self(0xffff_ffff);
+
+    /// Whether the number can name a real port rather than a reserved one.
+    pub fn is_physical(self) -> bool {
+        (1..=Self::MAX.0).contains(&self.0)
+    }
+}
+
+impl fmt::Display for PortNo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match *self {
+            Self::IN_PORT => "in_port",
+            Self::TABLE => "table",
+            Self::NORMAL => "normal",
+            Self::LOCAL => "local",
+            Self::FLOOD => "flood",
+            Self::ALL => "all",
+            Self::CONTROLLER => "controller",
+            Self::ANY => "any",
+            Self(number) => return number.fmt(f),
+        })
+    }
+}
