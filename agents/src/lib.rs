@@ -1,8 +1,11 @@
 //! Prediction agents. One runs on each host, reads what an application writes anyway, and announces
 //! to the controller the transfers that are to come. The application does not know of it.
 //!
-//! Start with [`agent`], the loop that all agents share. Each application has a module that says
+//! Start with `agent.rs`, the loop that all agents share. Each application has a module that says
 //! what is read and what is announced: [`hadoop`] is for the built-in MapReduce engine.
 
-pub mod agent;
+mod agent;
 pub mod hadoop;
+mod setup;
+
+pub use setup::{Setup, Watched, run};

@@ -205,6 +205,7 @@ impl Engine {
                 }
             }
             Message::PortStatus(PortStatus { change, port }) => {
+                tracing::info!(switch = switch.0 + 1, port = %port.number, ?change, "a port has changed");
                 self.note_port(switch, &port, change != PortChange::Deleted)
             }
             Message::MultipartReply(Page {
@@ -334,7 +335,9 @@ impl Engine {
     fn consult(&mut self, event: PolicyEvent, now: Moment) {
         let (start, decisions) = (Instant::now(), self.policy.decide(event, &self.map, now));
         let latency = start.elapsed();
+        tracing::trace!(?event, ?latency, "consulted the policy");
         for decision in decisions {
+            tracing::debug!(?decision, "the policy has decided");
             match decision {
                 Decision::Place { flow, path, reason } => {
                     self.place(flow, &path, (&reason, latency), now)

@@ -118,7 +118,7 @@ async fn serve(
                         Ok(()) => {}
                         // Users may edit the tables by hand, which must not end their lab.
                         Err(code) if engine.is_ready() => {
-                            eprintln!("switch {} answered {code}", switch.0 + 1)
+                            tracing::warn!(switch = switch.0 + 1, %code, "a switch refused a message");
                         }
                         Err(code) => {
                             bail!("switch {} refused its set-up with {code}", switch.0 + 1)
@@ -129,6 +129,7 @@ async fn serve(
                     return Err(why.context(format!("lost switch {}", switch.0 + 1)));
                 }
                 Input::Announcement(announcement) => {
+                    tracing::debug!(?announcement, "an agent has announced a flow");
                     engine.on_announcement(announcement, Moment::now())
                 }
                 Input::Rates(rates) => engine.state_rates(&rates),

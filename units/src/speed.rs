@@ -28,6 +28,10 @@ impl Speed {
         real.mul_f64(self.0)
     }
 
+    pub fn emulated_rate(self, real: Rate) -> Rate {
+        real.scaled(self.0.recip())
+    }
+
     pub fn real_rate(self, emulated: Rate) -> Rate {
         emulated.scaled(self.0)
     }

@@ -4,6 +4,7 @@
 //! One [`tracker`] hands tasks to one [`worker`] process on each host. Neither knows anything of the
 //! network under it, of who reads its logs, or of the model.
 
+mod cluster;
 pub mod engine;
 pub mod job;
 pub mod journal;
@@ -20,5 +21,6 @@ pub mod tracker;
 pub mod worker;
 mod workload;
 
+pub use cluster::Cluster;
 pub use protocol::WorkerHost;
-pub use workload::{Cluster, Workload};
+pub use workload::Workload;

@@ -1,29 +1,14 @@
-//! The kinds of workload, and what they know of the hosts that they run on.
+//! The kinds of workload. Every `match` on them names each kind, so that the compiler lists the
+//! places that a new one needs.
 
 use serde::{Deserialize, Serialize};
-use testbed_units::{HostId, Speed};
+use testbed_units::{HostId, Seed, Speed};
 
+use crate::Cluster;
 use crate::engine::Engine;
 use crate::job::Job;
+use crate::layout::Layout;
 use crate::patterns::{Amount, Streams, Traffic};
-
-/// For each host, a number that it shares with those on its switch, and one for those that it reaches
-/// through the next tier of switches.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Cluster {
-    pub racks: Vec<usize>,
-    pub pods: Vec<usize>,
-}
-
-impl Cluster {
-    pub fn size(&self) -> usize {
-        self.racks.len()
-    }
-
-    pub fn hosts(&self) -> impl Iterator<Item = HostId> + Clone + use<> {
-        (0..self.size()).map(HostId)
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Workload {
@@ -42,19 +27,63 @@ pub enum Workload {
 }
 
 impl Workload {
-    /// The same work with all its times and rates in real terms.
+    /// Only MapReduce has jobs.
+    pub fn jobs(&self) -> &[Job] {
+        match self {
+            Self::MapReduce { jobs, .. } => jobs,
+            Self::Traffic(_) | Self::Streams(_) | Self::Command { .. } => &[],
+        }
+    }
+
+    /// Only MapReduce has an engine.
+    pub fn engine(&self) -> Option<&Engine> {
+        match self {
+            Self::MapReduce { engine, .. } => Some(engine),
+            Self::Traffic(_) | Self::Streams(_) | Self::Command { .. } => None,
+        }
+    }
+
+    pub fn engine_mut(&mut self) -> Option<&mut Engine> {
+        match self {
+            Self::MapReduce { engine, .. } => Some(engine),
+            Self::Traffic(_) | Self::Streams(_) | Self::Command { .. } => None,
+        }
+    }
+
+    /// Whether this crate's own workers carry it out. They pace their disks and follow the lab's
+    /// speed, which a program of the user's does not.
+    pub fn is_built_in(&self) -> bool {
+        match self {
+            Self::MapReduce { .. } | Self::Traffic(_) | Self::Streams(_) => true,
+            Self::Command { .. } => false,
+        }
+    }
+
+    /// Where the jobs' input and output will lie.
+    pub fn layout(&self, cluster: Cluster, seed: Seed) -> Layout {
+        Layout {
+            jobs: self.jobs().to_vec(),
+            engine: self.engine().copied().unwrap_or(Engine::LEAN),
+            cluster,
+            seed,
+        }
+    }
+
+    /// The same work with all its times and rates as they really are at this speed.
     pub fn at_speed(mut self, speed: Speed) -> Self {
         match &mut self {
             Self::MapReduce { jobs, engine } => {
-                jobs.iter_mut()
-                    .for_each(|job| job.arrival = speed.real_time(job.arrival));
+                for job in jobs {
+                    job.arrival = speed.real_time(job.arrival);
+                }
                 **engine = engine.at_speed(speed);
             }
-            Self::Traffic(Traffic {
-                amount: Amount::Lasting(time),
-                ..
-            }) => *time = speed.real_time(*time),
-            _ => {}
+            Self::Traffic(traffic) => {
+                if let Amount::Lasting(time) = &mut traffic.amount {
+                    *time = speed.real_time(*time);
+                }
+            }
+            Self::Streams(_) | Self::Command { .. } => {}
         }
         self
     }

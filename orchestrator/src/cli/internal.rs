@@ -1,8 +1,6 @@
 //! The roles in which `testbed` starts itself.
 
 use anyhow::Result;
-use testbed_agents::agent;
-use testbed_agents::hadoop::Hadoop;
 use testbed_units::HostId;
 
 use super::arguments::Role;
@@ -16,21 +14,6 @@ pub(super) fn play(role: Role) -> Result<()> {
             testbed_runtime::linux::process::keep_freed_memory();
             testbed_workloads::worker::run(&tracker, HostId(host))
         }
-        Role::Agent {
-            watch,
-            speed,
-            address,
-            log,
-            job_tracker,
-            controller,
-        } => {
-            let watch = serde_json::from_str(&watch)?;
-            agent::run(
-                Hadoop::new(address, speed, &log, job_tracker)?,
-                watch,
-                speed,
-                &controller,
-            )
-        }
+        Role::Agent { setup } => testbed_agents::run(serde_json::from_str(&setup)?),
     }
 }

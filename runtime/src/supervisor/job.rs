@@ -177,13 +177,16 @@ impl Supervisor {
             if let Some(watch) = self.routing(lab).and_then(|routing| routing.agents) {
                 // If an agent dies, the job goes on, and the share of transfers that were detected shows it.
                 let mut agent = own_program(&["internal", "agent"]);
-                agent
-                    .args([
-                        &serde_json::to_string(&watch)?,
-                        &lab.speed.to_string(),
-                        &host.ip().to_string(),
-                    ])
-                    .args([&log, &api_socket, &agent_socket(&self.folder)]);
+                agent.arg(serde_json::to_string(&testbed_agents::Setup {
+                    watched: testbed_agents::Watched::BuiltInEngine {
+                        log: log.clone(),
+                        job_tracker: api_socket.clone(),
+                    },
+                    address: host.ip(),
+                    speed: lab.speed,
+                    announcing: watch,
+                    controller: agent_socket(&self.folder),
+                })?);
                 processes.agents.push(self.spawn_on(id, agent, drop)?);
             }
             let storage = self.disks.storage_of(id).clone();

@@ -19,7 +19,6 @@ use testbed_units::{HostId, Moment, Seed};
 use tokio::net::UnixListener;
 use tokio::sync::watch;
 
-use crate::engine::Engine;
 use crate::job::{Data, Job, Task, TaskKind};
 use crate::journal::{Check, Journal, Phase, Purpose};
 use crate::layout::Layout;
@@ -65,26 +64,6 @@ pub struct Tracker {
 fn adopt(listener: &blocking::UnixListener) -> Result<UnixListener> {
     listener.set_nonblocking(true)?;
     Ok(UnixListener::from_std(listener.try_clone()?)?)
-}
-
-impl Workload {
-    /// Other workloads than MapReduce have no jobs.
-    pub fn layout(&self, cluster: Cluster, seed: Seed) -> Layout {
-        match self {
-            Self::MapReduce { jobs, engine } => Layout {
-                jobs: jobs.clone(),
-                engine: **engine,
-                cluster,
-                seed,
-            },
-            _ => Layout {
-                jobs: Vec::new(),
-                engine: Engine::LEAN,
-                cluster,
-                seed,
-            },
-        }
-    }
 }
 
 /// The timed part of a run.

@@ -5,14 +5,13 @@ pub mod live;
 pub mod tools;
 
 use std::ffi::OsString;
-use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use testbed_labfile::mechanisms::DatapathKind;
 use testbed_labfile::{SwitchKind, values};
-use testbed_units::Speed;
 
 use experiments::{Compare, Model, Reporting, Rerun, Run};
 use live::{Capture, DiskCommand, Graph, Iperf, LinkCommand, SwitchVerb, Trace};
@@ -235,12 +234,8 @@ pub enum Role {
         host: usize,
     },
     Agent {
-        watch: String,
-        speed: Speed,
-        address: Ipv4Addr,
-        log: PathBuf,
-        job_tracker: PathBuf,
-        controller: PathBuf,
+        /// As JSON
+        setup: String,
     },
 }
 
