@@ -4,6 +4,7 @@ mod bad_input;
 pub mod bundled;
 mod document;
 mod generators;
+mod ids;
 pub mod import;
 pub mod limits;
 mod link;
@@ -21,9 +22,11 @@ pub mod tiers;
 mod writer;
 
 pub use bad_input::BadInput;
+pub use ids::{DiskId, LinkId, Node};
 pub use link::{Link, LinkChange, Queue, Shape, ShapeChange};
 pub use model::{
-    Disk, DiskChange, DiskId, Event, EventAction, Host, Lab, LinkId, Node, SwitchKind,
+    AgentKind, Disk, DiskChange, Emulated, Event, EventAction, Host, Lab, Precision, Real, RealLab,
+    SwitchKind,
 };
 pub use reader::values;
 pub use routing::{BUILT_IN_ROUTINGS, OwnRouting, ProgramKind};

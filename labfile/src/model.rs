@@ -1,27 +1,18 @@
 //! A checked lab: every name is resolved and every quantity typed.
 
+use std::marker::PhantomData;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use testbed_units::{Address, Bytes, HostId, Rate, Share, Speed, SwitchId};
 use testbed_workloads::Workload;
+use testbed_workloads::job::Job;
 use testbed_workloads::storage::Performance;
 
 use crate::names::unknown;
-use crate::{BadInput, Link, LinkChange, OwnRouting};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct DiskId(pub usize);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct LinkId(pub usize);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Node {
-    Host(HostId),
-    Switch(SwitchId),
-}
+use crate::routing::{BUILT_IN_ROUTINGS, NO_ROUTING};
+use crate::{BadInput, DiskId, Link, LinkChange, LinkId, Node, OwnRouting};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -35,15 +26,45 @@ impl SwitchKind {
     pub const NAMES: [&str; 2] = ["builtin", "ovs"];
 }
 
+/// How closely links follow real ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Precision {
+    /// Hosts send offloaded bursts, which takes much less CPU.
+    #[default]
+    Burst,
+    /// Hosts send single packets.
+    Packet,
+}
+
+/// The application that a lab's prediction agents watch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AgentKind {
+    BuiltInEngine,
+}
+
+/// Marks a lab whose rates and times are those of its file and of its results.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Emulated;
+
+/// Marks a lab whose rates and times are those that the kernel applies.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Real;
+
+/// A lab as the kernel runs it. At speed 2, its links have twice the rates of the file.
+pub type RealLab = Lab<Real>;
+
+/// A plain `Lab` is in emulated time. Only the conversions of `speed.rs` lead to a [`RealLab`] and
+/// back. Code that does not look at rates or times takes a `Lab<Time>`, which is either.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Lab {
+#[serde(bound = "")]
+pub struct Lab<Time = Emulated> {
     pub name: String,
     pub routing: String,
     /// Those that the lab adds to the built-in ones.
     pub routings: Vec<OwnRouting>,
     pub switch: SwitchKind,
-    /// Whether hosts send single packets rather than offloaded bursts.
-    pub per_packet: bool,
+    pub precision: Precision,
     pub hosts: Vec<Host>,
     pub switches: Vec<String>,
     pub links: Vec<Link>,
@@ -53,6 +74,8 @@ pub struct Lab {
     pub speed: Speed,
     /// In order of time.
     pub events: Vec<Event>,
+    #[serde(skip)]
+    pub(crate) time: PhantomData<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -112,6 +135,67 @@ pub enum EventAction {
 }
 
 impl Lab {
+    /// A lab with nothing in it, and every setting at its default.
+    pub(crate) fn empty(name: String) -> Self {
+        Self {
+            name,
+            routing: "default".into(),
+            routings: Vec::new(),
+            switch: SwitchKind::default(),
+            precision: Precision::default(),
+            hosts: Vec::new(),
+            switches: Vec::new(),
+            links: Vec::new(),
+            disks: Vec::new(),
+            workload: None,
+            speed: Speed::REAL,
+            events: Vec::new(),
+            time: PhantomData,
+        }
+    }
+}
+
+impl<Time> Lab<Time> {
+    pub fn jobs(&self) -> &[Job] {
+        self.workload.as_ref().map_or(&[], Workload::jobs)
+    }
+
+    /// The agents that run on each host, under a routing that listens to agents.
+    pub fn agents(&self) -> Option<AgentKind> {
+        self.workload
+            .as_ref()?
+            .is_built_in()
+            .then_some(AgentKind::BuiltInEngine)
+    }
+
+    /// The usual spelling of a routing that this lab can use.
+    pub fn routing_named(&self, text: &str) -> Result<String, String> {
+        let wanted = text.trim();
+        let mut own_names: Vec<&str> = self.routings.iter().map(|routing| &*routing.name).collect();
+        own_names.push(NO_ROUTING);
+        if let Some(&name) = own_names
+            .iter()
+            .find(|name| name.eq_ignore_ascii_case(wanted))
+        {
+            return Ok(name.into());
+        }
+        let with_hyphens = wanted.replace('_', "-");
+        if let Some(&name) = BUILT_IN_ROUTINGS
+            .iter()
+            .find(|name| name.eq_ignore_ascii_case(&with_hyphens))
+        {
+            return Ok(name.into());
+        }
+        let known = BUILT_IN_ROUTINGS.iter().copied().chain(own_names);
+        Err(unknown("routing", text, known))
+    }
+
+    pub fn own_routing(&self) -> Option<&OwnRouting> {
+        self.routings
+            .iter()
+            .find(|routing| routing.name == self.routing)
+    }
+
     /// Each link as it is now, and as each event will leave it.
     pub fn link_states(&self) -> impl Iterator<Item = (LinkId, Link)> {
         let changes = self.events.iter().flat_map(|event| match &event.action {
@@ -138,15 +222,15 @@ impl Lab {
         }
     }
 
-    pub fn host_ids(&self) -> impl Iterator<Item = HostId> + use<> {
+    pub fn host_ids(&self) -> impl Iterator<Item = HostId> + use<Time> {
         (0..self.hosts.len()).map(HostId)
     }
 
-    pub fn link_ids(&self) -> impl Iterator<Item = LinkId> + use<> {
+    pub fn link_ids(&self) -> impl Iterator<Item = LinkId> + use<Time> {
         (0..self.links.len()).map(LinkId)
     }
 
-    pub fn nodes(&self) -> impl Iterator<Item = Node> + use<> {
+    pub fn nodes(&self) -> impl Iterator<Item = Node> + use<Time> {
         let switches = (0..self.switches.len()).map(|index| Node::Switch(SwitchId(index)));
         self.host_ids().map(Node::Host).chain(switches)
     }

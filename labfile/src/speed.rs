@@ -1,87 +1,164 @@
-//! Emulated time: the lab that the kernel has to run for a lab that has a speed.
+//! Between emulated time, in which files and results speak, and the real time of the kernel.
 
+use std::marker::PhantomData;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use testbed_units::Rate;
+use testbed_units::{Rate, Speed};
 
-use crate::{BadInput, EventAction, Lab, limits};
+use crate::{BadInput, EventAction, Lab, RealLab, limits};
 
-impl Lab {
-    /// The lab with all its rates and times in real terms. It keeps `speed`, for what else has to follow.
-    pub fn in_real_time(&self) -> Result<Self, BadInput> {
-        let (mut lab, speed) = (self.clone(), self.speed);
-        let (mut link_rates, mut disk_rates): (Vec<&mut Rate>, Vec<&mut Rate>) = Default::default();
-        let (mut delays, mut jitters, mut times): (Vec<&mut Duration>, Vec<_>, Vec<_>) =
-            Default::default();
+/// Every rate and time of a lab outside its workload, sorted by the limit that applies to it.
+#[derive(Default)]
+struct Quantities<'a> {
+    link_rates: Vec<&'a mut Rate>,
+    disk_rates: Vec<&'a mut Rate>,
+    delays: Vec<&'a mut Duration>,
+    jitters: Vec<&'a mut Duration>,
+    /// These have no limit.
+    waits: Vec<&'a mut Duration>,
+}
+
+impl<'a> Quantities<'a> {
+    fn of<Time>(lab: &'a mut Lab<Time>) -> Self {
+        let mut all = Self::default();
         for shape in lab.links.iter_mut().flat_map(|link| &mut link.shapes) {
-            link_rates.extend(&mut shape.rate);
-            delays.push(&mut shape.delay);
-            jitters.push(&mut shape.jitter);
+            all.link_rates.extend(&mut shape.rate);
+            all.delays.push(&mut shape.delay);
+            all.jitters.push(&mut shape.jitter);
         }
-        for disk in lab.disks.iter_mut().map(|disk| &mut disk.performance) {
-            disk_rates.extend(disk.read.iter_mut().chain(&mut disk.write));
-            times.push(&mut disk.startup);
+        for disk in &mut lab.disks {
+            all.disk_rates.extend(&mut disk.performance.read);
+            all.disk_rates.extend(&mut disk.performance.write);
+            all.waits.push(&mut disk.performance.startup);
         }
         for event in &mut lab.events {
-            times.push(&mut event.at);
-            match &mut event.action {
-                EventAction::Link(changes) => {
-                    for shape in changes
-                        .iter_mut()
-                        .flat_map(|(_, change)| &mut change.shapes)
-                    {
-                        link_rates.extend(&mut shape.rate);
-                        delays.extend(&mut shape.delay);
-                        jitters.extend(&mut shape.jitter);
-                    }
-                }
-                EventAction::Disk(_, change) => {
-                    disk_rates.extend(change.read.iter_mut().chain(&mut change.write))
-                }
-                EventAction::Traffic { rate, lasting, .. } => {
-                    link_rates.extend(rate);
-                    times.push(lasting);
-                }
-                EventAction::Command(..) => {}
-            }
+            all.waits.push(&mut event.at);
+            all.add_action(&mut event.action);
         }
+        all
+    }
 
-        let refuse = |what: String, limit: String| {
-            Err(BadInput(format!(
-                "at speed {speed}, {what}, which is past the limit of {limit}; choose a speed nearer to 1"
-            )))
-        };
-        for (what, rates, range) in [
-            ("link", link_rates, limits::LINK_RATE),
-            ("disk", disk_rates, limits::DISK_RATE),
-        ] {
-            for rate in rates {
-                *rate = speed.real_rate(*rate);
-                let allowed = (*rate).clamp(*range.start(), *range.end());
-                if allowed != *rate {
-                    return refuse(
-                        format!("a {what} would really run at {rate}"),
-                        allowed.to_string(),
-                    );
+    fn add_action(&mut self, action: &'a mut EventAction) {
+        match action {
+            EventAction::Link(changes) => {
+                for shape in changes
+                    .iter_mut()
+                    .flat_map(|(_, change)| &mut change.shapes)
+                {
+                    self.link_rates.extend(&mut shape.rate);
+                    self.delays.extend(&mut shape.delay);
+                    self.jitters.extend(&mut shape.jitter);
                 }
             }
+            EventAction::Disk(_, change) => {
+                self.disk_rates.extend(&mut change.read);
+                self.disk_rates.extend(&mut change.write);
+            }
+            EventAction::Traffic { rate, lasting, .. } => {
+                self.link_rates.extend(rate);
+                self.waits.push(lasting);
+            }
+            EventAction::Command(..) => {}
         }
-        for (what, times, longest) in [
-            ("delay", delays, limits::DELAY),
-            ("jitter", jitters, limits::JITTER),
-            ("wait", times, Duration::MAX),
-        ] {
-            for time in times {
-                *time = speed.real_time(*time);
-                if *time > longest {
-                    return refuse(
-                        format!("a {what} would really be {time:?}"),
-                        format!("{longest:?}"),
-                    );
-                }
-            }
+    }
+
+    /// Makes everything `speed` times as quick.
+    fn scale(&mut self, speed: Speed) {
+        for rate in self.link_rates.iter_mut().chain(&mut self.disk_rates) {
+            **rate = speed.real_rate(**rate);
+        }
+        for time in self
+            .delays
+            .iter_mut()
+            .chain(&mut self.jitters)
+            .chain(&mut self.waits)
+        {
+            **time = speed.real_time(**time);
+        }
+    }
+
+    fn check_limits(&self) -> Result<(), String> {
+        check_rates("link", &self.link_rates, limits::LINK_RATE)?;
+        check_rates("disk", &self.disk_rates, limits::DISK_RATE)?;
+        check_times("delay", &self.delays, limits::DELAY)?;
+        check_times("jitter", &self.jitters, limits::JITTER)
+    }
+}
+
+fn check_rates(what: &str, rates: &[&mut Rate], range: RangeInclusive<Rate>) -> Result<(), String> {
+    for rate in rates {
+        let limit = (**rate).clamp(*range.start(), *range.end());
+        if limit != **rate {
+            return Err(format!(
+                "a {what} would really run at {rate}, which is past the limit of {limit}"
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn check_times(what: &str, times: &[&mut Duration], limit: Duration) -> Result<(), String> {
+    for time in times {
+        if **time > limit {
+            return Err(format!(
+                "a {what} would really be {time:?}, which is past the limit of {limit:?}"
+            ));
+        }
+    }
+    Ok(())
+}
+
+impl Lab {
+    /// The lab that the kernel has to run. It keeps `speed`, for what else has to follow that.
+    pub fn in_real_time(&self) -> Result<RealLab, BadInput> {
+        let speed = self.speed;
+        let mut lab = self.clone();
+        let mut quantities = Quantities::of(&mut lab);
+        quantities.scale(speed);
+        if let Err(why) = quantities.check_limits() {
+            return Err(BadInput(format!(
+                "at speed {speed}, {why}; choose a speed nearer to 1"
+            )));
         }
         lab.workload = lab.workload.map(|workload| workload.at_speed(speed));
-        Ok(lab)
+        Ok(relabel(lab))
+    }
+
+    /// The lab at speed 1, where the file's rates and times are the real ones.
+    pub fn ignoring_speed(mut self) -> RealLab {
+        self.speed = Speed::REAL;
+        relabel(self)
+    }
+}
+
+impl RealLab {
+    /// A running lab as its user thinks of it. This undoes [`Lab::in_real_time`], but for rounding
+    /// and for the engine's `patience`, which no speed shortens.
+    pub fn in_emulated_time(&self) -> Lab {
+        let inverse = self.speed.inverse();
+        let mut lab = self.clone();
+        Quantities::of(&mut lab).scale(inverse);
+        lab.workload = lab.workload.map(|workload| workload.at_speed(inverse));
+        relabel(lab)
+    }
+}
+
+/// Changes the lab's type, and none of its values.
+fn relabel<From, To>(lab: Lab<From>) -> Lab<To> {
+    Lab {
+        name: lab.name,
+        routing: lab.routing,
+        routings: lab.routings,
+        switch: lab.switch,
+        precision: lab.precision,
+        hosts: lab.hosts,
+        switches: lab.switches,
+        links: lab.links,
+        disks: lab.disks,
+        workload: lab.workload,
+        speed: lab.speed,
+        events: lab.events,
+        time: PhantomData,
     }
 }

@@ -6,7 +6,7 @@ use testbed_workloads::Cluster;
 
 use crate::{Lab, Node};
 
-pub fn neighbours(lab: &Lab) -> HashMap<Node, Vec<Node>> {
+pub fn neighbours<Time>(lab: &Lab<Time>) -> HashMap<Node, Vec<Node>> {
     let mut neighbours: HashMap<_, Vec<_>> = lab.nodes().map(|node| (node, Vec::new())).collect();
     for [a, b] in lab.links.iter().map(|link| link.ends) {
         neighbours.entry(a).or_default().push(b);
@@ -16,7 +16,7 @@ pub fn neighbours(lab: &Lab) -> HashMap<Node, Vec<Node>> {
 }
 
 /// From the bottom up, and in each row from left to right.
-pub fn arrange(lab: &Lab) -> Vec<Vec<Node>> {
+pub fn arrange<Time>(lab: &Lab<Time>) -> Vec<Vec<Node>> {
     let neighbours = neighbours(lab);
     let mut hosts: Vec<_> = lab.host_ids().map(Node::Host).collect();
     // Hosts of one switch stand together.
@@ -49,7 +49,7 @@ pub fn heights(tiers: &[Vec<Node>]) -> HashMap<Node, usize> {
 
 /// For each tier from the hosts upwards, the parts that the lab falls into without the tiers above it:
 /// single hosts, then racks, then pods. Each node of a part has that part's number.
-pub fn parts(lab: &Lab) -> impl Iterator<Item = HashMap<Node, usize>> {
+pub fn parts<Time>(lab: &Lab<Time>) -> impl Iterator<Item = HashMap<Node, usize>> {
     let (neighbours, tiers) = (neighbours(lab), arrange(lab));
     let heights = heights(&tiers);
     (0..tiers.len()).map(move |top| {
@@ -67,7 +67,7 @@ pub fn parts(lab: &Lab) -> impl Iterator<Item = HashMap<Node, usize>> {
     })
 }
 
-pub fn cluster(lab: &Lab) -> Cluster {
+pub fn cluster<Time>(lab: &Lab<Time>) -> Cluster {
     let of_hosts = |parts: HashMap<_, _>| {
         lab.host_ids()
             .map(|host| parts[&Node::Host(host)])

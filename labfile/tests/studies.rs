@@ -91,6 +91,19 @@ fn a_speed_scales_every_rate_and_time() {
 }
 
 #[test]
+fn a_running_lab_is_shown_with_the_rates_and_times_of_its_file() {
+    let mut lab = read(RICH).unwrap();
+    lab.speed = "4".parse().unwrap();
+    let real = lab.in_real_time().unwrap();
+    assert_ne!(real.links, lab.links);
+    let shown = real.in_emulated_time();
+    assert_eq!(shown.links, lab.links);
+    assert_eq!(shown.disks, lab.disks);
+    assert_eq!(shown.events, lab.events);
+    assert_eq!(shown.jobs(), lab.jobs());
+}
+
+#[test]
 fn a_sweep_crosses_its_keys_and_a_setting_pins_one() {
     let text = format!(
         "{BASE}workload: {{sort: {{size: 1MB}}}}\nsweep:\n  workload: {{engine.map_slots: 1..3}}\n  \

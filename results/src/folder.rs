@@ -227,7 +227,7 @@ pub fn merge(paths: &[PathBuf]) -> Result<Saved, BadInput> {
     };
     for path in paths {
         let (own, all) = (
-            Folder(path.clone()).manifest()?,
+            Folder(path.clone()).experiment()?.manifest,
             &mut saved.experiment.manifest,
         );
         let expect =

@@ -115,13 +115,16 @@ impl Experiment {
         .checked()
     }
 
-    pub fn from_saved(manifest: Manifest, origin: &std::path::Path) -> Result<Self, BadInput> {
-        let labs = manifest
-            .points
-            .iter()
-            .map(|point| labfile::load_saved(origin, &point.lab))
-            .collect::<Result<_, _>>()?;
-        Self { manifest, labs }
+    pub fn from_saved(mut manifest: Manifest, origin: &std::path::Path) -> Result<Self, BadInput> {
+        let mut labs = Vec::new();
+        for point in &mut manifest.points {
+            let lab = labfile::load_saved(origin, &point.lab)?;
+            // Labs are compared as text, and another release may have spelt the same lab differently.
+            point.lab = labfile::lab_file(&lab);
+            labs.push(lab);
+        }
+        let experiment = Self { manifest, labs };
+        experiment
             .checked()
             .map_err(|why| BadInput(format!("{}: {why}", origin.display())))
     }

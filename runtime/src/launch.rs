@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
 use nix::unistd::geteuid;
-use testbed_labfile::Lab;
+use testbed_labfile::RealLab;
 
 use crate::client::{Client, PATIENCE, explain_death};
 use crate::linux::cgroup::{Group, Version};
@@ -30,7 +30,7 @@ pub struct OwnedLab {
 
 impl OwnedLab {
     /// Returns once the lab forwards.
-    pub fn start(lab: Lab, options: Options) -> Result<(Self, Description)> {
+    pub fn start(lab: RealLab, options: Options) -> Result<(Self, Description)> {
         signals::catch(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP])?;
         let registry = Registry::open()?;
         let (ours, theirs) = UnixStream::pair().context("open a socket")?;
@@ -109,7 +109,7 @@ impl Drop for OwnedLab {
 }
 
 /// On cgroup v2, systemd undoes changes to the tree outside the groups that it has delegated.
-fn systemd_owns_cgroups(lab: &Lab) -> bool {
+fn systemd_owns_cgroups(lab: &RealLab) -> bool {
     let is_on_v2 =
         |controller| Group::home(controller, false).is_ok_and(|home| home.version == Version::V2);
     geteuid().is_root()

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use testbed_controller::{Hop, HostPort, NetworkMap};
-use testbed_labfile::{Lab, Link, LinkId, Node, Shape};
+use testbed_labfile::{Link, LinkId, Node, Precision, RealLab, Shape};
 use testbed_openflow::{MacAddress, PortNo};
 use testbed_switch::DeviceIndex;
 use testbed_switch::datapath::{Impairment, PortLink};
@@ -148,7 +148,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn for_lab(lab: &Lab, kernel_has_netem: bool) -> Self {
+    pub fn for_lab(lab: &RealLab, kernel_has_netem: bool) -> Self {
         let mut interfaces = vec![Vec::new(); lab.hosts.len()];
         let (mut port_counts, mut last_index) = (vec![0; lab.switches.len()], UPCALL.0 + 1);
         let mut device = |name: String, short_name: String, home| {
@@ -227,7 +227,7 @@ impl Plan {
             wires,
             largest_burst: LARGEST_BURST,
             largest_mtu,
-            per_packet: lab.per_packet,
+            per_packet: lab.precision == Precision::Packet,
             burst_time: lab.speed.real_time(BURST_TIME).max(BURST_TIME),
         };
         let packets = plan.burst_packets(&lab.links).max(SPARE_BURST_PACKETS);
@@ -385,7 +385,7 @@ impl Plan {
 
     /// The host's routes. They carry its congestion control, which no sysctl of a new namespace can
     /// be relied on to do.
-    pub fn routes(&self, lab: &Lab, host: HostId) -> Vec<Route> {
+    pub fn routes(&self, lab: &RealLab, host: HostId) -> Vec<Route> {
         let least_timeout = (lab.speed != Speed::REAL).then(|| {
             lab.speed
                 .real_time(LEAST_TIMEOUT)
@@ -422,7 +422,7 @@ impl Plan {
         routes
     }
 
-    pub fn network_map(&self, lab: &Lab) -> NetworkMap {
+    pub fn network_map(&self, lab: &RealLab) -> NetworkMap {
         let (mut links, mut hosts) = (Vec::new(), std::collections::BTreeMap::new());
         for [a, b] in self.cables.iter().map(|cable| &cable.ends) {
             match (a.home, b.home, a.mac, b.mac) {

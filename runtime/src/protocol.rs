@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use testbed_labfile::mechanisms::{DatapathKind, Mechanisms};
-use testbed_labfile::{BadInput, DiskChange, DiskId, Lab, LinkChange, LinkId, Node};
+use testbed_labfile::{BadInput, DiskChange, DiskId, LinkChange, LinkId, Node, RealLab};
 use testbed_units::{Bytes, HostId, Rate, Seed, SwitchId};
 use testbed_workloads::tracker::Progress;
 
@@ -35,7 +35,7 @@ pub struct Options {
 /// The first message to a new supervisor, which answers with a [`Description`].
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Launch {
-    pub lab: Lab,
+    pub lab: RealLab,
     pub options: Options,
     pub folder: LabFolder,
     /// Whether systemd has delegated a cgroup to the supervisor.
@@ -45,7 +45,7 @@ pub struct Launch {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Description {
     /// With all live changes so far.
-    pub lab: Lab,
+    pub lab: RealLab,
     pub options: Options,
     pub mechanisms: Mechanisms,
     /// What the user should know before believing the lab.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use testbed_controller::policy::ROUTINGS;
-use testbed_labfile::{self as labfile, BUILT_IN_ROUTINGS, Lab, LinkId};
+use testbed_labfile::{self as labfile, BUILT_IN_ROUTINGS, LinkId, RealLab};
 use testbed_runtime::plan::{Plan, Qdisc};
 use testbed_units::{Bytes, Seed};
 
@@ -18,8 +18,9 @@ fn example() -> &'static str {
         .unwrap()
 }
 
-fn read(text: &str) -> Result<Lab, String> {
-    labfile::load_saved("lab.yaml".as_ref(), text).map_err(|why| why.0)
+fn read(text: &str) -> Result<RealLab, String> {
+    let lab = labfile::load_saved("lab.yaml".as_ref(), text).map_err(|why| why.0)?;
+    Ok(lab.ignoring_speed())
 }
 
 #[test]

@@ -28,8 +28,9 @@ impl Speed {
         real.mul_f64(self.0)
     }
 
-    pub fn emulated_rate(self, real: Rate) -> Rate {
-        real.scaled(self.0.recip())
+    /// The speed that undoes this one.
+    pub fn inverse(self) -> Self {
+        Self(self.0.recip())
     }
 
     pub fn real_rate(self, emulated: Rate) -> Rate {

@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use testbed_units::Rate;
 
-use crate::writer::quoted;
 use crate::{BadInput, limits, names, source};
 
 struct Vertex {
@@ -198,7 +197,7 @@ impl Graph {
         // YAML would read a few words as nothing at all.
         let word = |name: &str| {
             if name.eq_ignore_ascii_case("null") {
-                quoted(name)
+                format!("\"{name}\"")
             } else {
                 name.into()
             }

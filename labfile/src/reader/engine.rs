@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use testbed_units::{Bytes, Rate, Share};
-use testbed_workloads::engine::Engine;
+use testbed_workloads::engine::{Compute, Engine};
 
 use super::{Reader, values};
 use crate::document::Item;
@@ -24,41 +24,71 @@ pub(crate) enum Setting<'a> {
 
 pub(crate) fn settings(engine: &mut Engine) -> Vec<(&'static str, Setting<'_>)> {
     use Setting::*;
+    // No `..` here, so that a new setting does not compile until it has its key.
+    let Engine {
+        map_slots,
+        reduce_slots,
+        slow_start,
+        heartbeat,
+        out_of_band,
+        task_start,
+        reporter_sleep,
+        input_copies,
+        remote_reads,
+        rack_aware,
+        sort_buffer,
+        spill_at,
+        merge_factor,
+        parallel_copies,
+        poll,
+        idle_sleep,
+        redial,
+        shuffle_buffer,
+        merge_at,
+        reduce_from_memory,
+        stop_after_maps,
+        patience,
+        compute,
+    } = engine;
+    let Compute {
+        map,
+        sort,
+        spill,
+        merge,
+        reduce,
+    } = compute;
     vec![
-        ("map_slots", Count(&mut engine.map_slots, 1..=64)),
-        ("reduce_slots", Count(&mut engine.reduce_slots, 1..=64)),
-        ("slow_start", Part(&mut engine.slow_start, 0.0..=1.0)),
-        ("heartbeat", Time(&mut engine.heartbeat, true)),
-        ("out_of_band", Flag(&mut engine.out_of_band)),
-        ("task_start", Time(&mut engine.task_start, true)),
-        ("reporter_sleep", Time(&mut engine.reporter_sleep, true)),
-        ("input_copies", Count(&mut engine.input_copies, 1..=16)),
-        ("remote_reads", Flag(&mut engine.remote_reads)),
-        ("rack_aware", Flag(&mut engine.rack_aware)),
-        ("sort_buffer", Size(&mut engine.sort_buffer)),
-        ("spill_at", Part(&mut engine.spill_at, 0.1..=1.0)),
-        ("merge_factor", Count(&mut engine.merge_factor, 2..=1000)),
-        (
-            "parallel_copies",
-            Count(&mut engine.parallel_copies, 1..=256),
-        ),
-        ("poll", Time(&mut engine.poll, true)),
-        ("idle_sleep", Time(&mut engine.idle_sleep, true)),
-        ("redial", Time(&mut engine.redial, true)),
-        ("shuffle_buffer", Size(&mut engine.shuffle_buffer)),
+        ("map_slots", Count(map_slots, 1..=64)),
+        ("reduce_slots", Count(reduce_slots, 1..=64)),
+        ("slow_start", Part(slow_start, 0.0..=1.0)),
+        ("heartbeat", Time(heartbeat, true)),
+        ("out_of_band", Flag(out_of_band)),
+        ("task_start", Time(task_start, true)),
+        ("reporter_sleep", Time(reporter_sleep, true)),
+        ("input_copies", Count(input_copies, 1..=16)),
+        ("remote_reads", Flag(remote_reads)),
+        ("rack_aware", Flag(rack_aware)),
+        ("sort_buffer", Size(sort_buffer)),
+        ("spill_at", Part(spill_at, 0.1..=1.0)),
+        ("merge_factor", Count(merge_factor, 2..=1000)),
+        ("parallel_copies", Count(parallel_copies, 1..=256)),
+        ("poll", Time(poll, true)),
+        ("idle_sleep", Time(idle_sleep, true)),
+        ("redial", Time(redial, true)),
+        ("shuffle_buffer", Size(shuffle_buffer)),
         // Any higher, and a copy could wait for room that no merge would ever make.
         (
             "merge_at",
-            Part(&mut engine.merge_at, 0.1..=0.99 - Engine::LARGEST_SEGMENT.0),
+            Part(merge_at, 0.1..=0.99 - Engine::LARGEST_SEGMENT.0),
         ),
-        ("reduce_from_memory", Flag(&mut engine.reduce_from_memory)),
-        ("map_rate", Cost(&mut engine.compute.map)),
-        ("sort_rate", Cost(&mut engine.compute.sort)),
-        ("spill_rate", Cost(&mut engine.compute.spill)),
-        ("merge_rate", Cost(&mut engine.compute.merge)),
-        ("reduce_rate", Cost(&mut engine.compute.reduce)),
-        ("stop_after_maps", Flag(&mut engine.stop_after_maps)),
-        ("patience", Time(&mut engine.patience, false)),
+        ("reduce_from_memory", Flag(reduce_from_memory)),
+        ("map_rate", Cost(map)),
+        ("sort_rate", Cost(sort)),
+        ("spill_rate", Cost(spill)),
+        ("merge_rate", Cost(merge)),
+        ("reduce_rate", Cost(reduce)),
+        ("stop_after_maps", Flag(stop_after_maps)),
+        ("patience", Time(patience, false)),
     ]
 }
 

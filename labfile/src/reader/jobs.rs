@@ -1,7 +1,6 @@
 //! MapReduce jobs, and the check that they fit the limits and the disks.
 
 use testbed_units::{Bytes, Seed, Share};
-use testbed_workloads::Workload;
 use testbed_workloads::engine::Engine;
 use testbed_workloads::job::{Data, Job, whole_records};
 use testbed_workloads::layout::{Footprint, Layout};
@@ -164,15 +163,7 @@ impl Reader<'_> {
     }
 }
 
-impl Lab {
-    pub fn jobs(&self) -> &[Job] {
-        if let Some(Workload::MapReduce { jobs, .. }) = &self.workload {
-            jobs
-        } else {
-            &[]
-        }
-    }
-
+impl<Time> Lab<Time> {
     /// Whether what each host stores fits on its disk.
     pub fn check_room_for(&self, footprints: &[Footprint]) -> Parsed<()> {
         let mut needed = vec![(Bytes(0), 0); self.disks.len()];

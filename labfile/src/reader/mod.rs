@@ -17,7 +17,7 @@ use testbed_units::{HostId, Speed, SwitchId};
 
 use crate::document::{Item, Value};
 use crate::problems::{Place, Problems};
-use crate::{BadInput, Lab, Node, generators, limits, names};
+use crate::{BadInput, Lab, Node, Precision, generators, limits, names};
 use values::Parsed;
 
 pub(super) use experiment::read_study;
@@ -68,23 +68,7 @@ pub(super) fn read(root: &Item, default_name: String) -> Result<Lab, BadInput> {
 
 impl<'a> Reader<'a> {
     fn named(name: String) -> Self {
-        let (hosts, switches, links, disks, workload, events, per_packet) = Default::default();
-        let (routing, speed, (routings, switch)) =
-            ("default".into(), Speed::REAL, Default::default());
-        let lab = Lab {
-            name,
-            routing,
-            routings,
-            switch,
-            per_packet,
-            hosts,
-            switches,
-            links,
-            disks,
-            workload,
-            speed,
-            events,
-        };
+        let lab = Lab::empty(name);
         let (problems, nodes, host_settings) = Default::default();
         Self {
             lab,
@@ -105,7 +89,7 @@ impl<'a> Reader<'a> {
         let precision = self.field(root, "precision", |text| {
             values::choice(text, "precision", &["burst", "packet"])
         });
-        self.lab.per_packet = precision == Some(1);
+        self.lab.precision = [Precision::Burst, Precision::Packet][precision.unwrap_or(0)];
         let defaults = root.get("defaults");
         defaults
             .inspect(|defaults| self.check_keys(defaults, "kind of default", &["link", "host"]));

@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::Signal;
-use testbed_labfile::{BadInput, Lab};
+use testbed_labfile::{BadInput, RealLab};
 use testbed_runtime::client::Client;
 use testbed_runtime::linux::descriptors;
 use testbed_runtime::linux::signals::{self, CutOnInterrupt};
@@ -17,7 +17,7 @@ use super::Exit;
 use super::arguments::live::Capture;
 use super::output::{Format, counted, log};
 
-fn choose_tap(lab: &Lab, capture: &Capture) -> Result<(Tap, String), BadInput> {
+fn choose_tap(lab: &RealLab, capture: &Capture) -> Result<(Tap, String), BadInput> {
     if capture.openflow && lab.switch == testbed_labfile::SwitchKind::Ovs {
         return Err(BadInput(
             "under Open vSwitch, use `testbed exec s1 -- ovs-ofctl snoop s1`".into(),

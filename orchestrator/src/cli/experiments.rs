@@ -144,13 +144,11 @@ impl Campaign<'_> {
         let mut series = Series::new(to_do.len())?;
         for id in to_do {
             anyhow::ensure!(!signals::was_interrupted(), "interrupted");
-            let (label, lab) = (
-                manifest.name_of(&id),
-                Lab {
-                    routing: id.routing.clone(),
-                    ..self.experiment.labs[id.point - 1].clone()
-                },
-            );
+            let (label, lab) = (manifest.name_of(&id), {
+                let mut lab = self.experiment.labs[id.point - 1].clone();
+                lab.routing = id.routing.clone();
+                lab
+            });
             let options = Options {
                 seed: id.seed,
                 datapath: manifest.datapath,

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use testbed_labfile::{Lab, Node};
+use testbed_labfile::{Node, RealLab};
 use testbed_openflow::{Action, FlowStats, Group};
 use testbed_runtime::client::Client;
 use testbed_runtime::openflow;
@@ -81,7 +81,7 @@ impl Narrator<'_> {
 }
 
 /// One switch's rules, as data and as text.
-fn of_switch(client: &Client, lab: &Lab, switch: SwitchId) -> Result<(Value, String)> {
+fn of_switch(client: &Client, lab: &RealLab, switch: SwitchId) -> Result<(Value, String)> {
     let name = &lab.switches[switch.0];
     let (rules, groups) = openflow::rules_and_groups(&client.folder.switch_socket(switch))
         .with_context(|| format!("ask {name}"))?;

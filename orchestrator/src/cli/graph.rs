@@ -13,7 +13,7 @@ use super::output::Format;
 
 pub(super) fn draw(graph: &Graph, format: Format) -> Result<Exit> {
     let lab = match &graph.source {
-        Some(source) => labfile::load(source, &graph.settings.set)?,
+        Some(source) => labfile::load(source, &graph.settings.set)?.ignoring_speed(),
         None if !graph.settings.set.is_empty() => {
             bail!(BadInput("--set changes a file; name one".into()))
         }

@@ -10,7 +10,7 @@ use testbed_runtime::client::Client;
 use testbed_runtime::launch::OwnedLab;
 use testbed_runtime::protocol::Options;
 use testbed_runtime::registry::Registry;
-use testbed_units::{Bytes, Seed, Speed};
+use testbed_units::{Bytes, Seed};
 
 use super::arguments::{Machinery, Source, Up};
 use super::output::{Format, counted, log, note};
@@ -45,7 +45,7 @@ impl Machinery {
     }
 }
 
-pub(super) fn inventory(lab: &Lab) -> String {
+pub(super) fn inventory<Time>(lab: &Lab<Time>) -> String {
     let counts = [
         (lab.hosts.len(), "host"),
         (lab.switches.len(), "switch"),
@@ -90,13 +90,13 @@ pub(super) fn up(up: Up, format: Format) -> Result<Exit> {
         &source,
         &[for_links, up.settings.set, up.machinery.settings()].concat(),
     )?;
-    lab.speed = Speed::REAL;
+
     lab.name = up.name.unwrap_or(lab.name);
     lab.routing = lab
         .routing_named(up.routing.as_ref().unwrap_or(&lab.routing))
         .map_err(BadInput)?;
     let (owned, description) = OwnedLab::start(
-        lab,
+        lab.ignoring_speed(),
         Options {
             controller: up.controller,
             ..up.machinery.options()?

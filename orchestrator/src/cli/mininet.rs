@@ -1,7 +1,7 @@
 //! Mininet's spellings of things that `testbed` has its own words for.
 
 use anyhow::Result;
-use testbed_labfile::{BadInput, Lab, names};
+use testbed_labfile::{BadInput, RealLab, names};
 use testbed_runtime::client::Client;
 
 use super::arguments::Target;
@@ -55,7 +55,7 @@ pub(super) fn link_settings(text: &str) -> Result<Vec<String>, BadInput> {
 }
 
 /// `up --test`.
-pub(super) fn test(client: &Client, lab: &Lab, name: &str, format: Format) -> Result<Exit> {
+pub(super) fn test(client: &Client, lab: &RealLab, name: &str, format: Format) -> Result<Exit> {
     let iperf = || {
         let [from, to] = [0, lab.hosts.len() - 1].map(|index| lab.hosts[index].name.clone());
         let time = std::time::Duration::from_secs(5);

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 use testbed_labfile::mechanisms::DatapathKind;
-use testbed_labfile::{DiskId, Lab, LinkId, SwitchKind};
+use testbed_labfile::{DiskId, LinkId, RealLab, SwitchKind};
 use testbed_runtime::client::Client;
 use testbed_runtime::protocol::{Counters, Description, Request};
 use testbed_runtime::registry::Registry;
@@ -76,11 +76,11 @@ pub(super) fn list(format: Format) -> Result<Exit> {
     })
 }
 
-fn directions(lab: &Lab) -> impl Iterator<Item = (LinkId, usize)> {
+fn directions(lab: &RealLab) -> impl Iterator<Item = (LinkId, usize)> {
     lab.link_ids().flat_map(|id| [(id, 0), (id, 1)])
 }
 
-fn users_of(lab: &Lab, disk: usize) -> Vec<&str> {
+fn users_of(lab: &RealLab, disk: usize) -> Vec<&str> {
     lab.hosts
         .iter()
         .filter(|host| host.disk == Some(DiskId(disk)))

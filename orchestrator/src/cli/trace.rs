@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use etherparse::PacketBuilder;
 use serde::Serialize;
 use serde_json::json;
-use testbed_labfile::{BadInput, Lab, LinkId, Node};
+use testbed_labfile::{BadInput, LinkId, Node, RealLab};
 use testbed_openflow::PortNo;
 use testbed_runtime::client::Client;
 use testbed_runtime::plan::{Home, Plan};
@@ -65,7 +65,7 @@ fn probe(trace: &Trace, macs: [[u8; 6]; 2], addresses: [[u8; 4]; 2]) -> Result<(
 /// Follows every copy of the frame, from the link and end by which it leaves its sender.
 fn follow(
     client: &Client,
-    lab: &Lab,
+    lab: &RealLab,
     plan: &Plan,
     frame: &[u8],
     start: (LinkId, usize),

@@ -28,10 +28,12 @@ struct Network<'a> {
 
 impl<'a> Network<'a> {
     fn of(lab: &'a Lab) -> Self {
-        let plan = Plan::for_lab(lab, false);
+        // Only the ports and their neighbours are taken from the plan, and no speed changes those.
+        let real = lab.clone().ignoring_speed();
+        let plan = Plan::for_lab(&real, false);
         let mut network = Self {
             lab,
-            map: plan.network_map(lab),
+            map: plan.network_map(&real),
             wires: HashMap::new(),
             exits: vec![Vec::new(); lab.hosts.len()],
         };

@@ -21,11 +21,10 @@ pub fn run(
 ) -> Result<(RunResult, Tables)> {
     // The same file may be up already, or running in another terminal.
 
+    let mut real = lab.in_real_time()?;
+    real.name = names::of_run(&lab.name, std::process::id());
     let (owned, description) = OwnedLab::start(
-        Lab {
-            name: names::of_run(&lab.name, std::process::id()),
-            ..lab.in_real_time()?
-        },
+        real,
         Options {
             probes_disks: false,
             ..options

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use testbed_labfile::{BadInput, Lab, Link, LinkChange, LinkId, ShapeChange, names, values};
+use testbed_labfile::{BadInput, Lab, LinkChange, LinkId, ShapeChange, names, values};
 use testbed_results::fidelity::intervals::Interval;
 use testbed_results::fidelity::{self, CpuUse};
 use testbed_runtime::client::Client;
@@ -58,23 +58,6 @@ fn find(wanted: Option<&str>) -> Option<Client> {
         .into_iter()
         .find(|lab| is_wanted(&lab.name))
         .map(|folder| Client { folder })
-}
-
-/// A run's supervisor has its links as they are in real time.
-fn emulated(lab: &Lab, real: &[Link]) -> Vec<Link> {
-    let mut links = real.to_vec();
-    for shape in links.iter_mut().flat_map(|link| &mut link.shapes) {
-        shape.rate = shape.rate.map(|rate| {
-            Rate::from_bits_per_second(
-                (rate.bits_per_second() as f64 / lab.speed.factor()).round() as u64
-            )
-        });
-        (shape.delay, shape.jitter) = (
-            lab.speed.emulated_time(shape.delay),
-            lab.speed.emulated_time(shape.jitter),
-        );
-    }
-    links
 }
 
 fn frame_of(lab: &Lab, snapshot: &Snapshot, intervals: &[Interval]) -> Option<Frame> {
@@ -170,8 +153,11 @@ impl Live {
 
     fn follow_one(&self, client: &Client) -> Result<()> {
         let Description {
-            mut lab, options, ..
+            lab: mut real,
+            options,
+            ..
         } = client.describe()?;
+        let mut lab = real.in_emulated_time();
         let routing = options.controller.map_or(lab.routing.clone(), |address| {
             format!("controller at {address}")
         });
@@ -201,7 +187,8 @@ impl Live {
                 intervals.clear();
             }
             if history.source.is_none() || snapshot.links != before.links {
-                lab.links = emulated(&lab, &snapshot.links);
+                real.links.clone_from(&snapshot.links);
+                lab = real.in_emulated_time();
                 (history.scene, history.revision) =
                     (Some(Scene::of(&lab, title.clone())), history.revision + 1);
                 history.source = Some((client.clone(), lab.clone()));

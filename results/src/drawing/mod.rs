@@ -15,7 +15,7 @@ struct Labels {
 }
 
 impl Labels {
-    fn of(lab: &Lab) -> Self {
+    fn of<Time>(lab: &Lab<Time>) -> Self {
         let mut counts = BTreeMap::new();
         lab.links
             .iter()
@@ -47,7 +47,7 @@ impl Labels {
     }
 }
 
-pub fn dot(lab: &Lab) -> String {
+pub fn dot<Time>(lab: &Lab<Time>) -> String {
     let labels = Labels::of(lab);
     let mut text = format!(
         "graph \"{}\" {{\n  label=\"{}\"\n  rankdir=BT\n",
@@ -92,7 +92,7 @@ pub fn dot(lab: &Lab) -> String {
     text + "}\n"
 }
 
-pub fn mermaid(lab: &Lab) -> String {
+pub fn mermaid<Time>(lab: &Lab<Time>) -> String {
     // Mermaid has keywords, such as `end`, so names are only ever labels.
     let id = |node| match node {
         Node::Host(host) => format!("h{}", host.0 + 1),

@@ -46,7 +46,7 @@ fn text_width(text: &str) -> f64 {
 }
 
 /// Each node's distance from the left. A switch stands over the middle of what is below it.
-pub fn spread(lab: &Lab, tiers: &[Vec<Node>]) -> HashMap<Node, f64> {
+pub fn spread<Time>(lab: &Lab<Time>, tiers: &[Vec<Node>]) -> HashMap<Node, f64> {
     let (neighbours, labels) = (tiers::neighbours(lab), Labels::of(lab));
     let heights = tiers::heights(tiers);
     // Room for a link's label, in the row of its lower end.
@@ -125,7 +125,7 @@ fn control_point([(x1, y1), (x2, y2)]: [Point; 2], parallels_before: usize) -> P
 }
 
 /// With `loads`, each link is drawn by its share there.
-pub fn svg(lab: &Lab, loads: Option<&[f64]>) -> String {
+pub fn svg<Time>(lab: &Lab<Time>, loads: Option<&[f64]>) -> String {
     let (tiers, labels) = (tiers::arrange(lab), Labels::of(lab));
     let (xs, heights) = (spread(lab, &tiers), tiers::heights(&tiers));
     let point = |node: Node| (xs[&node], -TIER_HEIGHT * heights[&node] as f64);

@@ -267,12 +267,9 @@ fn advise(fidelity: &mut Fidelity, lab: &Lab, factor: f64) {
         .into_iter()
         .find(|&round| round <= wanted * 1.05);
     let is_possible = |&speed: &Speed| {
-        Lab {
-            speed,
-            ..lab.clone()
-        }
-        .in_real_time()
-        .is_ok()
+        let mut slower = lab.clone();
+        slower.speed = speed;
+        slower.in_real_time().is_ok()
     };
     let is_unshaped = lab
         .links

@@ -11,11 +11,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 use testbed_labfile::Lab;
 use testbed_workloads::Workload;
 
-use crate::analysis::Analysis;
+use crate::analysis::{Analysis, Cell, Measure};
 use crate::expectations::{self, Judgement};
 use crate::fidelity::Fidelity;
 use crate::files::{replace_file, subfolder};
@@ -66,6 +66,22 @@ pub fn doubt(fidelity: &Fidelity) -> String {
     )
 }
 
+/// What `compare --json` and `report --json` print, and `summary.json` holds.
+#[derive(Serialize)]
+pub struct Summary<'a> {
+    format: u32,
+    lab: &'a str,
+    answer: String,
+    measure: Measure,
+    baseline: &'a str,
+    means: &'a [Cell],
+    expectations: &'a [Judgement],
+    missing_runs: usize,
+    /// By point.
+    models: &'a BTreeMap<usize, Forecast>,
+    runs: &'a [RunResult],
+}
+
 pub struct Report<'a> {
     experiment: &'a Experiment,
     pub analysis: Analysis<'a>,
@@ -89,21 +105,20 @@ impl<'a> Report<'a> {
         }
     }
 
-    /// What `--json` prints, and `summary.json` holds.
-    pub fn summary(&self) -> serde_json::Value {
+    pub fn summary(&self) -> Summary<'_> {
         let analysis = &self.analysis;
-        json!({
-            "format": FORMAT,
-            "lab": analysis.manifest.name,
-            "answer": analysis.answer(),
-            "measure": analysis.measure,
-            "baseline": analysis.manifest.baseline(),
-            "means": analysis.cells,
-            "expectations": self.judgements,
-            "missing_runs": analysis.missing_runs(),
-            "models": self.forecasts,
-            "runs": analysis.runs,
-        })
+        Summary {
+            format: FORMAT,
+            lab: &analysis.manifest.name,
+            answer: analysis.answer(),
+            measure: analysis.measure,
+            baseline: analysis.manifest.baseline(),
+            means: &analysis.cells,
+            expectations: &self.judgements,
+            missing_runs: analysis.missing_runs(),
+            models: &self.forecasts,
+            runs: analysis.runs,
+        }
     }
 
     pub fn name_of(&self, run: &RunResult) -> String {
@@ -120,10 +135,8 @@ impl<'a> Report<'a> {
     fn consult_models(&mut self, forecast: Forecaster) {
         let (labs, manifest) = (&self.experiment.labs, self.analysis.manifest);
         let with_one_slot = |lab: &Lab| {
-            let mut lab = Lab {
-                speed: labs[0].speed,
-                ..lab.clone()
-            };
+            let mut lab = lab.clone();
+            lab.speed = labs[0].speed;
             if let Some(Workload::MapReduce { engine, .. }) = &mut lab.workload {
                 engine.map_slots = 1;
             }

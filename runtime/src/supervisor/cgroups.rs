@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use nix::unistd::{AccessFlags, access};
-use testbed_labfile::{DiskId, Lab};
+use testbed_labfile::{DiskId, RealLab};
 use testbed_units::HostId;
 
 use crate::linux::cgroup::{Controller, Group, Version};
@@ -15,7 +15,7 @@ use crate::linux::means_unavailable;
 use crate::protocol::Launch;
 use crate::registry::{CGROUP_PREFIX, LabFolder};
 
-pub fn controllers_needed(lab: &Lab) -> Vec<Controller> {
+pub fn controllers_needed(lab: &RealLab) -> Vec<Controller> {
     let needs = [
         (Controller::Io, !lab.disks.is_empty()),
         (
@@ -84,7 +84,7 @@ pub(super) struct Cgroups {
 }
 
 impl Cgroups {
-    pub fn create(lab: &Lab, folder: &LabFolder, homes: Homes) -> Result<Self> {
+    pub fn create(lab: &RealLab, folder: &LabFolder, homes: Homes) -> Result<Self> {
         // Users with separate registries share the cgroup tree, and may choose the same name.
         let stamp = SystemTime::UNIX_EPOCH
             .elapsed()
@@ -110,7 +110,7 @@ impl Cgroups {
     }
 
     fn groups_of_host(
-        lab: &Lab,
+        lab: &RealLab,
         id: HostId,
         roots: &BTreeMap<Controller, Group>,
         disks: &[Group],

@@ -11,7 +11,7 @@ use testbed_controller::policy::script::{Names, Script};
 use testbed_controller::policy::{Routing, Setting};
 use testbed_controller::server::Controller;
 use testbed_controller::{Engine, Policy};
-use testbed_labfile::{Lab, OwnRouting, ProgramKind, SwitchKind};
+use testbed_labfile::{OwnRouting, ProgramKind, RealLab, SwitchKind};
 use testbed_units::SwitchId;
 use tokio::net::TcpStream;
 use tokio::sync::oneshot;
@@ -34,7 +34,7 @@ pub(super) fn agent_socket(folder: &LabFolder) -> PathBuf {
     folder.inside().join("agents")
 }
 
-fn switch_sockets(lab: &Lab, folder: &LabFolder) -> Vec<PathBuf> {
+fn switch_sockets(lab: &RealLab, folder: &LabFolder) -> Vec<PathBuf> {
     let socket = |switch| match lab.switch {
         SwitchKind::Builtin => folder.switch_socket(switch),
         SwitchKind::Ovs => open_vswitch::controller_socket(lab, folder, switch),
@@ -45,7 +45,7 @@ fn switch_sockets(lab: &Lab, folder: &LabFolder) -> Vec<PathBuf> {
 /// Starts what the lab's routing needs, from a thread in the switches' namespace. Returns once every switch
 /// has its rules, with the built-in controller if that is in charge.
 pub(super) fn start(
-    lab: &Lab,
+    lab: &RealLab,
     options: &Options,
     network: &Network,
     folder: &LabFolder,
@@ -79,7 +79,7 @@ pub(super) fn start(
 }
 
 /// Open vSwitch reports the rate of a veth, whatever its link's is.
-pub(super) fn state_rates(controller: &Controller, lab: &Lab, plan: &Plan) -> Result<()> {
+pub(super) fn state_rates(controller: &Controller, lab: &RealLab, plan: &Plan) -> Result<()> {
     let ports = lab
         .link_ids()
         .flat_map(|id| plan.port_links(id, &lab.links[id.0]));
@@ -93,7 +93,7 @@ pub(super) fn state_rates(controller: &Controller, lab: &Lab, plan: &Plan) -> Re
 
 fn start_script(
     own: &OwnRouting,
-    lab: &Lab,
+    lab: &RealLab,
     options: &Options,
     folder: &LabFolder,
 ) -> Result<Box<dyn Policy>> {
@@ -116,7 +116,7 @@ fn start_script(
 
 fn start_built_in(
     routing: &Routing,
-    lab: &Lab,
+    lab: &RealLab,
     options: &Options,
     plan: &Plan,
     folder: &LabFolder,
@@ -160,7 +160,7 @@ pub(super) struct Relay {
 }
 
 impl Relay {
-    pub fn start(address: SocketAddr, lab: &Lab, folder: &LabFolder) -> Result<Self> {
+    pub fn start(address: SocketAddr, lab: &RealLab, folder: &LabFolder) -> Result<Self> {
         let ((go, switches_listen), (connected, connections)) =
             (oneshot::channel(), mpsc::channel());
         let sockets = switch_sockets(lab, folder);
@@ -232,7 +232,7 @@ async fn relay(socket: PathBuf, address: SocketAddr, connected: mpsc::Sender<()>
 }
 
 /// What the built-in controller does, unless the lab has another or none.
-pub(super) fn built_in_routing(lab: &Lab) -> Option<&'static Routing> {
+pub(super) fn built_in_routing(lab: &RealLab) -> Option<&'static Routing> {
     match lab.own_routing().map(|routing| routing.kind) {
         None => Routing::named(&lab.routing),
         Some(ProgramKind::Script) => Some(&testbed_controller::policy::script::ROUTING),

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use testbed_labfile::{Disk, DiskId, Lab};
+use testbed_labfile::{Disk, DiskId, RealLab};
 use testbed_units::{Bytes, HostId, Moment, Rate};
 use testbed_workloads::job::Data;
 use testbed_workloads::pace::Pace;
@@ -75,7 +75,7 @@ fn needs_governor(disk: &Performance) -> bool {
 
 impl Disks {
     pub fn create(
-        lab: &Lab,
+        lab: &RealLab,
         folder: &LabFolder,
         cgroups: &Cgroups,
         rootless: bool,
@@ -191,7 +191,7 @@ impl Disks {
     }
 
     /// Starts moving the limits of the disks that need it.
-    pub fn govern(self, lab: &Lab) -> Result<Arc<Self>> {
+    pub fn govern(self, lab: &RealLab) -> Result<Arc<Self>> {
         let disks = Arc::new(self);
         if disks.obstacle.is_none()
             && lab
@@ -274,7 +274,7 @@ impl Disks {
 
     /// Notes on what keeps the disks from being what the lab describes. The supervisor is in no
     /// disk's cgroup, so a few requests of its own show what the machine can deliver.
-    pub fn check_capacity(&self, lab: &Lab, probes: bool) -> Result<Vec<String>> {
+    pub fn check_capacity(&self, lab: &RealLab, probes: bool) -> Result<Vec<String>> {
         if let Some(why) = &self.obstacle {
             return Ok(vec![format!(
                 "the kernel does not limit the disks ({why}); built-in workloads pace their own I/O, \

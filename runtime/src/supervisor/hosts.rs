@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use nix::unistd::Pid;
-use testbed_labfile::{Lab, Node};
+use testbed_labfile::{Node, RealLab};
 use testbed_units::HostId;
 
 use super::{Supervisor, lock, programs};
@@ -16,7 +16,7 @@ use crate::linux::{children, namespace};
 use crate::registry::LabFolder;
 
 /// Covers `/etc/hosts`, for the lab only, with a copy that lists its hosts first.
-pub(super) fn publish_names(lab: &Lab, folder: &LabFolder) -> Result<()> {
+pub(super) fn publish_names(lab: &RealLab, folder: &LabFolder) -> Result<()> {
     let (usual, own) = (Path::new("/etc/hosts"), folder.inside().join("hosts"));
     let lines: String = lab
         .hosts

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 use testbed_controller::policy::Routing;
 use testbed_controller::server::Controller;
-use testbed_labfile::{BadInput, EventAction, Lab, tiers};
+use testbed_labfile::{BadInput, EventAction, RealLab, tiers};
 use testbed_units::{Bytes, HostId, Moment};
 use testbed_workloads::job::{Task, TaskKind};
 use testbed_workloads::journal::{Journal, Phase, Span};
@@ -118,7 +118,7 @@ impl Supervisor {
     }
 
     /// `None` under another controller.
-    fn routing(&self, lab: &Lab) -> Option<&'static Routing> {
+    fn routing(&self, lab: &RealLab) -> Option<&'static Routing> {
         self.controller
             .as_ref()
             .and(super::control_plane::built_in_routing(lab))
@@ -146,7 +146,7 @@ impl Supervisor {
 
     fn start_processes(
         &self,
-        lab: &Lab,
+        lab: &RealLab,
         workload: &Workload,
         alarm: &Alarm,
     ) -> Result<(Tracker, Processes)> {
@@ -202,7 +202,7 @@ impl Supervisor {
 
     async fn run_command(
         &self,
-        lab: &Lab,
+        lab: &RealLab,
         hosts: &[HostId],
         line: &str,
         mut on_progress: impl FnMut(Progress) -> Result<()>,

@@ -30,7 +30,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
 use testbed_controller::server::Controller;
-use testbed_labfile::Lab;
+use testbed_labfile::RealLab;
 use testbed_labfile::mechanisms::Mechanisms;
 use testbed_units::Moment;
 
@@ -46,7 +46,7 @@ pub use cgroups::controllers_needed;
 
 struct Supervisor {
     /// Locked for the whole of a live change.
-    lab: Mutex<Lab>,
+    lab: Mutex<RealLab>,
     options: Options,
     folder: LabFolder,
     rootless: bool,
@@ -187,7 +187,7 @@ impl Supervisor {
         Ok(supervisor)
     }
 
-    fn lab(&self) -> Lab {
+    fn lab(&self) -> RealLab {
         lock(&self.lab).clone()
     }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use testbed_labfile::mechanisms::DatapathKind;
-use testbed_labfile::{BadInput, Lab, Link, LinkChange, LinkId, Node, SwitchKind};
+use testbed_labfile::{BadInput, Link, LinkChange, LinkId, Node, RealLab, SwitchKind};
 use testbed_switch::{DeviceIndex, KernelCache};
 use testbed_units::HostId;
 
@@ -107,7 +107,7 @@ impl Sites {
         Ok(hosts)
     }
 
-    fn lay_cables(&self, lab: &Lab, plan: &Plan) -> Result<()> {
+    fn lay_cables(&self, lab: &RealLab, plan: &Plan) -> Result<()> {
         let mut changes = Vec::new();
         for ((id, link), cable) in lab.link_ids().zip(&lab.links).zip(&plan.cables) {
             for mut pair in cable.veths() {
@@ -165,7 +165,7 @@ impl Sites {
         )
     }
 
-    fn configure_host(&self, lab: &Lab, plan: &Plan, id: HostId) -> Result<()> {
+    fn configure_host(&self, lab: &RealLab, plan: &Plan, id: HostId) -> Result<()> {
         let host = &lab.hosts[id.0];
         let mut changes = vec![devices::set_up(LOOPBACK, true)];
         for (&(link, end), &address) in plan.interfaces[id.0].iter().zip(&host.addresses) {
@@ -225,7 +225,7 @@ pub(super) struct Network {
 
 impl Network {
     /// Leaves the calling thread in the switches' namespace.
-    pub fn build(lab: &Lab, options: &Options, folder: &LabFolder) -> Result<Self> {
+    pub fn build(lab: &RealLab, options: &Options, folder: &LabFolder) -> Result<Self> {
         let plan = Plan::for_lab(lab, lab.is_ever_impaired() && has_netem()?);
         lab.link_states()
             .try_for_each(|(id, link)| open_vswitch::check_link(lab, &plan, id, &link))?;
@@ -292,7 +292,7 @@ impl Network {
     }
 
     /// Changes nothing unless all of `changes` make sense.
-    pub fn change_links(&self, lab: &mut Lab, changes: &[(LinkId, LinkChange)]) -> Result<()> {
+    pub fn change_links(&self, lab: &mut RealLab, changes: &[(LinkId, LinkChange)]) -> Result<()> {
         for &(id, change) in changes {
             open_vswitch::check_link(lab, &self.plan, id, &lab.links[id.0].changed(change))?;
             if let Some(why) = lab.links[id.0].changed(change).contradiction() {
@@ -366,7 +366,7 @@ impl Network {
         tell_switches()
     }
 
-    pub fn directions(&self, lab: &Lab) -> Result<Vec<[DirectionCounters; 2]>> {
+    pub fn directions(&self, lab: &RealLab) -> Result<Vec<[DirectionCounters; 2]>> {
         // Indexes are unique in the whole lab. A device's own counters cost much more to read than its queue's.
         let (mut states, mut queues) = (HashMap::new(), HashMap::new());
         let are_all_shaped = lock(&self.shaped).len() == 2 * lab.links.len();
@@ -404,7 +404,7 @@ impl Network {
             .collect())
     }
 
-    pub fn counters(&self, lab: &Lab) -> Result<Counters> {
+    pub fn counters(&self, lab: &RealLab) -> Result<Counters> {
         let health = self.switches.health()?;
         Ok(Counters {
             links: self.directions(lab)?,

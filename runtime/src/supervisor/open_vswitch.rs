@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::unistd::Pid;
 use testbed_labfile::mechanisms::DatapathKind;
-use testbed_labfile::{BadInput, Lab, Link, LinkId, SwitchKind};
+use testbed_labfile::{BadInput, Link, LinkId, RealLab, SwitchKind};
 use testbed_openflow::{FlowFilter, Match, Message, MultipartReply, MultipartRequest, PacketOut};
 use testbed_switch::datapath::Health;
 use testbed_units::SwitchId;
@@ -34,7 +34,12 @@ pub(super) struct OpenVSwitch {
 }
 
 /// The built-in switch has the delay line, so without it all must be left to netem.
-pub(super) fn check_link(lab: &Lab, plan: &Plan, id: LinkId, link: &Link) -> Result<(), BadInput> {
+pub(super) fn check_link(
+    lab: &RealLab,
+    plan: &Plan,
+    id: LinkId,
+    link: &Link,
+) -> Result<(), BadInput> {
     let needs_line = plan
         .port_links(id, link)
         .iter()
@@ -49,7 +54,7 @@ pub(super) fn check_link(lab: &Lab, plan: &Plan, id: LinkId, link: &Link) -> Res
 }
 
 /// A bridge is also a device, so it has its switch's name only where no device could have that too.
-fn bridge(lab: &Lab, switch: SwitchId) -> String {
+fn bridge(lab: &RealLab, switch: SwitchId) -> String {
     let is_free = |name: &&String| {
         name.len() <= 15
             && name.ends_with(|last: char| last.is_ascii_digit())
@@ -63,7 +68,7 @@ fn bridge(lab: &Lab, switch: SwitchId) -> String {
 }
 
 /// Unlike the bridge's management socket, this one gets all notices without asking.
-pub(super) fn controller_socket(lab: &Lab, folder: &LabFolder, switch: SwitchId) -> PathBuf {
+pub(super) fn controller_socket(lab: &RealLab, folder: &LabFolder, switch: SwitchId) -> PathBuf {
     folder
         .open_vswitch()
         .join(format!("{}.controller", bridge(lab, switch)))
@@ -117,7 +122,7 @@ fn words(line: &str) -> impl Iterator<Item = String> {
 impl OpenVSwitch {
     /// The calling thread is in the switches' namespace.
     pub fn start(
-        lab: &Lab,
+        lab: &RealLab,
         plan: &Plan,
         sites: &Sites,
         wanted: Option<DatapathKind>,
@@ -210,7 +215,7 @@ impl OpenVSwitch {
     }
 
     fn add_bridge(
-        lab: &Lab,
+        lab: &RealLab,
         folder: &LabFolder,
         switch: SwitchId,
         kind: DatapathKind,

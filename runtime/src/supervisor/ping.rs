@@ -10,7 +10,7 @@ use etherparse::{IcmpEchoHeader, Icmpv4Header, Icmpv4Type};
 use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::socket::{AddressFamily, SockFlag, SockProtocol, SockType, socket};
-use testbed_labfile::{Lab, Link};
+use testbed_labfile::{Link, RealLab};
 use testbed_units::{HostId, Moment};
 
 use super::network::Network;
@@ -26,7 +26,7 @@ const CALLER: u64 = u64::MAX;
 
 /// The pairs among the first `count` hosts that got no reply. Gives up if `caller` hangs up.
 pub(super) fn all_pairs(
-    lab: &Lab,
+    lab: &RealLab,
     count: usize,
     network: &Network,
     caller: &UnixStream,
@@ -57,7 +57,7 @@ pub(super) fn all_pairs(
 }
 
 /// Echoes and their ARP packets are small, but must not overflow even the shortest queue.
-fn window_size(lab: &Lab) -> usize {
+fn window_size(lab: &RealLab) -> usize {
     let queues = lab
         .links
         .iter()
@@ -70,7 +70,7 @@ fn window_size(lab: &Lab) -> usize {
 }
 
 /// A generous bound on two ARP exchanges and an echo, each crossing the slowest path twice.
-pub(super) fn slowest_exchange(lab: &Lab) -> Duration {
+pub(super) fn slowest_exchange(lab: &RealLab) -> Duration {
     let mut round_trips: Vec<_> = lab.links.iter().map(Link::longest_round_trip).collect();
     round_trips.sort();
     3 * round_trips

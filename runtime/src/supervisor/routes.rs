@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use etherparse::PacketBuilder;
 use testbed_controller::Hop;
-use testbed_labfile::Lab;
+use testbed_labfile::RealLab;
 use testbed_openflow::{Action, FlowStats, PortNo};
 use testbed_switch::frame::Frame;
 use testbed_switch::pipeline::Switch;
@@ -104,7 +104,7 @@ impl Supervisor {
     /// The paths that the rules now in the switches give to the transfers of a job.
     pub(super) fn paths_of(
         &self,
-        lab: &Lab,
+        lab: &RealLab,
         transfers: &[Transfer],
     ) -> Result<Vec<Option<Vec<SwitchId>>>> {
         let plan = &self.network.plan;

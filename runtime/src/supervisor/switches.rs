@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use anyhow::{Context, Result};
 use nix::unistd::{Pid, gettid};
 use testbed_labfile::mechanisms::DatapathKind;
-use testbed_labfile::{BadInput, Lab};
+use testbed_labfile::{BadInput, RealLab};
 use testbed_openflow::{Action, DatapathId, FlowMod, Match, Message, PortNo};
 use testbed_switch::datapath::{Datapath, Health, PortLink, Receiver, SwitchSetup};
 use testbed_switch::pipeline::Switch;
@@ -80,7 +80,7 @@ pub(super) struct Parts {
 }
 
 impl Parts {
-    pub fn prepare(lab: &Lab, plan: &Plan, options: &Options) -> Result<Self> {
+    pub fn prepare(lab: &RealLab, plan: &Plan, options: &Options) -> Result<Self> {
         if options.datapath == Some(DatapathKind::Kernel) {
             return Err(
                 BadInput("the kernel datapath is Open vSwitch's; add --switch ovs".into()).into(),
@@ -117,7 +117,7 @@ impl Parts {
 
     pub fn start(
         self,
-        lab: &Lab,
+        lab: &RealLab,
         plan: &Plan,
         options: &Options,
         folder: &LabFolder,

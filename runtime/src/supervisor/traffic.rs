@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::socket::{getsockopt, setsockopt, sockopt};
-use testbed_labfile::Lab;
+use testbed_labfile::RealLab;
 use testbed_units::{Bytes, Rate};
 
 use super::network::Network;
@@ -27,7 +27,7 @@ const IP_AND_UDP_HEADERS: usize = 28;
 
 /// Stops early if `caller` hangs up.
 pub(super) fn send(
-    lab: &Lab,
+    lab: &RealLab,
     network: &Network,
     stream: Stream,
     caller: &UnixStream,

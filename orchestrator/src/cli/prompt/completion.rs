@@ -5,7 +5,7 @@ use rustyline::highlight::Highlighter;
 use rustyline::hint::Hinter;
 use rustyline::validate::Validator;
 use rustyline::{Context, Helper};
-use testbed_labfile::Lab;
+use testbed_labfile::RealLab;
 
 use super::meaning::COMMANDS;
 
@@ -14,7 +14,7 @@ pub(super) struct Words {
 }
 
 impl Words {
-    pub fn of(lab: &Lab) -> Self {
+    pub fn of(lab: &RealLab) -> Self {
         Self {
             nodes: lab.nodes().map(|node| lab.name_of(node).into()).collect(),
         }

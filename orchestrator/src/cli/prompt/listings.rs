@@ -1,18 +1,18 @@
 //! `nodes`, `net`, `links` and `dump`, close to how Mininet prints them.
 
-use testbed_labfile::{Lab, LinkId, Node};
+use testbed_labfile::{LinkId, Node, RealLab};
 use testbed_runtime::plan::Plan;
 
 use crate::cli::output::{cell, table};
 
-pub(super) fn nodes(lab: &Lab) -> String {
+pub(super) fn nodes(lab: &RealLab) -> String {
     lab.nodes()
         .map(|node| lab.name_of(node))
         .collect::<Vec<_>>()
         .join(" ")
 }
 
-pub(super) fn net(lab: &Lab) -> String {
+pub(super) fn net(lab: &RealLab) -> String {
     let plan = Plan::for_lab(lab, false);
     let joint = |(link, end): (LinkId, usize)| {
         format!(
@@ -32,7 +32,7 @@ pub(super) fn net(lab: &Lab) -> String {
         .collect()
 }
 
-pub(super) fn links(lab: &Lab) -> String {
+pub(super) fn links(lab: &RealLab) -> String {
     let plan = Plan::for_lab(lab, false);
     let line = |id: LinkId| {
         let (link, [a, b]) = (&lab.links[id.0], &plan.cables[id.0].ends);
@@ -47,7 +47,7 @@ pub(super) fn links(lab: &Lab) -> String {
     lab.link_ids().map(line).collect()
 }
 
-pub(super) fn dump(lab: &Lab) -> String {
+pub(super) fn dump(lab: &RealLab) -> String {
     let plan = Plan::for_lab(lab, false);
     let row = |node: Node| {
         let devices = lab.links_of(node).map(|at| plan.device(at));

@@ -1,6 +1,6 @@
 //! What a line at the prompt asks for.
 
-use testbed_labfile::{BadInput, Lab, names};
+use testbed_labfile::{BadInput, RealLab, names};
 
 use super::listings;
 
@@ -30,7 +30,7 @@ pub(super) const COMMANDS: &[&str] = &[
 pub(super) enum Meaning<'a> {
     Nothing,
     Leave,
-    Show(fn(&Lab) -> String),
+    Show(fn(&RealLab) -> String),
     PingPair,
     /// A command of the command line, and its arguments as shell text.
     Testbed(&'a str, String),
@@ -61,7 +61,7 @@ fn udp_rate(text: &str) -> String {
     }
 }
 
-pub(super) fn of<'a>(line: &'a str, lab: &'a Lab) -> Result<Meaning<'a>, BadInput> {
+pub(super) fn of<'a>(line: &'a str, lab: &'a RealLab) -> Result<Meaning<'a>, BadInput> {
     let line = line.trim_start_matches('\u{feff}').trim();
     let (word, rest) = first_word(line);
     let refuse = |why: &str| Err(BadInput(why.into()));

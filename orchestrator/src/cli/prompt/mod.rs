@@ -17,7 +17,7 @@ use nix::sys::signal::Signal;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Editor};
-use testbed_labfile::{BadInput, Lab};
+use testbed_labfile::{BadInput, RealLab};
 use testbed_runtime::client::Client;
 use testbed_runtime::linux::{process, signals};
 use testbed_units::SwitchId;
@@ -31,7 +31,7 @@ const DEEPEST_SOURCE: usize = 16;
 
 struct Prompt<'a> {
     client: &'a Client,
-    lab: &'a Lab,
+    lab: &'a RealLab,
     jobs: Jobs,
     /// Only then may commands read the standard input: otherwise it holds the next commands.
     is_interactive: bool,

@@ -1,0 +1,182 @@
+//! The top of the file, and its entries for routings, disks and hosts.
+
+use serde::Serialize;
+use serde_saphyr::{FlowMap, FlowSeq};
+use testbed_units::Speed;
+use testbed_workloads::storage::Performance;
+
+use super::events::EventEntry;
+use super::links::LinkEntry;
+use super::values::{self, Entries, List, Text};
+use super::workload::WorkloadSection;
+use crate::{Disk, Host, Lab, OwnRouting, Precision, ProgramKind, SwitchKind};
+
+/// The text of a lab file that means the same as `lab`.
+pub fn lab_file(lab: &Lab) -> String {
+    serde_saphyr::to_string(&LabFile::of(lab))
+        .expect("YAML can hold any text, number, list and map")
+}
+
+/// A map from names to their settings, with one line for each.
+type ByName<'a, Settings> = Entries<&'a str, FlowMap<Settings>>;
+
+#[derive(Serialize)]
+struct LabFile<'a> {
+    name: Text<'a>,
+    routing: Text<'a>,
+    switch: SwitchKind,
+    speed: Speed,
+    precision: Precision,
+    switches: List<Text<'a>>,
+    #[serde(skip_serializing_if = "Entries::is_empty")]
+    routings: ByName<'a, RoutingEntry<'a>>,
+    #[serde(skip_serializing_if = "Entries::is_empty")]
+    disks: ByName<'a, DiskEntry>,
+    hosts: ByName<'a, HostEntry<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    links: Vec<FlowMap<LinkEntry<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    workload: Option<WorkloadSection<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    events: Vec<FlowMap<EventEntry<'a>>>,
+}
+
+impl<'a> LabFile<'a> {
+    fn of(lab: &'a Lab) -> Self {
+        let Lab {
+            name,
+            routing,
+            routings,
+            switch,
+            precision,
+            hosts,
+            switches,
+            links,
+            disks,
+            workload,
+            speed,
+            events,
+            time: _,
+        } = lab;
+        let events = events
+            .iter()
+            .flat_map(|event| EventEntry::all_of(lab, event));
+        Self {
+            name: values::text(name),
+            routing: values::text(routing),
+            switch: *switch,
+            speed: *speed,
+            precision: *precision,
+            switches: values::texts(switches),
+            routings: routings.iter().map(routing_entry).collect(),
+            disks: disks.iter().map(disk_entry).collect(),
+            hosts: hosts.iter().map(|host| host_entry(lab, host)).collect(),
+            links: links
+                .iter()
+                .map(|&link| FlowMap(LinkEntry::of(lab, link)))
+                .collect(),
+            workload: workload
+                .as_ref()
+                .map(|workload| WorkloadSection::of(lab, workload)),
+            events: events.map(FlowMap).collect(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum RoutingEntry<'a> {
+    Script { script: Text<'a> },
+    Controller { controller: Text<'a>, port: u16 },
+}
+
+fn routing_entry(routing: &OwnRouting) -> (&str, FlowMap<RoutingEntry<'_>>) {
+    let OwnRouting {
+        name,
+        kind,
+        command,
+    } = routing;
+    let command = values::text(command);
+    let entry = match *kind {
+        ProgramKind::Script => RoutingEntry::Script { script: command },
+        ProgramKind::Controller(port) => RoutingEntry::Controller {
+            controller: command,
+            port,
+        },
+    };
+    (name, FlowMap(entry))
+}
+
+#[derive(Serialize)]
+struct DiskEntry {
+    size: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    read: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    write: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    contended: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    startup: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    slowdown: Option<String>,
+}
+
+fn disk_entry(disk: &Disk) -> (&str, FlowMap<DiskEntry>) {
+    let Disk {
+        name,
+        size,
+        performance,
+    } = disk;
+    let Performance {
+        read,
+        write,
+        contended,
+        startup,
+        slowdown,
+    } = *performance;
+    let entry = DiskEntry {
+        size: values::size(*size),
+        read: read.map(values::byte_rate),
+        write: write.map(values::byte_rate),
+        contended: contended.then_some(true),
+        startup: (!startup.is_zero()).then(|| values::time(startup)),
+        slowdown: (slowdown.0 > 0.0).then(|| slowdown.to_string()),
+    };
+    (name, FlowMap(entry))
+}
+
+#[derive(Serialize)]
+struct HostEntry<'a> {
+    ip: List<String>,
+    congestion: Text<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    disk: Option<Text<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cpu: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    memory: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    start: Option<List<Text<'a>>>,
+}
+
+fn host_entry<'a>(lab: &'a Lab, host: &'a Host) -> (&'a str, FlowMap<HostEntry<'a>>) {
+    let Host {
+        name,
+        addresses,
+        disk,
+        cpu,
+        memory,
+        congestion,
+        start,
+    } = host;
+    let entry = HostEntry {
+        ip: FlowSeq(addresses.iter().map(ToString::to_string).collect()),
+        congestion: values::text(congestion),
+        disk: disk.map(|disk| values::text(&lab.disks[disk.0].name)),
+        cpu: cpu.map(|share| share.to_string()),
+        memory: memory.map(values::size),
+        start: (!start.is_empty()).then(|| values::texts(start)),
+    };
+    (name, FlowMap(entry))
+}

@@ -1,0 +1,156 @@
+//! The entries of `links:`, and the settings that links share with events.
+
+use serde::Serialize;
+
+use super::values::{self, List, Text};
+use crate::{Lab, Link, Queue, Shape, ShapeChange};
+
+/// One setting of a link.
+#[derive(Clone, PartialEq, Serialize)]
+#[serde(untagged)]
+enum Directed {
+    BothWays(String),
+    ThereAndBack([String; 2]),
+}
+
+impl Directed {
+    /// The reader sets a value for both directions or for neither.
+    fn of(values: [Option<String>; 2]) -> Option<Self> {
+        let [there, back] = values;
+        if there == back {
+            return there.map(Self::BothWays);
+        }
+        Some(Self::ThereAndBack([there?, back?]))
+    }
+
+    /// Leaves out a value that the link would have anyway.
+    fn unless_default(value: Option<Self>, default: Option<Self>) -> Option<Self> {
+        if value == default { None } else { value }
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+pub(super) struct ShapeSettings {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rate: Option<Directed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    delay: Option<Directed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    jitter: Option<Directed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    loss: Option<Directed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    queue: Option<Directed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mtu: Option<Directed>,
+}
+
+/// The values of one direction, as text.
+struct ShapeTexts {
+    rate: Option<String>,
+    delay: Option<String>,
+    jitter: Option<String>,
+    loss: Option<String>,
+    queue: Option<String>,
+    mtu: Option<String>,
+}
+
+impl ShapeTexts {
+    fn of(change: ShapeChange) -> Self {
+        let ShapeChange {
+            rate,
+            unshape,
+            delay,
+            jitter,
+            loss,
+            queue,
+            usual_queue,
+            mtu,
+        } = change;
+        let none_if = |is_taken_away: bool| is_taken_away.then(|| "none".to_owned());
+        let queue = queue.map(|queue| match queue {
+            Queue::Bytes(bytes) => values::size(bytes),
+            Queue::Packets(count) => format!("{count} packets"),
+        });
+        Self {
+            rate: rate.map(values::bit_rate).or(none_if(unshape)),
+            delay: delay.map(values::time),
+            jitter: jitter.map(values::time),
+            loss: loss.map(|loss| loss.to_string()),
+            queue: queue.or(none_if(usual_queue)),
+            mtu: mtu.map(|mtu| mtu.to_string()),
+        }
+    }
+}
+
+impl ShapeSettings {
+    pub fn of_changes(changes: [ShapeChange; 2]) -> Self {
+        let [there, back] = changes.map(ShapeTexts::of);
+        Self {
+            rate: Directed::of([there.rate, back.rate]),
+            delay: Directed::of([there.delay, back.delay]),
+            jitter: Directed::of([there.jitter, back.jitter]),
+            loss: Directed::of([there.loss, back.loss]),
+            queue: Directed::of([there.queue, back.queue]),
+            mtu: Directed::of([there.mtu, back.mtu]),
+        }
+    }
+
+    fn without(self, defaults: Self) -> Self {
+        Self {
+            rate: Directed::unless_default(self.rate, defaults.rate),
+            delay: Directed::unless_default(self.delay, defaults.delay),
+            jitter: Directed::unless_default(self.jitter, defaults.jitter),
+            loss: Directed::unless_default(self.loss, defaults.loss),
+            queue: Directed::unless_default(self.queue, defaults.queue),
+            mtu: Directed::unless_default(self.mtu, defaults.mtu),
+        }
+    }
+}
+
+/// The change that gives any direction this shape.
+fn change_to(shape: Shape) -> ShapeChange {
+    let Shape {
+        rate,
+        delay,
+        jitter,
+        loss,
+        queue,
+        mtu,
+    } = shape;
+    ShapeChange {
+        rate,
+        unshape: rate.is_none(),
+        delay: Some(delay),
+        jitter: Some(jitter),
+        loss: Some(loss),
+        queue,
+        usual_queue: queue.is_none(),
+        mtu: Some(mtu),
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct LinkEntry<'a> {
+    ends: List<Text<'a>>,
+    #[serde(flatten)]
+    settings: ShapeSettings,
+}
+
+impl<'a> LinkEntry<'a> {
+    pub fn of(lab: &'a Lab, link: Link) -> Self {
+        // In a file every link is up. Only a running lab has links that are not.
+        let Link {
+            ends,
+            shapes,
+            enabled: _,
+            stopped: _,
+        } = link;
+        let settings = ShapeSettings::of_changes(shapes.map(change_to));
+        let defaults = ShapeSettings::of_changes(Link::plain(ends).shapes.map(change_to));
+        Self {
+            ends: values::node_names(lab, ends),
+            settings: settings.without(defaults),
+        }
+    }
+}

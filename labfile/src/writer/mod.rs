@@ -1,0 +1,12 @@
+//! Writes a lab as a lab file that stands alone, with nothing left to generators, profiles or traces.
+//!
+//! Each map of the file is a struct here, and serde derives its text. The model is taken apart
+//! without `..`, so a field that is added to the model does not compile until it is written too.
+
+mod events;
+mod file;
+mod links;
+mod values;
+mod workload;
+
+pub use file::lab_file;

@@ -1,0 +1,210 @@
+//! The section `workload:`.
+
+use serde::Serialize;
+use serde_saphyr::FlowMap;
+use testbed_workloads::Workload;
+use testbed_workloads::engine::Engine;
+use testbed_workloads::job::{Data, Job};
+use testbed_workloads::patterns::{Amount, Pattern, Streams, Traffic};
+use testbed_workloads::storage::Direction;
+
+use super::values::{self, Entries, List, Text};
+use crate::Lab;
+use crate::reader::engine::{Setting, settings};
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum WorkloadSection<'a> {
+    MapReduce {
+        jobs: Vec<FlowMap<JobEntry<'a>>>,
+        engine: Entries<&'static str, EngineValue>,
+    },
+    Traffic {
+        traffic: FlowMap<TrafficEntry<'a>>,
+    },
+    Streams {
+        streams: FlowMap<StreamsEntry<'a>>,
+    },
+    Command {
+        command: FlowMap<CommandEntry<'a>>,
+    },
+}
+
+impl<'a> WorkloadSection<'a> {
+    pub fn of(lab: &'a Lab, workload: &'a Workload) -> Self {
+        match workload {
+            Workload::MapReduce { jobs, engine } => Self::MapReduce {
+                jobs: jobs
+                    .iter()
+                    .map(|job| FlowMap(JobEntry::of(lab, job)))
+                    .collect(),
+                engine: engine_entries(**engine),
+            },
+            Workload::Traffic(traffic) => Self::Traffic {
+                traffic: FlowMap(TrafficEntry::of(lab, traffic)),
+            },
+            Workload::Streams(streams) => Self::Streams {
+                streams: FlowMap(StreamsEntry::of(lab, streams)),
+            },
+            Workload::Command { hosts, line } => Self::Command {
+                command: FlowMap(CommandEntry {
+                    run: values::text(line),
+                    hosts: values::host_names(lab, hosts),
+                }),
+            },
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct JobEntry<'a> {
+    at: String,
+    size: String,
+    map_output: String,
+    reduce_output: String,
+    block: String,
+    reducers: usize,
+    replication: usize,
+    skew: f64,
+    data: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    input_hosts: Option<List<Text<'a>>>,
+}
+
+impl<'a> JobEntry<'a> {
+    fn of(lab: &'a Lab, job: &Job) -> Self {
+        let Job {
+            arrival,
+            input,
+            map_output,
+            reduce_output,
+            block,
+            reducers,
+            replication,
+            skew,
+            data,
+            input_hosts,
+        } = job;
+        Self {
+            at: values::time(*arrival),
+            size: values::size(*input),
+            map_output: values::size(*map_output),
+            reduce_output: values::size(*reduce_output),
+            block: values::size(*block),
+            reducers: *reducers,
+            replication: *replication,
+            skew: *skew,
+            data: match data {
+                Data::Real => "real",
+                Data::Sized => "sized",
+            },
+            input_hosts: (!input_hosts.is_empty()).then(|| values::host_names(lab, input_hosts)),
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum EngineValue {
+    Count(usize),
+    Flag(bool),
+    Quantity(String),
+}
+
+/// The reader's table of the engine's settings names every one of them.
+fn engine_entries(mut engine: Engine) -> Entries<&'static str, EngineValue> {
+    let value_of = |setting| match setting {
+        Setting::Count(count, _) => EngineValue::Count(*count),
+        Setting::Flag(flag) => EngineValue::Flag(*flag),
+        Setting::Time(time, _) => EngineValue::Quantity(values::time(*time)),
+        Setting::Size(size) => EngineValue::Quantity(values::size(*size)),
+        Setting::Part(share, _) => EngineValue::Quantity(share.to_string()),
+        Setting::Cost(rate) => EngineValue::Quantity(rate.map_or("none".into(), values::byte_rate)),
+    };
+    settings(&mut engine)
+        .into_iter()
+        .map(|(key, setting)| (key, value_of(setting)))
+        .collect()
+}
+
+#[derive(Serialize)]
+pub(super) struct TrafficEntry<'a> {
+    #[serde(flatten)]
+    pattern: PatternKeys<'a>,
+    #[serde(flatten)]
+    amount: AmountKey,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "pattern", rename_all = "kebab-case")]
+enum PatternKeys<'a> {
+    Stride { step: usize },
+    Staggered { rack: String, pod: String },
+    Permutation,
+    AllToAll,
+    Incast { to: Text<'a> },
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum AmountKey {
+    Size(String),
+    For(String),
+}
+
+impl<'a> TrafficEntry<'a> {
+    fn of(lab: &'a Lab, traffic: &Traffic) -> Self {
+        let Traffic { pattern, amount } = traffic;
+        let pattern = match *pattern {
+            Pattern::Stride(step) => PatternKeys::Stride { step },
+            Pattern::Staggered { rack, pod } => PatternKeys::Staggered {
+                rack: rack.to_string(),
+                pod: pod.to_string(),
+            },
+            Pattern::Permutation => PatternKeys::Permutation,
+            Pattern::AllToAll => PatternKeys::AllToAll,
+            Pattern::Incast(to) => PatternKeys::Incast {
+                to: values::host_name(lab, to),
+            },
+        };
+        let amount = match *amount {
+            Amount::Size(size) => AmountKey::Size(values::size(size)),
+            Amount::Lasting(time) => AmountKey::For(values::time(time)),
+        };
+        Self { pattern, amount }
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct StreamsEntry<'a> {
+    direction: &'static str,
+    count: usize,
+    size: String,
+    hosts: List<Text<'a>>,
+}
+
+impl<'a> StreamsEntry<'a> {
+    fn of(lab: &'a Lab, streams: &Streams) -> Self {
+        let Streams {
+            hosts,
+            direction,
+            count,
+            size,
+        } = streams;
+        Self {
+            direction: match direction {
+                Direction::Read => "read",
+                Direction::Write => "write",
+            },
+            count: *count,
+            size: values::size(*size),
+            hosts: values::host_names(lab, hosts),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct CommandEntry<'a> {
+    run: Text<'a>,
+    hosts: List<Text<'a>>,
+}

@@ -1,0 +1,319 @@
+//! Valid lab files made at random, as JSON, which is YAML too. Together they use every key.
+
+use serde_json::{Value, json};
+use testbed_units::{Rng, Seed};
+
+/// Without quotes, YAML would take most of these for something else than text.
+const NAMES: [&str; 16] = [
+    "h9",
+    "1e3",
+    "null",
+    "NULL",
+    "true",
+    "no",
+    "007",
+    "0x1f",
+    "1_0",
+    "1.50",
+    "2.",
+    "0o7",
+    "inf",
+    "1e999",
+    "2026-01-01",
+    "a-b_c.d",
+];
+
+const COMMAND_PIECES: [&str; 16] = [
+    "echo",
+    " ",
+    "\"",
+    "'",
+    "\\",
+    "\n",
+    "\t",
+    ": ",
+    " # ",
+    "{a, [b]}",
+    "*x &y !z",
+    "é",
+    "\u{1}",
+    "\u{85}",
+    "\u{2028}",
+    "\u{1f600}",
+];
+
+pub fn generate(seed: Seed) -> Value {
+    Generator { rng: seed.rng() }.lab()
+}
+
+struct Generator {
+    rng: Rng,
+}
+
+impl Generator {
+    fn one_of(&mut self, choices: &[&'static str]) -> &'static str {
+        self.rng.pick::<&str>(choices)
+    }
+
+    fn flag(&mut self) -> bool {
+        self.rng.below(2) == 1
+    }
+
+    fn number(&mut self, least: usize, most: usize) -> usize {
+        least + self.rng.below(most - least + 1)
+    }
+
+    fn amount(&mut self, least: usize, most: usize, units: &[&'static str]) -> String {
+        format!("{}{}", self.number(least, most), self.one_of(units))
+    }
+
+    fn percent(&mut self, least: usize, most: usize) -> String {
+        format!("{}.{}%", self.number(least, most - 1), self.number(0, 999))
+    }
+
+    fn link_rate(&mut self) -> String {
+        self.amount(1000, 9999, &["kbit", "kB/s", "001bit"])
+    }
+
+    fn disk_rate(&mut self) -> String {
+        self.amount(2, 500, &["MB/s", "MiB/s", "000003bit"])
+    }
+
+    fn time(&mut self) -> String {
+        self.amount(50, 999, &["ms", "123us", "s"])
+    }
+
+    fn command(&mut self) -> String {
+        let middle: String = (0..self.number(0, 60))
+            .map(|_| self.one_of(&COMMAND_PIECES))
+            .collect();
+        format!("a{middle}z")
+    }
+
+    /// `required`, and about half of the keys of `optional`.
+    fn with_some_of(&mut self, mut required: Value, optional: Value) -> Value {
+        for (key, value) in optional.as_object().unwrap() {
+            if self.flag() {
+                required[key] = value.clone();
+            }
+        }
+        required
+    }
+
+    fn lab(&mut self) -> Value {
+        // One host more than the generator makes, and one switch.
+        let host = self.one_of(&NAMES);
+        let disk = self.one_of(&NAMES);
+        let routing = self.one_of(&NAMES);
+        let mut trunk = self.shape();
+        trunk["ends"] = json!(["s1", "extra"]);
+        let required = json!({
+            "topology": "dumbbell",
+            "routings": {routing: self.routing()},
+            "disks": {disk: self.disk()},
+            "defaults": {"link": {"rate": self.link_rate()}, "host": {"disk": disk}},
+            "hosts": {"h1": {"disk": self.disk()}, host: self.host()},
+            "switches": ["extra"],
+            "links": [[host, "extra"], trunk, ["s1", "extra"]],
+            "workload": self.workload(host),
+        });
+        let optional = json!({
+            "name": self.one_of(&NAMES),
+            "routing": self.one_of(&["ecmp", "none", "least_loaded", routing]),
+            "switch": self.one_of(&["builtin", "ovs"]),
+            "congestion": self.one_of(&["reno", "bbr"]),
+            "precision": self.one_of(&["burst", "packet"]),
+            "speed": self.one_of(&["0.5", "1", "1.2345678", "2"]),
+            "events": self.events(host, disk),
+        });
+        self.with_some_of(required, optional)
+    }
+
+    fn routing(&mut self) -> Value {
+        if self.flag() {
+            return json!({"script": self.command()});
+        }
+        let required = json!({"controller": self.command()});
+        let optional = json!({"port": self.number(1, 65535)});
+        self.with_some_of(required, optional)
+    }
+
+    fn disk(&mut self) -> Value {
+        let required = json!({"read": self.disk_rate(), "write": self.disk_rate()});
+        let optional = json!({
+            "size": self.amount(2, 9, &["GB", "GiB"]),
+            "contended": self.flag(),
+            "startup": self.amount(0, 99, &["ms", "us"]),
+            "slowdown": self.percent(0, 100),
+        });
+        self.with_some_of(required, optional)
+    }
+
+    fn host(&mut self) -> Value {
+        let optional = json!({
+            "ip": format!("192.168.{}.7/{}", self.number(0, 255), self.number(8, 28)),
+            "cpu": self.percent(1, 300),
+            "memory": self.amount(8, 999, &["MB", "MiB"]),
+            "congestion": "vegas",
+            "start": [self.command(), self.command()],
+        });
+        self.with_some_of(json!({}), optional)
+    }
+
+    /// One value for both directions, or one for each.
+    fn directed(&mut self, value: fn(&mut Self) -> String) -> Value {
+        if self.flag() {
+            json!(value(self))
+        } else {
+            json!([value(self), value(self)])
+        }
+    }
+
+    fn shape_of_event(&mut self) -> Value {
+        let required =
+            json!({"delay": self.directed(|it| it.amount(1000, 9000, &["us", "001ns"]))});
+        let optional = json!({
+            "rate": self.directed(Self::link_rate),
+            "jitter": self.directed(|it| it.amount(0, 999, &["us", "ns"])),
+            "loss": self.directed(|it| it.percent(0, 100)),
+            "queue": self.directed(|it| it.amount(10, 999, &["kB", "KiB", " packets"])),
+        });
+        self.with_some_of(required, optional)
+    }
+
+    fn shape(&mut self) -> Value {
+        let shape = self.shape_of_event();
+        let optional = json!({"mtu": self.directed(|it| it.number(576, 9000).to_string())});
+        self.with_some_of(shape, optional)
+    }
+
+    fn events(&mut self, host: &str, disk: &str) -> Value {
+        let mut parallel_links = self.shape_of_event();
+        parallel_links["at"] = json!(self.time());
+        parallel_links["link"] = json!(["extra", "s1"]);
+        let traffic = json!({"at": self.time(), "traffic": ["h2", host], "for": self.time()});
+        let udp = json!({"rate": self.link_rate()});
+        json!([
+            parallel_links,
+            {"at": self.time(), "link": ["h1..h2", "s1"], "state": self.one_of(&["up", "down"])},
+            {"at": self.time(), "link": ["s1", "s2"], "rate": ["none", "1Mbit"], "queue": "none"},
+            {"at": self.time(), "disk": disk, "read": self.disk_rate()},
+            {"at": self.time(), "disk": "h1", "write": self.disk_rate()},
+            self.with_some_of(traffic, udp),
+            {"at": self.time(), "host": host, "command": self.command()},
+        ])
+    }
+
+    fn workload(&mut self, host: &str) -> Value {
+        let jobs = match self.one_of(&["sort", "job", "jobs", "traffic", "streams", "command"]) {
+            "sort" => json!({"sort": self.sort(host)}),
+            "job" => json!({"job": self.job(host)}),
+            "jobs" => {
+                json!({"jobs": [self.job(host), self.job(host), {"size": "1MB", "reducers": 0}]})
+            }
+            "traffic" => return json!({"traffic": self.traffic(host)}),
+            "streams" => return json!({"streams": self.streams(host)}),
+            _ => return json!({"command": {"run": self.command(), "hosts": [host, "h3"]}}),
+        };
+        let optional =
+            json!({"profile": self.one_of(&["lean", "hadoop1"]), "engine": self.engine()});
+        self.with_some_of(jobs, optional)
+    }
+
+    fn sort(&mut self, host: &str) -> Value {
+        let required = json!({"size": self.amount(100, 9999, &["kB", "KiB"])});
+        let optional = json!({
+            "block": self.amount(100, 999, &["kB", "KiB"]),
+            "reducers": self.number(1, 9),
+            "replication": self.number(1, 3),
+            "skew": self.number(0, 3000) as f64 / 999.0,
+            "data": "sized",
+            "input_hosts": [host, "h1..h2"],
+        });
+        self.with_some_of(required, optional)
+    }
+
+    fn job(&mut self, host: &str) -> Value {
+        let sort = self.sort(host);
+        let optional = json!({
+            "at": self.time(),
+            "map_output": self.percent(1, 300),
+            "reduce_output": self.amount(1, 999, &["kB"]),
+        });
+        self.with_some_of(sort, optional)
+    }
+
+    fn engine(&mut self) -> Value {
+        let mut optional = json!({"patience": self.amount(4, 99, &["s"])});
+        for key in [
+            "map_slots",
+            "reduce_slots",
+            "input_copies",
+            "merge_factor",
+            "parallel_copies",
+        ] {
+            optional[key] = json!(self.number(2, 5));
+        }
+        for key in ["slow_start", "spill_at", "merge_at"] {
+            optional[key] = json!(self.percent(10, 70));
+        }
+        for key in [
+            "heartbeat",
+            "task_start",
+            "reporter_sleep",
+            "poll",
+            "idle_sleep",
+            "redial",
+        ] {
+            optional[key] = json!(self.time());
+        }
+        for key in [
+            "out_of_band",
+            "remote_reads",
+            "rack_aware",
+            "reduce_from_memory",
+            "stop_after_maps",
+        ] {
+            optional[key] = json!(self.flag());
+        }
+        for key in ["sort_buffer", "shuffle_buffer"] {
+            optional[key] = json!(self.amount(1, 99, &["MB", "MiB"]));
+        }
+        for key in [
+            "map_rate",
+            "sort_rate",
+            "spill_rate",
+            "merge_rate",
+            "reduce_rate",
+        ] {
+            optional[key] = if self.flag() {
+                json!(self.disk_rate())
+            } else {
+                json!("none")
+            };
+        }
+        self.with_some_of(json!({}), optional)
+    }
+
+    fn traffic(&mut self, host: &str) -> Value {
+        let pattern = self.one_of(&["stride", "staggered", "permutation", "all-to-all", "incast"]);
+        let optional = match pattern {
+            "stride" => json!({"step": self.number(1, 4)}),
+            "staggered" => json!({"rack": self.percent(0, 50), "pod": self.percent(0, 50)}),
+            "incast" => json!({"to": host}),
+            _ => json!({}),
+        };
+        let required = if self.flag() {
+            json!({"pattern": pattern, "size": self.amount(1, 999, &["B", "MB"])})
+        } else {
+            json!({"pattern": pattern, "for": self.time()})
+        };
+        self.with_some_of(required, optional)
+    }
+
+    fn streams(&mut self, host: &str) -> Value {
+        let required = json!({"direction": self.one_of(&["read", "write"]), "size": self.amount(1, 99, &["MB"])});
+        let optional = json!({"count": self.number(1, 9), "hosts": [host, "h3..h4"]});
+        self.with_some_of(required, optional)
+    }
+}
