@@ -31,10 +31,10 @@ impl Client {
         let mut labs = registry.labs()?;
         let known = || labs.iter().map(|lab| &*lab.name);
         let position = match (name, labs.len()) {
-            (_, 0) if !registry.obituaries.is_empty() => {
+            (_, 0) if !registry.causes_of_death.is_empty() => {
                 bail!(BadInput(format!(
                     "no lab is up: {}",
-                    registry.obituaries.join("; ")
+                    registry.causes_of_death.join("; ")
                 )))
             }
             (_, 0) => {

@@ -11,12 +11,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use nix::errno::Errno;
 use nix::unistd::geteuid;
 use serde::{Deserialize, Serialize};
 use testbed_labfile::{BadInput, names};
 use testbed_units::SwitchId;
 
-use crate::linux::cgroup;
+use crate::linux::cgroup::Group;
+use crate::linux::errno_of;
 
 /// Marks the lab folders and the cgroups that are ours to remove.
 /// `TESTBED_STATE` may be a folder with other things in it, and what ends in this is deleted.
@@ -89,6 +91,31 @@ impl LabFolder {
             .context("note a cgroup for removal")
     }
 
+    /// Even a killed process first waits for its I/O, which on a slow disk could take minutes.
+    pub fn unthrottle(&self) -> Result<()> {
+        for folder in self.cgroups()? {
+            for disk_group in Group::at(folder).children() {
+                disk_group.lift_disk_limits();
+            }
+        }
+        Ok(())
+    }
+
+    fn remove(&self) -> Result<()> {
+        self.unthrottle()?;
+        let start = Instant::now();
+        for group in self.cgroups()?.into_iter().map(Group::at) {
+            // Each attempt waits a little for the group's processes to leave.
+            while let Err(why) = group.remove() {
+                if errno_of(&why) != Some(Errno::EBUSY) || start.elapsed() > EXIT_PATIENCE {
+                    return Err(why);
+                }
+            }
+        }
+        tracing::debug!(lab = self.name, "removing the lab's folder");
+        fs::remove_dir_all(&self.path).with_context(|| format!("remove {}", self.path.display()))
+    }
+
     fn cgroups(&self) -> Result<Vec<PathBuf>> {
         let list = match fs::read_to_string(self.path.join("cgroups")) {
             Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
@@ -108,36 +135,13 @@ impl LabFolder {
             .map(Into::into)
             .collect())
     }
-
-    /// Even a killed process first waits for its I/O, which on a slow disk could take minutes.
-    pub fn unthrottle(&self) -> Result<()> {
-        self.cgroups()?
-            .iter()
-            .for_each(|group| cgroup::lift_disk_limits_below(group));
-        Ok(())
-    }
-
-    fn remove(&self) -> Result<()> {
-        self.unthrottle()?;
-        let start = Instant::now();
-        for group in &self.cgroups()? {
-            while let Err(error) = cgroup::remove(group) {
-                ensure!(
-                    error.kind() == ErrorKind::ResourceBusy && start.elapsed() < EXIT_PATIENCE,
-                    "cannot remove the cgroup {}: {error}",
-                    group.display()
-                );
-                std::thread::sleep(Duration::from_millis(2));
-            }
-        }
-        fs::remove_dir_all(&self.path).with_context(|| format!("remove {}", self.path.display()))
-    }
 }
 
+#[derive(Debug)]
 pub struct Registry {
     path: PathBuf,
     /// Why labs had ended by themselves, of those that opening it cleared away.
-    pub obituaries: Vec<String>,
+    pub causes_of_death: Vec<String>,
 }
 
 impl Registry {
@@ -167,10 +171,10 @@ impl Registry {
         );
         let registry = Self {
             path,
-            obituaries: Vec::new(),
+            causes_of_death: Vec::new(),
         };
         Ok(Self {
-            obituaries: registry.sweep()?,
+            causes_of_death: registry.sweep()?,
             ..registry
         })
     }
@@ -214,13 +218,13 @@ impl Registry {
     /// Removes what dead labs have left, and returns their last words. One that resists does not stop the
     /// command at hand.
     pub fn sweep(&self) -> Result<Vec<String>> {
-        let (_lock, mut obituaries) = (self.lock()?, Vec::new());
+        let (_lock, mut causes_of_death) = (self.lock()?, Vec::new());
         for lab in self.labs()? {
             if lab.is_alive()? {
                 continue;
             }
             let name = &lab.name;
-            obituaries.extend(
+            causes_of_death.extend(
                 lab.final_log_line()
                     .map(|words| format!("the lab {name} has ended; its last words: {words}")),
             );
@@ -231,7 +235,7 @@ impl Registry {
                 );
             }
         }
-        Ok(obituaries)
+        Ok(causes_of_death)
     }
 
     /// Reserves the name. It stays taken while the returned log, or a copy of it, is open.

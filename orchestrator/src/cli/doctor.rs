@@ -9,7 +9,7 @@ use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, geteuid};
 use serde::Serialize;
 use serde_json::json;
-use testbed_runtime::linux::cgroup::{self, Controller, Group, Version};
+use testbed_runtime::linux::cgroup::{Controller, Group, Version};
 use testbed_runtime::linux::devices::{self, LOOPBACK, VethEnd};
 use testbed_runtime::linux::loop_disk::{DeviceNumber, LoopDisks};
 use testbed_runtime::linux::namespace::{self, NetworkNamespace};
@@ -371,7 +371,7 @@ fn try_cgroup(controller: Controller, device: Option<DeviceNumber>) -> Result<St
         (Controller::Cpu, _) => group.limit_cpu(Share(0.1)),
         (Controller::Memory, _) => group.limit_memory(Bytes(1 << 26)),
     };
-    cgroup::remove(&group.folder)?;
+    group.remove()?;
     let state = if is_handed_down {
         ""
     } else {

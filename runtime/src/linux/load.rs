@@ -94,7 +94,7 @@ pub fn backlog_drops() -> u64 {
 }
 
 /// The letter that `ps` shows for it.
-fn state(thread: &str) -> Option<char> {
+fn state(thread: Pid) -> Option<char> {
     fs::read_to_string(format!("/proc/{thread}/stat"))
         .ok()?
         .rsplit_once(") ")?
@@ -104,13 +104,13 @@ fn state(thread: &str) -> Option<char> {
 }
 
 /// Whether a thread waits for a disk.
-pub fn is_in_io(thread: &str) -> bool {
+pub fn is_in_io(thread: Pid) -> bool {
     state(thread) == Some('D')
 }
 
 /// Whether a signal has suspended a process.
 pub fn is_stopped(pid: i32) -> bool {
-    state(&pid.to_string()) == Some('T')
+    state(Pid::from_raw(pid)) == Some('T')
 }
 
 pub struct ThreadGauge(Gauge);

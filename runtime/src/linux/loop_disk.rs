@@ -33,11 +33,14 @@ struct LoopConfig {
 const _: () = assert!(size_of::<LoopConfig>() == 304);
 
 #[derive(Clone, Copy, Debug)]
-pub struct DeviceNumber(u64, u64);
+pub struct DeviceNumber {
+    pub major: u64,
+    pub minor: u64,
+}
 
 impl fmt::Display for DeviceNumber {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.0, self.1)
+        write!(f, "{}:{}", self.major, self.minor)
     }
 }
 
@@ -119,13 +122,16 @@ impl LoopDisks {
                 .trim()
                 .split_once(':')
                 .context("read a device number")?;
-            let number = DeviceNumber(major.parse()?, minor.parse()?);
+            let number = DeviceNumber {
+                major: major.parse()?,
+                minor: minor.parse()?,
+            };
             // A node of our own, since new ones do not appear in a container's /dev.
             mknod(
                 node,
                 SFlag::S_IFBLK,
                 Mode::S_IRUSR | Mode::S_IWUSR,
-                makedev(number.0, number.1),
+                makedev(number.major, number.minor),
             )?;
             let device = File::options().read(true).write(true).open(node)?;
             // SAFETY: the argument points to a whole `loop_config`.

@@ -63,6 +63,7 @@ pub fn keep_freed_memory() {
     }
 }
 
+#[derive(Debug)]
 pub struct ProcessHandle(OwnedFd);
 
 impl ProcessHandle {

@@ -61,6 +61,7 @@ fn catch_with(signals: &[Signal], flags: SaFlags) -> nix::Result<()> {
 }
 
 /// While this lives, a caught signal ends the socket's output, which tells the peer to stop.
+#[derive(Debug)]
 pub struct CutOnInterrupt(pub UnixStream);
 
 impl CutOnInterrupt {

@@ -150,6 +150,6 @@ impl Cgroups {
     }
 
     pub fn cgroup_procs_files(&self, host: HostId) -> Vec<PathBuf> {
-        self.hosts[host.0].iter().map(Group::door).collect()
+        self.hosts[host.0].iter().map(Group::procs_file).collect()
     }
 }

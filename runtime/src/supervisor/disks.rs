@@ -230,7 +230,7 @@ impl Disks {
                 throttle.gauge.read()?.moved,
                 threads
                     .iter()
-                    .filter(|thread| load::is_in_io(thread))
+                    .filter(|&&thread| load::is_in_io(thread))
                     .count(),
             );
             let governor = governor.get_or_insert(Governor::new(moved, self.needs_descent));

@@ -42,6 +42,14 @@ impl Throttle {
         })
     }
 
+    /// For the steps of a descent, which count on one new slice for each.
+    fn set_at_once(&self, limits: Limits) -> Result<()> {
+        let [read, write] = limits;
+        self.group.limit_disk_at_once(self.device, read, write)?;
+        *lock(&self.limits) = limits;
+        Ok(())
+    }
+
     pub fn set(&self, limits: Limits) -> Result<()> {
         self.group.limit_disk(self.device, limits[0], limits[1])?;
         *lock(&self.limits) = limits;
@@ -56,7 +64,7 @@ pub(super) fn descend(goals: &[(&Throttle, Limits)]) -> Result<()> {
         for ((throttle, goal), written) in &mut unfinished {
             let age = written.replace(Instant::now()).map(|at| at.elapsed());
             let limits = *lock(&throttle.limits);
-            throttle.set([0, 1].map(|way| descent::step(limits[way], goal[way], age)))?;
+            throttle.set_at_once([0, 1].map(|way| descent::step(limits[way], goal[way], age)))?;
         }
         unfinished.retain(|((throttle, goal), _)| *lock(&throttle.limits) != *goal);
         if unfinished.is_empty() {
@@ -66,5 +74,5 @@ pub(super) fn descend(goals: &[(&Throttle, Limits)]) -> Result<()> {
     }
     unfinished
         .iter()
-        .try_for_each(|((throttle, goal), _)| throttle.set(*goal))
+        .try_for_each(|((throttle, goal), _)| throttle.set_at_once(*goal))
 }
