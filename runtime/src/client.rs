@@ -1,63 +1,84 @@
-//! A command's way to a lab that is up.
+//! A command's way to a lab that is up. Rates and times are real ones, also during a run that has a
+//! speed.
 
-use std::os::fd::OwnedFd;
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::geteuid;
-use serde::de::DeserializeOwned;
-use testbed_labfile::{BadInput, names};
+use testbed_labfile::{BadInput, DiskChange, DiskId, LinkChange, LinkId, Node, names};
+use testbed_units::{HostId, PortNo, SwitchId};
 use testbed_workloads::tracker::Progress;
 
+use crate::linux::entry::Entry;
 use crate::linux::process::ProcessHandle;
 use crate::linux::{descriptors, load};
-use crate::protocol::{Channel, Description, Gone, Request};
+use crate::protocol::requests::{self, AnyRequest, Request};
+use crate::protocol::{
+    Captured, Channel, Counters, Description, Gone, Stream, Tap, Throughput, Treatment,
+};
+use crate::recording::{Recording, Snapshot};
 use crate::registry::{LabFolder, Registry};
 
-/// For a supervisor to open its socket, or for the kernel to end one.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+/// How long a supervisor may take to open its socket, and the kernel to end one.
+pub(crate) const SUPERVISOR_TIMEOUT: Duration = Duration::from_secs(60);
+pub(crate) const RETRY_PERIOD: Duration = Duration::from_millis(2);
+const EXIT_POLL_PERIOD: Duration = Duration::from_millis(100);
+/// How long to wait for a supervisor's exit once its lab is gone.
+const EXIT_GRACE: Duration = Duration::from_secs(2);
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Client {
     pub folder: LabFolder,
 }
 
+/// The namespaces of a host, as open files.
+pub struct Namespaces {
+    pub user: OwnedFd,
+    pub mount: OwnedFd,
+    pub pid: OwnedFd,
+    pub network: OwnedFd,
+}
+
+/// A capture that has begun.
+pub struct RunningCapture(Channel);
+
+impl RunningCapture {
+    /// Shutting this socket for writing stops the capture.
+    pub fn stopper(&self) -> Result<UnixStream> {
+        Ok(self.0.socket().try_clone()?)
+    }
+
+    pub fn wait(mut self) -> Result<Captured> {
+        self.0.await_reply::<requests::Capture>()
+    }
+}
+
+/// Finding and reaching a lab.
 impl Client {
     /// The lab of that name, or else the only one that is up.
     pub fn find(name: Option<&str>) -> Result<Self> {
         let registry = Registry::open()?;
         let mut labs = registry.labs()?;
-        let known = || labs.iter().map(|lab| &*lab.name);
-        let position = match (name, labs.len()) {
-            (_, 0) if !registry.causes_of_death.is_empty() => {
-                bail!(BadInput(format!(
-                    "no lab is up: {}",
-                    registry.causes_of_death.join("; ")
-                )))
+        if labs.is_empty() {
+            bail!(no_lab_is_up(&registry));
+        }
+        let known: Vec<&str> = labs.iter().map(|lab| lab.name.as_str()).collect();
+        let position = match name {
+            Some(name) => {
+                let position = known.iter().position(|&lab| lab == name);
+                position.ok_or_else(|| BadInput(names::unknown("lab", name, known)))?
             }
-            (_, 0) => {
-                let hint = if geteuid().is_root() {
-                    ""
-                } else {
-                    " (a lab started with sudo needs sudo here too)"
-                };
-                bail!(BadInput(format!(
-                    "no lab is up; start one with `testbed up fig2`{hint}"
-                )));
-            }
-            (Some(name), _) => known()
-                .position(|lab| lab == name)
-                .ok_or_else(|| BadInput(names::unknown("lab", name, known())))?,
-            (None, 1) => 0,
-            (None, _) => {
-                let all = known().collect::<Vec<_>>().join(", ");
-                bail!(BadInput(format!(
-                    "several labs are up ({all}); choose one with --lab {}",
-                    labs[0].name
-                )));
-            }
+            None if known.len() == 1 => 0,
+            None => bail!(BadInput(format!(
+                "several labs are up ({}); choose one with --lab {}",
+                known.join(", "),
+                known[0]
+            ))),
         };
         Ok(Self {
             folder: labs.swap_remove(position),
@@ -68,63 +89,133 @@ impl Client {
     fn connect(&self) -> Result<UnixStream> {
         let start = Instant::now();
         loop {
-            match UnixStream::connect(self.folder.control_socket()) {
+            let error = match UnixStream::connect(self.folder.control_socket()) {
                 Ok(socket) => return Ok(socket),
-                Err(_) if !self.folder.is_alive()? => bail!(Gone),
-                Err(error) if start.elapsed() > PATIENCE => {
-                    return Err(error).context("reach the lab's supervisor");
-                }
-                Err(_) => std::thread::sleep(Duration::from_millis(2)),
+                Err(error) => error,
+            };
+            ensure!(self.folder.is_alive()?, Gone);
+            if start.elapsed() > SUPERVISOR_TIMEOUT {
+                return Err(error).context("reach the lab's supervisor");
             }
+            std::thread::sleep(RETRY_PERIOD);
         }
     }
 
-    pub fn open(&self, request: &Request) -> Result<Channel> {
-        let (socket, name) = (self.connect()?, &self.folder.name);
-        let pid = getsockopt(&socket, sockopt::PeerCredentials)?.pid();
+    /// Opens a connection, and sends the request on it.
+    fn send(&self, request: AnyRequest) -> Result<Channel> {
+        let socket = self.connect()?;
+        let name = &self.folder.name;
+        let pid = peer_pid(&socket)?;
         ensure!(
             !load::is_stopped(pid),
-            "the lab {name} is suspended; resume it with `kill -CONT {pid}`, or end it with `testbed down {name}`"
+            "the lab {name} is suspended; resume it with `kill -CONT {pid}`, \
+             or end it with `testbed down {name}`"
         );
+        tracing::debug!(lab = name, ?request, "asking the supervisor");
         let channel = Channel::new(socket);
-        channel.send(request).map(|()| channel)
+        channel.send(&request)?;
+        Ok(channel)
     }
 
-    pub fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
-        self.ask_with_progress(request, drop)
+    fn call<R: Request + Into<AnyRequest>>(&self, request: R) -> Result<R::Reply> {
+        let reply = self.send(request.into())?.await_reply::<R>();
+        reply.map_err(|why| self.explain_death(why))
     }
 
-    pub fn ask_with_progress<T: DeserializeOwned>(
-        &self,
-        request: Request,
-        on_progress: impl FnMut(Progress),
-    ) -> Result<T> {
-        self.open(&request)?
-            .await_answer(on_progress)
-            .map_err(|why| explain_death(why, &self.folder))
+    /// If the supervisor has gone, says why. Any other error stays as it is.
+    pub(crate) fn explain_death(&self, why: anyhow::Error) -> anyhow::Error {
+        if !why.is::<Gone>() {
+            return why;
+        }
+        match self.folder.final_log_line() {
+            Some(line) => anyhow!("the lab's supervisor ended: {line}"),
+            None => {
+                anyhow!("the lab's supervisor was killed, by `down`, a signal or lack of memory")
+            }
+        }
+    }
+}
+
+/// What a lab can be asked.
+impl Client {
+    pub fn describe(&self) -> Result<Description> {
+        self.call(requests::Describe)
     }
 
-    pub fn ask_for_files<T: DeserializeOwned>(
-        &self,
-        request: Request,
-    ) -> Result<(T, Vec<OwnedFd>)> {
-        let mut channel = self.open(&request)?;
-        let answer = channel.await_answer(drop)?;
-        // Only now may they be sent: a buffered read of the answer would have dropped them.
+    pub fn counters(&self) -> Result<Counters> {
+        self.call(requests::ReadCounters)
+    }
+
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        self.call(requests::TakeSnapshot)
+    }
+
+    /// Pings between all pairs of the first `hosts` hosts, and returns those that got no reply.
+    pub fn ping_all(&self, hosts: usize) -> Result<BTreeSet<(HostId, HostId)>> {
+        self.call(requests::Ping { hosts })
+    }
+
+    pub fn measure(&self, stream: Stream) -> Result<Throughput> {
+        self.call(requests::Measure { stream })
+    }
+
+    pub fn change_links(&self, changes: Vec<(LinkId, LinkChange)>) -> Result<()> {
+        self.call(requests::ChangeLinks { changes })
+    }
+
+    pub fn change_disk(&self, disk: DiskId, change: DiskChange) -> Result<()> {
+        self.call(requests::ChangeDisk { disk, change })
+    }
+
+    /// What the switch would do with a frame that came in at `port`. Nothing is sent or counted.
+    pub fn explain(&self, switch: SwitchId, port: PortNo, frame: Vec<u8>) -> Result<Treatment> {
+        self.call(requests::Explain {
+            switch,
+            port,
+            frame,
+        })
+    }
+
+    pub fn run_workload(&self, on_progress: &mut dyn FnMut(Progress)) -> Result<Recording> {
+        let mut channel = self.send(requests::Run.into())?;
+        let recording = channel.await_reply_with_progress::<requests::Run>(on_progress);
+        recording.map_err(|why| self.explain_death(why))
+    }
+
+    /// All that it takes to start a program on the node.
+    pub fn enter(&self, node: Node) -> Result<(Entry, Namespaces)> {
+        let mut channel = self.send(requests::Enter { node }.into())?;
+        let entry = channel.await_reply::<requests::Enter>()?;
+        // Only now may the files be sent: a buffered read of the reply would have dropped them.
         channel.send(&())?;
+        let files =
+            descriptors::receive(channel.socket()).context("receive open files from the lab")?;
+        let [user, mount, pid, network] = files.try_into().map_err(|_| Gone)?;
         Ok((
-            answer,
-            descriptors::receive(channel.socket()).context("receive open files from the lab")?,
+            entry,
+            Namespaces {
+                user,
+                mount,
+                pid,
+                network,
+            },
         ))
     }
 
-    pub fn describe(&self) -> Result<Description> {
-        self.ask(Request::Describe)
+    /// Returns once the supervisor is writing packets to `file`, as pcapng.
+    pub fn capture(&self, tap: Tap, most: Option<u64>, file: &File) -> Result<RunningCapture> {
+        let mut channel = self.send(requests::Capture { tap, most }.into())?;
+        channel.send_file_when_asked(file.as_fd())?;
+        channel.await_ready()?;
+        Ok(RunningCapture(channel))
     }
+}
 
-    /// The supervisor's PID as this process sees it. The kernel vouches for it.
+/// Ending a lab.
+impl Client {
+    /// The supervisor's PID as this process sees it.
     pub fn pid(&self) -> Result<i32> {
-        Ok(getsockopt(&self.connect()?, sockopt::PeerCredentials)?.pid())
+        peer_pid(&self.connect()?)
     }
 
     pub(crate) fn supervisor(&self) -> Result<ProcessHandle> {
@@ -143,35 +234,53 @@ impl Client {
     /// Ends the lab the way a crash would, so that there is only one way of cleaning up.
     pub fn take_down(&self) -> Result<()> {
         match self.supervisor() {
+            Ok(supervisor) => self.kill(&supervisor),
             Err(why) if why.is::<Gone>() => Ok(()),
-            other => self.end(&other?),
+            Err(why) => Err(why),
         }
     }
 
-    pub(crate) fn end(&self, supervisor: &ProcessHandle) -> Result<()> {
+    pub(crate) fn kill(&self, supervisor: &ProcessHandle) -> Result<()> {
+        let name = &self.folder.name;
+        tracing::info!(lab = name, "taking the lab down");
         supervisor.kill();
         self.folder.unthrottle()?;
-        let (start, mut lingered) = (Instant::now(), 0);
+
         // A suspended `exec` cannot reap its dead child, which keeps the supervisor from finishing
         // its exit. By then neither holds anything, so a while after the lock is free is enough.
-        while !supervisor.ends_within(Duration::from_millis(100)) && lingered < 20 {
+        let start = Instant::now();
+        let mut time_without_lab = Duration::ZERO;
+        while !supervisor.ends_within(EXIT_POLL_PERIOD) && time_without_lab < EXIT_GRACE {
             ensure!(
-                start.elapsed() < PATIENCE,
-                "the lab {} is still ending; try again",
-                self.folder.name
+                start.elapsed() < SUPERVISOR_TIMEOUT,
+                "the lab {name} is still ending; try again"
             );
-            lingered += u32::from(!self.folder.is_alive()?);
+            if !self.folder.is_alive()? {
+                time_without_lab += EXIT_POLL_PERIOD;
+            }
         }
         Ok(())
     }
 }
 
-pub(crate) fn explain_death(why: anyhow::Error, folder: &LabFolder) -> anyhow::Error {
-    match folder.final_log_line() {
-        _ if !why.is::<Gone>() => why,
-        Some(words) => anyhow::anyhow!("the lab's supervisor ended: {words}"),
-        None => anyhow::anyhow!(
-            "the lab's supervisor was killed, by `down`, a signal or lack of memory"
-        ),
+/// The kernel vouches for this number, so no PID has to be stored.
+fn peer_pid(socket: &UnixStream) -> Result<i32> {
+    Ok(getsockopt(socket, sockopt::PeerCredentials)?.pid())
+}
+
+fn no_lab_is_up(registry: &Registry) -> BadInput {
+    if !registry.causes_of_death.is_empty() {
+        return BadInput(format!(
+            "no lab is up: {}",
+            registry.causes_of_death.join("; ")
+        ));
     }
+    let hint = if geteuid().is_root() {
+        ""
+    } else {
+        " (a lab started with sudo needs sudo here too)"
+    };
+    BadInput(format!(
+        "no lab is up; start one with `testbed up fig2`{hint}"
+    ))
 }

@@ -1,82 +1,99 @@
 //! Starts a lab, which lives no longer than the process that started it unless it is detached.
 
-use std::os::fd::OwnedFd;
+use std::fs::File;
+use std::net::Shutdown;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::process::Command;
-use std::time::{Duration, Instant};
+use std::process::{Child, Command};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
 use nix::unistd::geteuid;
 use testbed_labfile::RealLab;
 
-use crate::client::{Client, PATIENCE, explain_death};
-use crate::linux::cgroup::{Group, Version};
+use crate::client::{Client, RETRY_PERIOD, SUPERVISOR_TIMEOUT};
+use crate::linux::cgroup::Group;
 use crate::linux::process::{self, ProcessHandle};
 use crate::linux::signals::{self, CutOnInterrupt};
-use crate::protocol::{Channel, Description, Launch, Options};
+use crate::logging;
+use crate::protocol::requests::Launch;
+use crate::protocol::{Channel, Description, Options};
 use crate::registry::Registry;
 use crate::supervisor::controllers_needed;
 
+const SUPERVISOR_ARGUMENTS: [&str; 2] = ["internal", "supervisor"];
+
+/// The program that was to become the supervisor could not be run.
+#[derive(Debug, thiserror::Error)]
+#[error("start the lab's supervisor")]
+pub struct CannotStart(#[source] pub std::io::Error);
+
 /// Dropping this takes the lab down and cleans up.
+#[derive(Debug)]
 pub struct OwnedLab {
     pub client: Client,
     registry: Registry,
     /// The supervisor exits when this closes, so even SIGKILL of this process ends the lab.
+    /// A detached lab has none.
     lifeline: Option<CutOnInterrupt>,
     supervisor: Option<ProcessHandle>,
 }
 
 impl OwnedLab {
-    /// Returns once the lab forwards.
+    /// For the `testbed` program itself. Returns once the lab forwards. From now on, Ctrl-C ends the
+    /// lab and not the process, which can then clean up.
     pub fn start(lab: RealLab, options: Options) -> Result<(Self, Description)> {
         signals::catch(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP])?;
+        Self::launch(None, lab, options)
+    }
+
+    /// For any other program, whose signals are left alone. `program` is the `testbed` program.
+    pub fn start_with(
+        program: &Path,
+        lab: RealLab,
+        options: Options,
+    ) -> Result<(Self, Description)> {
+        Self::launch(Some(program), lab, options)
+    }
+
+    fn launch(
+        program: Option<&Path>,
+        lab: RealLab,
+        options: Options,
+    ) -> Result<(Self, Description)> {
         let registry = Registry::open()?;
         let (ours, theirs) = UnixStream::pair().context("open a socket")?;
         let mut channel = Channel::new(ours.try_clone().context("open a socket")?);
         let (folder, log) = registry.claim(&lab.name)?;
-        let client = Client {
-            folder: folder.clone(),
-        };
         let mut owned = Self {
-            client,
+            client: Client {
+                folder: folder.clone(),
+            },
             registry,
             lifeline: Some(CutOnInterrupt::new(ours)),
             supervisor: None,
         };
 
         let has_own_cgroup = systemd_owns_cgroups(&lab);
-        // The command holds copies of the log, which must all be closed before `owned` is dropped.
-        let spawn = move || -> Result<_> {
-            let mut command = if has_own_cgroup {
-                in_delegated_scope()?
-            } else {
-                process::own_program(&["internal", "supervisor"])
-            };
-            Ok(command
-                .stdin(OwnedFd::from(theirs))
-                .stdout(log.try_clone()?)
-                .stderr(log)
-                .spawn()?)
-        };
-        let mut launcher = spawn().context("start the lab's supervisor")?;
-        // If this fails, the launcher has given up, and its answer says why.
-        let _ = channel.send(&Launch {
+        tracing::info!(lab = lab.name, has_own_cgroup, "starting the supervisor");
+        let mut launcher =
+            spawn_supervisor(program, has_own_cgroup, theirs, log).map_err(CannotStart)?;
+        let launch = Launch {
             lab,
             options,
             folder,
             has_own_cgroup,
-        });
-        let description = channel
-            .await_answer(drop)
-            .map_err(|why| explain_death(why, &owned.client.folder));
+            log_filter: logging::filter(),
+        };
+        let description =
+            send_launch(&mut channel, &launch).map_err(|why| owned.client.explain_death(why));
+        // The launcher forks the supervisor into its namespaces, and then exits.
         launcher.wait()?;
-        owned.supervisor = description
-            .is_ok()
-            .then(|| owned.client.supervisor())
-            .transpose()?;
-        Ok((owned, description?))
+        let description = description?;
+        owned.supervisor = Some(owned.client.supervisor()?);
+        Ok((owned, description))
     }
 
     /// Leaves the lab running.
@@ -87,37 +104,71 @@ impl OwnedLab {
         self.lifeline = None;
         Ok(())
     }
+
+    /// For a supervisor that has failed half way, and exits by itself.
+    fn wait_until_gone(&self) {
+        let start = Instant::now();
+        while self.client.folder.is_alive().unwrap_or(false) && start.elapsed() < SUPERVISOR_TIMEOUT
+        {
+            std::thread::sleep(RETRY_PERIOD);
+        }
+    }
 }
 
 impl Drop for OwnedLab {
+    /// Errors are ignored, since the next command removes whatever is left.
     fn drop(&mut self) {
         let Some(lifeline) = self.lifeline.take() else {
             return;
         };
-        let _ = lifeline.0.shutdown(std::net::Shutdown::Both);
+        let _ = lifeline.0.shutdown(Shutdown::Both);
         if let Some(supervisor) = &self.supervisor {
-            let _ = self.client.end(supervisor);
+            let _ = self.client.kill(supervisor);
         } else {
-            let start = Instant::now();
-            while self.client.folder.is_alive().unwrap_or(false) && start.elapsed() < PATIENCE {
-                std::thread::sleep(Duration::from_millis(2));
-            }
+            self.wait_until_gone();
         }
-        // Whatever this leaves, the next command removes.
         let _ = self.registry.sweep();
     }
 }
 
+fn send_launch(channel: &mut Channel, launch: &Launch) -> Result<Description> {
+    // If this fails, the launcher has given up, and its answer says why.
+    let _ = channel.send(launch);
+    if launch.log_filter.is_some() {
+        channel.send_file_when_asked(std::io::stderr().as_fd())?;
+    }
+    channel.await_reply::<Launch>()
+}
+
+/// On return this process has closed its copies of the log, whose lock says that the lab is alive.
+fn spawn_supervisor(
+    program: Option<&Path>,
+    has_own_cgroup: bool,
+    lifeline: UnixStream,
+    log: File,
+) -> std::io::Result<Child> {
+    let mut command = match program {
+        Some(program) if has_own_cgroup => in_delegated_scope(program),
+        Some(program) => Command::new(program),
+        None if has_own_cgroup => in_delegated_scope(&std::env::current_exe()?),
+        None => process::own_program(&[]),
+    };
+    command.args(SUPERVISOR_ARGUMENTS);
+    command.stdin(OwnedFd::from(lifeline));
+    command.stdout(log.try_clone()?);
+    command.stderr(log);
+    command.spawn()
+}
+
 /// On cgroup v2, systemd undoes changes to the tree outside the groups that it has delegated.
 fn systemd_owns_cgroups(lab: &RealLab) -> bool {
-    let is_on_v2 =
-        |controller| Group::home(controller, false).is_ok_and(|home| home.version == Version::V2);
+    let is_on_v2 = |controller| Group::home(controller, false).is_ok_and(|home| home.is_v2());
     geteuid().is_root()
         && Path::new("/run/systemd/system").exists()
         && controllers_needed(lab).into_iter().any(is_on_v2)
 }
 
-fn in_delegated_scope() -> Result<Command> {
+fn in_delegated_scope(program: &Path) -> Command {
     let mut command = Command::new("systemd-run");
     command.args([
         "--scope",
@@ -130,8 +181,6 @@ fn in_delegated_scope() -> Result<Command> {
         "--property=TasksMax=infinity",
         "--",
     ]);
+    command.arg(program);
     command
-        .arg(std::env::current_exe()?)
-        .args(["internal", "supervisor"]);
-    Ok(command)
 }

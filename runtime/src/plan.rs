@@ -58,7 +58,7 @@ pub struct Route {
 pub enum Home {
     /// In a host's namespace, as its n-th interface.
     Host(HostId, usize),
-    /// In the lab's namespace. Switches past the lab's own are wires.
+    /// In the lab's namespace. Switches past the lab's own are repeaters.
     Port(Hop),
 }
 
@@ -94,24 +94,24 @@ struct NetemUse {
 pub struct Cable {
     pub ends: [Device; 2],
     /// Two hosts are joined through a hidden two-port switch, where the delay line can reach them.
-    /// `wire[n]` is the peer of `ends[n]`.
-    pub wire: Option<[Device; 2]>,
+    /// `repeater[n]` is the peer of `ends[n]`.
+    pub repeater: Option<[Device; 2]>,
     netem: [NetemUse; 2],
 }
 
 impl Cable {
     pub fn veths(&self) -> Vec<[&Device; 2]> {
-        match &self.wire {
+        match &self.repeater {
             None => vec![self.ends.each_ref()],
-            Some(wire) => vec![[&self.ends[0], &wire[0]], [&self.ends[1], &wire[1]]],
+            Some(repeater) => vec![[&self.ends[0], &repeater[0]], [&self.ends[1], &repeater[1]]],
         }
     }
 
     /// Its devices in the lab's namespace, each with the end of the link that it stands for.
     pub fn ports(&self) -> impl Iterator<Item = (usize, &Device, Hop)> {
-        // A wire's port that faces end 0 acts for end 1.
+        // A repeater's port that faces end 0 acts for end 1.
         let devices = self
-            .wire
+            .repeater
             .as_ref()
             .map_or(self.ends.each_ref(), |[a, b]| [b, a]);
         devices
@@ -137,7 +137,7 @@ pub struct Plan {
     pub cables: Vec<Cable>,
     /// For each host, the link and the end of it that is each of its interfaces.
     pub interfaces: Vec<Vec<(LinkId, usize)>>,
-    pub wires: usize,
+    pub repeaters: usize,
     /// The most that a host may hand to its link at once, now or after a live change.
     pub largest_burst: Bytes,
     /// The largest packet that any host sends.
@@ -171,7 +171,7 @@ impl Plan {
                 home,
             }
         };
-        let (mut cables, mut wires) = (Vec::new(), 0);
+        let (mut cables, mut repeaters) = (Vec::new(), 0);
         for (id, link) in lab.link_ids().zip(&lab.links) {
             // `+` is in no node's name, so a shortened name is never taken.
             let ends = [0, 1].map(|end| match (link.ends[end], lab.name_of(link.ends[end])) {
@@ -195,11 +195,11 @@ impl Plan {
                     )
                 }
             });
-            let wire = matches!(link.ends, [Node::Host(_), Node::Host(_)]).then(|| {
-                let switch = SwitchId(lab.switches.len() + wires);
-                wires += 1;
+            let repeater = matches!(link.ends, [Node::Host(_), Node::Host(_)]).then(|| {
+                let switch = SwitchId(lab.switches.len() + repeaters);
+                repeaters += 1;
                 [1, 2].map(|port| {
-                    let name = format!("w+{wires}-eth{port}");
+                    let name = format!("w+{repeaters}-eth{port}");
                     device(
                         name.clone(),
                         name,
@@ -214,7 +214,11 @@ impl Plan {
                 delay: kernel_has_netem && shape.is_impaired(),
                 loss: kernel_has_netem && shape.loss.0 > 0.0,
             });
-            cables.push(Cable { ends, wire, netem });
+            cables.push(Cable {
+                ends,
+                repeater,
+                netem,
+            });
         }
         let sent_by_hosts = interfaces
             .iter()
@@ -224,7 +228,7 @@ impl Plan {
         let mut plan = Self {
             cables,
             interfaces,
-            wires,
+            repeaters,
             largest_burst: LARGEST_BURST,
             largest_mtu,
             per_packet: lab.precision == Precision::Packet,

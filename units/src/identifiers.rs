@@ -13,7 +13,7 @@ pub struct HostId(pub usize);
 pub struct SwitchId(pub usize);
 
 /// A port of a switch. Real ports count from 1, and the highest numbers are OpenFlow's reserved ones.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PortNo(pub u32);
 
 impl PortNo {

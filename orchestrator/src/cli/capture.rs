@@ -9,9 +9,8 @@ use anyhow::{Context, Result, bail};
 use nix::sys::signal::Signal;
 use testbed_labfile::{BadInput, RealLab};
 use testbed_runtime::client::Client;
-use testbed_runtime::linux::descriptors;
 use testbed_runtime::linux::signals::{self, CutOnInterrupt};
-use testbed_runtime::protocol::{Captured, Request, Tap};
+use testbed_runtime::protocol::{Captured, Tap};
 
 use super::Exit;
 use super::arguments::live::Capture;
@@ -74,25 +73,18 @@ pub(super) fn record(client: &Client, capture: &Capture, format: Format) -> Resu
         }
         None => stdout().as_fd().try_clone_to_owned()?.into(),
     };
-    let mut channel = client.open(&Request::Capture {
-        tap,
-        most: capture.count,
-    })?;
-    channel.await_answer::<()>(drop)?;
-    descriptors::send(channel.socket(), &[file.as_fd()])?;
-    channel.await_answer::<()>(drop)?;
-
+    let running = client.capture(tap, capture.count, &file)?;
     signals::catch_once(&[Signal::SIGINT, Signal::SIGTERM])?;
-    let _stops_at_interrupt = CutOnInterrupt::new(channel.socket().try_clone()?);
+    let _stops_at_interrupt = CutOnInterrupt::new(running.stopper()?);
     if let Some(time) = capture.time {
-        let socket = channel.socket().try_clone()?;
+        let socket = running.stopper()?;
         std::thread::Builder::new().spawn(move || {
             std::thread::sleep(time);
             socket.shutdown(Shutdown::Write)
         })?;
     }
     log(&format!("capturing {what}"));
-    let captured: Captured = channel.await_answer(drop)?;
+    let captured: Captured = running.wait()?;
     let missed = (captured.missed > 0)
         .then(|| format!("; {} more came too fast to be written", captured.missed));
     let summary = format!(

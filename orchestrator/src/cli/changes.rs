@@ -4,7 +4,6 @@ use anyhow::Result;
 use serde_json::json;
 use testbed_labfile::{BadInput, DiskChange, LinkChange, LinkId, Node, values};
 use testbed_runtime::client::Client;
-use testbed_runtime::protocol::Request;
 use testbed_units::Rate;
 
 use super::Exit;
@@ -85,7 +84,7 @@ fn change_links(
     changes: Vec<(LinkId, LinkChange)>,
     format: Format,
 ) -> Result<Exit> {
-    client.ask::<()>(Request::ChangeLinks(changes.clone()))?;
+    client.change_links(changes.clone())?;
     let lab = client.describe()?.lab;
     let names: Vec<_> = changes.iter().map(|&(id, _)| lab.link_name(id)).collect();
     format.print(&json!({"changed": names}), || {
@@ -103,13 +102,13 @@ fn change_links(
 
 pub(super) fn disk(client: &Client, command: &DiskCommand, format: Format) -> Result<Exit> {
     let id = client.describe()?.lab.disk(&command.disk)?;
-    client.ask::<()>(Request::ChangeDisk(
+    client.change_disk(
         id,
         DiskChange {
             read: command.read,
             write: command.write,
         },
-    ))?;
+    )?;
     let disk = client.describe()?.lab.disks.swap_remove(id.0);
     format.print(&json!({"changed": [&disk.name]}), || {
         let [read, write] = [disk.performance.read, disk.performance.write]

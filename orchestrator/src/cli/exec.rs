@@ -3,7 +3,6 @@
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, IsTerminal, stdin, stdout};
-use std::os::fd::OwnedFd;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -14,9 +13,9 @@ use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
 use rustix::process::{WaitOptions, waitpid};
 use testbed_labfile::Node;
 use testbed_runtime::client::Client;
+use testbed_runtime::client::Namespaces;
 use testbed_runtime::linux::children;
-use testbed_runtime::linux::entry::{Entry, Tie};
-use testbed_runtime::protocol::Request;
+use testbed_runtime::linux::entry::Tie;
 
 use super::Exit;
 use super::output::complain;
@@ -33,11 +32,15 @@ pub(super) fn run(client: &Client, host: &str, words: &[OsString]) -> Result<Exi
         .lab
         .node(host)
         .or_else(|_| description.lab.host(host).map(Node::Host))?;
-    let (entry, namespaces): (Entry, _) = client.ask_for_files(Request::Enter(node))?;
-    let [user, mount, pid, network]: [OwnedFd; 4] = namespaces
-        .try_into()
-        .ok()
-        .context("the lab has gone down")?;
+    let (
+        entry,
+        Namespaces {
+            user,
+            mount,
+            pid,
+            network,
+        },
+    ) = client.enter(node)?;
     let tie = if holds_terminal() {
         Tie::Foreground
     } else {

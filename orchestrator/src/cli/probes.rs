@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 use testbed_labfile::BadInput;
 use testbed_runtime::client::Client;
-use testbed_runtime::protocol::{Request, Stream, Throughput};
+use testbed_runtime::protocol::{Stream, Throughput};
 use testbed_units::{HostId, Rate};
 
 use super::Exit;
@@ -20,7 +20,7 @@ const LARGEST_MATRIX: usize = 32;
 pub(super) fn ping(client: &Client, hosts: usize, format: Format) -> Result<Exit> {
     let mut lab = client.describe()?.lab;
     lab.hosts.truncate(hosts);
-    let lost: BTreeSet<(HostId, HostId)> = client.ask(Request::Ping(lab.hosts.len()))?;
+    let lost: BTreeSet<(HostId, HostId)> = client.ping_all(lab.hosts.len())?;
     let sent = lab.hosts.len() * (lab.hosts.len() - 1);
     let (received, name) = (sent - lost.len(), |host: HostId| &*lab.hosts[host.0].name);
     let lost_names: Vec<_> = lost
@@ -85,7 +85,7 @@ pub(super) fn iperf(client: &Client, iperf: &Iperf, format: Format) -> Result<Ex
         received,
         during,
         datagrams,
-    } = client.ask(Request::Measure(stream))?;
+    } = client.measure(stream)?;
     let rate = Rate::of(received, during);
     let (sent, arrived) = datagrams.unzip();
     let data = json!({"bits_per_second": rate, "bytes": received, "seconds": during.as_secs_f64(), "sent": sent, "received": arrived});

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use testbed_labfile::mechanisms::DatapathKind;
 use testbed_labfile::{DiskId, LinkId, RealLab, SwitchKind};
 use testbed_runtime::client::Client;
-use testbed_runtime::protocol::{Counters, Description, Request};
+use testbed_runtime::protocol::{Counters, Description};
 use testbed_runtime::registry::Registry;
 use testbed_units::{Rate, SwitchId};
 
@@ -90,7 +90,7 @@ fn users_of(lab: &RealLab, disk: usize) -> Vec<&str> {
 
 pub(super) fn show(client: &Client, format: Format) -> Result<Exit> {
     let (description, pid) = (client.describe()?, client.pid()?);
-    let (lab, counters): (_, Counters) = (&description.lab, client.ask(Request::Count)?);
+    let (lab, counters): (_, Counters) = (&description.lab, client.counters()?);
     let link = |(id, end): (LinkId, usize)| {
         let (link, counted) = (&lab.links[id.0], counters.links[id.0][end]);
         let shape = link.shapes[end];

@@ -10,7 +10,7 @@ use testbed_labfile::{BadInput, LinkId, Node, RealLab};
 use testbed_openflow::PortNo;
 use testbed_runtime::client::Client;
 use testbed_runtime::plan::{Home, Plan};
-use testbed_runtime::protocol::{Request, Treatment};
+use testbed_runtime::protocol::Treatment;
 use testbed_units::HostId;
 
 use super::Exit;
@@ -89,12 +89,24 @@ fn follow(
             }
             Home::Host(..) => format!("{name} gets it and discards it"),
             Home::Port(at) => {
-                let request = Request::Explain {
-                    switch: at.switch,
-                    port: at.port.0,
-                    frame,
-                };
-                let Treatment { lookups, copies } = client.ask(request)?;
+                let Treatment {
+                    lookups,
+                    departures,
+                } = client.explain(at.switch, at.port, frame)?;
+                let copies: Vec<_> = departures
+                    .into_iter()
+                    .map(|it| (it.port.0, it.frame))
+                    .collect();
+                let lookups: Vec<_> = lookups
+                    .into_iter()
+                    .map(|it| {
+                        (
+                            it.table,
+                            it.rule
+                                .map(|rule| (rule.priority, rule.matching, rule.actions)),
+                        )
+                    })
+                    .collect();
                 let ports: Vec<_> = lab.links_of(Node::Switch(at.switch)).collect();
                 let way_out = |port: u32| ports.get((port as usize).checked_sub(1)?).copied();
                 let exits: Vec<_> = copies

@@ -10,14 +10,14 @@ use testbed_labfile::{Lab, names};
 use testbed_results::RunResult;
 use testbed_results::tables::Tables;
 use testbed_runtime::launch::OwnedLab;
-use testbed_runtime::protocol::{Options, Request};
+use testbed_runtime::protocol::Options;
 use testbed_workloads::tracker::Progress;
 
 /// Builds a lab of its own, runs the workload there, and takes it down.
 pub fn run(
     lab: &Lab,
     options: Options,
-    on_progress: impl FnMut(Progress),
+    mut on_progress: impl FnMut(Progress),
 ) -> Result<(RunResult, Tables)> {
     // The same file may be up already, or running in another terminal.
 
@@ -30,7 +30,7 @@ pub fn run(
             ..options
         },
     )?;
-    let recording = owned.client.ask_with_progress(Request::Run, on_progress)?;
+    let recording = owned.client.run_workload(&mut on_progress)?;
     drop(owned);
 
     measures::measure(lab, description, &recording)

@@ -11,7 +11,7 @@ use testbed_results::fidelity::intervals::Interval;
 use testbed_results::fidelity::{self, CpuUse};
 use testbed_runtime::client::Client;
 use testbed_runtime::openflow;
-use testbed_runtime::protocol::{Description, Request};
+use testbed_runtime::protocol::Description;
 use testbed_runtime::recording::Snapshot;
 use testbed_runtime::registry::Registry;
 use testbed_units::{Rate, SwitchId};
@@ -163,8 +163,7 @@ impl Live {
         });
         let name = names::split_run(&lab.name).map_or(&*lab.name, |(stem, _)| stem);
         let title = format!("{name}, {routing}, seed {}", options.seed);
-        let (mut before, mut intervals): (Snapshot, Vec<_>) =
-            (client.ask(Request::Snapshot)?, Vec::new());
+        let (mut before, mut intervals): (Snapshot, Vec<_>) = (client.snapshot()?, Vec::new());
         let mut cost = Duration::ZERO;
         loop {
             std::thread::sleep(
@@ -172,7 +171,7 @@ impl Live {
                     .max(cost * SAMPLE_COST_RATIO)
                     .min(8 * SHORTEST_PERIOD),
             );
-            let (start, snapshot) = (Instant::now(), client.ask::<Snapshot>(Request::Snapshot)?);
+            let (start, snapshot) = (Instant::now(), client.snapshot()?);
             cost = start.elapsed();
             // Another lab may have taken the name between two snapshots.
             anyhow::ensure!(snapshot.lab_started == before.lab_started);
@@ -263,7 +262,7 @@ impl Live {
             ..LinkChange::default()
         };
         client
-            .ask::<()>(Request::ChangeLinks(vec![(LinkId(link), change)]))
+            .change_links(vec![(LinkId(link), change)])
             .map(|()| json!({}))
     }
 }

@@ -87,7 +87,7 @@ fn only_the_owner_may_use_the_control_socket() {
     );
     let mut socket =
         std::os::unix::net::UnixStream::connect(state.join("lab.tbstate/control")).unwrap();
-    let _ = socket.write_all(b"\"Describe\"\n");
+    let _ = socket.write_all(b"{\"Describe\": null}\n");
     assert!(!matches!(
         BufReader::new(socket).lines().next(),
         Some(Ok(_))

@@ -16,6 +16,7 @@ pub mod offload;
 pub mod process;
 pub mod signals;
 pub mod tc;
+pub mod unix_socket;
 
 use nix::errno::Errno;
 

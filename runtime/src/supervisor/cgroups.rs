@@ -12,7 +12,7 @@ use testbed_units::HostId;
 
 use crate::linux::cgroup::{Controller, Group, Version};
 use crate::linux::means_unavailable;
-use crate::protocol::Launch;
+use crate::protocol::requests::Launch;
 use crate::registry::{CGROUP_PREFIX, LabFolder};
 
 pub fn controllers_needed(lab: &RealLab) -> Vec<Controller> {
@@ -149,7 +149,7 @@ impl Cgroups {
         self.disks.get(disk.0)
     }
 
-    pub fn cgroup_procs_files(&self, host: HostId) -> Vec<PathBuf> {
+    pub fn procs_files(&self, host: HostId) -> Vec<PathBuf> {
         self.hosts[host.0].iter().map(Group::procs_file).collect()
     }
 }

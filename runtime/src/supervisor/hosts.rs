@@ -1,111 +1,144 @@
 //! What makes a network namespace feel like a host: names that resolve, and programs run inside.
 
 use std::fs;
+use std::io::Write;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use nix::unistd::Pid;
 use testbed_labfile::{Node, RealLab};
 use testbed_units::HostId;
 
-use super::{Supervisor, lock, programs};
+use super::cgroups::Cgroups;
+use super::disks::Disks;
+use super::network::{Network, Sites};
+use super::shell::Shell;
 use crate::linux::entry::{Entry, Tie};
 use crate::linux::{children, namespace};
 use crate::registry::LabFolder;
 
 /// Covers `/etc/hosts`, for the lab only, with a copy that lists its hosts first.
-pub(super) fn publish_names(lab: &RealLab, folder: &LabFolder) -> Result<()> {
-    let (usual, own) = (Path::new("/etc/hosts"), folder.inside().join("hosts"));
-    let lines: String = lab
-        .hosts
-        .iter()
-        .map(|host| format!("{} {}\n", host.ip(), host.name))
-        .collect();
-    fs::write(
-        &own,
-        [
-            lines.into_bytes(),
-            fs::read(usual).context("read /etc/hosts")?,
-        ]
-        .concat(),
-    )
-    .context("write the lab's /etc/hosts")?;
+pub fn publish_names(lab: &RealLab, folder: &LabFolder) -> Result<()> {
+    let machines_file = Path::new("/etc/hosts");
+    let mut text = Vec::new();
+    for host in &lab.hosts {
+        writeln!(text, "{} {}", host.ip(), host.name)?;
+    }
+    text.extend(fs::read(machines_file).context("read /etc/hosts")?);
+
+    let labs_file = folder.inside().join("hosts");
+    fs::write(&labs_file, text).context("write the lab's /etc/hosts")?;
     fs::create_dir(spare_folder(folder))?;
-    namespace::bind(&own, usual)
+    namespace::bind(&labs_file, machines_file)
 }
 
+/// See [`Entry::spare_folder`].
 fn spare_folder(folder: &LabFolder) -> PathBuf {
     folder.inside().join("sys")
 }
 
-impl Supervisor {
-    /// A switch has no limits and no disk, and shares its namespace with all the others.
-    pub(super) fn entry(&self, node: Node) -> Entry {
-        let host = if let Node::Host(host) = node {
-            Some(host)
-        } else {
-            None
+/// Starts processes on the lab's hosts.
+pub struct Hosts {
+    lab: Arc<RealLab>,
+    folder: LabFolder,
+    sites: Arc<Sites>,
+    /// For each host, how a program enters it.
+    entries: Vec<Entry>,
+    shell: Shell,
+}
+
+impl Hosts {
+    pub fn new(
+        lab: &Arc<RealLab>,
+        folder: &LabFolder,
+        network: &Network,
+        disks: &Disks,
+        cgroups: &Cgroups,
+        shell: Shell,
+    ) -> Self {
+        let entry_of = |host: HostId| Entry {
+            cgroups: cgroups.procs_files(host),
+            disk: disks.storage_of(host).folder.clone(),
+            ..plain_entry(&lab.hosts[host.0].name, folder)
         };
-        Entry {
-            hostname: lock(&self.lab).name_of(node).into(),
-            cgroups: host
-                .map(|host| self.cgroups.cgroup_procs_files(host))
-                .unwrap_or_default(),
-            disk: host.map_or(self.folder.inside(), |host| {
-                self.disks.storage_of(host).folder.clone()
-            }),
-            spare_folder: spare_folder(&self.folder),
-            switch_sockets: self.folder.open_vswitch(),
+        Self {
+            lab: lab.clone(),
+            folder: folder.clone(),
+            sites: network.sites.clone(),
+            entries: lab.host_ids().map(entry_of).collect(),
+            shell,
         }
     }
 
-    pub(super) fn spawn_on(
+    pub fn entry(&self, node: Node) -> Entry {
+        match node {
+            Node::Host(host) => self.entries[host.0].clone(),
+            Node::Switch(_) => plain_entry(self.lab.name_of(node), &self.folder),
+        }
+    }
+
+    /// `on_exit` gets the exit code, on another thread.
+    pub fn spawn(
         &self,
         host: HostId,
         mut command: Command,
         on_exit: impl FnOnce(i32) + Send + 'static,
     ) -> Result<Pid> {
-        let entry = self.entry(Node::Host(host));
-        let network = self.network.sites.hosts[host.0]
+        let entry = &self.entries[host.0];
+        let network = self.sites.hosts[host.0]
             .namespace
             .as_fd()
             .try_clone_to_owned()?;
-        entry.prepare(command.stdin(Stdio::null()), network, None, Tie::None)?;
-        children::spawn(&mut command, on_exit)
-            .with_context(|| format!("start a process on {}", entry.hostname))
+        command.stdin(Stdio::null());
+        entry.prepare(&mut command, network, None, Tie::None)?;
+        let pid = children::spawn(&mut command, on_exit)
+            .with_context(|| format!("start a process on {}", entry.hostname))?;
+        tracing::debug!(host = entry.hostname, %pid, arguments = ?command.get_args(), "started a process");
+        Ok(pid)
     }
 
-    /// Starts a command line of the lab's file. It logs to the host's file, as does its failure.
-    pub(super) fn start_shell(
+    /// Starts a command line of the lab's file. It prints to the host's log, as does its failure.
+    pub fn spawn_shell(
         &self,
         host: HostId,
         line: &str,
         on_exit: impl FnOnce(i32) + Send + 'static,
     ) -> Result<()> {
-        let name = self.entry(Node::Host(host)).hostname;
-        let (command, mut log, _) = programs::shell(line, &name, &self.options, &self.folder)?;
+        let name = self.lab.hosts[host.0].name.clone();
+        let mut log = self.shell.open_log(&name)?;
+        let command = self.shell.command(line, &log)?;
         let line = line.to_owned();
-        self.spawn_on(host, command, move |code| {
+        self.spawn(host, command, move |code| {
+            tracing::info!(host = name, line, code, "a command has ended");
             if code != 0 {
-                let _ = std::io::Write::write_all(
-                    &mut log,
-                    format!("testbed: {line:?} ended with code {code}\n").as_bytes(),
-                );
+                let failure = format!("testbed: {line:?} ended with code {code}\n");
+                let _ = log.file.write_all(failure.as_bytes());
             }
             on_exit(code);
-        })
-        .map(drop)
+        })?;
+        Ok(())
     }
 
-    pub(super) fn start_host_commands(&self) -> Result<()> {
-        let lab = self.lab();
-        lab.host_ids().try_for_each(|id| {
-            lab.hosts[id.0]
-                .start
-                .iter()
-                .try_for_each(|line| self.start_shell(id, line, drop))
-        })
+    pub fn run_start_commands(&self) -> Result<()> {
+        for (id, host) in self.lab.host_ids().zip(&self.lab.hosts) {
+            for line in &host.start {
+                self.spawn_shell(id, line, |_| {})?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The entry of a node without limits and without a disk, such as a switch.
+fn plain_entry(name: &str, folder: &LabFolder) -> Entry {
+    Entry {
+        hostname: name.into(),
+        cgroups: Vec::new(),
+        disk: folder.inside(),
+        spare_folder: spare_folder(folder),
+        switch_sockets: folder.open_vswitch(),
     }
 }

@@ -1,6 +1,6 @@
 //! One ICMP echo from every host to every other. Nothing is retried, so a loss is never hidden.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
@@ -13,9 +13,9 @@ use nix::sys::socket::{AddressFamily, SockFlag, SockProtocol, SockType, socket};
 use testbed_labfile::{Link, RealLab};
 use testbed_units::{HostId, Moment};
 
-use super::network::Network;
 use crate::linux::namespace::on_own_thread;
 use crate::protocol::Gone;
+use crate::supervisor::network::Network;
 
 /// Echoes under way at once: few enough for any default queue.
 const WINDOW: usize = 48;
@@ -25,12 +25,12 @@ const FINAL_PATIENCE: Duration = Duration::from_secs(2);
 const CALLER: u64 = u64::MAX;
 
 /// The pairs among the first `count` hosts that got no reply. Gives up if `caller` hangs up.
-pub(super) fn all_pairs(
+pub fn all_pairs(
     lab: &RealLab,
     count: usize,
     network: &Network,
     caller: &UnixStream,
-) -> Result<Vec<(HostId, HostId)>> {
+) -> Result<BTreeSet<(HostId, HostId)>> {
     // Consecutive echoes leave from different hosts and go to different ones.
     let pair = |echo: usize| (echo % count, (echo % count + echo / count + 1) % count);
     let mut pinger = Pinger::open(network, caller, count * (count - 1))?;
@@ -94,7 +94,7 @@ impl Pinger {
     fn open(network: &Network, caller: &UnixStream, echoes: usize) -> Result<Self> {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         epoll.add(caller, EpollEvent::new(EpollFlags::EPOLLRDHUP, CALLER))?;
-        let open = |(index, site): (usize, &super::network::Site)| {
+        let open = |(index, site): (usize, &crate::supervisor::network::Site)| {
             site.namespace.enter()?;
             let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
             let raw = socket(

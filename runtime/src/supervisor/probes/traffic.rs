@@ -2,21 +2,20 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
-use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::socket::{getsockopt, setsockopt, sockopt};
 use testbed_labfile::RealLab;
 use testbed_units::{Bytes, Rate};
 
-use super::network::Network;
 use super::ping::slowest_exchange;
 use crate::linux::namespace::{NetworkNamespace, side_by_side};
+use crate::linux::unix_socket::hangs_up_within;
 use crate::protocol::{Stream, Throughput};
+use crate::supervisor::network::Network;
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
 /// How long a blocked end waits before it looks at the clock again.
@@ -26,7 +25,7 @@ const DRAIN_PATIENCE: Duration = Duration::from_secs(1);
 const IP_AND_UDP_HEADERS: usize = 28;
 
 /// Stops early if `caller` hangs up.
-pub(super) fn send(
+pub fn send(
     lab: &RealLab,
     network: &Network,
     stream: Stream,
@@ -45,14 +44,6 @@ pub(super) fn send(
         Some(rate) => udp([from, to], address, rate, stream.lasting, caller),
     }
     .with_context(|| format!("{sender} cannot reach {}", lab.hosts[stream.to.0].name))
-}
-
-pub(super) fn hangs_up_within(peer: &UnixStream, span: Duration) -> bool {
-    ppoll(
-        &mut [PollFd::new(peer.as_fd(), PollFlags::POLLIN)],
-        Some(span.into()),
-        None,
-    ) == Ok(1)
 }
 
 fn has_hung_up(caller: &UnixStream) -> bool {

@@ -8,10 +8,11 @@ use testbed_labfile::limits;
 use testbed_units::Rate;
 use testbed_workloads::storage::Performance;
 
-use super::{descent, lock};
+use super::descent;
 use crate::linux::cgroup::Group;
 use crate::linux::load::DiskGauge;
 use crate::linux::loop_disk::DeviceNumber;
+use crate::supervisor::threads::lock;
 
 /// A machine too busy to keep a descent's timing gets the goal after this many steps.
 const MOST_STEPS: usize = 40;

@@ -14,21 +14,26 @@ use testbed_openflow::{FlowFilter, Match, Message, MultipartReply, MultipartRequ
 use testbed_switch::datapath::Health;
 use testbed_units::SwitchId;
 
-use super::fail;
-use super::network::Sites;
-use super::programs::last_line;
+use super::sites::Sites;
 use crate::linux::foreign_sockets::PacketSockets;
 use crate::linux::{children, kernel, offload, process};
 use crate::openflow::converse;
 use crate::plan::{Cable, Plan};
 use crate::registry::LabFolder;
+use crate::supervisor::shell::after_saying;
+use crate::supervisor::threads::fail;
 
 /// Keeps a command line far below the kernel's limit.
 const BRIDGES_AT_ONCE: usize = 64;
 
-pub(super) struct OpenVSwitch {
+const NO_MODULE: &str = "this kernel has no openvswitch module, \
+                         so Open vSwitch forwards in userspace, which is much slower";
+
+pub struct OpenVSwitch {
     pub kind: DatapathKind,
     pub daemon: Pid,
+    /// Why forwarding is slower than it could be, if it is.
+    pub note: Option<&'static str>,
     sockets: Vec<PathBuf>,
     packet_sockets: Option<PacketSockets>,
 }
@@ -101,7 +106,10 @@ impl Tools {
             .stdout(Stdio::null())
             .stderr(File::create(&log)?);
         Ok(children::spawn(&mut command, move |code| {
-            fail(&format!("{name} ended with code {code}{}", last_line(&log)))
+            fail(&format!(
+                "{name} ended with code {code}{}",
+                after_saying(&log)
+            ))
         })?)
     }
 
@@ -155,7 +163,7 @@ impl OpenVSwitch {
             })?;
         }
 
-        let mut bridges: Vec<Vec<String>> = (0..lab.switches.len() + plan.wires)
+        let mut bridges: Vec<Vec<String>> = (0..lab.switches.len() + plan.repeaters)
             .map(|index| Self::add_bridge(lab, folder, SwitchId(index), kind))
             .collect();
         let mut port_counts = vec![0; bridges.len()];
@@ -190,7 +198,7 @@ impl OpenVSwitch {
                 has_ports(&own, ports),
                 "Open vSwitch could not set up {}{}",
                 bridge(lab, switch),
-                last_line(&tools.0.join("ovs-vswitchd.log"))
+                after_saying(&tools.0.join("ovs-vswitchd.log"))
             );
             symlink(&own, &alias)?;
             let by_name = lab
@@ -206,9 +214,11 @@ impl OpenVSwitch {
         let packet_sockets = (kind == DatapathKind::Userspace)
             .then(|| suit_userspace(plan, sites, daemon, folder))
             .transpose()?;
+        let is_fallback = wanted.is_none() && kind == DatapathKind::Userspace;
         Ok(Self {
             kind,
             daemon,
+            note: is_fallback.then_some(NO_MODULE),
             sockets,
             packet_sockets,
         })
@@ -229,7 +239,7 @@ impl OpenVSwitch {
         let mut command = Vec::from_iter(words(&format!(
             "-- add-br {name} -- set Bridge {name} datapath_type={datapath} other_config:datapath-id={id:016x} other_config:disable-in-band=true"
         )));
-        // A wire between two hosts is left a learning switch.
+        // A repeater between two hosts is left a learning switch.
         if switch.0 < lab.switches.len() {
             command.extend(words(&format!(
                 "fail_mode=secure controller=@c{id} -- --id=@c{id} create Controller type=primary"
@@ -238,11 +248,6 @@ impl OpenVSwitch {
             command.push(format!("target={}", serde_json::Value::from(target)));
         }
         command
-    }
-
-    pub fn note(&self, wanted: Option<DatapathKind>) -> Option<String> {
-        (wanted.is_none() && self.kind == DatapathKind::Userspace)
-            .then(|| "this kernel has no openvswitch module, so Open vSwitch forwards in userspace, which is much slower".into())
     }
 
     pub fn frames_lost(&self) -> u64 {

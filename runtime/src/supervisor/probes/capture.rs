@@ -11,11 +11,11 @@ use nix::sys::socket::{getsockopt, sockopt};
 use testbed_switch::datapath::Receiver;
 use testbed_units::{Bytes, SwitchId};
 
-use super::network::Network;
-use super::traffic::hangs_up_within;
+use crate::linux::unix_socket::hangs_up_within;
 use crate::pcapng::{self, Conversations};
 use crate::plan::Device;
 use crate::protocol::{Captured, Channel, Tap};
+use crate::supervisor::network::Network;
 
 const RING_MEMORY: Bytes = Bytes(64 << 20);
 /// Handled before the caller is looked at again: more than the ring holds of large frames.
@@ -45,7 +45,7 @@ impl Recorder {
     }
 }
 
-pub(super) fn run(
+pub fn run(
     network: &Network,
     tap: Tap,
     most: Option<u64>,
@@ -88,7 +88,7 @@ fn record_link(
     let mut receiver = network.sites.of(device).namespace.visit(open)?;
     receiver.tap(device.index)?;
     recorder.file.write_all(&pcapng::header(&device.name))?;
-    caller.answer(Ok(()))?;
+    caller.send_ready()?;
     loop {
         let is_last_round = hangs_up_within(caller.socket(), Duration::ZERO);
         let mut outcome = Ok(());
@@ -126,7 +126,7 @@ fn record_openflow(
         Conversations::default(),
     );
     recorder.file.write_all(&pcapng::header("openflow"))?;
-    caller.answer(Ok(()))?;
+    caller.send_ready()?;
     loop {
         let is_last_round = hangs_up_within(caller.socket(), GLANCE);
         for heard in overheard.try_iter().take(2 * BATCH) {

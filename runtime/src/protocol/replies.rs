@@ -1,0 +1,88 @@
+//! What a supervisor answers. The replies about a run are in [`crate::recording`].
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use testbed_labfile::RealLab;
+use testbed_labfile::mechanisms::Mechanisms;
+use testbed_units::{Bytes, PortNo};
+
+use super::values::Options;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Description {
+    /// The lab with all live changes so far.
+    pub lab: RealLab,
+    pub options: Options,
+    pub mechanisms: Mechanisms,
+    /// What the user should know before believing the lab.
+    pub notes: Vec<String>,
+    pub age: Duration,
+}
+
+/// What one switch would do with a frame.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Treatment {
+    pub lookups: Vec<Lookup>,
+    pub departures: Vec<Departure>,
+}
+
+/// A table that a switch consults, and the rule that applies there.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Lookup {
+    pub table: u8,
+    pub rule: Option<MatchedRule>,
+}
+
+/// A rule, with its match and its actions in words.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MatchedRule {
+    pub priority: u16,
+    pub matching: String,
+    pub actions: Vec<String>,
+}
+
+/// One copy of a frame, as it leaves a switch.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Departure {
+    pub port: PortNo,
+    pub frame: Vec<u8>,
+}
+
+/// `capture --json` prints this.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Captured {
+    pub packets: u64,
+    /// Frames or messages that came faster than they could be written.
+    pub missed: u64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Throughput {
+    /// Payload, as counted by the receiver.
+    pub received: Bytes,
+    pub during: Duration,
+    /// For UDP: datagrams sent, and received.
+    pub datagrams: Option<(u64, u64)>,
+}
+
+/// The counters of one direction of a link, from the start of the lab.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct DirectionCounters {
+    pub sent: Bytes,
+    /// `None` where there is no queue.
+    pub queued: Option<Bytes>,
+    /// `None` where there is no queue.
+    pub drops: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Counters {
+    pub links: Vec<[DirectionCounters; 2]>,
+    pub rules: usize,
+    /// `None` without the eBPF cache.
+    pub cached_flows: Option<usize>,
+    pub frames_in_userspace: Option<u64>,
+    /// Frames that the emulation itself had no room for.
+    pub frames_lost: u64,
+}

@@ -1,0 +1,128 @@
+//! The parts of a lab that is up, and the order in which they are built.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use testbed_labfile::mechanisms::Mechanisms;
+use testbed_labfile::{LinkChange, LinkId, RealLab};
+use testbed_units::Moment;
+
+use super::cgroups::{Cgroups, Homes};
+use super::control_plane::{ControlPlane, Relay};
+use super::disks::Disks;
+use super::hosts::{self, Hosts};
+use super::network::Network;
+use super::shell::Shell;
+use crate::linux::namespace::{self, side_by_side};
+use crate::protocol::requests::Launch;
+use crate::protocol::{Description, Options};
+use crate::registry::LabFolder;
+
+pub struct Emulation {
+    /// The lab as it was built. The network and the disks know what has changed since.
+    pub lab: Arc<RealLab>,
+    pub options: Options,
+    pub folder: LabFolder,
+    pub network: Network,
+    pub disks: Arc<Disks>,
+    pub hosts: Hosts,
+    pub control_plane: ControlPlane,
+    pub started: Moment,
+    rootless: bool,
+    notes: Vec<String>,
+}
+
+impl Emulation {
+    /// Returns once the lab forwards. Leaves the calling thread in the switches' namespace.
+    pub fn build(launch: &Launch, homes: Homes, rootless: bool) -> Result<Self> {
+        let Launch {
+            options, folder, ..
+        } = launch;
+        let lab = Arc::new(launch.lab.clone());
+        let shell = Shell::new(options, folder);
+        let mut notes = homes.notes.clone();
+
+        namespace::mount_proc()?;
+        namespace::mount_tmpfs(&folder.inside(), "mode=0700")?;
+        hosts::publish_names(&lab, folder)?;
+        // The relay's thread must start while this one is still in the caller's network namespace.
+        let relay = match options.controller {
+            Some(address) => Some(Relay::start(address, &lab, folder)?),
+            None => None,
+        };
+
+        let build_storage = || {
+            let cgroups = Cgroups::create(&lab, folder, homes)?;
+            let disks = Disks::create(&lab, folder, &cgroups, rootless)?;
+            Ok((disks, cgroups))
+        };
+        let build_network = || Network::build(&lab, options, folder);
+        let ((disks, cgroups), network) = side_by_side(build_storage, build_network)?;
+        tracing::info!(datapath = ?network.switches.datapath(), disks = disks.mechanism(), "the network and the disks are built");
+
+        let control_plane = match relay {
+            Some(relay) => ControlPlane::outside(relay, &network)?,
+            None => ControlPlane::start(&lab, options.seed, &network, &shell, folder)?,
+        };
+        tracing::info!(routing = lab.routing, "the switches have their rules");
+
+        notes.extend(network.switches.note());
+        notes.extend(disks.capacity_notes(&lab, options.probes_disks)?);
+        let disks = disks.start_governing()?;
+        let started = Moment::now();
+        let hosts = Hosts::new(&lab, folder, &network, &disks, &cgroups, shell);
+        hosts.run_start_commands()?;
+
+        Ok(Self {
+            lab,
+            options: options.clone(),
+            folder: folder.clone(),
+            network,
+            disks,
+            hosts,
+            control_plane,
+            started,
+            rootless,
+            notes,
+        })
+    }
+
+    /// The lab with all live changes so far.
+    pub fn lab_now(&self) -> RealLab {
+        let mut lab = RealLab::clone(&self.lab);
+        lab.links = self.network.links();
+        for (disk, performance) in lab.disks.iter_mut().zip(self.disks.performances()) {
+            disk.performance = performance;
+        }
+        lab
+    }
+
+    pub fn describe(&self) -> Description {
+        let lab = self.lab_now();
+        let delay = if self.network.plan.uses_netem() {
+            "netem"
+        } else {
+            "delay line"
+        };
+        let mechanisms = Mechanisms {
+            rootless: self.rootless,
+            switch: lab.switch,
+            datapath: self.network.switches.datapath(),
+            disks: self.disks.mechanism().map(Into::into),
+            delay: lab.is_ever_impaired().then(|| delay.into()),
+        };
+        Description {
+            lab,
+            options: self.options.clone(),
+            mechanisms,
+            notes: self.notes.clone(),
+            age: Moment::now().since(self.started),
+        }
+    }
+
+    /// Changes links, and lets the controller know.
+    pub fn change_links(&self, changes: &[(LinkId, LinkChange)]) -> Result<()> {
+        self.network.change_links(changes)?;
+        self.control_plane.learn_rates(&self.network)
+    }
+}

@@ -1,0 +1,92 @@
+//! The lab's switches, of either kind.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use nix::unistd::Pid;
+use testbed_labfile::mechanisms::DatapathKind;
+use testbed_labfile::{BadInput, RealLab, SwitchKind};
+use testbed_switch::DeviceIndex;
+use testbed_switch::datapath::{Datapath, Health, PortLink};
+use testbed_units::SwitchId;
+
+use super::built_in::BuiltInSwitches;
+use super::open_vswitch::{self, OpenVSwitch};
+use crate::registry::LabFolder;
+
+pub enum Switches {
+    BuiltIn(BuiltInSwitches),
+    Ovs(OpenVSwitch),
+}
+
+/// Where a controller reaches each switch. The paths are known before the switches exist.
+pub fn controller_sockets(lab: &RealLab, folder: &LabFolder) -> Vec<PathBuf> {
+    let socket_of = |switch| match lab.switch {
+        SwitchKind::Builtin => folder.switch_socket(switch),
+        SwitchKind::Ovs => open_vswitch::controller_socket(lab, folder, switch),
+    };
+    (0..lab.switches.len())
+        .map(SwitchId)
+        .map(socket_of)
+        .collect()
+}
+
+impl Switches {
+    /// For looking inside the built-in switches. The refusal names `ovs_tool`, which does the same
+    /// for Open vSwitch.
+    pub fn built_in(&self, ovs_tool: &str) -> Result<&Datapath, BadInput> {
+        match self {
+            Self::BuiltIn(switches) => Ok(&switches.datapath),
+            Self::Ovs(_) => Err(BadInput(format!(
+                "this looks inside the built-in switch; \
+                 for Open vSwitch, use `testbed exec SWITCH -- {ovs_tool}`"
+            ))),
+        }
+    }
+
+    pub fn datapath(&self) -> DatapathKind {
+        match self {
+            Self::BuiltIn(switches) => switches.kind,
+            Self::Ovs(ovs) => ovs.kind,
+        }
+    }
+
+    /// Why forwarding is slower than it could be, if it is.
+    pub fn note(&self) -> Option<String> {
+        match self {
+            Self::BuiltIn(switches) => switches.note.map(Into::into),
+            Self::Ovs(ovs) => ovs.note.map(Into::into),
+        }
+    }
+
+    /// The thread that forwards in userspace.
+    pub fn thread(&self) -> Pid {
+        match self {
+            Self::BuiltIn(switches) => switches.thread,
+            Self::Ovs(ovs) => ovs.daemon,
+        }
+    }
+
+    pub(super) fn set_link(&self, device: DeviceIndex, link: PortLink) -> Result<()> {
+        match self {
+            Self::BuiltIn(switches) => switches.datapath.set_link(device, link),
+            // Open vSwitch watches its devices itself.
+            Self::Ovs(_) => Ok(()),
+        }
+    }
+
+    pub fn health(&self) -> Result<Health> {
+        match self {
+            Self::BuiltIn(switches) => switches.datapath.health(),
+            Self::Ovs(ovs) => ovs.health(),
+        }
+    }
+
+    /// Unlike [`Self::health`], this is cheap enough to ask many times a second.
+    pub fn frames_lost(&self) -> Result<u64> {
+        match self {
+            Self::BuiltIn(switches) => Ok(switches.datapath.health()?.frames_lost),
+            Self::Ovs(ovs) => Ok(ovs.frames_lost()),
+        }
+    }
+}

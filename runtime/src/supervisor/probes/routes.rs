@@ -1,0 +1,171 @@
+//! Where the switches' rules would take a packet. Nothing is sent or counted.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use etherparse::PacketBuilder;
+use testbed_controller::Hop;
+use testbed_labfile::RealLab;
+use testbed_openflow::{Action, FlowStats};
+use testbed_switch::frame::Frame;
+use testbed_switch::pipeline::Switch;
+use testbed_units::{HostId, PortNo, SwitchId};
+use testbed_workloads::journal::Transfer;
+
+use crate::plan::{Home, Plan};
+use crate::protocol::requests::Explain;
+use crate::protocol::{Departure, Lookup, MatchedRule, Treatment};
+use crate::supervisor::network::{Network, Switches};
+
+const TIME_TO_LIVE: u8 = 64;
+
+/// A frame as it comes in at a port.
+pub struct Arrival {
+    pub at: Hop,
+    pub frame: Vec<u8>,
+}
+
+#[derive(Clone)]
+pub struct Route {
+    pub switches: Vec<SwitchId>,
+    pub receiver: HostId,
+}
+
+/// What one switch would do with a frame.
+pub fn explain(network: &Network, request: &Explain) -> Result<Treatment> {
+    let datapath = network.switches.built_in("ovs-appctl ofproto/trace")?;
+    let Explain { switch, port, .. } = *request;
+    let frame = request.frame.clone();
+    let treatment =
+        datapath.inspect(move |switches| Some(treatment(switches.get(switch.0)?, port, frame)))?;
+    treatment.context("no such switch")
+}
+
+fn treatment(switch: &Switch, port: PortNo, frame: Vec<u8>) -> Treatment {
+    let frame = Frame::finished(frame);
+    let forwarding = switch.decide(port, &frame.bytes);
+    let mut lookups = Vec::new();
+    for &(table, rule) in &forwarding.lookups {
+        let rule = rule.and_then(|id| switch.rule(table, id));
+        lookups.push(Lookup {
+            table,
+            rule: rule.map(in_words),
+        });
+    }
+    let mut departures = Vec::new();
+    for departure in &forwarding.departures {
+        let edited = departure.edited(frame.borrowed());
+        departures.push(Departure {
+            port: departure.port(),
+            frame: edited.bytes.into_owned(),
+        });
+    }
+    Treatment {
+        lookups,
+        departures,
+    }
+}
+
+fn in_words(rule: &FlowStats) -> MatchedRule {
+    MatchedRule {
+        priority: rule.priority,
+        matching: rule.matching.to_string(),
+        actions: rule.phrases(Action::to_string),
+    }
+}
+
+/// The route of each arrival, where it has one. Under Open vSwitch none is known.
+pub fn follow_all(network: &Network, arrivals: Vec<Option<Arrival>>) -> Result<Vec<Option<Route>>> {
+    let Switches::BuiltIn(built_in) = &network.switches else {
+        return Ok(vec![None; arrivals.len()]);
+    };
+    let far_ends = far_ends(&network.plan);
+    built_in.datapath.inspect(move |switches| {
+        arrivals
+            .into_iter()
+            .map(|arrival| follow(switches, &far_ends, arrival?))
+            .collect()
+    })
+}
+
+/// For each port, what is at the other end of its link.
+fn far_ends(plan: &Plan) -> BTreeMap<Hop, Home> {
+    let mut far_ends = BTreeMap::new();
+    for [first, second] in plan.cables.iter().map(|cable| &cable.ends) {
+        for (near, far) in [(first, second), (second, first)] {
+            if let Home::Port(port) = near.home {
+                far_ends.insert(port, far.home);
+            }
+        }
+    }
+    far_ends
+}
+
+/// Follows the first copy at each switch. `None` if that is lost, loops, or goes to the controller.
+fn follow(switches: &[Switch], far_ends: &BTreeMap<Hop, Home>, arrival: Arrival) -> Option<Route> {
+    let mut at = arrival.at;
+    let mut frame = Frame::finished(arrival.frame);
+    let mut crossed = Vec::new();
+    while crossed.len() <= switches.len() {
+        crossed.push(at.switch);
+        let forwarding = switches[at.switch.0].decide(at.port, &frame.bytes);
+        let departure = forwarding.departures.into_iter().next()?;
+        frame = departure.edited(frame);
+        let way_out = Hop {
+            switch: at.switch,
+            port: departure.port(),
+        };
+        match *far_ends.get(&way_out)? {
+            Home::Port(next) => at = next,
+            Home::Host(receiver, _) => {
+                return Some(Route {
+                    switches: crossed,
+                    receiver,
+                });
+            }
+        }
+    }
+    None
+}
+
+/// The paths that the rules now in the switches give to the transfers of a job.
+pub fn paths_of(
+    network: &Network,
+    lab: &RealLab,
+    transfers: &[Transfer],
+) -> Result<Vec<Option<Vec<SwitchId>>>> {
+    let arrivals = transfers
+        .iter()
+        .map(|transfer| first_arrival(&network.plan, lab, transfer));
+    let routes = follow_all(network, arrivals.collect())?;
+    Ok(routes
+        .into_iter()
+        .map(|route| Some(route?.switches))
+        .collect())
+}
+
+/// A packet of the transfer, as it reaches its first switch. `None` if it meets no switch.
+fn first_arrival(plan: &Plan, lab: &RealLab, transfer: &Transfer) -> Option<Arrival> {
+    let Transfer {
+        source,
+        destination,
+        ..
+    } = *transfer;
+    if source == destination {
+        return None;
+    }
+    let (link, end) = *plan.interfaces[source.0].first()?;
+    let sender = plan.device((link, end));
+    let receiver = plan.device(*plan.interfaces[destination.0].first()?);
+    let source_ip = lab.hosts[source.0].ip().octets();
+    let destination_ip = lab.hosts[destination.0].ip().octets();
+
+    let mut frame = Vec::new();
+    PacketBuilder::ethernet2(sender.mac.0, receiver.mac.0)
+        .ipv4(source_ip, destination_ip, TIME_TO_LIVE)
+        .tcp(transfer.source_port, transfer.destination_port, 0, 0)
+        .write(&mut frame, &[])
+        .ok()?;
+    let at = plan.device((link, 1 - end)).home.port()?;
+    Some(Arrival { at, frame })
+}

@@ -1,0 +1,61 @@
+//! A workload that is a command line of the user's.
+
+use anyhow::{Context, Result, ensure};
+use testbed_units::{Bytes, HostId, Moment};
+use testbed_workloads::job::{Task, TaskKind};
+use testbed_workloads::journal::{Journal, Lateness, Phase, Span};
+use testbed_workloads::tracker::Progress;
+use tokio::sync::mpsc::unbounded_channel;
+
+use crate::supervisor::emulation::Emulation;
+
+/// Starts `line` on all of `hosts` at once, and waits for them. The first that fails ends the run.
+pub async fn run(
+    emulation: &Emulation,
+    hosts: &[HostId],
+    line: &str,
+    mut on_progress: impl FnMut(Progress) -> Result<()>,
+) -> Result<Journal> {
+    on_progress(Progress::Running(0))?;
+    let mut journal = Journal {
+        started: Moment::now(),
+        ..Journal::default()
+    };
+
+    let (exit_sender, mut exits) = unbounded_channel();
+    for (index, &host) in hosts.iter().enumerate() {
+        let started = Moment::now();
+        let exit_sender = exit_sender.clone();
+        emulation.hosts.spawn_shell(host, line, move |code| {
+            let span = Span {
+                task: Task {
+                    job: 0,
+                    kind: TaskKind::Command,
+                    index,
+                },
+                host,
+                phase: Phase::Run,
+                started,
+                ended: Moment::now(),
+                bytes: Bytes(0),
+                late: Lateness::default(),
+            };
+            let _ = exit_sender.send((code, span));
+        })?;
+    }
+
+    while journal.spans.len() < hosts.len() {
+        let (code, span) = exits.recv().await.context("no command is left")?;
+        let name = &emulation.lab.hosts[span.host.0].name;
+        ensure!(
+            code == 0,
+            "the command on {name} ended with code {code}; --logs DIR keeps what it printed"
+        );
+        journal.spans.push(span);
+        let percent = journal.spans.len() * 100 / hosts.len();
+        on_progress(Progress::Running(percent as u8))?;
+    }
+    journal.ended = Moment::now();
+    on_progress(Progress::Verifying)?;
+    Ok(journal)
+}

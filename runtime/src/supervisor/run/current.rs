@@ -1,0 +1,63 @@
+//! What other requests may know of the run that is under way, and what they may tell it.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use nix::unistd::Pid;
+use testbed_units::Moment;
+use testbed_workloads::job::Task;
+use testbed_workloads::journal::Phase;
+use testbed_workloads::tracker::Board;
+
+use crate::supervisor::threads::lock;
+
+/// A lab runs its workload at most once. Until then, this is empty.
+#[derive(Default)]
+pub struct CurrentRun {
+    timed: Mutex<Option<Timed>>,
+    board: Board,
+    was_disturbed: AtomicBool,
+}
+
+/// What is known once the clock has started.
+struct Timed {
+    started: Moment,
+    workers: Vec<Pid>,
+}
+
+impl CurrentRun {
+    pub(super) fn note_start(&self, workers: &[Pid]) {
+        *lock(&self.timed) = Some(Timed {
+            started: Moment::now(),
+            workers: workers.to_vec(),
+        });
+    }
+
+    pub fn started(&self) -> Option<Moment> {
+        lock(&self.timed).as_ref().map(|timed| timed.started)
+    }
+
+    pub fn workers(&self) -> Vec<Pid> {
+        lock(&self.timed)
+            .as_ref()
+            .map_or_else(Vec::new, |timed| timed.workers.clone())
+    }
+
+    /// Where the tracker posts the phases of its tasks.
+    pub(super) fn board(&self) -> Board {
+        self.board.clone()
+    }
+
+    pub fn phases(&self) -> Vec<(Task, Phase)> {
+        lock(&self.board).iter().copied().collect()
+    }
+
+    /// A link or a disk has been changed from outside.
+    pub fn note_disturbance(&self) {
+        self.was_disturbed.store(true, Ordering::SeqCst);
+    }
+
+    pub(super) fn was_disturbed(&self) -> bool {
+        self.was_disturbed.load(Ordering::SeqCst)
+    }
+}

@@ -1,0 +1,18 @@
+//! Runs the lab's workload, with the lab's agents, its events and the monitor beside it.
+//!
+//! Start with `sequence.rs`, which has the steps of a run in order.
+
+mod agents;
+mod alarm;
+mod command;
+mod current;
+mod memory;
+mod monitor;
+mod sampler;
+mod sequence;
+mod timeline;
+mod workers;
+
+pub use current::CurrentRun;
+pub use sampler::Sampler;
+pub use sequence::run_workload;

@@ -1,0 +1,105 @@
+//! Samples the lab while a workload runs, for the verdict and the tables.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use nix::time::ClockId;
+use nix::unistd::Pid;
+use testbed_units::Moment;
+
+use super::sampler::Sampler;
+use crate::linux::load::{self, ThreadGauge};
+use crate::linux::process;
+use crate::recording::{Observations, Sample};
+use crate::supervisor::emulation::Emulation;
+
+const SHORTEST_PERIOD: Duration = Duration::from_millis(50);
+/// The period is at least this many times the CPU time of a sample, so a large lab is sampled less often.
+const SAMPLE_COST_RATIO: u32 = 50;
+/// The period is at least the run's age divided by this, so that the number of samples grows only
+/// with the logarithm of its length.
+const AGE_RATIO: u32 = 200;
+
+pub struct Monitor {
+    /// Dropping this stops the thread.
+    keep_going: mpsc::Sender<()>,
+    thread: JoinHandle<Result<Observations>>,
+}
+
+impl Monitor {
+    /// Takes the first sample before it returns.
+    pub fn start(emulation: &Arc<Emulation>, workers: &[Pid], agents: &[Pid]) -> Result<Self> {
+        let agents: Vec<_> = agents
+            .iter()
+            .filter_map(|&agent| ThreadGauge::of(agent).ok())
+            .collect();
+        let agent_time_before = cpu_time_of(&agents);
+        let sampler = Sampler::new(emulation, workers).context("watch the lab's threads")?;
+        let user_time_before = load::user_time_in_namespace()?;
+        let first = sampler.sample()?;
+
+        let (keep_going, stop) = mpsc::channel();
+        let watch = move || {
+            process::make_thread_punctual();
+            let samples = sample_until_stopped(&sampler, first, &stop)?;
+            Ok(Observations {
+                samples,
+                cost: own_cpu_time()?,
+                user_time: load::user_time_in_namespace()?.saturating_sub(user_time_before),
+                cost_of_agents: cpu_time_of(&agents).saturating_sub(agent_time_before),
+            })
+        };
+        let thread = std::thread::Builder::new()
+            .name("monitor".into())
+            .spawn(watch)?;
+        Ok(Self { keep_going, thread })
+    }
+
+    /// Takes one last sample.
+    pub fn stop(self) -> Result<Observations> {
+        drop(self.keep_going);
+        let observations = self
+            .thread
+            .join()
+            .map_err(|_| anyhow!("the monitor failed"))?;
+        observations.context("sample the lab")
+    }
+}
+
+fn sample_until_stopped(
+    sampler: &Sampler,
+    first: Sample,
+    stop: &mpsc::Receiver<()>,
+) -> Result<Vec<Sample>> {
+    let start = first.at;
+    let mut samples = vec![first];
+    loop {
+        let cost_of_one = own_cpu_time()? / samples.len() as u32;
+        let age = Moment::now().since(start);
+        let period = SHORTEST_PERIOD
+            .max(cost_of_one * SAMPLE_COST_RATIO)
+            .max(age / AGE_RATIO);
+        let is_last = stop.recv_timeout(period) != Err(RecvTimeoutError::Timeout);
+        samples.push(sampler.sample()?);
+        if is_last {
+            return Ok(samples);
+        }
+    }
+}
+
+/// The CPU time of the calling thread.
+fn own_cpu_time() -> Result<Duration> {
+    Ok(ClockId::CLOCK_THREAD_CPUTIME_ID.now()?.into())
+}
+
+fn cpu_time_of(threads: &[ThreadGauge]) -> Duration {
+    let mut total = Duration::ZERO;
+    for thread in threads {
+        let [running, _waiting] = thread.read().unwrap_or_default();
+        total += running;
+    }
+    total
+}

@@ -1,0 +1,190 @@
+//! The steps of a run: check for room, start the processes, time the workload, gather the record.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use nix::unistd::Pid;
+use testbed_labfile::{BadInput, EventAction, tiers};
+use testbed_units::SwitchId;
+use testbed_workloads::Workload;
+use testbed_workloads::journal::Journal;
+use testbed_workloads::tracker::Progress;
+
+use super::alarm::Alarm;
+use super::current::CurrentRun;
+use super::monitor::Monitor;
+use super::timeline::Timeline;
+use super::workers::Workers;
+use super::{agents, command, memory};
+use crate::protocol::Channel;
+use crate::recording::{Observations, Recording};
+use crate::supervisor::disks::Regime;
+use crate::supervisor::emulation::Emulation;
+use crate::supervisor::probes::routes;
+
+/// Sends progress to `caller` on the way.
+pub fn run_workload(
+    emulation: &Arc<Emulation>,
+    current: &CurrentRun,
+    caller: &Channel,
+) -> Result<Recording> {
+    let workload = emulation
+        .lab
+        .workload
+        .as_ref()
+        .context("the lab has no workload")?;
+    check_room(emulation, workload)?;
+    // The first request for the controller's history starts it.
+    emulation.control_plane.history()?;
+
+    let (alarm, mut alarms) = Alarm::new();
+    let mut stopwatch = Stopwatch {
+        emulation,
+        current,
+        caller,
+        alarm,
+        paces_disks: workload.is_built_in(),
+        workers: Vec::new(),
+        agents: Vec::new(),
+        state: State::NotStarted,
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let journal = runtime.block_on(async {
+        tokio::select! {
+            journal = carry_out(workload, &mut stopwatch) => journal,
+            Some(why) = alarms.recv() => Err(why),
+        }
+    })?;
+    let State::Stopped(observations) = stopwatch.state else {
+        anyhow::bail!("no samples")
+    };
+
+    let history = emulation.control_plane.history()?;
+    let was_disturbed = current.was_disturbed();
+    let paths = paths_taken(emulation, &journal, was_disturbed)?;
+    Ok(Recording {
+        journal,
+        observations,
+        history,
+        paths,
+        was_disturbed,
+    })
+}
+
+/// Replicas fall where the seed says, so this could not be settled when the file was read.
+fn check_room(emulation: &Emulation, workload: &Workload) -> Result<()> {
+    let layout = workload.layout(tiers::cluster(&emulation.lab), emulation.options.seed);
+    let footprints = layout.footprints();
+    emulation
+        .lab
+        .check_room_for(&footprints)
+        .map_err(BadInput)?;
+    memory::check_room_for(&footprints, &emulation.folder)
+}
+
+async fn carry_out(workload: &Workload, stopwatch: &mut Stopwatch<'_>) -> Result<Journal> {
+    let emulation = stopwatch.emulation;
+    match workload {
+        Workload::MapReduce { .. } | Workload::Traffic(_) | Workload::Streams(_) => {
+            let workers = Workers::start(
+                emulation,
+                workload,
+                stopwatch.current.board(),
+                &stopwatch.alarm,
+            )?;
+            stopwatch.workers = workers.processes;
+            stopwatch.agents = agents::start(emulation)?;
+            workers
+                .tracker
+                .run(|progress| stopwatch.follow(progress))
+                .await
+        }
+        Workload::Command { hosts, line } => {
+            stopwatch.agents = agents::start(emulation)?;
+            command::run(emulation, hosts, line, |progress| {
+                stopwatch.follow(progress)
+            })
+            .await
+        }
+    }
+}
+
+/// Rules that have changed since say nothing of the paths that transfers took, so a run in which
+/// links changed has none.
+fn paths_taken(
+    emulation: &Emulation,
+    journal: &Journal,
+    was_disturbed: bool,
+) -> Result<Vec<Option<Vec<SwitchId>>>> {
+    let mut events = emulation.lab.events.iter();
+    let has_link_event = events.any(|event| matches!(event.action, EventAction::Link(_)));
+    if was_disturbed || has_link_event {
+        return Ok(Vec::new());
+    }
+    routes::paths_of(&emulation.network, &emulation.lab, &journal.transfers)
+}
+
+/// Follows a workload's progress, and starts and stops all that belongs to its timed part.
+struct Stopwatch<'a> {
+    emulation: &'a Arc<Emulation>,
+    current: &'a CurrentRun,
+    caller: &'a Channel,
+    alarm: Alarm,
+    /// Whether the workload keeps to the disks' rates by itself.
+    paces_disks: bool,
+    workers: Vec<Pid>,
+    agents: Vec<Pid>,
+    state: State,
+}
+
+enum State {
+    NotStarted,
+    Running(Monitor, Timeline),
+    Stopped(Observations),
+}
+
+impl Stopwatch<'_> {
+    fn follow(&mut self, progress: Progress) -> Result<()> {
+        // A caller that has gone away ends the lab through its lifeline.
+        let _ = self.caller.send_progress(progress);
+        match progress {
+            Progress::WritingInput => self.set_regime(Regime::Lifted),
+            Progress::Running(_) if matches!(self.state, State::NotStarted) => self.start(),
+            Progress::Running(_) => Ok(()),
+            Progress::Verifying => {
+                self.stop()?;
+                self.set_regime(Regime::Lifted)
+            }
+        }
+    }
+
+    fn start(&mut self) -> Result<()> {
+        tracing::info!("the clock starts");
+        self.set_regime(Regime::Backstop)?;
+        let monitor = Monitor::start(self.emulation, &self.workers, &self.agents)?;
+        self.current.note_start(&self.workers);
+        let timeline = Timeline::start(self.emulation, &self.alarm)?;
+        self.state = State::Running(monitor, timeline);
+        Ok(())
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        if let State::Running(monitor, timeline) =
+            std::mem::replace(&mut self.state, State::NotStarted)
+        {
+            self.state = State::Stopped(monitor.stop()?);
+            timeline.stop()?;
+            tracing::info!("the clock has stopped");
+        }
+        Ok(())
+    }
+
+    fn set_regime(&self, regime: Regime) -> Result<()> {
+        if self.paces_disks {
+            self.emulation.disks.set_regime(regime)?;
+        }
+        Ok(())
+    }
+}
