@@ -1,42 +1,43 @@
-//! Actions (section 7.2.5).
+//! Actions (section 7.2.5): the steps by which a rule or a group edits a packet and sends it on.
 
 use std::fmt;
 
 use bytes::BufMut;
 
-use crate::wire::{Parsed, Reader, Wire, by_kind, layout, padding, put_sized};
+use crate::codec::{
+    Codec, EXPERIMENTER_TYPE, Parsed, Reader, TYPE_BYTES, padding_after, put_padding, put_sized,
+};
+use crate::layout::{layout, variant_layouts};
 use crate::{Condition, ErrorCode, Field, GroupId, PortNo, Refusal};
 
+/// The value of [`Output::max_len`] that asks for the whole packet.
+const WHOLE_PACKET: u16 = 0xffff;
+
+/// Where an output action sends the packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Output {
     pub port: PortNo,
-    /// Bounds the bytes that go to a controller if the switch buffers the packet.
+    /// The most bytes that go to a controller, if the switch buffers the packet.
     pub max_len: u16,
 }
-layout!(Output { port, max_len + 6 });
+layout!(Output { port, max_len + pad(6) });
 
+/// What a set-field action writes into the packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Assignment {
     pub field: Field,
     pub value: u128,
 }
 
-impl Wire for Assignment {
-    fn parse(r: &mut Reader) -> Parsed<Self> {
-        let condition = r.get::<Condition>().map_err(|refusal| match refusal.code {
-            ErrorCode::MATCH_BAD_FIELD => Refusal {
-                code: ErrorCode::ACTION_BAD_SET_TYPE,
-                ..refusal
-            },
-            _ => Refusal {
-                code: ErrorCode::ACTION_BAD_SET_LENGTH,
-                ..refusal
-            },
-        })?;
+/// An assignment has the same form as a condition without a mask. The action's header and the
+/// condition's header make eight bytes together, so the padding depends on the value alone.
+impl Codec for Assignment {
+    fn parse(reader: &mut Reader) -> Parsed<Self> {
+        let condition: Condition = reader.read().map_err(to_set_field_refusal)?;
         if !condition.is_exact() {
             return ErrorCode::ACTION_BAD_SET_ARGUMENT.refuse("a field is set without a mask");
         }
-        r.skip(padding(condition.field.width()))?;
+        reader.skip(padding_after(condition.field.width()))?;
         Ok(Self {
             field: condition.field,
             value: condition.value,
@@ -45,11 +46,20 @@ impl Wire for Assignment {
 
     fn emit(&self, out: &mut Vec<u8>) {
         Condition::exactly(self.field, self.value).emit(out);
-        out.put_bytes(0, padding(self.field.width()));
+        put_padding(out, padding_after(self.field.width()));
     }
 }
 
-/// Those that push a tag, and `PopMpls`, give the Ethernet type that results.
+/// The faults of a condition have other error codes in an action than in a match.
+fn to_set_field_refusal(refusal: Refusal) -> Refusal {
+    let code = match refusal.code {
+        ErrorCode::MATCH_BAD_FIELD => ErrorCode::ACTION_BAD_SET_TYPE,
+        _ => ErrorCode::ACTION_BAD_SET_LENGTH,
+    };
+    Refusal { code, ..refusal }
+}
+
+/// The actions that push a tag, and `PopMpls`, hold the Ethernet type that the packet then has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     Output(Output),
@@ -70,34 +80,34 @@ pub enum Action {
     PopPbb,
 }
 
-by_kind!(Action: u16 {
+variant_layouts!(Action: u16 {
     0 => Output(output),
-    11 => CopyTtlOut + 4,
-    12 => CopyTtlIn + 4,
-    15 => SetMplsTtl(ttl + 3),
-    16 => DecrementMplsTtl + 4,
-    17 => PushVlan(ethertype + 2),
-    18 => PopVlan + 4,
-    19 => PushMpls(ethertype + 2),
-    20 => PopMpls(ethertype + 2),
+    11 => CopyTtlOut + pad(4),
+    12 => CopyTtlIn + pad(4),
+    15 => SetMplsTtl(ttl) + pad(3),
+    16 => DecrementMplsTtl + pad(4),
+    17 => PushVlan(ethertype) + pad(2),
+    18 => PopVlan + pad(4),
+    19 => PushMpls(ethertype) + pad(2),
+    20 => PopMpls(ethertype) + pad(2),
     21 => SetQueue(queue),
     22 => Group(group),
-    23 => SetIpTtl(ttl + 3),
-    24 => DecrementIpTtl + 4,
+    23 => SetIpTtl(ttl) + pad(3),
+    24 => DecrementIpTtl + pad(4),
     25 => SetField(assignment),
-    26 => PushPbb(ethertype + 2),
-    27 => PopPbb + 4,
+    26 => PushPbb(ethertype) + pad(2),
+    27 => PopPbb + pad(4),
 });
 
 impl Action {
-    /// A bit for the type number of each action above.
-    pub const KINDS: u32 = 1 | 0b11 << 11 | 0x1fff << 15;
+    /// A bit for the type number of each action above: 0, 11, 12, and 15 to 27.
+    pub const KINDS: u32 = 1 | (0b11 << 11) | (0x1fff << 15);
 
     /// Sends the whole packet to `port`.
     pub fn output(port: PortNo) -> Self {
         Self::Output(Output {
             port,
-            max_len: 0xffff,
+            max_len: WHOLE_PACKET,
         })
     }
 
@@ -108,43 +118,44 @@ impl Action {
         })
     }
 
+    /// The port that the action sends to, if it is an output.
     pub fn port(&self) -> Option<PortNo> {
-        if let Self::Output(output) = self {
-            Some(output.port)
-        } else {
-            None
+        match self {
+            Self::Output(output) => Some(output.port),
+            _ => None,
         }
     }
 
+    /// The group that the action sends to, if any.
     pub fn group(&self) -> Option<GroupId> {
-        if let Self::Group(group) = self {
-            Some(*group)
-        } else {
-            None
+        match self {
+            Self::Group(group) => Some(*group),
+            _ => None,
         }
     }
 }
 
-impl Wire for Action {
-    fn parse(r: &mut Reader) -> Parsed<Self> {
-        let kind = r.get()?;
-        let mut body = r.sized(2, ErrorCode::ACTION_BAD_LENGTH)?;
-        match Self::parse_body(kind, &mut body)? {
-            Some(action) => body.finish().map(|()| action),
-            None if kind == u16::MAX => {
-                ErrorCode::ACTION_BAD_EXPERIMENTER.refuse("no extension is supported")
-            }
-            None => ErrorCode::ACTION_BAD_TYPE.refuse(format!("action {kind} is undefined")),
+impl Codec for Action {
+    fn parse(reader: &mut Reader) -> Parsed<Self> {
+        let kind: u16 = reader.read()?;
+        let mut body = reader.take_sized(TYPE_BYTES, ErrorCode::ACTION_BAD_LENGTH)?;
+        if kind == EXPERIMENTER_TYPE {
+            return ErrorCode::ACTION_BAD_EXPERIMENTER.refuse("no extension is supported");
         }
+        let Some(action) = Self::parse_body(kind, &mut body)? else {
+            return ErrorCode::ACTION_BAD_TYPE.refuse(format!("action {kind} is undefined"));
+        };
+        body.finish()?;
+        Ok(action)
     }
 
     fn emit(&self, out: &mut Vec<u8>) {
         out.put_u16(self.kind());
-        put_sized(out, 2, |out| self.emit_body(out));
+        put_sized(out, TYPE_BYTES, |out| self.emit_body(out));
     }
 }
 
-/// Much as `ovs-ofctl` writes them.
+/// Actions print much as `ovs-ofctl` writes them.
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
@@ -153,10 +164,10 @@ impl fmt::Display for Action {
             Self::CopyTtlIn => f.write_str("copy_ttl_in"),
             Self::SetMplsTtl(ttl) => write!(f, "set_mpls_ttl:{ttl}"),
             Self::DecrementMplsTtl => f.write_str("dec_mpls_ttl"),
-            Self::PushVlan(kind) => write!(f, "push_vlan:{kind:#06x}"),
+            Self::PushVlan(ethertype) => write!(f, "push_vlan:{ethertype:#06x}"),
             Self::PopVlan => f.write_str("pop_vlan"),
-            Self::PushMpls(kind) => write!(f, "push_mpls:{kind:#06x}"),
-            Self::PopMpls(kind) => write!(f, "pop_mpls:{kind:#06x}"),
+            Self::PushMpls(ethertype) => write!(f, "push_mpls:{ethertype:#06x}"),
+            Self::PopMpls(ethertype) => write!(f, "pop_mpls:{ethertype:#06x}"),
             Self::SetQueue(queue) => write!(f, "set_queue:{queue}"),
             Self::Group(group) => write!(f, "group:{}", group.0),
             Self::SetIpTtl(ttl) => write!(f, "mod_nw_ttl:{ttl}"),
@@ -164,7 +175,7 @@ impl fmt::Display for Action {
             Self::SetField(Assignment { field, value }) => {
                 write!(f, "set:{}", Condition::exactly(field, value))
             }
-            Self::PushPbb(kind) => write!(f, "push_pbb:{kind:#06x}"),
+            Self::PushPbb(ethertype) => write!(f, "push_pbb:{ethertype:#06x}"),
             Self::PopPbb => f.write_str("pop_pbb"),
         }
     }

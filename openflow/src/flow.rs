@@ -1,45 +1,28 @@
-//! Messages about flow entries: changing (section 7.3.4.1), listing (7.3.5.2) and losing them (7.4.2).
+//! Messages about flow entries, which are also called rules: changing them (section 7.3.4.1),
+//! listing them (section 7.3.5.2) and telling of their removal (section 7.4.2).
 
-use std::ops::AddAssign;
 use std::time::Duration;
 
-use crate::wire::{Parsed, Reader, Wire, layout, numbered};
-use crate::{Action, GroupId, Instruction, Match, MeterId, NO_BUFFER, PortNo};
+use bytes::BufMut;
 
-/// A pair of counters. They wrap, as OpenFlow's do.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Traffic {
-    pub packets: u64,
-    pub bytes: u64,
-}
-layout!(Traffic { packets, bytes });
-
-impl Traffic {
-    pub fn since(self, earlier: Self) -> Self {
-        Self {
-            packets: self.packets.wrapping_sub(earlier.packets),
-            bytes: self.bytes.wrapping_sub(earlier.bytes),
-        }
-    }
-}
-
-impl AddAssign for Traffic {
-    fn add_assign(&mut self, more: Self) {
-        self.packets = self.packets.wrapping_add(more.packets);
-        self.bytes = self.bytes.wrapping_add(more.bytes);
-    }
-}
+use crate::codec::{Codec, Parsed, Reader, put_padding, put_sized};
+use crate::layout::layout;
+use crate::{Action, ErrorCode, GroupId, Instruction, Match, MeterId, NO_BUFFER, PortNo, Traffic};
 
 /// Selects flow entries, for a flow-mod or for statistics.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FlowFilter {
     pub table: u8,
+    /// The entries must send to this port, unless it is [`PortNo::ANY`].
     pub out_port: PortNo,
+    /// The entries must send to this group, unless it is [`GroupId::ANY`].
     pub out_group: GroupId,
     pub cookie: u64,
+    /// The bits in which an entry's cookie must equal `cookie`.
     pub cookie_mask: u64,
     pub matching: Match,
 }
+layout!(FlowFilter { table + pad(3), out_port, out_group + pad(4), cookie, cookie_mask, matching });
 
 impl FlowFilter {
     pub const ALL_TABLES: u8 = 0xff;
@@ -57,18 +40,44 @@ impl FlowFilter {
     }
 }
 
-layout!(FlowFilter { table + 3, out_port, out_group + 4, cookie, cookie_mask, matching });
+/// What a flow-mod does. A strict command applies only to the entry that has exactly its match and
+/// priority. `Modify` and `Delete` apply to every entry that their match covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FlowCommand {
+    Add = 0,
+    Modify = 1,
+    ModifyStrict = 2,
+    Delete = 3,
+    DeleteStrict = 4,
+}
 
-numbered!(FlowCommand: u8, FLOW_BAD_COMMAND { Add, Modify, ModifyStrict, Delete, DeleteStrict });
+impl Codec for FlowCommand {
+    fn parse(reader: &mut Reader) -> Parsed<Self> {
+        match reader.read::<u8>()? {
+            0 => Ok(Self::Add),
+            1 => Ok(Self::Modify),
+            2 => Ok(Self::ModifyStrict),
+            3 => Ok(Self::Delete),
+            4 => Ok(Self::DeleteStrict),
+            number => ErrorCode::FLOW_BAD_COMMAND.refuse(format!("{number} is undefined")),
+        }
+    }
 
+    fn emit(&self, out: &mut Vec<u8>) {
+        out.put_u8(*self as u8);
+    }
+}
+
+/// A request to add, change or delete flow entries.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FlowMod {
     pub command: FlowCommand,
-    /// For `Add`, the new entry's table, cookie and match.
+    /// For `Add`, this has the new entry's table, cookie and match.
     pub filter: FlowFilter,
     pub priority: u16,
-    /// Seconds, or 0 for never.
+    /// The entry expires after this many seconds without a packet, or never if it is 0.
     pub idle_timeout: u16,
+    /// The entry expires this many seconds after it was added, or never if it is 0.
     pub hard_timeout: u16,
     pub buffer: u32,
     pub flags: u16,
@@ -108,18 +117,31 @@ impl FlowMod {
     }
 }
 
-impl Wire for FlowMod {
-    fn parse(r: &mut Reader) -> Parsed<Self> {
-        let ([cookie, cookie_mask], table, command) = (r.get()?, r.get()?, r.get()?);
-        let [idle_timeout, hard_timeout, priority] = r.get()?;
-        let (buffer, out_port, out_group, [flags, _]) = (r.get()?, r.get()?, r.get()?, r.get()?);
+/// The fields of the filter lie scattered among the others, so [`FlowFilter`]'s layout is not used.
+impl Codec for FlowMod {
+    fn parse(reader: &mut Reader) -> Parsed<Self> {
+        let cookie = reader.read()?;
+        let cookie_mask = reader.read()?;
+        let table = reader.read()?;
+        let command = reader.read()?;
+        let idle_timeout = reader.read()?;
+        let hard_timeout = reader.read()?;
+        let priority = reader.read()?;
+        let buffer = reader.read()?;
+        let out_port = reader.read()?;
+        let out_group = reader.read()?;
+        let flags = reader.read()?;
+        reader.skip(2)?;
+        let matching = reader.read()?;
+        let instructions = reader.read()?;
+
         let filter = FlowFilter {
             table,
             out_port,
             out_group,
             cookie,
             cookie_mask,
-            matching: r.get()?,
+            matching,
         };
         Ok(Self {
             command,
@@ -129,18 +151,24 @@ impl Wire for FlowMod {
             hard_timeout,
             buffer,
             flags,
-            instructions: r.get()?,
+            instructions,
         })
     }
 
     fn emit(&self, out: &mut Vec<u8>) {
-        let filter = &self.filter;
-        [filter.cookie, filter.cookie_mask].emit(out);
-        [filter.table, self.command as u8].emit(out);
-        [self.idle_timeout, self.hard_timeout, self.priority].emit(out);
-        [self.buffer, filter.out_port.0, filter.out_group.0].emit(out);
-        [self.flags, 0].emit(out);
-        filter.matching.emit(out);
+        self.filter.cookie.emit(out);
+        self.filter.cookie_mask.emit(out);
+        self.filter.table.emit(out);
+        self.command.emit(out);
+        self.idle_timeout.emit(out);
+        self.hard_timeout.emit(out);
+        self.priority.emit(out);
+        self.buffer.emit(out);
+        self.filter.out_port.emit(out);
+        self.filter.out_group.emit(out);
+        self.flags.emit(out);
+        put_padding(out, 2);
+        self.filter.matching.emit(out);
         self.instructions.emit(out);
     }
 }
@@ -165,31 +193,98 @@ impl FlowStats {
         self.instructions.iter().flat_map(Instruction::actions)
     }
 
+    /// The meter that the rule sends its packets through, if any.
     pub fn meter(&self) -> Option<MeterId> {
-        self.instructions.iter().find_map(|it| {
-            if let Instruction::Meter(id) = it {
-                Some(*id)
-            } else {
-                None
+        for instruction in &self.instructions {
+            if let Instruction::Meter(id) = instruction {
+                return Some(*id);
             }
-        })
+        }
+        None
     }
 
-    /// What the rule does, with `action` for the words of an action.
-    pub fn phrases(&self, action: impl Fn(&Action) -> String) -> Vec<String> {
+    /// A phrase for each thing that the rule does. The caller words the actions.
+    pub fn phrases(&self, describe_action: impl Fn(&Action) -> String) -> Vec<String> {
         self.instructions
             .iter()
-            .flat_map(|instruction| instruction.phrases(&action))
+            .flat_map(|instruction| instruction.phrases(&describe_action))
             .collect()
     }
 }
 
-layout!(FlowStats sized(BAD_LENGTH) + 0 {
-    table + 1, age, priority, idle_timeout, hard_timeout, flags + 4, cookie, traffic, matching, instructions,
-});
+impl Codec for FlowStats {
+    fn parse(reader: &mut Reader) -> Parsed<Self> {
+        let mut body = reader.take_sized(0, ErrorCode::BAD_LENGTH)?;
+        let table = body.read()?;
+        body.skip(1)?;
+        let age = body.read()?;
+        let priority = body.read()?;
+        let idle_timeout = body.read()?;
+        let hard_timeout = body.read()?;
+        let flags = body.read()?;
+        body.skip(4)?;
+        let cookie = body.read()?;
+        let traffic = body.read()?;
+        let matching = body.read()?;
+        let instructions = body.read()?;
+        Ok(Self {
+            table,
+            age,
+            priority,
+            idle_timeout,
+            hard_timeout,
+            flags,
+            cookie,
+            traffic,
+            matching,
+            instructions,
+        })
+    }
 
-numbered!(RemovalReason: u8, BAD_TYPE { IdleTimeout, HardTimeout, Delete, GroupDelete });
+    fn emit(&self, out: &mut Vec<u8>) {
+        put_sized(out, 0, |out| {
+            self.table.emit(out);
+            put_padding(out, 1);
+            self.age.emit(out);
+            self.priority.emit(out);
+            self.idle_timeout.emit(out);
+            self.hard_timeout.emit(out);
+            self.flags.emit(out);
+            put_padding(out, 4);
+            self.cookie.emit(out);
+            self.traffic.emit(out);
+            self.matching.emit(out);
+            self.instructions.emit(out);
+        });
+    }
+}
 
+/// Why a switch removed a flow entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RemovalReason {
+    IdleTimeout = 0,
+    HardTimeout = 1,
+    Delete = 2,
+    GroupDelete = 3,
+}
+
+impl Codec for RemovalReason {
+    fn parse(reader: &mut Reader) -> Parsed<Self> {
+        match reader.read::<u8>()? {
+            0 => Ok(Self::IdleTimeout),
+            1 => Ok(Self::HardTimeout),
+            2 => Ok(Self::Delete),
+            3 => Ok(Self::GroupDelete),
+            number => ErrorCode::BAD_TYPE.refuse(format!("{number} is undefined")),
+        }
+    }
+
+    fn emit(&self, out: &mut Vec<u8>) {
+        out.put_u8(*self as u8);
+    }
+}
+
+/// The message by which a switch tells that an entry is gone, with its final counters.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FlowRemoved {
     pub cookie: u64,

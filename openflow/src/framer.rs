@@ -1,29 +1,35 @@
-//! Cuts the byte stream of a channel into messages.
+//! Cuts the byte stream of a channel into messages, by the length in each one's header.
 
 use bytes::{Bytes, BytesMut};
 
+use crate::packet::HEADER_BYTES;
 use crate::{ErrorCode, Refusal};
 
-const HEADER_BYTES: usize = 8;
-
+/// Holds the bytes that have been received until they make a whole message.
 #[derive(Debug, Default)]
-pub struct Framer(BytesMut);
+pub struct Framer {
+    buffer: BytesMut,
+}
 
 impl Framer {
     pub fn push(&mut self, received: &[u8]) {
-        self.0.extend_from_slice(received);
+        self.buffer.extend_from_slice(received);
     }
 
-    /// The bytes of the next whole message. After an error the stream cannot be resynchronised.
+    /// Takes the bytes of the next message, if all of them have arrived. After an error the stream
+    /// is of no more use, since nothing tells where the next message begins.
     pub fn pop(&mut self) -> Result<Option<Bytes>, Refusal> {
-        let Some(&[_, _, high, low]) = self.0.first_chunk() else {
+        let Some(&[_version, _kind, length_high, length_low]) = self.buffer.first_chunk() else {
             return Ok(None);
         };
-        let length = usize::from(u16::from_be_bytes([high, low]));
+        let length = usize::from(u16::from_be_bytes([length_high, length_low]));
         if length < HEADER_BYTES {
             return ErrorCode::BAD_LENGTH
                 .refuse(format!("a message cannot be {length} bytes long"));
         }
-        Ok((self.0.len() >= length).then(|| self.0.split_to(length).freeze()))
+        if self.buffer.len() < length {
+            return Ok(None);
+        }
+        Ok(Some(self.buffer.split_to(length).freeze()))
     }
 }

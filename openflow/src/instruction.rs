@@ -2,9 +2,19 @@
 
 use bytes::BufMut;
 
-use crate::wire::{Parsed, Reader, Wire, by_kind, layout, put_sized};
+use crate::codec::{Codec, EXPERIMENTER_TYPE, Parsed, Reader, TYPE_BYTES, put_padding, put_sized};
+use crate::layout::{layout, variant_layouts};
 use crate::{Action, ErrorCode, MeterId};
 
+// These are the type numbers of the instructions.
+pub(crate) const GOTO_TABLE: u16 = 1;
+pub(crate) const WRITE_METADATA: u16 = 2;
+const WRITE_ACTIONS: u16 = 3;
+const APPLY_ACTIONS: u16 = 4;
+const CLEAR_ACTIONS: u16 = 5;
+pub(crate) const METER: u16 = 6;
+
+/// A value, of which only the bits of `mask` count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MaskedBits {
     pub value: u64,
@@ -16,19 +26,22 @@ layout!(MaskedBits { value, mask });
 pub enum Instruction {
     GotoTable(u8),
     WriteMetadata(MaskedBits),
+    /// These actions join the packet's action set, which is carried out after the last table.
     WriteActions(Vec<Action>),
+    /// These actions are carried out at once.
     ApplyActions(Vec<Action>),
+    /// The packet's action set is emptied.
     ClearActions,
     Meter(MeterId),
 }
 
-by_kind!(Instruction: u16 {
-    1 => GotoTable(table + 3),
-    2 => WriteMetadata(bits),
-    3 => WriteActions(actions),
-    4 => ApplyActions(actions),
-    5 => ClearActions + 4,
-    6 => Meter(meter),
+variant_layouts!(Instruction: u16 {
+    GOTO_TABLE => GotoTable(table) + pad(3),
+    WRITE_METADATA => WriteMetadata(bits),
+    WRITE_ACTIONS => WriteActions(actions),
+    APPLY_ACTIONS => ApplyActions(actions),
+    CLEAR_ACTIONS => ClearActions + pad(4),
+    METER => Meter(meter),
 });
 
 impl Instruction {
@@ -39,7 +52,8 @@ impl Instruction {
         }
     }
 
-    /// A rule's instructions are carried out in this order, whichever they were given in (section 5.9).
+    /// The instruction's place in the order in which a rule's instructions are carried out,
+    /// whichever order they were given in (section 5.9).
     pub fn turn(&self) -> u8 {
         match self {
             Self::Meter(_) => 0,
@@ -51,47 +65,50 @@ impl Instruction {
         }
     }
 
-    /// A phrase for each thing that it does, with `action` for the words of an action.
-    pub fn phrases(&self, action: impl Fn(&Action) -> String) -> Vec<String> {
-        let actions: Vec<_> = self.actions().iter().map(action).collect();
-        vec![match self {
-            Self::ApplyActions(_) => return actions,
-            Self::GotoTable(table) => format!("goto_table:{table}"),
+    /// A phrase for each thing that the instruction does. The caller words the actions.
+    pub fn phrases(&self, describe_action: impl Fn(&Action) -> String) -> Vec<String> {
+        let actions: Vec<_> = self.actions().iter().map(describe_action).collect();
+        match self {
+            Self::ApplyActions(_) => actions,
+            Self::GotoTable(table) => vec![format!("goto_table:{table}")],
             Self::WriteMetadata(MaskedBits { value, mask }) => {
-                format!("write_metadata:{value:#x}/{mask:#x}")
+                vec![format!("write_metadata:{value:#x}/{mask:#x}")]
             }
-            Self::WriteActions(_) => format!("write_actions({})", actions.join(",")),
-            Self::ClearActions => "clear_actions".into(),
-            Self::Meter(meter) => format!("meter:{}", meter.0),
-        }]
+            Self::WriteActions(_) => vec![format!("write_actions({})", actions.join(","))],
+            Self::ClearActions => vec!["clear_actions".into()],
+            Self::Meter(meter) => vec![format!("meter:{}", meter.0)],
+        }
     }
 }
 
-/// Some bodies are aligned by padding ahead of them.
-fn leading_padding(kind: u16) -> usize {
-    if (2..=4).contains(&kind) { 4 } else { 0 }
+/// Some instructions have padding between header and body, which aligns the body to eight bytes.
+fn padding_before_body(kind: u16) -> usize {
+    match kind {
+        WRITE_METADATA | WRITE_ACTIONS | APPLY_ACTIONS => 4,
+        _ => 0,
+    }
 }
 
-impl Wire for Instruction {
-    fn parse(r: &mut Reader) -> Parsed<Self> {
-        let kind = r.get()?;
-        let mut body = r.sized(2, ErrorCode::INSTRUCTION_BAD_LENGTH)?;
-        body.skip(leading_padding(kind))?;
-        match Self::parse_body(kind, &mut body)? {
-            Some(instruction) => body.finish().map(|()| instruction),
-            None if kind == u16::MAX => {
-                ErrorCode::INSTRUCTION_BAD_EXPERIMENTER.refuse("no extension is supported")
-            }
-            None => {
-                ErrorCode::INSTRUCTION_UNKNOWN.refuse(format!("instruction {kind} is undefined"))
-            }
+impl Codec for Instruction {
+    fn parse(reader: &mut Reader) -> Parsed<Self> {
+        let kind: u16 = reader.read()?;
+        let mut body = reader.take_sized(TYPE_BYTES, ErrorCode::INSTRUCTION_BAD_LENGTH)?;
+        if kind == EXPERIMENTER_TYPE {
+            return ErrorCode::INSTRUCTION_BAD_EXPERIMENTER.refuse("no extension is supported");
         }
+        body.skip(padding_before_body(kind))?;
+        let Some(instruction) = Self::parse_body(kind, &mut body)? else {
+            return ErrorCode::INSTRUCTION_UNKNOWN
+                .refuse(format!("instruction {kind} is undefined"));
+        };
+        body.finish()?;
+        Ok(instruction)
     }
 
     fn emit(&self, out: &mut Vec<u8>) {
         out.put_u16(self.kind());
-        put_sized(out, 2, |out| {
-            out.put_bytes(0, leading_padding(self.kind()));
+        put_sized(out, TYPE_BYTES, |out| {
+            put_padding(out, padding_before_body(self.kind()));
             self.emit_body(out);
         });
     }

@@ -1,44 +1,64 @@
-//! The OpenFlow 1.3 wire format, for both ends of the channel. No I/O happens here.
+//! OpenFlow 1.3 messages as Rust values and as bytes, for both the switch and the controller. No
+//! I/O happens here.
 //!
-//! [`Packet::parse`] and [`Packet::emit`] convert between bytes and [`Message`]s, and [`Framer`]
-//! cuts a byte stream into messages. Whatever cannot be parsed yields a [`Refusal`] that carries the
-//! error code which the specification prescribes for it.
+//! [`Framer`] cuts a byte stream into messages, and [`Packet::parse`] and [`Packet::emit`] convert
+//! between their bytes and [`Message`]s. Whatever cannot be parsed yields a [`Refusal`], which
+//! carries the error code that the specification prescribes for it.
+//!
+//! Start reading at `message.rs`, which lists every message, and at `packet.rs`, which adds the
+//! header. `codec.rs` and `layout.rs` have the means by which each structure is read and written.
+//! Section numbers in comments refer to the OpenFlow Switch Specification, version 1.3.
 
 mod action;
+mod codec;
+mod condition;
+mod edit;
 mod error;
 mod field;
 mod flow;
 mod framer;
 mod group;
+mod hello;
+mod identifiers;
 mod instruction;
+mod layout;
+mod mac_address;
 mod matching;
 mod message;
 mod meter;
 mod multipart;
+mod packet;
 mod packet_io;
 mod port;
+mod protocol_numbers;
+mod queue;
 mod role;
+mod switch;
 mod table;
-mod wire;
+mod traffic;
 
 pub use action::{Action, Assignment, Output};
+pub use condition::Condition;
+pub use edit::Edit;
 pub use error::{ErrorCode, Refusal};
 pub use field::Field;
-pub use flow::{FlowCommand, FlowFilter, FlowMod, FlowRemoved, FlowStats, RemovalReason, Traffic};
+pub use flow::{FlowCommand, FlowFilter, FlowMod, FlowRemoved, FlowStats, RemovalReason};
 pub use framer::Framer;
-pub use group::{Bucket, Group, GroupFeatures, GroupId, GroupKind, GroupMod, GroupStats};
+pub use group::{Bucket, Group, GroupFeatures, GroupKind, GroupMod, GroupStats};
+pub use hello::{Hello, VERSION};
+pub use identifiers::{DatapathId, GroupId, MeterId};
 pub use instruction::{Instruction, MaskedBits};
-pub use matching::{Condition, Match};
-pub use message::{
-    DatapathId, Edit, Failure, Features, Hello, Message, Packet, SwitchConfig, VERSION,
-};
-pub use meter::{Band, BandKind, Meter, MeterFeatures, MeterId, MeterMod, MeterStats};
+pub use mac_address::MacAddress;
+pub use matching::Match;
+pub use message::{Failure, Message};
+pub use meter::{Band, BandKind, Meter, MeterFeatures, MeterMod, MeterStats};
 pub use multipart::{Aggregate, Description, MultipartReply, MultipartRequest, Page};
+pub use packet::Packet;
 pub use packet_io::{NO_BUFFER, PacketIn, PacketInReason, PacketOut};
-pub use port::{
-    MacAddress, Port, PortChange, PortMod, PortStats, PortStatus, Queue, QueueConfig, QueueFilter,
-    QueueStats,
-};
+pub use port::{Port, PortChange, PortMod, PortStats, PortStatus};
+pub use queue::{Queue, QueueConfig, QueueFilter, QueueStats};
 pub use role::{Role, RoleClaim, Subscriptions};
+pub use switch::{Features, SwitchConfig};
 pub use table::{TableFeatures, TableMod, TableProperty, TableStats};
 pub use testbed_units::PortNo;
+pub use traffic::Traffic;

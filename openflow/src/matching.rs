@@ -1,108 +1,24 @@
-//! Flow matches (section 7.2.3).
+//! Flow matches (section 7.2.3): the part of a rule that says which packets it applies to.
 
 use std::fmt;
 
 use bytes::BufMut;
 
-use crate::field::Traits;
-use crate::wire::{Parsed, Reader, Wire, padding, put_sized};
-use crate::{ErrorCode, Field, Refusal};
+use crate::codec::{
+    Codec, Parsed, Reader, TYPE_AND_LENGTH_BYTES, TYPE_BYTES, padding_after, put_padding, put_sized,
+};
+use crate::{Condition, ErrorCode, Field, Refusal};
 
 const MATCH_TYPE_OXM: u16 = 1;
-const CLASS_BASIC: u16 = 0x8000;
 
-/// A field must equal `value` in the bits of `mask`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Condition {
-    pub field: Field,
-    pub value: u128,
-    pub mask: u128,
-}
-
-impl Condition {
-    pub fn exactly(field: Field, value: u128) -> Self {
-        Self {
-            field,
-            value,
-            mask: field.full_mask(),
-        }
-    }
-
-    pub fn is_exact(&self) -> bool {
-        self.mask == self.field.full_mask()
-    }
-}
-
-impl Wire for Condition {
-    fn parse(r: &mut Reader) -> Parsed<Self> {
-        let (class, [number, length]): (u16, [u8; 2]) = (r.get()?, r.get()?);
-        let (number, masked) = (usize::from(number >> 1), number & 1 == 1);
-        let Some(&field) = Field::ALL.get(number).filter(|_| class == CLASS_BASIC) else {
-            return ErrorCode::MATCH_BAD_FIELD.refuse(format!(
-                "field {number} of class {class:#x} is not supported"
-            ));
-        };
-        if usize::from(length) != field.width() << u8::from(masked) {
-            return ErrorCode::MATCH_BAD_LENGTH
-                .refuse(format!("{} is not {length} bytes", field.traits().name));
-        }
-        let value = r.uint(field.width())?;
-        let mask = if masked {
-            r.uint(field.width())?
-        } else {
-            u128::MAX
-        };
-        Ok(Self {
-            field,
-            value,
-            mask: mask & field.full_mask(),
-        })
-    }
-
-    fn emit(&self, out: &mut Vec<u8>) {
-        out.put_u32(self.field.header(!self.is_exact()));
-        for bits in [self.value]
-            .into_iter()
-            .chain((!self.is_exact()).then_some(self.mask))
-        {
-            out.put_slice(&bits.to_be_bytes()[16 - self.field.width()..]);
-        }
-    }
-}
-
-impl fmt::Display for Condition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { field, value, mask } = *self;
-        match (field, value) {
-            (Field::EthType, 0x0800) => return f.write_str("ip"),
-            (Field::EthType, 0x0806) => return f.write_str("arp"),
-            (Field::EthType, 0x86dd) => return f.write_str("ipv6"),
-            (Field::IpProto, 1) => return f.write_str("icmp"),
-            (Field::IpProto, 6) => return f.write_str("tcp"),
-            (Field::IpProto, 17) => return f.write_str("udp"),
-            (Field::VlanVid, Field::TAGGED..) if self.is_exact() => {
-                return write!(f, "vlan={}", value - Field::TAGGED);
-            }
-            _ => write!(f, "{}={}", field.traits().name, field.show(value))?,
-        }
-        let prefix = (mask << (128 - field.bits())).leading_ones();
-        match mask {
-            _ if self.is_exact() => Ok(()),
-            _ if field.is_ip_address() && mask.count_ones() == prefix => write!(f, "/{prefix}"),
-            _ => write!(f, "/{}", field.show(mask)),
-        }
-    }
-}
-
-/// Conditions that a packet must all meet. They keep the order that a peer gave them, which does not
-/// count in comparisons.
+/// Conditions that a packet must all meet. They keep the order that a peer gave them, but that
+/// order does not count when two matches are compared.
 #[derive(Clone, Debug, Default, Eq)]
 pub struct Match(Vec<Condition>);
 
 impl PartialEq for Match {
     fn eq(&self, other: &Self) -> bool {
-        let within = |a: &Self, b: &Self| a.0.iter().all(|condition| b.0.contains(condition));
-        within(self, other) && within(other, self)
+        self.has_all_conditions_of(other) && other.has_all_conditions_of(self)
     }
 }
 
@@ -112,24 +28,20 @@ impl Match {
         Self::default()
     }
 
+    /// Requires `field` to equal `value`, in place of any earlier condition on it.
     pub fn with(self, field: Field, value: impl Into<u128>) -> Self {
         self.with_masked(field, value.into(), u128::MAX)
     }
 
+    /// Is like [`Self::with`], but tests only the bits of `mask`.
     pub fn with_masked(mut self, field: Field, value: u128, mask: u128) -> Self {
         let mask = mask & field.full_mask();
+        let value = value & mask;
         self.0.retain(|condition| condition.field != field);
         // An all-zero mask is the same as leaving the field out (section 7.2.3.5).
         if mask != 0 {
             let place = self.0.partition_point(|condition| condition.field < field);
-            self.0.insert(
-                place,
-                Condition {
-                    field,
-                    value: value & mask,
-                    mask,
-                },
-            );
+            self.0.insert(place, Condition { field, value, mask });
         }
         self
     }
@@ -138,6 +50,7 @@ impl Match {
         &self.0
     }
 
+    /// The conditions in the order of their fields.
     pub fn sorted(&self) -> Vec<Condition> {
         let mut conditions = self.0.clone();
         conditions.sort();
@@ -150,101 +63,120 @@ impl Match {
 
     /// Whether every packet of `narrower` is also one of `self`.
     pub fn covers(&self, narrower: &Self) -> bool {
-        self.0.iter().all(|wide| {
-            narrower.get(wide.field).is_some_and(|narrow| {
-                narrow.mask & wide.mask == wide.mask && narrow.value & wide.mask == wide.value
-            })
-        })
+        for wide in &self.0 {
+            let Some(narrow) = narrower.get(wide.field) else {
+                return false;
+            };
+            let tests_those_bits = narrow.mask & wide.mask == wide.mask;
+            let agrees_on_them = narrow.value & wide.mask == wide.value;
+            if !(tests_those_bits && agrees_on_them) {
+                return false;
+            }
+        }
+        true
     }
 
     /// Whether some packet could meet both.
     pub fn overlaps(&self, other: &Self) -> bool {
-        self.0.iter().all(|a| {
-            other
-                .get(a.field)
-                .is_none_or(|b| (a.value ^ b.value) & a.mask & b.mask == 0)
-        })
+        for ours in &self.0 {
+            let Some(theirs) = other.get(ours.field) else {
+                continue;
+            };
+            let tested_by_both = ours.mask & theirs.mask;
+            if ours.value & tested_by_both != theirs.value & tested_by_both {
+                return false;
+            }
+        }
+        true
     }
 
-    /// Refuses what is well formed but makes no sense in a rule, and drops conditions that test no bit.
+    /// Refuses what is well formed but makes no sense in a rule, and drops the conditions that test
+    /// no bit.
     pub fn validate(&mut self) -> Result<(), Refusal> {
-        let mut seen = 0u64;
-        for condition @ &Condition { field, value, mask } in &self.0 {
-            let Traits {
-                name,
-                maskable,
-                needs,
-                ..
-            } = field.traits();
-            let has_prerequisite = match field {
-                Field::InPhyPort => self.get(Field::InPort).is_some(),
-                Field::VlanPcp => self.get(Field::VlanVid).is_some_and(|vlan| vlan.value != 0),
-                _ => needs.is_none_or(|(other, values)| {
-                    self.get(other).is_some_and(|c| values.contains(&c.value))
-                }),
-            };
-            let faults = [
-                (
-                    seen & 1 << field as u8 != 0,
-                    ErrorCode::MATCH_DUPLICATE_FIELD,
-                    "appears twice",
-                ),
-                (
-                    !maskable && !condition.is_exact(),
-                    ErrorCode::MATCH_BAD_MASK,
-                    "takes no mask",
-                ),
-                (
-                    value > field.full_mask(),
-                    ErrorCode::MATCH_BAD_VALUE,
-                    "is too large",
-                ),
-                (
-                    value & !mask != 0,
-                    ErrorCode::MATCH_BAD_WILDCARDS,
-                    "has bits outside its mask",
-                ),
-                (
-                    !has_prerequisite,
-                    ErrorCode::MATCH_BAD_PREREQUISITE,
-                    "lacks its prerequisite",
-                ),
-            ];
-            if let Some((_, code, why)) = faults.into_iter().find(|fault| fault.0) {
-                return code.refuse(format!("{name} {why}"));
+        let mut seen_fields = 0u64;
+        for condition in &self.0 {
+            let field_bit = 1 << (condition.field as u8);
+            if seen_fields & field_bit != 0 {
+                let name = condition.field.info().name;
+                return ErrorCode::MATCH_DUPLICATE_FIELD.refuse(format!("{name} appears twice"));
             }
-            seen |= 1 << field as u8;
+            seen_fields |= field_bit;
+            self.validate_condition(condition)?;
         }
         self.0.retain(|condition| condition.mask != 0);
         Ok(())
     }
+
+    fn validate_condition(&self, condition: &Condition) -> Result<(), Refusal> {
+        let Condition { field, value, mask } = *condition;
+        let name = field.info().name;
+        if !field.info().maskable && !condition.is_exact() {
+            return ErrorCode::MATCH_BAD_MASK.refuse(format!("{name} takes no mask"));
+        }
+        if value > field.full_mask() {
+            return ErrorCode::MATCH_BAD_VALUE.refuse(format!("{name} is too large"));
+        }
+        if value & !mask != 0 {
+            return ErrorCode::MATCH_BAD_WILDCARDS
+                .refuse(format!("{name} has bits outside its mask"));
+        }
+        if !self.has_prerequisite_of(field) {
+            return ErrorCode::MATCH_BAD_PREREQUISITE
+                .refuse(format!("{name} lacks its prerequisite"));
+        }
+        Ok(())
+    }
+
+    /// Whether the match ensures that a packet has `field` at all. A rule may test a TCP port, for
+    /// example, only if it also requires TCP.
+    fn has_prerequisite_of(&self, field: Field) -> bool {
+        // These two prerequisites are not lists of values, so the table of fields lacks them.
+        if field == Field::InPhyPort {
+            return self.get(Field::InPort).is_some();
+        }
+        if field == Field::VlanPcp {
+            return self.get(Field::VlanVid).is_some_and(|vlan| vlan.value != 0);
+        }
+
+        let Some(prerequisite) = &field.info().prerequisite else {
+            return true;
+        };
+        self.get(prerequisite.field)
+            .is_some_and(|condition| prerequisite.values.contains(&condition.value))
+    }
+
+    fn has_all_conditions_of(&self, other: &Self) -> bool {
+        other.0.iter().all(|condition| self.0.contains(condition))
+    }
 }
 
-impl Wire for Match {
-    fn parse(r: &mut Reader) -> Parsed<Self> {
-        if r.get::<u16>()? != MATCH_TYPE_OXM {
+impl Codec for Match {
+    fn parse(reader: &mut Reader) -> Parsed<Self> {
+        let kind: u16 = reader.read()?;
+        if kind != MATCH_TYPE_OXM {
             return ErrorCode::MATCH_BAD_TYPE.refuse("only OXM matches exist in OpenFlow 1.3");
         }
-        let mut body = r.sized(2, ErrorCode::MATCH_BAD_LENGTH)?;
-        r.skip(padding(body.len() + 4))?;
-        Ok(Self(body.get()?))
+        let mut body = reader.take_sized(TYPE_BYTES, ErrorCode::MATCH_BAD_LENGTH)?;
+        // A match's length does not count the padding that follows it.
+        reader.skip(padding_after(TYPE_AND_LENGTH_BYTES + body.remaining()))?;
+        Ok(Self(body.read()?))
     }
 
     fn emit(&self, out: &mut Vec<u8>) {
         let start = out.len();
         out.put_u16(MATCH_TYPE_OXM);
-        put_sized(out, 2, |out| self.0.emit(out));
-        out.put_bytes(0, padding(out.len() - start));
+        put_sized(out, TYPE_BYTES, |out| self.0.emit(out));
+        let length = out.len() - start;
+        put_padding(out, padding_after(length));
     }
 }
 
 impl fmt::Display for Match {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.is_empty() {
+            return f.pad("any");
+        }
         let conditions: Vec<_> = self.sorted().iter().map(Condition::to_string).collect();
-        f.pad(&if conditions.is_empty() {
-            "any".into()
-        } else {
-            conditions.join(",")
-        })
+        f.pad(&conditions.join(","))
     }
 }

@@ -1,21 +1,47 @@
 //! Requests for a switch's state, and replies that may span several messages (section 7.3.5).
 
-use crate::wire::{Parsed, Reader, Wire, by_kind, layout};
+use crate::codec::{Codec, EXPERIMENTER_TYPE, Parsed, Reader, put_padding, put_text};
+use crate::layout::{layout, variant_layouts};
 use crate::{
     ErrorCode, FlowFilter, FlowStats, Group, GroupFeatures, GroupId, GroupStats, Meter,
     MeterFeatures, MeterId, MeterStats, Port, PortNo, PortStats, QueueFilter, QueueStats,
     TableFeatures, TableStats, Traffic,
 };
 
-/// What a message can hold after its own header and the multipart header.
-const PAGE_BYTES: usize = u16::MAX as usize - 16;
+/// The message's own header and the multipart header have eight bytes each.
+const HEADERS_BYTES: usize = 16;
+/// The most that one message can hold after those headers.
+const PAGE_BYTES: usize = u16::MAX as usize - HEADERS_BYTES;
 
-fn known<T>(kind: u16, body: Option<T>) -> Parsed<T> {
-    match body {
-        Some(body) => Ok(body),
-        None if kind == u16::MAX => ErrorCode::BAD_EXPERIMENTER.refuse("no extension is supported"),
-        None => ErrorCode::BAD_MULTIPART.refuse(format!("multipart type {kind} is undefined")),
+/// The flag which says that another page follows.
+const MORE_FOLLOWS: u16 = 1;
+
+/// What comes before the body of a request, and of each page of a reply.
+struct MultipartHeader {
+    kind: u16,
+    flags: u16,
+}
+
+impl Codec for MultipartHeader {
+    fn parse(reader: &mut Reader) -> Parsed<Self> {
+        let kind = reader.read()?;
+        let flags = reader.read()?;
+        let _padding: [u16; 2] = reader.read()?;
+        Ok(Self { kind, flags })
     }
+
+    fn emit(&self, out: &mut Vec<u8>) {
+        self.kind.emit(out);
+        self.flags.emit(out);
+        put_padding(out, 4);
+    }
+}
+
+fn refuse_unknown_kind<T>(kind: u16) -> Parsed<T> {
+    if kind == EXPERIMENTER_TYPE {
+        return ErrorCode::BAD_EXPERIMENTER.refuse("no extension is supported");
+    }
+    ErrorCode::BAD_MULTIPART.refuse(format!("multipart type {kind} is undefined"))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,40 +58,48 @@ pub enum MultipartRequest {
     MeterStats(MeterId),
     Meters(MeterId),
     MeterFeatures,
-    /// Any that are given ask the switch to take them on.
+    /// An empty list asks what the features are. Any other asks the switch to adopt those given.
     TableFeatures(Vec<TableFeatures>),
     Ports,
 }
 
-by_kind!(MultipartRequest: u16 {
+variant_layouts!(MultipartRequest: u16 {
     0 => Description,
     1 => Flows(filter),
     2 => Aggregate(filter),
     3 => Tables,
-    4 => PortStats(port + 4),
+    4 => PortStats(port) + pad(4),
     5 => QueueStats(filter),
-    6 => GroupStats(group + 4),
+    6 => GroupStats(group) + pad(4),
     7 => Groups,
     8 => GroupFeatures,
-    9 => MeterStats(meter + 4),
-    10 => Meters(meter + 4),
+    9 => MeterStats(meter) + pad(4),
+    10 => Meters(meter) + pad(4),
     11 => MeterFeatures,
     12 => TableFeatures(tables),
     13 => Ports,
 });
 
-impl Wire for MultipartRequest {
-    fn parse(r: &mut Reader) -> Parsed<Self> {
-        let [kind, _, _, _] = r.get()?;
-        known(kind, Self::parse_body(kind, r)?)
+impl Codec for MultipartRequest {
+    fn parse(reader: &mut Reader) -> Parsed<Self> {
+        let header: MultipartHeader = reader.read()?;
+        let Some(request) = Self::parse_body(header.kind, reader)? else {
+            return refuse_unknown_kind(header.kind);
+        };
+        Ok(request)
     }
 
     fn emit(&self, out: &mut Vec<u8>) {
-        [self.kind(), 0, 0, 0].emit(out);
+        let header = MultipartHeader {
+            kind: self.kind(),
+            flags: 0,
+        };
+        header.emit(out);
         self.emit_body(out);
     }
 }
 
+/// What a switch says of itself, for people to read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Description {
     pub manufacturer: String,
@@ -74,14 +108,44 @@ pub struct Description {
     pub serial_number: String,
     pub datapath: String,
 }
-layout!(Description { manufacturer[256], hardware[256], software[256], serial_number[32], datapath[256] });
 
+impl Description {
+    const TEXT_BYTES: usize = 256;
+    const SERIAL_NUMBER_BYTES: usize = 32;
+}
+
+impl Codec for Description {
+    fn parse(reader: &mut Reader) -> Parsed<Self> {
+        let manufacturer = reader.read_text(Self::TEXT_BYTES)?;
+        let hardware = reader.read_text(Self::TEXT_BYTES)?;
+        let software = reader.read_text(Self::TEXT_BYTES)?;
+        let serial_number = reader.read_text(Self::SERIAL_NUMBER_BYTES)?;
+        let datapath = reader.read_text(Self::TEXT_BYTES)?;
+        Ok(Self {
+            manufacturer,
+            hardware,
+            software,
+            serial_number,
+            datapath,
+        })
+    }
+
+    fn emit(&self, out: &mut Vec<u8>) {
+        put_text(out, &self.manufacturer, Self::TEXT_BYTES);
+        put_text(out, &self.hardware, Self::TEXT_BYTES);
+        put_text(out, &self.software, Self::TEXT_BYTES);
+        put_text(out, &self.serial_number, Self::SERIAL_NUMBER_BYTES);
+        put_text(out, &self.datapath, Self::TEXT_BYTES);
+    }
+}
+
+/// The totals of all the rules that a filter selects.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Aggregate {
     pub traffic: Traffic,
     pub flows: u32,
 }
-layout!(Aggregate { traffic, flows + 4 });
+layout!(Aggregate { traffic, flows + pad(4) });
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MultipartReply {
@@ -101,7 +165,7 @@ pub enum MultipartReply {
     Ports(Vec<Port>),
 }
 
-by_kind!(MultipartReply: u16 {
+variant_layouts!(MultipartReply: u16 {
     0 => Description(description),
     1 => Flows(flows),
     2 => Aggregate(sum),
@@ -122,26 +186,32 @@ by_kind!(MultipartReply: u16 {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Page {
     pub reply: MultipartReply,
+    /// Whether another page of the same reply follows.
     pub more: bool,
 }
 
-impl Wire for Page {
-    fn parse(r: &mut Reader) -> Parsed<Self> {
-        let [kind, flags, _, _] = r.get()?;
-        Ok(Self {
-            reply: known(kind, MultipartReply::parse_body(kind, r)?)?,
-            more: flags & 1 == 1,
-        })
+impl Codec for Page {
+    fn parse(reader: &mut Reader) -> Parsed<Self> {
+        let header: MultipartHeader = reader.read()?;
+        let Some(reply) = MultipartReply::parse_body(header.kind, reader)? else {
+            return refuse_unknown_kind(header.kind);
+        };
+        let more = header.flags & MORE_FOLLOWS != 0;
+        Ok(Self { reply, more })
     }
 
     fn emit(&self, out: &mut Vec<u8>) {
-        [self.reply.kind(), self.more.into(), 0, 0].emit(out);
+        let header = MultipartHeader {
+            kind: self.reply.kind(),
+            flags: if self.more { MORE_FOLLOWS } else { 0 },
+        };
+        header.emit(out);
         self.reply.emit_body(out);
     }
 }
 
 impl MultipartReply {
-    /// There is at least one.
+    /// Splits the reply into pages that each fit a message. Even an empty reply has one page.
     pub fn into_pages(self) -> Vec<Page> {
         match self {
             Self::Flows(flows) => paginate(flows, Self::Flows),
@@ -158,22 +228,27 @@ impl MultipartReply {
     }
 }
 
-fn paginate<T: Wire>(items: Vec<T>, wrap: fn(Vec<T>) -> MultipartReply) -> Vec<Page> {
-    let (mut pages, mut page, mut bytes) = (Vec::new(), Vec::new(), Vec::new());
+/// Fills one page after another with `items`. `to_reply` is the variant that holds such a list.
+fn paginate<T: Codec>(items: Vec<T>, to_reply: fn(Vec<T>) -> MultipartReply) -> Vec<Page> {
+    let mut pages = Vec::new();
+    let mut page_items = Vec::new();
+    // The items are emitted here only to learn their size.
+    let mut page_bytes = Vec::new();
     for item in items {
-        let before = bytes.len();
-        item.emit(&mut bytes);
-        if bytes.len() > PAGE_BYTES && !page.is_empty() {
+        let item_start = page_bytes.len();
+        item.emit(&mut page_bytes);
+        if page_bytes.len() > PAGE_BYTES && !page_items.is_empty() {
+            // This item does not fit, so it becomes the first of the next page.
             pages.push(Page {
-                reply: wrap(std::mem::take(&mut page)),
+                reply: to_reply(std::mem::take(&mut page_items)),
                 more: true,
             });
-            bytes.drain(..before);
+            page_bytes.drain(..item_start);
         }
-        page.push(item);
+        page_items.push(item);
     }
     pages.push(Page {
-        reply: wrap(page),
+        reply: to_reply(page_items),
         more: false,
     });
     pages

@@ -1,42 +1,26 @@
-//! Ports (section 7.2.1), their queues (7.2.2), and the statistics of both (7.3.5.6, 7.3.5.8).
+//! Ports (section 7.2.1), changes to them, and their statistics (section 7.3.5.6).
 
-use std::fmt;
 use std::time::Duration;
 
 use bytes::BufMut;
-use testbed_units::PortNo;
 
-use crate::wire::{Parsed, Reader, Wire, layout, numbered, put_sized};
-use crate::{ErrorCode, Traffic};
+use crate::codec::{Codec, Parsed, Reader, put_padding, put_text};
+use crate::layout::layout;
+use crate::{ErrorCode, MacAddress, PortNo, Traffic};
 
-layout!(PortNo { 0 });
+const NAME_BYTES: usize = 16;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct MacAddress(pub [u8; 6]);
-layout!(MacAddress { 0 });
-
-impl MacAddress {
-    /// The address in the low 48 bits of `bits`.
-    pub fn from_bits(bits: u64) -> Self {
-        let [_, _, octets @ ..] = bits.to_be_bytes();
-        Self(octets)
-    }
-}
-
-impl fmt::Display for MacAddress {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0.map(|octet| format!("{octet:02x}")).join(":"))
-    }
-}
-
+/// A port, as its switch describes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Port {
     pub number: PortNo,
     pub address: MacAddress,
     pub name: String,
+    /// The `CONFIG_` bits, which a controller sets.
     pub config: u32,
+    /// The `STATE_` bits, which the switch sets.
     pub state: u32,
-    /// Feature bits: current, advertised, supported, and the peer's.
+    /// Four sets of feature bits: the current, the advertised, the supported, and the peer's.
     pub features: [u32; 4],
     pub current_kbps: u32,
     pub max_kbps: u32,
@@ -57,34 +41,95 @@ impl Port {
     }
 }
 
-layout!(Port { number + 4, address + 2, name[16], config, state, features, current_kbps, max_kbps });
+impl Codec for Port {
+    fn parse(reader: &mut Reader) -> Parsed<Self> {
+        let number = reader.read()?;
+        reader.skip(4)?;
+        let address = reader.read()?;
+        reader.skip(2)?;
+        let name = reader.read_text(NAME_BYTES)?;
+        let config = reader.read()?;
+        let state = reader.read()?;
+        let features = reader.read()?;
+        let current_kbps = reader.read()?;
+        let max_kbps = reader.read()?;
+        Ok(Self {
+            number,
+            address,
+            name,
+            config,
+            state,
+            features,
+            current_kbps,
+            max_kbps,
+        })
+    }
 
-numbered!(PortChange: u8, BAD_TYPE { Added, Deleted, Modified });
+    fn emit(&self, out: &mut Vec<u8>) {
+        self.number.emit(out);
+        put_padding(out, 4);
+        self.address.emit(out);
+        put_padding(out, 2);
+        put_text(out, &self.name, NAME_BYTES);
+        self.config.emit(out);
+        self.state.emit(out);
+        self.features.emit(out);
+        self.current_kbps.emit(out);
+        self.max_kbps.emit(out);
+    }
+}
 
+/// What has happened to a port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PortChange {
+    Added = 0,
+    Deleted = 1,
+    Modified = 2,
+}
+
+impl Codec for PortChange {
+    fn parse(reader: &mut Reader) -> Parsed<Self> {
+        match reader.read::<u8>()? {
+            0 => Ok(Self::Added),
+            1 => Ok(Self::Deleted),
+            2 => Ok(Self::Modified),
+            number => ErrorCode::BAD_TYPE.refuse(format!("{number} is undefined")),
+        }
+    }
+
+    fn emit(&self, out: &mut Vec<u8>) {
+        out.put_u8(*self as u8);
+    }
+}
+
+/// The message by which a switch tells of a change to a port.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PortStatus {
     pub change: PortChange,
     pub port: Port,
 }
-layout!(PortStatus { change + 7, port });
+layout!(PortStatus { change + pad(7), port });
 
+/// A request to change a port's settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PortMod {
     pub port: PortNo,
-    /// The port's own, as a check.
+    /// The port's own address, by which the switch checks that the right port is meant.
     pub address: MacAddress,
     pub config: u32,
+    /// The bits of `config` that are to change.
     pub mask: u32,
+    /// The feature bits to advertise, or 0 to leave them as they are.
     pub advertise: u32,
 }
-layout!(PortMod { port + 4, address + 2, config, mask, advertise + 4 });
+layout!(PortMod { port + pad(4), address + pad(2), config, mask, advertise + pad(4) });
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PortStats {
     pub port: PortNo,
     pub received: Traffic,
     pub sent: Traffic,
-    /// Drops on receipt and on sending, then the six error counters.
+    /// The drops on receipt, the drops on sending, and then the six counters of errors.
     pub faults: [u64; 8],
     pub age: Duration,
 }
@@ -94,94 +139,40 @@ impl PortStats {
     pub const NOT_COUNTED: u64 = u64::MAX;
 }
 
-impl Wire for PortStats {
-    fn parse(r: &mut Reader) -> Parsed<Self> {
-        let ([port, _], packets, bytes): (_, [u64; 2], [u64; 2]) = (r.get()?, r.get()?, r.get()?);
-        let [received, sent] = [0, 1].map(|way| Traffic {
-            packets: packets[way],
-            bytes: bytes[way],
-        });
+/// Both counts of packets come before both counts of bytes, so [`Traffic`]'s layout does not apply.
+impl Codec for PortStats {
+    fn parse(reader: &mut Reader) -> Parsed<Self> {
+        let port = reader.read()?;
+        reader.skip(4)?;
+        let received_packets = reader.read()?;
+        let sent_packets = reader.read()?;
+        let received_bytes = reader.read()?;
+        let sent_bytes = reader.read()?;
+        let faults = reader.read()?;
+        let age = reader.read()?;
         Ok(Self {
-            port: PortNo(port),
-            received,
-            sent,
-            faults: r.get()?,
-            age: r.get()?,
+            port,
+            received: Traffic {
+                packets: received_packets,
+                bytes: received_bytes,
+            },
+            sent: Traffic {
+                packets: sent_packets,
+                bytes: sent_bytes,
+            },
+            faults,
+            age,
         })
     }
 
     fn emit(&self, out: &mut Vec<u8>) {
-        [self.port.0, 0].emit(out);
-        [
-            self.received.packets,
-            self.sent.packets,
-            self.received.bytes,
-            self.sent.bytes,
-        ]
-        .emit(out);
+        self.port.emit(out);
+        put_padding(out, 4);
+        self.received.packets.emit(out);
+        self.sent.packets.emit(out);
+        self.received.bytes.emit(out);
+        self.sent.bytes.emit(out);
         self.faults.emit(out);
         self.age.emit(out);
     }
 }
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Queue {
-    pub id: u32,
-    pub port: PortNo,
-    /// As they stand on the wire.
-    pub properties: Vec<u8>,
-}
-
-impl Wire for Queue {
-    fn parse(r: &mut Reader) -> Parsed<Self> {
-        let (id, port) = (r.get()?, r.get()?);
-        let mut body = r.sized(8, ErrorCode::BAD_LENGTH)?;
-        body.skip(6)?;
-        Ok(Self {
-            id,
-            port,
-            properties: body.get()?,
-        })
-    }
-
-    fn emit(&self, out: &mut Vec<u8>) {
-        [self.id, self.port.0].emit(out);
-        put_sized(out, 8, |out| {
-            out.put_bytes(0, 6);
-            out.put_slice(&self.properties);
-        });
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct QueueConfig {
-    pub port: PortNo,
-    pub queues: Vec<Queue>,
-}
-layout!(QueueConfig { port + 4, queues });
-
-/// All ones stand for every port, and for every queue.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct QueueFilter {
-    pub port: PortNo,
-    pub queue: u32,
-}
-layout!(QueueFilter { port, queue });
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct QueueStats {
-    pub port: PortNo,
-    pub queue: u32,
-    pub bytes: u64,
-    pub packets: u64,
-    pub overruns: u64,
-    pub age: Duration,
-}
-layout!(QueueStats {
-    port,
-    queue,
-    bytes,
-    packets,
-    overruns,
-    age
-});
