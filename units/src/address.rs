@@ -1,4 +1,4 @@
-//! An interface's IPv4 address.
+//! An interface's IPv4 address together with its subnet, as in `10.0.1.2/24`.
 
 use std::fmt;
 use std::net::Ipv4Addr;
@@ -8,23 +8,26 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Address {
     pub ip: Ipv4Addr,
+    /// How many of the leading bits name the subnet.
     pub prefix: u8,
 }
 
 impl Address {
     /// The subnet, as its first address.
     pub fn network(self) -> Self {
-        let mask = u32::MAX
-            .checked_shl(32 - u32::from(self.prefix))
-            .unwrap_or(0);
+        let host_bits = u32::BITS - u32::from(self.prefix);
+        // A prefix of 0 needs a shift by all 32 bits, which `<<` does not allow.
+        let mask = u32::MAX.checked_shl(host_bits).unwrap_or(0);
         Self {
             ip: Ipv4Addr::from_bits(self.ip.to_bits() & mask),
             ..self
         }
     }
 
+    /// Whether `ip` is in the same subnet.
     pub fn contains(self, ip: Ipv4Addr) -> bool {
-        Self { ip, ..self }.network() == self.network()
+        let other = Self { ip, ..self };
+        other.network() == self.network()
     }
 }
 

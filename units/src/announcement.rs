@@ -6,10 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Bytes, Flow, Speed};
 
-/// No announcement depends on an earlier one, so any of them may be lost.
+/// How long an announcement holds, in emulated time.
+const LIFETIME: Duration = Duration::from_secs(10);
+/// The least that it holds in real time, however fast the lab runs.
+const MIN_REAL_LIFETIME: Duration = Duration::from_secs(2);
+
+/// News of one flow. No announcement depends on an earlier one, so any of them may be lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Announcement {
-    /// What a service has had for a host so far, and how much of that it has yet to send.
+    /// A service has had `total` bytes for a host so far, and has yet to send `outstanding`.
     Expected {
         flow: Flow,
         total: Bytes,
@@ -17,6 +22,7 @@ pub enum Announcement {
     },
     /// A connection that could not be foreseen has begun to carry data this way.
     Started(Flow),
+    /// Such a connection has ended.
     Ended(Flow),
 }
 
@@ -30,17 +36,15 @@ impl Announcement {
     /// How long an announcement holds, in real time. Agents repeat themselves well within this, so
     /// an older one has lost its agent.
     pub fn lifetime(speed: Speed) -> Duration {
-        speed
-            .real_time(Duration::from_secs(10))
-            .max(Duration::from_secs(2))
+        speed.real_time(LIFETIME).max(MIN_REAL_LIFETIME)
     }
 }
 
 /// When a routing wants its agents to announce.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Announcing {
-    /// As in FlowComb's paper, whose agents announce only the shuffle's volumes.
+    /// Agents announce once a second, and only the shuffle's volumes, as in FlowComb's paper.
     EachSecond,
-    /// Whenever the application may have news.
+    /// Agents announce whenever the application may have news.
     AtOnce,
 }

@@ -1,4 +1,5 @@
-//! What a policy can place: one direction of one connection, or of all connections to or from a service.
+//! Flows, which are what a routing policy places on paths. A flow is one direction of one
+//! connection, or of all the connections to or from a service.
 
 use std::fmt;
 use std::net::Ipv4Addr;
@@ -17,44 +18,39 @@ pub struct Flow {
     pub source: Ipv4Addr,
     pub destination: Ipv4Addr,
     pub protocol: Protocol,
-    /// `None` is any. A client's port cannot be known before it connects.
+    /// `None` stands for any port, since a client's port cannot be known before it connects.
     pub source_port: Option<u16>,
+    /// `None` stands for any port here too.
     pub destination_port: Option<u16>,
 }
 
 impl Flow {
+    /// One direction of one TCP connection.
     pub fn tcp(
         (source, source_port): (Ipv4Addr, u16),
         (destination, destination_port): (Ipv4Addr, u16),
     ) -> Self {
-        let [source_port, destination_port] = [source_port, destination_port].map(Some);
         Self {
             source,
             destination,
             protocol: Protocol::Tcp,
-            source_port,
-            destination_port,
+            source_port: Some(source_port),
+            destination_port: Some(destination_port),
         }
     }
 
+    /// The flow in the opposite direction.
     pub fn reversed(self) -> Self {
-        let Self {
-            source,
-            destination,
-            protocol,
-            source_port,
-            destination_port,
-        } = self;
         Self {
-            source: destination,
-            destination: source,
-            protocol,
-            source_port: destination_port,
-            destination_port: source_port,
+            source: self.destination,
+            destination: self.source,
+            protocol: self.protocol,
+            source_port: self.destination_port,
+            destination_port: self.source_port,
         }
     }
 
-    /// All that the same service sends to the same host.
+    /// The wider flow of all that the same service sends to the same host.
     pub fn from_service(self) -> Self {
         Self {
             destination_port: None,
@@ -69,8 +65,15 @@ impl Flow {
 
 impl fmt::Display for Flow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [from, to] = [self.source_port, self.destination_port]
-            .map(|port| port.map_or("*".into(), |port| port.to_string()));
-        write!(f, "{}:{from} > {}:{to}", self.source, self.destination)
+        let source = format_endpoint(self.source, self.source_port);
+        let destination = format_endpoint(self.destination, self.destination_port);
+        write!(f, "{source} > {destination}")
+    }
+}
+
+fn format_endpoint(ip: Ipv4Addr, port: Option<u16>) -> String {
+    match port {
+        Some(port) => format!("{ip}:{port}"),
+        None => format!("{ip}:*"),
     }
 }

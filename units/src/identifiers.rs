@@ -12,19 +12,28 @@ pub struct HostId(pub usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SwitchId(pub usize);
 
-/// A port of a switch. Real ports count from 1, and the highest numbers are OpenFlow's reserved ones.
+/// A port of a switch. Real ports count from 1, and OpenFlow reserves the highest numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PortNo(pub u32);
 
 impl PortNo {
+    /// The highest number that a real port can have.
     pub const MAX: Self = Self(0xffff_ff00);
+    /// The port that the packet came in by.
     pub const IN_PORT: Self = Self(0xffff_fff8);
+    /// The first flow table, for a packet that the controller sends.
     pub const TABLE: Self = Self(0xffff_fff9);
+    /// Wherever an ordinary Ethernet switch would send the packet.
     pub const NORMAL: Self = Self(0xffff_fffa);
+    /// The ports that an ordinary Ethernet switch would flood the packet to.
     pub const FLOOD: Self = Self(0xffff_fffb);
+    /// Every port but the one that the packet came in by.
     pub const ALL: Self = Self(0xffff_fffc);
+    /// The channel to the controller.
     pub const CONTROLLER: Self = Self(0xffff_fffd);
+    /// The switch's own network stack.
     pub const LOCAL: Self = Self(0xffff_fffe);
+    /// No port in particular, as in a filter.
     pub const ANY: Self = Self(0xffff_ffff);
 
     /// Whether the number can name a real port rather than a reserved one.
@@ -35,7 +44,7 @@ impl PortNo {
 
 impl fmt::Display for PortNo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match *self {
+        let name = match *self {
             Self::IN_PORT => "in_port",
             Self::TABLE => "table",
             Self::NORMAL => "normal",
@@ -45,6 +54,7 @@ impl fmt::Display for PortNo {
             Self::CONTROLLER => "controller",
             Self::ANY => "any",
             Self(number) => return number.fmt(f),
-        })
+        };
+        f.pad(name)
     }
 }

@@ -1,5 +1,9 @@
-//! The quantities that every other crate of `testbed` speaks in, with the spellings that lab files
-//! and flags accept, a clock that all of a lab's processes share, and seeded randomness.
+//! The small types that every other crate of `testbed` speaks in: sizes, rates and shares, the
+//! numbers of hosts, switches and ports, flows and what agents announce about them, a clock that
+//! all of a lab's processes share, and seeded randomness.
+//!
+//! Start reading at `quantity.rs`. `spelling.rs` reads those quantities as lab files and flags
+//! spell them. Each of the other files is short, and has one idea.
 
 mod address;
 mod announcement;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use nix::time::ClockId;
 use serde::{Deserialize, Serialize};
 
-/// A reading of the machine's monotonic clock.
+/// A reading of the machine's monotonic clock, in nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Moment(u64);
 
@@ -31,10 +31,7 @@ impl Add<Duration> for Moment {
     type Output = Self;
 
     fn add(self, span: Duration) -> Self {
-        Self(
-            self.0
-                .saturating_add(span.as_nanos().try_into().unwrap_or(u64::MAX)),
-        )
+        Self(self.0.saturating_add(saturating_nanoseconds(span)))
     }
 }
 
@@ -42,6 +39,10 @@ impl Sub<Duration> for Moment {
     type Output = Self;
 
     fn sub(self, span: Duration) -> Self {
-        Self::ORIGIN + self.since(Self::ORIGIN + span)
+        Self(self.0.saturating_sub(saturating_nanoseconds(span)))
     }
+}
+
+fn saturating_nanoseconds(span: Duration) -> u64 {
+    u64::try_from(span.as_nanos()).unwrap_or(u64::MAX)
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// An amount of data.
+/// An amount of data. Its arithmetic saturates, and so never overflows.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -18,6 +18,7 @@ impl Bytes {
         Self(self.0.saturating_sub(other.0))
     }
 
+    /// That share of the amount, to the nearest byte.
     pub fn part(self, share: Share) -> Self {
         Self((self.0 as f64 * share.0).round() as u64)
     }
@@ -49,7 +50,7 @@ impl Sum for Bytes {
 
 impl fmt::Display for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&with_prefix(self.0, "B"))
+        f.pad(&format_with_prefix(self.0, "B"))
     }
 }
 
@@ -68,7 +69,8 @@ impl Rate {
 
     /// The mean rate at which `amount` moved during `span`.
     pub fn of(amount: Bytes, span: Duration) -> Self {
-        Self((amount.0 as f64 * 8.0 / span.as_secs_f64()).round() as u64)
+        let bits = amount.0 as f64 * 8.0;
+        Self((bits / span.as_secs_f64()).round() as u64)
     }
 
     pub const fn bits_per_second(self) -> u64 {
@@ -83,23 +85,28 @@ impl Rate {
         Self((self.0 as f64 * factor).round() as u64)
     }
 
+    /// How much moves at this rate during `span`.
     pub fn amount_in(self, span: Duration) -> Bytes {
-        Bytes((self.0 as f64 / 8.0 * span.as_secs_f64()).round() as u64)
+        let bytes_per_second = self.0 as f64 / 8.0;
+        Bytes((bytes_per_second * span.as_secs_f64()).round() as u64)
     }
 
+    /// How long `amount` takes at this rate. At a rate of zero, that is [`Duration::MAX`].
     pub fn time_for(self, amount: Bytes) -> Duration {
-        Duration::try_from_secs_f64(amount.0 as f64 * 8.0 / self.0 as f64).unwrap_or(Duration::MAX)
+        let bits = amount.0 as f64 * 8.0;
+        let seconds = bits / self.0 as f64;
+        Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
     }
 
     /// The rate as disks are quoted: `370 MB/s`.
     pub fn in_bytes(self) -> String {
-        with_prefix(self.bytes_per_second(), "B/s")
+        format_with_prefix(self.bytes_per_second(), "B/s")
     }
 }
 
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&with_prefix(self.0, "bit/s"))
+        f.pad(&format_with_prefix(self.0, "bit/s"))
     }
 }
 
@@ -109,18 +116,24 @@ pub struct Share(pub f64);
 
 impl fmt::Display for Share {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{}%", (self.0 * 1e8).round() / 1e6))
+        // Rounding to six decimals hides the error of binary fractions, as in 7.000000000000001%.
+        let percent = (self.0 * 1e8).round() / 1e6;
+        f.pad(&format!("{percent}%"))
     }
 }
 
-/// About four significant digits and a decimal prefix.
-fn with_prefix(value: u64, unit: &str) -> String {
-    let step = (value.max(1).ilog10() / 3).min(4);
-    let scaled = value as f64 / 1000f64.powi(step as i32);
-    let precision = if scaled < 100.0 { 100.0 } else { 10.0 };
-    let prefix = ["", "k", "M", "G", "T"][step as usize];
-    format!(
-        "{} {prefix}{unit}",
-        (scaled * precision).round() / precision
-    )
+/// Writes `value` with a decimal prefix and about four significant digits, as in `12.35 MB`.
+fn format_with_prefix(value: u64, unit: &str) -> String {
+    const PREFIXES: [&str; 5] = ["", "k", "M", "G", "T"];
+
+    let power_of_1000 = (value.max(1).ilog10() / 3) as usize;
+    let power_of_1000 = power_of_1000.min(PREFIXES.len() - 1);
+    let prefix = PREFIXES[power_of_1000];
+    let scaled = value as f64 / 1000f64.powi(power_of_1000 as i32);
+    let rounded = if scaled < 100.0 {
+        (scaled * 100.0).round() / 100.0
+    } else {
+        (scaled * 10.0).round() / 10.0
+    };
+    format!("{rounded} {prefix}{unit}")
 }

@@ -1,4 +1,4 @@
-//! The pace of emulated time.
+//! The pace of emulated time, and conversions between what is emulated and what really happens.
 
 use std::fmt;
 use std::str::FromStr;
@@ -8,7 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::Rate;
 
-/// Emulated seconds for each real one. At 2, links and disks run twice as fast and waits are half as long.
+const SLOWEST: f64 = 0.001;
+const FASTEST: f64 = 1000.0;
+
+/// How many emulated seconds pass in each real one. At 2, links and disks run twice as fast, and
+/// waits are half as long.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 #[serde(try_from = "f64")]
 pub struct Speed(f64);
@@ -42,10 +46,12 @@ impl TryFrom<f64> for Speed {
     type Error = String;
 
     fn try_from(factor: f64) -> Result<Self, String> {
-        if (0.001..=1000.0).contains(&factor) {
+        if (SLOWEST..=FASTEST).contains(&factor) {
             Ok(Self(factor))
         } else {
-            Err(format!("a speed must be from 0.001 to 1000, not {factor}"))
+            Err(format!(
+                "a speed must be from {SLOWEST} to {FASTEST}, not {factor}"
+            ))
         }
     }
 }
@@ -54,14 +60,12 @@ impl FromStr for Speed {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let number = text
-            .trim()
-            .trim_end_matches(['x', 'X', '×'])
-            .trim_end()
-            .parse::<f64>();
-        number
-            .map_err(|_| format!("{text:?} is not a speed; write one like 0.5 or 4"))?
-            .try_into()
+        // A speed may be written as a multiple, such as `4x`.
+        let number = text.trim().trim_end_matches(['x', 'X', '×']).trim_end();
+        let Ok(factor) = number.parse::<f64>() else {
+            return Err(format!("{text:?} is not a speed; write one like 0.5 or 4"));
+        };
+        Self::try_from(factor)
     }
 }
 

@@ -1,177 +1,29 @@
-//! Reads quantities as people write them. A spelling with one sensible meaning is accepted; one with
-//! two (`100mb/s`: bits or bytes?) is refused with both meanings spelled out.
+//! Reads quantities as people write them, such as `100Mbit` or `1.5 ms`.
+//!
+//! A spelling with one sensible meaning is accepted. One with two (`100mb/s`: bits or bytes?) is
+//! refused, and the message spells out both.
 
 use std::str::FromStr;
 use std::time::Duration;
 
 use crate::{Bytes, Rate, Share};
 
+/// An amount must be less than this many base units, so that it fits a `u64` with room to spare.
+const AMOUNT_LIMIT: f64 = 1e18;
+
+const BITS_PER_BYTE: f64 = 8.0;
+
+/// Why a text is not a quantity, and what to write in its place.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct UnitError(String);
-
-/// A kind of quantity, for messages.
-struct Kind {
-    name: &'static str,
-    /// Units to suggest, the likeliest first.
-    units: &'static [&'static str],
-}
-
-const RATE: Kind = Kind {
-    name: "rate",
-    units: &["Mbit", "Gbit", "MB/s"],
-};
-const SIZE: Kind = Kind {
-    name: "size",
-    units: &["MB", "kB", "GB", "MiB"],
-};
-const TIME: Kind = Kind {
-    name: "time",
-    units: &["ms", "us", "s"],
-};
-const SHARE: Kind = Kind {
-    name: "share",
-    units: &["%"],
-};
-
-/// What a unit is worth in the base unit.
-enum Worth {
-    Factor(f64),
-    /// Bits or bytes: the two unambiguous spellings.
-    Either(String, String),
-    Unknown,
-}
-
-impl Kind {
-    fn read(&self, text: &str, worth: impl Fn(&str) -> Worth) -> Result<f64, UnitError> {
-        let refuse = |why: String| Err(UnitError(why));
-        let (name, text) = (self.name, text.trim());
-        let (number, unit) = split_number(text);
-        let unit: String = unit.split_whitespace().collect();
-        let suggest = |number: &str| {
-            let spellings: Vec<_> = self.units.iter().map(|u| format!("{number}{u}")).collect();
-            spellings.join(" or ")
-        };
-        if number.contains(',') {
-            return refuse(format!(
-                "the comma in {text:?} is ambiguous; use a point for decimals and no separator for thousands"
-            ));
-        }
-        let Ok(value) = number.replace('_', "").parse::<f64>() else {
-            return refuse(format!(
-                "{text:?} is not a {name}; write one like {}",
-                suggest("10")
-            ));
-        };
-        if value < 0.0 {
-            return refuse(format!("a {name} cannot be negative, but {text:?} is"));
-        }
-        match worth(&unit) {
-            // Nothing is nothing in any unit.
-            _ if unit.is_empty() && value == 0.0 => Ok(0.0),
-            _ if unit.is_empty() => refuse(format!(
-                "the {name} {text} needs a unit; write {}",
-                suggest(number)
-            )),
-            Worth::Factor(factor) if value * factor < 1e18 => Ok(value * factor),
-            Worth::Factor(_) => refuse(format!("the {name} {text:?} is too large")),
-            Worth::Either(one, other) => refuse(format!(
-                "the {name} {text:?} is ambiguous; write {number}{one} or {number}{other}"
-            )),
-            Worth::Unknown => refuse(format!(
-                "{unit:?} is not a unit of {name}; write {}",
-                suggest(number)
-            )),
-        }
-    }
-}
-
-fn split_number(text: &str) -> (&str, &str) {
-    let bytes = text.as_bytes();
-    let in_number = |at: usize| match bytes[at] {
-        b'0'..=b'9' | b'.' | b',' | b'_' | b'+' | b'-' => true,
-        b'e' | b'E' => matches!(bytes.get(at + 1), Some(b'0'..=b'9' | b'-' | b'+')),
-        _ => false,
-    };
-    text.split_at(
-        (0..bytes.len())
-            .find(|&at| !in_number(at))
-            .unwrap_or(bytes.len()),
-    )
-}
-
-/// Splits `MiB` into 2²⁰, `Mi` and `B`.
-fn split_prefix(unit: &str) -> (f64, &str, &str) {
-    let lower = unit.to_ascii_lowercase();
-    let Some(power) = ["k", "m", "g", "t"]
-        .iter()
-        .position(|p| lower.starts_with(p))
-    else {
-        return (1.0, "", unit);
-    };
-    let (base, length) = if lower[1..].starts_with('i') {
-        (1024f64, 2)
-    } else {
-        (1000f64, 1)
-    };
-    (
-        base.powi(power as i32 + 1),
-        ["k", "M", "G", "T"][power],
-        &unit[length..],
-    )
-}
-
-fn rate_worth(unit: &str) -> Worth {
-    let (factor, prefix, rest) = split_prefix(unit);
-    let lower = rest.to_ascii_lowercase();
-    let per_second = ["/sec", "/s", "ps"]
-        .iter()
-        .find_map(|suffix| lower.strip_suffix(suffix));
-    let either = || Worth::Either(format!("{prefix}bit"), format!("{prefix}B/s"));
-    match (per_second.unwrap_or(&lower), per_second.is_some()) {
-        ("bit" | "bits", _) => Worth::Factor(factor),
-        ("byte" | "bytes", true) => Worth::Factor(factor * 8.0),
-        // `Mb/s` and `mbps` are bits by custom. In `mb/s` and `MBPS` the case has been lost.
-        ("b", true) if rest.starts_with("b/") && unit.starts_with(['m', 'g', 't']) => either(),
-        ("b", true) if rest == "BPS" => either(),
-        ("b", true) => Worth::Factor(if rest.starts_with('B') {
-            factor * 8.0
-        } else {
-            factor
-        }),
-        ("" | "b", false) => either(),
-        _ => Worth::Unknown,
-    }
-}
-
-fn size_worth(unit: &str) -> Worth {
-    let (factor, prefix, rest) = split_prefix(unit);
-    match rest.to_ascii_lowercase().as_str() {
-        "b" | "byte" | "bytes" => Worth::Factor(factor),
-        "" => Worth::Either(format!("{prefix}B"), format!("{}iB", prefix.to_uppercase())),
-        _ => Worth::Unknown,
-    }
-}
-
-fn nanoseconds_worth(unit: &str) -> Worth {
-    Worth::Factor(match unit.to_lowercase().as_str() {
-        "ns" | "nsec" => 1.0,
-        "us" | "µs" | "μs" | "usec" => 1e3,
-        "ms" | "msec" | "millisecond" | "milliseconds" => 1e6,
-        "s" | "sec" | "secs" | "second" | "seconds" => 1e9,
-        "min" | "mins" | "minute" | "minutes" => 60e9,
-        "h" | "hour" | "hours" => 3600e9,
-        _ => return Worth::Unknown,
-    })
-}
 
 impl FromStr for Rate {
     type Err = UnitError;
 
     fn from_str(text: &str) -> Result<Self, UnitError> {
-        Ok(Self::from_bits_per_second(
-            RATE.read(text, rate_worth)?.round() as u64,
-        ))
+        let bits_per_second = RATE.parse(text)?;
+        Ok(Self::from_bits_per_second(bits_per_second.round() as u64))
     }
 }
 
@@ -179,7 +31,8 @@ impl FromStr for Bytes {
     type Err = UnitError;
 
     fn from_str(text: &str) -> Result<Self, UnitError> {
-        Ok(Self(SIZE.read(text, size_worth)?.round() as u64))
+        let bytes = SIZE.parse(text)?;
+        Ok(Self(bytes.round() as u64))
     }
 }
 
@@ -187,19 +40,243 @@ impl FromStr for Share {
     type Err = UnitError;
 
     fn from_str(text: &str) -> Result<Self, UnitError> {
-        let worth = |unit: &str| {
-            if unit == "%" {
-                Worth::Factor(1.0)
-            } else {
-                Worth::Unknown
-            }
-        };
-        Ok(Self(SHARE.read(text, worth)? / 100.0))
+        let percent = SHARE.parse(text)?;
+        Ok(Self(percent / 100.0))
     }
 }
 
 pub fn parse_duration(text: &str) -> Result<Duration, UnitError> {
-    Ok(Duration::from_nanos(
-        TIME.read(text, nanoseconds_worth)?.round() as u64,
-    ))
+    let nanoseconds = TIME.parse(text)?;
+    Ok(Duration::from_nanos(nanoseconds.round() as u64))
+}
+
+/// A kind of quantity: how its units are read, and how messages speak of it.
+struct Kind {
+    name: &'static str,
+    /// The units that messages suggest, the likeliest first.
+    suggested_units: &'static [&'static str],
+    parse_unit: fn(&str) -> Unit,
+}
+
+const RATE: Kind = Kind {
+    name: "rate",
+    suggested_units: &["Mbit", "Gbit", "MB/s"],
+    parse_unit: parse_rate_unit,
+};
+const SIZE: Kind = Kind {
+    name: "size",
+    suggested_units: &["MB", "kB", "GB", "MiB"],
+    parse_unit: parse_size_unit,
+};
+const TIME: Kind = Kind {
+    name: "time",
+    suggested_units: &["ms", "us", "s"],
+    parse_unit: parse_time_unit,
+};
+const SHARE: Kind = Kind {
+    name: "share",
+    suggested_units: &["%"],
+    parse_unit: parse_share_unit,
+};
+
+/// What the text after a number means.
+enum Unit {
+    /// The unit is this many base units.
+    Factor(f64),
+    /// The unit could mean two things, and these are the clear spellings of both.
+    Ambiguous(String, String),
+    Unknown,
+}
+
+impl Kind {
+    /// The amount that `text` stands for, in this kind's base unit.
+    fn parse(&self, text: &str) -> Result<f64, UnitError> {
+        let name = self.name;
+        let text = text.trim();
+        let (number, unit) = split_number(text);
+        let unit: String = unit.split_whitespace().collect();
+        let value = self.parse_number(number, text)?;
+
+        if unit.is_empty() {
+            // Zero is the same in every unit, so it needs none.
+            if value == 0.0 {
+                return Ok(0.0);
+            }
+            let examples = self.examples(number);
+            return refuse(format!("the {name} {text} needs a unit; write {examples}"));
+        }
+        match (self.parse_unit)(&unit) {
+            Unit::Factor(factor) if value * factor < AMOUNT_LIMIT => Ok(value * factor),
+            Unit::Factor(_) => refuse(format!("the {name} {text:?} is too large")),
+            Unit::Ambiguous(one, other) => refuse(format!(
+                "the {name} {text:?} is ambiguous; write {number}{one} or {number}{other}"
+            )),
+            Unit::Unknown => {
+                let examples = self.examples(number);
+                refuse(format!(
+                    "{unit:?} is not a unit of {name}; write {examples}"
+                ))
+            }
+        }
+    }
+
+    /// Parses `number`, which is the start of `text`. Messages quote the whole text.
+    fn parse_number(&self, number: &str, text: &str) -> Result<f64, UnitError> {
+        let name = self.name;
+        if number.contains(',') {
+            return refuse(format!(
+                "the comma in {text:?} is ambiguous; \
+                 use a point for decimals and no separator for thousands"
+            ));
+        }
+        let Ok(value) = number.replace('_', "").parse::<f64>() else {
+            let examples = self.examples("10");
+            return refuse(format!(
+                "{text:?} is not a {name}; write one like {examples}"
+            ));
+        };
+        if value < 0.0 {
+            return refuse(format!("a {name} cannot be negative, but {text:?} is"));
+        }
+        Ok(value)
+    }
+
+    /// `number` with each of the suggested units, as in `10ms or 10us or 10s`.
+    fn examples(&self, number: &str) -> String {
+        let spellings: Vec<_> = self
+            .suggested_units
+            .iter()
+            .map(|unit| format!("{number}{unit}"))
+            .collect();
+        spellings.join(" or ")
+    }
+}
+
+fn refuse(message: String) -> Result<f64, UnitError> {
+    Err(UnitError(message))
+}
+
+/// Splits `1e8 bit/s` into `1e8` and ` bit/s`.
+fn split_number(text: &str) -> (&str, &str) {
+    let mut end = 0;
+    while continues_number(&text.as_bytes()[end..]) {
+        end += 1;
+    }
+    text.split_at(end)
+}
+
+/// Whether the first byte of `rest` can be part of a number.
+fn continues_number(rest: &[u8]) -> bool {
+    let is_digit_or_sign = |byte: &u8| matches!(byte, b'0'..=b'9' | b'+' | b'-');
+    match rest {
+        [] => false,
+        [b'.' | b',' | b'_', ..] => true,
+        // An `e` belongs to the number only if an exponent follows it.
+        [b'e' | b'E', next, ..] => is_digit_or_sign(next),
+        [first, ..] => is_digit_or_sign(first),
+    }
+}
+
+/// The part of a unit that multiplies it, such as `k` or `Mi`.
+struct Prefix {
+    factor: f64,
+    /// The letter as it is properly written. It never has the `i` of a binary prefix.
+    letter: &'static str,
+}
+
+/// Splits `MiB` into a prefix, whose factor is 2²⁰ and whose letter is `M`, and the rest, `B`.
+fn split_prefix(unit: &str) -> (Prefix, &str) {
+    for (letter, power) in [("k", 1), ("M", 2), ("G", 3), ("T", 4)] {
+        let Some(rest) = strip_prefix_of_any_case(unit, letter) else {
+            continue;
+        };
+        if let Some(rest) = strip_prefix_of_any_case(rest, "i") {
+            let factor = 1024f64.powi(power);
+            return (Prefix { factor, letter }, rest);
+        }
+        let factor = 1000f64.powi(power);
+        return (Prefix { factor, letter }, rest);
+    }
+    let no_prefix = Prefix {
+        factor: 1.0,
+        letter: "",
+    };
+    (no_prefix, unit)
+}
+
+fn strip_prefix_of_any_case<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
+    let (start, rest) = text.split_at_checked(prefix.len())?;
+    start.eq_ignore_ascii_case(prefix).then_some(rest)
+}
+
+/// The base unit is one bit a second.
+fn parse_rate_unit(unit: &str) -> Unit {
+    let (Prefix { factor, letter }, rest) = split_prefix(unit);
+    let bits = Unit::Factor(factor);
+    let bytes = Unit::Factor(factor * BITS_PER_BYTE);
+    let bits_or_bytes = || Unit::Ambiguous(format!("{letter}bit"), format!("{letter}B/s"));
+
+    let lowercase = rest.to_ascii_lowercase();
+    let Some(amount_unit) = strip_per_second(&lowercase) else {
+        return match lowercase.as_str() {
+            "bit" | "bits" => bits,
+            "" | "b" => bits_or_bytes(),
+            _ => Unit::Unknown,
+        };
+    };
+
+    // `Mb/s` and `mbps` are bits by custom. In `mb/s` and `MBPS`, the case that would tell bits
+    // from bytes has been lost. A small `k` is proper, so it is no sign of that.
+    let is_all_lowercase = unit.starts_with(['m', 'g', 't']) && rest.starts_with("b/");
+    let is_all_uppercase = rest == "BPS";
+    match amount_unit {
+        "bit" | "bits" => bits,
+        "byte" | "bytes" => bytes,
+        "b" if is_all_lowercase || is_all_uppercase => bits_or_bytes(),
+        "b" if rest.starts_with('B') => bytes,
+        "b" => bits,
+        _ => Unit::Unknown,
+    }
+}
+
+/// What comes before the "per second" of a unit, if it has that ending.
+fn strip_per_second(unit: &str) -> Option<&str> {
+    let endings = ["/sec", "/s", "ps"];
+    endings.iter().find_map(|ending| unit.strip_suffix(ending))
+}
+
+/// The base unit is one byte.
+fn parse_size_unit(unit: &str) -> Unit {
+    let (prefix, rest) = split_prefix(unit);
+    match rest.to_ascii_lowercase().as_str() {
+        "b" | "byte" | "bytes" => Unit::Factor(prefix.factor),
+        "" => {
+            let decimal = format!("{}B", prefix.letter);
+            let binary = format!("{}iB", prefix.letter.to_uppercase());
+            Unit::Ambiguous(decimal, binary)
+        }
+        _ => Unit::Unknown,
+    }
+}
+
+/// The base unit is one nanosecond.
+fn parse_time_unit(unit: &str) -> Unit {
+    match unit.to_lowercase().as_str() {
+        "ns" | "nsec" => Unit::Factor(1.0),
+        // The micro sign and the Greek letter mu look alike, but are different characters.
+        "us" | "µs" | "μs" | "usec" => Unit::Factor(1e3),
+        "ms" | "msec" | "millisecond" | "milliseconds" => Unit::Factor(1e6),
+        "s" | "sec" | "secs" | "second" | "seconds" => Unit::Factor(1e9),
+        "min" | "mins" | "minute" | "minutes" => Unit::Factor(60e9),
+        "h" | "hour" | "hours" => Unit::Factor(3600e9),
+        _ => Unit::Unknown,
+    }
+}
+
+/// The base unit is one percent.
+fn parse_share_unit(unit: &str) -> Unit {
+    match unit {
+        "%" => Unit::Factor(1.0),
+        _ => Unit::Unknown,
+    }
 }

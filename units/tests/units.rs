@@ -1,3 +1,5 @@
+//! Tests of how quantities are read and printed, and that the random generator never changes.
+
 use std::time::Duration;
 
 use testbed_units::{Bytes, Rate, Seed, Share, parse_duration};
@@ -47,25 +49,22 @@ fn unclear_quantities_are_refused_with_a_remedy() {
     assert!(refusal("-1Mbit").contains("negative"));
     assert!(refusal("1e400Mbit").contains("too large"));
     assert!(refusal("5ms").contains("not a unit of rate"));
-    assert!(
-        "512M"
-            .parse::<Bytes>()
-            .unwrap_err()
-            .to_string()
-            .contains("512MB or 512MiB")
-    );
+
+    let size_refusal = "512M".parse::<Bytes>().unwrap_err().to_string();
+    assert!(size_refusal.contains("512MB or 512MiB"));
 }
 
 #[test]
 fn printed_quantities_read_back_within_their_precision() {
     let mut rng = Seed(1).rng();
     for _ in 0..5000 {
+        // The shift spreads the values over every order of magnitude up to terabytes.
         let value = rng.word() >> (20 + rng.below(44));
-        let size: Bytes = Bytes(value).to_string().parse().unwrap();
-        let rate: Rate = Rate::from_bits_per_second(value)
-            .to_string()
-            .parse()
-            .unwrap();
+        let printed_size = Bytes(value).to_string();
+        let printed_rate = Rate::from_bits_per_second(value).to_string();
+        let size: Bytes = printed_size.parse().unwrap();
+        let rate: Rate = printed_rate.parse().unwrap();
+        // Printing loses the most just above a prefix, where 1.005 rounds by about a part in 200.
         assert!(
             size.0.abs_diff(value) <= value / 190,
             "{value} came back as {size:?}"
@@ -81,20 +80,20 @@ fn arbitrary_text_is_read_or_refused_with_a_reason() {
     ];
     let mut rng = Seed(2).rng();
     for _ in 0..20_000 {
-        let text: String = (0..rng.below(6)).map(|_| *rng.pick(&pieces)).collect();
+        let mut text = String::new();
+        for _ in 0..rng.below(6) {
+            let piece = *rng.pick(&pieces);
+            text.push_str(piece);
+        }
         let errors = [
             text.parse::<Rate>().err(),
             text.parse::<Bytes>().err(),
             text.parse::<Share>().err(),
             parse_duration(&text).err(),
         ];
-        assert!(
-            errors
-                .iter()
-                .flatten()
-                .all(|error| error.to_string().len() > 10),
-            "{text:?}"
-        );
+        for error in errors.iter().flatten() {
+            assert!(error.to_string().len() > 10, "{text:?}");
+        }
     }
 }
 
