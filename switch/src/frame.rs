@@ -1,30 +1,34 @@
-//! Ethernet frames as the kernel hands them over: perhaps a burst of many segments under one set of
-//! headers, and perhaps with the checksum left for a network card to fill in.
+//! Ethernet frames as the kernel hands them over. A frame may be a burst of many segments under one
+//! set of headers, and its checksum may be left for a network card to fill in.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
 use testbed_openflow::Traffic;
 
-pub(crate) const ETHERNET_HEADER: usize = 14;
-const UDP_HEADER: usize = 8;
-const TCP_FIN_PSH: u8 = 0x09;
-const TCP_CWR: u8 = 0x80;
+use crate::bytes::{read_u16, write_u16};
+use crate::checksum::{SumChange, avoid_zero, ones_complement_sum};
+use crate::layers::network_start;
+use crate::protocols::{ethernet, ipv4, ipv6, sctp, tcp, udp};
 
 /// The work still to be done on a frame: the content of a `virtio_net_hdr`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Offload {
     pub needs_checksum: bool,
-    /// A `VIRTIO_NET_HDR_GSO_*` value; 0 for a single packet.
+    /// A `VIRTIO_NET_HDR_GSO_*` value, which is 0 for a single packet.
     pub burst_kind: u8,
     pub segment_size: u16,
-    /// Where the transport header starts, and where in it the checksum is.
+    /// Where the transport header starts.
     pub checksum_start: u16,
+    /// Where the checksum is within the transport header.
     pub checksum_offset: u16,
 }
 
 impl Offload {
     pub(crate) const BYTES: usize = 10;
+
+    // These are kinds of burst.
+    const SINGLE_PACKET: u8 = 0;
     pub const TCP_V4: u8 = 1;
     const UDP: u8 = 5;
 
@@ -40,18 +44,9 @@ impl Offload {
     }
 
     pub(crate) fn emit(self) -> [u8; Self::BYTES] {
-        let mut header = [
-            self.needs_checksum.into(),
-            self.burst_kind,
-            0,
-            0,
-            0,
-            0,
-            0,
-            0,
-            0,
-            0,
-        ];
+        let mut header = [0; Self::BYTES];
+        header[0] = self.needs_checksum.into();
+        header[1] = self.burst_kind;
         header[4..6].copy_from_slice(&self.segment_size.to_ne_bytes());
         header[6..8].copy_from_slice(&self.checksum_start.to_ne_bytes());
         header[8..].copy_from_slice(&self.checksum_offset.to_ne_bytes());
@@ -65,7 +60,7 @@ pub struct Frame<'a> {
     pub offload: Offload,
 }
 
-/// Where the headers of a burst are.
+/// Where the headers and the payload of a burst start.
 #[derive(Clone, Copy)]
 struct Burst {
     network: usize,
@@ -77,6 +72,14 @@ struct Burst {
 impl Frame<'_> {
     /// A frame that is complete as it stands.
     pub fn finished(bytes: Vec<u8>) -> Frame<'static> {
+        Frame {
+            bytes: bytes.into(),
+            offload: Offload::default(),
+        }
+    }
+
+    /// Like [`Self::finished`], for bytes that are copied only if they are changed.
+    pub(crate) fn from_slice(bytes: &[u8]) -> Frame<'_> {
         Frame {
             bytes: bytes.into(),
             offload: Offload::default(),
@@ -99,12 +102,10 @@ impl Frame<'_> {
     }
 
     /// Adds an outermost VLAN tag.
-    pub(crate) fn insert_tag(&mut self, protocol: u16, tag: u16) {
-        let at = self.bytes.len().min(12);
-        self.splice(
-            at..at,
-            &(u32::from(protocol) << 16 | u32::from(tag)).to_be_bytes(),
-        );
+    pub(crate) fn insert_tag(&mut self, ether_type: u16, control: u16) {
+        let at = self.bytes.len().min(ethernet::TYPE_AT);
+        let tag = u32::from(ether_type) << 16 | u32::from(control);
+        self.splice(at..at, &tag.to_be_bytes());
     }
 
     /// Replaces bytes that lie ahead of the transport header.
@@ -118,21 +119,25 @@ impl Frame<'_> {
         self.bytes.to_mut().splice(old, new.iter().copied());
     }
 
+    /// `None` for a single packet, and for a burst whose offsets make no sense.
     fn burst(&self) -> Option<Burst> {
-        if self.offload.burst_kind == 0 || self.offload.segment_size == 0 {
+        if self.offload.burst_kind == Offload::SINGLE_PACKET || self.offload.segment_size == 0 {
             return None;
         }
-        let (network, transport) = (
-            network_start(&self.bytes),
-            self.offload.checksum_start.into(),
-        );
+        let network = network_start(&self.bytes);
+        let transport = usize::from(self.offload.checksum_start);
         let is_udp = self.offload.burst_kind == Offload::UDP;
-        let header = match is_udp {
-            true => UDP_HEADER,
-            false => usize::from(self.bytes.get(transport + 12)? >> 4).max(5) * 4,
+        let header_bytes = if is_udp {
+            udp::HEADER_BYTES
+        } else {
+            let words = self.bytes.get(transport + tcp::HEADER_WORDS_AT)? >> 4;
+            (usize::from(words) * 4).max(tcp::MIN_HEADER_BYTES)
         };
-        let payload = transport + header;
-        (network + 20 <= transport && payload < self.bytes.len()).then_some(Burst {
+        let payload = transport + header_bytes;
+        if transport < network + ipv4::MIN_HEADER_BYTES || payload >= self.bytes.len() {
+            return None;
+        }
+        Some(Burst {
             network,
             transport,
             payload,
@@ -140,30 +145,30 @@ impl Frame<'_> {
         })
     }
 
-    /// What the frame amounts to on a wire. The flow cache counts the same way.
+    /// What the frame amounts to on the wire. The flow cache counts the same way.
     pub fn traffic(&self) -> Traffic {
         let length = self.bytes.len();
-        let (packets, headers) = self.burst().map_or((1, 0), |Burst { payload, .. }| {
-            (
-                (length - payload).div_ceil(self.offload.segment_size.into()),
-                payload,
-            )
-        });
+        let Some(burst) = self.burst() else {
+            return Traffic {
+                packets: 1,
+                bytes: length as u64,
+            };
+        };
+        let packets = (length - burst.payload).div_ceil(self.offload.segment_size.into());
+        let repeated_headers = (packets - 1) * burst.payload;
         Traffic {
             packets: packets as u64,
-            bytes: (length + (packets - 1) * headers) as u64,
+            bytes: (length + repeated_headers) as u64,
         }
     }
 
-    /// The size of the largest wire packet, as an MTU counts it.
+    /// The size of the frame's largest packet on the wire, as an MTU counts it.
     pub(crate) fn largest_packet(&self) -> usize {
-        let segment = self
-            .burst()
-            .map(|burst| burst.payload + usize::from(self.offload.segment_size));
-        segment
-            .unwrap_or(usize::MAX)
-            .min(self.bytes.len())
-            .saturating_sub(network_start(&self.bytes))
+        let mut length = self.bytes.len();
+        if let Some(burst) = self.burst() {
+            length = length.min(burst.payload + usize::from(self.offload.segment_size));
+        }
+        length.saturating_sub(network_start(&self.bytes))
     }
 
     /// The packets that a network card would put on the wire, checksums included.
@@ -175,117 +180,88 @@ impl Frame<'_> {
         };
         let (headers, payload) = self.bytes.split_at(burst.payload);
         let segments = payload.chunks(self.offload.segment_size.into());
-        let last = segments.len() - 1;
-        let packets = segments.enumerate().map(|(index, segment)| {
+        let count = segments.len();
+        let mut packets = Vec::with_capacity(count);
+        for (index, segment) in segments.enumerate() {
             let mut packet = [headers, segment].concat();
-            self.renumber(&mut packet, burst, index, index == last);
+            adjust_ip_header(&mut packet, burst, index);
+            if burst.is_udp {
+                let length = (packet.len() - burst.transport) as u16;
+                write_u16(&mut packet, burst.transport + udp::LENGTH_AT, length);
+            } else {
+                self.adjust_tcp_header(&mut packet[burst.transport..], index, count);
+            }
+            self.adjust_pseudo_header_sum(&mut packet, burst);
             self.complete_checksum(&mut packet);
-            packet
-        });
-        packets.collect()
+            packets.push(packet);
+        }
+        packets
     }
 
-    /// Turns a copy of the burst's headers into those of its `index`-th segment.
-    fn renumber(&self, packet: &mut [u8], burst: Burst, index: usize, is_last: bool) {
-        let Burst {
-            network, transport, ..
-        } = burst;
-        let (length, transport_length) = (packet.len(), (packet.len() - transport) as u16);
-        if packet[network] >> 4 == 4 {
-            let id = be16(packet, network + 4)
-                .unwrap_or(0)
-                .wrapping_add(index as u16);
-            put16(packet, network + 2, (length - network) as u16);
-            put16(packet, network + 4, id);
-            put16(packet, network + 10, 0);
-            let checksum = !ones_complement_sum(&packet[network..transport]);
-            put16(packet, network + 10, checksum);
-        } else {
-            put16(
-                packet,
-                network + 4,
-                length.saturating_sub(network + 40) as u16,
-            );
+    /// Turns a copy of the burst's TCP header into that of segment `index` of `count`.
+    fn adjust_tcp_header(&self, header: &mut [u8], index: usize, count: usize) {
+        let Some(sequence) = header[tcp::SEQUENCE_AT..].first_chunk_mut() else {
+            return;
+        };
+        let bytes_before = index as u32 * u32::from(self.offload.segment_size);
+        *sequence = u32::from_be_bytes(*sequence)
+            .wrapping_add(bytes_before)
+            .to_be_bytes();
+        if index > 0 {
+            header[tcp::FLAGS_AT] &= !tcp::CWR;
         }
-        if burst.is_udp {
-            put16(packet, transport + 4, transport_length);
-        } else if let Some(sequence) = packet[transport + 4..].first_chunk_mut() {
-            let ahead = index as u32 * u32::from(self.offload.segment_size);
-            *sequence = u32::from_be_bytes(*sequence)
-                .wrapping_add(ahead)
-                .to_be_bytes();
-            packet[transport + 13] &= if is_last { 0xff } else { !TCP_FIN_PSH };
-            packet[transport + 13] &= if index == 0 { 0xff } else { !TCP_CWR };
+        if index < count - 1 {
+            header[tcp::FLAGS_AT] &= !(tcp::FIN | tcp::PSH);
         }
-        // The checksum field holds the pseudo-header's sum, which covers the length (RFC 1624).
-        let field = transport + usize::from(self.offload.checksum_offset);
-        let whole_length = (self.bytes.len() - transport) as u16;
-        let words = [
-            be16(packet, field).unwrap_or(0),
-            !whole_length,
-            transport_length,
-        ];
-        put16(
-            packet,
-            field,
-            ones_complement_sum(words.map(u16::to_be_bytes).as_flattened()),
-        );
+    }
+
+    /// The checksum field holds the pseudo-header's sum, which covers the length of the whole
+    /// burst. This puts the segment's length in its place (RFC 1624).
+    fn adjust_pseudo_header_sum(&self, packet: &mut [u8], burst: Burst) {
+        let change = SumChange {
+            from: (self.bytes.len() - burst.transport) as u16,
+            to: (packet.len() - burst.transport) as u16,
+        };
+        let at = burst.transport + usize::from(self.offload.checksum_offset);
+        let sum = read_u16(packet, at).unwrap_or(0);
+        write_u16(packet, at, change.adjust_sum(sum));
     }
 
     fn complete_checksum(&self, packet: &mut [u8]) {
-        const SCTP_CHECKSUM_OFFSET: u16 = 8;
-        let Offload {
-            needs_checksum,
-            checksum_start,
-            checksum_offset,
-            ..
-        } = self.offload;
-        let Some(covered) = packet
-            .get_mut(checksum_start.into()..)
-            .filter(|_| needs_checksum)
-        else {
+        if !self.offload.needs_checksum {
+            return;
+        }
+        let Some(covered) = packet.get_mut(self.offload.checksum_start.into()..) else {
             return;
         };
-        if checksum_offset == SCTP_CHECKSUM_OFFSET && covered.len() >= 12 {
-            covered[8..12].fill(0);
+        let at = usize::from(self.offload.checksum_offset);
+        // Only the checksum's position tells that the packet is SCTP, which takes a CRC.
+        if at == sctp::CHECKSUM_AT && covered.len() >= sctp::HEADER_BYTES {
+            let field = sctp::CHECKSUM_AT..sctp::HEADER_BYTES;
+            covered[field.clone()].fill(0);
             let crc = crc32c::crc32c(covered);
-            covered[8..12].copy_from_slice(&crc.to_le_bytes());
+            covered[field].copy_from_slice(&crc.to_le_bytes());
         } else {
-            // To UDP, zero means "no checksum".
-            let checksum = Some(!ones_complement_sum(covered)).filter(|&sum| sum != 0);
-            put16(covered, checksum_offset.into(), checksum.unwrap_or(0xffff));
+            let checksum = !ones_complement_sum(covered);
+            write_u16(covered, at, avoid_zero(checksum));
         }
     }
 }
 
-/// The offset of the network header, past any VLAN tags.
-pub(crate) fn network_start(frame: &[u8]) -> usize {
-    let mut start = ETHERNET_HEADER;
-    while matches!(be16(frame, start - 2), Some(0x8100 | 0x88a8)) {
-        start += 4;
+/// Turns a copy of the burst's IP header into that of segment `index`.
+fn adjust_ip_header(packet: &mut [u8], burst: Burst, index: usize) {
+    let length = packet.len() - burst.network;
+    let header = &mut packet[burst.network..burst.transport];
+    let version = header[0] >> 4;
+    if version == 4 {
+        let first_id = read_u16(header, ipv4::ID_AT).unwrap_or(0);
+        write_u16(header, ipv4::LENGTH_AT, length as u16);
+        write_u16(header, ipv4::ID_AT, first_id.wrapping_add(index as u16));
+        write_u16(header, ipv4::CHECKSUM_AT, 0);
+        let checksum = !ones_complement_sum(header);
+        write_u16(header, ipv4::CHECKSUM_AT, checksum);
+    } else {
+        let payload_length = length.saturating_sub(ipv6::HEADER_BYTES);
+        write_u16(header, ipv6::PAYLOAD_LENGTH_AT, payload_length as u16);
     }
-    start
-}
-
-pub(crate) fn be16(bytes: &[u8], at: usize) -> Option<u16> {
-    Some(u16::from_be_bytes(*bytes.get(at..)?.first_chunk()?))
-}
-
-pub(crate) fn put16(bytes: &mut [u8], at: usize, value: u16) {
-    if let Some(field) = bytes.get_mut(at..at + 2) {
-        field.copy_from_slice(&value.to_be_bytes());
-    }
-}
-
-pub(crate) fn ones_complement_sum(bytes: &[u8]) -> u16 {
-    let (words, odd) = bytes.as_chunks();
-    let mut sum: u64 = words
-        .iter()
-        .map(|&word| u64::from(u16::from_be_bytes(word)))
-        .sum();
-    sum += odd.first().map_or(0, |&byte| u64::from(byte) << 8);
-    while sum > 0xffff {
-        sum = (sum & 0xffff) + (sum >> 16);
-    }
-    sum as u16
 }

@@ -1,4 +1,4 @@
-//! Memory shared with the kernel.
+//! Memory that is shared with the kernel, and unmapped when it is dropped.
 
 #![allow(unsafe_code)]
 

@@ -1,7 +1,8 @@
-//! The eBPF program and its two maps.
+//! Loads the eBPF program, and reaches its two maps: the cache entries, and their counters.
 
 #![allow(unsafe_code)]
 
+use std::io;
 use std::num::NonZeroUsize;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -14,20 +15,29 @@ use nix::sys::mman::{MapFlags, ProtFlags};
 use testbed_openflow::Traffic;
 
 use super::key::Key;
-use crate::DeviceIndex;
+use crate::device::DeviceIndex;
 use crate::mapping::Mapping;
 
+/// The most copies that one entry can send. `bpf/cache.c` has the same limit.
 pub(super) const MAX_OUTPUTS: usize = 6;
-const COUNTER_BYTES: usize = 16;
+const PROGRAM_NAME: &str = "forward";
+const SLOT_NUMBER_BYTES: usize = size_of::<u32>();
 
-/// `struct verdict`: the counter's slot, then the outputs.
-type Verdict = [u8; 4 + MAX_OUTPUTS * size_of::<Key>()];
+/// The bytes of `struct verdict`: the counter's slot, and then the outputs.
+type Verdict = [u8; SLOT_NUMBER_BYTES + MAX_OUTPUTS * size_of::<Key>()];
+
+/// The layout of `struct counter`.
+#[repr(C)]
+struct Counter {
+    packets: AtomicU64,
+    bytes: AtomicU64,
+}
 
 /// The kernel's half of the flow cache. Attach [`Self::program`] to the ingress of every port.
 pub struct KernelCache {
     object: Ebpf,
     verdicts: HashMap<MapData, Key, Verdict>,
-    /// Mapped, so that reading a counter costs no system call.
+    /// The counters are mapped, so that reading a counter costs no system call.
     counters: Mapping,
     pub(super) capacity: u32,
     pub(crate) upcall: DeviceIndex,
@@ -35,7 +45,7 @@ pub struct KernelCache {
 
 /// aya probes for global data, drops the probe's error, and later misses the data. Every supported
 /// kernel has the feature.
-fn blaming_a_failed_probe(error: EbpfError) -> anyhow::Error {
+fn explain_failed_probe(error: EbpfError) -> anyhow::Error {
     match error {
         EbpfError::RelocationError(_) if !aya::features().bpf_global_data() => {
             anyhow!(
@@ -46,19 +56,43 @@ fn blaming_a_failed_probe(error: EbpfError) -> anyhow::Error {
     }
 }
 
-/// The verifier's log takes many lines, and explains nothing if the machine has run out of something.
-fn without_idle_log(error: ProgramError) -> anyhow::Error {
-    const SHORTAGES: [i32; 3] = [libc::EMFILE, libc::ENFILE, libc::ENOMEM];
+/// The verifier's log takes many lines, and explains nothing if the machine has run out of
+/// descriptors or memory.
+fn omit_log_on_shortage(error: ProgramError) -> anyhow::Error {
     match error {
-        ProgramError::LoadError { io_error, .. }
-            if io_error
-                .raw_os_error()
-                .is_some_and(|code| SHORTAGES.contains(&code)) =>
-        {
-            io_error.into()
-        }
+        ProgramError::LoadError { io_error, .. } if is_shortage(&io_error) => io_error.into(),
         other => other.into(),
     }
+}
+
+fn is_shortage(error: &io::Error) -> bool {
+    matches!(
+        error.raw_os_error(),
+        Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)
+    )
+}
+
+fn load_program(object: &mut Ebpf) -> Result<()> {
+    let program = object
+        .program_mut(PROGRAM_NAME)
+        .context("the object lacks its program")?;
+    let classifier: &mut SchedClassifier = program.try_into()?;
+    classifier.load().map_err(omit_log_on_shortage)
+}
+
+fn map_counters(object: &Ebpf, capacity: u32) -> Result<Mapping> {
+    let Some(Map::Array(counters)) = object.map("counters") else {
+        bail!("the object lacks counters");
+    };
+    let length = capacity as usize * size_of::<Counter>();
+    let length = NonZeroUsize::new(length).context("no capacity")?;
+    let fd = counters.fd().as_fd();
+    Ok(Mapping::new(
+        fd,
+        length,
+        ProtFlags::PROT_READ,
+        MapFlags::MAP_SHARED,
+    )?)
 }
 
 impl KernelCache {
@@ -70,27 +104,13 @@ impl KernelCache {
             .map_max_entries("verdicts", capacity)
             .map_max_entries("counters", capacity)
             .load(include_bytes_aligned!("../../bpf/cache.o"))
-            .map_err(blaming_a_failed_probe)?;
-        let program = object
-            .program_mut("forward")
-            .context("the object lacks its program")?;
-        <&mut SchedClassifier>::try_from(program)?
-            .load()
-            .map_err(without_idle_log)?;
+            .map_err(explain_failed_probe)?;
+        load_program(&mut object)?;
         let verdicts = object
             .take_map("verdicts")
             .context("the object lacks verdicts")?
             .try_into()?;
-        let Some(Map::Array(counters)) = object.map("counters") else {
-            bail!("the object lacks counters");
-        };
-        let length = NonZeroUsize::new(capacity as usize * COUNTER_BYTES).context("no capacity")?;
-        let counters = Mapping::new(
-            counters.fd().as_fd(),
-            length,
-            ProtFlags::PROT_READ,
-            MapFlags::MAP_SHARED,
-        )?;
+        let counters = map_counters(&object, capacity)?;
         Ok(Self {
             object,
             verdicts,
@@ -101,37 +121,36 @@ impl KernelCache {
     }
 
     pub fn program(&self) -> Result<BorrowedFd<'_>> {
-        Ok(self
+        let program = self
             .object
-            .program("forward")
-            .context("the object lacks its program")?
-            .fd()?
-            .as_fd())
+            .program(PROGRAM_NAME)
+            .context("the object lacks its program")?;
+        Ok(program.fd()?.as_fd())
     }
 
-    /// Adds or atomically replaces an entry. False if the kernel has no memory for it.
-    pub(super) fn set(&mut self, key: &Key, slot: u32, outputs: &[Key]) -> bool {
-        let (mut verdict, outputs): (Verdict, _) = ([0; _], outputs.as_flattened());
-        verdict[..4].copy_from_slice(&slot.to_ne_bytes());
-        verdict[4..4 + outputs.len()].copy_from_slice(outputs);
+    /// Adds or atomically replaces an entry. Returns false if the kernel has no memory for it.
+    pub(super) fn insert(&mut self, key: &Key, slot: u32, outputs: &[Key]) -> bool {
+        let outputs = outputs.as_flattened();
+        let mut verdict: Verdict = [0; _];
+        verdict[..SLOT_NUMBER_BYTES].copy_from_slice(&slot.to_ne_bytes());
+        verdict[SLOT_NUMBER_BYTES..][..outputs.len()].copy_from_slice(outputs);
         self.verdicts.insert(key, verdict, 0).is_ok()
     }
 
-    pub(super) fn unset(&mut self, key: &Key) {
+    pub(super) fn remove(&mut self, key: &Key) {
         // The only failure is that the entry is not there.
         let _ = self.verdicts.remove(key);
     }
 
     /// All that has ever been counted in `slot`.
     pub(super) fn counted(&self, slot: u32) -> Traffic {
-        let counter = self
-            .counters
-            .range(slot as usize * COUNTER_BYTES, COUNTER_BYTES);
+        let offset = slot as usize * size_of::<Counter>();
+        let address = self.counters.range(offset, size_of::<Counter>());
         // SAFETY: the range is mapped and aligned, and the kernel changes it only atomically.
-        let [packets, bytes] = unsafe { &*counter.cast::<[AtomicU64; 2]>() };
+        let counter = unsafe { &*address.cast::<Counter>() };
         Traffic {
-            packets: packets.load(Ordering::Relaxed),
-            bytes: bytes.load(Ordering::Relaxed),
+            packets: counter.packets.load(Ordering::Relaxed),
+            bytes: counter.bytes.load(Ordering::Relaxed),
         }
     }
 }

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use testbed_units::{Moment, Rng, Seed, Share};
 
-use crate::DeviceIndex;
+use crate::device::DeviceIndex;
 use crate::frame::Frame;
 
-/// 10 Gbit/s for 400 ms.
+/// This is enough to hold 10 Gbit/s for 400 ms.
 const MAX_HELD_BYTES: usize = 500_000_000;
 
 /// What one direction of a link does to packets, apart from limiting their rate.
@@ -17,7 +17,7 @@ pub struct Impairment {
     pub delay: Duration,
     /// The delay varies evenly by up to this much either way. Packets stay in order.
     pub jitter: Duration,
-    /// The chance of each wire packet being lost.
+    /// The chance of each packet on the wire being lost.
     pub loss: Share,
     /// Larger packets are dropped.
     pub mtu: Option<u32>,
@@ -36,90 +36,105 @@ pub enum Lane {
     Leaving(DeviceIndex),
 }
 
+/// A frame's place in the line. Frames leave when they are due, and then in the order of arrival.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Position {
+    due: Moment,
+    arrival: u64,
+}
+
 pub struct DelayLine {
-    /// By the time that each is due, then by arrival.
-    held: BTreeMap<(Moment, u64), (Lane, Frame<'static>)>,
-    /// For the lanes that hold something, the key of their last frame.
-    tails: BTreeMap<Lane, (Moment, u64)>,
+    held: BTreeMap<Position, (Lane, Frame<'static>)>,
+    /// The position of the last frame of each lane that holds any.
+    tails: BTreeMap<Lane, Position>,
     held_bytes: usize,
     arrivals: u64,
     rng: Rng,
-    /// Frames dropped because the line was full.
+    /// The frames that were dropped because the line was full.
     pub overflows: u64,
 }
 
 impl DelayLine {
     pub fn new(seed: Seed) -> Self {
-        let (held, tails) = Default::default();
-        let rng = seed.for_purpose("delay line").rng();
         Self {
-            held,
-            tails,
+            held: BTreeMap::new(),
+            tails: BTreeMap::new(),
             held_bytes: 0,
             arrivals: 0,
-            rng,
+            rng: seed.for_purpose("delay line").rng(),
             overflows: 0,
         }
     }
 
     pub fn admit(&mut self, lane: Lane, impairment: Impairment, frame: Frame, now: Moment) {
-        if impairment
-            .mtu
-            .is_some_and(|mtu| frame.largest_packet() > mtu as usize)
+        if let Some(mtu) = impairment.mtu
+            && frame.largest_packet() > mtu as usize
         {
             return;
         }
-        let spread = impairment.jitter.mul_f64(2.0 * self.rng.fraction());
-        let due = now + (impairment.delay + spread).saturating_sub(impairment.jitter);
-        let packets = if impairment.loss.0 > 0.0 {
-            frame.traffic().packets
-        } else {
-            0
-        };
-        let lost: Vec<_> = (0..packets)
-            .map(|_| self.rng.fraction() < impairment.loss.0)
-            .collect();
-        if !lost.contains(&true) {
-            return self.hold(lane, frame.into_owned(), due);
+        let due = now + self.draw_delay(impairment);
+        let losses = self.draw_losses(impairment.loss, &frame);
+        // A burst is cut into packets only if some of them are lost.
+        if !losses.contains(&true) {
+            self.hold(lane, frame.into_owned(), due);
+            return;
         }
-        for (packet, _) in frame
-            .wire_packets()
-            .into_iter()
-            .zip(lost)
-            .filter(|(_, lost)| !lost)
-        {
-            self.hold(lane, Frame::finished(packet), due);
+        for (packet, is_lost) in frame.wire_packets().into_iter().zip(losses) {
+            if !is_lost {
+                self.hold(lane, Frame::finished(packet), due);
+            }
         }
     }
 
-    fn hold(&mut self, lane: Lane, frame: Frame<'static>, due: Moment) {
+    fn draw_delay(&mut self, impairment: Impairment) -> Duration {
+        let spread = impairment.jitter.mul_f64(2.0 * self.rng.fraction());
+        (impairment.delay + spread).saturating_sub(impairment.jitter)
+    }
+
+    /// Whether each packet of the frame is lost. On a link without loss, nothing is drawn.
+    fn draw_losses(&mut self, loss: Share, frame: &Frame) -> Vec<bool> {
+        if loss.0 > 0.0 {
+            let packets = 0..frame.traffic().packets;
+            packets.map(|_| self.rng.fraction() < loss.0).collect()
+        } else {
+            Vec::new()
+        }
+    }
+
+    fn hold(&mut self, lane: Lane, frame: Frame<'static>, mut due: Moment) {
         if self.held_bytes + frame.bytes.len() > MAX_HELD_BYTES {
             self.overflows += 1;
             return;
         }
         self.held_bytes += frame.bytes.len();
         self.arrivals += 1;
-        let key = (
-            self.tails.get(&lane).map_or(due, |tail| due.max(tail.0)),
-            self.arrivals,
-        );
-        self.tails.insert(lane, key);
-        self.held.insert(key, (lane, frame));
+        // Jitter must not let a frame overtake the one ahead of it.
+        if let Some(tail) = self.tails.get(&lane) {
+            due = due.max(tail.due);
+        }
+        let position = Position {
+            due,
+            arrival: self.arrivals,
+        };
+        self.tails.insert(lane, position);
+        self.held.insert(position, (lane, frame));
     }
 
     pub fn next_due(&self) -> Option<Moment> {
-        self.held.first_key_value().map(|(key, _)| key.0)
+        let (position, _) = self.held.first_key_value()?;
+        Some(position.due)
     }
 
-    /// The next frame whose time has come.
+    /// Takes out the next frame whose time has come.
     pub fn release(&mut self, now: Moment) -> Option<(Lane, Frame<'static>)> {
-        let first = self
-            .held
-            .first_entry()
-            .filter(|entry| entry.key().0 <= now)?;
-        let (key, (lane, frame)) = first.remove_entry();
+        let first = self.held.first_entry()?;
+        let position = *first.key();
+        if position.due > now {
+            return None;
+        }
+        let (lane, frame) = first.remove();
         self.held_bytes -= frame.bytes.len();
-        if self.tails.get(&lane) == Some(&key) {
+        if self.tails.get(&lane) == Some(&position) {
             self.tails.remove(&lane);
         }
         Some((lane, frame))

@@ -6,12 +6,14 @@ use std::os::unix::net::UnixStream;
 
 use testbed_openflow::{ErrorCode, Failure, Framer, Hello, Message, Packet, Refusal};
 
-use super::wiretap::Wiretap;
+use super::message_tap::{Direction, MessageTap};
 
 /// Past this much unsent output, requests are left unread and packet-ins are dropped.
 const BACKLOG_LIMIT: usize = 1 << 20;
-/// Notices that must not be lost still queue. A peer this far behind is given up.
-const HOPELESS_BACKLOG: usize = 64 << 20;
+/// Notices that must not be lost queue even past that limit. A peer this far behind is given up.
+const DISCONNECT_BACKLOG: usize = 64 << 20;
+/// An empty outbox keeps this much of its memory.
+const IDLE_OUTBOX_BYTES: usize = 4096;
 
 pub(super) struct Session {
     pub switch: usize,
@@ -19,7 +21,7 @@ pub(super) struct Session {
     pub stream: UnixStream,
     framer: Framer,
     outbox: Vec<u8>,
-    greeted: bool,
+    has_received_hello: bool,
 }
 
 impl Session {
@@ -27,63 +29,50 @@ impl Session {
         switch: usize,
         number: u64,
         stream: UnixStream,
-        tap: &mut Wiretap,
+        tap: &mut MessageTap,
     ) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
-        let (framer, outbox) = Default::default();
         let mut session = Self {
             switch,
             number,
             stream,
-            framer,
-            outbox,
-            greeted: false,
+            framer: Framer::default(),
+            outbox: Vec::new(),
+            has_received_hello: false,
         };
-        session.queue(
-            tap,
-            Packet {
-                xid: 0,
-                message: Message::Hello(Hello::OURS),
-            },
-        );
+        session.queue_unrequested(Message::Hello(Hello::OURS), tap);
         Ok(session)
     }
 
-    fn queue(&mut self, tap: &mut Wiretap, packet: Packet) {
+    fn queue(&mut self, packet: Packet, tap: &mut MessageTap) {
         let start = self.outbox.len();
         // Only a packet-in of a frame near 64 KiB can be too long, and that one has to be dropped.
         let _ = packet.emit(&mut self.outbox);
-        tap.record(self.switch, self.number, false, &self.outbox[start..]);
+        let emitted = &self.outbox[start..];
+        tap.record(self.switch, self.number, Direction::ToController, emitted);
     }
 
-    /// False if the message had to be dropped.
-    pub fn notify(&mut self, message: &Message, tap: &mut Wiretap) -> bool {
-        let fits = !(self.is_backlogged() && matches!(message, Message::PacketIn(_)));
-        if self.greeted && fits {
-            self.queue(
-                tap,
-                Packet {
-                    xid: 0,
-                    message: message.clone(),
-                },
-            );
+    /// Queues a message that answers no request, and so has no transaction id.
+    fn queue_unrequested(&mut self, message: Message, tap: &mut MessageTap) {
+        self.queue(Packet { xid: 0, message }, tap);
+    }
+
+    /// Returns false if the message had to be dropped for lack of room.
+    pub fn notify(&mut self, message: &Message, tap: &mut MessageTap) -> bool {
+        if self.is_backlogged() && matches!(message, Message::PacketIn(_)) {
+            return false;
         }
-        fits
+        if self.has_received_hello {
+            self.queue_unrequested(message.clone(), tap);
+        }
+        true
     }
 
-    /// Says why the session ends.
-    fn refuse(&mut self, code: ErrorCode, why: &str, tap: &mut Wiretap) -> io::Error {
-        self.queue(
-            tap,
-            Packet {
-                xid: 0,
-                message: Message::Error(Failure {
-                    code,
-                    data: why.into(),
-                }),
-            },
-        );
-        io::Error::other(why)
+    /// Tells the peer why the session ends, and returns the error that ends it.
+    fn fail(&mut self, code: ErrorCode, why: &str, tap: &mut MessageTap) -> io::Result<()> {
+        let data = why.into();
+        self.queue_unrequested(Message::Error(Failure { code, data }), tap);
+        Err(io::Error::other(why))
     }
 
     pub fn is_backlogged(&self) -> bool {
@@ -98,10 +87,11 @@ impl Session {
     pub fn serve(
         &mut self,
         buffer: &mut [u8],
-        tap: &mut Wiretap,
+        tap: &mut MessageTap,
         mut handle: impl FnMut(Message) -> Result<Vec<Message>, Refusal>,
     ) -> io::Result<()> {
-        self.answer(tap, &mut handle)?;
+        // An earlier backlog may have left requests that were read but not answered.
+        self.answer_buffered(tap, &mut handle)?;
         if self.is_backlogged() {
             return Ok(());
         }
@@ -111,44 +101,44 @@ impl Session {
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
             Err(error) => return Err(error),
         }
-        self.answer(tap, &mut handle)
+        self.answer_buffered(tap, &mut handle)
+    }
+
+    fn answer_buffered(
+        &mut self,
+        tap: &mut MessageTap,
+        handle: &mut impl FnMut(Message) -> Result<Vec<Message>, Refusal>,
+    ) -> io::Result<()> {
+        while !self.is_backlogged() {
+            let raw = match self.framer.pop() {
+                Ok(Some(raw)) => raw,
+                Ok(None) => break,
+                Err(_) => return self.fail(ErrorCode::BAD_LENGTH, "shorter than a header", tap),
+            };
+            tap.record(self.switch, self.number, Direction::ToSwitch, &raw);
+            if self.has_received_hello {
+                if let Err(refusal) = self.answer(&raw, tap, handle) {
+                    self.queue(Packet::error_for(&raw, refusal.code), tap);
+                }
+            } else if is_compatible_hello(&raw) {
+                self.has_received_hello = true;
+            } else {
+                return self.fail(ErrorCode::HELLO_INCOMPATIBLE, "OpenFlow 1.3 only", tap);
+            }
+        }
+        Ok(())
     }
 
     fn answer(
         &mut self,
-        tap: &mut Wiretap,
+        raw: &[u8],
+        tap: &mut MessageTap,
         handle: &mut impl FnMut(Message) -> Result<Vec<Message>, Refusal>,
-    ) -> io::Result<()> {
-        while !self.is_backlogged()
-            && let Some(raw) = self
-                .framer
-                .pop()
-                .map_err(|_| self.refuse(ErrorCode::BAD_LENGTH, "shorter than a header", tap))?
-        {
-            tap.record(self.switch, self.number, true, &raw);
-            let parsed = Packet::parse(&raw);
-            if !self.greeted {
-                self.greeted = matches!(
-                    parsed,
-                    Ok(Packet { message: Message::Hello(hello), .. }) if hello.is_compatible()
-                );
-                if !self.greeted {
-                    return Err(self.refuse(
-                        ErrorCode::HELLO_INCOMPATIBLE,
-                        "OpenFlow 1.3 only",
-                        tap,
-                    ));
-                }
-                continue;
-            }
-            match parsed.and_then(|packet| Ok((packet.xid, handle(packet.message)?))) {
-                Ok((xid, replies)) => {
-                    replies
-                        .into_iter()
-                        .for_each(|message| self.queue(tap, Packet { xid, message }));
-                }
-                Err(refusal) => self.queue(tap, Packet::error_for(&raw, refusal.code)),
-            }
+    ) -> Result<(), Refusal> {
+        let request = Packet::parse(raw)?;
+        let xid = request.xid;
+        for message in handle(request.message)? {
+            self.queue(Packet { xid, message }, tap);
         }
         Ok(())
     }
@@ -158,16 +148,25 @@ impl Session {
         if self.outbox.is_empty() {
             return Ok(());
         }
-        match self.stream.write(&self.outbox) {
-            Ok(count) => drop(self.outbox.drain(..count)),
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+        let written = match self.stream.write(&self.outbox) {
+            Ok(count) => count,
+            Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
             Err(error) => return Err(error),
+        };
+        self.outbox.drain(..written);
+        if self.outbox.len() >= DISCONNECT_BACKLOG {
+            return Err(ErrorKind::TimedOut.into());
         }
-        match self.outbox.len() {
-            0 => self.outbox.shrink_to(4096),
-            HOPELESS_BACKLOG.. => return Err(ErrorKind::TimedOut.into()),
-            _ => {}
+        if self.outbox.is_empty() {
+            self.outbox.shrink_to(IDLE_OUTBOX_BYTES);
         }
         Ok(())
+    }
+}
+
+fn is_compatible_hello(raw: &[u8]) -> bool {
+    match Packet::parse(raw).map(|packet| packet.message) {
+        Ok(Message::Hello(hello)) => hello.is_compatible(),
+        _ => false,
     }
 }

@@ -6,24 +6,31 @@ use std::time::Duration;
 use testbed_openflow::Traffic;
 use testbed_units::Moment;
 
-use crate::DeviceIndex;
 use crate::cache::{Key, Sample};
+use crate::device::DeviceIndex;
 use crate::frame::Frame;
 
-const ATTENTION: Duration = Duration::from_secs(5);
-const MOST_FLOWS: usize = 65_536;
+/// A watcher that has not asked for this long is taken to have gone.
+const WATCH_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_FLOWS: usize = 65_536;
 
+/// One flow, as one port has seen it.
 pub struct Sighting {
-    /// Where it came in.
+    /// Where the flow came in.
     pub device: DeviceIndex,
-    /// Of one of its frames.
+    /// The headers of one of its frames.
     pub headers: Vec<u8>,
     pub traffic: Traffic,
 }
 
+struct Flow {
+    sample: Sample,
+    traffic: Traffic,
+}
+
 #[derive(Default)]
 pub(super) struct Sightings {
-    flows: HashMap<Key, (Sample, Traffic)>,
+    flows: HashMap<Key, Flow>,
     watched_until: Moment,
 }
 
@@ -36,29 +43,26 @@ impl Sightings {
         }
     }
 
-    fn note(&mut self, sample: Sample, traffic: Traffic) {
-        if traffic.packets > 0 && self.flows.len() < MOST_FLOWS {
-            self.flows
-                .entry(sample.key(true))
-                .or_insert((sample, Traffic::default()))
-                .1 += traffic;
+    pub fn note(&mut self, sample: Sample, traffic: Traffic) {
+        if traffic.packets == 0 || self.flows.len() >= MAX_FLOWS {
+            return;
         }
+        let flow = self.flows.entry(sample.connection_key()).or_insert(Flow {
+            sample,
+            traffic: Traffic::default(),
+        });
+        flow.traffic += traffic;
     }
 
-    /// All since the last call, with what the kernel has `cached`.
-    pub fn take(
-        &mut self,
-        cached: impl Iterator<Item = (Sample, Traffic)>,
-        now: Moment,
-    ) -> Vec<Sighting> {
-        self.watched_until = now + ATTENTION;
-        cached.for_each(|(sample, traffic)| self.note(sample, traffic));
-        let flows = self.flows.drain().map(|(_, flow)| flow);
-        flows
-            .map(|(sample, traffic)| Sighting {
-                device: sample.device,
-                headers: sample.bytes.into(),
-                traffic,
+    /// Returns all that was noted since the last call, and keeps watching for a while.
+    pub fn take(&mut self, now: Moment) -> Vec<Sighting> {
+        self.watched_until = now + WATCH_TIMEOUT;
+        self.flows
+            .drain()
+            .map(|(_, flow)| Sighting {
+                device: flow.sample.device,
+                headers: flow.sample.bytes.into(),
+                traffic: flow.traffic,
             })
             .collect()
     }

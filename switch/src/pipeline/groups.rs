@@ -1,21 +1,23 @@
-//! The group table (sections 5.6 and 6.5).
+//! The group table: how groups are added, changed, deleted and counted (sections 5.6 and 6.5).
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
 use testbed_openflow::{
-    Action, Edit, ErrorCode, Group, GroupFeatures, GroupId, GroupKind, GroupMod, GroupStats,
-    PortNo, Refusal, Traffic,
+    Action, Bucket, Edit, ErrorCode, Group, GroupFeatures, GroupId, GroupKind, GroupMod,
+    GroupStats, PortNo, Refusal, Traffic,
 };
 use testbed_units::Moment;
 
+use super::forwarding::GroupVisit;
+
 const MAX_GROUPS: usize = 65_536;
-/// Keeps a group small enough to be listed in one message.
+/// This limit keeps a group small enough to be listed in one message.
 const MAX_BUCKETS: usize = 1024;
 
 pub(super) const FEATURES: GroupFeatures = GroupFeatures {
+    // All four kinds of group are supported.
     kinds: 0xf,
-    // Weights, liveness, chaining, and checks of chains.
+    // So are weights, liveness, chaining, and checks of chains.
     capabilities: 0xf,
     max_groups: [MAX_GROUPS as u32; 4],
     actions: [Action::KINDS; 4],
@@ -32,15 +34,31 @@ struct Entry {
 #[derive(Debug, Default)]
 pub(super) struct Groups {
     entries: BTreeMap<GroupId, Entry>,
-    /// Buckets and actions, in all.
+    /// The buckets and actions of all groups together.
     size: usize,
 }
 
+/// What the group counts for against the switch's limit on actions.
 pub(super) fn size_of(group: &Group) -> usize {
     group.buckets.len() + group.actions().count()
 }
 
+/// The groups that `group` sends to.
+fn chained_from(group: &Group) -> impl Iterator<Item = GroupId> {
+    group.actions().filter_map(Action::group)
+}
+
+fn watches_reserved_id(bucket: &Bucket) -> bool {
+    let is_reserved_port = !bucket.watch_port.is_physical() && bucket.watch_port != PortNo::ANY;
+    let is_reserved_group = bucket.watch_group > GroupId::MAX && bucket.watch_group != GroupId::ANY;
+    is_reserved_port || is_reserved_group
+}
+
 impl Groups {
+    pub fn contains(&self, id: GroupId) -> bool {
+        self.entries.contains_key(&id)
+    }
+
     pub fn get(&self, id: GroupId) -> Option<&Group> {
         self.entries.get(&id).map(|entry| &entry.group)
     }
@@ -53,95 +71,94 @@ impl Groups {
         self.size
     }
 
-    pub fn count(&mut self, id: GroupId, buckets: Range<usize>, traffic: Traffic) {
-        if let Some(entry) = self.entries.get_mut(&id) {
-            entry.traffic += traffic;
-            entry
-                .buckets
-                .get_mut(buckets)
-                .into_iter()
-                .flatten()
-                .for_each(|bucket| *bucket += traffic);
+    pub fn count(&mut self, visit: &GroupVisit, traffic: Traffic) {
+        let Some(entry) = self.entries.get_mut(&visit.group) else {
+            return;
+        };
+        entry.traffic += traffic;
+        // The group may have lost buckets since the flow cache counted these packets.
+        if let Some(buckets) = entry.buckets.get_mut(visit.buckets.clone()) {
+            for bucket in buckets {
+                *bucket += traffic;
+            }
         }
     }
 
-    /// `named` has a group's id for each rule that sends to it.
+    /// `used_by_rules` has a group's id once for each time that a rule sends to it.
     pub fn stats(
         &self,
         wanted: GroupId,
-        named: impl Iterator<Item = GroupId>,
+        used_by_rules: impl Iterator<Item = GroupId>,
         now: Moment,
     ) -> Vec<GroupStats> {
+        let used_by_groups = self.all().flat_map(chained_from);
         let mut users = BTreeMap::new();
-        let chained = self
-            .all()
-            .flat_map(Group::actions)
-            .filter_map(Action::group);
-        named
-            .chain(chained)
-            .for_each(|id| *users.entry(id).or_insert(0) += 1);
-        let chosen = self
-            .entries
-            .iter()
-            .filter(|(id, _)| [GroupId::ALL, **id].contains(&wanted));
-        chosen
-            .map(|(&id, entry)| GroupStats {
-                id,
-                users: users.get(&id).copied().unwrap_or(0),
-                traffic: entry.traffic,
-                age: now.since(entry.created),
-                buckets: entry.buckets.clone(),
-            })
-            .collect()
+        for id in used_by_rules.chain(used_by_groups) {
+            *users.entry(id).or_insert(0) += 1;
+        }
+        let mut stats = Vec::new();
+        for (&id, entry) in &self.entries {
+            if wanted == GroupId::ALL || wanted == id {
+                stats.push(GroupStats {
+                    id,
+                    users: users.get(&id).copied().unwrap_or(0),
+                    traffic: entry.traffic,
+                    age: now.since(entry.created),
+                    buckets: entry.buckets.clone(),
+                });
+            }
+        }
+        stats
     }
 
-    /// The caller has checked the buckets' actions.
-    pub fn apply(
-        &mut self,
-        GroupMod { command, group }: GroupMod,
-        now: Moment,
-    ) -> Result<(), Refusal> {
-        let id = group.id;
-        let earlier = match (command, self.entries.contains_key(&id)) {
-            (Edit::Delete, _) if id == GroupId::ALL => {
-                *self = Self::default();
-                None
+    /// The caller must have checked the buckets' actions.
+    pub fn apply(&mut self, change: GroupMod, now: Moment) -> Result<(), Refusal> {
+        let GroupMod { command, group } = change;
+        if command == Edit::Delete && group.id == GroupId::ALL {
+            *self = Self::default();
+            return Ok(());
+        }
+        if group.id > GroupId::MAX {
+            return ErrorCode::GROUP_INVALID.refuse("the id is reserved");
+        }
+        let exists = self.contains(group.id);
+        match command {
+            Edit::Delete => self.delete(group.id),
+            Edit::Add if exists => ErrorCode::GROUP_EXISTS.refuse("the group exists"),
+            Edit::Add if self.entries.len() >= MAX_GROUPS => {
+                ErrorCode::GROUP_TABLE_FULL.refuse(format!("over {MAX_GROUPS} groups"))
             }
-            _ if id > GroupId::MAX => return ErrorCode::GROUP_INVALID.refuse("the id is reserved"),
-            (Edit::Delete, _)
-                if self
-                    .all()
-                    .flat_map(Group::actions)
-                    .any(|action| action.group() == Some(id)) =>
-            {
-                return ErrorCode::GROUP_CHAINED.refuse("another group sends to this one");
-            }
-            (Edit::Delete, _) => self.entries.remove(&id),
-            (Edit::Add, true) => return ErrorCode::GROUP_EXISTS.refuse("the group exists"),
-            (Edit::Add, _) if self.entries.len() >= MAX_GROUPS => {
-                return ErrorCode::GROUP_TABLE_FULL.refuse(format!("over {MAX_GROUPS} groups"));
-            }
-            (Edit::Modify, false) => return ErrorCode::GROUP_UNKNOWN.refuse("no such group"),
-            _ => {
-                self.check(&group)?;
-                self.size += size_of(&group);
-                let (created, traffic) = self
-                    .entries
-                    .get(&id)
-                    .map_or((now, Traffic::default()), |it| (it.created, it.traffic));
-                let buckets = vec![Traffic::default(); group.buckets.len()];
-                self.entries.insert(
-                    id,
-                    Entry {
-                        group,
-                        created,
-                        traffic,
-                        buckets,
-                    },
-                )
-            }
+            Edit::Modify if !exists => ErrorCode::GROUP_UNKNOWN.refuse("no such group"),
+            Edit::Add | Edit::Modify => self.insert(group, now),
+        }
+    }
+
+    fn delete(&mut self, id: GroupId) -> Result<(), Refusal> {
+        if self.all().flat_map(chained_from).any(|other| other == id) {
+            return ErrorCode::GROUP_CHAINED.refuse("another group sends to this one");
+        }
+        if let Some(entry) = self.entries.remove(&id) {
+            self.size -= size_of(&entry.group);
+        }
+        Ok(())
+    }
+
+    fn insert(&mut self, group: Group, now: Moment) -> Result<(), Refusal> {
+        self.check(&group)?;
+        self.size += size_of(&group);
+        let mut entry = Entry {
+            created: now,
+            traffic: Traffic::default(),
+            buckets: vec![Traffic::default(); group.buckets.len()],
+            group,
         };
-        self.size -= earlier.map_or(0, |entry| size_of(&entry.group));
+        // A modified group keeps its age and its own counters, but not those of its buckets.
+        if let Some(earlier) = self.entries.get(&entry.group.id) {
+            entry.created = earlier.created;
+            entry.traffic = earlier.traffic;
+            self.size -= size_of(&earlier.group);
+        }
+        self.entries.insert(entry.group.id, entry);
         Ok(())
     }
 
@@ -152,29 +169,27 @@ impl Groups {
         if group.buckets.len() > MAX_BUCKETS {
             return ErrorCode::GROUP_OUT_OF_BUCKETS.refuse(format!("over {MAX_BUCKETS} buckets"));
         }
-        let watches_badly = group.buckets.iter().any(|bucket| {
-            !(bucket.watch_port.is_physical() || bucket.watch_port == PortNo::ANY)
-                || bucket.watch_group > GroupId::MAX && bucket.watch_group != GroupId::ANY
-        });
-        if group.kind == GroupKind::FastFailover && watches_badly {
+        if group.kind == GroupKind::FastFailover && group.buckets.iter().any(watches_reserved_id) {
             return ErrorCode::GROUP_BAD_WATCH.refuse("a reserved port or group cannot be watched");
         }
-        let (mut reached, mut seen) = (
-            Vec::from_iter(group.actions().filter_map(Action::group)),
-            BTreeSet::new(),
-        );
-        while let Some(id) = reached.pop() {
-            if id == group.id {
-                return ErrorCode::GROUP_LOOP.refuse("the group would send to itself");
-            }
-            let unseen = self.get(id).filter(|_| seen.insert(id));
-            reached.extend(
-                unseen
-                    .into_iter()
-                    .flat_map(Group::actions)
-                    .filter_map(Action::group),
-            );
+        if self.would_loop(group) {
+            return ErrorCode::GROUP_LOOP.refuse("the group would send to itself");
         }
         Ok(())
+    }
+
+    fn would_loop(&self, group: &Group) -> bool {
+        let mut to_visit: Vec<_> = chained_from(group).collect();
+        let mut visited = BTreeSet::new();
+        while let Some(id) = to_visit.pop() {
+            if id == group.id {
+                return true;
+            }
+            let is_first_visit = visited.insert(id);
+            if is_first_visit && let Some(next) = self.get(id) {
+                to_visit.extend(chained_from(next));
+            }
+        }
+        false
     }
 }

@@ -1,4 +1,5 @@
-//! The meter table (section 5.7). Each band is a token bucket.
+//! The meter table (section 5.7). Each band is a token bucket, whose tokens are kilobits or
+//! packets, as the meter's flags say.
 
 use std::collections::BTreeMap;
 
@@ -11,193 +12,204 @@ use testbed_units::Moment;
 const MAX_METERS: usize = 65_536;
 const MAX_BANDS: usize = 16;
 /// A band that names no burst size allows this many seconds of its rate at once.
-const USUAL_BURST: f64 = 0.2;
-/// And at least two full frames, in kilobits.
-const LEAST_BURST: f64 = 25.0;
+const DEFAULT_BURST_SECONDS: f64 = 0.2;
+/// A band that counts kilobits allows at least two full frames at once.
+const MIN_BURST_KILOBITS: f64 = 25.0;
 
 pub(super) const FEATURES: MeterFeatures = MeterFeatures {
     max_meters: MAX_METERS as u32,
+    // Bands can drop, and can remark the DSCP.
     band_kinds: 0b110,
     flags: Meter::DEFINED_FLAGS as u32,
     max_bands: MAX_BANDS as u8,
     max_colours: 0,
 };
 
+#[derive(Clone, Debug, Default)]
+struct BandState {
+    spent_tokens: f64,
+    /// The packets that the band has acted on.
+    traffic: Traffic,
+}
+
 #[derive(Debug)]
 struct Entry {
     meter: Meter,
     created: Moment,
-    filled: Moment,
+    last_refill: Moment,
     traffic: Traffic,
-    /// For each band, the tokens that have been spent and the packets that it has acted on.
-    bands: Vec<(f64, Traffic)>,
+    bands: Vec<BandState>,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Meters(BTreeMap<MeterId, Entry>);
+pub(super) struct Meters {
+    entries: BTreeMap<MeterId, Entry>,
+}
 
-fn depth(flags: u16, band: &Band) -> f64 {
-    let (has_burst, counts_packets) = (flags & Meter::BURST != 0, flags & Meter::PACKETS != 0);
-    let wanted = if has_burst {
-        band.burst.into()
+fn counts_packets(meter: &Meter) -> bool {
+    meter.flags & Meter::PACKETS != 0
+}
+
+fn names_burst_sizes(meter: &Meter) -> bool {
+    meter.flags & Meter::BURST != 0
+}
+
+/// How many tokens the band's bucket holds.
+fn bucket_size(meter: &Meter, band: &Band) -> f64 {
+    let wanted = if names_burst_sizes(meter) {
+        f64::from(band.burst)
     } else {
-        f64::from(band.rate) * USUAL_BURST
+        f64::from(band.rate) * DEFAULT_BURST_SECONDS
     };
-    wanted.max(match (counts_packets, has_burst) {
-        (false, _) => LEAST_BURST,
-        (true, false) => 2.0,
-        (true, true) => 1.0,
-    })
+    let least = if !counts_packets(meter) {
+        MIN_BURST_KILOBITS
+    } else if names_burst_sizes(meter) {
+        1.0
+    } else {
+        2.0
+    };
+    wanted.max(least)
 }
 
 impl Meters {
     pub fn contains(&self, id: MeterId) -> bool {
-        self.0.contains_key(&id)
+        self.entries.contains_key(&id)
     }
 
     /// Counts one packet, and returns the band with the highest rate that it exceeds.
     pub fn police(&mut self, id: MeterId, packet: Traffic, now: Moment) -> Option<BandKind> {
-        let Entry {
-            meter,
-            filled,
-            traffic,
-            bands,
-            ..
-        } = self.0.get_mut(&id)?;
-        let passed = now.since(*filled).as_secs_f64();
-        *filled = now.max(*filled);
-        *traffic += packet;
-        let cost = if meter.flags & Meter::PACKETS != 0 {
+        let entry = self.entries.get_mut(&id)?;
+        let seconds = now.since(entry.last_refill).as_secs_f64();
+        entry.last_refill = now.max(entry.last_refill);
+        entry.traffic += packet;
+        let cost = if counts_packets(&entry.meter) {
             1.0
         } else {
             packet.bytes as f64 * 8.0 / 1000.0
         };
-        let exceeded = meter
-            .bands
-            .iter()
-            .zip(bands)
-            .filter_map(|(band, (spent, counted))| {
-                *spent = (*spent - passed * f64::from(band.rate)).max(0.0);
-                let fits = *spent + cost <= depth(meter.flags, band);
-                *spent += if fits { cost } else { 0.0 };
-                (!fits).then_some((band, counted))
-            });
-        let (band, counted) = exceeded.max_by_key(|(band, _)| band.rate)?;
-        *counted += packet;
+        let mut exceeded: Option<(&Band, &mut BandState)> = None;
+        for (band, state) in entry.meter.bands.iter().zip(&mut entry.bands) {
+            let refill = seconds * f64::from(band.rate);
+            state.spent_tokens = (state.spent_tokens - refill).max(0.0);
+            if state.spent_tokens + cost <= bucket_size(&entry.meter, band) {
+                state.spent_tokens += cost;
+                continue;
+            }
+            let highest_rate = exceeded.as_ref().map_or(0, |(band, _)| band.rate);
+            if band.rate >= highest_rate {
+                exceeded = Some((band, state));
+            }
+        }
+        let (band, state) = exceeded?;
+        state.traffic += packet;
         Some(band.kind)
     }
 
-    fn chosen(&self, wanted: MeterId) -> impl Iterator<Item = &Entry> {
-        self.0
-            .values()
-            .filter(move |entry| [MeterId::ALL, entry.meter.id].contains(&wanted))
+    fn selected(&self, wanted: MeterId) -> impl Iterator<Item = &Entry> {
+        let entries = self.entries.values();
+        entries.filter(move |entry| wanted == MeterId::ALL || wanted == entry.meter.id)
     }
 
     pub fn describe(&self, wanted: MeterId) -> Vec<Meter> {
-        self.chosen(wanted)
+        self.selected(wanted)
             .map(|entry| entry.meter.clone())
             .collect()
     }
 
-    /// `named` has a meter's id for each rule that uses it.
+    /// `used_by_rules` has a meter's id once for each rule that uses it.
     pub fn stats(
         &self,
         wanted: MeterId,
-        named: impl Iterator<Item = MeterId>,
+        used_by_rules: impl Iterator<Item = MeterId>,
         now: Moment,
     ) -> Vec<MeterStats> {
-        let mut rules = BTreeMap::new();
-        named.for_each(|id| *rules.entry(id).or_insert(0) += 1);
-        self.chosen(wanted)
+        let mut rule_counts = BTreeMap::new();
+        for id in used_by_rules {
+            *rule_counts.entry(id).or_insert(0) += 1;
+        }
+        self.selected(wanted)
             .map(|entry| MeterStats {
                 id: entry.meter.id,
-                rules: rules.get(&entry.meter.id).copied().unwrap_or(0),
+                rules: rule_counts.get(&entry.meter.id).copied().unwrap_or(0),
                 traffic: entry.traffic,
                 age: now.since(entry.created),
-                bands: entry.bands.iter().map(|band| band.1).collect(),
+                bands: entry.bands.iter().map(|band| band.traffic).collect(),
             })
             .collect()
     }
 
-    pub fn apply(
-        &mut self,
-        MeterMod { command, meter }: MeterMod,
-        now: Moment,
-    ) -> Result<(), Refusal> {
-        let (id, flags) = (meter.id, meter.flags);
+    pub fn apply(&mut self, change: MeterMod, now: Moment) -> Result<(), Refusal> {
+        let MeterMod { command, meter } = change;
         if command == Edit::Delete {
-            self.0
-                .retain(|other, _| ![MeterId::ALL, *other].contains(&id));
+            self.delete(meter.id);
             return Ok(());
         }
-        let (is_new, both_units) = (command == Edit::Add, Meter::KILOBITS | Meter::PACKETS);
-        let faults = [
-            (
-                id.0 == 0 || id > MeterId::MAX,
-                ErrorCode::METER_INVALID,
-                "the id is reserved",
-            ),
-            (
-                is_new && self.contains(id),
-                ErrorCode::METER_EXISTS,
-                "the meter exists",
-            ),
-            (
-                !is_new && !self.contains(id),
-                ErrorCode::METER_UNKNOWN,
-                "no such meter",
-            ),
-            (
-                is_new && self.0.len() >= MAX_METERS,
-                ErrorCode::METER_TABLE_FULL,
-                "too many meters",
-            ),
-            (
-                flags > Meter::DEFINED_FLAGS || flags & both_units == both_units,
-                ErrorCode::METER_BAD_FLAGS,
-                "the flags make no sense",
-            ),
-            (
-                meter.bands.len() > MAX_BANDS,
-                ErrorCode::METER_OUT_OF_BANDS,
-                "too many bands",
-            ),
-            (
-                meter.bands.iter().any(|band| band.rate == 0),
-                ErrorCode::METER_BAD_RATE,
-                "a band has no rate",
-            ),
-            (
-                flags & Meter::BURST != 0 && meter.bands.iter().any(|band| band.burst == 0),
-                ErrorCode::METER_BAD_BURST,
-                "a band has no burst size",
-            ),
-        ];
-        if let Some((_, code, why)) = faults.into_iter().find(|fault| fault.0) {
-            return code.refuse(why);
-        }
-        let (created, traffic) = self
-            .0
-            .get(&id)
-            .map_or((now, Traffic::default()), |it| (it.created, it.traffic));
-        let bands = vec![Default::default(); meter.bands.len()];
-        self.0.insert(
-            id,
-            Entry {
-                meter,
-                created,
-                filled: now,
-                traffic,
-                bands,
-            },
-        );
+        self.check_id(command, meter.id)?;
+        check_settings(&meter)?;
+        // A meter that is modified keeps its age and its own counters, but not those of its bands.
+        let earlier = self.entries.get(&meter.id);
+        let entry = Entry {
+            created: earlier.map_or(now, |entry| entry.created),
+            last_refill: now,
+            traffic: earlier.map_or(Traffic::default(), |entry| entry.traffic),
+            bands: vec![BandState::default(); meter.bands.len()],
+            meter,
+        };
+        self.entries.insert(entry.meter.id, entry);
         Ok(())
+    }
+
+    fn delete(&mut self, id: MeterId) {
+        if id == MeterId::ALL {
+            self.entries.clear();
+        } else {
+            self.entries.remove(&id);
+        }
+    }
+
+    fn check_id(&self, command: Edit, id: MeterId) -> Result<(), Refusal> {
+        if id.0 == 0 || id > MeterId::MAX {
+            return ErrorCode::METER_INVALID.refuse("the id is reserved");
+        }
+        match command {
+            Edit::Add if self.contains(id) => ErrorCode::METER_EXISTS.refuse("the meter exists"),
+            Edit::Add if self.entries.len() >= MAX_METERS => {
+                ErrorCode::METER_TABLE_FULL.refuse("too many meters")
+            }
+            Edit::Modify if !self.contains(id) => ErrorCode::METER_UNKNOWN.refuse("no such meter"),
+            _ => Ok(()),
+        }
     }
 }
 
-/// The DSCP that is `levels` more likely to be dropped. Only RFC 2597's classes have such an order.
-pub(super) fn remarked(dscp: u8, levels: u8) -> Option<u8> {
-    let (class, precedence) = (dscp >> 3, dscp >> 1 & 3);
+fn check_settings(meter: &Meter) -> Result<(), Refusal> {
+    const BOTH_UNITS: u16 = Meter::KILOBITS | Meter::PACKETS;
+    if meter.flags > Meter::DEFINED_FLAGS || meter.flags & BOTH_UNITS == BOTH_UNITS {
+        return ErrorCode::METER_BAD_FLAGS.refuse("the flags make no sense");
+    }
+    if meter.bands.len() > MAX_BANDS {
+        return ErrorCode::METER_OUT_OF_BANDS.refuse("too many bands");
+    }
+    if meter.bands.iter().any(|band| band.rate == 0) {
+        return ErrorCode::METER_BAD_RATE.refuse("a band has no rate");
+    }
+    if names_burst_sizes(meter) && meter.bands.iter().any(|band| band.burst == 0) {
+        return ErrorCode::METER_BAD_BURST.refuse("a band has no burst size");
+    }
+    Ok(())
+}
+
+/// The DSCP that is `levels` more likely to be dropped. Only the assured forwarding classes of
+/// RFC 2597 have such an order.
+pub(super) fn raise_drop_precedence(dscp: u8, levels: u8) -> Option<u8> {
+    const MAX_PRECEDENCE: u8 = 3;
+    // Such a DSCP has three bits of class, two of drop precedence, and a zero.
+    let class = dscp >> 3;
+    let precedence = (dscp >> 1) & 0b11;
     let is_assured = (1..=4).contains(&class) && precedence > 0 && dscp & 1 == 0;
-    is_assured.then(|| class << 3 | precedence.saturating_add(levels).min(3) << 1)
+    if !is_assured {
+        return None;
+    }
+    let raised = precedence.saturating_add(levels).min(MAX_PRECEDENCE);
+    Some(class << 3 | raised << 1)
 }

@@ -1,4 +1,5 @@
-//! The standing of each of a switch's controllers: its role (section 6.3.4), and the notices that it wants.
+//! What a switch knows of each of its controllers: its role (section 6.3.4), and the notices that
+//! it wants.
 
 use std::collections::BTreeMap;
 
@@ -7,12 +8,12 @@ use testbed_openflow::{
 };
 
 #[derive(Clone, Copy, Debug)]
-struct Standing {
+struct Controller {
     role: Role,
     subscriptions: Subscriptions,
 }
 
-impl Default for Standing {
+impl Default for Controller {
     fn default() -> Self {
         Self {
             role: Role::Equal,
@@ -21,89 +22,103 @@ impl Default for Standing {
     }
 }
 
-/// Sessions are told apart by any number.
+/// The controllers of one switch. The caller tells their sessions apart by numbers of its choice.
 #[derive(Debug, Default)]
 pub struct Roles {
-    sessions: BTreeMap<u64, Standing>,
+    sessions: BTreeMap<u64, Controller>,
+    /// The number of the latest election of a master.
     generation: Option<u64>,
 }
 
+fn changes_switch(message: &Message) -> bool {
+    match message {
+        Message::PacketOut(_)
+        | Message::FlowMod(_)
+        | Message::GroupMod(_)
+        | Message::PortMod(_)
+        | Message::TableMod(_)
+        | Message::MeterMod(_) => true,
+        Message::MultipartRequest(MultipartRequest::TableFeatures(wanted)) => !wanted.is_empty(),
+        _ => false,
+    }
+}
+
 impl Roles {
-    /// Answers what concerns the session itself, and leaves the rest to `switch` if the role allows it.
+    /// Answers what concerns the session itself, and leaves the rest to `pass_to_switch` if the
+    /// role allows it.
     pub fn handle(
         &mut self,
         session: u64,
         message: Message,
-        switch: impl FnOnce(Message) -> Result<Vec<Message>, Refusal>,
+        pass_to_switch: impl FnOnce(Message) -> Result<Vec<Message>, Refusal>,
     ) -> Result<Vec<Message>, Refusal> {
-        use Message::*;
-        let standing = self.sessions.entry(session).or_default();
-        let changes_state = match &message {
-            MultipartRequest(self::MultipartRequest::TableFeatures(wanted)) => !wanted.is_empty(),
-            other => matches!(
-                other,
-                PacketOut(_) | FlowMod(_) | GroupMod(_) | PortMod(_) | TableMod(_) | MeterMod(_)
-            ),
-        };
+        let controller = self.sessions.entry(session).or_default();
+        let is_slave = controller.role == Role::Slave;
+        if is_slave && changes_switch(&message) {
+            return ErrorCode::IS_SLAVE.refuse("a slave only reads");
+        }
         match message {
-            _ if changes_state && standing.role == Role::Slave => {
-                ErrorCode::IS_SLAVE.refuse("a slave only reads")
-            }
             // Controllers send this before they claim a role, and again after, so it is no error.
-            SetConfig(_) if standing.role == Role::Slave => Ok(Vec::new()),
-            GetAsyncRequest => Ok(vec![GetAsyncReply(standing.subscriptions)]),
-            SetAsync(subscriptions) => {
-                standing.subscriptions = subscriptions;
+            Message::SetConfig(_) if is_slave => Ok(Vec::new()),
+            Message::GetAsyncRequest => Ok(vec![Message::GetAsyncReply(controller.subscriptions)]),
+            Message::SetAsync(subscriptions) => {
+                controller.subscriptions = subscriptions;
                 Ok(Vec::new())
             }
-            RoleRequest(claim) => Ok(vec![RoleReply(self.claim(session, claim)?)]),
-            other => switch(other),
+            Message::RoleRequest(claim) => {
+                let granted = self.claim(session, claim)?;
+                Ok(vec![Message::RoleReply(granted)])
+            }
+            other => pass_to_switch(other),
         }
     }
 
-    fn claim(
-        &mut self,
-        session: u64,
-        RoleClaim { role, generation }: RoleClaim,
-    ) -> Result<RoleClaim, Refusal> {
-        if matches!(role, Role::Master | Role::Slave) {
-            if self
-                .generation
-                .is_some_and(|latest| (generation.wrapping_sub(latest) as i64) < 0)
-            {
+    fn claim(&mut self, session: u64, claim: RoleClaim) -> Result<RoleClaim, Refusal> {
+        if matches!(claim.role, Role::Master | Role::Slave) {
+            if self.is_stale(claim.generation) {
                 return ErrorCode::ROLE_STALE.refuse("a later election has been held");
             }
-            self.generation = Some(generation);
+            self.generation = Some(claim.generation);
         }
-        for deposed in self
-            .sessions
-            .values_mut()
-            .filter(|other| [role, other.role] == [Role::Master; 2])
-        {
-            deposed.role = Role::Slave;
+        if claim.role == Role::Master {
+            for other in self.sessions.values_mut() {
+                if other.role == Role::Master {
+                    other.role = Role::Slave;
+                }
+            }
         }
-        let standing = self.sessions.entry(session).or_default();
-        if role != Role::Unchanged {
-            standing.role = role;
+        let controller = self.sessions.entry(session).or_default();
+        if claim.role != Role::Unchanged {
+            controller.role = claim.role;
         }
         Ok(RoleClaim {
-            role: standing.role,
+            role: controller.role,
             generation: self.generation.unwrap_or(u64::MAX),
         })
     }
 
+    /// Generations wrap around, so the sign of their difference says which one is later.
+    fn is_stale(&self, generation: u64) -> bool {
+        self.generation
+            .is_some_and(|latest| (generation.wrapping_sub(latest) as i64) < 0)
+    }
+
     pub fn wants(&self, session: u64, notice: &Message) -> bool {
-        let Standing {
-            role,
-            subscriptions,
-        } = self.sessions.get(&session).copied().unwrap_or_default();
+        let controller = self.sessions.get(&session).copied().unwrap_or_default();
+        let subscriptions = controller.subscriptions;
         let (masks, reason) = match notice {
             Message::PacketIn(packet) => (subscriptions.packet_in, packet.reason as u8),
             Message::PortStatus(status) => (subscriptions.port_status, status.change as u8),
             Message::FlowRemoved(rule) => (subscriptions.flow_removed, rule.reason as u8),
             _ => return true,
         };
-        masks[usize::from(role == Role::Slave)] >> reason & 1 == 1
+        let [as_master_or_equal, as_slave] = masks;
+        let wanted_reasons = if controller.role == Role::Slave {
+            as_slave
+        } else {
+            as_master_or_equal
+        };
+        wanted_reasons & (1 << reason) != 0
     }
 
     pub fn forget(&mut self, session: u64) {

@@ -1,4 +1,4 @@
-//! What a switch says of itself (section 7.3.5).
+//! What a switch says of itself in answer to a multipart request (section 7.3.5).
 
 use testbed_openflow::{
     Action, Aggregate, Description, ErrorCode, FlowFilter, FlowStats, MultipartReply,
@@ -6,8 +6,12 @@ use testbed_openflow::{
 };
 use testbed_units::Moment;
 
-use super::control::{MAX_RULES, require};
-use super::{FlowTable, Switch, TABLES, groups, meters};
+use super::limits::{MAX_RULES, TABLE_COUNT};
+use super::switch::Switch;
+use super::table::FlowTable;
+use super::{groups, meters};
+
+const ALL_QUEUES: u32 = u32::MAX;
 
 impl Switch {
     pub(super) fn describe(
@@ -16,116 +20,126 @@ impl Switch {
         now: Moment,
     ) -> Result<MultipartReply, Refusal> {
         use {MultipartReply as Reply, MultipartRequest as Request};
-        let rules = self.tables.values().flat_map(FlowTable::entries);
-        Ok(match request {
-            Request::Description => Reply::Description(Description {
-                manufacturer: "testbed".into(),
-                hardware: "software switch".into(),
-                software: env!("CARGO_PKG_VERSION").into(),
-                serial_number: self.datapath.0.to_string(),
-                datapath: self.name.clone(),
-            }),
+        let reply = match request {
+            Request::Description => Reply::Description(self.description()),
             Request::Flows(filter) => Reply::Flows(self.flow_stats(filter, now)?),
-            Request::Aggregate(filter) => {
-                let mut sum = Aggregate::default();
-                for flow in self.flow_stats(filter, now)? {
-                    sum.traffic += flow.traffic;
-                    sum.flows += 1;
-                }
-                Reply::Aggregate(sum)
-            }
+            Request::Aggregate(filter) => Reply::Aggregate(self.aggregate(filter, now)?),
             Request::Tables => {
-                Reply::Tables((0..TABLES).map(|table| self.table_stats(table)).collect())
+                let stats = (0..TABLE_COUNT).map(|table| self.table_stats(table));
+                Reply::Tables(stats.collect())
             }
             Request::TableFeatures(wanted) => {
-                require(
-                    wanted.is_empty(),
-                    ErrorCode::TABLE_FEATURES_FIXED,
-                    "every table can do everything",
-                )?;
-                Reply::TableFeatures(
-                    (0..TABLES)
-                        .map(|table| TableFeatures::unrestricted(table, TABLES, MAX_RULES as u32))
-                        .collect(),
-                )
+                if !wanted.is_empty() {
+                    return ErrorCode::TABLE_FEATURES_FIXED.refuse("every table can do everything");
+                }
+                Reply::TableFeatures((0..TABLE_COUNT).map(table_features).collect())
             }
             Request::PortStats(wanted) => Reply::PortStats(self.port_stats(wanted, now)?),
-            Request::QueueStats(QueueFilter { port, queue }) => {
-                require(self.knows(port), ErrorCode::QUEUE_BAD_PORT, "no such port")?;
-                require(
-                    queue == u32::MAX,
-                    ErrorCode::QUEUE_UNKNOWN,
-                    "a port's queue is its link's",
-                )?;
+            Request::QueueStats(filter) => {
+                self.check_queue_filter(filter)?;
                 Reply::QueueStats(Vec::new())
             }
-            Request::GroupStats(wanted) => Reply::GroupStats(self.groups.stats(
-                wanted,
-                rules.flat_map(FlowStats::actions).filter_map(Action::group),
-                now,
-            )),
+            Request::GroupStats(wanted) => {
+                let actions = self.rules().flat_map(FlowStats::actions);
+                let used = actions.filter_map(Action::group);
+                Reply::GroupStats(self.groups.stats(wanted, used, now))
+            }
             Request::Groups => Reply::Groups(self.groups.all().cloned().collect()),
             Request::GroupFeatures => Reply::GroupFeatures(groups::FEATURES),
-            Request::MeterStats(wanted) => Reply::MeterStats(self.meters.stats(
-                wanted,
-                rules.filter_map(FlowStats::meter),
-                now,
-            )),
+            Request::MeterStats(wanted) => {
+                let used = self.rules().filter_map(FlowStats::meter);
+                Reply::MeterStats(self.meters.stats(wanted, used, now))
+            }
             Request::Meters(wanted) => Reply::Meters(self.meters.describe(wanted)),
             Request::MeterFeatures => Reply::MeterFeatures(meters::FEATURES),
-            Request::Ports => Reply::Ports(
-                self.ports
-                    .values()
-                    .map(|port| port.description.clone())
-                    .collect(),
-            ),
-        })
+            Request::Ports => {
+                let ports = self.ports.values().map(|port| port.description.clone());
+                Reply::Ports(ports.collect())
+            }
+        };
+        Ok(reply)
+    }
+
+    fn rules(&self) -> impl Iterator<Item = &FlowStats> {
+        self.tables.values().flat_map(FlowTable::entries)
+    }
+
+    fn description(&self) -> Description {
+        Description {
+            manufacturer: "testbed".into(),
+            hardware: "software switch".into(),
+            software: env!("CARGO_PKG_VERSION").into(),
+            serial_number: self.datapath.0.to_string(),
+            datapath: self.name.clone(),
+        }
     }
 
     fn flow_stats(&self, mut filter: FlowFilter, now: Moment) -> Result<Vec<FlowStats>, Refusal> {
-        require(
-            filter.table < TABLES || filter.table == FlowFilter::ALL_TABLES,
-            ErrorCode::BAD_TABLE,
-            "no such table",
-        )?;
+        let wants_all_tables = filter.table == FlowFilter::ALL_TABLES;
+        if filter.table >= TABLE_COUNT && !wants_all_tables {
+            return ErrorCode::BAD_TABLE.refuse("no such table");
+        }
         filter.matching.validate()?;
-        let tables = self
-            .tables
-            .iter()
-            .filter(|(table, _)| [FlowFilter::ALL_TABLES, **table].contains(&filter.table));
-        Ok(tables
-            .flat_map(|(_, table)| table.stats(&filter, now))
-            .collect())
+        let mut stats = Vec::new();
+        for (&number, table) in &self.tables {
+            if wants_all_tables || number == filter.table {
+                stats.extend(table.stats(&filter, now));
+            }
+        }
+        Ok(stats)
     }
 
-    fn table_stats(&self, table: u8) -> TableStats {
-        let counts = self
-            .tables
-            .get(&table)
-            .map(|table| (table.rule_count() as u32, table.lookups, table.matches));
-        let (entries, lookups, matches) = counts.unwrap_or_default();
+    fn aggregate(&self, filter: FlowFilter, now: Moment) -> Result<Aggregate, Refusal> {
+        let mut sum = Aggregate::default();
+        for flow in self.flow_stats(filter, now)? {
+            sum.traffic += flow.traffic;
+            sum.flows += 1;
+        }
+        Ok(sum)
+    }
+
+    fn table_stats(&self, number: u8) -> TableStats {
+        let unused = FlowTable::default();
+        let table = self.tables.get(&number).unwrap_or(&unused);
         TableStats {
-            table,
-            entries,
-            lookups,
-            matches,
+            table: number,
+            entries: table.rule_count() as u32,
+            lookups: table.lookups,
+            matches: table.matches,
         }
     }
 
     fn port_stats(&self, wanted: PortNo, now: Moment) -> Result<Vec<PortStats>, Refusal> {
-        require(self.knows(wanted), ErrorCode::BAD_PORT, "no such port")?;
-        let ports = self
-            .ports
-            .iter()
-            .filter(|(number, _)| [PortNo::ANY, **number].contains(&wanted));
-        let stats = ports.map(|(&port, state)| PortStats {
-            port,
-            received: state.received,
-            sent: state.sent,
-            // Queues and their drops are the link's, beyond the pipeline's sight.
-            faults: [PortStats::NOT_COUNTED; 8],
-            age: now.since(self.started),
-        });
-        Ok(stats.collect())
+        if !self.is_port_or_any(wanted) {
+            return ErrorCode::BAD_PORT.refuse("no such port");
+        }
+        let mut stats = Vec::new();
+        for (&port, state) in &self.ports {
+            if wanted == PortNo::ANY || wanted == port {
+                stats.push(PortStats {
+                    port,
+                    received: state.received,
+                    sent: state.sent,
+                    // Queues and their drops are the link's, beyond the pipeline's sight.
+                    faults: [PortStats::NOT_COUNTED; 8],
+                    age: now.since(self.started),
+                });
+            }
+        }
+        Ok(stats)
     }
+
+    fn check_queue_filter(&self, filter: QueueFilter) -> Result<(), Refusal> {
+        if !self.is_port_or_any(filter.port) {
+            return ErrorCode::QUEUE_BAD_PORT.refuse("no such port");
+        }
+        if filter.queue != ALL_QUEUES {
+            return ErrorCode::QUEUE_UNKNOWN.refuse("a port's queue is its link's");
+        }
+        Ok(())
+    }
+}
+
+fn table_features(table: u8) -> TableFeatures {
+    TableFeatures::unrestricted(table, TABLE_COUNT, MAX_RULES as u32)
 }

@@ -1,0 +1,186 @@
+//! The OpenFlow connections of all switches: it accepts them, serves them, and closes them.
+//!
+//! Epoll names each socket by a token. The upper bits are the switch's index. The lower bits are
+//! zero for the switch's listener, and otherwise the number of a session.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::ops::Range;
+use std::os::unix::net::UnixListener;
+
+use nix::sys::epoll::{Epoll, EpollEvent, EpollFlags};
+use testbed_units::Moment;
+
+use super::fabric::{Fabric, Notice};
+use super::message_tap::MessageTap;
+use super::session::Session;
+use crate::pipeline::Roles;
+
+const MAX_SESSIONS_PER_SWITCH: usize = 32;
+const READ_BUFFER_BYTES: usize = 1 << 16;
+const SESSION_BITS: u32 = 40;
+
+fn listener_token(switch: usize) -> u64 {
+    (switch as u64) << SESSION_BITS
+}
+
+fn tokens_of(switch: usize) -> Range<u64> {
+    listener_token(switch)..listener_token(switch + 1)
+}
+
+fn switch_of(token: u64) -> usize {
+    (token >> SESSION_BITS) as usize
+}
+
+struct Connection {
+    session: Session,
+    /// What epoll has been told to wait for.
+    interest: EpollFlags,
+}
+
+impl Connection {
+    /// Writes what the socket takes, and tells epoll what to wait for next. Returns false if the
+    /// connection has failed.
+    fn flush(&mut self, token: u64, epoll: &Epoll) -> bool {
+        let session = &mut self.session;
+        // A backlogged session may hold unanswered requests, so it is woken once it is writable.
+        let was_backlogged = session.is_backlogged();
+        let is_flushed = session.flush().is_ok();
+        let mut interest = EpollFlags::empty();
+        interest.set(EpollFlags::EPOLLIN, !session.is_backlogged());
+        interest.set(EpollFlags::EPOLLOUT, session.has_output() || was_backlogged);
+        if interest != self.interest {
+            self.interest = interest;
+            let mut registration = EpollEvent::new(interest, token);
+            if epoll.modify(&session.stream, &mut registration).is_err() {
+                return false;
+            }
+        }
+        is_flushed
+    }
+}
+
+pub(super) struct Controllers {
+    pub tap: MessageTap,
+    listeners: BTreeMap<u64, UnixListener>,
+    connections: BTreeMap<u64, Connection>,
+    last_session_number: u64,
+    /// Each switch's roles, in which a session is named by its token.
+    roles: BTreeMap<usize, Roles>,
+    /// The sessions that may have output, or whose interest may have changed.
+    to_flush: BTreeSet<u64>,
+    /// The sessions that are closed after their next flush.
+    ended: BTreeSet<u64>,
+    read_buffer: Vec<u8>,
+}
+
+impl Controllers {
+    pub fn new() -> Self {
+        Self {
+            tap: MessageTap::default(),
+            listeners: BTreeMap::new(),
+            connections: BTreeMap::new(),
+            last_session_number: 0,
+            roles: BTreeMap::new(),
+            to_flush: BTreeSet::new(),
+            ended: BTreeSet::new(),
+            read_buffer: vec![0; READ_BUFFER_BYTES],
+        }
+    }
+
+    pub fn add_listener(&mut self, switch: usize, listener: UnixListener) {
+        self.listeners.insert(listener_token(switch), listener);
+    }
+
+    pub fn register_listeners(&self, epoll: &Epoll) -> io::Result<()> {
+        for (&token, listener) in &self.listeners {
+            listener.set_nonblocking(true)?;
+            epoll.add(listener, EpollEvent::new(EpollFlags::EPOLLIN, token))?;
+        }
+        Ok(())
+    }
+
+    /// Serves the listener or session that epoll has reported as ready.
+    pub fn serve(&mut self, token: u64, epoll: &Epoll, fabric: &mut Fabric, now: Moment) {
+        if self.listeners.contains_key(&token) {
+            // A caller for whom there is no descriptor must not end the switches.
+            let _ = self.accept(token, epoll);
+            return;
+        }
+        let Some(Connection { session, .. }) = self.connections.get_mut(&token) else {
+            return;
+        };
+        let switch = session.switch;
+        let roles = self.roles.entry(switch).or_default();
+        let handle = |message| {
+            roles.handle(token, message, |allowed| {
+                fabric.handle(switch, allowed, now)
+            })
+        };
+        let outcome = session.serve(&mut self.read_buffer, &mut self.tap, handle);
+        if outcome.is_err() {
+            self.ended.insert(token);
+        }
+        self.to_flush.insert(token);
+    }
+
+    fn accept(&mut self, listener: u64, epoll: &Epoll) -> io::Result<()> {
+        let switch = switch_of(listener);
+        let (stream, _) = self.listeners[&listener].accept()?;
+        if self.connections.range(tokens_of(switch)).count() >= MAX_SESSIONS_PER_SWITCH {
+            return Ok(());
+        }
+        self.last_session_number += 1;
+        let number = self.last_session_number;
+        let token = listener + number;
+        let interest = EpollFlags::EPOLLIN;
+        epoll.add(&stream, EpollEvent::new(interest, token))?;
+        let session = Session::new(switch, number, stream, &mut self.tap)?;
+        let connection = Connection { session, interest };
+        self.connections.insert(token, connection);
+        self.to_flush.insert(token);
+        Ok(())
+    }
+
+    /// Hands each of the fabric's notices to the sessions that want it.
+    pub fn queue_notices(&mut self, fabric: &mut Fabric) {
+        for Notice { switch, message } in fabric.notices.drain(..) {
+            let roles = self.roles.entry(switch).or_default();
+            let mut was_wanted = false;
+            let mut was_taken = false;
+            for (&token, connection) in self.connections.range_mut(tokens_of(switch)) {
+                if roles.wants(token, &message) {
+                    was_wanted = true;
+                    was_taken |= connection.session.notify(&message, &mut self.tap);
+                    self.to_flush.insert(token);
+                }
+            }
+            if was_wanted && !was_taken {
+                fabric.packet_ins_lost += 1;
+            }
+        }
+    }
+
+    /// Sends what the sessions have queued, and closes those that have ended or failed.
+    pub fn flush(&mut self, epoll: &Epoll) {
+        while let Some(token) = self.to_flush.pop_first() {
+            let Some(connection) = self.connections.get_mut(&token) else {
+                continue;
+            };
+            let is_working = connection.flush(token, epoll);
+            let has_ended = self.ended.remove(&token);
+            if has_ended || !is_working {
+                self.close(token, epoll);
+            }
+        }
+    }
+
+    fn close(&mut self, token: u64, epoll: &Epoll) {
+        let Some(Connection { session, .. }) = self.connections.remove(&token) else {
+            return;
+        };
+        // A child between fork and exec may share the socket, so closing it is not enough.
+        let _ = epoll.delete(&session.stream);
+        self.roles.entry(session.switch).or_default().forget(token);
+    }
+}

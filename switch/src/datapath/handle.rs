@@ -1,0 +1,138 @@
+//! Sets up the switches, and lets other threads call on the one that runs them.
+
+use std::io;
+use std::os::unix::net::UnixListener;
+use std::sync::{Arc, mpsc};
+
+use anyhow::{Context, Result, bail};
+use nix::sys::eventfd::{EfdFlags, EventFd};
+use testbed_openflow::PortNo;
+use testbed_units::{Moment, Seed};
+
+use super::controllers::Controllers;
+use super::event_loop::{Call, EventLoop};
+use super::fabric::Fabric;
+use super::message_tap::Overheard;
+use super::ports::{Attachment, PortLink, Ports};
+use super::receiver::Receiver;
+use super::sightings::Sighting;
+use crate::cache::KernelCache;
+use crate::device::DeviceIndex;
+use crate::pipeline::Switch;
+
+pub struct SwitchSetup {
+    /// The pipeline, with its ports.
+    pub switch: Switch,
+    pub devices: Vec<(PortNo, DeviceIndex, PortLink)>,
+    /// Where controllers connect.
+    pub listener: Option<UnixListener>,
+}
+
+/// How the datapath is coping.
+#[derive(Clone, Copy, Debug)]
+pub struct Health {
+    pub rules: usize,
+    /// This is `None` without the eBPF cache.
+    pub cached_flows: Option<usize>,
+    pub frames_in_userspace: Option<u64>,
+    /// Frames lost because the emulation ran out of room, not because a link's model says so.
+    pub frames_lost: u64,
+}
+
+/// A handle on the running switches.
+pub struct Datapath {
+    calls: mpsc::Sender<Call>,
+    wake: Arc<EventFd>,
+}
+
+impl Datapath {
+    /// Returns the handle, and the loop for the caller to run on a thread of its own.
+    /// Without `cache`, the pipeline forwards every frame itself.
+    pub fn prepare(
+        setups: Vec<SwitchSetup>,
+        mut receiver: Receiver,
+        cache: Option<KernelCache>,
+        seed: Seed,
+    ) -> Result<(Self, impl FnOnce() -> io::Result<()> + Send)> {
+        let upcall = cache.as_ref().map(|cache| cache.upcall);
+        receiver.listen(upcall).context("bind a packet socket")?;
+
+        let mut switches = Vec::new();
+        let mut ports = Ports::default();
+        let mut controllers = Controllers::new();
+        for (switch, setup) in setups.into_iter().enumerate() {
+            switches.push(setup.switch);
+            for (port, device, link) in setup.devices {
+                ports.attach(device, Attachment { switch, port, link });
+            }
+            if let Some(listener) = setup.listener {
+                controllers.add_listener(switch, listener);
+            }
+        }
+        let mut fabric = Fabric::new(switches, ports, cache, seed);
+        fabric.sender.add_socket().context("open a packet socket")?;
+
+        let wake = Arc::new(EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?);
+        let (calls, incoming_calls) = mpsc::channel();
+        let event_loop =
+            EventLoop::new(fabric, receiver, controllers, incoming_calls, wake.clone())?;
+        Ok((Self { calls, wake }, move || event_loop.run()))
+    }
+
+    /// Runs `work` on the switches' thread, and waits for its result.
+    fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut EventLoop) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (result_sender, result_receiver) = mpsc::channel();
+        let call: Call = Box::new(move |event_loop| {
+            let result = work(event_loop);
+            // Sending fails only if the caller has stopped waiting.
+            let _ = result_sender.send(result);
+        });
+        if self.calls.send(call).is_err() {
+            bail!("the switches have stopped");
+        }
+        self.wake.write(1)?;
+        result_receiver.recv().context("the switches have stopped")
+    }
+
+    /// Tells the port on `device`, and through it the controllers, that its link has changed.
+    pub fn set_link(&self, device: DeviceIndex, link: PortLink) -> Result<()> {
+        self.call(move |event_loop| {
+            event_loop.fabric.set_link(device, link);
+            event_loop.fabric.revalidate_cache(Moment::now());
+        })
+    }
+
+    /// Lends the switches to `look`, which holds up forwarding meanwhile.
+    pub fn inspect<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&[Switch]) -> T + Send + 'static,
+    ) -> Result<T> {
+        self.call(|event_loop| look(&event_loop.fabric.switches))
+    }
+
+    /// The IPv4 flows that have come in at each port since the last call. Frames that pass through
+    /// userspace are noted only for a few seconds after each call.
+    pub fn sightings(&self) -> Result<Vec<Sighting>> {
+        self.call(|event_loop| event_loop.fabric.sightings(Moment::now()))
+    }
+
+    /// A copy of each OpenFlow message from now on, until the receiver is dropped.
+    pub fn overhear(&self) -> Result<mpsc::Receiver<Overheard>> {
+        self.call(|event_loop| event_loop.controllers.tap.subscribe())
+    }
+
+    pub fn health(&self) -> Result<Health> {
+        self.call(|event_loop| {
+            let fabric = &event_loop.fabric;
+            Health {
+                rules: fabric.switches.iter().map(Switch::rule_count).sum(),
+                cached_flows: fabric.cached_flows(),
+                frames_in_userspace: Some(fabric.frames_handled),
+                frames_lost: event_loop.receiver.lost() + fabric.frames_lost(),
+            }
+        })
+    }
+}

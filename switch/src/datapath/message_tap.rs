@@ -1,0 +1,71 @@
+//! Copies of OpenFlow messages, for captures. A slow subscriber loses copies, and never slows a
+//! switch.
+
+use std::sync::mpsc::{Receiver, SyncSender, TrySendError, sync_channel};
+use std::time::SystemTime;
+
+const MAX_QUEUED_MESSAGES: usize = 8192;
+
+/// A copy of one OpenFlow message.
+pub struct Overheard {
+    pub at: SystemTime,
+    /// The switch's position in the datapath's list.
+    pub switch: usize,
+    /// A number that differs between connections.
+    pub session: u64,
+    pub to_switch: bool,
+    pub message: Vec<u8>,
+    /// How many messages this subscriber has missed so far.
+    pub missed: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Direction {
+    ToSwitch,
+    ToController,
+}
+
+struct Subscriber {
+    sender: SyncSender<Overheard>,
+    missed: u64,
+}
+
+impl Subscriber {
+    /// Returns false if the subscriber has gone.
+    fn offer(&mut self, copy: Overheard) -> bool {
+        match self.sender.try_send(copy) {
+            Ok(()) => true,
+            Err(TrySendError::Full(_)) => {
+                self.missed += 1;
+                true
+            }
+            Err(TrySendError::Disconnected(_)) => false,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct MessageTap {
+    subscribers: Vec<Subscriber>,
+}
+
+impl MessageTap {
+    pub fn subscribe(&mut self) -> Receiver<Overheard> {
+        let (sender, receiver) = sync_channel(MAX_QUEUED_MESSAGES);
+        self.subscribers.push(Subscriber { sender, missed: 0 });
+        receiver
+    }
+
+    pub fn record(&mut self, switch: usize, session: u64, direction: Direction, message: &[u8]) {
+        self.subscribers.retain_mut(|subscriber| {
+            subscriber.offer(Overheard {
+                at: SystemTime::now(),
+                switch,
+                session,
+                to_switch: direction == Direction::ToSwitch,
+                message: message.to_vec(),
+                missed: subscriber.missed,
+            })
+        });
+    }
+}

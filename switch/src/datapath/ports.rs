@@ -1,0 +1,64 @@
+//! Which switch port each network device is, and the state of its link.
+
+use std::collections::HashMap;
+
+use testbed_openflow::PortNo;
+use testbed_units::Rate;
+
+use super::delay_line::Impairment;
+use crate::device::DeviceIndex;
+use crate::pipeline::Forwarding;
+
+/// The state of the link on a port.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PortLink {
+    pub up: bool,
+    pub rate: Option<Rate>,
+    pub arriving: Impairment,
+    pub leaving: Impairment,
+}
+
+/// The port that a device is.
+#[derive(Clone, Copy)]
+pub(super) struct Attachment {
+    /// The switch's position in the datapath's list.
+    pub switch: usize,
+    pub port: PortNo,
+    pub link: PortLink,
+}
+
+#[derive(Default)]
+pub(super) struct Ports {
+    pub by_device: HashMap<DeviceIndex, Attachment>,
+    pub devices: HashMap<(usize, PortNo), DeviceIndex>,
+}
+
+impl Ports {
+    pub fn attach(&mut self, device: DeviceIndex, attachment: Attachment) {
+        self.by_device.insert(device, attachment);
+        let port = (attachment.switch, attachment.port);
+        self.devices.insert(port, device);
+    }
+
+    /// Where the kernel should send the copies. Returns `None` if the packets must pass through
+    /// userspace, to reach the delay line or a controller.
+    pub fn kernel_outputs(
+        &self,
+        from: DeviceIndex,
+        forwarding: &Forwarding,
+    ) -> Option<Vec<DeviceIndex>> {
+        let source = self.by_device.get(&from)?;
+        if !source.link.arriving.is_none() {
+            return None;
+        }
+        let mut outputs = Vec::new();
+        for departure in &forwarding.departures {
+            let device = *self.devices.get(&(source.switch, departure.port()))?;
+            if !self.by_device[&device].link.leaving.is_none() {
+                return None;
+            }
+            outputs.push(device);
+        }
+        Some(outputs)
+    }
+}

@@ -1,0 +1,150 @@
+//! One switch's state: its ports, flow tables, groups and meters.
+
+use std::collections::BTreeMap;
+
+use testbed_openflow::{
+    DatapathId, FlowStats, MacAddress, Message, Port, PortChange, PortNo, PortStatus, SwitchConfig,
+    Traffic,
+};
+use testbed_units::{Moment, Rate, Seed};
+
+use super::groups::Groups;
+use super::meters::Meters;
+use super::rule::RuleId;
+use super::table::FlowTable;
+
+const DEFAULT_MISS_SEND_LEN: u16 = 128;
+
+#[derive(Debug)]
+pub(super) struct PortState {
+    pub description: Port,
+    pub received: Traffic,
+    pub sent: Traffic,
+}
+
+#[derive(Debug)]
+pub struct Switch {
+    pub(super) datapath: DatapathId,
+    pub(super) name: String,
+    /// This differs between switches, or all of them would split the same flows the same way.
+    pub(super) hash_seed: Seed,
+    pub(super) started: Moment,
+    pub(super) config: SwitchConfig,
+    pub(super) ports: BTreeMap<PortNo, PortState>,
+    pub(super) groups: Groups,
+    pub(super) meters: Meters,
+    /// A table is made when it is first used.
+    pub(super) tables: BTreeMap<u8, FlowTable>,
+}
+
+impl Switch {
+    pub fn new(datapath: DatapathId, name: String, seed: Seed, now: Moment) -> Self {
+        Self {
+            datapath,
+            name,
+            hash_seed: seed.for_purpose("select groups").mix(datapath.0),
+            started: now,
+            config: SwitchConfig {
+                flags: 0,
+                miss_send_len: DEFAULT_MISS_SEND_LEN,
+            },
+            ports: BTreeMap::new(),
+            groups: Groups::default(),
+            meters: Meters::default(),
+            tables: BTreeMap::new(),
+        }
+    }
+
+    /// Adds a port that is up. Without a rate it reports a speed of zero, which means unknown.
+    pub fn add_port(&mut self, number: PortNo, name: String, address: [u8; 6], rate: Option<Rate>) {
+        let description = Port {
+            number,
+            address: MacAddress(address),
+            name,
+            config: 0,
+            state: 0,
+            features: [Port::FEATURE_OTHER_RATE, 0, 0, 0],
+            current_kbps: 0,
+            max_kbps: 0,
+        };
+        let port = PortState {
+            description,
+            received: Traffic::default(),
+            sent: Traffic::default(),
+        };
+        self.ports.insert(number, port);
+        self.update_port(number, true, rate);
+    }
+
+    /// Returns the notice for controllers, if anything changed.
+    pub fn update_port(&mut self, number: PortNo, up: bool, rate: Option<Rate>) -> Option<Message> {
+        let kbps = rate.map_or(0, |rate| rate.bits_per_second() / 1000);
+        let kbps = u32::try_from(kbps).unwrap_or(u32::MAX);
+        self.change_port(number, |port| {
+            port.state = if up { 0 } else { Port::STATE_LINK_DOWN };
+            port.current_kbps = kbps;
+            port.max_kbps = kbps;
+        })
+    }
+
+    /// Returns the notice for controllers, if anything changed.
+    pub(super) fn change_port(
+        &mut self,
+        number: PortNo,
+        change: impl FnOnce(&mut Port),
+    ) -> Option<Message> {
+        let port = &mut self.ports.get_mut(&number)?.description;
+        let before = port.clone();
+        change(port);
+        if port.is_up() {
+            port.state |= Port::STATE_LIVE;
+        } else {
+            port.state &= !Port::STATE_LIVE;
+        }
+        if *port == before {
+            return None;
+        }
+        Some(Message::PortStatus(PortStatus {
+            change: PortChange::Modified,
+            port: port.clone(),
+        }))
+    }
+
+    pub(super) fn is_port_or_any(&self, port: PortNo) -> bool {
+        port == PortNo::ANY || self.ports.contains_key(&port)
+    }
+
+    pub(super) fn is_up(&self, port: PortNo) -> bool {
+        self.ports
+            .get(&port)
+            .is_some_and(|port| port.description.is_up())
+    }
+
+    /// Whether any of `flags` is set in the port's configuration.
+    pub(super) fn has_flag(&self, port: PortNo, flags: u32) -> bool {
+        self.ports
+            .get(&port)
+            .is_some_and(|port| port.description.config & flags != 0)
+    }
+
+    pub fn rule(&self, table: u8, id: RuleId) -> Option<&FlowStats> {
+        self.tables.get(&table)?.get(id)
+    }
+
+    pub fn rule_count(&self) -> usize {
+        self.tables.values().map(FlowTable::rule_count).sum()
+    }
+
+    /// Removes the rules whose time is up, and returns the notices that they asked for. Returns
+    /// `None` if no rule was removed.
+    pub fn expire(&mut self, now: Moment) -> Option<Vec<Message>> {
+        let mut notices: Option<Vec<Message>> = None;
+        for table in self.tables.values_mut() {
+            if let Some(removed) = table.expire(now) {
+                let more = removed.into_iter().map(Message::FlowRemoved);
+                notices.get_or_insert_default().extend(more);
+            }
+        }
+        notices
+    }
+}

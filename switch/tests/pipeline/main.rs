@@ -1,0 +1,8 @@
+//! Tests one switch's pipeline by handing it messages, frames and the time. No device is needed.
+
+mod actions;
+mod groups;
+mod meters;
+mod roles;
+mod support;
+mod tables;
