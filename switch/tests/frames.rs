@@ -1,3 +1,5 @@
+//! How bursts are cut into packets, and what the delay line does to them.
+
 use std::time::Duration;
 
 use etherparse::PacketBuilder;
@@ -10,6 +12,11 @@ use testbed_units::{Moment, Seed, Share};
 
 const LANE: Lane = Lane::Arriving(DeviceIndex(9));
 
+// These are the offsets of the layers in the frames that `tcp` builds.
+const IP_START: usize = 14;
+const TRANSPORT_START: usize = 34;
+const PAYLOAD_START: usize = 54;
+
 fn tcp(sequence: u32, payload: &[u8]) -> Vec<u8> {
     let mut frame = Vec::new();
     PacketBuilder::ethernet2([2; 6], [4; 6])
@@ -20,16 +27,20 @@ fn tcp(sequence: u32, payload: &[u8]) -> Vec<u8> {
     frame
 }
 
-/// As the kernel leaves it: the checksum field holds the sum of the pseudo-header only.
+/// A burst as the kernel leaves it: the checksum field holds the sum of the pseudo-header only.
 fn burst(payload: &[u8]) -> Frame<'static> {
     let mut bytes = tcp(0, payload);
-    let pseudo_header = 0x0a00 + 1 + 0x0a00 + 2 + 6 + 20 + payload.len() as u16;
-    bytes[50..52].copy_from_slice(&pseudo_header.to_be_bytes());
+    let addresses = (0x0a00 + 1) + (0x0a00 + 2);
+    let protocol = 6;
+    let tcp_length = 20 + payload.len() as u16;
+    let pseudo_header_sum = addresses + protocol + tcp_length;
+    let checksum_at = TRANSPORT_START + 16;
+    bytes[checksum_at..checksum_at + 2].copy_from_slice(&pseudo_header_sum.to_be_bytes());
     let offload = Offload {
         needs_checksum: true,
         burst_kind: Offload::TCP_V4,
         segment_size: 1000,
-        checksum_start: 34,
+        checksum_start: TRANSPORT_START as u16,
         checksum_offset: 16,
     };
     Frame {
@@ -47,10 +58,11 @@ fn a_burst_becomes_the_segments_that_another_library_builds() {
     assert_eq!(frame.traffic().packets, 3);
     assert_eq!(frame.traffic().bytes, packets.concat().len() as u64);
     for (index, (packet, segment)) in packets.iter().zip(payload.chunks(1000)).enumerate() {
-        assert_eq!(packet[34..], tcp(index as u32 * 1000, segment)[34..]);
-        let (ip, _) = etherparse::Ipv4Header::from_slice(&packet[14..]).unwrap();
+        let expected = tcp(index as u32 * 1000, segment);
+        assert_eq!(packet[TRANSPORT_START..], expected[TRANSPORT_START..]);
+        let (ip, _) = etherparse::Ipv4Header::from_slice(&packet[IP_START..]).unwrap();
         assert_eq!(ip.header_checksum, ip.calc_header_checksum());
-        assert_eq!(usize::from(ip.total_len), packet.len() - 14);
+        assert_eq!(usize::from(ip.total_len), packet.len() - IP_START);
     }
 }
 
@@ -58,16 +70,17 @@ fn a_burst_becomes_the_segments_that_another_library_builds() {
 fn an_unfinished_sctp_packet_gets_a_crc() {
     let offload = Offload {
         needs_checksum: true,
-        checksum_start: 34,
+        checksum_start: TRANSPORT_START as u16,
         checksum_offset: 8,
         ..Offload::default()
     };
     let frame = Frame {
-        bytes: vec![0; 34 + 32].into(),
+        bytes: vec![0; TRANSPORT_START + 32].into(),
         offload,
     };
     // RFC 3720, section B.4, has the CRC of 32 zeros.
-    assert_eq!(frame.wire_packets()[0][42..46], [0xaa, 0x36, 0x91, 0x8a]);
+    let sctp = &frame.wire_packets()[0][TRANSPORT_START..];
+    assert_eq!(sctp[8..12], [0xaa, 0x36, 0x91, 0x8a]);
 }
 
 #[test]
@@ -77,13 +90,15 @@ fn damaged_frames_are_parsed_counted_and_split_consistently() {
         let mut frame = burst(&[7; 1200]);
         let length = *rng.pick(&[10, 14, 20, 34, 40, 54, 60, 1254]);
         frame.bytes.to_mut().truncate(length);
-        frame.bytes.to_mut()[rng.below(length.min(54))] = rng.word() as u8;
+        let wrong_byte = rng.word() as u8;
+        let at = rng.below(length.min(PAYLOAD_START));
+        frame.bytes.to_mut()[at] = wrong_byte;
         frame.offload.burst_kind = *rng.pick(&[0, 1, 4, 5]);
         frame.offload.checksum_start = *rng.pick(&[0, 20, 34, 34, 50, 2000]);
         frame.offload.checksum_offset = *rng.pick(&[6, 16, 60_000]);
         assert_eq!(frame.wire_packets().len() as u64, frame.traffic().packets);
         let headers = Headers::parse(Context::arriving_at(PortNo(1)), &frame.bytes);
-        assert!(headers.get(Field::TcpDst).is_none() || length >= 54);
+        assert!(headers.get(Field::TcpDst).is_none() || length >= PAYLOAD_START);
     }
 }
 
@@ -94,13 +109,18 @@ fn loss_strikes_wire_packets_not_bursts() {
         loss: Share(0.1),
         ..Impairment::default()
     };
-    let (mut survivors, mut whole_bursts_lost) = (0, 0);
+    let mut survivors = 0;
+    let mut whole_bursts_lost = 0;
     for _ in 0..1000 {
         line.admit(LANE, impairment, burst(&[0; 10_000]), Moment::ORIGIN);
-        let released = std::iter::from_fn(|| line.release(Moment::ORIGIN));
-        let packets: u64 = released.map(|(_, frame)| frame.traffic().packets).sum();
+        let mut packets = 0;
+        while let Some((_, frame)) = line.release(Moment::ORIGIN) {
+            packets += frame.traffic().packets;
+        }
         survivors += packets;
-        whole_bursts_lost += u32::from(packets == 0);
+        if packets == 0 {
+            whole_bursts_lost += 1;
+        }
     }
     assert!((8900..9100).contains(&survivors), "{survivors} of 10000");
     assert_eq!(whole_bursts_lost, 0);
@@ -115,17 +135,16 @@ fn jitter_keeps_packets_in_order_and_within_bounds() {
         jitter: ms(4),
         ..Impairment::default()
     };
-    for number in 0..100u8 {
-        line.admit(
-            LANE,
-            impairment,
-            Frame::finished(vec![number]),
-            Moment::ORIGIN + ms(number.into()),
-        );
+    let arrival_of = |number: u8| Moment::ORIGIN + ms(number.into());
+    for number in 0..100 {
+        let frame = Frame::finished(vec![number]);
+        line.admit(LANE, impairment, frame, arrival_of(number));
     }
-    for number in 0..100u8 {
+    for number in 0..100 {
         let due = line.next_due().unwrap();
-        assert!((ms(6)..=ms(14)).contains(&due.since(Moment::ORIGIN + ms(number.into()))));
-        assert_eq!(line.release(due).unwrap().1.bytes[..], [number]);
+        let delay = due.since(arrival_of(number));
+        assert!((ms(6)..=ms(14)).contains(&delay));
+        let (_, frame) = line.release(due).unwrap();
+        assert_eq!(frame.bytes[..], [number]);
     }
 }

@@ -1,4 +1,4 @@
-//! The fuzz targets on seeded damage.
+//! Runs the fuzz targets on valid frames and messages that have been damaged at random, by seed.
 
 mod exercise;
 
@@ -6,53 +6,64 @@ use etherparse::PacketBuilder;
 use testbed_openflow::*;
 use testbed_units::{Rng, Seed};
 
+/// Numbers of IP protocols, IPv6 extension headers and ICMPv6 messages, and the extremes. They lead
+/// the parser further than most random bytes do.
+const MEANINGFUL_BYTES: [u8; 11] = [0, 1, 6, 43, 44, 51, 58, 60, 132, 135, 255];
+
+/// Overwrites up to three bytes, and sometimes cuts the rest short.
 fn damaged(rng: &mut Rng, mut bytes: Vec<u8>) -> Vec<u8> {
     for _ in 0..rng.below(4) {
         let at = rng.below(bytes.len());
         bytes[at] = if rng.below(2) == 0 {
             rng.word() as u8
         } else {
-            *rng.pick(&[0, 1, 6, 43, 44, 51, 58, 60, 132, 135, 255])
+            *rng.pick(&MEANINGFUL_BYTES)
         };
     }
-    bytes.truncate(if rng.below(4) == 0 {
-        rng.below(bytes.len())
-    } else {
-        usize::MAX
-    });
+    if rng.below(4) == 0 {
+        bytes.truncate(rng.below(bytes.len()));
+    }
     bytes
 }
 
-fn frames() -> [Vec<u8>; 2] {
-    let (mut v4, mut v6, ethernet) = (Vec::new(), Vec::new(), || {
-        PacketBuilder::ethernet2([2; 6], [4; 6])
-    });
-    ethernet()
+fn tcp_over_ipv4() -> Vec<u8> {
+    let mut frame = Vec::new();
+    PacketBuilder::ethernet2([2; 6], [4; 6])
         .ipv4([1; 4], [2; 4], 9)
         .tcp(1, 2, 3, 4)
-        .write(&mut v4, &[0; 30])
+        .write(&mut frame, &[0; 30])
         .unwrap();
-    ethernet()
+    frame
+}
+
+fn neighbour_solicitation() -> Vec<u8> {
+    let mut frame = Vec::new();
+    PacketBuilder::ethernet2([2; 6], [4; 6])
         .ipv6([1; 16], [2; 16], 9)
         .icmpv6_raw(135, 0, [0; 4])
-        .write(&mut v6, &[1; 32])
+        .write(&mut frame, &[1; 32])
         .unwrap();
-    [v4, v6]
+    frame
 }
 
 #[test]
 fn any_action_on_any_frame_sets_its_field_or_does_nothing() {
-    let (mut rng, frames) = (Seed(5).rng(), frames());
-    let mut once = |_| {
-        let (mut head, frame) = (vec![0; 16], rng.pick(&frames).clone());
-        rng.fill(&mut head);
-        exercise::frame(&[head, damaged(&mut rng, frame)].concat())
-    };
-    assert!((0..30_000).map(&mut once).sum::<usize>() > 10_000);
+    let mut rng = Seed(5).rng();
+    let frames = [tcp_over_ipv4(), neighbour_solicitation()];
+    let mut fields_read_back = 0;
+    for _ in 0..30_000 {
+        let frame = rng.pick(&frames).clone();
+        let mut input = vec![0; exercise::SETTINGS_BYTES];
+        rng.fill(&mut input);
+        input.extend(damaged(&mut rng, frame));
+        fields_read_back += exercise::frame(&input);
+    }
+    assert!(fields_read_back > 10_000);
 }
 
-#[test]
-fn a_switch_answers_or_refuses_whatever_a_controller_sends() {
+/// Adds a group, a meter and a rule that uses both, sends a packet through them, and lists the
+/// rules.
+fn valid_messages() -> Vec<Message> {
     let group = Group {
         id: GroupId(1),
         kind: GroupKind::Select,
@@ -76,9 +87,7 @@ fn a_switch_answers_or_refuses_whatever_a_controller_sends() {
         Instruction::Meter(meter.id),
         Instruction::WriteActions(actions),
     ];
-    let [frame, _] = frames();
-    let mut stream = Vec::new();
-    for message in [
+    vec![
         Message::GroupMod(GroupMod {
             command: Edit::Add,
             group,
@@ -91,17 +100,25 @@ fn a_switch_answers_or_refuses_whatever_a_controller_sends() {
             instructions,
             ..FlowMod::add(1, Match::any().with(Field::EthType, 0x0800u16), Vec::new())
         }),
-        Message::PacketOut(PacketOut::through(PortNo::TABLE, frame)),
+        Message::PacketOut(PacketOut::through(PortNo::TABLE, tcp_over_ipv4())),
         Message::MultipartRequest(MultipartRequest::Flows(
             FlowFilter::covered_by(Match::any()),
         )),
-    ] {
+    ]
+}
+
+#[test]
+fn a_switch_answers_or_refuses_whatever_a_controller_sends() {
+    let mut stream = Vec::new();
+    for message in valid_messages() {
         Packet { xid: 1, message }.emit(&mut stream).unwrap();
     }
     assert_eq!(exercise::messages(&stream), 5);
+
     let mut rng = Seed(6).rng();
-    let obeyed: usize = (0..20_000)
-        .map(|_| exercise::messages(&damaged(&mut rng, stream.clone())))
-        .sum();
-    assert!((30_000..95_000).contains(&obeyed), "{obeyed}");
+    let mut accepted = 0;
+    for _ in 0..20_000 {
+        accepted += exercise::messages(&damaged(&mut rng, stream.clone()));
+    }
+    assert!((30_000..95_000).contains(&accepted), "{accepted}");
 }

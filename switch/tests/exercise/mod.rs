@@ -1,4 +1,5 @@
-//! What the fuzz targets do with their input. Tests run the same on seeded inputs and on past findings.
+//! What the fuzz targets do with their input. Tests run the same on seeded inputs and on past
+//! findings.
 
 use testbed_openflow::{Action, DatapathId, Field, Framer, Packet, PortNo};
 use testbed_switch::frame::{Frame, Offload};
@@ -6,19 +7,16 @@ use testbed_switch::headers::{Context, Headers};
 use testbed_switch::pipeline::{Departure, Effect, Switch, Target};
 use testbed_units::{Moment, Seed};
 
-/// A stream of messages, for the codec and then for a switch. Returns how many it obeyed.
+/// Feeds a stream of messages to the codec and then to a switch. Returns how many the switch
+/// accepted.
 pub fn messages(stream: &[u8]) -> usize {
     let mut switch = Switch::new(DatapathId(1), "s1".into(), Seed(1), Moment::ORIGIN);
-    (1..=3).for_each(|port| switch.add_port(PortNo(port), "port".into(), [2; 6], None));
-    let (mut framer, mut obeyed) = (Framer::default(), 0);
-    let round_trip = |packet: &Packet| {
-        let mut bytes = Vec::new();
-        packet
-            .emit(&mut bytes)
-            .ok()
-            .map(|()| Packet::parse(&bytes).expect("what is emitted parses"))
-    };
+    for port in 1..=3 {
+        switch.add_port(PortNo(port), "port".into(), [2; 6], None);
+    }
+    let mut framer = Framer::default();
     framer.push(stream);
+    let mut accepted = 0;
     while let Ok(Some(raw)) = framer.pop() {
         let Ok(packet) = Packet::parse(&raw) else {
             continue;
@@ -30,80 +28,99 @@ pub fn messages(stream: &[u8]) -> usize {
         let Ok(effects) = switch.handle(packet.message, Moment::ORIGIN) else {
             continue;
         };
-        obeyed += 1;
+        accepted += 1;
         for effect in effects {
             if let Effect::Reply(message) = effect {
                 round_trip(&Packet { xid: 0, message }).expect("every reply fits a message");
             }
         }
     }
-    obeyed
+    accepted
 }
 
-/// Eight bytes of offload settings, eight that choose actions, and a frame. Returns the fields found.
+/// Emits a packet and parses it again. Returns `None` if it is too long to be emitted.
+fn round_trip(packet: &Packet) -> Option<Packet> {
+    let mut bytes = Vec::new();
+    packet.emit(&mut bytes).ok()?;
+    Some(Packet::parse(&bytes).expect("what is emitted parses"))
+}
+
+/// The input of [`frame`] starts with this many bytes of settings. Five are the offload, and the
+/// sixth is the value that fields are set to. Each of the last eight chooses an action.
+pub const SETTINGS_BYTES: usize = 16;
+
+/// Applies actions to the frame that follows the settings. Returns how many fields were set and
+/// then read back.
 pub fn frame(input: &[u8]) -> usize {
-    let Some((head, bytes)) = input.split_first_chunk::<16>() else {
+    let Some((settings, bytes)) = input.split_first_chunk::<SETTINGS_BYTES>() else {
         return 0;
     };
-    let [kind, size, start, offset] = [1, 2, 3, 4].map(|at| head[at]);
     let offload = Offload {
-        needs_checksum: head[0] & 1 == 1,
-        burst_kind: kind,
-        segment_size: size.into(),
-        checksum_start: start.into(),
-        checksum_offset: offset.into(),
+        needs_checksum: settings[0] & 1 == 1,
+        burst_kind: settings[1],
+        segment_size: settings[2].into(),
+        checksum_start: settings[3].into(),
+        checksum_offset: settings[4].into(),
     };
-    let (mut frame, mut found) = (
-        Frame {
-            bytes: bytes.into(),
-            offload,
-        },
-        0,
-    );
-    let get = |frame: &Frame, field| {
-        Headers::parse(Context::arriving_at(PortNo(1)), &frame.bytes).get(field)
+    let new_value = u128::from(settings[5]);
+    let choices = &settings[8..];
+
+    let mut frame = Frame {
+        bytes: bytes.into(),
+        offload,
     };
-    for &choice in &head[8..] {
-        use Action::*;
-        let others = [
-            CopyTtlOut,
-            CopyTtlIn,
-            SetMplsTtl(choice),
-            DecrementMplsTtl,
-            PushVlan(0x8100),
-            PopVlan,
-            PushMpls(0x8847),
-            PopMpls(0x0800),
-            SetIpTtl(choice),
-            DecrementIpTtl,
-            PushPbb(0x88e7),
-            PopPbb,
-        ];
-        let field = Field::ALL.get(usize::from(choice % 64)).copied();
-        let value = field.map_or(0, |field| u128::from(head[5]) & field.full_mask());
-        let action = field.map_or(others[usize::from(choice) % others.len()], |field| {
-            Action::set(field, value)
-        });
-        // Setting one of the others changes what the frame's bytes mean.
-        let stays = |field: &Field| {
-            !matches!(
-                field,
-                Field::EthType | Field::IpProto | Field::VlanVid | Field::TunnelId
-            )
+    let mut fields_read_back = 0;
+    for &choice in choices {
+        let Some(&field) = Field::ALL.get(usize::from(choice % 64)) else {
+            frame = apply(tag_or_ttl_action(choice), frame);
+            continue;
         };
-        let settable = field
-            .filter(|field| field.is_settable() && stays(field) && get(&frame, *field).is_some());
-        frame = Departure {
-            target: Target::Port(PortNo(2)),
-            edits: vec![action],
-            growth: 0,
-        }
-        .edited(frame);
-        if let Some(field) = settable {
-            assert_eq!(get(&frame, field), Some(value), "{field:?}");
-            found += 1;
+        let value = new_value & field.full_mask();
+        let must_read_back = reads_back_as_set(field) && read(&frame, field).is_some();
+        frame = apply(Action::set(field, value), frame);
+        if must_read_back {
+            assert_eq!(read(&frame, field), Some(value), "{field:?}");
+            fields_read_back += 1;
         }
     }
     assert_eq!(frame.traffic().packets, frame.wire_packets().len() as u64);
-    found
+    fields_read_back
+}
+
+fn tag_or_ttl_action(choice: u8) -> Action {
+    let actions = [
+        Action::CopyTtlOut,
+        Action::CopyTtlIn,
+        Action::SetMplsTtl(choice),
+        Action::DecrementMplsTtl,
+        Action::PushVlan(0x8100),
+        Action::PopVlan,
+        Action::PushMpls(0x8847),
+        Action::PopMpls(0x0800),
+        Action::SetIpTtl(choice),
+        Action::DecrementIpTtl,
+        Action::PushPbb(0x88e7),
+        Action::PopPbb,
+    ];
+    actions[usize::from(choice) % actions.len()]
+}
+
+/// Setting the type or the protocol changes what the frame's bytes mean. A VLAN id is read with the
+/// bit that marks a tag, and the tunnel id is not in the frame.
+fn reads_back_as_set(field: Field) -> bool {
+    use Field::*;
+    field.is_settable() && !matches!(field, EthType | IpProto | VlanVid | TunnelId)
+}
+
+fn read(frame: &Frame, field: Field) -> Option<u128> {
+    Headers::parse(Context::arriving_at(PortNo(1)), &frame.bytes).get(field)
+}
+
+fn apply(action: Action, frame: Frame) -> Frame {
+    let departure = Departure {
+        target: Target::Port(PortNo(2)),
+        edits: vec![action],
+        growth: 0,
+    };
+    departure.edited(frame)
 }
