@@ -1,4 +1,5 @@
-//! The loop that runs on each host: looks at an application, and tells the controller what changed.
+//! The loop that runs on each host: it looks at an application, and announces to the controller
+//! what has changed.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -7,21 +8,24 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use testbed_units::{Announcement, Announcing, Flow, Moment, Speed};
+use testbed_units::{Announcement, Announcing, Bytes, Flow, Moment, Speed};
+
+/// An announcement that still holds is repeated this often before the controller would forget it.
+const REPEATS_PER_LIFETIME: u32 = 3;
 
 /// What an agent can find out about an application without its help.
 pub trait Application {
     /// What has changed since the last look.
     fn look(&mut self) -> impl Future<Output = Result<Vec<Announcement>>>;
 
-    /// Returns when another look may be worth it, and after `most` at the latest.
-    fn await_news(&mut self, most: Duration) -> Result<()>;
+    /// Returns when another look may be worth it, and after `timeout` at the latest.
+    fn wait_for_change(&mut self, timeout: Duration) -> Result<()>;
 }
 
-/// Reports to the controller's socket until something fails.
+/// Sends announcements to the controller's socket until something fails.
 pub fn run(
     mut application: impl Application,
-    watch: Announcing,
+    announcing: Announcing,
     speed: Speed,
     controller: &Path,
 ) -> Result<()> {
@@ -29,35 +33,51 @@ pub fn run(
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let (mut pending, mut repeated) = (BTreeMap::<Flow, Announcement>::new(), Moment::now());
-    let repeat_period = Announcement::lifetime(speed) / 3;
+    let repeat_period = Announcement::lifetime(speed) / REPEATS_PER_LIFETIME;
+    let mut last_repeated = Moment::now();
+    // The latest announcement of each flow that still has bytes to send.
+    let mut unfinished = BTreeMap::<Flow, Announcement>::new();
     loop {
         let mut announcements = runtime.block_on(application.look())?;
-        announcements.retain(|announcement| {
-            watch == Announcing::AtOnce || matches!(announcement, Announcement::Expected { .. })
-        });
+        if announcing == Announcing::EachSecond {
+            // The agents of FlowComb's paper announce only volumes.
+            announcements
+                .retain(|announcement| matches!(announcement, Announcement::Expected { .. }));
+        }
         for &announcement in &announcements {
-            match announcement {
-                Announcement::Expected {
-                    flow, outstanding, ..
-                } if outstanding.0 > 0 => pending.insert(flow, announcement),
-                other => pending.remove(&other.flow()),
-            };
+            if has_bytes_outstanding(announcement) {
+                unfinished.insert(announcement.flow(), announcement);
+            } else {
+                unfinished.remove(&announcement.flow());
+            }
         }
-        if Moment::now().since(repeated) >= repeat_period {
-            repeated = Moment::now();
-            announcements.extend(pending.values());
+        if Moment::now().since(last_repeated) >= repeat_period {
+            last_repeated = Moment::now();
+            announcements.extend(unfinished.values());
         }
-        let lines = announcements
-            .iter()
-            .map(|announcement| Ok(serde_json::to_string(announcement)? + "\n"))
-            .collect::<Result<String>>()?;
-        controller
-            .write_all(lines.as_bytes())
-            .context("announcement to the controller")?;
-        match watch {
+        send(&announcements, &mut controller)?;
+        match announcing {
             Announcing::EachSecond => std::thread::sleep(speed.real_time(Duration::from_secs(1))),
-            Announcing::AtOnce => application.await_news(repeat_period)?,
+            Announcing::AtOnce => application.wait_for_change(repeat_period)?,
         }
     }
+}
+
+fn has_bytes_outstanding(announcement: Announcement) -> bool {
+    match announcement {
+        Announcement::Expected { outstanding, .. } => outstanding > Bytes(0),
+        Announcement::Started(_) | Announcement::Ended(_) => false,
+    }
+}
+
+/// Each announcement is one line of JSON.
+fn send(announcements: &[Announcement], controller: &mut UnixStream) -> Result<()> {
+    let mut lines = String::new();
+    for announcement in announcements {
+        lines += &serde_json::to_string(announcement)?;
+        lines.push('\n');
+    }
+    controller
+        .write_all(lines.as_bytes())
+        .context("report to the controller")
 }

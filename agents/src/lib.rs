@@ -6,6 +6,7 @@
 
 mod agent;
 pub mod hadoop;
+mod log_tail;
 mod setup;
 
 pub use setup::{Setup, Watched, run};

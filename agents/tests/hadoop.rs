@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use testbed_agents::hadoop::LogEvent;
+use testbed_agents::hadoop::LogLine;
 use testbed_units::{Bytes, Flow};
 
 fn host(number: u8) -> Ipv4Addr {
@@ -10,33 +10,31 @@ fn host(number: u8) -> Ipv4Addr {
 }
 
 #[test]
-fn the_agent_reads_only_the_log_lines_that_matter() {
-    let done = "2026-01-01T00:00:00Z INFO TaskTracker: Task attempt_1_m_000003_0 is done.\n";
+fn a_finished_map_is_read_and_a_finished_reducer_is_not() {
+    let line = "2026-01-01T00:00:00Z INFO TaskTracker: Task attempt_1_m_000003_0 is done.\n";
+    let map_done = LogLine::MapDone {
+        job: 1,
+        attempt: "attempt_1_m_000003_0",
+    };
+    assert_eq!(LogLine::parse(line), Some(map_done));
+    assert_eq!(LogLine::parse(&line.replace("_m_", "_r_")), None);
+}
+
+#[test]
+fn a_served_output_is_read_if_its_size_is_a_number() {
+    let line = "INFO TaskTracker.clienttrace: src: 10.0.0.1:50060, dest: 10.0.0.5:4000, \
+                bytes: 700, op: MAPRED_SHUFFLE, cliID: attempt_1_m_000003_0, duration: 5\n";
+    let flow = Flow::tcp((host(1), 50060), (host(5), 4000));
     assert_eq!(
-        LogEvent::parse(done),
-        Some(LogEvent::MapDone {
-            job: 1,
-            attempt: "attempt_1_m_000003_0"
-        })
+        LogLine::parse(line),
+        Some(LogLine::Served(flow, Bytes(700)))
     );
-    assert_eq!(LogEvent::parse(&done.replace("_m_", "_r_")), None);
-    let served = "INFO TaskTracker.clienttrace: src: 10.0.0.1:50060, dest: 10.0.0.5:4000, \
-                  bytes: 700, op: MAPRED_SHUFFLE, cliID: attempt_1_m_000003_0, duration: 5\n";
-    assert_eq!(
-        LogEvent::parse(served),
-        Some(LogEvent::Served(
-            Flow::tcp((host(1), 50060), (host(5), 4000)),
-            Bytes(700)
-        ))
-    );
-    assert_eq!(LogEvent::parse(&served.replace("700", "many")), None);
-    let receiving =
-        "INFO DataNode: Receiving block blk_1_2 src: /10.0.0.1:4000 dest: /10.0.0.5:50010\n";
-    assert_eq!(
-        LogEvent::parse(receiving),
-        Some(LogEvent::Receiving(Flow::tcp(
-            (host(1), 4000),
-            (host(5), 50010)
-        )))
-    );
+    assert_eq!(LogLine::parse(&line.replace("700", "many")), None);
+}
+
+#[test]
+fn an_arriving_block_is_read() {
+    let line = "INFO DataNode: Receiving block blk_1_2 src: /10.0.0.1:4000 dest: /10.0.0.5:50010\n";
+    let flow = Flow::tcp((host(1), 4000), (host(5), 50010));
+    assert_eq!(LogLine::parse(line), Some(LogLine::Receiving(flow)));
 }

@@ -1,0 +1,65 @@
+//! Follows a log that another process is writing, as `tail -f` does.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+
+/// How often to read the log if the kernel cannot watch it.
+pub(crate) const POLL_PERIOD: Duration = Duration::from_millis(20);
+
+pub(crate) struct LogTail {
+    reader: BufReader<File>,
+    /// The kernel may have no inotify instance to spare: each user gets only 128 by default.
+    watch: Option<Inotify>,
+    /// The line being read. It is incomplete if the log ended in the middle of it.
+    line: String,
+}
+
+impl LogTail {
+    pub fn open(path: &Path) -> Result<Self> {
+        let watch = watch_for_writes(path).ok();
+        Ok(Self {
+            reader: BufReader::new(File::open(path)?),
+            watch,
+            line: String::new(),
+        })
+    }
+
+    /// The next line, if all of it has been written yet.
+    pub fn next_line(&mut self) -> Result<Option<&str>> {
+        if self.line.ends_with('\n') {
+            self.line.clear();
+        }
+        self.reader.read_line(&mut self.line)?;
+        let is_complete = self.line.ends_with('\n');
+        Ok(is_complete.then_some(&self.line))
+    }
+
+    /// Returns when the log has been written to, or after `timeout`. Without a watch, it returns
+    /// after [`POLL_PERIOD`].
+    pub fn wait_for_write(&self, timeout: Duration) -> Result<()> {
+        let Some(watch) = &self.watch else {
+            std::thread::sleep(POLL_PERIOD);
+            return Ok(());
+        };
+        let mut watched = [PollFd::new(watch.as_fd(), PollFlags::POLLIN)];
+        let ready_count = ppoll(&mut watched, Some(timeout.into()), None)?;
+        if ready_count > 0 {
+            // Unread notifications would end the next wait at once.
+            watch.read_events()?;
+        }
+        Ok(())
+    }
+}
+
+fn watch_for_writes(path: &Path) -> nix::Result<Inotify> {
+    let watch = Inotify::init(InitFlags::IN_NONBLOCK)?;
+    watch.add_watch(path, AddWatchFlags::IN_MODIFY)?;
+    Ok(watch)
+}
