@@ -1,151 +1,140 @@
-//! The controller's behaviour: messages and agents' announcements in, messages out. No I/O, and its only use of
-//! a clock is to time the policy.
+//! The controller's behaviour. The engine takes switches' messages and agents' announcements,
+//! consults the policy, and queues messages for the switches. It does no I/O, and reads a clock
+//! only to time the policy.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use anyhow::ensure;
 use testbed_openflow::{
-    Action, ErrorCode, Failure, Field, FlowMod, FlowStats, Hello, Match, Message, MultipartReply,
-    MultipartRequest, Packet, PacketIn, PacketOut, Page, Port, PortChange, PortNo, PortStatus,
+    ErrorCode, Field, Hello, Match, Message, MultipartReply, MultipartRequest, Packet, PacketIn,
+    PacketOut, Page, Port, PortChange, PortNo, PortStatus,
 };
 use testbed_units::{Announcement, Bytes, Flow, Moment, Rate, Speed, SwitchId};
 
-use crate::flow_match::flow_of_frame;
+use crate::flow_match::{FrameFlow, flow_of_frame};
 use crate::history::{History, Placement};
 use crate::outbox::{Outbox, Outgoing};
-use crate::pins::{self, Pins};
+use crate::pins::Pins;
 use crate::policy::{Decision, PolicyEvent, Routing};
+use crate::poller::Poller;
 use crate::routes::Routes;
-use crate::{Hop, NetworkMap, Path, Policy, arp};
+use crate::{Hop, NetworkMap, Path, Policy, arp, rules};
 
-const ARP_PRIORITY: u16 = 300;
-/// In all switches together. Each costs about a kilobyte while the lab starts.
-const MOST_RULES: usize = 1_000_000;
-/// Connections past this many take a shortest path through the controller, until others have ended.
-const MOST_PLACED: usize = 100_000;
-/// Reading counters holds new connections up, so past this many flows it is done less often.
-const POLLED_FREELY: usize = 1500;
-const POLL_TIME_PER_FLOW: Duration = Duration::from_micros(300);
-const POLL_PATIENCE: Duration = Duration::from_secs(10);
-const MOST_RECENT: usize = 1024;
+/// The limit for all switches together. Each rule costs about a kilobyte while the lab starts.
+const MAX_RULES: usize = 1_000_000;
+/// Further connections take a shortest path through the controller, until others have ended.
+const MAX_PLACED_FLOWS: usize = 100_000;
+const MAX_RECENT_PLACEMENTS: usize = 1024;
 /// How often a policy may act when nothing happens.
-const TICK: Duration = Duration::from_secs(1);
+const TICK_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct Engine {
     map: NetworkMap,
     policy: Box<dyn Policy>,
     routes: BTreeMap<SwitchId, Routes>,
     pins: Pins,
+    poller: Poller,
     outbox: Outbox,
-    /// The barriers that end each switch's set-up.
-    setting_up: BTreeMap<u32, SwitchId>,
+    /// The unanswered barriers that end each switch's set-up, by transaction id.
+    set_up_barriers: BTreeMap<u32, SwitchId>,
     links_changed: bool,
-    poll_period: Option<Duration>,
     next_tick: Moment,
-    /// Switches that have yet to send all their counters.
-    polled: BTreeSet<SwitchId>,
-    announced: BTreeMap<Flow, Bytes>,
-    /// When they are asked again even so: an answer may be an error, or beyond the codec.
-    poll_deadline: Moment,
-    /// Whether to pass over the rates that switches announcement.
-    knows_rates: bool,
+    /// The total that the history last recorded for each announced flow.
+    announced_totals: BTreeMap<Flow, Bytes>,
+    /// Once rates have been stated, those that switches give for their ports are ignored.
+    has_stated_rates: bool,
     failure: Option<String>,
-    /// Kept once somebody has asked for them.
+    /// The latest placements. They are kept only once somebody has asked for them.
     recent: Option<Vec<Placement>>,
 }
 
 impl Engine {
-    /// Queues the handshake and the standing rules for every switch. `policy` is that of `routing`.
+    /// Queues the handshake and the standing rules for every switch. `policy` is the one that
+    /// belongs to `routing`.
     pub fn new(
         map: NetworkMap,
         routing: &Routing,
         policy: Box<dyn Policy>,
         speed: Speed,
     ) -> anyhow::Result<Self> {
-        let pins = Pins::new(speed.real_time(Duration::from_secs(1)).as_secs_f64().ceil() as u16);
         let poll_period = routing
             .watches_connections
             .map(|period| speed.real_time(period));
-        let (routes, outbox, setting_up, links_changed, next_tick) = Default::default();
-        let (polled, announced, poll_deadline, knows_rates, failure, recent) = Default::default();
         let mut engine = Self {
             map,
             policy,
-            routes,
-            pins,
-            outbox,
-            setting_up,
-            links_changed,
-            poll_period,
-            next_tick,
-            polled,
-            announced,
-            poll_deadline,
-            knows_rates,
-            failure,
-            recent,
+            routes: BTreeMap::new(),
+            pins: Pins::new(speed),
+            poller: Poller::new(poll_period),
+            outbox: Outbox::default(),
+            set_up_barriers: BTreeMap::new(),
+            links_changed: false,
+            next_tick: Moment::ORIGIN,
+            announced_totals: BTreeMap::new(),
+            has_stated_rates: false,
+            failure: None,
+            recent: None,
         };
         for switch in engine.map.switches() {
             engine.outbox.send(switch, Message::Hello(Hello::OURS));
             engine.outbox.send(switch, Message::FeaturesRequest);
             engine.set_up(switch);
-            anyhow::ensure!(
-                engine.outbox.packets.len() <= MOST_RULES,
-                "this network is over the limit of {MOST_RULES} rules; give the hosts of each switch neighbouring addresses"
+            ensure!(
+                engine.outbox.len() <= MAX_RULES,
+                "this network is over the limit of {MAX_RULES} rules; give the hosts of each \
+                 switch neighbouring addresses"
             );
         }
         Ok(engine)
     }
 
-    /// Gives a switch of the map, whose tables are empty, its rules.
+    /// Sends its rules to a switch of the map, whose tables must be empty.
     pub(crate) fn set_up(&mut self, switch: SwitchId) {
         self.forget(switch);
-        let arp = Match::any().with(Field::EthType, 0x0806u16);
-        self.outbox
-            .send(switch, Message::MultipartRequest(MultipartRequest::Ports));
-        self.outbox.send(
-            switch,
-            Message::FlowMod(FlowMod::add(
-                ARP_PRIORITY,
-                arp,
-                vec![Action::output(PortNo::CONTROLLER)],
-            )),
-        );
+        let list_ports = Message::MultipartRequest(MultipartRequest::Ports);
+        self.outbox.send(switch, list_ports);
+        let all_arp = Match::any().with(Field::EthType, arp::ETHERTYPE);
+        let catch_arp = rules::to_controller(rules::ARP_PRIORITY, all_arp);
+        self.outbox.send(switch, Message::FlowMod(catch_arp));
         self.update_rules(switch);
-        self.setting_up
-            .insert(self.outbox.send(switch, Message::BarrierRequest), switch);
+        let xid = self.outbox.send(switch, Message::BarrierRequest);
+        self.set_up_barriers.insert(xid, switch);
     }
 
     /// Stops waiting for a switch, and assumes nothing about its tables.
     pub(crate) fn forget(&mut self, switch: SwitchId) {
         self.routes.remove(&switch);
-        self.polled.remove(&switch);
-        self.setting_up.retain(|_, other| *other != switch);
+        self.poller.forget(switch);
+        self.set_up_barriers.retain(|_, other| *other != switch);
     }
 
-    /// What is known of `ports` is kept.
+    /// Replaces the map, but keeps what is known of the rates and states of `ports`.
     pub(crate) fn remap(&mut self, map: NetworkMap, ports: &BTreeSet<Hop>) {
         self.map = map.with_ports_of(&self.map, ports);
         self.links_changed = true;
     }
 
+    fn watches_connections(&self) -> bool {
+        self.poller.wanted_period.is_some()
+    }
+
     fn update_rules(&mut self, switch: SwitchId) {
+        let needs_catchers = self.watches_connections();
         let routes = self.routes.entry(switch).or_default();
-        let mut messages = routes.update(switch, &self.map, &*self.policy);
-        if self.poll_period.is_some() {
-            messages.extend(routes.update_catchers(switch, &self.map));
-        }
-        for message in messages {
-            self.outbox.send(switch, message);
+        routes.update(switch, &self.map, &*self.policy, &mut self.outbox);
+        if needs_catchers {
+            routes.update_catchers(switch, &self.map, &mut self.outbox);
         }
     }
 
-    /// For switches that announcement the rate of a device, not of the link that is emulated on it.
+    /// Sets the rates of ports. This is for switches that give the rate of a device, and not that
+    /// of the link which is emulated on it.
     pub fn state_rates(&mut self, rates: &[(Hop, Option<Rate>)]) {
-        self.knows_rates = true;
-        rates
-            .iter()
-            .for_each(|&(hop, rate)| self.map.set_rate(hop, rate));
+        self.has_stated_rates = true;
+        for &(hop, rate) in rates {
+            self.map.set_rate(hop, rate);
+        }
     }
 
     /// Why the policy has given up, if it has.
@@ -155,7 +144,7 @@ impl Engine {
 
     /// Whether every switch has confirmed its standing rules.
     pub fn is_ready(&self) -> bool {
-        self.setting_up.is_empty()
+        self.set_up_barriers.is_empty()
     }
 
     /// Keeps a history from now on.
@@ -167,12 +156,12 @@ impl Engine {
         self.pins.history.as_ref()
     }
 
-    /// The first of the placements since this was last called.
+    /// The placements since the last call. Of very many, only the first ones are kept.
     pub fn take_recent(&mut self) -> Vec<Placement> {
         self.recent.replace(Vec::new()).unwrap_or_default()
     }
 
-    /// Fails with the error, if the message is one.
+    /// Acts on a switch's message. If the message is an error, this fails with its code.
     pub fn on_message(
         &mut self,
         switch: SwitchId,
@@ -180,201 +169,192 @@ impl Engine {
         now: Moment,
     ) -> Result<(), ErrorCode> {
         match packet.message {
-            Message::Error(Failure { code, .. }) => return Err(code),
+            Message::Error(failure) => return Err(failure.code),
             Message::Hello(hello) if !hello.is_compatible() => {
                 return Err(ErrorCode::HELLO_INCOMPATIBLE);
             }
-            Message::EchoRequest(data) => self.outbox.packets.push((
-                switch,
-                Packet {
-                    xid: packet.xid,
-                    message: Message::EchoReply(data),
-                },
-            )),
-            Message::PacketIn(packet) => drop(self.on_packet(switch, packet, now)),
+            Message::EchoRequest(data) => {
+                let reply = Message::EchoReply(data);
+                self.outbox.reply(switch, packet.xid, reply);
+            }
+            Message::PacketIn(packet_in) => self.on_packet_in(switch, packet_in, now),
             Message::BarrierReply => {
-                self.setting_up.remove(&packet.xid);
+                self.set_up_barriers.remove(&packet.xid);
                 self.pins.on_barrier(packet.xid, now, &mut self.outbox);
             }
-            Message::FlowRemoved(removed) => {
-                if let Some(flow) = self
-                    .pins
-                    .on_removed(switch, &removed, now, &mut self.outbox)
-                {
+            Message::FlowRemoved(rule) => {
+                if let Some(flow) = self.pins.on_removed(switch, &rule, now, &mut self.outbox) {
                     self.consult(PolicyEvent::Unplaced(flow), now);
                 }
             }
             Message::PortStatus(PortStatus { change, port }) => {
-                tracing::info!(switch = switch.0 + 1, port = %port.number, ?change, "a port has changed");
-                self.note_port(switch, &port, change != PortChange::Deleted)
+                tracing::info!(
+                    switch = switch.0 + 1,
+                    port = %port.number,
+                    ?change,
+                    "a port has changed"
+                );
+                let is_up = change != PortChange::Deleted && port.is_up();
+                self.note_port(switch, &port, is_up);
             }
-            Message::MultipartReply(Page {
-                reply: MultipartReply::Ports(ports),
-                ..
-            }) => {
-                ports
-                    .iter()
-                    .for_each(|port| self.note_port(switch, port, true));
-            }
-            Message::MultipartReply(Page {
-                reply: MultipartReply::Flows(rules),
-                more,
-            }) => self.on_counters(switch, &rules, more, now),
+            Message::MultipartReply(page) => self.on_page(switch, page, now),
             _ => {}
         }
         Ok(())
     }
 
-    fn on_packet(&mut self, switch: SwitchId, packet: PacketIn, now: Moment) -> Option<()> {
-        let in_port = packet.in_port()?;
+    /// Answers ARP, shows the policy the first packet of a flow, and passes that packet on.
+    pub(crate) fn on_packet_in(&mut self, switch: SwitchId, packet: PacketIn, now: Moment) {
+        let Some(in_port) = packet.in_port() else {
+            return;
+        };
         if let Some(reply) = arp::reply_to(&packet.frame, &self.map) {
-            self.outbox.send(
-                switch,
-                Message::PacketOut(PacketOut::through(in_port, reply)),
-            );
-            return Some(());
+            self.outbox.send_frame(switch, in_port, reply);
+            return;
         }
-        let (flow, opens) = flow_of_frame(&packet.frame).filter(|_| self.poll_period.is_some())?;
-        // A host may send from an address that is not its own.
-        let is_own = self
-            .map
-            .hosts()
-            .get(&flow.source)
-            .is_some_and(|host| host.at.switch == switch);
-        if is_own
+        if !self.watches_connections() {
+            return;
+        }
+        let Some(FrameFlow { flow, opens }) = flow_of_frame(&packet.frame) else {
+            return;
+        };
+        if self.starts_at(flow, switch)
             && flow.is_one_connection()
-            && self.pins.port_of(flow).is_none()
-            && self.pins.count() < MOST_PLACED
+            && self.pins.first_port(flow).is_none()
+            && self.pins.count() < MAX_PLACED_FLOWS
         {
             self.consult(PolicyEvent::FirstPacket { flow, opens }, now);
         }
-        let end = self.map.hosts().get(&flow.destination)?.at;
-        let standing = || {
-            if end.switch == switch {
-                Some(end.port)
-            } else {
-                Some(self.map.shortest_steps(switch, end.switch).first()?.0)
-            }
-        };
-        let port = self
-            .pins
-            .port_of(flow)
-            .filter(|_| is_own)
-            .or_else(standing)?;
-        self.outbox.send(
-            switch,
-            Message::PacketOut(PacketOut {
+        if let Some(port) = self.port_for(flow, switch) {
+            let onward = PacketOut {
                 in_port,
                 ..PacketOut::through(port, packet.frame)
-            }),
-        );
-        Some(())
+            };
+            self.outbox.send(switch, Message::PacketOut(onward));
+        }
     }
 
-    fn on_counters(&mut self, switch: SwitchId, rules: &[FlowStats], more: bool, now: Moment) {
-        for rule in rules {
-            if let Some(flow) = self.pins.flow_of(switch, rule.cookie) {
-                self.consult(PolicyEvent::Counted(flow, rule.traffic), now);
+    /// Whether the flow's source is a host of this switch. That needs a check, because a host may
+    /// send from an address that is not its own.
+    fn starts_at(&self, flow: Flow, switch: SwitchId) -> bool {
+        let source = self.map.hosts().get(&flow.source);
+        source.is_some_and(|host| host.at.switch == switch)
+    }
+
+    /// The port by which a packet that came to the controller should leave its switch.
+    fn port_for(&self, flow: Flow, switch: SwitchId) -> Option<PortNo> {
+        let end = self.map.hosts().get(&flow.destination)?.at;
+        if self.starts_at(flow, switch)
+            && let Some(port) = self.pins.first_port(flow)
+        {
+            return Some(port);
+        }
+        if end.switch == switch {
+            return Some(end.port);
+        }
+        let &(port, _) = self.map.shortest_steps(switch, end.switch).first()?;
+        Some(port)
+    }
+
+    fn on_page(&mut self, switch: SwitchId, page: Page, now: Moment) {
+        match page.reply {
+            MultipartReply::Ports(ports) => {
+                for port in &ports {
+                    self.note_port(switch, port, port.is_up());
+                }
             }
-        }
-        if !more && self.polled.remove(&switch) && self.polled.is_empty() {
-            self.consult(PolicyEvent::Tick, now);
+            MultipartReply::Flows(rules) => {
+                for rule in &rules {
+                    if let Some(flow) = self.pins.flow_of(switch, rule.cookie) {
+                        self.consult(PolicyEvent::Counted(flow, rule.traffic), now);
+                    }
+                }
+                if !page.more && self.poller.note_answer(switch) {
+                    self.consult(PolicyEvent::Tick, now);
+                }
+            }
+            _ => {}
         }
     }
 
-    fn note_port(&mut self, switch: SwitchId, port: &Port, exists: bool) {
-        let rate = Rate::from_bits_per_second(u64::from(port.current_kbps) * 1000);
-        let hop = Hop {
-            switch,
-            port: port.number,
-        };
-        if !self.knows_rates {
-            self.map
-                .set_rate(hop, (port.current_kbps != 0).then_some(rate));
+    fn note_port(&mut self, switch: SwitchId, port: &Port, is_up: bool) {
+        let hop = Hop::new(switch, port.number);
+        if !self.has_stated_rates {
+            let rate = match port.current_kbps {
+                0 => None,
+                kbps => Some(Rate::from_bits_per_second(u64::from(kbps) * 1000)),
+            };
+            self.map.set_rate(hop, rate);
         }
-        self.links_changed |= self.map.set_up(hop, exists && port.is_up());
+        self.links_changed |= self.map.set_port_up(hop, is_up);
     }
 
-    /// What is not about two of the lab's hosts is dropped.
+    /// Passes an announcement on to the policy, if it is about two of the lab's hosts.
     pub fn on_announcement(&mut self, announcement: Announcement, now: Moment) {
         let flow = announcement.flow();
-        let is_known = [flow.source, flow.destination]
-            .iter()
-            .all(|host| self.map.hosts().contains_key(host));
-        let is_end = matches!(
-            announcement,
-            Announcement::Ended(_)
-                | Announcement::Expected {
-                    outstanding: Bytes(0),
-                    ..
-                }
-        );
-        if !is_known
-            || flow.source == flow.destination
-            || flow.source_port.is_none()
-            || (self.pins.count() >= MOST_PLACED && !is_end)
-        {
+        let hosts = self.map.hosts();
+        let joins_two_hosts = flow.source != flow.destination
+            && hosts.contains_key(&flow.source)
+            && hosts.contains_key(&flow.destination);
+        if !joins_two_hosts || flow.source_port.is_none() {
             return;
         }
-        if let Some(history) = &mut self.pins.history {
-            match announcement {
-                Announcement::Expected { total, .. }
-                    if self.announced.insert(flow, total) != Some(total) =>
-                {
-                    history.announcements.push((now, flow, total))
-                }
-                Announcement::Started(_) => {
-                    history.announcements.push((now, flow, Bytes(u64::MAX)))
-                }
-                _ => {}
-            }
+        if self.pins.count() >= MAX_PLACED_FLOWS && !ends_a_flow(announcement) {
+            return;
         }
+        self.record_announcement(announcement, now);
         self.consult(PolicyEvent::Announcement(announcement), now);
     }
 
+    fn record_announcement(&mut self, announcement: Announcement, now: Moment) {
+        let Some(history) = &mut self.pins.history else {
+            return;
+        };
+        match announcement {
+            Announcement::Expected { flow, total, .. } => {
+                let earlier_total = self.announced_totals.insert(flow, total);
+                if earlier_total != Some(total) {
+                    history.announcements.push((now, flow, total));
+                }
+            }
+            Announcement::Started(flow) => history.announcements.push((now, flow, Bytes(u64::MAX))),
+            Announcement::Ended(_) => {}
+        }
+    }
+
+    /// Tells the policy what has happened, and carries out its decisions.
     fn consult(&mut self, event: PolicyEvent, now: Moment) {
-        let (start, decisions) = (Instant::now(), self.policy.decide(event, &self.map, now));
+        let start = Instant::now();
+        let decisions = self.policy.decide(event, &self.map, now);
         let latency = start.elapsed();
         tracing::trace!(?event, ?latency, "consulted the policy");
         for decision in decisions {
             tracing::debug!(?decision, "the policy has decided");
             match decision {
                 Decision::Place { flow, path, reason } => {
-                    self.place(flow, &path, (&reason, latency), now)
+                    self.place(flow, &path, &reason, latency, now);
                 }
-                Decision::GiveUp(why) => drop(self.failure.get_or_insert(why)),
                 Decision::Release(flow) => self.pins.release(flow, now, &mut self.outbox),
+                Decision::GiveUp(why) => {
+                    self.failure.get_or_insert(why);
+                }
             }
         }
     }
 
-    fn place(&mut self, flow: Flow, path: &Path, (reason, latency): (&str, Duration), now: Moment) {
-        let (map, Some(end)) = (&self.map, path.last()) else {
+    fn place(&mut self, flow: Flow, path: &Path, reason: &str, latency: Duration, now: Moment) {
+        if path.is_empty() {
             return;
-        };
-        let has_choice =
-            |hop: &&Hop| **hop == path[0] || map.shortest_steps(hop.switch, end.switch).len() > 1;
-        let entry = || Placement {
-            flow,
-            switches: path.iter().map(|hop| hop.switch).collect(),
-            is_detour: map.default_path(flow.source, flow.destination).as_ref() != Some(path),
-            reason: reason.into(),
-            decided: now,
-            latency,
-            effective: None,
-            withdrawn: None,
-        };
-        self.recent
-            .iter_mut()
-            .filter(|recent| recent.len() < MOST_RECENT)
-            .for_each(|recent| recent.push(entry()));
-        self.pins.place(
-            flow,
-            path.iter().filter(has_choice).copied().collect(),
-            entry,
-            now,
-            &mut self.outbox,
-        );
+        }
+        // The record is costly to make, so it is made only for those who keep it.
+        let record = || Placement::new(flow, path, &self.map, reason, latency, now);
+        if let Some(recent) = &mut self.recent
+            && recent.len() < MAX_RECENT_PLACEMENTS
+        {
+            recent.push(record());
+        }
+        let hops = self.map.deciding_hops(path);
+        self.pins.place(flow, hops, record, now, &mut self.outbox);
     }
 
     /// When [`Self::step`] is next due, even if nothing is heard.
@@ -382,46 +362,53 @@ impl Engine {
         self.next_tick
     }
 
-    /// Acts on changes of links and on the time, and returns all messages that are waiting to be sent.
+    /// Acts on changed links and on the time, and returns all messages that wait to be sent.
     pub fn step(&mut self, now: Moment) -> Vec<Outgoing> {
-        if std::mem::take(&mut self.links_changed) {
-            self.map
-                .switches()
-                .for_each(|switch| self.update_rules(switch));
-            // Placed paths may be dead, or no longer the shortest.
-            let flows = self.pins.all();
-            flows
-                .iter()
-                .for_each(|&flow| self.pins.release(flow, now, &mut self.outbox));
-            flows
-                .into_iter()
-                .for_each(|flow| self.consult(PolicyEvent::Unplaced(flow), now));
+        if self.links_changed {
+            self.links_changed = false;
+            self.reroute(now);
         }
-        let period = self
-            .poll_period
-            .filter(|_| self.pins.count() > 0)
-            .map(|period| {
-                period.max(
-                    POLL_TIME_PER_FLOW * self.pins.count().saturating_sub(POLLED_FREELY) as u32,
-                )
-            });
-        if now >= self.next_tick {
-            if period.is_none() {
-                self.consult(PolicyEvent::Tick, now);
-            } else if self.polled.is_empty() || now >= self.poll_deadline {
-                (self.polled, self.poll_deadline) =
-                    (self.pins.first_switches(), now + POLL_PATIENCE);
-                for &switch in &self.polled {
-                    self.outbox.send(
-                        switch,
-                        Message::MultipartRequest(MultipartRequest::Flows(pins::all_rules())),
-                    );
-                }
-            }
-            self.next_tick = Moment::ORIGIN + Duration::MAX;
+        self.tick_if_due(now);
+        self.outbox.take()
+    }
+
+    fn reroute(&mut self, now: Moment) {
+        for switch in self.map.switches() {
+            self.update_rules(switch);
         }
-        let idle = TICK.max(self.poll_period.unwrap_or_default());
-        self.next_tick = self.next_tick.min(now + period.unwrap_or(idle));
-        std::mem::take(&mut self.outbox.packets)
+        // Placed paths may be dead, or no longer the shortest.
+        let flows = self.pins.flows();
+        for &flow in &flows {
+            self.pins.release(flow, now, &mut self.outbox);
+        }
+        for flow in flows {
+            self.consult(PolicyEvent::Unplaced(flow), now);
+        }
+    }
+
+    fn tick_if_due(&mut self, now: Moment) {
+        let poll_period = self.poller.period(self.pins.count());
+        let idle_period = TICK_PERIOD.max(self.poller.wanted_period.unwrap_or_default());
+        let period = poll_period.unwrap_or(idle_period);
+        if now < self.next_tick {
+            // The period may have become shorter, as it does when a first flow is placed.
+            self.next_tick = self.next_tick.min(now + period);
+            return;
+        }
+        self.next_tick = now + period;
+        if poll_period.is_some() {
+            // The policy gets its tick once all the counters are in.
+            self.poller.poll(&self.pins, now, &mut self.outbox);
+        } else {
+            self.consult(PolicyEvent::Tick, now);
+        }
+    }
+}
+
+fn ends_a_flow(announcement: Announcement) -> bool {
+    match announcement {
+        Announcement::Expected { outstanding, .. } => outstanding == Bytes(0),
+        Announcement::Started(_) => false,
+        Announcement::Ended(_) => true,
     }
 }

@@ -8,14 +8,16 @@ const ETHERTYPE_IPV4: u16 = 0x0800;
 const IP_PROTOCOL_TCP: u8 = 6;
 const IP_PROTOCOL_UDP: u8 = 17;
 
+pub(crate) fn match_ipv4() -> Match {
+    Match::any().with(Field::EthType, ETHERTYPE_IPV4)
+}
+
 pub(crate) fn match_protocol(protocol: Protocol) -> Match {
     let number = match protocol {
         Protocol::Tcp => IP_PROTOCOL_TCP,
         Protocol::Udp => IP_PROTOCOL_UDP,
     };
-    Match::any()
-        .with(Field::EthType, ETHERTYPE_IPV4)
-        .with(Field::IpProto, number)
+    match_ipv4().with(Field::IpProto, number)
 }
 
 pub(crate) fn match_flow(flow: Flow) -> Match {
@@ -35,8 +37,16 @@ pub(crate) fn match_flow(flow: Flow) -> Match {
     matching
 }
 
-/// The flow of an IPv4 frame, and whether the frame opens a connection. A fragment has no ports.
-pub(crate) fn flow_of_frame(frame: &[u8]) -> Option<(Flow, bool)> {
+/// What a frame's headers say about its flow.
+pub(crate) struct FrameFlow {
+    pub flow: Flow,
+    /// Whether the frame is a client's request for a TCP connection.
+    pub opens: bool,
+}
+
+/// Reads an IPv4 frame. The flow of a fragment, or of a protocol other than TCP and UDP, counts as
+/// UDP without ports.
+pub(crate) fn flow_of_frame(frame: &[u8]) -> Option<FrameFlow> {
     let packet = SlicedPacket::from_ethernet(frame).ok()?;
     let NetSlice::Ipv4(ip) = packet.net? else {
         return None;
@@ -62,5 +72,5 @@ pub(crate) fn flow_of_frame(frame: &[u8]) -> Option<(Flow, bool)> {
         }
         _ => {}
     }
-    Some((flow, opens))
+    Some(FrameFlow { flow, opens })
 }

@@ -5,16 +5,18 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use testbed_units::{Bytes, Flow, Moment, SwitchId};
 
-/// One spell that a flow spent on a chosen path.
+use crate::{NetworkMap, Path};
+
+/// One stretch of time that a flow spent on a chosen path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Placement {
     pub flow: Flow,
     pub switches: Vec<SwitchId>,
-    /// Whether that is another path than the default routing's.
+    /// Whether the path differs from the one that the default routing would take.
     pub is_detour: bool,
     pub reason: String,
     pub decided: Moment,
-    /// How long the policy took over the event that led to it.
+    /// How long the policy took to make the decision.
     pub latency: Duration,
     /// When the last switch confirmed its rule.
     pub effective: Option<Moment>,
@@ -22,14 +24,39 @@ pub struct Placement {
     pub withdrawn: Option<Moment>,
 }
 
+impl Placement {
+    /// A placement that has been decided, and is not in effect yet.
+    pub(crate) fn new(
+        flow: Flow,
+        path: &Path,
+        map: &NetworkMap,
+        reason: &str,
+        latency: Duration,
+        decided: Moment,
+    ) -> Self {
+        let default_path = map.default_path(flow.source, flow.destination);
+        Self {
+            flow,
+            switches: path.iter().map(|hop| hop.switch).collect(),
+            is_detour: default_path.as_ref() != Some(path),
+            reason: reason.into(),
+            decided,
+            latency,
+            effective: None,
+            withdrawn: None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct History {
     pub placements: Vec<Placement>,
-    /// When an agent raised the bytes that it had announced for a flow in all, and to what. A flow that is
-    /// only known to have started has the largest size.
+    /// Each time that an agent raised the total which it had announced for a flow, with the new
+    /// total. A flow that is only known to have started has the largest possible total.
     pub announcements: Vec<(Moment, Flow, Bytes)>,
     /// The most rules for placed flows that all switches had at one time.
     pub most_rules: usize,
-    /// What the first switches' rules for announced services had matched when they went, headers included.
+    /// The bytes, headers included, that the rules for announced services had matched in their
+    /// first switches by the time they were removed.
     pub counted_by_rules: Bytes,
 }

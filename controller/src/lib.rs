@@ -1,28 +1,31 @@
-//! The built-in OpenFlow controller.
+//! The built-in OpenFlow controller. It gives every switch *standing rules* that lead to every
+//! host, and can *place* single flows on paths of their own.
 //!
-//! A [`Policy`] chooses paths on a [`NetworkMap`]. The [`Engine`] turns those choices into OpenFlow
-//! messages and does no I/O; [`server`] connects it to switches and to the prediction agents.
-//! On a network that it has no map of, an [`Explorer`] draws one, and [`standalone`] connects that.
+//! Start with [`policy`]: a [`Policy`] chooses paths on a [`NetworkMap`]. The [`Engine`] turns
+//! those choices into OpenFlow messages and does no I/O; [`server`] connects it to a lab's switches
+//! and to the prediction agents. On a network that somebody else built, an [`Explorer`] draws the
+//! map first, and [`standalone`] connects that to the switches.
 
 mod arp;
 mod discovery;
 mod engine;
 mod flow_match;
 mod history;
-mod lldp;
 mod map;
 mod outbox;
+mod paths;
 mod pins;
 pub mod policy;
-
+mod poller;
+mod prefix;
 mod routes;
+mod rules;
 pub mod server;
 mod session;
 pub mod standalone;
 
 pub use discovery::Explorer;
 pub use engine::Engine;
-
 pub use history::{History, Placement};
 pub use map::{Hop, HostPort, NetworkMap, Path};
 pub use outbox::Outgoing;

@@ -1,27 +1,42 @@
 //! Messages that wait to go to switches.
 
-use testbed_openflow::{Message, Packet};
+use testbed_openflow::{Message, Packet, PacketOut, PortNo};
 use testbed_units::SwitchId;
 
+/// A message, and the switch that it is for.
 pub type Outgoing = (SwitchId, Packet);
 
 #[derive(Default)]
 pub(crate) struct Outbox {
-    pub packets: Vec<Outgoing>,
+    packets: Vec<Outgoing>,
     last_xid: u32,
 }
 
 impl Outbox {
-    /// Returns the transaction id that the reply will carry.
+    /// Queues a message, and returns the transaction id that its reply will carry.
     pub fn send(&mut self, switch: SwitchId, message: Message) -> u32 {
         self.last_xid = self.last_xid.wrapping_add(1);
-        self.packets.push((
-            switch,
-            Packet {
-                xid: self.last_xid,
-                message,
-            },
-        ));
-        self.last_xid
+        let xid = self.last_xid;
+        self.packets.push((switch, Packet { xid, message }));
+        xid
+    }
+
+    /// Queues the reply to the switch's request with this transaction id.
+    pub fn reply(&mut self, switch: SwitchId, xid: u32, message: Message) {
+        self.packets.push((switch, Packet { xid, message }));
+    }
+
+    /// Has a switch send a frame out of one of its ports.
+    pub fn send_frame(&mut self, switch: SwitchId, port: PortNo, frame: Vec<u8>) {
+        self.send(switch, Message::PacketOut(PacketOut::through(port, frame)));
+    }
+
+    pub fn len(&self) -> usize {
+        self.packets.len()
+    }
+
+    /// Empties the outbox, and returns its messages in order.
+    pub fn take(&mut self) -> Vec<Outgoing> {
+        std::mem::take(&mut self.packets)
     }
 }

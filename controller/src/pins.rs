@@ -1,90 +1,119 @@
-//! Rules that hold one flow on a chosen path, above the standing rules. Only the first switch, and
-//! later ones that have a choice, need one.
+//! A *pin* is the set of rules that hold one flow on a chosen path, above the standing rules. Only
+//! the first switch, and later ones that have a choice, need such a rule.
 //!
-//! The first switch gets its rule only once all later ones have confirmed theirs, and the rules of an
-//! earlier path go only after that. So no rule sends packets down a path that is not ready. One that the
-//! controller itself passes on meanwhile may meet the standing rules, which deliver it too.
+//! The first switch gets its rule only once all later ones have confirmed theirs, and the rules of
+//! an earlier path go only after that. So no rule sends packets down a path that is not ready. A
+//! packet that the controller itself passes on meanwhile may meet the standing rules, which
+//! deliver it too.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use testbed_openflow::{
     Action, FlowCommand, FlowFilter, FlowMod, FlowRemoved, Match, Message, PortNo,
 };
-use testbed_units::{Bytes, Flow, Moment, SwitchId};
+use testbed_units::{Bytes, Flow, Moment, Speed, SwitchId};
 
 use crate::Hop;
 use crate::flow_match::match_flow;
 use crate::history::{History, Placement};
 use crate::outbox::Outbox;
+use crate::rules::{CONNECTION_PRIORITY, SERVICE_PRIORITY};
 
-/// One connection's rule wins over its service's.
-const PRIORITIES: [u16; 2] = [200, 220];
-/// Seconds. Policies release what was announced, so this only clears up after a controller that died.
-const SERVICE_TIMEOUT: u16 = 60;
-
-/// A bit of every cookie, which tells these rules from any that a user adds.
-const MARK: u64 = 1 << 48;
+/// A connection's rules go after this much emulated time without a packet.
+const CONNECTION_IDLE_TIMEOUT: Duration = Duration::from_secs(1);
+/// Policies release what was announced, so this only clears up after a controller that died.
+const SERVICE_IDLE_SECONDS: u16 = 60;
+/// This bit is set in every pin's cookie, to tell its rules from any that a user adds.
+const COOKIE_MARK: u64 = 1 << 48;
 
 struct Pin {
-    /// The first switch's, then those of later ones.
+    /// The hop of the first switch, then those of later ones.
     hops: Vec<Hop>,
     cookie: u64,
-    /// Switches that have yet to confirm, the first one included.
+    /// Its rules go after this long without a packet.
+    idle_seconds: u16,
+    /// How many switches have yet to confirm their rule, the first one included.
     unconfirmed: usize,
-    /// Switches that still have the rule of an earlier path.
-    leftovers: BTreeSet<SwitchId>,
-    /// Those that have been sent for it.
+    /// The switches that still have the rule of an earlier path.
+    stale_switches: BTreeSet<SwitchId>,
+    /// The transaction ids of the barriers that have been sent for this pin.
     barriers: Vec<u32>,
-    /// Its place in the history, and those of the earlier paths that it is about to replace.
-    entries: Vec<usize>,
+    /// Indices into [`History::placements`]. The last is this pin's own, and the others are of the
+    /// earlier paths that it is about to replace.
+    history_entries: Vec<usize>,
+}
+
+impl Pin {
+    fn first_hop(&self) -> Hop {
+        self.hops[0]
+    }
+
+    fn rule(&self, flow: Flow, port: PortNo) -> FlowMod {
+        let mut rule = FlowMod::add(priority(flow), match_flow(flow), vec![Action::output(port)]);
+        rule.idle_timeout = self.idle_seconds;
+        rule.filter.cookie = self.cookie;
+        rule
+    }
+
+    /// Records that this pin has taken over from the earlier paths of its flow.
+    fn record_effect(&mut self, history: &mut History, now: Moment) {
+        let Some((&own, replaced)) = self.history_entries.split_last() else {
+            return;
+        };
+        history.placements[own].effective = Some(now);
+        for &entry in replaced {
+            history.placements[entry].withdrawn = Some(now);
+        }
+        self.history_entries = vec![own];
+    }
 }
 
 pub(crate) struct Pins {
     pins: BTreeMap<Flow, Pin>,
-    flows: BTreeMap<u64, Flow>,
+    flows_by_cookie: BTreeMap<u64, Flow>,
     /// The flow that each unanswered barrier is for.
-    barriers: BTreeMap<u32, Flow>,
+    flows_by_barrier: BTreeMap<u32, Flow>,
     last_cookie: u64,
-    rules: usize,
-    /// Seconds without a packet after which a connection's rules go.
-    idle_timeout: u16,
-    /// Kept only during a run, since it grows without end.
+    rule_count: usize,
+    /// [`CONNECTION_IDLE_TIMEOUT`] in whole real seconds, which is what OpenFlow takes.
+    connection_idle_seconds: u16,
+    /// A history is kept only during a run, since it grows without end.
     pub history: Option<History>,
 }
 
+/// Selects the rules of all pins, and no others.
 pub(crate) fn all_rules() -> FlowFilter {
     FlowFilter {
-        cookie: MARK,
-        cookie_mask: MARK,
+        cookie: COOKIE_MARK,
+        cookie_mask: COOKIE_MARK,
         ..FlowFilter::covered_by(Match::any())
     }
 }
 
 fn priority(flow: Flow) -> u16 {
-    PRIORITIES[usize::from(flow.is_one_connection())]
+    if flow.is_one_connection() {
+        CONNECTION_PRIORITY
+    } else {
+        SERVICE_PRIORITY
+    }
 }
 
-fn delete(flow: Flow, switch: SwitchId, out: &mut Outbox) {
-    out.send(
-        switch,
-        Message::FlowMod(FlowMod::new(
-            FlowCommand::DeleteStrict,
-            priority(flow),
-            match_flow(flow),
-        )),
-    );
+fn delete_rule(flow: Flow, switch: SwitchId, outbox: &mut Outbox) {
+    let delete = FlowMod::new(FlowCommand::DeleteStrict, priority(flow), match_flow(flow));
+    outbox.send(switch, Message::FlowMod(delete));
 }
 
 impl Pins {
-    pub fn new(idle_timeout: u16) -> Self {
-        let (pins, flows, barriers) = Default::default();
+    pub fn new(speed: Speed) -> Self {
+        let idle_timeout = speed.real_time(CONNECTION_IDLE_TIMEOUT);
         Self {
-            pins,
-            flows,
-            barriers,
-            last_cookie: MARK,
-            rules: 0,
-            idle_timeout,
+            pins: BTreeMap::new(),
+            flows_by_cookie: BTreeMap::new(),
+            flows_by_barrier: BTreeMap::new(),
+            last_cookie: COOKIE_MARK,
+            rule_count: 0,
+            connection_idle_seconds: idle_timeout.as_secs_f64().ceil() as u16,
             history: None,
         }
     }
@@ -93,180 +122,169 @@ impl Pins {
         self.pins.len()
     }
 
-    pub fn first_switches(&self) -> BTreeSet<SwitchId> {
-        self.pins.values().map(|pin| pin.hops[0].switch).collect()
-    }
-
-    pub fn all(&self) -> Vec<Flow> {
+    pub fn flows(&self) -> Vec<Flow> {
         self.pins.keys().copied().collect()
     }
 
-    /// The way out of the first switch.
-    pub fn port_of(&self, flow: Flow) -> Option<PortNo> {
-        Some(
-            self.pins
-                .get(&flow)
-                .or(self.pins.get(&flow.from_service()))?
-                .hops[0]
-                .port,
-        )
+    pub fn first_switches(&self) -> BTreeSet<SwitchId> {
+        let first_hops = self.pins.values().map(Pin::first_hop);
+        first_hops.map(|hop| hop.switch).collect()
     }
 
-    /// The flow whose rule in its first switch this is.
+    /// The port by which a flow leaves its first switch, if it or its service is pinned.
+    pub fn first_port(&self, flow: Flow) -> Option<PortNo> {
+        let own_pin = self.pins.get(&flow);
+        let service_pin = self.pins.get(&flow.from_service());
+        Some(own_pin.or(service_pin)?.first_hop().port)
+    }
+
+    /// The flow whose rule has this cookie, if `switch` is the flow's first.
     pub fn flow_of(&self, switch: SwitchId, cookie: u64) -> Option<Flow> {
-        self.flows
-            .get(&cookie)
-            .copied()
-            .filter(|flow| self.pins[flow].hops[0].switch == switch)
+        let flow = *self.flows_by_cookie.get(&cookie)?;
+        (self.pins[&flow].first_hop().switch == switch).then_some(flow)
     }
 
-    fn take(&mut self, flow: Flow) -> Option<Pin> {
-        let pin = self.pins.remove(&flow)?;
-        self.flows.remove(&pin.cookie);
-        pin.barriers
-            .iter()
-            .for_each(|xid| _ = self.barriers.remove(xid));
-        self.rules -= pin.hops.len();
-        Some(pin)
-    }
-
-    /// `entry` is asked for only while a history is kept.
+    /// Pins a flow to `hops`, in place of any earlier path. `record` is called only while a history
+    /// is kept.
     pub fn place(
         &mut self,
         flow: Flow,
         hops: Vec<Hop>,
-        entry: impl FnOnce() -> Placement,
+        record: impl FnOnce() -> Placement,
         now: Moment,
-        out: &mut Outbox,
+        outbox: &mut Outbox,
     ) {
-        let (mut leftovers, mut entries) = (BTreeSet::new(), Vec::new());
+        self.last_cookie += 1;
+        let mut pin = Pin {
+            cookie: self.last_cookie,
+            idle_seconds: self.idle_seconds(flow),
+            unconfirmed: hops.len(),
+            hops,
+            stale_switches: BTreeSet::new(),
+            barriers: Vec::new(),
+            history_entries: Vec::new(),
+        };
         if let Some(earlier) = self.take(flow) {
-            (leftovers, entries) = (earlier.leftovers, earlier.entries);
-            leftovers.extend(earlier.hops.iter().map(|hop| hop.switch));
-            leftovers.retain(|&switch| hops.iter().all(|hop| hop.switch != switch));
+            let mut stale = earlier.stale_switches;
+            stale.extend(earlier.hops.iter().map(|hop| hop.switch));
+            // Where both paths have a rule, the new one overwrites the old.
+            stale.retain(|&switch| pin.hops.iter().all(|hop| hop.switch != switch));
+            pin.stale_switches = stale;
+            pin.history_entries = earlier.history_entries;
         }
-        (self.last_cookie, self.rules) = (self.last_cookie + 1, self.rules + hops.len());
+        self.rule_count += pin.hops.len();
         if let Some(history) = &mut self.history {
-            entries.push(history.placements.len());
-            history.placements.push(entry());
-            history.most_rules = history.most_rules.max(self.rules);
+            pin.history_entries.push(history.placements.len());
+            history.placements.push(record());
+            history.most_rules = history.most_rules.max(self.rule_count);
         }
-        let cookie = self.last_cookie;
-        let later = hops[1..].to_vec();
-        self.flows.insert(cookie, flow);
-        self.pins.insert(
-            flow,
-            Pin {
-                unconfirmed: hops.len(),
-                hops,
-                cookie,
-                leftovers,
-                barriers: Vec::new(),
-                entries,
-            },
-        );
-        for hop in later.into_iter().rev() {
-            self.install(flow, cookie, hop, 0, out);
-            self.confirm(flow, hop, out);
+        for &hop in pin.hops[1..].iter().rev() {
+            let rule = pin.rule(flow, hop.port);
+            outbox.send(hop.switch, Message::FlowMod(rule));
+            let xid = outbox.send(hop.switch, Message::BarrierRequest);
+            pin.barriers.push(xid);
+            self.flows_by_barrier.insert(xid, flow);
         }
-        self.advance(flow, now, out);
+        self.flows_by_cookie.insert(pin.cookie, flow);
+        self.pins.insert(flow, pin);
+        self.advance(flow, now, outbox);
     }
 
-    pub fn release(&mut self, flow: Flow, now: Moment, out: &mut Outbox) {
-        self.release_from(0, flow, now, out);
-    }
-
-    /// Deletes the flow's rules from its hop of that number on.
-    fn release_from(&mut self, hop: usize, flow: Flow, now: Moment, out: &mut Outbox) {
-        let Some(pin) = self.take(flow) else { return };
-        self.withdraw(&pin.entries, now);
-        let switches = pin.hops[hop..]
-            .iter()
-            .map(|hop| hop.switch)
-            .chain(pin.leftovers);
-        switches.for_each(|switch| delete(flow, switch, out));
-    }
-
-    fn withdraw(&mut self, entries: &[usize], now: Moment) {
-        if let Some(history) = &mut self.history {
-            entries
-                .iter()
-                .for_each(|&entry| history.placements[entry].withdrawn = Some(now));
+    /// Returns a flow to the standing rules.
+    pub fn release(&mut self, flow: Flow, now: Moment, outbox: &mut Outbox) {
+        if let Some(pin) = self.take(flow) {
+            delete_rule(flow, pin.first_hop().switch, outbox);
+            self.clean_up(flow, pin, now, outbox);
         }
     }
 
-    pub fn on_barrier(&mut self, xid: u32, now: Moment, out: &mut Outbox) {
-        if let Some(flow) = self.barriers.remove(&xid) {
-            self.pins.entry(flow).and_modify(|pin| pin.unconfirmed -= 1);
-            self.advance(flow, now, out);
+    pub fn on_barrier(&mut self, xid: u32, now: Moment, outbox: &mut Outbox) {
+        if let Some(flow) = self.flows_by_barrier.remove(&xid)
+            && let Some(pin) = self.pins.get_mut(&flow)
+        {
+            pin.unconfirmed -= 1;
+            self.advance(flow, now, outbox);
         }
     }
 
-    /// Returns the flow, if this was the rule that held it.
+    /// Notes that a switch has removed a rule. If that was the first rule of a pin, the rest of the
+    /// pin goes too, and its flow is returned.
     pub fn on_removed(
         &mut self,
         switch: SwitchId,
         removed: &FlowRemoved,
         now: Moment,
-        out: &mut Outbox,
+        outbox: &mut Outbox,
     ) -> Option<Flow> {
-        if let Some(history) = self
-            .history
-            .as_mut()
-            .filter(|_| removed.priority == PRIORITIES[0])
+        if let Some(history) = &mut self.history
+            && removed.priority == SERVICE_PRIORITY
         {
             history.counted_by_rules += Bytes(removed.traffic.bytes);
         }
         let flow = self.flow_of(switch, removed.cookie)?;
-        self.release_from(1, flow, now, out);
+        let pin = self.take(flow)?;
+        self.clean_up(flow, pin, now, outbox);
         Some(flow)
     }
 
-    fn advance(&mut self, flow: Flow, now: Moment, out: &mut Outbox) {
+    /// Forgets a flow's pin. Its rules stay in the switches.
+    fn take(&mut self, flow: Flow) -> Option<Pin> {
+        let pin = self.pins.remove(&flow)?;
+        self.flows_by_cookie.remove(&pin.cookie);
+        for xid in &pin.barriers {
+            self.flows_by_barrier.remove(xid);
+        }
+        self.rule_count -= pin.hops.len();
+        Some(pin)
+    }
+
+    /// Removes what is left of a pin whose first rule is gone.
+    fn clean_up(&mut self, flow: Flow, pin: Pin, now: Moment, outbox: &mut Outbox) {
+        for hop in &pin.hops[1..] {
+            delete_rule(flow, hop.switch, outbox);
+        }
+        for switch in pin.stale_switches {
+            delete_rule(flow, switch, outbox);
+        }
+        if let Some(history) = &mut self.history {
+            for entry in pin.history_entries {
+                history.placements[entry].withdrawn = Some(now);
+            }
+        }
+    }
+
+    /// Takes the next step in installing a pin, if the confirmations so far allow one.
+    fn advance(&mut self, flow: Flow, now: Moment, outbox: &mut Outbox) {
         let Some(pin) = self.pins.get_mut(&flow) else {
             return;
         };
         if pin.unconfirmed == 1 {
-            let (cookie, first) = (pin.cookie, pin.hops[0]);
-            // Usually nothing depends on this rule's confirmation, which would cost each new connection time.
-            let is_awaited = !pin.leftovers.is_empty() || !pin.entries.is_empty();
-            self.install(flow, cookie, first, FlowMod::SEND_FLOW_REMOVED, out);
-            if is_awaited {
-                self.confirm(flow, first, out);
+            let first = pin.first_hop();
+            let mut rule = pin.rule(flow, first.port);
+            rule.flags = FlowMod::SEND_FLOW_REMOVED;
+            outbox.send(first.switch, Message::FlowMod(rule));
+            // Usually nothing depends on this rule's confirmation, and asking for one would cost
+            // each new connection time.
+            if !pin.stale_switches.is_empty() || !pin.history_entries.is_empty() {
+                let xid = outbox.send(first.switch, Message::BarrierRequest);
+                pin.barriers.push(xid);
+                self.flows_by_barrier.insert(xid, flow);
             }
         } else if pin.unconfirmed == 0 {
-            std::mem::take(&mut pin.leftovers)
-                .into_iter()
-                .for_each(|switch| delete(flow, switch, out));
-            let Some((history, own)) = self.history.as_mut().zip(pin.entries.pop()) else {
-                return;
-            };
-            history.placements[own].effective = Some(now);
-            let replaced = std::mem::replace(&mut pin.entries, vec![own]);
-            self.withdraw(&replaced, now);
+            for switch in std::mem::take(&mut pin.stale_switches) {
+                delete_rule(flow, switch, outbox);
+            }
+            if let Some(history) = &mut self.history {
+                pin.record_effect(history, now);
+            }
         }
     }
 
-    fn install(&self, flow: Flow, cookie: u64, hop: Hop, flags: u16, out: &mut Outbox) {
-        let mut rule = FlowMod::add(
-            priority(flow),
-            match_flow(flow),
-            vec![Action::output(hop.port)],
-        );
-        rule.idle_timeout = if flow.is_one_connection() {
-            self.idle_timeout
+    fn idle_seconds(&self, flow: Flow) -> u16 {
+        if flow.is_one_connection() {
+            self.connection_idle_seconds
         } else {
-            SERVICE_TIMEOUT.max(self.idle_timeout)
-        };
-        (rule.flags, rule.filter.cookie) = (flags, cookie);
-        out.send(hop.switch, Message::FlowMod(rule));
-    }
-
-    fn confirm(&mut self, flow: Flow, hop: Hop, out: &mut Outbox) {
-        let xid = out.send(hop.switch, Message::BarrierRequest);
-        self.barriers.insert(xid, flow);
-        self.pins
-            .entry(flow)
-            .and_modify(|pin| pin.barriers.push(xid));
+            SERVICE_IDLE_SECONDS.max(self.connection_idle_seconds)
+        }
     }
 }

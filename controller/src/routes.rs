@@ -4,158 +4,146 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use testbed_openflow::{
-    Action, Bucket, Edit, Field, FlowCommand, FlowMod, Group, GroupId, GroupKind, GroupMod, Match,
+    Action, Bucket, Edit, Field, FlowCommand, FlowMod, Group, GroupId, GroupKind, GroupMod,
     Message, PortNo,
 };
 use testbed_units::{Protocol, SwitchId};
 
 use crate::flow_match::match_protocol;
+use crate::outbox::Outbox;
+use crate::prefix::Prefix;
+use crate::rules::{self, CATCHER_PRIORITY, STANDING_PRIORITY};
 use crate::{NetworkMap, Policy};
-
-const PRIORITY: u16 = 100;
-/// Between those and the rules of placed flows.
-const CATCH_PRIORITY: u16 = 150;
-
-/// An aligned block of `2^host_bits` addresses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Prefix {
-    first: u32,
-    host_bits: u32,
-}
-
-impl Prefix {
-    /// The fewest prefixes that cover `first..=last` exactly.
-    fn covering(first: u32, last: u32) -> impl Iterator<Item = Self> {
-        let block_at = move |first: u32| {
-            let fitting = (u64::from(last - first) + 1).ilog2();
-            Self {
-                first,
-                host_bits: first.trailing_zeros().min(fitting).min(31),
-            }
-        };
-        std::iter::successors(Some(block_at(first)), move |block| {
-            block
-                .first
-                .checked_add(1 << block.host_bits)
-                .filter(|&next| next <= last)
-                .map(block_at)
-        })
-    }
-
-    fn matching(self) -> Match {
-        let ip = Match::any().with(Field::EthType, 0x0800u16);
-        ip.with_masked(
-            Field::Ipv4Dst,
-            self.first.into(),
-            u128::MAX << self.host_bits,
-        )
-    }
-}
-
-fn wanted(
-    switch: SwitchId,
-    map: &NetworkMap,
-    policy: &dyn Policy,
-) -> BTreeMap<Prefix, Vec<PortNo>> {
-    let mut runs: Vec<(u32, u32, Vec<PortNo>)> = Vec::new();
-    for (address, host) in map.hosts() {
-        let ports = match map.shortest_steps(switch, host.at.switch) {
-            _ if host.at.switch == switch => vec![host.at.port],
-            steps if steps.is_empty() => continue,
-            steps => policy.standing_ports(&steps),
-        };
-        let address = address.to_bits();
-        match runs.last_mut() {
-            Some((_, last, same)) if *last + 1 == address && *same == ports => *last = address,
-            _ => runs.push((address, address, ports)),
-        }
-    }
-    let blocks = |(first, last, ports): (u32, u32, Vec<PortNo>)| {
-        Prefix::covering(first, last).map(move |prefix| (prefix, ports.clone()))
-    };
-    runs.into_iter().flat_map(blocks).collect()
-}
 
 /// The standing rules that one switch has been sent.
 #[derive(Default)]
 pub(crate) struct Routes {
     rules: BTreeMap<Prefix, Vec<PortNo>>,
+    /// The select group that shares flows among each set of ports.
     groups: BTreeMap<Vec<PortNo>, GroupId>,
-    caught: BTreeSet<PortNo>,
+    ports_with_catchers: BTreeSet<PortNo>,
 }
 
 impl Routes {
-    /// The messages that bring the switch in line with the map. Additions precede deletions, so no
-    /// reachable host is ever without a rule.
+    /// Brings the switch's rules in line with the map. Additions precede deletions, so no reachable
+    /// host is ever without a rule.
     pub fn update(
         &mut self,
         switch: SwitchId,
         map: &NetworkMap,
         policy: &dyn Policy,
-    ) -> Vec<Message> {
-        let wanted = wanted(switch, map, policy);
-        let mut messages = Vec::new();
+        outbox: &mut Outbox,
+    ) {
+        let wanted = wanted_rules(switch, map, policy);
         for (prefix, ports) in &wanted {
-            if self.rules.remove(prefix).as_ref() != Some(ports) {
-                let action = self.action_for(ports, &mut messages);
-                messages.push(Message::FlowMod(FlowMod::add(
-                    PRIORITY,
-                    prefix.matching(),
-                    vec![action],
-                )));
+            if self.rules.get(prefix) != Some(ports) {
+                let action = self.action_for(switch, ports, outbox);
+                let add = FlowMod::add(STANDING_PRIORITY, prefix.matching(), vec![action]);
+                outbox.send(switch, Message::FlowMod(add));
             }
         }
-        for prefix in std::mem::replace(&mut self.rules, wanted).into_keys() {
-            let delete = FlowMod::new(FlowCommand::DeleteStrict, PRIORITY, prefix.matching());
-            messages.push(Message::FlowMod(delete));
+        for prefix in self.rules.keys() {
+            if !wanted.contains_key(prefix) {
+                let matching = prefix.matching();
+                let delete = FlowMod::new(FlowCommand::DeleteStrict, STANDING_PRIORITY, matching);
+                outbox.send(switch, Message::FlowMod(delete));
+            }
         }
-        messages
+        self.rules = wanted;
     }
 
-    /// Likewise for catchers, which send the packets of the switch's own hosts to the controller until their
-    /// flow is placed.
-    pub fn update_catchers(&mut self, switch: SwitchId, map: &NetworkMap) -> Vec<Message> {
-        let own = map.hosts().values().filter(|host| host.at.switch == switch);
-        let before = std::mem::replace(&mut self.caught, own.map(|host| host.at.port).collect());
-        let change = |port: &PortNo, protocol: Protocol| {
-            let matching = match_protocol(protocol).with(Field::InPort, port.0);
-            let rule = FlowMod::add(
-                CATCH_PRIORITY,
-                matching,
-                vec![Action::output(PortNo::CONTROLLER)],
-            );
-            let command = if before.contains(port) {
-                FlowCommand::DeleteStrict
-            } else {
-                FlowCommand::Add
-            };
-            Message::FlowMod(FlowMod { command, ..rule })
-        };
-        let changed = self.caught.symmetric_difference(&before);
-        changed
-            .flat_map(|port| [change(port, Protocol::Tcp), change(port, Protocol::Udp)])
-            .collect()
+    /// Brings the switch's *catchers* in line with the map. They are the rules that send packets
+    /// from the switch's own hosts to the controller, until their flow is placed.
+    pub fn update_catchers(&mut self, switch: SwitchId, map: &NetworkMap, outbox: &mut Outbox) {
+        let own_hosts = map.hosts().values().filter(|host| host.at.switch == switch);
+        let wanted: BTreeSet<PortNo> = own_hosts.map(|host| host.at.port).collect();
+        for port in wanted.symmetric_difference(&self.ports_with_catchers) {
+            for protocol in [Protocol::Tcp, Protocol::Udp] {
+                let matching = match_protocol(protocol).with(Field::InPort, port.0);
+                let mut rule = rules::to_controller(CATCHER_PRIORITY, matching);
+                if !wanted.contains(port) {
+                    rule.command = FlowCommand::DeleteStrict;
+                }
+                outbox.send(switch, Message::FlowMod(rule));
+            }
+        }
+        self.ports_with_catchers = wanted;
     }
 
-    fn action_for(&mut self, ports: &[PortNo], messages: &mut Vec<Message>) -> Action {
+    /// The action that sends a packet out of one of `ports`. Several ports need a group, which is
+    /// added to the switch the first time.
+    fn action_for(&mut self, switch: SwitchId, ports: &[PortNo], outbox: &mut Outbox) -> Action {
         if let [only] = ports {
             return Action::output(*only);
         }
+        if let Some(&id) = self.groups.get(ports) {
+            return Action::Group(id);
+        }
         let id = GroupId(self.groups.len() as u32 + 1);
-        Action::Group(*self.groups.entry(ports.to_vec()).or_insert_with(|| {
-            let buckets = ports.iter().copied().map(Bucket::through).collect();
-            let group = Group {
+        self.groups.insert(ports.to_vec(), id);
+        let add = GroupMod {
+            command: Edit::Add,
+            group: Group {
                 id,
                 kind: GroupKind::Select,
-                buckets,
-            };
-            messages.push(Message::GroupMod(GroupMod {
-                command: Edit::Add,
-                group,
-            }));
-            // Without one, a switch may take the rule before the group that it names (section 6.2).
-            messages.push(Message::BarrierRequest);
-            id
-        }))
+                buckets: ports.iter().copied().map(Bucket::through).collect(),
+            },
+        };
+        outbox.send(switch, Message::GroupMod(add));
+        // Without a barrier, a switch may take a rule before the group that it names (OpenFlow 1.3,
+        // section 6.2).
+        outbox.send(switch, Message::BarrierRequest);
+        Action::Group(id)
     }
+}
+
+/// Consecutive addresses that a switch sends the same way.
+struct AddressRange {
+    first: u32,
+    last: u32,
+    ports: Vec<PortNo>,
+}
+
+/// The ports by which a switch should send to each block of reachable hosts.
+fn wanted_rules(
+    switch: SwitchId,
+    map: &NetworkMap,
+    policy: &dyn Policy,
+) -> BTreeMap<Prefix, Vec<PortNo>> {
+    let mut wanted = BTreeMap::new();
+    for range in address_ranges(switch, map, policy) {
+        for prefix in Prefix::covering(range.first, range.last) {
+            wanted.insert(prefix, range.ports.clone());
+        }
+    }
+    wanted
+}
+
+fn address_ranges(switch: SwitchId, map: &NetworkMap, policy: &dyn Policy) -> Vec<AddressRange> {
+    let mut ranges: Vec<AddressRange> = Vec::new();
+    for (address, host) in map.hosts() {
+        let ports = if host.at.switch == switch {
+            vec![host.at.port]
+        } else {
+            let steps = map.shortest_steps(switch, host.at.switch);
+            if steps.is_empty() {
+                continue;
+            }
+            policy.standing_ports(&steps)
+        };
+        let address = address.to_bits();
+        if let Some(range) = ranges.last_mut()
+            && range.last + 1 == address
+            && range.ports == ports
+        {
+            range.last = address;
+        } else {
+            ranges.push(AddressRange {
+                first: address,
+                last: address,
+                ports,
+            });
+        }
+    }
+    ranges
 }

@@ -1,6 +1,10 @@
-//! Connects the [`Engine`] to its switches, to the agents and to the clock.
+//! Connects the [`Engine`] to a lab's switches, to its agents and to the clock.
+//!
+//! One task owns the engine. Each connection has a task of its own, which puts what it reads into
+//! the engine's queue of inputs, as other threads do through a [`Controller`].
 
 use std::os::unix::net as blocking;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use testbed_openflow::Packet;
@@ -12,8 +16,10 @@ use tokio::sync::{mpsc, oneshot};
 use crate::session::{self, Output};
 use crate::{Engine, History, Hop, Placement};
 
-const QUEUED_EVENTS: usize = 4096;
-const LONGEST_ANNOUNCEMENT: u64 = 1024;
+const MAX_QUEUED_INPUTS: usize = 4096;
+const MAX_ANNOUNCEMENT_BYTES: u64 = 1024;
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(10);
+const STOPPED: &str = "the controller has stopped";
 
 enum Input {
     Message(SwitchId, Packet),
@@ -26,7 +32,9 @@ enum Input {
 }
 
 /// A handle on a running controller, for threads outside its runtime.
-pub struct Controller(mpsc::Sender<Input>);
+pub struct Controller {
+    inputs: mpsc::Sender<Input>,
+}
 
 impl Controller {
     /// Returns the handle, and the loop for the caller to run on a thread of its own.
@@ -36,37 +44,21 @@ impl Controller {
         switches: Vec<blocking::UnixStream>,
         agents: blocking::UnixListener,
     ) -> (Self, impl FnOnce() -> Result<()> + Send) {
-        let (events, inbox) = mpsc::channel(QUEUED_EVENTS);
-        (Self(events.clone()), move || {
+        let (inputs, inbox) = mpsc::channel(MAX_QUEUED_INPUTS);
+        let controller = Self {
+            inputs: inputs.clone(),
+        };
+        let run = move || {
             let runtime = tokio::runtime::Builder::new_current_thread()
                 .enable_all()
                 .build()?;
             runtime.block_on(async {
-                agents.set_nonblocking(true)?;
-                tokio::spawn(accept_agents(
-                    UnixListener::from_std(agents)?,
-                    events.clone(),
-                ));
-                let open = |(index, stream)| open_session(SwitchId(index), stream, events.clone());
-                let outputs = switches
-                    .into_iter()
-                    .enumerate()
-                    .map(open)
-                    .collect::<Result<_>>()?;
-                serve(engine, inbox, outputs).await
+                listen_to_agents(agents, &inputs)?;
+                let outputs = open_sessions(switches, &inputs)?;
+                Server::new(engine, outputs).run(inbox).await
             })
-        })
-    }
-
-    fn ask<T>(&self, event: impl FnOnce(oneshot::Sender<T>) -> Input) -> Result<T> {
-        let (answer, answered) = oneshot::channel();
-        self.0
-            .blocking_send(event(answer))
-            .ok()
-            .context("the controller has stopped")?;
-        answered
-            .blocking_recv()
-            .context("the controller has stopped")
+        };
+        (controller, run)
     }
 
     /// Returns once every switch forwards.
@@ -76,10 +68,7 @@ impl Controller {
 
     /// See [`Engine::state_rates`].
     pub fn state_rates(&self, rates: Vec<(Hop, Option<Rate>)>) -> Result<()> {
-        self.0
-            .blocking_send(Input::Rates(rates))
-            .ok()
-            .context("the controller has stopped")
+        self.send(Input::Rates(rates))
     }
 
     /// See [`Engine::take_recent`].
@@ -91,103 +80,157 @@ impl Controller {
     pub fn history(&self) -> Result<History> {
         self.ask(Input::History)
     }
+
+    fn send(&self, input: Input) -> Result<()> {
+        self.inputs.blocking_send(input).ok().context(STOPPED)
+    }
+
+    fn ask<T>(&self, question: impl FnOnce(oneshot::Sender<T>) -> Input) -> Result<T> {
+        let (reply_to, reply) = oneshot::channel();
+        self.send(question(reply_to))?;
+        reply.blocking_recv().context(STOPPED)
+    }
 }
 
-async fn serve(
-    mut engine: Engine,
-    mut inbox: mpsc::Receiver<Input>,
+struct Server {
+    engine: Engine,
+    /// The connection to each switch, by its [`SwitchId`].
     outputs: Vec<Output>,
-) -> Result<()> {
-    let (mut batch, mut waiting) = (Vec::new(), Vec::new());
+    waiting_until_ready: Vec<oneshot::Sender<()>>,
+}
 
-    loop {
-        for (switch, packet) in engine.step(Moment::now()) {
-            outputs[switch.0].send(&packet);
+impl Server {
+    fn new(engine: Engine, outputs: Vec<Output>) -> Self {
+        Self {
+            engine,
+            outputs,
+            waiting_until_ready: Vec::new(),
         }
-        if let Some(why) = engine.failure() {
-            bail!("{why}");
-        }
-        tokio::select! {
-            _ = inbox.recv_many(&mut batch, QUEUED_EVENTS) => {}
-            () = tokio::time::sleep(engine.next_step().since(Moment::now())) => {}
-        }
-        for event in batch.drain(..) {
-            match event {
-                Input::Message(switch, packet) => {
-                    match engine.on_message(switch, packet, Moment::now()) {
-                        Ok(()) => {}
-                        // Users may edit the tables by hand, which must not end their lab.
-                        Err(code) if engine.is_ready() => {
-                            tracing::warn!(switch = switch.0 + 1, %code, "a switch refused a message");
-                        }
-                        Err(code) => {
-                            bail!("switch {} refused its set-up with {code}", switch.0 + 1)
-                        }
-                    }
-                }
-                Input::Lost(switch, why) => {
-                    return Err(why.context(format!("lost switch {}", switch.0 + 1)));
-                }
-                Input::Announcement(announcement) => {
-                    tracing::debug!(?announcement, "an agent has announced a flow");
-                    engine.on_announcement(announcement, Moment::now())
-                }
-                Input::Rates(rates) => engine.state_rates(&rates),
-                Input::WhenReady(answer) => waiting.push(answer),
-                Input::Recent(answer) => drop(answer.send(engine.take_recent())),
-                Input::History(answer) => {
-                    engine.start_history();
-                    let _ = answer.send(engine.history().cloned().unwrap_or_default());
-                }
+    }
+
+    /// Runs until the policy gives up, or a switch is lost or refuses its set-up.
+    async fn run(mut self, mut inbox: mpsc::Receiver<Input>) -> Result<()> {
+        let mut batch = Vec::new();
+        loop {
+            for (switch, packet) in self.engine.step(Moment::now()) {
+                self.outputs[switch.0].send(&packet);
             }
-        }
-        if engine.is_ready() {
-            for answer in waiting.drain(..) {
-                let _ = answer.send(());
+            if let Some(why) = self.engine.failure() {
+                bail!("{why}");
+            }
+            let until_next_step = self.engine.next_step().since(Moment::now());
+            tokio::select! {
+                _ = inbox.recv_many(&mut batch, MAX_QUEUED_INPUTS) => {}
+                () = tokio::time::sleep(until_next_step) => {}
+            }
+            for input in batch.drain(..) {
+                self.on_input(input)?;
+            }
+            if self.engine.is_ready() {
+                for reply_to in self.waiting_until_ready.drain(..) {
+                    let _ = reply_to.send(());
+                }
             }
         }
     }
+
+    fn on_input(&mut self, input: Input) -> Result<()> {
+        match input {
+            Input::Message(switch, packet) => self.on_message(switch, packet)?,
+            Input::Lost(switch, why) => {
+                return Err(why.context(format!("lost switch {}", switch.0 + 1)));
+            }
+            Input::Announcement(announcement) => {
+                tracing::debug!(?announcement, "an agent has announced a flow");
+                self.engine.on_announcement(announcement, Moment::now());
+            }
+            Input::Rates(rates) => self.engine.state_rates(&rates),
+            Input::WhenReady(reply_to) => self.waiting_until_ready.push(reply_to),
+            Input::Recent(reply_to) => {
+                let _ = reply_to.send(self.engine.take_recent());
+            }
+            Input::History(reply_to) => {
+                self.engine.start_history();
+                let history = self.engine.history().cloned().unwrap_or_default();
+                let _ = reply_to.send(history);
+            }
+        }
+        Ok(())
+    }
+
+    fn on_message(&mut self, switch: SwitchId, packet: Packet) -> Result<()> {
+        if let Err(code) = self.engine.on_message(switch, packet, Moment::now()) {
+            if !self.engine.is_ready() {
+                bail!("switch {} refused its set-up with {code}", switch.0 + 1);
+            }
+            // Users may edit the tables by hand, which must not end their lab.
+            tracing::warn!(switch = switch.0 + 1, %code, "a switch refused a message");
+        }
+        Ok(())
+    }
+}
+
+fn open_sessions(
+    streams: Vec<blocking::UnixStream>,
+    inputs: &mpsc::Sender<Input>,
+) -> Result<Vec<Output>> {
+    let mut outputs = Vec::new();
+    for (index, stream) in streams.into_iter().enumerate() {
+        outputs.push(open_session(SwitchId(index), stream, inputs.clone())?);
+    }
+    Ok(outputs)
 }
 
 fn open_session(
     switch: SwitchId,
     stream: blocking::UnixStream,
-    events: mpsc::Sender<Input>,
+    inputs: mpsc::Sender<Input>,
 ) -> Result<Output> {
     stream.set_nonblocking(true)?;
+    let stream = UnixStream::from_std(stream)?;
     let wrap = move |packet| Input::Message(switch, packet);
-    let (output, task) = session::open(UnixStream::from_std(stream)?, events.clone(), wrap);
+    let (output, session) = session::open(stream, inputs.clone(), wrap);
     tokio::spawn(async move {
-        if let Err(why) = task.await {
-            let _ = events.send(Input::Lost(switch, why)).await;
+        if let Err(why) = session.await {
+            let _ = inputs.send(Input::Lost(switch, why)).await;
         }
     });
     Ok(output)
 }
 
-async fn accept_agents(listener: UnixListener, events: mpsc::Sender<Input>) {
+fn listen_to_agents(listener: blocking::UnixListener, inputs: &mpsc::Sender<Input>) -> Result<()> {
+    listener.set_nonblocking(true)?;
+    let listener = UnixListener::from_std(listener)?;
+    tokio::spawn(accept_agents(listener, inputs.clone()));
+    Ok(())
+}
+
+async fn accept_agents(listener: UnixListener, inputs: mpsc::Sender<Input>) {
     loop {
         match listener.accept().await {
-            Ok((stream, _)) => drop(tokio::spawn(read_agent(stream, events.clone()))),
-            // Out of descriptors, most likely.
-            Err(_) => tokio::time::sleep(std::time::Duration::from_millis(10)).await,
+            Ok((stream, _)) => {
+                tokio::spawn(read_agent(stream, inputs.clone()));
+            }
+            // The process is most likely out of file descriptors.
+            Err(_) => tokio::time::sleep(ACCEPT_RETRY_DELAY).await,
         }
     }
 }
 
 /// An agent that sends anything but announcements is cut off, and the policy does without it.
-async fn read_agent(stream: UnixStream, events: mpsc::Sender<Input>) -> Option<()> {
+async fn read_agent(stream: UnixStream, inputs: mpsc::Sender<Input>) {
     let mut reader = BufReader::new(stream);
-    loop {
-        let mut line = String::new();
-        (&mut reader)
-            .take(LONGEST_ANNOUNCEMENT)
-            .read_line(&mut line)
-            .await
-            .ok()?;
-        events
-            .send(Input::Announcement(serde_json::from_str(&line).ok()?))
-            .await
-            .ok()?;
+    while let Some(announcement) = read_announcement(&mut reader).await {
+        let sent = inputs.send(Input::Announcement(announcement)).await;
+        if sent.is_err() {
+            return;
+        }
     }
+}
+
+async fn read_announcement(reader: &mut BufReader<UnixStream>) -> Option<Announcement> {
+    let mut line = String::new();
+    let mut limited = reader.take(MAX_ANNOUNCEMENT_BYTES);
+    limited.read_line(&mut line).await.ok()?;
+    serde_json::from_str(&line).ok()
 }

@@ -1,11 +1,12 @@
-//! Connects an [`Explorer`] to whichever switches call. None of them can stop it or fill its memory.
+//! Connects an [`Explorer`] to whichever switches call. None of them can stop it or fill its
+//! memory.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Result;
-use testbed_openflow::{Hello, Message, Packet};
+use testbed_openflow::{DatapathId, Hello, Message, Packet};
 use testbed_units::{Moment, SwitchId};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
@@ -14,153 +15,202 @@ use tokio::task::AbortHandle;
 use crate::Explorer;
 use crate::session::{self, Output};
 
-const QUEUED_EVENTS: usize = 1024;
-const MOST_PEERS: usize = 8192;
-const MOST_UNSENT_BYTES: usize = 16 << 20;
-const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
+const MAX_QUEUED_INPUTS: usize = 1024;
+const MAX_PEERS: usize = 8192;
+const MAX_UNSENT_BYTES: usize = 16 << 20;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(10);
 
-/// A peer's message, or the end of its connection. Peers are numbered as they call.
-type Input = (u64, Option<Packet>);
+/// Peers are numbered as they connect, and no number is used twice.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct PeerId(u64);
 
+enum Input {
+    Message(PeerId, Packet),
+    Closed(PeerId),
+}
+
+/// Whatever has connected, and may turn out to be a switch.
 struct Peer {
     address: SocketAddr,
     output: Output,
     task: AbortHandle,
-    called: Moment,
-    /// Once it has said which it is.
+    connected_at: Moment,
+    /// Which switch it is, once it has said so.
     switch: Option<SwitchId>,
+}
+
+impl Peer {
+    fn is_late_with_handshake(&self, now: Moment) -> bool {
+        self.switch.is_none() && now.since(self.connected_at) > HANDSHAKE_TIMEOUT
+    }
 }
 
 struct Server {
     explorer: Explorer,
-    peers: BTreeMap<u64, Peer>,
-    peers_ever: u64,
-    by_switch: BTreeMap<SwitchId, u64>,
+    peers: BTreeMap<PeerId, Peer>,
+    peers_by_switch: BTreeMap<SwitchId, PeerId>,
+    peers_accepted: u64,
 }
 
 /// Runs until the process ends. `tell` gets a line for each thing that is found, lost or refused.
 pub fn serve(
     listener: std::net::TcpListener,
     explorer: Explorer,
-    mut tell: impl FnMut(&str),
+    tell: impl FnMut(&str),
 ) -> Result<()> {
     listener.set_nonblocking(true)?;
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let (listener, (events, mut inbox)) = (TcpListener::from_std(listener)?, mpsc::channel(QUEUED_EVENTS));
-        let mut server = Server { explorer, peers: BTreeMap::new(), peers_ever: 0, by_switch: BTreeMap::new() };
-        let mut batch = Vec::new();
-        loop {
-            server.step(Moment::now());
-            server.explorer.news.drain(..).for_each(|line| tell(&line));
-            tokio::select! {
-                call = listener.accept() => match call {
-                    Ok((stream, address)) => server.greet(stream, address, &events),
-                    // Out of descriptors, most likely, until some peer leaves.
-                    Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
-                },
-                _ = inbox.recv_many(&mut batch, QUEUED_EVENTS) => batch.drain(..).for_each(|event| server.hear(event)),
-                () = tokio::time::sleep(server.explorer.next_step().since(Moment::now())) => {}
-            }
-        }
-    })
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let server = Server {
+        explorer,
+        peers: BTreeMap::new(),
+        peers_by_switch: BTreeMap::new(),
+        peers_accepted: 0,
+    };
+    runtime.block_on(server.run(listener, tell))
 }
 
 impl Server {
-    fn greet(&mut self, stream: TcpStream, address: SocketAddr, events: &mpsc::Sender<Input>) {
-        if self.peers.len() >= MOST_PEERS || stream.set_nodelay(true).is_err() {
+    async fn run(
+        mut self,
+        listener: std::net::TcpListener,
+        mut tell: impl FnMut(&str),
+    ) -> Result<()> {
+        let listener = TcpListener::from_std(listener)?;
+        let (inputs, mut inbox) = mpsc::channel(MAX_QUEUED_INPUTS);
+        let mut batch = Vec::new();
+        loop {
+            self.step(Moment::now());
+            for line in self.explorer.news.drain(..) {
+                tell(&line);
+            }
+            let until_next_step = self.explorer.next_step().since(Moment::now());
+            tokio::select! {
+                accepted = listener.accept() => match accepted {
+                    Ok((stream, address)) => self.add_peer(stream, address, inputs.clone()),
+                    // The process is most likely out of file descriptors, until some peer leaves.
+                    Err(_) => tokio::time::sleep(ACCEPT_RETRY_DELAY).await,
+                },
+                _ = inbox.recv_many(&mut batch, MAX_QUEUED_INPUTS) => {}
+                () = tokio::time::sleep(until_next_step) => {}
+            }
+            for input in batch.drain(..) {
+                match input {
+                    Input::Message(id, packet) => self.on_message(id, packet),
+                    Input::Closed(id) => self.remove_peer(id),
+                }
+            }
+        }
+    }
+
+    /// Sends what the explorer has queued, and drops the peers that do not keep up.
+    fn step(&mut self, now: Moment) {
+        for (switch, packet) in self.explorer.step(now) {
+            let Some(&id) = self.peers_by_switch.get(&switch) else {
+                continue;
+            };
+            let unsent_bytes = self.peers[&id].output.send(&packet);
+            if unsent_bytes > MAX_UNSENT_BYTES {
+                self.reject_peer(id, "it has stopped reading");
+            }
+        }
+        while let Some(id) = self.peer_late_with_handshake(now) {
+            self.reject_peer(id, "it never said which switch it is");
+        }
+    }
+
+    fn peer_late_with_handshake(&self, now: Moment) -> Option<PeerId> {
+        let mut peers = self.peers.iter();
+        let (&id, _) = peers.find(|(_, peer)| peer.is_late_with_handshake(now))?;
+        Some(id)
+    }
+
+    /// Starts the handshake on a new connection.
+    fn add_peer(&mut self, stream: TcpStream, address: SocketAddr, inputs: mpsc::Sender<Input>) {
+        if self.peers.len() >= MAX_PEERS || stream.set_nodelay(true).is_err() {
             return;
         }
-        self.peers_ever += 1;
-        let (number, events) = (self.peers_ever, events.clone());
-        let (output, session) =
-            session::open(stream, events.clone(), move |packet| (number, Some(packet)));
+        self.peers_accepted += 1;
+        let id = PeerId(self.peers_accepted);
+        let wrap = move |packet| Input::Message(id, packet);
+        let (output, session) = session::open(stream, inputs.clone(), wrap);
         let task = tokio::spawn(async move {
             let _ = session.await;
-            let _ = events.send((number, None)).await;
+            let _ = inputs.send(Input::Closed(id)).await;
         });
         for message in [Message::Hello(Hello::OURS), Message::FeaturesRequest] {
             output.send(&Packet { xid: 0, message });
         }
-        self.peers.insert(
-            number,
-            Peer {
-                address,
-                output,
-                task: task.abort_handle(),
-                called: Moment::now(),
-                switch: None,
-            },
-        );
+        let peer = Peer {
+            address,
+            output,
+            task: task.abort_handle(),
+            connected_at: Moment::now(),
+            switch: None,
+        };
+        self.peers.insert(id, peer);
     }
 
-    fn hear(&mut self, (number, packet): Input) {
-        let Some(peer) = self.peers.get(&number) else {
+    fn on_message(&mut self, id: PeerId, packet: Packet) {
+        let Some(peer) = self.peers.get(&id) else {
             return;
         };
-        let Some(packet) = packet else {
-            return self.part(number, None);
+        let Some(switch) = peer.switch else {
+            self.on_handshake_message(id, &packet.message);
+            return;
         };
-        match (peer.switch, &packet.message) {
-            (Some(switch), _) => {
-                if let Err(code) = self.explorer.on_message(switch, packet, Moment::now()) {
-                    self.explorer
-                        .news
-                        .push(format!("the switch at {} answered {code}", peer.address));
-                }
+        if let Err(code) = self.explorer.on_message(switch, packet, Moment::now()) {
+            let line = format!("the switch at {} answered {code}", peer.address);
+            self.explorer.news.push(line);
+        }
+    }
+
+    fn on_handshake_message(&mut self, id: PeerId, message: &Message) {
+        match message {
+            Message::Hello(hello) if !hello.is_compatible() => {
+                self.reject_peer(id, "it does not speak OpenFlow 1.3");
             }
-            (None, Message::Hello(hello)) if !hello.is_compatible() => {
-                self.part(number, Some("it does not speak OpenFlow 1.3"))
-            }
-            (None, Message::FeaturesReply(features)) => {
-                let Some(switch) = self.explorer.join(features.datapath) else {
-                    return self.part(number, Some("there are too many switches"));
-                };
-                self.peers
-                    .entry(number)
-                    .and_modify(|peer| peer.switch = Some(switch));
-                // A switch that has started again may call before its old connection is seen to be dead.
-                let earlier = self
-                    .by_switch
-                    .insert(switch, number)
-                    .and_then(|earlier| self.peers.remove(&earlier));
-                earlier.inspect(|peer| peer.task.abort());
-            }
+            Message::FeaturesReply(features) => self.identify_peer(id, features.datapath),
             _ => {}
         }
     }
 
-    fn part(&mut self, number: u64, why: Option<&str>) {
-        let Some(Peer {
-            address,
-            task,
-            switch,
-            ..
-        }) = self.peers.remove(&number)
-        else {
+    /// Hands a peer to the explorer, now that it has said which switch it is.
+    fn identify_peer(&mut self, id: PeerId, datapath: DatapathId) {
+        let Some(switch) = self.explorer.join(datapath) else {
+            self.reject_peer(id, "there are too many switches");
             return;
         };
-        task.abort();
-        self.explorer
-            .news
-            .extend(why.map(|why| format!("dropped the peer at {address}: {why}")));
-        if let Some(switch) = switch {
-            self.by_switch.remove(&switch);
-            self.explorer.leave(switch);
+        if let Some(peer) = self.peers.get_mut(&id) {
+            peer.switch = Some(switch);
+        }
+        // A switch that has started again may call before its old connection is seen to be dead.
+        if let Some(earlier_id) = self.peers_by_switch.insert(switch, id)
+            && let Some(earlier) = self.peers.remove(&earlier_id)
+        {
+            earlier.task.abort();
         }
     }
 
-    fn step(&mut self, now: Moment) {
-        for (switch, packet) in self.explorer.step(now) {
-            if let Some(&number) = self.by_switch.get(&switch)
-                && self.peers[&number].output.send(&packet) > MOST_UNSENT_BYTES
-            {
-                self.part(number, Some("it has stopped reading"));
-            }
+    /// Removes a peer, and tells the user why.
+    fn reject_peer(&mut self, id: PeerId, why: &str) {
+        if let Some(peer) = self.peers.get(&id) {
+            let line = format!("dropped the peer at {}: {why}", peer.address);
+            self.explorer.news.push(line);
         }
-        let is_mute =
-            |peer: &Peer| peer.switch.is_none() && now.since(peer.called) > HANDSHAKE_PATIENCE;
-        while let Some((&number, _)) = self.peers.iter().find(|(_, peer)| is_mute(peer)) {
-            self.part(number, Some("it never said which switch it is"));
+        self.remove_peer(id);
+    }
+
+    fn remove_peer(&mut self, id: PeerId) {
+        let Some(peer) = self.peers.remove(&id) else {
+            return;
+        };
+        peer.task.abort();
+        if let Some(switch) = peer.switch {
+            self.peers_by_switch.remove(&switch);
+            self.explorer.leave(switch);
         }
     }
 }

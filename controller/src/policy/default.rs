@@ -16,6 +16,7 @@ pub(super) struct FirstListed;
 
 impl Policy for FirstListed {
     fn standing_ports(&self, shortest: &[(PortNo, SwitchId)]) -> Vec<PortNo> {
-        vec![shortest[0].0]
+        let (first_port, _) = shortest[0];
+        vec![first_port]
     }
 }

@@ -1,5 +1,8 @@
 //! Natural demand (Al-Fares et al., Hedera, NSDI 2010): the max-min fair rate that each flow would
 //! get if only its two hosts' links limited it.
+//!
+//! Senders and receivers take turns. Each sender shares its link evenly among its flows, and each
+//! receiver cuts back what it cannot take. This repeats until the demands settle.
 
 use std::collections::BTreeMap;
 
@@ -7,49 +10,98 @@ use testbed_units::Rate;
 
 /// Each round settles at least one receiver. Real inputs need a few; this only bounds strange ones.
 const MAX_ROUNDS: usize = 100;
+/// Demands have settled when a round changes none by this many bits a second.
+const SETTLED_CHANGE: f64 = 1.0;
+/// A demand that is over its share by no more bits a second than this is only rounded differently.
+const ROUNDING_ERROR: f64 = 1e-3;
+
+#[derive(Clone, Copy, Default)]
+struct Demand {
+    bits_per_second: f64,
+    /// Once its receiver has cut a demand back, its sender cannot raise it.
+    is_limited_by_receiver: bool,
+}
+
+/// One direction of a host's link.
+struct HostLink {
+    capacity: f64,
+    /// The indices of the flows that use it.
+    flows: Vec<usize>,
+}
 
 /// The demand of each (sender, receiver) in `flows`, given the rate of each host's link.
 pub fn natural_demands<H: Copy + Ord>(flows: &[(H, H)], rate: impl Fn(H) -> Rate) -> Vec<Rate> {
-    let group_by = |host_of: fn(&(H, H)) -> H| {
-        let mut groups: BTreeMap<H, Vec<usize>> = BTreeMap::new();
-        (0..flows.len())
-            .for_each(|flow| groups.entry(host_of(&flows[flow])).or_default().push(flow));
-        let with_capacity = |(host, flows)| (rate(host).bits_per_second() as f64, flows);
-        groups.into_iter().map(with_capacity).collect::<Vec<_>>()
-    };
-    let (senders, mut receivers) = (group_by(|flow| flow.0), group_by(|flow| flow.1));
-    let (mut demands, mut frozen) = (vec![0.0; flows.len()], vec![false; flows.len()]);
+    let senders = host_links(flows.iter().map(|&(sender, _)| sender), &rate);
+    let mut receivers = host_links(flows.iter().map(|&(_, receiver)| receiver), &rate);
+    let mut demands = vec![Demand::default(); flows.len()];
 
     for _ in 0..MAX_ROUNDS {
         let before = demands.clone();
-        for (capacity, own) in &senders {
-            let (fixed, free): (Vec<usize>, Vec<_>) = own.iter().partition(|&&flow| frozen[flow]);
-            let spare = capacity - fixed.iter().map(|&flow| demands[flow]).sum::<f64>();
-            free.iter()
-                .for_each(|&flow| demands[flow] = spare.max(0.0) / free.len() as f64);
+        for sender in &senders {
+            share_sender(sender, &mut demands);
         }
-        for (capacity, own) in &mut receivers {
-            // Modest offers are met in full, and the rest share what remains.
-            own.sort_by(|&a, &b| demands[a].total_cmp(&demands[b]));
-            let mut remaining = *capacity;
-            for (served, &flow) in own.iter().enumerate() {
-                let level = remaining / (own.len() - served) as f64;
-                if demands[flow] > level + 1e-3 {
-                    (demands[flow], frozen[flow]) = (level, true);
-                }
-                remaining -= demands[flow];
-            }
+        for receiver in &mut receivers {
+            limit_to_receiver(receiver, &mut demands);
         }
-        if demands
-            .iter()
-            .zip(&before)
-            .all(|(now, then)| (now - then).abs() < 1.0)
-        {
+        if have_settled(&before, &demands) {
             break;
         }
     }
     demands
         .into_iter()
-        .map(|bits| Rate::from_bits_per_second(bits.round() as u64))
+        .map(|demand| Rate::from_bits_per_second(demand.bits_per_second.round() as u64))
         .collect()
+}
+
+/// Groups flows by host. `hosts` has the host at one end of each flow.
+fn host_links<H: Copy + Ord>(
+    hosts: impl Iterator<Item = H>,
+    rate: impl Fn(H) -> Rate,
+) -> Vec<HostLink> {
+    let mut links = BTreeMap::new();
+    for (flow, host) in hosts.enumerate() {
+        let link = links.entry(host).or_insert_with(|| HostLink {
+            capacity: rate(host).bits_per_second() as f64,
+            flows: Vec::new(),
+        });
+        link.flows.push(flow);
+    }
+    links.into_values().collect()
+}
+
+/// Flows that their receivers limit keep their demand, and the rest share what remains.
+fn share_sender(sender: &HostLink, demands: &mut [Demand]) {
+    let (limited, free): (Vec<usize>, Vec<usize>) = sender
+        .flows
+        .iter()
+        .partition(|&&flow| demands[flow].is_limited_by_receiver);
+    let taken: f64 = limited
+        .iter()
+        .map(|&flow| demands[flow].bits_per_second)
+        .sum();
+    let spare = (sender.capacity - taken).max(0.0);
+    for &flow in &free {
+        demands[flow].bits_per_second = spare / free.len() as f64;
+    }
+}
+
+/// Modest demands are met in full, and the rest share what remains.
+fn limit_to_receiver(receiver: &mut HostLink, demands: &mut [Demand]) {
+    let size = |flow: usize| demands[flow].bits_per_second;
+    receiver.flows.sort_by(|&a, &b| size(a).total_cmp(&size(b)));
+    let mut remaining = receiver.capacity;
+    for (served, &flow) in receiver.flows.iter().enumerate() {
+        let fair_share = remaining / (receiver.flows.len() - served) as f64;
+        let demand = &mut demands[flow];
+        if demand.bits_per_second > fair_share + ROUNDING_ERROR {
+            demand.bits_per_second = fair_share;
+            demand.is_limited_by_receiver = true;
+        }
+        remaining -= demand.bits_per_second;
+    }
+}
+
+fn have_settled(before: &[Demand], after: &[Demand]) -> bool {
+    let mut pairs = before.iter().zip(after);
+    pairs.all(|(old, new)| (new.bits_per_second - old.bits_per_second).abs() < SETTLED_CHANGE)
 }

@@ -1,5 +1,5 @@
-//! Equal-cost multipath: each switch hashes a connection onto one of its shortest ways onward. That is
-//! what a policy gets that decides nothing itself.
+//! Equal-cost multipath: each switch hashes a connection onto one of its shortest ways onward. The
+//! default methods of [`Policy`] do just that, so there is nothing to write here.
 
 use super::{Policy, Routing};
 

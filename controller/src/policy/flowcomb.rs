@@ -1,16 +1,16 @@
-//! FlowComb as published (Das et al., HotCloud 2013, section 3). Flows are scheduled in the order in which
-//! agents tell of them. One leaves its default path only if its natural demand would congest that, and
-//! then takes the first path with room.
+//! FlowComb as published (Das et al., HotCloud 2013, section 3). Flows are scheduled in the order
+//! in which agents announce them. A flow leaves its default path only if its natural demand would
+//! congest that path, and then takes the first one with room.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use testbed_openflow::PortNo;
-use testbed_units::{Announcement, Announcing, Flow, Moment, SwitchId};
+use testbed_units::{Announcement, Announcing, Bytes, Flow, Moment, SwitchId};
 
 use super::default::FirstListed;
 use super::demand::natural_demands;
-use super::loads::Reservations;
+use super::reservations::Reservations;
 use super::{Decision, Policy, PolicyEvent, Routing};
 use crate::{NetworkMap, Path};
 
@@ -21,19 +21,19 @@ pub const ROUTING: Routing = Routing {
     build: |setting| {
         Box::new(FlowComb {
             flows: BTreeMap::new(),
-            life: Announcement::lifetime(setting.speed),
+            announcement_lifetime: Announcement::lifetime(setting.speed),
         })
     },
 };
 
-struct Scheduled {
+struct FlowState {
     path: Path,
-    heard: Moment,
+    last_announced: Moment,
 }
 
 struct FlowComb {
-    flows: BTreeMap<Flow, Scheduled>,
-    life: Duration,
+    flows: BTreeMap<Flow, FlowState>,
+    announcement_lifetime: Duration,
 }
 
 impl Policy for FlowComb {
@@ -45,65 +45,66 @@ impl Policy for FlowComb {
         match event {
             PolicyEvent::Announcement(Announcement::Expected {
                 flow, outstanding, ..
-            }) if outstanding.0 > 0 => {
-                if let Some(known) = self.flows.get_mut(&flow) {
-                    known.heard = now;
+            }) => {
+                if outstanding == Bytes(0) {
+                    return self.release(flow);
+                }
+                if let Some(state) = self.flows.get_mut(&flow) {
+                    state.last_announced = now;
                     return Vec::new();
                 }
-                self.schedule(flow, map, now).into_iter().collect()
+                Vec::from_iter(self.schedule(flow, map, now))
             }
-            PolicyEvent::Announcement(Announcement::Expected { flow, .. })
-            | PolicyEvent::Unplaced(flow) => self
-                .flows
-                .remove(&flow)
-                .map(|_| Decision::Release(flow))
-                .into_iter()
-                .collect(),
-            PolicyEvent::Tick => {
-                let forgotten = self
-                    .flows
-                    .extract_if(.., |_, known| now.since(known.heard) > self.life);
-                forgotten.map(|(flow, _)| Decision::Release(flow)).collect()
-            }
+            PolicyEvent::Unplaced(flow) => self.release(flow),
+            PolicyEvent::Tick => self.release_expired(now),
             _ => Vec::new(),
         }
     }
 }
 
 impl FlowComb {
+    /// Finds a path for a new flow. A flow that stays on its default path needs no decision.
     fn schedule(&mut self, flow: Flow, map: &NetworkMap, now: Moment) -> Option<Decision> {
-        let default = map.default_path(flow.source, flow.destination)?;
-        let pairs: Vec<_> = self
-            .flows
-            .keys()
-            .chain([&flow])
+        let default_path = map.default_path(flow.source, flow.destination)?;
+        let all_flows = self.flows.keys().chain([&flow]);
+        let host_pairs: Vec<_> = all_flows
             .map(|flow| (flow.source, flow.destination))
             .collect();
-        let (demands, mut taken) = (
-            natural_demands(&pairs, |host| map.rate_of(host)),
-            Reservations::default(),
-        );
-        self.flows
-            .values()
-            .zip(&demands)
-            .for_each(|(other, &demand)| taken.add(&other.path, demand));
-        let demand = *demands.last()?;
-        let detour = if taken.has_room_on(&default, demand, map) {
+        let demands = natural_demands(&host_pairs, |host| map.host_rate(host));
+        let (&demand, other_demands) = demands.split_last()?;
+
+        let mut reservations = Reservations::default();
+        for (other, &other_demand) in self.flows.values().zip(other_demands) {
+            reservations.add(&other.path, other_demand);
+        }
+        let detour = if reservations.has_room_on(&default_path, demand, map) {
             None
         } else {
-            taken.first_fit(flow, demand, map)
+            reservations.first_fit(flow, demand, map)
         };
-        self.flows.insert(
-            flow,
-            Scheduled {
-                path: detour.clone().unwrap_or(default),
-                heard: now,
-            },
-        );
+        let state = FlowState {
+            path: detour.clone().unwrap_or(default_path),
+            last_announced: now,
+        };
+        self.flows.insert(flow, state);
         detour.map(|path| Decision::Place {
             flow,
             path,
             reason: "would congest its default path".into(),
         })
+    }
+
+    fn release(&mut self, flow: Flow) -> Vec<Decision> {
+        match self.flows.remove(&flow) {
+            Some(_) => vec![Decision::Release(flow)],
+            None => Vec::new(),
+        }
+    }
+
+    fn release_expired(&mut self, now: Moment) -> Vec<Decision> {
+        let expired = self.flows.extract_if(.., |_, state| {
+            now.since(state.last_announced) > self.announcement_lifetime
+        });
+        expired.map(|(flow, _)| Decision::Release(flow)).collect()
     }
 }

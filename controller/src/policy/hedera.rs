@@ -1,13 +1,15 @@
-//! Hedera with global first fit (Al-Fares et al., NSDI 2010). Each flow starts on a hashed path. Counters
-//! are read every 5 s, and each large flow then gets the first path with room for its natural demand.
+//! Hedera with global first fit (Al-Fares et al., NSDI 2010). Each flow starts on a hashed path.
+//! Counters are read every 5 s, and each large flow then gets the first path with room for its
+//! natural demand.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use testbed_units::{Flow, Moment, Rng};
+use testbed_units::{Flow, Moment, Rate, Rng};
 
 use super::demand::natural_demands;
-use super::loads::{Meter, Reservations};
+use super::meter::Meter;
+use super::reservations::Reservations;
 use super::{Decision, Policy, PolicyEvent, Routing};
 use crate::{NetworkMap, Path};
 
@@ -18,59 +20,43 @@ pub const ROUTING: Routing = Routing {
     build: |setting| {
         Box::new(Hedera {
             flows: BTreeMap::new(),
-            hash: setting.seed.for_purpose("hedera").rng(),
+            rng: setting.seed.for_purpose("hedera").rng(),
         })
     },
 };
 
-/// Of its host's link.
-const LARGE: f64 = 0.1;
+/// A flow is large if it takes more than this share of its sender's link.
+const LARGE_SHARE: f64 = 0.1;
 
-struct Known {
+struct FlowState {
     path: Path,
     meter: Meter,
     is_large: bool,
-    /// Whether first fit has found it room, which it then keeps.
+    /// Whether first fit has found room for the flow, which then keeps its path.
     is_fitted: bool,
 }
 
 struct Hedera {
-    flows: BTreeMap<Flow, Known>,
-    hash: Rng,
+    flows: BTreeMap<Flow, FlowState>,
+    /// Random draws stand in for the switches' hash.
+    rng: Rng,
 }
 
 impl Policy for Hedera {
     fn decide(&mut self, event: PolicyEvent, map: &NetworkMap, now: Moment) -> Vec<Decision> {
         match event {
-            PolicyEvent::FirstPacket { flow, .. } => {
-                let Some(path) = map.follow(flow.source, flow.destination, |steps| {
-                    self.hash.pick(steps).0
-                }) else {
-                    return Vec::new();
-                };
-                self.flows.insert(
-                    flow,
-                    Known {
-                        path: path.clone(),
-                        meter: Meter::new(now),
-                        is_large: false,
-                        is_fitted: false,
-                    },
-                );
-                return vec![Decision::Place {
-                    flow,
-                    path,
-                    reason: "hashed".into(),
-                }];
-            }
+            PolicyEvent::FirstPacket { flow, .. } => return self.place_by_hash(flow, map, now),
+            PolicyEvent::Tick => return self.fit_large_flows(map),
             PolicyEvent::Counted(flow, counted) => {
-                let least = map.rate_of(flow.source).scaled(LARGE);
-                self.flows.entry(flow).and_modify(|known| {
-                    known.is_large = known.meter.read(counted, now) > Some(least)
-                });
+                if let Some(state) = self.flows.get_mut(&flow) {
+                    let threshold = map.host_rate(flow.source).scaled(LARGE_SHARE);
+                    let rate = state.meter.read(counted, now);
+                    state.is_large = rate.is_some_and(|rate| rate > threshold);
+                }
             }
-            PolicyEvent::Unplaced(flow) => drop(self.flows.remove(&flow)),
-            PolicyEvent::Tick => return self.fit(map),
+            PolicyEvent::Unplaced(flow) => {
+                self.flows.remove(&flow);
+            }
             PolicyEvent::Announcement(_) => {}
         }
         Vec::new()
@@ -78,37 +64,58 @@ impl Policy for Hedera {
 }
 
 impl Hedera {
-    fn fit(&mut self, map: &NetworkMap) -> Vec<Decision> {
-        let large: Vec<_> = self
-            .flows
-            .iter_mut()
-            .filter(|(_, known)| known.is_large)
-            .collect();
-        let pairs: Vec<_> = large
-            .iter()
-            .map(|(flow, _)| (flow.source, flow.destination))
-            .collect();
-        let mut large: Vec<_> = large
-            .into_iter()
-            .zip(natural_demands(&pairs, |host| map.rate_of(host)))
-            .collect();
-        large.sort_by_key(|((_, known), _)| !known.is_fitted);
-        let (mut taken, mut decisions) = (Reservations::default(), Vec::new());
-        for ((&flow, known), demand) in large {
-            let kept = known.is_fitted.then(|| known.path.clone());
-            let Some(path) = kept.or_else(|| taken.first_fit(flow, demand, map)) else {
+    fn place_by_hash(&mut self, flow: Flow, map: &NetworkMap, now: Moment) -> Vec<Decision> {
+        let random_path = map.follow(flow.source, flow.destination, |steps| {
+            let &(port, _) = self.rng.pick(steps);
+            port
+        });
+        let Some(path) = random_path else {
+            return Vec::new();
+        };
+        let state = FlowState {
+            path: path.clone(),
+            meter: Meter::new(now),
+            is_large: false,
+            is_fitted: false,
+        };
+        self.flows.insert(flow, state);
+        let reason = "hashed".into();
+        vec![Decision::Place { flow, path, reason }]
+    }
+
+    fn fit_large_flows(&mut self, map: &NetworkMap) -> Vec<Decision> {
+        let demands = self.demands_of_large_flows(map);
+        let large = self.flows.iter_mut().filter(|(_, state)| state.is_large);
+        let (fitted, unfitted): (Vec<_>, Vec<_>) = large
+            .zip(demands)
+            .partition(|((_, state), _)| state.is_fitted);
+
+        let mut reservations = Reservations::default();
+        for ((_, state), demand) in fitted {
+            reservations.add(&state.path, demand);
+        }
+        let mut decisions = Vec::new();
+        for ((&flow, state), demand) in unfitted {
+            let Some(path) = reservations.first_fit(flow, demand, map) else {
                 continue;
             };
-            taken.add(&path, demand);
-            known.is_fitted = true;
-            if std::mem::replace(&mut known.path, path.clone()) != path {
-                decisions.push(Decision::Place {
-                    flow,
-                    path,
-                    reason: "first path with room for a large flow".into(),
-                });
+            reservations.add(&path, demand);
+            state.is_fitted = true;
+            if state.path != path {
+                state.path = path.clone();
+                let reason = "first path with room for a large flow".into();
+                decisions.push(Decision::Place { flow, path, reason });
             }
         }
         decisions
+    }
+
+    /// The demands come in the order of `self.flows`.
+    fn demands_of_large_flows(&self, map: &NetworkMap) -> Vec<Rate> {
+        let large = self.flows.iter().filter(|(_, state)| state.is_large);
+        let host_pairs: Vec<_> = large
+            .map(|(flow, _)| (flow.source, flow.destination))
+            .collect();
+        natural_demands(&host_pairs, |host| map.host_rate(host))
     }
 }

@@ -1,12 +1,13 @@
-//! Puts each flow, at its first packet, on the path with the fewest busy flows for its rate, and leaves it
-//! there. It has no agents: a flow is busy from its start until its counter shows no data.
+//! Puts each flow, at its first packet, on the path with the fewest busy flows for its rate, and
+//! leaves it there. There are no agents: a flow is busy from its start until its counter shows no
+//! data.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use testbed_units::{Flow, Moment};
 
-use super::loads::Meter;
+use super::meter::Meter;
 use super::{Decision, Policy, PolicyEvent, Routing};
 use crate::{Hop, NetworkMap, Path};
 
@@ -14,10 +15,10 @@ pub const ROUTING: Routing = Routing {
     name: "least-loaded",
     agents: None,
     watches_connections: Some(Duration::from_millis(100)),
-    build: |_| Box::<LeastLoaded>::default(),
+    build: |_| Box::new(LeastLoaded::default()),
 };
 
-struct Known {
+struct FlowState {
     path: Path,
     meter: Meter,
     is_busy: bool,
@@ -25,42 +26,20 @@ struct Known {
 
 #[derive(Default)]
 struct LeastLoaded {
-    flows: BTreeMap<Flow, Known>,
-    busy: HashMap<Hop, i32>,
+    flows: BTreeMap<Flow, FlowState>,
+    /// How many busy flows take each hop.
+    busy_flows: HashMap<Hop, i32>,
 }
 
 impl Policy for LeastLoaded {
     fn decide(&mut self, event: PolicyEvent, map: &NetworkMap, now: Moment) -> Vec<Decision> {
         match event {
-            PolicyEvent::FirstPacket { flow, .. } => {
-                let crowding = |hop| {
-                    f64::from(self.busy.get(&hop).unwrap_or(&0) + 1)
-                        / map.rate(hop).bits_per_second() as f64
-                };
-                let Some(path) = map.cheapest_path(flow.source, flow.destination, crowding) else {
-                    return Vec::new();
-                };
-                self.flows.insert(
-                    flow,
-                    Known {
-                        path: path.clone(),
-                        meter: Meter::new(now),
-                        is_busy: false,
-                    },
-                );
-                self.set_busy(flow, true);
-                return vec![Decision::Place {
-                    flow,
-                    path,
-                    reason: "emptiest path".into(),
-                }];
-            }
+            PolicyEvent::FirstPacket { flow, .. } => return self.place(flow, map, now),
             PolicyEvent::Counted(flow, counted) => {
-                let rate = self
-                    .flows
-                    .get_mut(&flow)
-                    .and_then(|known| known.meter.read(counted, now));
-                self.set_busy(flow, rate.is_some());
+                if let Some(state) = self.flows.get_mut(&flow) {
+                    let rate = state.meter.read(counted, now);
+                    self.set_busy(flow, rate.is_some());
+                }
             }
             PolicyEvent::Unplaced(flow) => {
                 self.set_busy(flow, false);
@@ -73,14 +52,36 @@ impl Policy for LeastLoaded {
 }
 
 impl LeastLoaded {
-    fn set_busy(&mut self, flow: Flow, is_busy: bool) {
-        let Some(known) = self.flows.get_mut(&flow) else {
-            return;
+    fn place(&mut self, flow: Flow, map: &NetworkMap, now: Moment) -> Vec<Decision> {
+        let load = |hop| self.load_with_one_more(hop, map);
+        let Some(path) = map.cheapest_path(flow.source, flow.destination, load) else {
+            return Vec::new();
         };
-        let change = i32::from(is_busy) - i32::from(std::mem::replace(&mut known.is_busy, is_busy));
-        known
-            .path
-            .iter()
-            .for_each(|&hop| *self.busy.entry(hop).or_default() += change);
+        let state = FlowState {
+            path: path.clone(),
+            meter: Meter::new(now),
+            is_busy: false,
+        };
+        self.flows.insert(flow, state);
+        self.set_busy(flow, true);
+        let reason = "emptiest path".into();
+        vec![Decision::Place { flow, path, reason }]
+    }
+
+    fn load_with_one_more(&self, hop: Hop, map: &NetworkMap) -> f64 {
+        let busy_flows = self.busy_flows.get(&hop).copied().unwrap_or(0);
+        f64::from(busy_flows + 1) / map.rate(hop).bits_per_second() as f64
+    }
+
+    fn set_busy(&mut self, flow: Flow, is_busy: bool) {
+        if let Some(state) = self.flows.get_mut(&flow)
+            && state.is_busy != is_busy
+        {
+            state.is_busy = is_busy;
+            let change = if is_busy { 1 } else { -1 };
+            for &hop in &state.path {
+                *self.busy_flows.entry(hop).or_default() += change;
+            }
+        }
     }
 }

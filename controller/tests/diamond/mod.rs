@@ -1,3 +1,9 @@
+//! The network that most tests run on, and short ways to name its parts and flows.
+
+// Each test file uses only some of this.
+#![allow(dead_code)]
+
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use testbed_controller::policy::Setting;
@@ -10,6 +16,7 @@ pub const SETTING: Setting = Setting {
     speed: Speed::REAL,
 };
 pub const START: Moment = Moment::ORIGIN;
+pub const SHUFFLE_PORT: u16 = 50060;
 
 pub fn hop(switch: usize, port: usize) -> Hop {
     Hop {
@@ -19,30 +26,49 @@ pub fn hop(switch: usize, port: usize) -> Hop {
 }
 
 pub fn host(number: usize) -> Ipv4Addr {
-    Ipv4Addr::from_bits(0x0a00_0000 + number as u32)
+    Ipv4Addr::new(10, 0, 0, number as u8)
 }
 
-pub fn host_at(number: usize, at: Hop) -> (Ipv4Addr, HostPort) {
-    (
-        host(number),
-        HostPort {
-            mac: MacAddress::from_bits(number as u64),
-            at,
-        },
-    )
+/// Hosts 1, 2, 3 and so on, at these ports.
+pub fn hosts_at(ports: &[Hop]) -> BTreeMap<Ipv4Addr, HostPort> {
+    let mut hosts = BTreeMap::new();
+    for (number, &at) in (1..).zip(ports) {
+        let mac = MacAddress::from_bits(number as u64);
+        hosts.insert(host(number), HostPort { mac, at });
+    }
+    hosts
 }
 
-/// Switches 0 and 1, with four hosts each, joined through cores 2 (by port 5) and 3 (by port 6).
+/// Two edge switches with four hosts each, joined through two cores.
+///
+/// ```text
+///                        port 5 ── switch 2 ── port 5
+/// hosts 1..4 ── switch 0                              switch 1 ── hosts 5..8
+///                        port 6 ── switch 3 ── port 6
+/// ```
 pub fn diamond() -> NetworkMap {
-    let links = [0, 1].map(|edge| [3, 2].map(|core| [hop(edge, core + 3), hop(core, edge + 1)]));
-    let hosts = (0..8).map(|index| host_at(index + 1, hop(index / 4, index % 4 + 1)));
-    NetworkMap::new(4, links.as_flattened(), hosts.collect())
+    // The second core's links come first, to show that the order of links does not matter.
+    let links = [
+        [hop(0, 6), hop(3, 1)],
+        [hop(0, 5), hop(2, 1)],
+        [hop(1, 6), hop(3, 2)],
+        [hop(1, 5), hop(2, 2)],
+    ];
+    let mut host_ports = Vec::new();
+    for edge in [0, 1] {
+        for port in 1..=4 {
+            host_ports.push(hop(edge, port));
+        }
+    }
+    NetworkMap::new(4, &links, hosts_at(&host_ports))
 }
 
+/// All that one host's shuffle server sends to another host.
 pub fn service(source: usize, destination: usize) -> Flow {
-    Flow::tcp((host(source), 50060), (host(destination), 0)).from_service()
+    Flow::tcp((host(source), SHUFFLE_PORT), (host(destination), 0)).from_service()
 }
 
+/// Announces that a [`service`] has so many bytes to send.
 pub fn expected(source: usize, destination: usize, bytes: u64) -> Announcement {
     Announcement::Expected {
         flow: service(source, destination),

@@ -1,20 +1,25 @@
-//! Our best routing. What agents announce gets a path at once, chosen so that all links would drain at the
-//! same time. When a connection opens, its data takes the path with the most room then. A long flow is moved
-//! if that gains much. Agents tell when transfers end; without them, counters do so a little later.
+//! Our best routing. What agents announce gets a path at once, chosen so that all links would drain
+//! at the same time. When a connection opens, its data takes the path with the most room then. A
+//! long flow is moved if that gains much. Agents tell when transfers end; without them, counters do
+//! so a little later.
+//!
+//! This file reacts to what happens. `ledger.rs` keeps the flows, `outlook.rs` what they mean for
+//! each link, and `moves.rs` moves those that are under way.
 
+mod ledger;
 mod moves;
 mod outlook;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use testbed_openflow::Traffic;
-use testbed_units::{Announcement, Announcing, Bytes, Flow, Moment, Protocol, Rate};
+use testbed_units::{Announcement, Announcing, Bytes, Flow, Moment, Protocol, Speed};
 
-use super::loads::Meter;
-use super::{Decision, Policy, PolicyEvent, Routing, Setting, WAY_BACK};
-use crate::{Hop, NetworkMap, Path};
-use outlook::Outlook;
+use super::{Decision, Policy, PolicyEvent, Routing, WAY_BACK};
+use crate::NetworkMap;
+use ledger::{FlowState, Ledger};
+use moves::Mover;
 
 const POLL_PERIOD: Duration = Duration::from_millis(100);
 
@@ -22,7 +27,7 @@ pub const ROUTING: Routing = Routing {
     name: "predictive",
     agents: Some(Announcing::AtOnce),
     watches_connections: Some(POLL_PERIOD),
-    build: |setting| Box::new(Predictive::new(setting)),
+    build: |setting| Box::new(Predictive::new(setting.speed)),
 };
 
 pub const WITHOUT_AGENTS: Routing = Routing {
@@ -31,310 +36,238 @@ pub const WITHOUT_AGENTS: Routing = Routing {
     ..ROUTING
 };
 
-/// A longer path takes room from others on more links, so it must be this much emptier.
-const GAIN_FOR_A_DETOUR: f64 = 1.3;
+const FIRST_PACKET: &str = "first packet";
 
-struct Known {
-    path: Path,
-    /// Since when it has been sending on this path, if it is sending.
-    busy_since: Option<Moment>,
-    /// Whether it has been sending for long enough to be moved.
-    is_long: bool,
-    /// For UDP, as last counted.
-    own_rate: Option<Rate>,
-    /// For a service: the clients' ports of its open connections.
-    open: BTreeSet<u16>,
-    outstanding: Bytes,
-    heard: Moment,
-    /// Counters that cover the time before this say nothing about now.
-    changed: Moment,
-    meter: Meter,
+/// Whether a flow is sending data. One that carries only acknowledgements is idle.
+#[derive(Clone, Copy)]
+enum Activity {
+    Busy,
+    Idle,
+}
+
+/// One end of a connection.
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Client,
+    Server,
 }
 
 struct Predictive {
-    setting: Setting,
-    flows: BTreeMap<Flow, Known>,
-    outlook: Outlook,
-    /// Busy flows, in the order in which they are considered for a move.
-    rota: VecDeque<(Flow, Moment)>,
-    /// By a server's port, whether it was the client that last sent data.
-    takes_uploads: BTreeMap<u16, bool>,
-    decisions: Vec<Decision>,
-}
-
-/// The last hop is the receiver's own link, which no choice of path avoids.
-fn between_switches(path: &Path) -> impl Iterator<Item = Hop> {
-    path.iter().rev().skip(1).copied()
-}
-
-fn worst_of(path: &Path, fullness: impl Fn(Hop) -> f64) -> f64 {
-    between_switches(path).map(fullness).fold(0.0, f64::max)
+    speed: Speed,
+    ledger: Ledger,
+    mover: Mover,
+    /// For each port that servers listen on, the side that last sent data.
+    last_sender: BTreeMap<u16, Side>,
 }
 
 impl Policy for Predictive {
     fn decide(&mut self, event: PolicyEvent, map: &NetworkMap, now: Moment) -> Vec<Decision> {
         match event {
-            PolicyEvent::Announcement(Announcement::Expected {
-                flow, outstanding, ..
-            }) => self.expect(flow, outstanding, map, now),
-            PolicyEvent::Announcement(Announcement::Started(flow)) => {
-                self.takes_uploads
-                    .extend(flow.destination_port.map(|port| (port, true)));
-                self.set_busy(flow.reversed(), false, map, now);
-                self.set_busy(flow, true, map, now);
+            PolicyEvent::Announcement(announcement) => match announcement {
+                Announcement::Expected {
+                    flow, outstanding, ..
+                } => self.on_expected(flow, outstanding, map, now),
+                Announcement::Started(flow) => self.on_started(flow, map, now),
+                Announcement::Ended(flow) => self.on_ended(flow, map, now),
+            },
+            PolicyEvent::FirstPacket { flow, opens: true } => self.on_connect(flow, map, now),
+            PolicyEvent::FirstPacket { flow, opens: false } => {
+                self.place(flow, Activity::Busy, FIRST_PACKET, map, now);
             }
-            PolicyEvent::Announcement(Announcement::Ended(flow)) => {
-                self.end(flow, map, now);
-                self.rebalance(map, now);
+            PolicyEvent::Counted(flow, counted) => self.on_counted(flow, counted, map, now),
+            PolicyEvent::Unplaced(flow) => {
+                self.ledger.take(flow);
             }
-            PolicyEvent::FirstPacket { flow, opens: true } => self.open(flow, map, now),
-            PolicyEvent::FirstPacket { flow, .. } => {
-                self.place(flow, true, "first packet", map, now)
-            }
-            PolicyEvent::Counted(flow, counted) => {
-                if self.count(flow, counted, map, now) {
-                    self.rebalance(map, now);
-                }
-            }
-            PolicyEvent::Unplaced(flow) => drop(self.take(flow)),
-            PolicyEvent::Tick => {
-                let life = Announcement::lifetime(self.setting.speed);
-                let is_stale = |(_, known): &(&Flow, &Known)| {
-                    known.outstanding.0 > 0 && now.since(known.heard) > life
-                };
-                let stale: Vec<_> = self
-                    .flows
-                    .iter()
-                    .filter(is_stale)
-                    .map(|(flow, _)| *flow)
-                    .collect();
-                stale
-                    .into_iter()
-                    .for_each(|flow| self.expect(flow, Bytes(0), map, now));
-            }
+            PolicyEvent::Tick => self.release_expired(now),
         }
-        std::mem::take(&mut self.decisions)
+        self.ledger.take_decisions()
     }
 }
 
 impl Predictive {
-    fn new(setting: Setting) -> Self {
-        let (flows, outlook, rota, takes_uploads, decisions) = Default::default();
+    fn new(speed: Speed) -> Self {
         Self {
-            setting,
-            flows,
-            outlook,
-            rota,
-            takes_uploads,
-            decisions,
+            speed,
+            ledger: Ledger::default(),
+            mover: Mover::new(speed),
+            last_sender: BTreeMap::new(),
         }
     }
 
-    /// Removes a flow from all the books. Each change is made by taking it out, and putting it back.
-    fn take(&mut self, flow: Flow) -> Option<Known> {
-        let known = self.flows.remove(&flow)?;
-        self.outlook.announce(&known.path, known.outstanding, -1.0);
-        known
-            .busy_since
-            .inspect(|_| self.outlook.stop(flow, known.own_rate, &known.path));
-        Some(known)
-    }
-
-    fn put(&mut self, flow: Flow, known: Known, map: &NetworkMap) {
-        self.outlook.announce(&known.path, known.outstanding, 1.0);
-        known
-            .busy_since
-            .inspect(|_| self.outlook.start(flow, known.own_rate, &known.path, map));
-        self.flows.insert(flow, known);
-    }
-
-    fn fresh(now: Moment) -> Known {
-        let (path, busy_since, own_rate, open, outstanding) = Default::default();
-        Known {
-            path,
-            busy_since,
-            is_long: false,
-            own_rate,
-            open,
-            outstanding,
-            heard: now,
-            changed: now,
-            meter: Meter::new(now),
-        }
-    }
-
-    fn steer(&mut self, flow: Flow, known: &mut Known, path: Path, reason: &'static str) {
-        if known.path != path {
-            known.path.clone_from(&path);
-            self.decisions.push(Decision::Place {
-                flow,
-                path,
-                reason: reason.into(),
-            });
-        }
-    }
-
-    fn set_busy(&mut self, flow: Flow, is_busy: bool, map: &NetworkMap, now: Moment) {
-        let Some(mut known) = self.take(flow) else {
+    /// An agent says how much a service has yet to send to a host.
+    fn on_expected(&mut self, flow: Flow, outstanding: Bytes, map: &NetworkMap, now: Moment) {
+        if outstanding == Bytes(0) {
+            self.ledger.release(flow);
             return;
-        };
-        if is_busy && known.busy_since.is_none() {
-            self.rota.push_back((flow, now));
         }
-        known.busy_since = known.busy_since.or(Some(now)).filter(|_| is_busy);
-        known.is_long &= is_busy;
-        known.open.retain(|_| is_busy);
-        self.put(
-            flow,
-            Known {
-                changed: now,
-                ..known
-            },
-            map,
-        );
-    }
-
-    fn expect(&mut self, flow: Flow, outstanding: Bytes, map: &NetworkMap, now: Moment) {
-        let mut known = self.take(flow).unwrap_or(Self::fresh(now));
-        if outstanding.0 == 0 {
-            return self
-                .decisions
-                .extend((!known.path.is_empty()).then_some(Decision::Release(flow)));
-        }
-        if known.path.is_empty() {
-            let Some(path) = map.cheapest_path(flow.source, flow.destination, |hop| {
-                self.outlook.time_to_drain(hop, outstanding, map)
-            }) else {
+        let mut state = self.ledger.take(flow).unwrap_or(FlowState::new(now));
+        if state.path.is_empty() {
+            let time_to_drain = |hop| self.ledger.outlook.time_to_drain(hop, outstanding, map);
+            let Some(path) = map.cheapest_path(flow.source, flow.destination, time_to_drain) else {
                 return;
             };
-            self.steer(flow, &mut known, path, "announced; its links drain first");
+            let reason = "announced; its links drain first";
+            self.ledger.steer(flow, &mut state, path, reason);
         }
-        self.put(
-            flow,
-            Known {
-                outstanding,
-                heard: now,
-                ..known
-            },
-            map,
-        );
+        state.outstanding = outstanding;
+        state.last_announced = now;
+        self.ledger.put(flow, state, map);
     }
 
-    /// The path with the most room for a flow that is not in the books, and how full its worst link would be.
-    fn roomiest(&self, flow: Flow, known: &Known, map: &NetworkMap) -> Option<(Path, [f64; 2])> {
-        let fullness = self.outlook.fullness(flow, known.own_rate, map);
-        let worst = |path: &Path| worst_of(path, fullness);
-        let shortest = map.cheapest_path(flow.source, flow.destination, fullness)?;
-        let is_worth_it =
-            |detour: &Path| worst(&shortest) > worst(detour).max(1.0) * GAIN_FOR_A_DETOUR;
-        let detour = map
-            .cheapest_detour(flow.source, flow.destination, fullness)
-            .filter(is_worth_it);
-        let path = detour.unwrap_or(shortest);
-        let both = [
-            worst(&path),
-            if known.path.is_empty() {
-                f64::MAX
+    /// An agent says that a client has begun to send data to a server.
+    fn on_started(&mut self, flow: Flow, map: &NetworkMap, now: Moment) {
+        self.note_sender(flow, Side::Client);
+        self.set_activity(flow.reversed(), Activity::Idle, map, now);
+        self.set_activity(flow, Activity::Busy, map, now);
+    }
+
+    /// An agent says that a connection has sent all its data. If it was the last open one of its
+    /// service, the service is idle too.
+    fn on_ended(&mut self, flow: Flow, map: &NetworkMap, now: Moment) {
+        self.set_activity(flow, Activity::Idle, map, now);
+        let service = flow.from_service();
+        if let Some(state) = self.ledger.flows.get_mut(&service)
+            && let Some(client_port) = flow.destination_port
+        {
+            let was_open = state.open_client_ports.remove(&client_port);
+            if was_open && state.open_client_ports.is_empty() {
+                self.set_activity(service, Activity::Idle, map, now);
+            }
+        }
+        self.mover.rebalance(&mut self.ledger, map, now);
+    }
+
+    /// A client connects to a server.
+    fn on_connect(&mut self, request: Flow, map: &NetworkMap, now: Moment) {
+        let response = request.reversed();
+        let service = response.from_service();
+        if self.ledger.flows.contains_key(&service) {
+            self.on_announced_transfer(request, service, map, now);
+            return;
+        }
+        // Until it is known which way the data goes, both ways count as busy.
+        let server_port = request.destination_port;
+        let last_sender = server_port.and_then(|port| self.last_sender.get(&port).copied());
+        for (flow, receiver) in [(response, Side::Client), (request, Side::Server)] {
+            if last_sender == Some(receiver) {
+                self.place(flow, Activity::Idle, WAY_BACK, map, now);
             } else {
-                worst(&known.path)
-            },
-        ];
-        Some((path, both))
+                self.place(flow, Activity::Busy, FIRST_PACKET, map, now);
+            }
+        }
     }
 
-    /// Chooses afresh for a flow that is not sending, since there is nothing to reorder then.
+    /// A client connects to fetch what was announced for `service`.
+    fn on_announced_transfer(
+        &mut self,
+        request: Flow,
+        service: Flow,
+        map: &NetworkMap,
+        now: Moment,
+    ) {
+        let reason = "a transfer starts; more room here";
+        self.place(service, Activity::Busy, reason, map, now);
+        if let Some(state) = self.ledger.flows.get_mut(&service)
+            && let Some(client_port) = request.source_port
+        {
+            state.open_client_ports.insert(client_port);
+        }
+        self.note_sender(request, Side::Server);
+        self.place(request, Activity::Idle, WAY_BACK, map, now);
+    }
+
+    fn on_counted(&mut self, flow: Flow, counted: Traffic, map: &NetworkMap, now: Moment) {
+        let Some(state) = self.ledger.flows.get_mut(&flow) else {
+            return;
+        };
+        let previous_reading = state.meter.read_at;
+        let rate = state.meter.read(counted, now);
+        let is_outdated = previous_reading < state.activity_set_at;
+        let is_too_brief = now.since(previous_reading) < self.speed.real_time(POLL_PERIOD) / 2;
+        if is_outdated || is_too_brief {
+            return;
+        }
+        let was_busy = state.is_busy();
+        let is_busy = rate.is_some();
+
+        if flow.protocol == Protocol::Udp
+            && let Some(mut state) = self.ledger.take(flow)
+        {
+            state.own_rate = rate;
+            self.ledger.put(flow, state, map);
+        }
+        if is_busy && !was_busy {
+            self.set_activity(flow, Activity::Busy, map, now);
+        } else if was_busy && !is_busy {
+            self.set_activity(flow, Activity::Idle, map, now);
+        }
+        if was_busy || is_busy {
+            self.mover.rebalance(&mut self.ledger, map, now);
+        }
+    }
+
+    /// Releases the flows whose agents have stopped repeating their announcements.
+    fn release_expired(&mut self, now: Moment) {
+        let lifetime = Announcement::lifetime(self.speed);
+        let mut expired = Vec::new();
+        for (&flow, state) in &self.ledger.flows {
+            if state.outstanding > Bytes(0) && now.since(state.last_announced) > lifetime {
+                expired.push(flow);
+            }
+        }
+        for flow in expired {
+            self.ledger.release(flow);
+        }
+    }
+
+    /// Remembers which side sends the data at the server's port that `request` goes to.
+    fn note_sender(&mut self, request: Flow, sender: Side) {
+        if let Some(server_port) = request.destination_port {
+            self.last_sender.insert(server_port, sender);
+        }
+    }
+
+    /// Gives a flow the path with the most room, and sets its activity. Only a flow that was idle
+    /// is given a new path, since it has no packets that a change could reorder.
     fn place(
         &mut self,
         flow: Flow,
-        is_busy: bool,
+        activity: Activity,
         reason: &'static str,
         map: &NetworkMap,
         now: Moment,
     ) {
-        let mut known = self.take(flow).unwrap_or(Self::fresh(now));
-        if known.busy_since.is_none() {
-            let Some((path, [best, present])) = self.roomiest(flow, &known, map) else {
+        let mut state = self.ledger.take(flow).unwrap_or(FlowState::new(now));
+        if !state.is_busy() {
+            let Some(best) = self.ledger.best_path(flow, &state, map) else {
                 return;
             };
-            if best < present {
-                self.steer(flow, &mut known, path, reason);
+            if best.fullness < best.present_fullness {
+                self.ledger.steer(flow, &mut state, best.path, reason);
             }
         }
-        self.put(flow, known, map);
-        self.set_busy(flow, is_busy, map, now);
+        self.ledger.put(flow, state, map);
+        self.set_activity(flow, activity, map, now);
     }
 
-    /// A client connects. Until it is known which way the data goes, both ways count.
-    fn open(&mut self, request: Flow, map: &NetworkMap, now: Moment) {
-        let (answer, service) = (request.reversed(), request.reversed().from_service());
-        if self.flows.contains_key(&service) {
-            self.place(service, true, "a transfer starts; more room here", map, now);
-            self.flows
-                .entry(service)
-                .and_modify(|known| known.open.extend(request.source_port));
-            self.takes_uploads
-                .extend(request.destination_port.map(|port| (port, false)));
-            return self.place(request, false, WAY_BACK, map, now);
-        }
-        let is_upload = request
-            .destination_port
-            .and_then(|port| self.takes_uploads.get(&port).copied());
-        for (flow, is_busy) in [
-            (answer, is_upload != Some(true)),
-            (request, is_upload != Some(false)),
-        ] {
-            self.place(
-                flow,
-                is_busy,
-                if is_busy { "first packet" } else { WAY_BACK },
-                map,
-                now,
-            );
-        }
-    }
-
-    fn end(&mut self, flow: Flow, map: &NetworkMap, now: Moment) {
-        self.set_busy(flow, false, map, now);
-        let service = self
-            .flows
-            .get_mut(&flow.from_service())
-            .zip(flow.destination_port);
-        if service.is_some_and(|(known, port)| known.open.remove(&port) && known.open.is_empty()) {
-            self.set_busy(flow.from_service(), false, map, now);
-        }
-    }
-
-    /// Returns whether the flow is sending, or has just stopped.
-    fn count(&mut self, flow: Flow, counted: Traffic, map: &NetworkMap, now: Moment) -> bool {
-        let Some(known) = self.flows.get_mut(&flow) else {
-            return false;
+    fn set_activity(&mut self, flow: Flow, activity: Activity, map: &NetworkMap, now: Moment) {
+        let Some(mut state) = self.ledger.take(flow) else {
+            return;
         };
-        let (is_current, was_busy) = (
-            known.meter.read_at >= known.changed,
-            known.busy_since.is_some(),
-        );
-        let (span, rate) = (
-            now.since(known.meter.read_at),
-            known.meter.read(counted, now),
-        );
-        if !is_current || span < self.setting.speed.real_time(POLL_PERIOD) / 2 {
-            return false;
+        match activity {
+            Activity::Busy => {
+                if !state.is_busy() {
+                    state.busy_since = Some(now);
+                    self.mover.enqueue(flow, now);
+                }
+            }
+            Activity::Idle => {
+                state.busy_since = None;
+                state.is_long = false;
+                state.open_client_ports.clear();
+            }
         }
-        if flow.protocol == Protocol::Udp
-            && let Some(known) = self.take(flow)
-        {
-            self.put(
-                flow,
-                Known {
-                    own_rate: rate,
-                    ..known
-                },
-                map,
-            );
-        }
-        if was_busy != rate.is_some() {
-            self.set_busy(flow, rate.is_some(), map, now);
-        }
-        was_busy || rate.is_some()
+        state.activity_set_at = now;
+        self.ledger.put(flow, state, map);
     }
 }
