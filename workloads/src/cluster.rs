@@ -3,11 +3,13 @@
 use serde::{Deserialize, Serialize};
 use testbed_units::HostId;
 
-/// For each host, a number that it shares with those on its switch, and one for those that it reaches
-/// through the next tier of switches.
+/// Which hosts are near each other. Each rack lies within one pod.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Cluster {
+    /// For each host, a number that it shares with the hosts on its switch.
     pub racks: Vec<usize>,
+    /// For each host, a number that it shares with those that it reaches through the next tier of
+    /// switches.
     pub pods: Vec<usize>,
 }
 
@@ -18,5 +20,13 @@ impl Cluster {
 
     pub fn hosts(&self) -> impl Iterator<Item = HostId> + Clone + use<> {
         (0..self.size()).map(HostId)
+    }
+
+    pub(crate) fn share_rack(&self, a: HostId, b: HostId) -> bool {
+        self.racks[a.0] == self.racks[b.0]
+    }
+
+    pub(crate) fn share_pod(&self, a: HostId, b: HostId) -> bool {
+        self.pods[a.0] == self.pods[b.0]
     }
 }

@@ -1,11 +1,13 @@
-//! How the MapReduce engine behaves, whatever the job.
+//! How the MapReduce engine behaves, whatever the job: its slots, waits, buffers and speeds. The
+//! settings start from one of two presets, [`Engine::LEAN`] and [`Engine::HADOOP1`].
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use testbed_units::{Bytes, Rate, Share, Speed};
 
-/// How fast one task computes in each phase. The time is waited out, not spent. `None` costs nothing.
+/// How fast one task computes in each phase. A task sleeps for that time, and uses no CPU. A phase
+/// with `None` takes no time.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Compute {
     pub map: Option<Rate>,
@@ -15,68 +17,89 @@ pub struct Compute {
     pub reduce: Option<Rate>,
 }
 
+impl Compute {
+    fn at_speed(self, speed: Speed) -> Self {
+        let real = |rate| speed.real_rate(rate);
+        Self {
+            map: self.map.map(real),
+            sort: self.sort.map(real),
+            spill: self.spill.map(real),
+            merge: self.merge.map(real),
+            reduce: self.reduce.map(real),
+        }
+    }
+}
+
+/// How long `amount` takes at `rate`. Without a rate it takes no time.
 pub fn time_at(rate: Option<Rate>, amount: Bytes) -> Duration {
     rate.map_or(Duration::ZERO, |rate| rate.time_for(amount))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Engine {
-    /// Tasks that one host runs at once.
+    /// How many maps one host runs at once.
     pub map_slots: usize,
+    /// How many reducers one host runs at once.
     pub reduce_slots: usize,
     /// The share of a job's maps that must be done before its reducers start.
     pub slow_start: Share,
-    /// How often a host reports finished tasks and gets new ones. Zero is at once.
+    /// How often a host reports finished tasks and gets new ones. Zero means at once.
     pub heartbeat: Duration,
     /// Whether a task's end brings an extra heartbeat.
     pub out_of_band: bool,
+    /// How long a task takes to start up.
     pub task_start: Duration,
     /// A task ends only at a multiple of this after its start-up.
     pub reporter_sleep: Duration,
 
+    /// How many hosts store each split.
     pub input_copies: usize,
     /// Whether a host that has no splits left takes those of others.
     pub remote_reads: bool,
+    /// Whether copies are placed by rack, as in HDFS, or on any hosts.
     pub rack_aware: bool,
 
+    /// The memory in which a map collects its output.
     pub sort_buffer: Bytes,
+    /// A map sorts its buffer and spills it to disk when this share of it is full.
     pub spill_at: Share,
     /// The most runs that one pass merges.
     pub merge_factor: usize,
 
+    /// How many segments of map output a reducer fetches at once.
     pub parallel_copies: usize,
-    /// How often a reducer asks for finished maps, and how long it sleeps if it has nothing to fetch.
+    /// How often a reducer asks for finished maps.
     pub poll: Duration,
+    /// How long a reducer sleeps if it has nothing to fetch.
     pub idle_sleep: Duration,
-    /// How long a connection may take to open before a second is tried beside it. Zero leaves a lost
-    /// request to TCP, which repeats it after a real second at any speed.
+    /// How long a connection may take to open before a second is tried beside it. Zero leaves a
+    /// lost request to TCP, which repeats it after a real second at any speed.
     pub redial: Duration,
+    /// The memory in which a reducer collects the segments that it has fetched.
     pub shuffle_buffer: Bytes,
+    /// A reducer merges its buffer to disk when this share of it is full.
     pub merge_at: Share,
     /// Whether what is in the shuffle buffer at the end may stay there.
     pub reduce_from_memory: bool,
 
     pub compute: Compute,
-    /// For studies of the map stage alone.
+    /// Whether the reducers are left out, for studies of the map stage alone.
     pub stop_after_maps: bool,
     /// How long a peer may be silent or out of reach before the run fails.
     pub patience: Duration,
 }
+
+const MEBIBYTE: u64 = 1 << 20;
 
 const fn megabytes_a_second(count: u64) -> Option<Rate> {
     Some(Rate::from_bytes_per_second(count * 1_000_000))
 }
 
 impl Engine {
-    /// How much of its output a map holds before it spills.
-    pub fn spill_size(&self) -> Bytes {
-        self.sort_buffer.part(self.spill_at)
-    }
-
     /// A segment above this share of the shuffle buffer goes straight to disk.
     pub const LARGEST_SEGMENT: Share = Share(0.25);
 
-    /// No waits of the framework, and room enough that small jobs spill once.
+    /// An engine without the framework's waits, and with room enough that small jobs spill once.
     pub const LEAN: Self = Self {
         heartbeat: Duration::ZERO,
         task_start: Duration::ZERO,
@@ -110,14 +133,14 @@ impl Engine {
         input_copies: 3,
         remote_reads: true,
         rack_aware: false,
-        sort_buffer: Bytes(100 << 20),
+        sort_buffer: Bytes(100 * MEBIBYTE),
         spill_at: Share(0.8),
         merge_factor: 10,
         parallel_copies: 5,
         poll: Duration::from_secs(1),
         idle_sleep: Duration::from_secs(5),
         redial: Duration::from_secs(1),
-        shuffle_buffer: Bytes(140 << 20),
+        shuffle_buffer: Bytes(140 * MEBIBYTE),
         merge_at: Share(0.66),
         reduce_from_memory: false,
         compute: Compute {
@@ -131,39 +154,25 @@ impl Engine {
         patience: Duration::from_secs(30),
     };
 
-    pub(crate) fn at_speed(mut self, speed: Speed) -> Self {
-        let Self {
-            heartbeat,
-            task_start,
-            reporter_sleep,
-            poll,
-            idle_sleep,
-            redial,
-            ..
-        } = &mut self;
-        for time in [
-            heartbeat,
-            task_start,
-            reporter_sleep,
-            poll,
-            idle_sleep,
-            redial,
-        ] {
-            *time = speed.real_time(*time);
+    /// How much of its output a map holds before it spills.
+    pub fn spill_size(&self) -> Bytes {
+        self.sort_buffer.part(self.spill_at)
+    }
+
+    /// The same engine with its times and rates as they really are at this speed.
+    pub(crate) fn at_speed(self, speed: Speed) -> Self {
+        Self {
+            heartbeat: speed.real_time(self.heartbeat),
+            task_start: speed.real_time(self.task_start),
+            reporter_sleep: speed.real_time(self.reporter_sleep),
+            poll: speed.real_time(self.poll),
+            idle_sleep: speed.real_time(self.idle_sleep),
+            redial: speed.real_time(self.redial),
+            compute: self.compute.at_speed(speed),
+            // TCP's timers do not speed up, so a peer needs as long as ever to answer.
+            patience: self.patience.max(speed.real_time(self.patience)),
+            ..self
         }
-        let Compute {
-            map,
-            sort,
-            spill,
-            merge,
-            reduce,
-        } = &mut self.compute;
-        for rate in [map, sort, spill, merge, reduce].into_iter().flatten() {
-            *rate = speed.real_rate(*rate);
-        }
-        // TCP's timers do not speed up, so a peer needs as long as ever to answer.
-        self.patience = self.patience.max(speed.real_time(self.patience));
-        self
     }
 }
 
@@ -172,5 +181,6 @@ pub fn round_up(time: Duration, step: Duration) -> Duration {
     if step.is_zero() {
         return time;
     }
-    Duration::from_nanos(time.as_nanos().next_multiple_of(step.as_nanos()) as u64)
+    let nanoseconds = time.as_nanos().next_multiple_of(step.as_nanos());
+    Duration::from_nanos(nanoseconds as u64)
 }

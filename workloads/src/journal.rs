@@ -1,4 +1,5 @@
-//! A workload's own record of what it did, and when.
+//! A workload's own record of what it did, and when: the phases of its tasks, the transfers between
+//! its hosts, and the check of its output.
 
 use std::time::Duration;
 
@@ -11,20 +12,20 @@ use crate::job::Task;
 #[serde(rename_all = "lowercase")]
 pub enum Phase {
     Init,
-    /// Read, map and collect.
+    /// A map reads its split, maps it, and collects the output.
     Map,
     Sort,
     Spill,
     Shuffle,
     Merge,
-    /// Reduce and replicated write.
+    /// A reducer reduces its input, and writes the output with its replicas.
     Reduce,
     Shutdown,
-    /// All of a flow, a disk stream or a command.
+    /// A flow, a disk stream or a command has only this phase.
     Run,
 }
 
-/// Time by which the machine fell behind the emulated schedule, and did not catch up.
+/// The time by which the machine fell behind the emulated schedule, and did not catch up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Lateness {
     pub compute: Duration,
@@ -43,10 +44,11 @@ pub struct Span {
     pub late: Lateness,
 }
 
+/// Why bytes went from one host to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Purpose {
-    /// A map's input, from another host.
+    /// A map read its input from another host.
     Split,
     Shuffle,
     Replica,
@@ -64,7 +66,7 @@ pub struct Transfer {
     pub destination: HostId,
     pub destination_port: u16,
     pub bytes: Bytes,
-    /// Just before the first connection was opened.
+    /// This is the moment just before the first connection was opened.
     pub started: Moment,
     pub ended: Moment,
     pub retries: u32,
@@ -87,6 +89,6 @@ pub struct Journal {
     pub job_ends: Vec<Moment>,
     pub spans: Vec<Span>,
     pub transfers: Vec<Transfer>,
-    /// `None` where there is no output.
+    /// A workload without output has no check.
     pub check: Option<Check>,
 }

@@ -1,8 +1,14 @@
-//! What runs on a lab: a MapReduce engine that moves its data through real disks and TCP connections,
-//! plain traffic and disk patterns, and a [`model`] that predicts jobs without running them.
+//! What runs on a lab: a MapReduce engine that moves its data through real disks and TCP
+//! connections, plain traffic and disk [`patterns`], and a [`model`] that predicts jobs without
+//! running them.
 //!
-//! One [`tracker`] hands tasks to one [`worker`] process on each host. Neither knows anything of the
-//! network under it, of who reads its logs, or of the model.
+//! One [`tracker`] hands tasks to one [`worker`] process on each host. Neither knows anything of
+//! the network under it, of who reads its logs, or of the model.
+//!
+//! Start reading at [`Workload`], which lists all that can run. For MapReduce, go on to [`job`] and
+//! [`engine`] for what is asked, [`layout`] for where its parts go, and [`schedule`] for when they
+//! start. None of those does any I/O. The tracker and the workers carry them out, and return a
+//! [`journal`] of what they did.
 
 mod cluster;
 pub mod engine;

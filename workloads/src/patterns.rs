@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use testbed_units::{Bytes, HostId, Seed, Share};
+use testbed_units::{Bytes, HostId, Rng, Seed, Share};
 
 use crate::Cluster;
 use crate::storage::Direction;
@@ -12,19 +12,18 @@ use crate::storage::Direction;
 pub enum Pattern {
     /// Each host sends to the one this many places further on.
     Stride(usize),
-    /// Each host sends within its rack, or else within its pod, with these chances, or else further.
-    Staggered {
-        rack: Share,
-        pod: Share,
-    },
+    /// Each host sends within its rack with the chance `rack`, to another rack of its pod with the
+    /// chance `pod`, and otherwise to another pod.
+    Staggered { rack: Share, pod: Share },
     /// Each host sends to one other, and receives from one.
     Permutation,
+    /// Each host sends to every other.
     AllToAll,
     /// All others send to this host.
     Incast(HostId),
 }
 
-/// Of each flow.
+/// How much each flow sends, or for how long.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Amount {
     Size(Bytes),
@@ -37,7 +36,7 @@ pub struct Traffic {
     pub amount: Amount,
 }
 
-/// `count` sequential streams of `size` on each of `hosts`, all at once.
+/// Each of `hosts` reads or writes `count` sequential streams of `size`, all at once.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Streams {
     pub hosts: Vec<HostId>,
@@ -49,42 +48,99 @@ pub struct Streams {
 impl Pattern {
     /// Each flow's sender and receiver.
     pub fn flows(self, cluster: &Cluster, seed: Seed) -> Vec<[HostId; 2]> {
-        let (hosts, mut rng) = (cluster.hosts(), seed.for_purpose("pattern").rng());
-        let others = |host| cluster.hosts().filter(move |&other| other != host);
+        let mut rng = seed.for_purpose("pattern").rng();
         match self {
-            Self::Stride(step) => hosts
-                .map(|from| [from, HostId((from.0 + step) % cluster.size())])
-                .collect(),
-            Self::AllToAll => hosts
-                .flat_map(|from| others(from).map(move |to| [from, to]))
-                .collect(),
-            Self::Incast(to) => others(to).map(|from| [from, to]).collect(),
-            Self::Permutation if cluster.size() < 2 => Vec::new(),
-            Self::Permutation => {
-                let mut receivers: Vec<_> = hosts.clone().collect();
-                while hosts.clone().any(|host| receivers[host.0] == host) {
-                    rng.shuffle(&mut receivers);
-                }
-                hosts.zip(receivers).map(Into::into).collect()
-            }
-            Self::Staggered { rack, pod } => {
-                let distance = |a: HostId, b: HostId| {
-                    [&cluster.racks, &cluster.pods]
-                        .iter()
-                        .filter(|of| of[a.0] != of[b.0])
-                        .count()
-                };
-                let flow = |from| {
-                    let draw = rng.fraction();
-                    let wanted = usize::from(draw >= rack.0) + usize::from(draw >= rack.0 + pod.0);
-                    // Not every network has hosts at every distance.
-                    let miss = |&to: &HostId| distance(from, to).abs_diff(wanted);
-                    let least = others(from).map(|to| miss(&to)).min()?;
-                    let candidates: Vec<_> = others(from).filter(|to| miss(to) == least).collect();
-                    Some([from, *rng.pick(&candidates)])
-                };
-                hosts.filter_map(flow).collect()
-            }
+            Self::Stride(step) => stride(cluster, step),
+            Self::Staggered { rack, pod } => staggered(cluster, rack, pod, &mut rng),
+            Self::Permutation => permutation(cluster, &mut rng),
+            Self::AllToAll => all_to_all(cluster),
+            Self::Incast(to) => others(cluster, to).map(|from| [from, to]).collect(),
         }
+    }
+}
+
+/// All hosts but this one.
+fn others(cluster: &Cluster, host: HostId) -> impl Iterator<Item = HostId> {
+    cluster.hosts().filter(move |&other| other != host)
+}
+
+fn stride(cluster: &Cluster, step: usize) -> Vec<[HostId; 2]> {
+    let receiver = |from: HostId| HostId((from.0 + step) % cluster.size());
+    cluster.hosts().map(|from| [from, receiver(from)]).collect()
+}
+
+fn all_to_all(cluster: &Cluster) -> Vec<[HostId; 2]> {
+    let mut flows = Vec::new();
+    for from in cluster.hosts() {
+        for to in others(cluster, from) {
+            flows.push([from, to]);
+        }
+    }
+    flows
+}
+
+fn permutation(cluster: &Cluster, rng: &mut Rng) -> Vec<[HostId; 2]> {
+    if cluster.size() < 2 {
+        return Vec::new();
+    }
+    let mut receivers: Vec<_> = cluster.hosts().collect();
+    // No host may send to itself.
+    while cluster.hosts().any(|host| receivers[host.0] == host) {
+        rng.shuffle(&mut receivers);
+    }
+    let flow = |from: HostId| [from, receivers[from.0]];
+    cluster.hosts().map(flow).collect()
+}
+
+fn staggered(cluster: &Cluster, rack: Share, pod: Share, rng: &mut Rng) -> Vec<[HostId; 2]> {
+    let mut flows = Vec::new();
+    for from in cluster.hosts() {
+        let wanted = Distance::draw(rack, pod, rng);
+        // Not every network has hosts at every distance, so those that come closest will do.
+        let error = |to| Distance::between(cluster, from, to).steps_from(wanted);
+        let Some(least_error) = others(cluster, from).map(error).min() else {
+            continue;
+        };
+        let candidates: Vec<_> = others(cluster, from)
+            .filter(|&to| error(to) == least_error)
+            .collect();
+        flows.push([from, *rng.pick(&candidates)]);
+    }
+    flows
+}
+
+/// How far apart two hosts are, from the nearest to the farthest.
+#[derive(Clone, Copy)]
+enum Distance {
+    SameRack,
+    SamePod,
+    OtherPod,
+}
+
+impl Distance {
+    fn between(cluster: &Cluster, a: HostId, b: HostId) -> Self {
+        if cluster.share_rack(a, b) {
+            Self::SameRack
+        } else if cluster.share_pod(a, b) {
+            Self::SamePod
+        } else {
+            Self::OtherPod
+        }
+    }
+
+    /// A random distance, with these chances for the two nearer ones.
+    fn draw(rack: Share, pod: Share, rng: &mut Rng) -> Self {
+        let draw = rng.fraction();
+        if draw < rack.0 {
+            Self::SameRack
+        } else if draw < rack.0 + pod.0 {
+            Self::SamePod
+        } else {
+            Self::OtherPod
+        }
+    }
+
+    fn steps_from(self, other: Self) -> usize {
+        (self as usize).abs_diff(other as usize)
     }
 }

@@ -1,0 +1,8 @@
+//! Where the parts of the jobs go, and how much room they take there. All of it follows from the
+//! jobs, the cluster and the seed, so the tracker, the workers and the models agree without asking.
+
+mod footprint;
+mod placement;
+
+pub use footprint::Footprint;
+pub use placement::{Block, Layout};
