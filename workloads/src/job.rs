@@ -1,6 +1,11 @@
-//! One MapReduce job, and the sizes of all its parts. Everything is a whole number of records.
+//! One MapReduce job, and the sizes of all its parts. Every size is a whole number of records.
+//!
+//! The input is cut into *splits*, one for each map. The keys are cut into ranges, one for each
+//! reducer. What one map puts out for one reducer is a *segment*, and all of a reducer's segments
+//! are its *partition*.
 
 use std::fmt;
+use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -8,34 +13,36 @@ use testbed_units::{Bytes, HostId};
 
 use crate::records::RECORD_BYTES;
 
-const RECORD: u64 = RECORD_BYTES as u64;
+const RECORD_SIZE: u64 = RECORD_BYTES as u64;
 
+/// What a job's bytes are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Data {
-    /// Random records, which are really sorted.
+    /// The bytes are random records, which are really sorted.
     Real,
-    /// As many bytes, from recycled buffers.
+    /// Only the amounts are right: the bytes come from recycled buffers.
     Sized,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
-    /// From the start of the run.
+    /// When the job arrives, counted from the start of the run.
     pub arrival: Duration,
     pub input: Bytes,
-    /// What all maps put out, and what all reducers do.
+    /// What all maps put out together.
     pub map_output: Bytes,
+    /// What all reducers put out together.
     pub reduce_output: Bytes,
     /// The input of one map task, and the unit in which output is replicated.
     pub block: Bytes,
-    /// With none, the maps' output is the job's.
+    /// If there are no reducers, the maps' output is the job's.
     pub reducers: usize,
-    /// Copies of the output, the writer's own included.
+    /// How many copies of the output are stored, the writer's own included.
     pub replication: usize,
-    /// The n-th reducer's share of the keys goes as 1 / n^skew.
+    /// The n-th reducer's share of the keys is proportional to 1 / n^skew.
     pub skew: f64,
     pub data: Data,
-    /// Where the input lies. Empty for all hosts.
+    /// The hosts that the input lies on. An empty list stands for all hosts.
     pub input_hosts: Vec<HostId>,
 }
 
@@ -44,7 +51,7 @@ pub struct Job {
 pub enum TaskKind {
     Map,
     Reduce,
-    /// The parts of workloads other than MapReduce.
+    /// This kind and those below are the parts of workloads other than MapReduce.
     Flow,
     Stream,
     Command,
@@ -55,6 +62,7 @@ pub struct Task {
     /// The job's position in the workload.
     pub job: usize,
     pub kind: TaskKind,
+    /// The task's position among the job's tasks of its kind.
     pub index: usize,
 }
 
@@ -77,24 +85,25 @@ impl Task {
 
     /// A number that no other task has, for seeds.
     pub fn number(self) -> u64 {
-        (self.job as u64) << 40 | (self.kind as u64) << 32 | self.index as u64
+        const INDEX_BITS: u32 = 32;
+        const KIND_BITS: u32 = 8;
+        let job = (self.job as u64) << (KIND_BITS + INDEX_BITS);
+        let kind = (self.kind as u64) << INDEX_BITS;
+        job | kind | self.index as u64
     }
 }
 
+/// The first map of the first job is `job1-map0`.
 impl fmt::Display for Task {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "job{}-{}{}",
-            self.job + 1,
-            format!("{:?}", self.kind).to_lowercase(),
-            self.index
-        )
+        let kind = format!("{:?}", self.kind).to_lowercase();
+        write!(f, "job{}-{kind}{}", self.job + 1, self.index)
     }
 }
 
+/// Rounds `amount` down to a whole number of records.
 pub fn whole_records(amount: Bytes) -> Bytes {
-    Bytes(amount.0 / RECORD * RECORD)
+    Bytes(amount.0 / RECORD_SIZE * RECORD_SIZE)
 }
 
 /// `amount × part / whole`, in whole records.
@@ -104,6 +113,7 @@ pub(crate) fn in_proportion(amount: Bytes, part: Bytes, whole: Bytes) -> Bytes {
 }
 
 impl Job {
+    /// A job that sorts real records, so that each stage puts out as much as it takes in.
     pub fn sort(size: Bytes, block: Bytes, reducers: usize) -> Self {
         let size = whole_records(size);
         Self {
@@ -120,52 +130,76 @@ impl Job {
         }
     }
 
+    /// How many maps the job has.
     pub fn maps(&self) -> usize {
         self.input.0.div_ceil(self.block.0) as usize
     }
 
+    /// The input of all maps before this one.
     fn input_before(&self, map: usize) -> Bytes {
         self.block.times(map as u64).min(self.input)
     }
 
+    /// The output of all maps before this one.
+    fn output_before(&self, map: usize) -> Bytes {
+        in_proportion(self.map_output, self.input_before(map), self.input)
+    }
+
+    /// The size of one map's input. It is a block, or what is left for the last map.
     pub fn split(&self, map: usize) -> Bytes {
-        self.input_before(map + 1)
-            .saturating_sub(self.input_before(map))
+        let start = self.input_before(map);
+        let end = self.input_before(map + 1);
+        end.saturating_sub(start)
     }
 
     pub fn output_of_map(&self, map: usize) -> Bytes {
-        let before = |map| in_proportion(self.map_output, self.input_before(map), self.input);
-        before(map + 1).saturating_sub(before(map))
+        let start = self.output_before(map);
+        let end = self.output_before(map + 1);
+        end.saturating_sub(start)
     }
 
     pub fn output_of_reducer(&self, its_input: Bytes) -> Bytes {
         in_proportion(self.reduce_output, its_input, self.map_output)
     }
 
-    /// The share of all keys below each reducer's partition, and lastly 1.
+    /// The share of all keys below each reducer's partition, and lastly 1. Two equal reducers have
+    /// the cuts 0, 0.5 and 1.
     pub fn cuts(&self) -> Vec<f64> {
-        let mut cuts = vec![0.0];
-        (1..=self.reducers).for_each(|n| cuts.push(cuts[n - 1] + (n as f64).powf(-self.skew)));
-        cuts.iter()
-            .map(|cut| cut / cuts[self.reducers].max(1.0))
-            .collect()
+        let mut weight_so_far = 0.0;
+        let mut weights_below = vec![weight_so_far];
+        for n in 1..=self.reducers {
+            weight_so_far += (n as f64).powf(-self.skew);
+            weights_below.push(weight_so_far);
+        }
+        // A job without reducers has no weight to divide by.
+        let total = weight_so_far.max(1.0);
+        weights_below.iter().map(|weight| weight / total).collect()
+    }
+
+    /// Each reducer's keys, from its cut to the next.
+    pub(crate) fn key_ranges(&self) -> Vec<Range<f64>> {
+        let cuts = self.cuts();
+        cuts.array_windows().map(|&[from, to]| from..to).collect()
     }
 
     /// Where a partition starts in a map's output. For real records, that is only what to expect.
     pub fn offset_of_cut(&self, map: usize, cut: f64) -> Bytes {
-        Bytes(((self.output_of_map(map).0 / RECORD) as f64 * cut).round() as u64 * RECORD)
+        let records = self.output_of_map(map).0 / RECORD_SIZE;
+        let records_below = (records as f64 * cut).round() as u64;
+        Bytes(records_below * RECORD_SIZE)
     }
 
-    /// One map's output for the reducer whose cuts these are.
-    pub fn segment(&self, map: usize, [from, to]: [f64; 2]) -> Bytes {
-        self.offset_of_cut(map, to)
-            .saturating_sub(self.offset_of_cut(map, from))
+    /// The size of one map's output for the reducer that has these keys.
+    pub(crate) fn segment(&self, map: usize, keys: &Range<f64>) -> Bytes {
+        let start = self.offset_of_cut(map, keys.start);
+        let end = self.offset_of_cut(map, keys.end);
+        end.saturating_sub(start)
     }
 
-    /// Each reducer's input.
+    /// The size of each reducer's input.
     pub fn partitions(&self) -> Vec<Bytes> {
-        let of = |&cuts| (0..self.maps()).map(|map| self.segment(map, cuts)).sum();
-        self.cuts().array_windows().map(of).collect()
+        let partition = |keys| (0..self.maps()).map(|map| self.segment(map, keys)).sum();
+        self.key_ranges().iter().map(partition).collect()
     }
 
     /// What each task writes to the replicated file system, for the job at position `job`.
@@ -175,19 +209,16 @@ impl Job {
                 .map(|map| (Task::map(job, map), self.output_of_map(map)))
                 .collect();
         }
-        let output = |(index, input)| (Task::reduce(job, index), self.output_of_reducer(input));
-        self.partitions()
-            .into_iter()
-            .enumerate()
-            .map(output)
+        let inputs = self.partitions().into_iter().enumerate();
+        inputs
+            .map(|(index, input)| (Task::reduce(job, index), self.output_of_reducer(input)))
             .collect()
     }
 
     /// The sizes of the blocks that hold `output`.
     pub fn blocks(&self, output: Bytes) -> impl Iterator<Item = Bytes> + use<> {
         let block = self.block;
-        (0..output.0)
-            .step_by(block.0 as usize)
-            .map(move |start| block.min(Bytes(output.0 - start)))
+        let starts = (0..output.0).step_by(block.0 as usize);
+        starts.map(move |start| block.min(Bytes(output.0 - start)))
     }
 }

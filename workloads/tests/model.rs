@@ -1,12 +1,14 @@
+//! Holds the models to cases that can be worked out by hand, and to each other.
+
 mod common;
 
 use std::time::Duration;
 
-use testbed_units::{Bytes, HostId, Rate, Seed};
+use testbed_units::{Bytes, HostId, Rate, Rng, Seed};
 use testbed_workloads::engine::{Compute, Engine};
 use testbed_workloads::job::Job;
 use testbed_workloads::model::bound::{Division, lower_bound};
-use testbed_workloads::model::fluid::{Flow, Fluid};
+use testbed_workloads::model::fluid::{Flow, Fluid, Usage};
 use testbed_workloads::model::interference::MapCosts;
 use testbed_workloads::model::{Hardware, Router, Wire, simulate};
 use testbed_workloads::storage::Performance;
@@ -14,7 +16,7 @@ use testbed_workloads::storage::Performance;
 use common::layout;
 
 const MB: u64 = 1_000_000;
-const FREE: Compute = Compute {
+const INSTANT_COMPUTE: Compute = Compute {
     map: None,
     sort: None,
     spill: None,
@@ -22,45 +24,67 @@ const FREE: Compute = Compute {
     reduce: None,
 };
 
-fn rate(megabytes: u64) -> Option<Rate> {
-    Some(Rate::from_bytes_per_second(megabytes * MB))
+fn megabytes_a_second(count: u64) -> Option<Rate> {
+    Some(Rate::from_bytes_per_second(count * MB))
 }
 
 /// Hosts on one switch, with links of 10 MB/s and one disk for all.
-struct Star;
+struct Star {
+    hardware: Hardware,
+    divisions: Vec<Division>,
+}
 
-impl Router for Star {
+impl Star {
+    fn new(hosts: usize, disk: Performance) -> Self {
+        let link_rate = megabytes_a_second(10);
+        let single_hosts = Division {
+            part_of: (0..hosts).collect(),
+            capacity: vec![[link_rate; 2]; hosts],
+        };
+        Self {
+            hardware: Hardware {
+                wires: vec![link_rate; 2 * hosts],
+                disks: vec![disk],
+                disk_of: vec![Some(0); hosts],
+            },
+            divisions: vec![single_hosts],
+        }
+    }
+}
+
+/// Each host of a star has two wires: first the one to the switch, then the one back.
+struct StarRouter;
+
+impl Router for StarRouter {
     fn route(&mut self, from: HostId, to: HostId, _: &dyn Fn(Wire) -> usize) -> Vec<Wire> {
         vec![Wire(2 * from.0), Wire(2 * to.0 + 1)]
     }
 }
 
-fn star(hosts: usize, disk: Performance) -> (Hardware, [Division; 1]) {
-    let hardware = Hardware {
-        wires: vec![rate(10); 2 * hosts],
-        disks: vec![disk],
-        disk_of: vec![Some(0); hosts],
-    };
-    (
-        hardware,
-        [Division {
-            part_of: (0..hosts).collect(),
-            capacity: vec![[rate(10); 2]; hosts],
-        }],
-    )
+/// Picks each resource with a chance of one in three, at a cost from 1 to 4.
+fn random_uses(resources: usize, rng: &mut Rng) -> Vec<Usage> {
+    let mut uses = Vec::new();
+    for resource in 0..resources {
+        if rng.below(3) == 0 {
+            let cost = 1.0 + rng.below(4) as f64;
+            uses.push(Usage { resource, cost });
+        }
+    }
+    uses
 }
 
 #[test]
 fn rates_are_max_min_fair() {
+    const RESOURCES: usize = 6;
+    const TOLERANCE: f64 = 1e-9;
+    let least_costs = [0.5, 2.0, 30.0].repeat(4);
     let mut rng = Seed(9).rng();
     for _ in 0..300 {
-        let mut use_of =
-            |resource| (rng.below(3) == 0).then(|| (resource, 1.0 + rng.below(4) as f64));
-        let flows: Vec<Vec<_>> = (0..12)
-            .map(|_| (0..6).filter_map(&mut use_of).collect())
-            .collect();
-        let (mut fluid, least_costs) = (Fluid::new(vec![0.0; 6]), [0.5, 2.0, 30.0].repeat(4));
-        for (uses, &least_cost) in flows.iter().cloned().zip(&least_costs) {
+        let mut fluid = Fluid::new(vec![0.0; RESOURCES]);
+        let mut uses_of_flows = Vec::new();
+        for &least_cost in &least_costs {
+            let uses = random_uses(RESOURCES, &mut rng);
+            uses_of_flows.push(uses.clone());
             fluid.add(Flow {
                 tag: (),
                 bytes: 1.0,
@@ -69,53 +93,68 @@ fn rates_are_max_min_fair() {
             });
         }
         let rates = fluid.rates();
-        let users = |resource| {
-            flows.iter().zip(&rates).flat_map(move |(uses, rate)| {
-                uses.iter()
-                    .filter(move |it| it.0 == resource)
-                    .map(move |it| (it.1, *rate))
-            })
-        };
-        let load = |resource| users(resource).map(|(cost, rate)| cost * rate).sum::<f64>();
-        assert!((0..6).all(|resource| load(resource) < 1.0 + 1e-9));
-        for ((uses, rate), least_cost) in flows.iter().zip(&rates).zip(least_costs) {
-            let is_bottleneck = |&(resource, _): &(usize, f64)| {
-                load(resource) > 1.0 - 1e-9 && users(resource).all(|other| other.1 < rate + 1e-9)
+
+        let mut loads = [0.0; RESOURCES];
+        let mut fastest_user = [0.0; RESOURCES];
+        for (uses, &rate) in uses_of_flows.iter().zip(&rates) {
+            for usage in uses {
+                loads[usage.resource] += usage.cost * rate;
+                fastest_user[usage.resource] = rate.max(fastest_user[usage.resource]);
+            }
+        }
+        assert!(loads.iter().all(|&load| load < 1.0 + TOLERANCE));
+
+        // Each flow is at its own limit, or is among the fastest on a resource that is full.
+        for (flow, &rate) in rates.iter().enumerate() {
+            let is_at_own_limit = (rate * least_costs[flow] - 1.0).abs() < TOLERANCE;
+            let is_bottleneck = |usage: &Usage| {
+                let is_full = loads[usage.resource] > 1.0 - TOLERANCE;
+                is_full && fastest_user[usage.resource] < rate + TOLERANCE
             };
-            assert!((rate * least_cost - 1.0).abs() < 1e-9 || uses.iter().any(is_bottleneck));
+            assert!(is_at_own_limit || uses_of_flows[flow].iter().any(is_bottleneck));
         }
     }
 }
 
 #[test]
 fn a_job_that_can_be_worked_out_by_hand() {
+    let hosts = 2;
     let disk = Performance {
-        read: rate(200),
-        write: rate(100),
+        read: megabytes_a_second(200),
+        write: megabytes_a_second(100),
         ..Performance::default()
     };
-    let (hardware, divisions) = star(2, disk);
-    let layout = layout(
-        Job::sort(Bytes(100 * MB), Bytes(50 * MB), 2),
-        Engine {
-            compute: FREE,
-            ..Engine::LEAN
-        },
-        2,
-    );
+    let star = Star::new(hosts, disk);
+    let job = Job::sort(Bytes(100 * MB), Bytes(50 * MB), 2);
+    let engine = Engine {
+        compute: INSTANT_COMPUTE,
+        ..Engine::LEAN
+    };
+    let layout = layout(job, engine, hosts);
+
     // Reading takes 0.5 s and spilling 1 s; 25 MB cross each link in 2.5 s; the output takes 1 s.
-    let times = simulate(&layout, &hardware, &mut Star);
-    assert!(
-        (times.map_stage.as_secs_f64() - 1.5).abs() < 1e-6
-            && (times.whole.as_secs_f64() - 5.0).abs() < 1e-6,
-        "{times:?}"
-    );
-    assert_eq!(
-        lower_bound(&layout, &hardware, &divisions)
-            .shuffle
-            .as_millis(),
-        2500
-    );
+    let times = simulate(&layout, &star.hardware, &mut StarRouter);
+    let is_close = |time: Duration, seconds: f64| (time.as_secs_f64() - seconds).abs() < 1e-6;
+    assert!(is_close(times.map_stage, 1.5), "{times:?}");
+    assert!(is_close(times.whole, 5.0), "{times:?}");
+
+    let bound = lower_bound(&layout, &star.hardware, &star.divisions);
+    assert_eq!(bound.shuffle.as_millis(), 2500);
+}
+
+fn random_job(arrival: Duration, rng: &mut Rng) -> Job {
+    let map_output = Bytes(rng.below(600) as u64 * MB);
+    let replication = 1 + rng.below(2);
+    let skew = rng.fraction();
+    let input = Bytes((1 + rng.below(400) as u64) * MB);
+    let reducers = rng.below(20);
+    Job {
+        arrival,
+        map_output,
+        replication,
+        skew,
+        ..Job::sort(input, Bytes(30 * MB), reducers)
+    }
 }
 
 #[test]
@@ -124,37 +163,28 @@ fn no_simulated_job_beats_the_bound() {
     for _ in 0..150 {
         let hosts = 2 + rng.below(7);
         let disk = Performance {
-            read: rate(20 + rng.below(400) as u64),
-            write: rate(100),
+            read: megabytes_a_second(20 + rng.below(400) as u64),
+            write: megabytes_a_second(100),
             contended: rng.below(2) == 0,
             ..Performance::default()
         };
+        // The bound holds only if every map runs where its split lies first.
         let engine = Engine {
             remote_reads: false,
             input_copies: 1,
             ..*rng.pick(&[Engine::LEAN, Engine::HADOOP1])
         };
-        let mut job = |arrival| Job {
-            arrival: Duration::from_secs(arrival),
-            map_output: Bytes(rng.below(600) as u64 * MB),
-            replication: 1 + rng.below(2),
-            skew: rng.fraction(),
-            ..Job::sort(
-                Bytes((1 + rng.below(400) as u64) * MB),
-                Bytes(30 * MB),
-                rng.below(20),
-            )
-        };
-        let mut layout = layout(job(0), engine, hosts);
-        layout.jobs.push(job(5));
-        let (hardware, divisions) = star(hosts, disk);
-        let (whole, bound) = (
-            simulate(&layout, &hardware, &mut Star).whole,
-            lower_bound(&layout, &hardware, &divisions).whole,
-        );
+        let first_job = random_job(Duration::ZERO, &mut rng);
+        let second_job = random_job(Duration::from_secs(5), &mut rng);
+        let mut layout = layout(first_job, engine, hosts);
+        layout.jobs.push(second_job);
+        let star = Star::new(hosts, disk);
+
+        let simulated = simulate(&layout, &star.hardware, &mut StarRouter).whole;
+        let bound = lower_bound(&layout, &star.hardware, &star.divisions).whole;
         assert!(
-            bound.as_secs_f64() <= whole.as_secs_f64() * 1.0001,
-            "{whole:?} < {bound:?}: {layout:#?}"
+            bound.as_secs_f64() <= simulated.as_secs_f64() * 1.0001,
+            "{simulated:?} < {bound:?}: {layout:#?}"
         );
     }
 }
@@ -162,39 +192,33 @@ fn no_simulated_job_beats_the_bound() {
 #[test]
 fn groots_equations_round_twice_and_charge_every_slot() {
     let disk = Performance {
-        read: rate(370),
-        write: rate(150),
+        read: megabytes_a_second(370),
+        write: megabytes_a_second(150),
         startup: Duration::from_millis(100),
         ..Performance::default()
     };
-    let costs = MapCosts::configured(
-        &Job::sort(Bytes(8192 * MB), Bytes(256 * MB), 1),
-        &Engine::HADOOP1,
-        &disk,
-    );
-    let stage = |map_slots, out_of_band, streams| {
-        costs
-            .map_stage(
-                32,
-                &Engine {
-                    map_slots,
-                    out_of_band,
-                    ..Engine::HADOOP1
-                },
-                &disk,
-                streams,
-            )
-            .as_secs()
+    let job = Job::sort(Bytes(8192 * MB), Bytes(256 * MB), 1);
+    let costs = MapCosts::configured(&job, &Engine::HADOOP1, &disk);
+    let seconds = |engine: Engine, streams| costs.map_stage(32, &engine, &disk, streams).as_secs();
+    let in_band = |map_slots| Engine {
+        map_slots,
+        out_of_band: false,
+        ..Engine::HADOOP1
     };
-    // Alone: 3.2 + 0.1 + 1.28 + 2 × 3.66 = 11.9 s, so 1 + 12. With 8: 5.54 + 0.8 + 1.28 + 2 × 13.65 = 34.9, so 1 + 36.
-    assert_eq!(
-        [
-            stage(1, true, 1),
-            stage(1, false, 1),
-            stage(8, true, 8),
-            stage(8, false, 8)
-        ],
-        [32 * 13, 32 * 15, 4 * 37, 4 * 39]
-    );
-    assert_eq!(stage(7, true, 1), 5 * 13);
+    let out_of_band = |map_slots| Engine {
+        out_of_band: true,
+        ..in_band(map_slots)
+    };
+
+    // Alone, a task works for 3.2 + 0.1 + 1.28 + 2 × 3.66 = 11.9 s. The reporter rounds that up to
+    // 12 s, and the start-up adds 1 s. Waiting for a heartbeat rounds the sum up again.
+    assert_eq!(seconds(out_of_band(1), 1), 32 * 13);
+    assert_eq!(seconds(in_band(1), 1), 32 * 15);
+
+    // As one of 8, it works for 5.54 + 0.8 + 1.28 + 2 × 13.65 = 34.9 s, which becomes 1 + 36 s.
+    assert_eq!(seconds(out_of_band(8), 8), 4 * 37);
+    assert_eq!(seconds(in_band(8), 8), 4 * 39);
+
+    // A last wave that does not fill the slots takes as long as a full one.
+    assert_eq!(seconds(out_of_band(7), 1), 5 * 13);
 }

@@ -1,196 +1,183 @@
 //! The time that no routing can beat: some bytes have to cross each cut of the network, and to pass
 //! each disk, whatever path they take. It holds if every map runs where its split lies first.
+//!
+//! A time that is a plain number is in seconds.
 
 use std::time::Duration;
 
-use testbed_units::{Bytes, HostId, Rate};
+use testbed_units::{Bytes, HostId};
 
-use super::{Hardware, cost};
+use super::hardware::Hardware;
+pub use super::loads::Division;
+use super::loads::{Loads, Receiver, Sender};
 use crate::engine::time_at;
+use crate::job::{Task, TaskKind};
 use crate::layout::{Block, Layout};
+use crate::storage::Direction;
 
-/// A way to divide all hosts into parts, such as racks.
-pub struct Division {
-    /// For each host.
-    pub part_of: Vec<usize>,
-    /// For each part, the payload that can leave it, and that can enter it. `None` is no limit.
-    pub capacity: Vec<[Option<Rate>; 2]>,
-}
+/// A minimum has this value until its first candidate comes.
+const NONE_YET: f64 = f64::MAX;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Bound {
-    /// For the shuffle of all jobs, over the narrowest cut.
+    /// The time that the shuffles of all jobs need to cross the narrowest cut.
     pub shuffle: Duration,
+    /// The soonest that the last job can end.
     pub whole: Duration,
 }
 
-/// Seconds of work for each way out of and into each part, and for each disk's two budgets.
-struct Loads<'a> {
-    divisions: &'a [Division],
-    hardware: &'a Hardware,
-    cuts: Vec<Vec<[f64; 2]>>,
-    disks: Vec<[f64; 2]>,
-}
-
-impl<'a> Loads<'a> {
-    fn new(divisions: &'a [Division], hardware: &'a Hardware) -> Self {
-        let cuts = divisions
-            .iter()
-            .map(|division| vec![[0.0; 2]; division.capacity.len()])
-            .collect();
-        Self {
-            divisions,
-            hardware,
-            cuts,
-            disks: vec![[0.0; 2]; hardware.disks.len()],
-        }
-    }
-
-    /// Each sender's bytes are spread over the receivers, who take the given shares.
-    fn add_shuffle(&mut self, senders: &[(HostId, Bytes)], receivers: &[(HostId, f64)]) {
-        let total = senders.iter().map(|sender| sender.1).sum::<Bytes>().0 as f64;
-        for (division, loads) in self.divisions.iter().zip(&mut self.cuts) {
-            let mut inside = vec![(0.0, 0.0); loads.len()];
-            senders
-                .iter()
-                .for_each(|(host, bytes)| inside[division.part_of[host.0]].0 += bytes.0 as f64);
-            receivers
-                .iter()
-                .for_each(|(host, share)| inside[division.part_of[host.0]].1 += share);
-            for ((load, (made, kept)), [out, into]) in
-                loads.iter_mut().zip(inside).zip(&division.capacity)
-            {
-                load[0] += made * (1.0 - kept) * cost(*out);
-                load[1] += (total - made) * kept * cost(*into);
-            }
-        }
-    }
-
-    fn add_transfer(&mut self, ends: [HostId; 2], bytes: Bytes) {
-        for (division, loads) in self.divisions.iter().zip(&mut self.cuts) {
-            let parts = ends.map(|host| division.part_of[host.0]);
-            for (way, part) in parts
-                .into_iter()
-                .enumerate()
-                .filter(|_| parts[0] != parts[1])
-            {
-                loads[part][way] += bytes.0 as f64 * cost(division.capacity[part][way]);
-            }
-        }
-    }
-
-    /// Returns the seconds that this takes at least.
-    fn add_disk_work(&mut self, host: HostId, read: Bytes, written: Bytes) -> f64 {
-        let Some(index) = self.hardware.disk_of[host.0] else {
-            return 0.0;
-        };
-        let disk = &self.hardware.disks[index];
-        let [reading, writing] = [
-            read.0 as f64 * cost(disk.read),
-            written.0 as f64 * cost(disk.write),
-        ];
-        self.disks[index][0] += reading;
-        self.disks[index][usize::from(!disk.contended)] += writing;
-        reading.max(writing)
-    }
-
-    fn of_network(&self) -> f64 {
-        self.cuts
-            .iter()
-            .flatten()
-            .flatten()
-            .copied()
-            .fold(0.0, f64::max)
-    }
-}
-
 pub fn lower_bound(layout: &Layout, hardware: &Hardware, divisions: &[Division]) -> Bound {
-    let [mut shuffles, mut everything] = [(); 2].map(|()| Loads::new(divisions, hardware));
-    let (compute, start) = (layout.engine.compute, layout.engine.task_start);
-    // The soonest that any of the jobs so far has bytes to send, and the least that it must do after
-    // its shuffle.
-    let (mut whole, mut first_output, mut last_work) = (0f64, f64::MAX, f64::MAX);
-    for (index, job) in layout.jobs.iter().enumerate().rev() {
-        let (mut senders, mut receivers) = (Vec::new(), Vec::new());
-        let has_reducers = layout.reduces(index).next().is_some();
-        for map in layout.maps(index) {
-            let (host, input, output) = (
-                layout.home(map),
-                job.split(map.index),
-                job.output_of_map(map.index),
-            );
-            let spilled = if job.reducers > 0 { output } else { Bytes(0) };
-            let reading = everything
-                .add_disk_work(host, input, Bytes(0))
-                .max(time_at(compute.map, input).as_secs_f64());
-            let writing = everything
-                .add_disk_work(host, Bytes(0), spilled)
-                .max(time_at(compute.spill, spilled).as_secs_f64());
-            let sorting = time_at(compute.sort, spilled).as_secs_f64();
-            let overlaps = spilled > layout.engine.spill_size();
-            let mapping = if overlaps {
-                reading.max(sorting + writing)
-            } else {
-                reading + sorting + writing
-            };
-            let begun = (job.arrival + start).as_secs_f64();
-            whole = whole.max(begun + mapping);
-            first_output = first_output.min(if job.reducers > 0 {
-                begun + mapping
-            } else {
-                begun
-            });
-            if has_reducers {
-                everything.add_disk_work(host, output, Bytes(0));
-                senders.push((host, output));
-            }
-        }
-        for (reduce, [from, to]) in layout.reduces(index).zip(job.cuts().array_windows()) {
-            receivers.push((layout.home(reduce), to - from));
-        }
-        shuffles.add_shuffle(&senders, &receivers);
-        everything.add_shuffle(&senders, &receivers);
-
-        let (partitions, writes_output) = (job.partitions(), has_reducers || job.reducers == 0);
-        for (task, output) in job.outputs(index).into_iter().filter(|_| writes_output) {
-            let host = layout.home(task);
-            let writing = everything.add_disk_work(host, Bytes(0), output);
-            if let Some(&input) = partitions.get(task.index) {
-                last_work =
-                    last_work.min(writing.max(time_at(compute.reduce, input).as_secs_f64()));
-            }
-            for (index, bytes) in job
-                .blocks(output)
-                .enumerate()
-                .filter(|_| job.replication > 1)
-            {
-                for &[from, to] in layout
-                    .holders_of_block(Block { task, index }, host)
-                    .array_windows()
-                {
-                    everything.add_transfer([from, to], bytes);
-                    everything.add_disk_work(to, Bytes(0), bytes);
-                }
-            }
-        }
-        let busiest_disk = everything
-            .disks
-            .iter()
-            .flatten()
-            .copied()
-            .fold(0.0, f64::max);
-        let via_shuffle = if last_work < f64::MAX {
-            shuffles.of_network() + last_work
-        } else {
-            0.0
-        };
-        let via_network = first_output + via_shuffle.max(everything.of_network());
-        whole = whole
-            .max(via_network)
-            .max((job.arrival + start).as_secs_f64() + busiest_disk);
+    let mut tally = Tally {
+        layout,
+        shuffles: Loads::new(divisions, hardware),
+        everything: Loads::new(divisions, hardware),
+        first_output: NONE_YET,
+        shortest_reduce: NONE_YET,
+        soonest_end: 0.0,
+    };
+    // The work of a job and of all later ones can only be done after that job has arrived. Going
+    // from the last job to the first therefore gives one bound for each arrival.
+    for job in (0..layout.jobs.len()).rev() {
+        tally.add_job(job);
     }
     Bound {
-        shuffle: Duration::from_secs_f64(shuffles.of_network()),
-        whole: Duration::from_secs_f64(whole),
+        shuffle: Duration::from_secs_f64(tally.shuffles.busiest_cut()),
+        whole: Duration::from_secs_f64(tally.soonest_end),
+    }
+}
+
+/// What the jobs that have been added so far must do.
+struct Tally<'a> {
+    layout: &'a Layout,
+    shuffles: Loads<'a>,
+    /// This has the shuffles too, besides the replicas and all disk work.
+    everything: Loads<'a>,
+    /// The soonest that any of the jobs has bytes to send.
+    first_output: f64,
+    /// The least that any reducer must do after its shuffle.
+    shortest_reduce: f64,
+    /// The highest bound that has been found.
+    soonest_end: f64,
+}
+
+impl Tally<'_> {
+    fn add_job(&mut self, index: usize) {
+        let layout = self.layout;
+        let job = &layout.jobs[index];
+        let start = (job.arrival + layout.engine.task_start).as_secs_f64();
+        let runs_reducers = layout.reduces(index).next().is_some();
+
+        let mut senders = Vec::new();
+        for map in layout.maps(index) {
+            self.add_map(map, start);
+            if runs_reducers {
+                senders.push(self.add_sender(map));
+            }
+        }
+        let receivers = self.receivers_of(index);
+        self.shuffles.add_shuffle(&senders, &receivers);
+        self.everything.add_shuffle(&senders, &receivers);
+
+        // A job whose reducers are not run has no output.
+        if runs_reducers || job.reducers == 0 {
+            self.add_outputs(index);
+        }
+
+        self.cannot_end_before(self.first_output + self.time_after_first_output());
+        self.cannot_end_before(start + self.everything.busiest_disk());
+    }
+
+    fn cannot_end_before(&mut self, time: f64) {
+        self.soonest_end = self.soonest_end.max(time);
+    }
+
+    /// All bytes must cross the network, and some reducer must still work after the shuffles.
+    fn time_after_first_output(&self) -> f64 {
+        let network = self.everything.busiest_cut();
+        if self.shortest_reduce == NONE_YET {
+            return network;
+        }
+        network.max(self.shuffles.busiest_cut() + self.shortest_reduce)
+    }
+
+    /// Adds a map that can begin its work at `start`.
+    fn add_map(&mut self, map: Task, start: f64) {
+        let job = &self.layout.jobs[map.job];
+        let engine = &self.layout.engine;
+        let host = self.layout.home(map);
+        let input = job.split(map.index);
+        let spilled = if job.reducers > 0 {
+            job.output_of_map(map.index)
+        } else {
+            Bytes(0)
+        };
+
+        // A phase takes as long as its disk work or its computing, whichever is longer.
+        let loads = &mut self.everything;
+        let reading = loads.add_disk_work(host, Direction::Read, input);
+        let mapping = reading.max(time_at(engine.compute.map, input).as_secs_f64());
+        let sorting = time_at(engine.compute.sort, spilled).as_secs_f64();
+        let writing = loads.add_disk_work(host, Direction::Write, spilled);
+        let spilling = writing.max(time_at(engine.compute.spill, spilled).as_secs_f64());
+
+        // A map that spills more than once does so while it reads on.
+        let duration = if spilled > engine.spill_size() {
+            mapping.max(sorting + spilling)
+        } else {
+            mapping + sorting + spilling
+        };
+        let end = start + duration;
+        self.cannot_end_before(end);
+
+        // Without reducers, a map sends the replicas of its output while it runs.
+        let has_output_at = if job.reducers > 0 { end } else { start };
+        self.first_output = self.first_output.min(has_output_at);
+    }
+
+    /// Adds the reading of a map's output for the shuffle.
+    fn add_sender(&mut self, map: Task) -> Sender {
+        let host = self.layout.home(map);
+        let bytes = self.layout.jobs[map.job].output_of_map(map.index);
+        self.everything.add_disk_work(host, Direction::Read, bytes);
+        Sender { host, bytes }
+    }
+
+    fn receivers_of(&self, job: usize) -> Vec<Receiver> {
+        let key_ranges = self.layout.jobs[job].key_ranges();
+        let reducers = self.layout.reduces(job).zip(key_ranges);
+        reducers
+            .map(|(reduce, keys)| Receiver {
+                host: self.layout.home(reduce),
+                share: keys.end - keys.start,
+            })
+            .collect()
+    }
+
+    fn add_outputs(&mut self, index: usize) {
+        let job = &self.layout.jobs[index];
+        let reducer_inputs = job.partitions();
+        for (task, output) in job.outputs(index) {
+            let host = self.layout.home(task);
+            let loads = &mut self.everything;
+            let writing = loads.add_disk_work(host, Direction::Write, output);
+            if task.kind == TaskKind::Reduce {
+                let input = reducer_inputs[task.index];
+                let computing = time_at(self.layout.engine.compute.reduce, input).as_secs_f64();
+                self.shortest_reduce = self.shortest_reduce.min(writing.max(computing));
+            }
+            if job.replication > 1 {
+                self.add_replicas(task, host, output);
+            }
+        }
+    }
+
+    fn add_replicas(&mut self, task: Task, writer: HostId, output: Bytes) {
+        for (index, bytes) in self.layout.jobs[task.job].blocks(output).enumerate() {
+            let holders = self.layout.holders_of_block(Block { task, index }, writer);
+            for &[from, to] in holders.array_windows() {
+                self.everything.add_transfer(from, to, bytes);
+                self.everything.add_disk_work(to, Direction::Write, bytes);
+            }
+        }
     }
 }

@@ -1,106 +1,175 @@
 //! Flows that share resources max-min fairly: none can go faster without slowing a slower one.
+//!
+//! A resource, such as a wire or a disk, is known by its number, and has one second to give out in
+//! each second. A *cost* is the seconds that one byte takes.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use crate::storage::MOST_STREAMS;
 
-/// With many flows, this share of them ends in each step, all at their mean time. One step for each
-/// would cost time quadratic in their number.
-const BATCH: usize = 16;
+/// Up to this many flows, each one ends at its exact time.
 const EXACT_UP_TO: usize = 256;
+/// With more flows, one in this many ends in each step, all at their mean time. One step for each
+/// flow would take time quadratic in their number.
+const BATCH_DIVISOR: usize = 16;
+/// A flow that costs nothing at all is given this cost, since it still needs a finite rate.
+const SMALLEST_COST: f64 = 1e-15;
+/// Flows whose ends differ by no more than this share of their time end together.
+const TOLERANCE: f64 = 1e-9;
+
+/// What a flow needs of one resource.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    pub resource: usize,
+    pub cost: f64,
+}
 
 pub struct Flow<T> {
+    /// [`Fluid::advance`] hands this back when the flow ends.
     pub tag: T,
+    /// The bytes that are still to move.
     pub bytes: f64,
-    /// Seconds for each byte even if nothing else is in its way.
+    /// What a byte costs even if nothing else is in its way.
     pub least_cost: f64,
-    /// Resources, and the seconds of each that a byte takes.
-    pub uses: Vec<(usize, f64)>,
+    pub uses: Vec<Usage>,
+}
+
+/// What happened in one call of [`Fluid::advance`].
+pub struct Advance<T> {
+    pub seconds: f64,
+    /// The tags of the flows that ended.
+    pub ended: Vec<T>,
+}
+
+struct Resource {
+    /// The share of its time that is lost for each flow beyond the first.
+    slowdown: f64,
+    users: usize,
+    /// The positions of its flows. [`Fluid::rates`] lists them anew, and reuses the memory.
+    flows: Vec<usize>,
+}
+
+/// What is left of a resource while the rates rise.
+struct Budget {
+    /// The share of its time that the flows with a settled rate have not taken.
+    spare: f64,
+    /// The sum of the costs of its flows whose rates still rise.
+    demand: f64,
+    /// The number of those flows.
+    rising: usize,
+}
+
+impl Budget {
+    fn of(resource: &Resource) -> Self {
+        let further_users = resource.users.clamp(1, MOST_STREAMS) - 1;
+        Self {
+            spare: 1.0 / (1.0 + resource.slowdown * further_users as f64),
+            demand: 0.0,
+            rising: resource.users,
+        }
+    }
+
+    /// The rate at which the rising flows fill the resource.
+    fn full_at(&self) -> f64 {
+        self.spare / self.demand
+    }
+
+    /// Gives one of the rising flows its share for good.
+    fn grant(&mut self, cost: f64, rate: f64) {
+        self.spare -= cost * rate;
+        // The demand is a divisor, so rounding must not take it to zero or below.
+        self.demand = (self.demand - cost).max(f64::MIN_POSITIVE);
+        self.rising -= 1;
+    }
+}
+
+/// A rate at which some flows stop rising. Limits are ordered by that rate.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Limit {
+    /// Floats are not `Ord`, but the bits of positive ones are in the same order as their values.
+    rate_bits: u64,
+    bottleneck: Bottleneck,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Bottleneck {
+    /// This resource is full.
+    Resource(usize),
+    /// The flow at this position goes as fast as its least cost allows.
+    Flow(usize),
+}
+
+impl Limit {
+    fn new(rate: f64, bottleneck: Bottleneck) -> Self {
+        Self {
+            rate_bits: rate.to_bits(),
+            bottleneck,
+        }
+    }
+
+    fn rate(&self) -> f64 {
+        f64::from_bits(self.rate_bits)
+    }
 }
 
 pub struct Fluid<T> {
-    /// For each resource, the share of its time that is lost for each flow beyond the first.
-    slowdowns: Vec<f64>,
-    users: Vec<usize>,
+    resources: Vec<Resource>,
     flows: Vec<Flow<T>>,
-    /// Kept for their memory.
-    members: Vec<Vec<usize>>,
 }
 
 impl<T> Fluid<T> {
+    /// `slowdowns` has, for each resource, the share of its time that is lost for each flow beyond
+    /// the first.
     pub fn new(slowdowns: Vec<f64>) -> Self {
-        let (users, members) = (vec![0; slowdowns.len()], vec![Vec::new(); slowdowns.len()]);
-        Self {
-            slowdowns,
-            users,
+        let unused = |slowdown| Resource {
+            slowdown,
+            users: 0,
             flows: Vec::new(),
-            members,
+        };
+        Self {
+            resources: slowdowns.into_iter().map(unused).collect(),
+            flows: Vec::new(),
         }
     }
 
+    /// How many flows use the resource now.
     pub fn users(&self, resource: usize) -> usize {
-        self.users[resource]
+        self.resources[resource].users
     }
 
     pub fn add(&mut self, mut flow: Flow<T>) {
-        flow.uses.retain(|&(_, cost)| cost > 0.0);
-        flow.uses
-            .iter()
-            .for_each(|&(resource, _)| self.users[resource] += 1);
-        // What costs nothing at all still needs a rate.
-        flow.least_cost = flow.least_cost.max(1e-15);
+        flow.uses.retain(|usage| usage.cost > 0.0);
+        for usage in &flow.uses {
+            self.resources[usage.resource].users += 1;
+        }
+        flow.least_cost = flow.least_cost.max(SMALLEST_COST);
         self.flows.push(flow);
     }
 
-    /// Bytes a second of each flow, in the order of their addition. All rates rise together, and each
-    /// stops when a resource of its flow is full.
+    /// The bytes a second of each flow, in the order of their addition. All rates rise together,
+    /// and each one settles when a resource of its flow is full.
     pub fn rates(&mut self) -> Vec<f64> {
-        let time = |(slowdown, &users): (&f64, &usize)| {
-            1.0 / (1.0 + slowdown * (users.clamp(1, MOST_STREAMS) - 1) as f64)
-        };
-        let mut spare: Vec<_> = self.slowdowns.iter().zip(&self.users).map(time).collect();
-        let (mut demand, mut rising) = (vec![0.0; spare.len()], self.users.clone());
-        self.members.iter_mut().for_each(Vec::clear);
-        // The bits of positive floats are in their order. Past the resources come the flows' own limits.
-        let mut limits = Vec::new();
-        for (index, flow) in self.flows.iter().enumerate() {
-            for &(resource, cost) in &flow.uses {
-                demand[resource] += cost;
-                self.members[resource].push(index);
-            }
-            if flow.uses.iter().all(|&(_, cost)| cost < flow.least_cost) {
-                limits.push(Reverse((
-                    flow.least_cost.recip().to_bits(),
-                    spare.len() + index,
-                )));
-            }
-        }
-        let in_use = (0..spare.len()).filter(|&resource| rising[resource] > 0);
-        limits.extend(
-            in_use.map(|resource| {
-                Reverse(((spare[resource] / demand[resource]).to_bits(), resource))
-            }),
-        );
-        let (mut limits, mut rates) = (BinaryHeap::from(limits), vec![0.0; self.flows.len()]);
-        while let Some(Reverse((level, limit))) = limits.pop() {
-            let (level, own) = (f64::from_bits(level), [limit.wrapping_sub(spare.len())]);
-            let stopped = match self.members.get(limit) {
-                None => &own[..],
-                Some(_) if rising[limit] == 0 => continue,
-                Some(_) if spare[limit] / demand[limit] > level => {
-                    limits.push(Reverse(((spare[limit] / demand[limit]).to_bits(), limit)));
-                    continue;
-                }
-                Some(members) => members,
-            };
-            for &index in stopped {
-                if rates[index] == 0.0 {
-                    rates[index] = level;
-                    for &(resource, cost) in &self.flows[index].uses {
-                        spare[resource] -= cost * level;
-                        demand[resource] = (demand[resource] - cost).max(f64::MIN_POSITIVE);
-                        rising[resource] -= 1;
+        let mut budgets = self.gather_demands();
+        let mut limits = self.first_limits(&budgets);
+        // A flow's entry stays zero until its rate has settled.
+        let mut rates = vec![0.0; self.flows.len()];
+        while let Some(Reverse(limit)) = limits.pop() {
+            let rate = limit.rate();
+            match limit.bottleneck {
+                Bottleneck::Flow(flow) => self.settle(flow, rate, &mut rates, &mut budgets),
+                Bottleneck::Resource(resource) => {
+                    let budget = &budgets[resource];
+                    if budget.rising == 0 {
+                        continue;
+                    }
+                    // Flows that have settled since the limit was noted leave more for the others.
+                    if budget.full_at() > rate {
+                        limits.push(Reverse(Limit::new(budget.full_at(), limit.bottleneck)));
+                        continue;
+                    }
+                    for &flow in &self.resources[resource].flows {
+                        self.settle(flow, rate, &mut rates, &mut budgets);
                     }
                 }
             }
@@ -108,46 +177,110 @@ impl<T> Fluid<T> {
         rates
     }
 
-    /// Runs until flows end, or for `most` seconds. Returns the seconds that passed, and those flows' tags.
-    pub fn advance(&mut self, most: f64) -> (f64, Vec<T>) {
-        let rates = self.rates();
-        let mut times: Vec<_> = self
-            .flows
-            .iter()
-            .zip(&rates)
-            .map(|(flow, rate)| flow.bytes / rate)
-            .collect();
-        if times.is_empty() {
-            return (most, Vec::new());
+    /// Lists the flows of each resource, and returns its budget before any rate has settled.
+    fn gather_demands(&mut self) -> Vec<Budget> {
+        let mut budgets: Vec<_> = self.resources.iter().map(Budget::of).collect();
+        for resource in &mut self.resources {
+            resource.flows.clear();
         }
-        let batch = if times.len() > EXACT_UP_TO {
-            times.len() / BATCH
+        for (index, flow) in self.flows.iter().enumerate() {
+            for usage in &flow.uses {
+                budgets[usage.resource].demand += usage.cost;
+                self.resources[usage.resource].flows.push(index);
+            }
+        }
+        budgets
+    }
+
+    /// The limits before any rate has settled, with the lowest on top.
+    fn first_limits(&self, budgets: &[Budget]) -> BinaryHeap<Reverse<Limit>> {
+        let mut limits = Vec::new();
+        for (index, flow) in self.flows.iter().enumerate() {
+            // A resource that costs as much as the least cost would stop the flow no later.
+            if flow.uses.iter().all(|usage| usage.cost < flow.least_cost) {
+                let limit = Limit::new(flow.least_cost.recip(), Bottleneck::Flow(index));
+                limits.push(Reverse(limit));
+            }
+        }
+        for (resource, budget) in budgets.iter().enumerate() {
+            if budget.rising > 0 {
+                let limit = Limit::new(budget.full_at(), Bottleneck::Resource(resource));
+                limits.push(Reverse(limit));
+            }
+        }
+        BinaryHeap::from(limits)
+    }
+
+    /// Fixes the flow at this rate, unless a lower limit has already stopped it.
+    fn settle(&self, flow: usize, rate: f64, rates: &mut [f64], budgets: &mut [Budget]) {
+        if rates[flow] != 0.0 {
+            return;
+        }
+        rates[flow] = rate;
+        for usage in &self.flows[flow].uses {
+            budgets[usage.resource].grant(usage.cost, rate);
+        }
+    }
+
+    /// Runs until the next flows end, or for `most_seconds` if that is sooner.
+    pub fn advance(&mut self, most_seconds: f64) -> Advance<T> {
+        if self.flows.is_empty() {
+            return Advance {
+                seconds: most_seconds,
+                ended: Vec::new(),
+            };
+        }
+        let rates = self.rates();
+        let mut batch = self.next_batch(&rates);
+        if batch.mean_end > most_seconds {
+            batch = Batch {
+                mean_end: most_seconds,
+                last_end: most_seconds,
+            };
+        }
+        for (flow, rate) in self.flows.iter_mut().zip(rates) {
+            if flow.bytes / rate <= batch.last_end * (1.0 + TOLERANCE) {
+                flow.bytes = 0.0;
+            } else {
+                flow.bytes -= rate * batch.mean_end;
+            }
+        }
+        Advance {
+            seconds: batch.mean_end,
+            ended: self.remove_ended(),
+        }
+    }
+
+    /// There must be at least one flow.
+    fn next_batch(&self, rates: &[f64]) -> Batch {
+        let flows = self.flows.iter().zip(rates);
+        let mut ends: Vec<_> = flows.map(|(flow, rate)| flow.bytes / rate).collect();
+        let size = if ends.len() > EXACT_UP_TO {
+            ends.len() / BATCH_DIVISOR
         } else {
             1
         };
-        let (sooner, &mut last, _) = times.select_nth_unstable_by(batch - 1, f64::total_cmp);
-        let mean = (sooner.iter().sum::<f64>() + last) / batch as f64;
-        let (passed, horizon) = if mean <= most {
-            (mean, last)
-        } else {
-            (most, most)
-        };
-        let mut rates = rates.into_iter();
-        let has_ended = |flow: &mut Flow<T>| {
-            let rate = rates.next().unwrap_or_default();
-            let has_ended = flow.bytes / rate <= horizon * (1.0 + 1e-9);
-            flow.bytes -= rate * passed;
-            has_ended
-        };
-        let leave = |flow: Flow<T>| {
-            flow.uses
-                .iter()
-                .for_each(|&(resource, _)| self.users[resource] -= 1);
-            flow.tag
-        };
-        (
-            passed,
-            self.flows.extract_if(.., has_ended).map(leave).collect(),
-        )
+        let (earlier, &mut last_end, _) = ends.select_nth_unstable_by(size - 1, f64::total_cmp);
+        Batch {
+            mean_end: (earlier.iter().sum::<f64>() + last_end) / size as f64,
+            last_end,
+        }
     }
+
+    fn remove_ended(&mut self) -> Vec<T> {
+        let mut tags = Vec::new();
+        for flow in self.flows.extract_if(.., |flow| flow.bytes == 0.0) {
+            for usage in &flow.uses {
+                self.resources[usage.resource].users -= 1;
+            }
+            tags.push(flow.tag);
+        }
+        tags
+    }
+}
+
+/// The flows that end in one step, by the seconds from now at which they would really end.
+struct Batch {
+    mean_end: f64,
+    last_end: f64,
 }

@@ -1,369 +1,303 @@
-//! Plays whole jobs through with fluid flows in place of packets and disk requests. Tasks start as the
-//! real schedule says. TCP is ideal here: no slow start, no delay, no loss.
+//! Plays whole jobs through with fluid flows in place of packets and disk requests. Tasks start as
+//! the real schedule says. TCP is ideal here: no slow start, no delay, no loss.
+//!
+//! Each task goes through a list of steps. A step either sets a timer or starts a flow, and the
+//! clock then jumps to whichever ends first.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+use std::ops::Range;
 use std::time::Duration;
 
-use testbed_units::{Bytes, HostId, Rng};
+use testbed_units::{HostId, Rng};
 
-use super::fluid::{Flow, Fluid};
-use super::steps::{self, Holdings, Step, Work};
-use super::{Hardware, Router, Wire, cost};
-use crate::engine::{Engine, round_up};
-use crate::job::{Task, TaskKind};
+use super::fetcher::{Fetcher, FinishedMaps, Segment};
+use super::hardware::{Hardware, Router};
+use super::resources::Resources;
+use super::steps::{self, Step};
+use crate::engine::round_up;
+use crate::job::{Job, Task, TaskKind};
 use crate::layout::Layout;
 use crate::schedule::{Dispatch, Schedule};
-use crate::storage::Direction;
 
+/// The smallest step that the clock can take.
+const TICK: Duration = Duration::from_nanos(1);
+
+/// Both times count from the start of the run.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Times {
-    /// Until the last map has ended.
+    /// When the last map ended.
     pub map_stage: Duration,
+    /// When the last job was known to be done.
     pub whole: Duration,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Wakeup {
-    StepDone(Task),
-    Fetched(Task, HostId, Bytes),
-    Merged(Task),
-    Woke(Task),
-}
-
-struct Running {
-    host: HostId,
-    reporter_began: Duration,
-    steps: VecDeque<Step>,
-}
-
-/// A reducer in its shuffle.
-struct Fetcher {
-    cuts: [f64; 2],
-    /// For each host, how many of its finished maps have been asked for, and whether it is among `free`
-    /// or being fetched from.
-    taken: Vec<(u32, bool)>,
-    free: Vec<HostId>,
-    copies: usize,
-    merges: usize,
-    left: usize,
-    is_asleep: bool,
-    has: Holdings,
-}
-
-struct Simulation<'a> {
-    layout: &'a Layout,
-    hardware: &'a Hardware,
-    router: &'a mut dyn Router,
-    schedule: Schedule<'a>,
-    fluid: Fluid<Wakeup>,
-    timers: BinaryHeap<Reverse<(Duration, Wakeup)>>,
-    now: Duration,
-    rng: Rng,
-    running: BTreeMap<Task, Running>,
-    fetchers: BTreeMap<Task, Fetcher>,
-    /// By job and host, in order of announcement.
-    finished_maps: BTreeMap<(usize, HostId), Vec<usize>>,
-    cuts: Vec<Vec<f64>>,
-    last_map_end: Duration,
-}
-
 pub fn simulate(layout: &Layout, hardware: &Hardware, router: &mut dyn Router) -> Times {
-    let of_disks = hardware.disks.iter().flat_map(|disk| [disk.slowdown.0; 2]);
-    let (timers, now, running, fetchers, finished_maps, last_map_end) = Default::default();
-    let mut simulation = Simulation {
-        layout,
-        hardware,
-        router,
-        schedule: Schedule::new(layout),
-        fluid: Fluid::new(hardware.wires.iter().map(|_| 0.0).chain(of_disks).collect()),
-        rng: layout.seed.for_purpose("model").rng(),
-        cuts: layout.jobs.iter().map(|job| job.cuts()).collect(),
-        timers,
-        now,
-        running,
-        fetchers,
-        finished_maps,
-        last_map_end,
-    };
+    let mut simulation = Simulation::new(layout, hardware, router);
     loop {
-        simulation
-            .schedule
-            .step(simulation.now)
-            .into_iter()
-            .for_each(|decision| simulation.follow(decision));
+        for dispatch in simulation.schedule.step(simulation.now) {
+            simulation.carry_out(dispatch);
+        }
         if simulation.schedule.ends().is_some() {
             return Times {
                 map_stage: simulation.last_map_end,
                 whole: simulation.now,
             };
         }
-        simulation.advance();
+        for wakeup in simulation.advance_clock() {
+            simulation.handle(wakeup);
+        }
     }
 }
 
-impl Simulation<'_> {
-    fn advance(&mut self) {
-        let timer = self.timers.peek().map(|Reverse((due, _))| *due);
-        let due = timer
-            .into_iter()
-            .chain(self.schedule.next_step())
-            .min()
-            .unwrap_or(Duration::MAX);
-        let most = due.saturating_sub(self.now).as_secs_f64();
-        let (passed, mut events) = if most > 0.0 {
-            self.fluid.advance(most)
-        } else {
-            (0.0, Vec::new())
-        };
-        self.now = if passed < most {
-            self.now + Duration::from_secs_f64(passed)
-        } else {
-            due.max(self.now)
-        };
-        while self
-            .timers
-            .peek()
-            .is_some_and(|Reverse((due, _))| *due <= self.now)
+/// The end of something that a task has waited for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Wakeup {
+    StepDone(Task),
+    Copied(Task, Segment),
+    Merged(Task),
+    Slept(Task),
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Timer {
+    due: Duration,
+    wakeup: Wakeup,
+}
+
+struct RunningTask {
+    host: HostId,
+    /// The task's reporter wakes at each multiple of its sleep after this time.
+    reporter_began: Duration,
+    steps: VecDeque<Step>,
+}
+
+struct Simulation<'a> {
+    layout: &'a Layout,
+    schedule: Schedule<'a>,
+    resources: Resources<'a, Wakeup>,
+    /// The soonest is on top.
+    timers: BinaryHeap<Reverse<Timer>>,
+    now: Duration,
+    rng: Rng,
+    running: BTreeMap<Task, RunningTask>,
+    /// The reducers that are in their shuffle.
+    fetchers: BTreeMap<Task, Fetcher<'a>>,
+    finished_maps: FinishedMaps,
+    /// For each job, the keys of each reducer.
+    key_ranges: Vec<Vec<Range<f64>>>,
+    last_map_end: Duration,
+}
+
+impl<'a> Simulation<'a> {
+    fn new(layout: &'a Layout, hardware: &'a Hardware, router: &'a mut dyn Router) -> Self {
+        Self {
+            layout,
+            schedule: Schedule::new(layout),
+            resources: Resources::new(hardware, router),
+            timers: BinaryHeap::new(),
+            now: Duration::ZERO,
+            rng: layout.seed.for_purpose("model").rng(),
+            running: BTreeMap::new(),
+            fetchers: BTreeMap::new(),
+            finished_maps: FinishedMaps::default(),
+            key_ranges: layout.jobs.iter().map(Job::key_ranges).collect(),
+            last_map_end: Duration::ZERO,
+        }
+    }
+
+    /// Moves the clock on until a flow ends, or a timer or the schedule is due. Returns the wakeups
+    /// of that moment.
+    fn advance_clock(&mut self) -> Vec<Wakeup> {
+        let next_timer = self.next_timer().unwrap_or(Duration::MAX);
+        let next_step = self.schedule.next_step().unwrap_or(Duration::MAX);
+        let due = next_timer.min(next_step);
+
+        let mut wakeups = Vec::new();
+        if due > self.now {
+            let most_seconds = (due - self.now).as_secs_f64();
+            let advance = self.resources.advance(most_seconds);
+            if advance.seconds < most_seconds {
+                self.now += Duration::from_secs_f64(advance.seconds);
+            } else {
+                self.now = due;
+            }
+            wakeups = advance.ended;
+        }
+        while self.next_timer().is_some_and(|due| due <= self.now)
+            && let Some(Reverse(timer)) = self.timers.pop()
         {
-            events.extend(self.timers.pop().map(|Reverse((_, event))| event));
+            wakeups.push(timer.wakeup);
         }
-        events.into_iter().for_each(|event| self.handle(event));
+        wakeups
     }
 
-    fn follow(&mut self, decision: Dispatch) {
-        match decision {
-            Dispatch::Start { task, host, source } => {
-                let start = self.layout.engine.task_start;
-                let steps = match task.kind {
-                    TaskKind::Map => steps::of_map(self.layout, task, host, source),
-                    _ => [Step::Wait(start), Step::Shuffle].into(),
-                };
-                self.running.insert(
-                    task,
-                    Running {
-                        host,
-                        reporter_began: self.now + start,
-                        steps,
-                    },
-                );
-                self.take_step(task);
-            }
-            Dispatch::Announce { map, host } => {
-                self.finished_maps
-                    .entry((map.job, host))
-                    .or_default()
-                    .push(map.index);
-                let mut idle = Vec::new();
-                for (&task, fetcher) in self.fetchers.range_mut(map..Task::map(map.job + 1, 0)) {
-                    if !std::mem::replace(&mut fetcher.taken[host.0].1, true) {
-                        fetcher.free.push(host);
-                        idle.extend(
-                            (fetcher.copies < self.layout.engine.parallel_copies).then_some(task),
-                        );
-                    }
-                }
-                idle.into_iter().for_each(|task| self.fetch(task));
-            }
+    fn next_timer(&self) -> Option<Duration> {
+        self.timers.peek().map(|Reverse(timer)| timer.due)
+    }
+
+    fn set_timer(&mut self, due: Duration, wakeup: Wakeup) {
+        self.timers.push(Reverse(Timer { due, wakeup }));
+    }
+
+    fn carry_out(&mut self, dispatch: Dispatch) {
+        match dispatch {
+            Dispatch::Start { task, host, source } => self.start_task(task, host, source),
+            Dispatch::Announce { map, host } => self.announce(map, host),
         }
     }
 
+    fn handle(&mut self, wakeup: Wakeup) {
+        match wakeup {
+            Wakeup::StepDone(task) => self.take_step(task),
+            Wakeup::Copied(task, segment) => self.on_copied(task, segment),
+            Wakeup::Merged(task) => self.on_merged(task),
+            Wakeup::Slept(task) => self.on_slept(task),
+        }
+    }
+
+    fn start_task(&mut self, task: Task, host: HostId, source: HostId) {
+        let engine = &self.layout.engine;
+        let steps = if task.kind == TaskKind::Map {
+            steps::of_map(self.layout, task, host, source)
+        } else {
+            steps::of_reducer(engine)
+        };
+        let running = RunningTask {
+            host,
+            reporter_began: self.now + engine.task_start,
+            steps,
+        };
+        self.running.insert(task, running);
+        self.take_step(task);
+    }
+
+    /// Begins the task's next step, or ends the task if it has none left.
     fn take_step(&mut self, task: Task) {
-        let (layout, now) = (self.layout, self.now);
+        let engine = &self.layout.engine;
         let Some(running) = self.running.get_mut(&task) else {
             return;
         };
-        let (host, after) = (running.host, |first: Duration, period| {
-            first + round_up(now.saturating_sub(first), period)
-        });
-        let due = match running.steps.pop_front() {
-            Some(Step::Work(work)) => return self.start(work, host, Wakeup::StepDone(task)),
-            Some(Step::Shuffle) => return self.begin_shuffle(task),
-            Some(Step::Wait(time)) => now + time,
-            Some(Step::Commit) => after(layout.first_heartbeat(host), layout.engine.heartbeat),
-            // A task that is due exactly at a heartbeat misses it.
+        let host = running.host;
+        match running.steps.pop_front() {
+            Some(Step::Work(work)) => self.resources.start(&work, host, Wakeup::StepDone(task)),
+            Some(Step::Shuffle) => self.begin_shuffle(task),
+            Some(Step::Wait(time)) => self.wait_until(task, self.now + time),
+            Some(Step::Commit) => {
+                let first_heartbeat = self.layout.first_heartbeat(host);
+                let heartbeat = next_repeat(first_heartbeat, engine.heartbeat, self.now);
+                self.wait_until(task, heartbeat);
+            }
             Some(Step::Shutdown) => {
-                after(running.reporter_began, layout.engine.reporter_sleep)
-                    + Duration::from_nanos(1)
+                let wakes = next_repeat(running.reporter_began, engine.reporter_sleep, self.now);
+                // A task that is due exactly at a heartbeat misses it.
+                self.wait_until(task, wakes + TICK);
             }
-            None => {
-                self.running.remove(&task);
-                self.last_map_end = if task.kind == TaskKind::Map {
-                    now
-                } else {
-                    self.last_map_end
-                };
-                return self.schedule.on_done(task, host);
-            }
-        };
-        if due <= now + Duration::from_nanos(1) && layout.engine.heartbeat.is_zero() {
-            return self.take_step(task);
+            None => self.end_task(task, host),
         }
-        self.timers.push(Reverse((due, Wakeup::StepDone(task))));
     }
 
-    fn start(&mut self, work: Work, host: HostId, tag: Wakeup) {
-        let (hardware, bytes) = (self.hardware, work.bytes.0.max(1) as f64);
-        let (mut uses, mut own_disk_time) = (Vec::new(), 0.0);
-        let reads = work
-            .read
-            .map(|(from, amount)| (from, Direction::Read, amount));
-        let writes = work
-            .chain
-            .iter()
-            .map(|&holder| (holder, Direction::Write, work.written));
-        for (holder, direction, amount) in reads.into_iter().chain(writes) {
-            let Some(index) = hardware.disk_of[holder.0].filter(|_| amount.0 > 0) else {
-                continue;
-            };
-            let disk = &hardware.disks[index];
-            let startup = if work.seeks && direction == Direction::Read {
-                disk.startup.as_secs_f64()
-            } else {
-                0.0
-            };
-            let time = (amount.0 as f64 * cost(disk.rate(direction)) + startup) / bytes;
-            uses.push((
-                hardware.wires.len()
-                    + 2 * index
-                    + if disk.contended {
-                        0
-                    } else {
-                        direction as usize
-                    },
-                time,
-            ));
-            // One thread makes these requests in turn.
-            own_disk_time += if holder == host { time } else { 0.0 };
+    fn wait_until(&mut self, task: Task, due: Duration) {
+        // Where there is no heartbeat to miss, a wait of one tick is not worth a timer.
+        if due <= self.now + TICK && self.layout.engine.heartbeat.is_zero() {
+            self.take_step(task);
+        } else {
+            self.set_timer(due, Wakeup::StepDone(task));
         }
-        let fetch = work.read.map(|(from, amount)| ([from, host], amount));
-        for ([from, to], amount) in fetch
-            .into_iter()
-            .chain(work.chain.array_windows().map(|&hop| (hop, work.written)))
-        {
-            let wires = if from == to {
-                Vec::new()
-            } else {
-                self.router
-                    .route(from, to, &|wire| self.fluid.users(wire.0))
-            };
-            uses.extend(
-                wires
-                    .into_iter()
-                    .map(|Wire(wire)| (wire, amount.0 as f64 * cost(hardware.wires[wire]) / bytes)),
-            );
+    }
+
+    fn end_task(&mut self, task: Task, host: HostId) {
+        self.running.remove(&task);
+        if task.kind == TaskKind::Map {
+            self.last_map_end = self.now;
         }
-        self.fluid.add(Flow {
-            tag,
-            bytes,
-            least_cost: cost(work.compute).max(own_disk_time),
-            uses,
-        });
+        self.schedule.on_done(task, host);
+    }
+
+    /// Tells the job's reducers that they can fetch the output of `map` from `host`.
+    fn announce(&mut self, map: Task, host: HostId) {
+        self.finished_maps.add(map, host);
+        let reducer_count = self.layout.jobs[map.job].reducers;
+        let reducers = Task::reduce(map.job, 0)..Task::reduce(map.job, reducer_count);
+        let mut can_copy = Vec::new();
+        for (&task, fetcher) in self.fetchers.range_mut(reducers) {
+            if fetcher.on_finished_map(host) {
+                can_copy.push(task);
+            }
+        }
+        for task in can_copy {
+            self.continue_shuffle(task);
+        }
     }
 
     fn begin_shuffle(&mut self, task: Task) {
-        let has_maps = |host: &HostId| self.finished_maps.contains_key(&(task.job, *host));
-        let hosts = self.layout.cluster.hosts();
-        let fetcher = Fetcher {
-            cuts: [task.index, task.index + 1].map(|at| self.cuts[task.job][at]),
-            taken: hosts.clone().map(|host| (0, has_maps(&host))).collect(),
-            free: hosts.filter(has_maps).collect(),
-            copies: 0,
-            merges: 0,
-            left: self.layout.jobs[task.job].maps(),
-            is_asleep: false,
-            has: Holdings::default(),
-        };
+        let keys = self.key_ranges[task.job][task.index].clone();
+        let fetcher = Fetcher::new(self.layout, task, keys, &self.finished_maps);
         self.fetchers.insert(task, fetcher);
-        self.fetch(task);
+        self.continue_shuffle(task);
     }
 
     /// Starts the copies that a reducer has room for, or else ends its shuffle or puts it to sleep.
-    fn fetch(&mut self, task: Task) {
-        let (layout, host) = (self.layout, self.running[&task].host);
-        while let Some(fetcher) = self
-            .fetchers
-            .get_mut(&task)
-            .filter(|fetcher| !fetcher.is_asleep)
-        {
-            if fetcher.left + fetcher.merges == 0 {
-                let steps = steps::after_shuffle(layout, task, host, fetcher.has);
-                self.fetchers.remove(&task);
-                self.running
-                    .entry(task)
-                    .and_modify(|running| running.steps = steps);
-                return self.take_step(task);
-            }
-            if fetcher.free.is_empty() || fetcher.copies == layout.engine.parallel_copies {
-                fetcher.is_asleep =
-                    fetcher.copies == 0 && fetcher.left > 0 && !layout.engine.idle_sleep.is_zero();
-                return self.timers.extend(fetcher.is_asleep.then_some(Reverse((
-                    self.now + layout.engine.idle_sleep,
-                    Wakeup::Woke(task),
-                ))));
-            }
-            let source = fetcher.free.swap_remove(self.rng.below(fetcher.free.len()));
-            let map = self.finished_maps[&(task.job, source)][fetcher.taken[source.0].0 as usize];
-            fetcher.taken[source.0].0 += 1;
-            fetcher.copies += 1;
-            let bytes = layout.jobs[task.job].segment(map, fetcher.cuts);
-            let chain = if goes_to_disk(&layout.engine, bytes) {
-                vec![host]
-            } else {
-                Vec::new()
-            };
-            let work = Work {
-                bytes,
-                compute: None,
-                read: Some((source, bytes)),
-                chain,
-                written: bytes,
-                seeks: true,
-            };
-            self.start(work, host, Wakeup::Fetched(task, source, bytes));
+    fn continue_shuffle(&mut self, task: Task) {
+        let engine = &self.layout.engine;
+        let host = self.running[&task].host;
+        let Some(fetcher) = self.fetchers.get_mut(&task) else {
+            return;
+        };
+        if fetcher.is_asleep {
+            return;
+        }
+        if fetcher.is_done() {
+            self.end_shuffle(task);
+            return;
+        }
+        while let Some(segment) = fetcher.begin_copy(&self.finished_maps, &mut self.rng) {
+            let copy = segment.copy_to(host, engine);
+            let wakeup = Wakeup::Copied(task, segment);
+            self.resources.start(&copy, host, wakeup);
+        }
+        if fetcher.is_idle() && !engine.idle_sleep.is_zero() {
+            fetcher.is_asleep = true;
+            self.set_timer(self.now + engine.idle_sleep, Wakeup::Slept(task));
         }
     }
 
-    fn handle(&mut self, event: Wakeup) {
-        let (Wakeup::StepDone(task)
-        | Wakeup::Fetched(task, ..)
-        | Wakeup::Merged(task)
-        | Wakeup::Woke(task)) = event;
-        let (engine, Some(fetcher)) = (&self.layout.engine, self.fetchers.get_mut(&task)) else {
-            return self.take_step(task);
-        };
-        match event {
-            Wakeup::Merged(_) => fetcher.merges -= 1,
-            Wakeup::Fetched(_, source, bytes) => {
-                (fetcher.copies, fetcher.left) = (fetcher.copies - 1, fetcher.left - 1);
-                let (taken, is_listed) = &mut fetcher.taken[source.0];
-                *is_listed = (*taken as usize) < self.finished_maps[&(task.job, source)].len();
-                fetcher.free.extend(is_listed.then_some(source));
-                let has = &mut fetcher.has;
-                if goes_to_disk(engine, bytes) {
-                    (has.on_disk, has.files) = (has.on_disk + bytes, has.files + 1);
-                } else {
-                    has.in_memory += bytes;
-                }
-                if has.in_memory >= engine.shuffle_buffer.part(engine.merge_at) && fetcher.left > 0
-                {
-                    let (host, merged) =
-                        (self.running[&task].host, std::mem::take(&mut has.in_memory));
-                    (has.on_disk, has.files, fetcher.merges) =
-                        (has.on_disk + merged, has.files + 1, fetcher.merges + 1);
-                    self.start(
-                        Work::local_write(host, merged, engine.compute.merge),
-                        host,
-                        Wakeup::Merged(task),
-                    );
-                }
-            }
-            _ => fetcher.is_asleep = false,
+    fn end_shuffle(&mut self, task: Task) {
+        if let Some(fetcher) = self.fetchers.remove(&task)
+            && let Some(running) = self.running.get_mut(&task)
+        {
+            running.steps = steps::after_shuffle(self.layout, task, running.host, fetcher.fetched);
         }
-        self.fetch(task);
+        self.take_step(task);
+    }
+
+    fn on_copied(&mut self, task: Task, segment: Segment) {
+        let host = self.running[&task].host;
+        if let Some(fetcher) = self.fetchers.get_mut(&task) {
+            fetcher.end_copy(segment, &self.finished_maps);
+            if let Some(merge) = fetcher.begin_merge(host) {
+                self.resources.start(&merge, host, Wakeup::Merged(task));
+            }
+        }
+        self.continue_shuffle(task);
+    }
+
+    fn on_merged(&mut self, task: Task) {
+        if let Some(fetcher) = self.fetchers.get_mut(&task) {
+            fetcher.end_merge();
+        }
+        self.continue_shuffle(task);
+    }
+
+    fn on_slept(&mut self, task: Task) {
+        if let Some(fetcher) = self.fetchers.get_mut(&task) {
+            fetcher.is_asleep = false;
+        }
+        self.continue_shuffle(task);
     }
 }
 
-fn goes_to_disk(engine: &Engine, segment: Bytes) -> bool {
-    segment > engine.shuffle_buffer.part(Engine::LARGEST_SEGMENT)
+/// When something that happens at `first`, and then every `period`, is next due. That may be `now`.
+fn next_repeat(first: Duration, period: Duration, now: Duration) -> Duration {
+    first + round_up(now.saturating_sub(first), period)
 }

@@ -1,26 +1,53 @@
-//! What each task has to do, one thing after another.
+//! What each simulated task has to do, one step after another.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use testbed_units::{Bytes, HostId, Rate};
 
-use crate::engine::time_at;
-use crate::job::Task;
+use crate::engine::{Engine, time_at};
+use crate::job::{Task, in_proportion};
 use crate::layout::{Block, Layout};
 
-/// Computing on `bytes` while reading and writing.
-#[derive(Clone, Default)]
+pub(super) enum Step {
+    Wait(Duration),
+    Work(Work),
+    /// A reducer fetches its part of every map's output.
+    Shuffle,
+    /// The task waits for its host's next heartbeat.
+    Commit,
+    /// The task waits until its reporter wakes.
+    Shutdown,
+}
+
+/// A task computes on `bytes`, and reads and writes at the same time.
+#[derive(Default)]
 pub(super) struct Work {
     pub bytes: Bytes,
     pub compute: Option<Rate>,
-    /// Whose disk is read, and how much of it.
-    pub read: Option<(HostId, Bytes)>,
-    /// The hosts that each write this much, in the order it passes through them.
-    pub chain: Vec<HostId>,
+    pub read: Option<Read>,
+    /// The hosts that each store `written`, in the order that it passes through them.
+    pub writers: Vec<HostId>,
     pub written: Bytes,
-    /// Whether the read is a new stream.
-    pub seeks: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Read {
+    /// The host whose disk is read.
+    pub host: HostId,
+    pub bytes: Bytes,
+    /// A new stream pays the disk's start-up time.
+    pub is_new_stream: bool,
+}
+
+impl Read {
+    pub fn new_stream(host: HostId, bytes: Bytes) -> Self {
+        Self {
+            host,
+            bytes,
+            is_new_stream: true,
+        }
+    }
 }
 
 impl Work {
@@ -28,140 +55,150 @@ impl Work {
         Self {
             bytes,
             compute,
-            chain: vec![host],
+            read: None,
+            writers: vec![host],
             written: bytes,
-            ..Self::default()
         }
     }
 }
 
-#[derive(Clone)]
-pub(super) enum Step {
-    Wait(Duration),
-    Work(Work),
-    Shuffle,
-    /// Until the host's next heartbeat.
-    Commit,
-    /// Until the reporter wakes.
-    Shutdown,
+/// What a reducer has fetched.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Fetched {
+    pub in_memory: Bytes,
+    pub on_disk: Bytes,
+    /// The number of files that `on_disk` is in.
+    pub files: usize,
 }
 
-/// Spreads `work` over the blocks of `output`, each with its own chain.
-fn replicated(layout: &Layout, task: Task, host: HostId, work: Work, output: Bytes) -> Vec<Step> {
-    let job = &layout.jobs[task.job];
-    if output.0 == 0 || job.replication == 1 {
-        return vec![
-            Step::Work(Work {
-                chain: vec![host],
-                written: output,
-                ..work
-            }),
-            Step::Commit,
-        ];
+impl Fetched {
+    pub fn add_file(&mut self, size: Bytes) {
+        self.on_disk += size;
+        self.files += 1;
     }
-    let block = |(index, written): (usize, Bytes)| {
-        let part = |whole| crate::job::in_proportion(whole, written, output).max(Bytes(1));
-        Step::Work(Work {
-            bytes: part(work.bytes),
-            read: work.read.map(|(from, bytes)| (from, part(bytes))),
-            chain: layout.holders_of_block(Block { task, index }, host),
-            written,
-            seeks: work.seeks && index == 0,
-            ..work
-        })
-    };
-    job.blocks(output)
-        .enumerate()
-        .map(block)
-        .chain([Step::Commit])
-        .collect()
+
+    /// Moves all that is in memory to one new file, and returns the work that this takes.
+    pub fn merge_to_disk(&mut self, host: HostId, engine: &Engine) -> Work {
+        let size = std::mem::take(&mut self.in_memory);
+        self.add_file(size);
+        Work::local_write(host, size, engine.compute.merge)
+    }
 }
 
-/// Spills are taken to follow the reading, though up to a fifth of each overlaps it.
+/// The steps of a map on `host` that reads its split from `source`. Spills are taken to follow the
+/// reading, though up to a fifth of each overlaps it.
 pub(super) fn of_map(layout: &Layout, task: Task, host: HostId, source: HostId) -> VecDeque<Step> {
-    let (job, engine) = (&layout.jobs[task.job], &layout.engine);
-    let (input, output, compute) = (
-        job.split(task.index),
-        job.output_of_map(task.index),
-        engine.compute,
-    );
-    let read = Work {
+    let job = &layout.jobs[task.job];
+    let engine = &layout.engine;
+    let input = job.split(task.index);
+    let output = job.output_of_map(task.index);
+    let mapping = Work {
         bytes: input,
-        compute: compute.map,
-        read: Some((source, input)),
-        seeks: true,
+        compute: engine.compute.map,
+        read: Some(Read::new_stream(source, input)),
         ..Work::default()
     };
+
     let mut steps = VecDeque::from([Step::Wait(engine.task_start)]);
     if job.reducers == 0 {
-        steps.extend(replicated(layout, task, host, read, output));
+        steps.extend(write_output(layout, task, host, mapping, output));
     } else {
-        let spill = Work::local_write(host, output, compute.spill);
-        steps.extend([
-            Step::Work(read),
-            Step::Wait(time_at(compute.sort, output)),
-            Step::Work(spill),
-        ]);
+        steps.push_back(Step::Work(mapping));
+        steps.push_back(Step::Wait(time_at(engine.compute.sort, output)));
+        let spill = Work::local_write(host, output, engine.compute.spill);
+        steps.push_back(Step::Work(spill));
         let spills = output.0.div_ceil(engine.spill_size().0) as usize;
         if spills > 1 {
-            let merged = output + in_early_passes(output, spills, engine.merge_factor);
-            steps.push_back(Step::Work(Work::local_write(host, merged, compute.merge)));
+            let merged = output + merged_before_last_pass(output, spills, engine.merge_factor);
+            let merge = Work::local_write(host, merged, engine.compute.merge);
+            steps.push_back(Step::Work(merge));
         }
     }
     steps.push_back(Step::Shutdown);
     steps
 }
 
-/// The bytes that are merged before the last pass over `runs` equal runs.
-fn in_early_passes(total: Bytes, runs: usize, factor: usize) -> Bytes {
-    let excess = runs.saturating_sub(factor);
-    Bytes(total.0 / runs.max(1) as u64).times((excess + excess.div_ceil(factor - 1)) as u64)
+/// The first steps of a reducer. The rest depend on how its shuffle goes: see [`after_shuffle`].
+pub(super) fn of_reducer(engine: &Engine) -> VecDeque<Step> {
+    VecDeque::from([Step::Wait(engine.task_start), Step::Shuffle])
 }
 
-/// What a reducer has when its shuffle is over.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Holdings {
-    pub in_memory: Bytes,
-    pub on_disk: Bytes,
-    pub files: usize,
-}
-
+/// The last steps of a reducer: it merges until few enough files are left, and reduces them.
 pub(super) fn after_shuffle(
     layout: &Layout,
     task: Task,
     host: HostId,
-    mut has: Holdings,
+    mut fetched: Fetched,
 ) -> VecDeque<Step> {
-    let (engine, input) = (&layout.engine, has.in_memory + has.on_disk);
+    let engine = &layout.engine;
+    let input = fetched.in_memory + fetched.on_disk;
     let mut steps = VecDeque::new();
-    if !engine.reduce_from_memory && has.in_memory.0 > 0 {
-        steps.push_back(Step::Work(Work::local_write(
-            host,
-            has.in_memory,
-            engine.compute.merge,
-        )));
-        (has.on_disk, has.files) = (input, has.files + 1);
+    if !engine.reduce_from_memory && fetched.in_memory > Bytes(0) {
+        steps.push_back(Step::Work(fetched.merge_to_disk(host, engine)));
     }
-    let early = in_early_passes(has.on_disk, has.files, engine.merge_factor);
-    steps.push_back(Step::Work(Work {
-        read: Some((host, early)),
-        ..Work::local_write(host, early, engine.compute.merge)
-    }));
-    let read = (has.on_disk.0 > 0).then_some((host, has.on_disk));
-    let reduce = Work {
+
+    let merged = merged_before_last_pass(fetched.on_disk, fetched.files, engine.merge_factor);
+    let mut merge = Work::local_write(host, merged, engine.compute.merge);
+    merge.read = Some(Read {
+        host,
+        bytes: merged,
+        is_new_stream: false,
+    });
+    steps.push_back(Step::Work(merge));
+
+    let mut reducing = Work {
         bytes: input,
         compute: engine.compute.reduce,
-        read,
-        seeks: true,
         ..Work::default()
     };
-    steps.extend(replicated(
-        layout,
-        task,
-        host,
-        reduce,
-        layout.jobs[task.job].output_of_reducer(input),
-    ));
+    if fetched.on_disk > Bytes(0) {
+        reducing.read = Some(Read::new_stream(host, fetched.on_disk));
+    }
+    let output = layout.jobs[task.job].output_of_reducer(input);
+    steps.extend(write_output(layout, task, host, reducing, output));
     steps.push_back(Step::Shutdown);
     steps
+}
+
+/// The steps in which a task does `work` while it writes `output` to the replicated file system.
+/// Each replicated block has holders of its own, so the work is spread over the blocks.
+fn write_output(layout: &Layout, task: Task, host: HostId, work: Work, output: Bytes) -> Vec<Step> {
+    let job = &layout.jobs[task.job];
+    if output == Bytes(0) || job.replication == 1 {
+        let local = Work {
+            writers: vec![host],
+            written: output,
+            ..work
+        };
+        return vec![Step::Work(local), Step::Commit];
+    }
+
+    let mut steps = Vec::new();
+    for (index, written) in job.blocks(output).enumerate() {
+        let part_of = |whole| in_proportion(whole, written, output).max(Bytes(1));
+        let read = work.read.map(|read| Read {
+            host: read.host,
+            bytes: part_of(read.bytes),
+            is_new_stream: read.is_new_stream && index == 0,
+        });
+        steps.push(Step::Work(Work {
+            bytes: part_of(work.bytes),
+            compute: work.compute,
+            read,
+            writers: layout.holders_of_block(Block { task, index }, host),
+            written,
+        }));
+    }
+    steps.push(Step::Commit);
+    steps
+}
+
+/// The bytes that earlier passes must merge, so that no more than `factor` runs are left for the
+/// last one. `total` is in `runs` equal runs.
+fn merged_before_last_pass(total: Bytes, runs: usize, factor: usize) -> Bytes {
+    let run_size = Bytes(total.0 / runs.max(1) as u64);
+    let excess = runs.saturating_sub(factor);
+    // A pass turns up to `factor` runs into one, so it reads one more run than it gets rid of.
+    let passes = excess.div_ceil(factor - 1);
+    run_size.times((excess + passes) as u64)
 }
