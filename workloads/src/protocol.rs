@@ -1,8 +1,9 @@
-//! What the tracker and its workers say to each other: JSON lines on a Unix socket, off the
-//! emulated links.
+//! What the tracker and its workers say to each other. Each message is a line of JSON on a Unix
+//! socket, so none of it crosses the emulated links.
 
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use testbed_units::{Bytes, HostId, Moment};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
-use tokio::net::unix::OwnedReadHalf;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::mpsc;
 
 use crate::job::Task;
@@ -21,8 +22,8 @@ use crate::records::Summary;
 use crate::schedule::Dispatch;
 use crate::storage::{Direction, Storage};
 
-/// How often a worker shows that it is alive.
-pub(crate) const PULSE: std::time::Duration = std::time::Duration::from_secs(1);
+/// How often a worker sends [`WorkerMessage::Pulse`].
+pub(crate) const PULSE_PERIOD: Duration = Duration::from_secs(1);
 
 /// What a worker needs to know of its own host.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,27 +35,31 @@ pub struct WorkerHost {
     pub log: PathBuf,
 }
 
-/// A worker's first order.
+/// The tracker's first message to a worker. Every later one is an [`Order`].
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Assignment {
     pub layout: Layout,
     pub host: WorkerHost,
     /// The name and address of every host.
     pub peers: Vec<(String, Ipv4Addr)>,
-    /// Memory and disk space to get ready before the clock starts.
+    /// The memory and disk space to get ready before the clock starts.
     pub footprint: Footprint,
 }
 
+/// What the tracker tells a worker to do.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum Order {
-    /// The run's clock started at this moment.
+    /// Note that the run's clock started at this moment.
     Begin(Moment),
+    /// Start a map or a reducer, or note that a map has finished.
     Follow(Dispatch),
+    /// Fetch a flow of plain traffic from another host.
     Receive {
         task: Task,
         source: HostId,
         amount: Amount,
     },
+    /// Read from the disk, or write to it, in one sequential stream.
     Stream {
         task: Task,
         direction: Direction,
@@ -64,53 +69,68 @@ pub(crate) enum Order {
     Verify,
 }
 
+/// What a worker tells the tracker.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum WorkerMessage {
+    /// This comes first, and says which host the worker is on.
     Hello(HostId),
-    /// The input is on disk. For each job, the splits that lie here first.
+    /// The input is on disk. Each job has a summary of the splits whose first copy is here.
     Ready(Vec<Summary>),
+    /// The worker is still alive.
     Pulse,
+    /// A task has entered a phase.
     Began(Task, Phase),
+    /// A task has left a phase.
     Spent(Span),
+    /// A transfer has ended.
     Moved(Transfer),
     Done(Task),
+    /// This answers [`Order::Verify`] with a summary of each block that is stored here.
     Verified(Vec<(Block, Summary)>),
     Failed(String),
 }
 
-/// Sending never waits. If the peer is gone, the [`Incoming`] half says so.
+/// The sending half of a connection.
 #[derive(Clone)]
-pub(crate) struct Outgoing(mpsc::UnboundedSender<String>);
+pub(crate) struct Outgoing {
+    queue: mpsc::UnboundedSender<String>,
+}
 
 impl Outgoing {
+    /// This never waits and never fails. If the peer is gone, the [`Incoming`] half says so.
     pub fn send(&self, message: &impl Serialize) {
         if let Ok(line) = serde_json::to_string(message) {
-            let _ = self.0.send(line + "\n");
+            let _ = self.queue.send(line + "\n");
         }
     }
 }
 
-pub(crate) struct Incoming(Lines<BufReader<OwnedReadHalf>>);
+/// The receiving half of a connection.
+pub(crate) struct Incoming {
+    lines: Lines<BufReader<OwnedReadHalf>>,
+}
 
 impl Incoming {
     pub async fn receive<T: DeserializeOwned>(&mut self) -> Result<T> {
-        Ok(serde_json::from_str(
-            &self
-                .0
-                .next_line()
-                .await?
-                .context("the connection was closed")?,
-        )?)
+        let line = self.lines.next_line().await?;
+        let line = line.context("the connection was closed")?;
+        Ok(serde_json::from_str(&line)?)
     }
 }
 
+/// Splits a connection into its halves, and starts the task that writes what is sent.
 pub(crate) fn channel(stream: UnixStream) -> (Outgoing, Incoming) {
-    let (reader, mut writer) = stream.into_split();
-    let (lines, mut queued) = mpsc::unbounded_channel::<String>();
-    tokio::spawn(async move {
-        while let Some(line) = queued.recv().await
-            && writer.write_all(line.as_bytes()).await.is_ok()
-        {}
-    });
-    (Outgoing(lines), Incoming(BufReader::new(reader).lines()))
+    let (reader, writer) = stream.into_split();
+    let (queue, queued) = mpsc::unbounded_channel();
+    tokio::spawn(write_lines(queued, writer));
+    let lines = BufReader::new(reader).lines();
+    (Outgoing { queue }, Incoming { lines })
+}
+
+async fn write_lines(mut queued: mpsc::UnboundedReceiver<String>, mut writer: OwnedWriteHalf) {
+    while let Some(line) = queued.recv().await {
+        if writer.write_all(line.as_bytes()).await.is_err() {
+            return;
+        }
+    }
 }

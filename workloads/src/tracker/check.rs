@@ -1,4 +1,4 @@
-//! Judges the output from the summaries of all its copies. Pure.
+//! Judges a job's output from the summaries of all its copies. This does no I/O.
 
 use std::collections::BTreeMap;
 
@@ -9,66 +9,78 @@ use crate::journal::{Purpose, Transfer};
 use crate::layout::Block;
 use crate::records::{RECORD_BYTES, Summary};
 
-/// What is wrong with the output of the job at position `index`, if anything is. `copies` has only its
-/// blocks.
+/// For each block of one job's output, a summary of each copy that was found.
+pub type Copies = BTreeMap<Block, Vec<Summary>>;
+
+/// Says what is wrong with the output of the job at position `job_index`, if anything is.
 pub fn fault_of(
-    index: usize,
+    job_index: usize,
     job: &Job,
     input: &Summary,
-    copies: &BTreeMap<Block, Vec<Summary>>,
+    copies: &Copies,
     shuffled: Bytes,
 ) -> Option<String> {
     let mut output = Summary::default();
-    for (Block { task, index }, copies) in copies {
-        if copies.len() != job.replication {
-            let (found, wanted) = (copies.len(), job.replication);
-            return Some(format!(
-                "block {index} of {task} is stored {found} times, not {wanted}"
-            ));
+    for (&block, summaries) in copies {
+        if let Some(fault) = fault_of_block(block, summaries, job.replication) {
+            return Some(fault);
         }
-        if copies.iter().any(|copy| *copy != copies[0]) {
-            return Some(format!("the copies of block {index} of {task} differ"));
+        output = output.then(summaries[0]);
+    }
+    match job.data {
+        Data::Real => output.fault_as_sort_of(input),
+        Data::Sized => {
+            let stored = Bytes(output.records * RECORD_BYTES as u64);
+            fault_of_sizes(job_index, job, shuffled, stored)
         }
-        output = output.then(copies[0]);
     }
-    if job.data == Data::Real {
-        return output.fault_as_sort_of(input);
-    }
-    let counts = [
-        (
-            "shuffled",
-            shuffled,
-            if job.reducers == 0 {
-                Bytes(0)
-            } else {
-                job.map_output
-            },
-        ),
-        (
-            "stored",
-            Bytes(output.records * RECORD_BYTES as u64),
-            job.outputs(index).iter().map(|output| output.1).sum(),
-        ),
-    ];
-    let (what, found, wanted) = counts
-        .into_iter()
-        .find(|(_, found, wanted)| found != wanted)?;
-    Some(format!(
-        "job {} {what} {} bytes, not {}",
-        index + 1,
-        found.0,
-        wanted.0
-    ))
 }
 
-/// For each of that many jobs.
-pub(super) fn bytes_shuffled(jobs: usize, transfers: &[Transfer]) -> Vec<Bytes> {
-    let mut totals = vec![Bytes(0); jobs];
-    for transfer in transfers
-        .iter()
-        .filter(|transfer| transfer.purpose == Purpose::Shuffle)
-    {
-        totals[transfer.task.job] += transfer.bytes;
+/// A block must have as many copies as the job asks for, and they must all be the same.
+fn fault_of_block(block: Block, copies: &[Summary], wanted: usize) -> Option<String> {
+    let Block { task, index } = block;
+    let found = copies.len();
+    if found != wanted {
+        return Some(format!(
+            "block {index} of {task} is stored {found} times, not {wanted}"
+        ));
+    }
+    if copies.iter().any(|copy| *copy != copies[0]) {
+        return Some(format!("the copies of block {index} of {task} differ"));
+    }
+    None
+}
+
+/// Sized data has no content to check, so its bytes are counted.
+fn fault_of_sizes(job_index: usize, job: &Job, shuffled: Bytes, stored: Bytes) -> Option<String> {
+    let number = job_index + 1;
+    let describe = |verb: &str, Bytes(found), Bytes(wanted)| {
+        format!("job {number} {verb} {found} bytes, not {wanted}")
+    };
+
+    let to_shuffle = if job.reducers == 0 {
+        Bytes(0)
+    } else {
+        job.map_output
+    };
+    if shuffled != to_shuffle {
+        return Some(describe("shuffled", shuffled, to_shuffle));
+    }
+
+    let to_store = job.outputs(job_index).iter().map(|&(_, size)| size).sum();
+    if stored != to_store {
+        return Some(describe("stored", stored, to_store));
+    }
+    None
+}
+
+/// Adds up the bytes that each job has shuffled.
+pub(super) fn bytes_shuffled(job_count: usize, transfers: &[Transfer]) -> Vec<Bytes> {
+    let mut totals = vec![Bytes(0); job_count];
+    for transfer in transfers {
+        if transfer.purpose == Purpose::Shuffle {
+            totals[transfer.task.job] += transfer.bytes;
+        }
     }
     totals
 }

@@ -24,7 +24,7 @@ use tokio::sync::{oneshot, watch};
 
 use crate::job::{Data, Task, TaskKind};
 use crate::layout::{Block, Layout};
-use crate::protocol::{self, Assignment, Order, Outgoing, PULSE, WorkerMessage};
+use crate::protocol::{self, Assignment, Order, Outgoing, PULSE_PERIOD, WorkerMessage};
 use crate::schedule::Dispatch;
 use crate::storage::{Storage, Stored};
 use log::Log;
@@ -166,7 +166,7 @@ pub fn run(socket: &Path, id: HostId) -> Result<()> {
         let pulse = tracker.clone();
         tokio::spawn(async move {
             loop {
-                tokio::time::sleep(PULSE).await;
+                tokio::time::sleep(PULSE_PERIOD).await;
                 pulse.send(&WorkerMessage::Pulse);
             }
         });
