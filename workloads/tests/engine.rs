@@ -1,3 +1,6 @@
+//! Tests of the parts of the engine that need no lab: sorting and merging, the check of the output,
+//! the layout, the schedule, traffic patterns and the emulated disk.
+
 mod common;
 
 use std::collections::BTreeSet;
@@ -13,7 +16,7 @@ use testbed_workloads::records::{RECORD_BYTES, Record, Summary, sort_and_partiti
 use testbed_workloads::runs::{Merge, Run, next_pass};
 use testbed_workloads::schedule::{Dispatch, Schedule};
 use testbed_workloads::storage::{Buffer, Direction, Ledger, Performance, Piece, Storage, Stored};
-use testbed_workloads::tracker::check::fault_of;
+use testbed_workloads::tracker::check::{Copies, fault_of};
 
 use common::layout;
 
@@ -23,69 +26,98 @@ fn random_records(seed: u64, count: usize) -> Vec<Record> {
     records
 }
 
-fn piece(records: &[Record]) -> Piece {
+fn piece_of(records: &[Record]) -> Piece {
     let mut buffer = Buffer::zeroed(records.len() * RECORD_BYTES);
     buffer.copy_from_slice(records.as_flattened());
     Piece::Records(buffer)
 }
 
-fn sort(size: u64, reducers: usize) -> Job {
+fn write_file(storage: &Storage, name: &str, records: &[Record]) -> Stored {
+    let mut pace = Pace::from(Moment::now());
+    let mut piece = piece_of(records);
+    let mut writer = storage.create(name.into(), Data::Real).unwrap();
+    writer.append(&mut piece, None, &mut pace).unwrap();
+    writer.finish().unwrap()
+}
+
+/// A sort of `size` bytes, in blocks of 1000, with three copies of its output.
+fn sort_job(size: u64, reducers: usize) -> Job {
     Job {
         replication: 3,
         ..Job::sort(Bytes(size), Bytes(1000), reducers)
     }
 }
 
+fn block_of_first_reducer(index: usize) -> Block {
+    let task = Task::reduce(0, 0);
+    Block { task, index }
+}
+
+/// Sorted records, with a partition for each reducer.
+struct Spill {
+    records: Vec<Record>,
+    /// The index of each partition's first record, and then the number of records.
+    starts: Vec<usize>,
+}
+
+impl Spill {
+    fn of(split: &[Record], cuts: &[f64]) -> Self {
+        let pieces: Vec<_> = split.chunks(70).collect();
+        let mut records = split.to_vec();
+        let starts = sort_and_partition(&pieces, &mut records, cuts);
+        Self { records, starts }
+    }
+
+    fn partition_in_memory(&self, reducer: usize) -> Run {
+        let records = &self.records[self.starts[reducer]..self.starts[reducer + 1]];
+        Run::Memory(records.chunks(9).map(piece_of).collect())
+    }
+
+    /// `file` must hold this spill's records.
+    fn partition_on_disk(&self, reducer: usize, file: &Stored) -> Run {
+        let start = (self.starts[reducer] * RECORD_BYTES) as u64;
+        let end = (self.starts[reducer + 1] * RECORD_BYTES) as u64;
+        Run::Disk(Stored {
+            range: start..end,
+            ..file.clone()
+        })
+    }
+}
+
 #[test]
 fn partitioning_then_merging_from_memory_and_disk_is_a_sort() {
-    let (folder, mut pace) = (tempfile::tempdir().unwrap(), Pace::from(Moment::now()));
+    let folder = tempfile::tempdir().unwrap();
     let storage = Storage {
         folder: folder.path().into(),
         is_direct: false,
         ledger: None,
     };
+    let mut pace = Pace::from(Moment::now());
     for (seed, reducers, skew) in [(1, 1, 0.0), (2, 3, 2.0), (3, 14, 0.5), (4, 500, 0.0)] {
-        let (input, cuts) = (
-            random_records(seed, 1000),
-            Job {
-                skew,
-                ..sort(100, reducers)
+        let job = Job {
+            skew,
+            ..sort_job(100, reducers)
+        };
+        let cuts = job.cuts();
+        let input = random_records(seed, 1000);
+        let splits = input.chunks(300);
+        let spills: Vec<_> = splits.map(|split| Spill::of(split, &cuts)).collect();
+        let (first, others) = spills.split_first().unwrap();
+        let file = write_file(&storage, &format!("first-{seed}"), &first.records);
+
+        let mut output: Vec<Record> = Vec::new();
+        for reducer in 0..reducers {
+            let mut runs = Vec::new();
+            for spill in others {
+                runs.push(spill.partition_in_memory(reducer));
             }
-            .cuts(),
-        );
-        let mut spills = input.clone();
-        let splits = input.chunks(300).zip(spills.chunks_mut(300));
-        let starts: Vec<_> = splits
-            .map(|(split, spill)| {
-                sort_and_partition(&split.chunks(70).collect::<Vec<_>>(), spill, &cuts)
-            })
-            .collect();
-        let mut file = storage.create(format!("first-{seed}"), Data::Real).unwrap();
-        file.append(&mut piece(&spills[..300]), None, &mut pace)
-            .unwrap();
-        let (file, mut output) = (file.finish().unwrap(), Vec::<Record>::new());
-        for part in 0..reducers {
-            let [from, to] = [part, part + 1].map(|at| (starts[0][at] * RECORD_BYTES) as u64);
-            let in_memory = spills.chunks(300).zip(&starts).skip(1).map(|(spill, at)| {
-                Run::Memory(spill[at[part]..at[part + 1]].chunks(9).map(piece).collect())
-            });
-            let runs = in_memory
-                .chain([Run::Disk(Stored {
-                    range: from..to,
-                    ..file.clone()
-                })])
-                .collect();
+            runs.push(first.partition_on_disk(reducer, &file));
             let mut merge = Merge::of(runs, Data::Real, &storage, &mut pace).unwrap();
-            output.extend(
-                merge
-                    .take(merge.left(), &mut pace)
-                    .unwrap()
-                    .content()
-                    .as_chunks()
-                    .0,
-            );
+            let merged = merge.take(merge.left(), &mut pace).unwrap();
+            output.extend(merged.records());
         }
-        let mut expected = input.clone();
+
+        let mut expected = input;
         expected.sort();
         assert_eq!(output, expected);
     }
@@ -93,63 +125,49 @@ fn partitioning_then_merging_from_memory_and_disk_is_a_sort() {
 
 #[test]
 fn the_first_merge_pass_is_short_so_that_the_others_are_full() {
-    let mut runs: Vec<_> = (0..25)
-        .map(|_| Run::Memory(vec![Piece::Sized(100)]))
-        .collect();
-    let passes = std::iter::from_fn(|| {
-        let pass = next_pass(&mut runs, 10)?;
-        runs.push(Run::Memory(vec![Piece::Sized(100 * pass.len())]));
-        Some(pass.len())
-    });
-    assert_eq!(passes.collect::<Vec<_>>(), [7, 10]);
+    let run_of = |size| Run::Memory(vec![Piece::Sized(size)]);
+    let mut runs: Vec<_> = (0..25).map(|_| run_of(100)).collect();
+    let mut runs_per_pass = Vec::new();
+    while let Some(pass) = next_pass(&mut runs, 10) {
+        runs.push(run_of(100 * pass.len()));
+        runs_per_pass.push(pass.len());
+    }
+    assert_eq!(runs_per_pass, [7, 10]);
+}
+
+/// What the check says of a sorted output after `damage`. It is empty if nothing is wrong.
+fn fault_after(damage: fn(&mut Vec<Record>)) -> String {
+    let input = random_records(5, 100);
+    let mut output = input.clone();
+    output.sort();
+    damage(&mut output);
+    let blocks = output.chunks(10).map(Summary::of);
+    let summary = blocks.fold(Summary::default(), Summary::then);
+    let fault = summary.fault_as_sort_of(&Summary::of(&input));
+    fault.unwrap_or_default()
 }
 
 #[test]
 fn the_check_notices_each_kind_of_damage() {
-    let input = random_records(5, 100);
-    let mut sorted = input.clone();
-    sorted.sort();
-    let fault = |damage: fn(&mut Vec<Record>)| {
-        let mut output = sorted.clone();
-        damage(&mut output);
-        let summary = output
-            .chunks(10)
-            .map(Summary::of)
-            .fold(Summary::default(), Summary::then);
-        summary
-            .fault_as_sort_of(&Summary::of(&input))
-            .unwrap_or_default()
-    };
-    assert_eq!(fault(|_| {}), "");
-    assert!(fault(|output| output.swap(3, 4)).contains("out of order"));
-    assert!(fault(|output| output.swap(9, 10)).contains("out of order"));
-    assert!(fault(|output| output[7][99] ^= 1).contains("checksum"));
-    assert!(fault(|output| output[7] = output[6]).contains("checksum"));
-    assert!(fault(|output| output.truncate(99)).contains("99 came out"));
+    assert_eq!(fault_after(|_| {}), "");
+    assert!(fault_after(|output| output.swap(3, 4)).contains("out of order"));
+    assert!(fault_after(|output| output.swap(9, 10)).contains("out of order"));
+    assert!(fault_after(|output| output[7][99] ^= 1).contains("checksum"));
+    assert!(fault_after(|output| output[7] = output[6]).contains("checksum"));
+    assert!(fault_after(|output| output.truncate(99)).contains("99 came out"));
 }
 
 #[test]
 fn the_count_of_sized_data_notices_lost_bytes_and_copies() {
     let job = Job {
         data: Data::Sized,
-        ..sort(1000, 1)
+        ..sort_job(1000, 1)
     };
-    let fault = |records: &[u64], shuffled| {
-        let copies = [(
-            Block {
-                task: Task::reduce(0, 0),
-                index: 0,
-            },
-            records.iter().copied().map(Summary::counting).collect(),
-        )];
-        fault_of(
-            0,
-            &job,
-            &Summary::default(),
-            &copies.into(),
-            Bytes(shuffled),
-        )
-        .unwrap_or_default()
+    let input = Summary::default();
+    let fault = |records_per_copy: &[u64], shuffled| {
+        let summaries = records_per_copy.iter().copied().map(Summary::counting);
+        let copies = Copies::from([(block_of_first_reducer(0), summaries.collect())]);
+        fault_of(0, &job, &input, &copies, Bytes(shuffled)).unwrap_or_default()
     };
     assert_eq!(fault(&[10, 10, 10], 1000), "");
     assert!(fault(&[10, 10], 1000).contains("stored 2 times, not 3"));
@@ -163,15 +181,16 @@ fn the_parts_of_any_job_add_up() {
     let mut rng = Seed(3).rng();
     for _ in 0..200 {
         let map_output = Bytes(100 * rng.below(900) as u64);
+        let skew = rng.fraction() * 2.0;
+        let size = 100 + rng.below(20_000) as u64;
+        let reducers = 1 + rng.below(20);
         let job = Job {
             map_output,
-            skew: rng.fraction() * 2.0,
-            ..sort(100 + rng.below(20_000) as u64, 1 + rng.below(20))
+            skew,
+            ..sort_job(size, reducers)
         };
-        assert_eq!(
-            (0..job.maps()).map(|map| job.split(map)).sum::<Bytes>(),
-            job.input
-        );
+        let splits = (0..job.maps()).map(|map| job.split(map));
+        assert_eq!(splits.sum::<Bytes>(), job.input);
         assert_eq!(job.partitions().into_iter().sum::<Bytes>(), map_output);
         assert_eq!(job.blocks(map_output).sum::<Bytes>(), map_output);
     }
@@ -179,235 +198,212 @@ fn the_parts_of_any_job_add_up() {
 
 #[test]
 fn chains_never_repeat_a_host_and_can_mind_racks() {
+    let writer = HostId(0);
     for rack_aware in [false, true] {
-        let layout = layout(
-            sort(1000, 1),
-            Engine {
-                rack_aware,
-                ..Engine::LEAN
-            },
-            8,
-        );
-        let chains: Vec<_> = (0..100)
-            .map(|index| {
-                layout.holders_of_block(
-                    Block {
-                        task: Task::reduce(0, 0),
-                        index,
-                    },
-                    HostId(0),
-                )
-            })
-            .collect();
-        assert!(
-            chains
-                .iter()
-                .all(|chain| chain[0] == HostId(0) && BTreeSet::from_iter(chain).len() == 3)
-        );
-        assert_eq!(
-            chains
-                .iter()
-                .all(|chain| chain[1].0 / 2 != 0 && chain[1].0 / 2 == chain[2].0 / 2),
-            rack_aware
-        );
+        let engine = Engine {
+            rack_aware,
+            ..Engine::LEAN
+        };
+        let layout = layout(sort_job(1000, 1), engine, 8);
+        let rack = |host: HostId| layout.cluster.racks[host.0];
+        let mut all_mind_racks = true;
+        for index in 0..100 {
+            let chain = layout.holders_of_block(block_of_first_reducer(index), writer);
+            assert_eq!(chain[0], writer);
+            assert_eq!(BTreeSet::from_iter(&chain).len(), 3);
+            all_mind_racks &= rack(chain[1]) != rack(writer) && rack(chain[1]) == rack(chain[2]);
+        }
+        assert_eq!(all_mind_racks, rack_aware);
     }
 }
 
-fn started(decisions: Vec<Dispatch>) -> Vec<String> {
-    let start = |decision| match decision {
-        Dispatch::Start { task, host, source } => {
-            Some(format!("{task} on {} from {}", host.0, source.0))
+fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+/// Takes a step of the schedule, and describes each task that it starts.
+fn started_at(schedule: &mut Schedule, now: Duration) -> Vec<String> {
+    let mut started = Vec::new();
+    for dispatch in schedule.step(now) {
+        if let Dispatch::Start { task, host, source } = dispatch {
+            started.push(format!("{task} on {} from {}", host.0, source.0));
         }
-        Dispatch::Announce { .. } => None,
-    };
-    decisions.into_iter().filter_map(start).collect()
+    }
+    started
 }
 
 #[test]
 fn the_schedule_keeps_to_the_slots_and_starts_reducers_late() {
-    let (layout, now) = (layout(sort(40_000, 6), Engine::LEAN, 2), Duration::ZERO);
+    let layout = layout(sort_job(40_000, 6), Engine::LEAN, 2);
     let mut schedule = Schedule::new(&layout);
-    assert_eq!(started(schedule.step(now)).len(), 4);
+    let now = Duration::ZERO;
+    assert_eq!(started_at(&mut schedule, now).len(), 4);
+
     schedule.on_done(Task::map(0, 0), HostId(0));
-    assert_eq!(started(schedule.step(now)), ["job1-map4 on 0 from 0"]);
+    assert_eq!(started_at(&mut schedule, now), ["job1-map4 on 0 from 0"]);
+
     schedule.on_done(Task::map(0, 1), HostId(1));
-    assert_eq!(
-        started(schedule.step(now))
-            .iter()
-            .filter(|start| start.contains("reduce"))
-            .count(),
-        4
-    );
+    let started = started_at(&mut schedule, now);
+    let reducers = started.iter().filter(|start| start.contains("reduce"));
+    assert_eq!(reducers.count(), 4);
+
     schedule.on_done(Task::reduce(0, 0), HostId(0));
-    assert_eq!(started(schedule.step(now)), ["job1-reduce2 on 0 from 0"]);
+    assert_eq!(started_at(&mut schedule, now), ["job1-reduce2 on 0 from 0"]);
 }
 
 #[test]
 fn tasks_start_at_heartbeats_and_remote_ones_singly() {
     let job = Job {
         input_hosts: vec![HostId(0)],
-        ..sort(9000, 0)
+        ..sort_job(9000, 0)
     };
     for out_of_band in [false, true] {
-        let layout = layout(
-            job.clone(),
-            Engine {
-                input_copies: 1,
-                out_of_band,
-                ..Engine::HADOOP1
-            },
-            2,
-        );
-        let (mut schedule, at) = (Schedule::new(&layout), Duration::from_millis);
-        assert_eq!(started(schedule.step(at(0))).len(), 2);
-        assert_eq!(schedule.next_step(), Some(at(1500)));
-        assert_eq!(started(schedule.step(at(1500))), ["job1-map2 on 1 from 0"]);
+        let engine = Engine {
+            input_copies: 1,
+            out_of_band,
+            ..Engine::HADOOP1
+        };
+        let layout = layout(job.clone(), engine, 2);
+        let mut schedule = Schedule::new(&layout);
+        assert_eq!(started_at(&mut schedule, millis(0)).len(), 2);
+
+        assert_eq!(schedule.next_step(), Some(millis(1500)));
+        let remote = started_at(&mut schedule, millis(1500));
+        assert_eq!(remote, ["job1-map2 on 1 from 0"]);
+
         schedule.on_done(Task::map(0, 0), HostId(0));
-        assert_eq!(
-            [2000, 3000].map(|time| started(schedule.step(at(time))).len()),
-            if out_of_band { [1, 0] } else { [0, 1] }
-        );
+        let at_once = started_at(&mut schedule, millis(2000));
+        let at_heartbeat = started_at(&mut schedule, millis(3000));
+        assert_eq!(at_once.len(), if out_of_band { 1 } else { 0 });
+        assert_eq!(at_heartbeat.len(), if out_of_band { 0 } else { 1 });
     }
 }
 
 #[test]
 fn between_jobs_no_step_is_due_and_heartbeats_keep_their_phase() {
+    let arrival = Duration::from_secs(3001);
     let job = Job {
-        arrival: Duration::from_secs(3001),
-        ..sort(9000, 0)
+        arrival,
+        ..sort_job(9000, 0)
     };
     let layout = layout(job, Engine::HADOOP1, 2);
-    let (mut schedule, at) = (Schedule::new(&layout), Duration::from_millis);
-    schedule.step(at(0));
-    assert_eq!(schedule.next_step(), Some(at(3_001_000)));
-    assert!(schedule.step(at(3_001_000)).is_empty());
-    assert_eq!(schedule.next_step(), Some(at(3_001_500)));
+    let mut schedule = Schedule::new(&layout);
+    schedule.step(Duration::ZERO);
+    assert_eq!(schedule.next_step(), Some(arrival));
+    assert!(schedule.step(arrival).is_empty());
+    assert_eq!(schedule.next_step(), Some(arrival + millis(500)));
 }
 
 #[test]
 fn patterns_have_the_flows_that_their_names_say() {
-    let cluster = layout(sort(100, 1), Engine::LEAN, 16).cluster;
+    let cluster = layout(sort_job(100, 1), Engine::LEAN, 16).cluster;
     let flows = |pattern: Pattern| pattern.flows(&cluster, Seed(2));
-    assert_eq!(flows(Pattern::Stride(4))[13], [13, 1].map(HostId));
-    assert_eq!(
-        [Pattern::AllToAll, Pattern::Incast(HostId(3))].map(|pattern| flows(pattern).len()),
-        [240, 15]
-    );
-    let permutation = flows(Pattern::Permutation);
-    assert_eq!(
-        permutation
-            .iter()
-            .filter(|[from, to]| from != to)
-            .map(|[_, to]| to)
-            .collect::<BTreeSet<_>>()
-            .len(),
-        16
-    );
+    assert_eq!(flows(Pattern::Stride(4))[13], [HostId(13), HostId(1)]);
+    assert_eq!(flows(Pattern::AllToAll).len(), 240);
+    assert_eq!(flows(Pattern::Incast(HostId(3))).len(), 15);
+
+    let mut receivers = BTreeSet::new();
+    for [from, to] in flows(Pattern::Permutation) {
+        if from != to {
+            receivers.insert(to);
+        }
+    }
+    assert_eq!(receivers.len(), 16);
+
     let within_pods = flows(Pattern::Staggered {
         rack: Share(0.0),
         pod: Share(1.0),
     });
-    assert!(
-        within_pods.len() == 16
-            && within_pods
-                .iter()
-                .all(|[from, to]| from.0 / 4 == to.0 / 4 && from.0 / 2 != to.0 / 2)
-    );
+    assert_eq!(within_pods.len(), 16);
+    for [from, to] in within_pods {
+        assert_eq!(cluster.pods[from.0], cluster.pods[to.0]);
+        assert_ne!(cluster.racks[from.0], cluster.racks[to.0]);
+    }
 }
 
 fn megabytes_a_second(count: u64) -> Option<Rate> {
     Some(Rate::from_bytes_per_second(count * 1_000_000))
 }
 
+/// Three new streams ask `disk` for a megabyte each at once: a read, a write and another read.
+/// Returns the milliseconds after which each request ends.
+fn ends_of_read_write_read(disk: Performance) -> Vec<f64> {
+    let folder = tempfile::tempdir().unwrap();
+    let ledger = Ledger::create(folder.path().join("ledger")).unwrap();
+    ledger.set(disk).unwrap();
+    let mut ends = Vec::new();
+    for direction in [Direction::Read, Direction::Write, Direction::Read] {
+        let turn = ledger.book(direction, Bytes(1_000_000), true, Moment::ORIGIN);
+        let seconds = turn.unwrap().end.since(Moment::ORIGIN).as_secs_f64();
+        ends.push((seconds * 1e3).round());
+    }
+    ends
+}
+
 #[test]
 fn a_ledger_charges_start_up_contention_and_seeks() {
-    let folder = tempfile::tempdir().unwrap();
     let plain = Performance {
         read: megabytes_a_second(100),
         write: megabytes_a_second(50),
         ..Performance::default()
     };
-    let ends = |disk| {
-        let ledger = Ledger::create(folder.path().join("ledger")).unwrap();
-        ledger.set(disk).unwrap();
-        let book = |direction| {
-            ledger
-                .book(direction, Bytes(1_000_000), true, Moment::ORIGIN)
-                .unwrap()[1]
-        };
-        [Direction::Read, Direction::Write, Direction::Read]
-            .map(|direction| (book(direction).since(Moment::ORIGIN).as_secs_f64() * 1e3).round())
+    assert_eq!(ends_of_read_write_read(plain), [10.0, 20.0, 20.0]);
+
+    let contended = Performance {
+        contended: true,
+        ..plain
     };
-    assert_eq!(ends(plain), [10.0, 20.0, 20.0]);
-    assert_eq!(
-        ends(Performance {
-            contended: true,
-            ..plain
-        }),
-        [10.0, 30.0, 40.0]
-    );
-    assert_eq!(
-        ends(Performance {
-            startup: Duration::from_millis(100),
-            ..plain
-        }),
-        [110.0, 20.0, 220.0]
-    );
-    assert_eq!(
-        ends(Performance {
-            slowdown: Share(0.5),
-            ..plain
-        }),
-        [10.0, 30.0, 30.0]
-    );
+    assert_eq!(ends_of_read_write_read(contended), [10.0, 30.0, 40.0]);
+
+    let slow_to_start = Performance {
+        startup: millis(100),
+        ..plain
+    };
+    assert_eq!(ends_of_read_write_read(slow_to_start), [110.0, 20.0, 220.0]);
+
+    let seeking = Performance {
+        slowdown: Share(0.5),
+        ..plain
+    };
+    assert_eq!(ends_of_read_write_read(seeking), [10.0, 30.0, 30.0]);
 }
 
 #[test]
 fn paced_writers_share_one_budget_and_unaligned_reads_are_exact() {
     let folder = tempfile::tempdir().unwrap();
     let ledger = Ledger::create(folder.path().join("ledger")).unwrap();
-    ledger
-        .set(Performance {
-            write: megabytes_a_second(20),
-            ..Performance::default()
-        })
-        .unwrap();
+    let disk = Performance {
+        write: megabytes_a_second(20),
+        ..Performance::default()
+    };
+    ledger.set(disk).unwrap();
     let storage = Storage {
         folder: folder.path().into(),
         is_direct: false,
         ledger: Some(ledger),
     };
-    let (records, start, pace) = (random_records(6, 20_001), Instant::now(), || {
-        Pace::from(Moment::now())
-    });
+
+    // Each file has just over 2 MB, so the two together need 200 ms.
+    let records = random_records(6, 20_001);
+    let start = Instant::now();
     std::thread::scope(|scope| {
-        for name in ["a", "b"] {
-            scope.spawn(|| {
-                storage
-                    .create(name.into(), Data::Real)
-                    .unwrap()
-                    .append(&mut piece(&records), None, &mut pace())
-                    .unwrap()
-            });
-        }
+        scope.spawn(|| write_file(&storage, "a", &records));
+        scope.spawn(|| write_file(&storage, "b", &records));
     });
-    assert!(
-        start.elapsed() >= Duration::from_millis(200),
-        "{:?}",
-        start.elapsed()
-    );
+    let took = start.elapsed();
+    assert!(took >= millis(200), "{took:?}");
+
     let read = |range| {
-        storage
-            .open(&Stored {
-                name: "b".into(),
-                data: Data::Real,
-                range,
-            })
-            .unwrap()
-            .next(usize::MAX, &mut pace())
+        let part = Stored {
+            name: "b".into(),
+            data: Data::Real,
+            range,
+        };
+        let mut reader = storage.open(&part).unwrap();
+        reader.next(usize::MAX, &mut Pace::from(Moment::now()))
     };
-    assert!(
-        read(5001..900_000).unwrap().unwrap().content() == &records.as_flattened()[5001..900_000]
-    );
-    assert!(read(2_000_000..2_100_000).is_err());
+    let unaligned = read(5001..900_000).unwrap().unwrap();
+    assert!(unaligned.content() == &records.as_flattened()[5001..900_000]);
+    let past_the_end = read(2_000_000..2_100_000);
+    assert!(past_the_end.is_err());
 }

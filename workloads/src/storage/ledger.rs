@@ -1,130 +1,111 @@
-//! The emulated disk: what a request costs, and a file through which the processes that share the disk
-//! take turns. The kernel's throttle alone would let short reads through, and knows nothing of streams.
+//! The emulated disk's timetable. It is kept in a file, through which all processes that share the
+//! disk book their requests and so take turns.
+//!
+//! The kernel's throttle alone would let short reads through, and knows nothing of streams.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, BufReader};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use testbed_units::{Bytes, Moment, Rate, Share};
+use testbed_units::{Bytes, Moment};
 
-/// Beyond this many streams, a disk slows down no further.
-pub(crate) const MOST_STREAMS: usize = 64;
+use super::performance::{Direction, MOST_STREAMS, Performance};
+use crate::engine::time_at;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Direction {
-    Read,
-    Write,
+/// The stretch of the disk's time that one request gets.
+#[derive(Clone, Copy, Debug)]
+pub struct Turn {
+    pub start: Moment,
+    pub end: Moment,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Performance {
-    pub read: Option<Rate>,
-    pub write: Option<Rate>,
-    /// Whether reads and writes share the disk's time, rather than having a budget each.
-    pub contended: bool,
-    /// The disk's time that each new stream of reads takes before its first byte.
-    pub startup: Duration,
-    /// How much longer every request takes for each further stream.
-    pub slowdown: Share,
-}
-
-impl Performance {
-    pub fn rate(&self, direction: Direction) -> Option<Rate> {
-        match direction {
-            Direction::Read => self.read,
-            Direction::Write => self.write,
-        }
-    }
-
-    /// The share of its rates that the disk keeps with this many streams.
-    pub fn efficiency(&self, streams: usize) -> f64 {
-        1.0 / (1.0 + self.slowdown.0 * (streams.clamp(1, MOST_STREAMS) - 1) as f64)
-    }
-}
-
+/// What a ledger's file holds. The arrays are indexed by [`Direction`].
 #[derive(Default, Serialize, Deserialize)]
 struct Bookings {
     performance: Performance,
-    /// When each budget is free again.
+    /// When each direction's budget is free again.
     free: [Moment; 2],
-    /// When each unfinished request ends. A stream has one at a time.
+    /// When each unfinished request ends. A stream has one at a time, so this counts the streams.
     under_way: Vec<Moment>,
-    /// Read and written so far.
+    /// The bytes that have been read and written so far.
     moved: [Bytes; 2],
 }
 
 impl Bookings {
-    fn book(
-        &mut self,
-        direction: Direction,
-        amount: Bytes,
-        is_first: bool,
-        asked: Moment,
-    ) -> [Moment; 2] {
+    fn book(&mut self, direction: Direction, amount: Bytes, is_first: bool, asked: Moment) -> Turn {
         let disk = self.performance;
+        self.moved[direction as usize] += amount;
+        self.under_way.retain(|&end| end > asked);
+
         let startup = if is_first && direction == Direction::Read {
             disk.startup
         } else {
             Duration::ZERO
         };
-        self.moved[direction as usize] += amount;
-        self.under_way.retain(|&end| end > asked);
-        let rate = disk
-            .rate(direction)
-            .map(|rate| rate.scaled(disk.efficiency(self.under_way.len() + 1)));
-        let free = &mut self.free[if disk.contended {
-            0
+        let efficiency = disk.efficiency(self.under_way.len() + 1);
+        let rate = disk.rate(direction).map(|rate| rate.scaled(efficiency));
+
+        // On a contended disk, writes draw on the same budget as reads.
+        let budget = if disk.contended {
+            Direction::Read
         } else {
-            direction as usize
-        }];
-        let start = asked.max(*free);
-        *free = start + startup + crate::engine::time_at(rate, amount);
+            direction
+        };
+        let start = asked.max(self.free[budget as usize]);
+        let end = start + startup + time_at(rate, amount);
+        self.free[budget as usize] = end;
         if disk.slowdown.0 > 0.0 && self.under_way.len() < MOST_STREAMS {
-            self.under_way.push(*free);
+            self.under_way.push(end);
         }
-        [start, *free]
+        Turn { start, end }
     }
 }
 
+/// The path of the file that holds one disk's timetable.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ledger(PathBuf);
 
 impl Ledger {
     pub fn create(path: PathBuf) -> io::Result<Self> {
-        std::fs::write(&path, serde_json::to_vec(&Bookings::default())?).map(|()| Self(path))
-    }
-
-    fn edit<T>(&self, change: impl FnOnce(&mut Bookings) -> T) -> io::Result<T> {
-        let file = File::options().read(true).write(true).open(&self.0)?;
-        file.lock()?;
-        // The end of a longer entry may follow this one.
-        let mut entry = serde_json::Deserializer::from_reader(io::BufReader::new(&file));
-        let mut bookings = Bookings::deserialize(&mut entry)?;
-        let result = change(&mut bookings);
-        file.write_all_at(&serde_json::to_vec(&bookings)?, 0)
-            .map(|()| result)
+        let empty = serde_json::to_vec(&Bookings::default())?;
+        std::fs::write(&path, empty)?;
+        Ok(Self(path))
     }
 
     pub fn set(&self, performance: Performance) -> io::Result<()> {
         self.edit(|bookings| bookings.performance = performance)
     }
 
-    /// The bytes read, and those written.
+    /// Returns the bytes read, and those written.
     pub fn moved(&self) -> io::Result<[Bytes; 2]> {
         self.edit(|bookings| bookings.moved)
     }
 
-    /// Books the next free stretch of the disk's time, and returns its start and end.
+    /// Books the disk's next free turn, from `asked` on. `is_first` says that the request is the
+    /// first of its stream.
     pub fn book(
         &self,
         direction: Direction,
         amount: Bytes,
         is_first: bool,
         asked: Moment,
-    ) -> io::Result<[Moment; 2]> {
+    ) -> io::Result<Turn> {
         self.edit(|bookings| bookings.book(direction, amount, is_first, asked))
+    }
+
+    /// Reads the file, applies `change` and writes it back, all under the file's lock.
+    fn edit<T>(&self, change: impl FnOnce(&mut Bookings) -> T) -> io::Result<T> {
+        let file = File::options().read(true).write(true).open(&self.0)?;
+        file.lock()?;
+        // The file is never cut short, so the end of a longer, earlier version may follow the JSON.
+        // Unlike `serde_json::from_reader`, a bare deserializer does not look that far.
+        let mut json = serde_json::Deserializer::from_reader(BufReader::new(&file));
+        let mut bookings = Bookings::deserialize(&mut json)?;
+        let result = change(&mut bookings);
+        file.write_all_at(&serde_json::to_vec(&bookings)?, 0)?;
+        Ok(result)
     }
 }

@@ -1,22 +1,28 @@
-//! The unit in which data moves between tasks, disks and connections.
+//! Pieces, the unit in which data moves between tasks, disks and connections.
+//!
+//! On a connection, data travels as the frames of an HTTP body. Those arrive in any size, so a
+//! [`Gatherer`] makes pieces of them again.
 
-use std::ops::{Deref, DerefMut, Range};
+use std::sync::LazyLock;
 
 use testbed_units::Bytes;
 
+use super::buffer::{Buffer, DISK_BLOCK_BYTES};
 use crate::job::Data;
+use crate::records::Record;
 
-/// Direct I/O needs addresses, offsets and lengths in whole blocks.
-pub(super) const BLOCK: usize = 4096;
-/// The size of one request: whole blocks, and whole records too.
-pub const REQUEST_BYTES: usize = 250 * BLOCK;
+/// The size of one disk request. It is a whole number of disk blocks, and of records too.
+pub const REQUEST_BYTES: usize = 250 * DISK_BLOCK_BYTES;
+
+/// A stretch of an HTTP body.
+pub(crate) type Frame = bytes::Bytes;
 
 /// What sized data consists of on the wire.
-static FILLER: std::sync::LazyLock<bytes::Bytes> =
-    std::sync::LazyLock::new(|| vec![0; REQUEST_BYTES].into());
+static FILLER: LazyLock<Frame> = LazyLock::new(|| vec![0; REQUEST_BYTES].into());
 
 pub enum Piece {
     Records(Buffer),
+    /// This many bytes, whose content does not matter.
     Sized(usize),
 }
 
@@ -29,13 +35,14 @@ impl Piece {
     }
 
     pub fn size(&self) -> Bytes {
-        Bytes(match self {
+        let length = match self {
             Self::Records(buffer) => buffer.len(),
             Self::Sized(length) => *length,
-        } as u64)
+        };
+        Bytes(length as u64)
     }
 
-    /// Empty for sized data.
+    /// The piece's bytes. Sized data has none.
     pub fn content(&self) -> &[u8] {
         match self {
             Self::Records(buffer) => buffer,
@@ -43,31 +50,35 @@ impl Piece {
         }
     }
 
-    /// Records in parts of at most `most`.
+    /// The whole records in the piece. Sized data has none.
+    pub fn records(&self) -> &[Record] {
+        let (records, _) = self.content().as_chunks();
+        records
+    }
+
+    /// Cuts a piece of real records into parts of at most `most`.
     pub(crate) fn cut(self, most: Bytes) -> Vec<Self> {
-        let copy = |part: &[u8]| {
-            let mut buffer = Buffer::zeroed(part.len());
-            buffer.copy_from_slice(part);
-            Self::Records(buffer)
-        };
         if self.size() <= most {
-            vec![self]
-        } else {
-            self.content().chunks(most.0 as usize).map(copy).collect()
+            return vec![self];
         }
+        self.content()
+            .chunks(most.0 as usize)
+            .map(|part| Self::Records(Buffer::copy_of(part)))
+            .collect()
     }
 
     /// A sized piece must be no longer than a request.
-    pub(crate) fn into_wire(self) -> bytes::Bytes {
+    pub(crate) fn into_frame(self) -> Frame {
         match self {
-            Self::Records(buffer) => bytes::Bytes::from_owner(buffer),
+            Self::Records(buffer) => Frame::from_owner(buffer),
             Self::Sized(length) => FILLER.slice(..length),
         }
     }
 
-    pub(crate) fn copy_for_wire(&self) -> bytes::Bytes {
+    /// This is like [`Self::into_frame`], but copies real records.
+    pub(crate) fn to_frame(&self) -> Frame {
         match self {
-            Self::Records(buffer) => bytes::Bytes::copy_from_slice(buffer),
+            Self::Records(buffer) => Frame::copy_from_slice(buffer),
             Self::Sized(length) => FILLER.slice(..*length),
         }
     }
@@ -76,9 +87,11 @@ impl Piece {
 /// Gathers the frames of a connection into pieces of one request each.
 pub(crate) struct Gatherer {
     data: Data,
-    /// Bytes that are in no finished piece yet.
+    /// The bytes that are in no finished piece yet.
     left: usize,
+    /// The piece that is being filled.
     piece: Option<Piece>,
+    /// How many bytes of `piece` have arrived.
     filled: usize,
 }
 
@@ -96,67 +109,24 @@ impl Gatherer {
         self.left == 0
     }
 
-    /// Takes from the front of `frame`, until that is empty or a piece is full.
-    pub fn take(&mut self, frame: &mut bytes::Bytes) -> Option<Piece> {
+    /// Takes bytes from the front of `frame`, until that is empty or a piece is full. Returns the
+    /// piece if it is full.
+    pub fn take(&mut self, frame: &mut Frame) -> Option<Piece> {
         let length = self.left.min(REQUEST_BYTES);
         let piece = self
             .piece
             .get_or_insert_with(|| Piece::zeroed(self.data, length));
-        let taken = frame.split_to(frame.len().min(length - self.filled));
+        let missing = length - self.filled;
+        let taken = frame.split_to(frame.len().min(missing));
         if let Piece::Records(buffer) = piece {
             buffer[self.filled..][..taken.len()].copy_from_slice(&taken);
         }
         self.filled += taken.len();
-        let full = self.piece.take_if(|_| self.filled == length)?;
-        (self.left, self.filled) = (self.left - length, 0);
-        Some(full)
-    }
-}
-
-/// Memory that direct I/O accepts.
-pub struct Buffer {
-    memory: Vec<u8>,
-    content: Range<usize>,
-}
-
-impl Buffer {
-    pub fn zeroed(length: usize) -> Self {
-        let memory = vec![0; length.next_multiple_of(BLOCK) + BLOCK];
-        let start = memory.as_ptr().addr().wrapping_neg() % BLOCK;
-        Self {
-            memory,
-            content: start..start + length,
+        if self.filled < length {
+            return None;
         }
-    }
-
-    /// The content and the rest of its last block.
-    pub(super) fn blocks(&mut self) -> &mut [u8] {
-        let length = self.content.len().next_multiple_of(BLOCK);
-        &mut self.memory[self.content.start..][..length]
-    }
-
-    /// Drops the first bytes, after which the buffer is no longer fit for direct I/O.
-    pub(super) fn skip(&mut self, count: usize) {
-        self.content.start += count;
-    }
-}
-
-impl Deref for Buffer {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        &self.memory[self.content.clone()]
-    }
-}
-
-impl DerefMut for Buffer {
-    fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.memory[self.content.clone()]
-    }
-}
-
-impl AsRef<[u8]> for Buffer {
-    fn as_ref(&self) -> &[u8] {
-        self
+        self.left -= length;
+        self.filled = 0;
+        self.piece.take()
     }
 }

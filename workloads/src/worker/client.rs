@@ -1,8 +1,11 @@
-//! HTTP requests to other workers, from source ports that the seed fixes: ECMP hashes them. A peer that
-//! is out of reach is tried again until the engine's patience runs out.
+//! HTTP requests to other workers.
+//!
+//! The seed fixes their source ports, because ECMP hashes those. A peer that is out of reach is
+//! tried again until the engine's timeout has passed.
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, SocketAddrV4};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,285 +19,273 @@ use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
 use rustix::net::sockopt;
-use testbed_units::{Bytes, HostId, Moment, Rng};
+use testbed_units::{Bytes, Moment, Rng};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::time::{sleep, timeout};
 
-use super::Worker;
+use super::api::Target;
+use super::state::Worker;
 use crate::job::Task;
 use crate::journal::{Purpose, Transfer};
 use crate::protocol::WorkerMessage;
-use crate::storage::{Gatherer, Piece};
 
-/// Below the range from which the kernel picks.
-const SOURCE_PORTS: std::ops::Range<usize> = 10_000..32_768;
+/// These ports lie below the range from which the kernel picks.
+const SOURCE_PORTS: Range<usize> = 10_000..32_768;
+
+/// The pause after a failure, before the next try.
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
-/// Hadoop's name for the length of what a GET would bring.
-pub(super) const LENGTH_HEADER: &str = "Map-Output-Length";
+/// The pause before the next try if only the source port was at fault.
+const PORT_RETRY_PAUSE: Duration = Duration::from_millis(1);
 
-/// One transfer's dealings with a peer.
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(1);
+/// These two bounds keep a very long timeout within what the socket options accept.
+const MAX_KEEPALIVE_IDLE: Duration = Duration::from_secs(3600);
+const MAX_USER_TIMEOUT_MILLIS: u128 = 1 << 30;
+
+/// One transfer from or to a peer, over as many connections as it takes.
 pub(super) struct Call {
     worker: Arc<Worker>,
-    peer: HostId,
+    task: Task,
+    target: Target,
     server: SocketAddrV4,
-    path: String,
-    ports: Rng,
-    transfer: Transfer,
+    /// Picks the source ports.
+    port_rng: Rng,
+    /// The source port of the latest connection.
+    own_port: u16,
+    started: Moment,
     last_progress: Moment,
+    received: Bytes,
+    retries: u32,
 }
 
 impl Call {
-    pub fn new(
-        worker: &Arc<Worker>,
-        task: Task,
-        purpose: Purpose,
-        (peer, port): (HostId, u16),
-        path: String,
-    ) -> Self {
+    pub fn new(worker: &Arc<Worker>, task: Task, target: Target) -> Self {
         let now = Moment::now();
-        // As for a download. `finish` turns an upload round.
-        let transfer = Transfer {
-            purpose,
-            task,
-            source: peer,
-            source_port: port,
-            destination: worker.id,
-            destination_port: 0,
-            bytes: Bytes(0),
-            started: now,
-            ended: now,
-            retries: 0,
-        };
-        let ports = worker
-            .layout
-            .seed
-            .for_purpose(&path)
-            .mix(task.number())
-            .mix(peer.0 as u64)
-            .rng();
-        let server = SocketAddrV4::new(worker.peers[peer.0].1, port);
+        let seed = worker.layout.seed.for_purpose(&target.path);
+        let port_rng = seed.mix(task.number()).mix(target.host.0 as u64).rng();
+        let server = SocketAddrV4::new(worker.peers[target.host.0].address, target.port);
         Self {
             worker: worker.clone(),
-            peer,
+            task,
+            target,
             server,
-            path,
-            ports,
-            transfer,
+            port_rng,
+            own_port: 0,
+            started: now,
             last_progress: now,
+            received: Bytes(0),
+            retries: 0,
         }
     }
 
-    fn patience(&self) -> Duration {
-        self.worker.layout.engine.patience
+    /// Asks for the bytes that have not been received yet, until the peer answers.
+    pub async fn get(&mut self) -> Result<Response<Incoming>> {
+        loop {
+            let mut connection = self.connect().await?;
+            let request = self.request(Method::GET, Body::empty())?;
+            match self
+                .with_data_timeout(connection.send_request(request))
+                .await?
+            {
+                Ok(response) => return self.require_success(response).await,
+                Err(why) => self.pause_before_retry(why.into()).await?,
+            }
+        }
     }
 
-    /// TCP backs off for ever longer, so once its probes have gone unanswered for this long, a new connection
-    /// is quicker.
-    fn stall(&self) -> Duration {
-        self.patience() / 4
+    /// Uploads a body of `size`, and records the transfer. Only the connecting is tried again,
+    /// because the body cannot be sent twice.
+    pub async fn put(mut self, body: Body, size: Bytes) -> Result<()> {
+        let mut connection = self.connect().await?;
+        let request = self.request(Method::PUT, body)?;
+        let response = connection.send_request(request).await;
+        drop(connection);
+        let response = response.with_context(|| format!("{} is out of reach", self.peer_name()))?;
+        self.require_success(response).await?;
+        self.record_upload(size);
+        Ok(())
     }
 
-    /// A peer that answers the probes may just be waiting for a slow disk, but not for ever.
-    async fn in_time<T>(&self, answer: impl Future<Output = T>) -> Result<T> {
-        let longest = self.patience() * 10;
-        timeout(longest, answer)
+    pub fn received(&self) -> Bytes {
+        self.received
+    }
+
+    pub fn count_received(&mut self, bytes: Bytes) {
+        self.received += bytes;
+        self.restart_timeout();
+    }
+
+    /// Gives the peer its full time to answer again, from now on.
+    pub fn restart_timeout(&mut self) {
+        self.last_progress = Moment::now();
+    }
+
+    /// Fails if `data` takes far too long to come. A peer that answers TCP's probes may just be
+    /// waiting for a slow disk, but not for ever.
+    pub async fn with_data_timeout<T>(&self, data: impl Future<Output = T>) -> Result<T> {
+        let longest = self.peer_timeout() * 10;
+        timeout(longest, data)
             .await
             .map_err(|_| anyhow!("{} has sent no data for {longest:?}", self.peer_name()))
     }
 
-    /// A socket on the next of this call's ports that is free.
-    fn socket(&mut self) -> io::Result<TcpSocket> {
-        let socket = TcpSocket::new_v4()?;
-        socket.set_reuseaddr(true)?;
-        socket.set_nodelay(true)?;
-        // A receiver sends nothing, so without probes it would wait for a lost sender for ever. An upload
-        // cannot be taken up again, and so holds on for longer.
-        let silence = if self.transfer.purpose == Purpose::Replica {
-            self.patience()
-        } else {
-            self.stall()
-        };
-        socket.set_keepalive(true)?;
-        sockopt::set_tcp_keepidle(&socket, (self.stall() / 2).min(Duration::from_secs(3600)))?;
-        sockopt::set_tcp_keepintvl(&socket, Duration::from_secs(1))?;
-        sockopt::set_tcp_user_timeout(&socket, silence.as_millis().min(1 << 30) as u32)?;
-        let bind = |_| {
-            let port = (SOURCE_PORTS.start + self.ports.below(SOURCE_PORTS.len())) as u16;
-            socket.bind((Ipv4Addr::UNSPECIFIED, port).into())
-        };
-        SOURCE_PORTS
-            .map(bind)
-            .find(Result::is_ok)
-            .unwrap_or(Err(ErrorKind::AddrInUse.into()))?;
-        Ok(socket)
-    }
-
-    /// Whichever of a few ever later tries gets through first.
-    async fn dial(&mut self) -> io::Result<TcpStream> {
-        let (mut tries, mut wait) = (FuturesUnordered::new(), self.worker.layout.engine.redial);
-        loop {
-            tries.push(self.socket()?.connect(self.server.into()));
-            tokio::select! {
-                Some(outcome) = tries.next() => return outcome,
-                () = sleep(wait), if !wait.is_zero() => wait *= 2,
-            }
+    /// Pauses before another try, or fails with `why` if the peer has been out of reach too long.
+    pub async fn pause_before_retry(&mut self, why: anyhow::Error) -> Result<()> {
+        if self.has_timed_out() {
+            let peer = self.peer_name();
+            let limit = self.peer_timeout();
+            return Err(why.context(format!("{peer} has been out of reach for {limit:?}")));
         }
-    }
-
-    /// Pauses before another try, or fails if the peer has been out of reach for too long.
-    async fn retry_after(&mut self, why: anyhow::Error) -> Result<()> {
-        if Moment::now().since(self.last_progress) >= self.patience() {
-            let (peer, patience) = (self.peer_name(), self.patience());
-            return Err(why.context(format!("{peer} has been out of reach for {patience:?}")));
-        }
-        self.transfer.retries += 1;
+        self.retries += 1;
         sleep(RETRY_PAUSE).await;
         Ok(())
     }
 
-    pub fn peer_name(&self) -> &str {
-        &self.worker.peers[self.peer.0].0
+    /// Has the tracker record what has been received, as a transfer that ends now.
+    pub fn record_download(&self) {
+        self.worker.tracker.send(&WorkerMessage::Moved(Transfer {
+            purpose: self.target.purpose,
+            task: self.task,
+            source: self.target.host,
+            source_port: self.target.port,
+            destination: self.worker.id,
+            destination_port: self.own_port,
+            bytes: self.received,
+            started: self.started,
+            ended: Moment::now(),
+            retries: self.retries,
+        }));
     }
 
-    pub async fn connect(&mut self) -> Result<SendRequest<Body>> {
-        loop {
-            match timeout(self.stall(), self.dial())
-                .await
-                .unwrap_or(Err(ErrorKind::TimedOut.into()))
-            {
-                Ok(stream) => {
-                    self.transfer.destination_port = stream.local_addr()?.port();
-                    let (requests, connection) = handshake(TokioIo::new(stream)).await?;
-                    tokio::spawn(connection);
-                    return Ok(requests);
-                }
-                Err(error)
-                    if error.kind() == ErrorKind::AddrNotAvailable
-                        && Moment::now().since(self.last_progress) < self.patience() =>
-                {
-                    sleep(Duration::from_millis(1)).await
-                }
-                Err(error) => self.retry_after(error.into()).await?,
-            }
-        }
+    fn record_upload(&self, size: Bytes) {
+        self.worker.tracker.send(&WorkerMessage::Moved(Transfer {
+            purpose: self.target.purpose,
+            task: self.task,
+            source: self.worker.id,
+            source_port: self.own_port,
+            destination: self.target.host,
+            destination_port: self.target.port,
+            bytes: size,
+            started: self.started,
+            ended: Moment::now(),
+            retries: self.retries,
+        }));
     }
 
-    /// The path must have a query already.
-    pub fn request(&self, method: Method, body: Body) -> Result<Request<Body>> {
-        let uri = format!("{}&from={}", self.path, self.transfer.bytes.0);
-        Ok(Request::builder()
+    fn peer_name(&self) -> &str {
+        &self.worker.peers[self.target.host.0].name
+    }
+
+    /// How long the peer may be out of reach before the call fails.
+    fn peer_timeout(&self) -> Duration {
+        self.worker.layout.engine.patience
+    }
+
+    /// How long one connection may go unanswered. TCP backs off for ever longer, so after this
+    /// long a new connection is quicker.
+    fn stall_timeout(&self) -> Duration {
+        self.peer_timeout() / 4
+    }
+
+    fn has_timed_out(&self) -> bool {
+        Moment::now().since(self.last_progress) >= self.peer_timeout()
+    }
+
+    fn request(&self, method: Method, body: Body) -> Result<Request<Body>> {
+        let uri = format!("{}&from={}", self.target.path, self.received.0);
+        let request = Request::builder()
             .method(method)
             .uri(uri)
             .header("Host", self.server.to_string())
-            .body(body)?)
+            .body(body)?;
+        Ok(request)
     }
 
-    pub async fn accept(&self, response: Response<Incoming>) -> Result<Response<Incoming>> {
+    async fn require_success(&self, response: Response<Incoming>) -> Result<Response<Incoming>> {
         if !response.status().is_success() {
-            let text = response.collect().await?.to_bytes();
-            bail!(
-                "{} answered: {}",
-                self.peer_name(),
-                String::from_utf8_lossy(&text)
-            );
+            let body = response.collect().await?.to_bytes();
+            let text = String::from_utf8_lossy(&body);
+            bail!("{} answered: {text}", self.peer_name());
         }
         Ok(response)
     }
 
-    /// Records the transfer. An upload gives its size.
-    pub fn finish(&self, uploaded: Option<Bytes>) {
-        let mut transfer = Transfer {
-            ended: Moment::now(),
-            ..self.transfer
-        };
-        if let Some(bytes) = uploaded {
-            std::mem::swap(&mut transfer.source, &mut transfer.destination);
-            std::mem::swap(&mut transfer.source_port, &mut transfer.destination_port);
-            transfer.bytes = bytes;
-        }
-        self.worker.tracker.send(&WorkerMessage::Moved(transfer));
-    }
-
-    async fn get(&mut self) -> Result<Response<Incoming>> {
+    /// Opens an HTTP connection, and tries again until the peer's timeout has passed.
+    async fn connect(&mut self) -> Result<SendRequest<Body>> {
         loop {
-            let mut connection = self.connect().await?;
-            match self
-                .in_time(connection.send_request(self.request(Method::GET, Body::empty())?))
-                .await?
-            {
-                Ok(response) => return self.accept(response).await,
-                Err(why) => self.retry_after(why.into()).await?,
-            }
-        }
-    }
-}
-
-/// A GET that goes on where it was cut off.
-pub(super) struct Download {
-    pub call: Call,
-    size: Bytes,
-    body: Incoming,
-    frame: bytes::Bytes,
-    gatherer: Gatherer,
-}
-
-impl Download {
-    pub async fn open(
-        worker: &Arc<Worker>,
-        task: Task,
-        purpose: Purpose,
-        server: (HostId, u16),
-        path: String,
-    ) -> Result<Self> {
-        let mut call = Call::new(worker, task, purpose, server, path);
-        let (head, body) = call.get().await?.into_parts();
-        let size = Bytes(
-            head.headers
-                .get(LENGTH_HEADER)
-                .context("no length")?
-                .to_str()?
-                .parse()?,
-        );
-        let gatherer = Gatherer::new(worker.data(task), size);
-        Ok(Self {
-            call,
-            size,
-            body,
-            frame: bytes::Bytes::new(),
-            gatherer,
-        })
-    }
-
-    pub fn size(&self) -> Bytes {
-        self.size
-    }
-
-    pub fn received(&self) -> Bytes {
-        self.call.transfer.bytes
-    }
-
-    /// The transfer is recorded when this returns `None`.
-    pub async fn next(&mut self) -> Result<Option<Piece>> {
-        // Time that the caller spent elsewhere is not the peer's fault.
-        self.call.last_progress = Moment::now();
-        while !self.gatherer.is_complete() {
-            if let Some(piece) = self.gatherer.take(&mut self.frame) {
-                return Ok(Some(piece));
-            }
-            let why = match self.call.in_time(self.body.frame()).await? {
-                Some(Ok(frame)) => {
-                    self.frame = frame.into_data().unwrap_or_default();
-                    self.call.transfer.bytes += Bytes(self.frame.len() as u64);
-                    self.call.last_progress = Moment::now();
-                    continue;
-                }
-                Some(Err(why)) => why.into(),
-                None => anyhow!("the answer ended early"),
+            let error = match timeout(self.stall_timeout(), self.dial()).await {
+                Ok(Ok(stream)) => return self.start_http(stream).await,
+                Ok(Err(error)) => error,
+                Err(_) => ErrorKind::TimedOut.into(),
             };
-            self.call.retry_after(why).await?;
-            self.body = self.call.get().await?.into_body();
+            // With SO_REUSEADDR, a port can be bound although another connection to the same server
+            // has it. Connecting then fails with this error, which does not count as a retry.
+            let is_port_taken = error.kind() == ErrorKind::AddrNotAvailable;
+            if is_port_taken && !self.has_timed_out() {
+                sleep(PORT_RETRY_PAUSE).await;
+            } else {
+                self.pause_before_retry(error.into()).await?;
+            }
         }
-        self.call.finish(None);
-        Ok(None)
+    }
+
+    async fn start_http(&mut self, stream: TcpStream) -> Result<SendRequest<Body>> {
+        self.own_port = stream.local_addr()?.port();
+        let (requests, connection) = handshake(TokioIo::new(stream)).await?;
+        tokio::spawn(connection);
+        Ok(requests)
+    }
+
+    /// Opens a TCP connection. While there is no answer, it starts further tries beside the first,
+    /// at ever longer intervals. The first try to end gives the result.
+    async fn dial(&mut self) -> io::Result<TcpStream> {
+        let mut tries = FuturesUnordered::new();
+        let mut interval = self.worker.layout.engine.redial;
+        loop {
+            let socket = self.new_socket()?;
+            tries.push(socket.connect(self.server.into()));
+            tokio::select! {
+                Some(outcome) = tries.next() => return outcome,
+                () = sleep(interval), if !interval.is_zero() => interval *= 2,
+            }
+        }
+    }
+
+    fn new_socket(&mut self) -> io::Result<TcpSocket> {
+        let socket = TcpSocket::new_v4()?;
+        socket.set_reuseaddr(true)?;
+        socket.set_nodelay(true)?;
+        self.set_keepalive(&socket)?;
+        self.bind_to_next_free_port(&socket)?;
+        Ok(socket)
+    }
+
+    /// A receiver sends nothing, so without probes it would wait for a lost sender for ever.
+    fn set_keepalive(&self, socket: &TcpSocket) -> io::Result<()> {
+        let idle = (self.stall_timeout() / 2).min(MAX_KEEPALIVE_IDLE);
+        // An upload cannot be taken up again, and so holds on to its connection for longer.
+        let longest_silence = if self.target.purpose == Purpose::Replica {
+            self.peer_timeout()
+        } else {
+            self.stall_timeout()
+        };
+        let user_timeout = longest_silence.as_millis().min(MAX_USER_TIMEOUT_MILLIS) as u32;
+
+        socket.set_keepalive(true)?;
+        sockopt::set_tcp_keepidle(socket, idle)?;
+        sockopt::set_tcp_keepintvl(socket, KEEPALIVE_INTERVAL)?;
+        sockopt::set_tcp_user_timeout(socket, user_timeout)?;
+        Ok(())
+    }
+
+    fn bind_to_next_free_port(&mut self, socket: &TcpSocket) -> io::Result<()> {
+        for _ in 0..SOURCE_PORTS.len() {
+            let port = SOURCE_PORTS.start + self.port_rng.below(SOURCE_PORTS.len());
+            let address = SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, port as u16);
+            if socket.bind(address.into()).is_ok() {
+                return Ok(());
+            }
+        }
+        Err(ErrorKind::AddrInUse.into())
     }
 }

@@ -1,5 +1,5 @@
-//! The host's log. It says what those of Hadoop 1.0's task tracker and data node say, and no more: in
-//! particular, a shuffle transfer is logged only when it ends.
+//! The host's log. It says what the logs of Hadoop 1.0's task tracker and data node say, and no
+//! more. In particular, a shuffle transfer is logged only when it ends.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -9,39 +9,25 @@ use std::time::{Duration, SystemTime};
 
 use testbed_units::Bytes;
 
-use crate::job::{Task, TaskKind};
+use super::attempt::attempt_name;
+use crate::job::Task;
 use crate::layout::Block;
 
-pub(super) fn attempt_name(task: Task) -> String {
-    let kind = if task.kind == TaskKind::Map { 'm' } else { 'r' };
-    format!("attempt_{:04}_{kind}_{:06}_0", task.job + 1, task.index)
+/// The ends of a connection, in the direction in which its data flows.
+#[derive(Clone, Copy)]
+pub(super) struct Ends {
+    pub from: SocketAddr,
+    pub to: SocketAddr,
 }
 
-pub(super) fn task_of_attempt(name: &str) -> Option<Task> {
-    let ["attempt", job, kind, index, "0"] = name.split('_').collect::<Vec<_>>()[..] else {
-        return None;
-    };
-    let (job, index) = (
-        job.parse::<usize>().ok()?.checked_sub(1)?,
-        index.parse::<u32>().ok()? as usize,
-    );
-    Some(if kind == "m" {
-        Task::map(job, index)
-    } else {
-        Task::reduce(job, index)
-    })
+pub(super) struct Log {
+    file: File,
 }
-
-pub(super) struct Log(File);
 
 impl Log {
     pub fn open(path: &Path) -> io::Result<Self> {
-        File::options().append(true).open(path).map(Self)
-    }
-
-    fn info(&self, text: String) -> io::Result<()> {
-        let time = humantime::format_rfc3339_millis(SystemTime::now());
-        (&self.0).write_all(format!("{time} INFO {text}\n").as_bytes())
+        let file = File::options().append(true).open(path)?;
+        Ok(Self { file })
     }
 
     pub fn map_done(&self, map: Task, Bytes(bytes): Bytes) -> io::Result<()> {
@@ -52,34 +38,46 @@ impl Log {
         ))
     }
 
-    pub fn served(
+    pub fn served_map_output(
         &self,
         map: Task,
-        [from, to]: [SocketAddr; 2],
+        Ends { from, to }: Ends,
         Bytes(bytes): Bytes,
         took: Duration,
     ) -> io::Result<()> {
+        let attempt = attempt_name(map);
+        let nanoseconds = took.as_nanos();
         self.info(format!(
-            "TaskTracker.clienttrace: src: {from}, dest: {to}, bytes: {bytes}, op: MAPRED_SHUFFLE, cliID: {}, duration: {}",
-            attempt_name(map),
-            took.as_nanos(),
+            "TaskTracker.clienttrace: src: {from}, dest: {to}, bytes: {bytes}, \
+             op: MAPRED_SHUFFLE, cliID: {attempt}, duration: {nanoseconds}"
         ))
     }
 
-    pub fn receiving(&self, block: Block, [from, to]: [SocketAddr; 2]) -> io::Result<()> {
+    pub fn receiving_block(&self, block: Block, Ends { from, to }: Ends) -> io::Result<()> {
+        let name = block_name(block);
         self.info(format!(
-            "DataNode: Receiving block {} src: /{from} dest: /{to}",
-            block_name(block)
+            "DataNode: Receiving block {name} src: /{from} dest: /{to}"
         ))
     }
 
-    pub fn received(
+    pub fn received_block(
         &self,
         block: Block,
-        [from, to]: [SocketAddr; 2],
+        Ends { from, to }: Ends,
         Bytes(bytes): Bytes,
     ) -> io::Result<()> {
-        self.info(format!("DataNode.clienttrace: src: /{from}, dest: /{to}, bytes: {bytes}, op: HDFS_WRITE, blockid: {}", block_name(block)))
+        let name = block_name(block);
+        self.info(format!(
+            "DataNode.clienttrace: src: /{from}, dest: /{to}, bytes: {bytes}, \
+             op: HDFS_WRITE, blockid: {name}"
+        ))
+    }
+
+    /// Each line goes out in one write, so that the lines of different threads do not mix.
+    fn info(&self, text: String) -> io::Result<()> {
+        let time = humantime::format_rfc3339_millis(SystemTime::now());
+        let line = format!("{time} INFO {text}\n");
+        (&self.file).write_all(line.as_bytes())
     }
 }
 

@@ -1,22 +1,25 @@
-//! The tasks of workloads that only move bytes.
+//! The tasks of workloads that only move bytes: flows of traffic, and disk streams.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use testbed_units::{Bytes, HostId, Moment};
 
-use super::client::Download;
-use super::task::Activity;
-use super::{TRAFFIC_PORT, Worker};
-use crate::job::{Data, Task};
-use crate::journal::{Phase, Purpose};
+use super::activity::Activity;
+use super::api::Target;
+use super::download::Download;
+use super::state::Worker;
+use crate::job::Task;
+use crate::journal::Phase;
 use crate::patterns::Amount;
 use crate::storage::{Direction, Piece, REQUEST_BYTES, Stored};
 
-/// More than any flow can carry.
+/// A flow that lasts for a given time asks for this size, which is more than any flow can carry.
 const ENDLESS: Bytes = Bytes(1 << 60);
 
+/// Receives one flow from `source`.
 pub(super) async fn receive(
     worker: &Arc<Worker>,
     task: Task,
@@ -24,53 +27,44 @@ pub(super) async fn receive(
     amount: Amount,
 ) -> Result<()> {
     let mut activity = Activity::new(worker.clone(), task, Moment::now());
-    activity.announce(Phase::Run);
-    let (size, time) = match amount {
+    activity.show_phase(Phase::Run);
+    let (size, time_limit) = match amount {
         Amount::Size(size) => (size, Duration::MAX),
         Amount::Lasting(time) => (ENDLESS, time),
     };
-    let (deadline, path) = (
-        tokio::time::sleep(time),
-        format!("/traffic?size={}", size.0),
-    );
-    tokio::pin!(deadline);
+    let mut deadline = pin!(tokio::time::sleep(time_limit));
+
+    let target = Target::traffic(source, size);
     let mut download = tokio::select! {
-        opened = Download::open(worker, task, Purpose::Traffic, (source, TRAFFIC_PORT), path) => opened?,
+        opened = Download::open(worker, task, target) => opened?,
         () = &mut deadline => {
             activity.end_phase(Phase::Run, Bytes(0));
             return Ok(());
         }
     };
-    let draining = async {
-        while download.next().await?.is_some() {}
-        anyhow::Ok(())
-    };
     tokio::select! {
-        drained = draining => drained?,
-        () = deadline => download.call.finish(None),
+        drained = download.drain() => drained?,
+        () = deadline => download.record_unfinished(),
     }
     activity.end_phase(Phase::Run, download.received());
     Ok(())
 }
 
+/// Reads `size` from the disk, or writes as much to it.
 pub(super) fn stream(mut activity: Activity, direction: Direction, size: Bytes) -> Result<()> {
-    activity.announce(Phase::Run);
-    if direction == Direction::Write {
-        activity.new_file()?.append(
-            &mut Piece::Sized(size.0 as usize),
-            None,
-            &mut activity.pace,
-        )?;
-    } else {
-        let file = Stored {
-            name: String::new(),
-            data: Data::Sized,
-            range: 0..size.0,
-        };
-        let mut reader = activity.worker.storage.open(&file)?;
-        while reader.next(REQUEST_BYTES, &mut activity.pace)?.is_some() {}
+    activity.show_phase(Phase::Run);
+    match direction {
+        Direction::Read => {
+            let mut reader = activity.worker.storage.open(&Stored::filler(size))?;
+            while reader.next(REQUEST_BYTES, &mut activity.pace)?.is_some() {}
+        }
+        Direction::Write => {
+            let mut file = activity.new_file()?;
+            let mut piece = Piece::Sized(size.0 as usize);
+            file.append(&mut piece, None, &mut activity.pace)?;
+        }
     }
-    activity.pace.settle();
+    activity.pace.stop_catching_up();
     activity.end_phase(Phase::Run, size);
     Ok(())
 }

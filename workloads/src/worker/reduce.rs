@@ -1,11 +1,12 @@
-//! A reducer: shuffles, merges until few enough runs are left, and reduces them to its output.
+//! A reducer. It shuffles, merges until few enough runs are left, and reduces those to its output.
 
 use anyhow::Result;
 use testbed_units::Bytes;
 
+use super::activity::{Activity, Commit};
 use super::output::Output;
-use super::shuffle::{Shuffled, shuffle};
-use super::task::Activity;
+use super::segments::Shuffled;
+use super::shuffle::shuffle;
 use crate::engine::time_at;
 use crate::job::in_proportion;
 use crate::journal::Phase;
@@ -13,62 +14,86 @@ use crate::runs::{Merge, Run, next_pass};
 use crate::storage::{Piece, REQUEST_BYTES};
 
 pub(super) fn run(mut activity: Activity) -> Result<()> {
-    let began = activity.start_up();
-    let (worker, task, job, engine) = (
-        activity.worker.clone(),
-        activity.task,
-        activity.job().clone(),
-        activity.engine(),
+    let reporter_began = activity.start_up();
+
+    activity.show_phase(Phase::Shuffle);
+    // The task's own thread has a low priority, so the connections stay on the network's thread.
+    let worker = &activity.worker;
+    let shuffling = worker.network.spawn(shuffle(worker.clone(), activity.task));
+    let shuffled = activity.wait_for(shuffling)??;
+    let input_size = shuffled.size();
+    activity.end_phase(Phase::Shuffle, input_size);
+
+    let runs = merge_until_few(&mut activity, shuffled)?;
+
+    activity.show_phase(Phase::Reduce);
+    reduce(&mut activity, runs, input_size)?;
+    activity.shut_down(
+        Phase::Reduce,
+        input_size,
+        reporter_began,
+        Commit::AtHeartbeat,
     );
-    // The task's own thread has a low priority, so the connections stay on the network's.
-    activity.announce(Phase::Shuffle);
-    let shuffling = worker.network.spawn(shuffle(worker.clone(), task));
+    Ok(())
+}
+
+/// Returns runs that the reduce phase can merge in one pass.
+fn merge_until_few(activity: &mut Activity, shuffled: Shuffled) -> Result<Vec<Run>> {
+    let engine = activity.engine();
     let Shuffled {
         mut in_memory,
         mut on_disk,
-    } = activity
-        .pace
-        .wait(|| worker.network.block_on(shuffling))??;
-    let input: Bytes = in_memory.iter().chain(&on_disk).map(Run::size).sum();
-    activity.end_phase(Phase::Shuffle, input);
-
-    let mut pass = (!engine.reduce_from_memory && !in_memory.is_empty())
-        .then(|| std::mem::take(&mut in_memory));
-    while let Some(runs) = pass
-        .take()
-        .or_else(|| next_pass(&mut on_disk, engine.merge_factor))
-    {
-        let file = activity.merge(runs, drop)?;
-        activity.end_phase(Phase::Merge, file.size());
-        on_disk.push(Run::Disk(file));
+    } = shuffled;
+    if !engine.reduce_from_memory && !in_memory.is_empty() {
+        let pass = std::mem::take(&mut in_memory);
+        on_disk.push(merge_pass(activity, pass)?);
     }
-    activity.announce(Phase::Reduce);
+    while let Some(pass) = next_pass(&mut on_disk, engine.merge_factor) {
+        on_disk.push(merge_pass(activity, pass)?);
+    }
+    let mut runs = in_memory;
+    runs.append(&mut on_disk);
+    Ok(runs)
+}
 
-    in_memory.append(&mut on_disk);
-    let mut merge = Merge::of(in_memory, job.data, &worker.storage, &mut activity.pace)?;
-    let (total, mut written) = (job.output_of_reducer(input), Bytes(0));
-    let mut output = Output::new(total);
-    while merge.left().0 > 0 {
-        let most = if total == input {
-            output.room(&job)
+fn merge_pass(activity: &mut Activity, runs: Vec<Run>) -> Result<Run> {
+    let file = activity.merge(runs)?;
+    activity.end_phase(Phase::Merge, file.size());
+    Ok(Run::Disk(file))
+}
+
+/// Reads the runs in the order of their keys, and writes output in proportion to what it has read.
+fn reduce(activity: &mut Activity, runs: Vec<Run>, input_size: Bytes) -> Result<()> {
+    let worker = activity.worker.clone();
+    let rate = activity.engine().compute.reduce;
+    let output_size = activity.job().output_of_reducer(input_size);
+    // If the sizes are the same, as in a sort, each piece of input is itself the next of output.
+    let passes_input_on = output_size == input_size;
+
+    let mut merge = Merge::of(runs, activity.data(), &worker.storage, &mut activity.pace)?;
+    let mut output = Output::new(output_size, activity.job().block);
+    let mut written = Bytes(0);
+    while merge.left() > Bytes(0) {
+        let most = if passes_input_on {
+            output.room()
         } else {
             Bytes(REQUEST_BYTES as u64)
         };
         let amount = merge.left().min(most);
-        let due = activity.pace.ideal() + time_at(engine.compute.reduce, amount);
-        let mut records = Some(merge.take(amount, &mut activity.pace)?).filter(|_| total == input);
-        let owed = in_proportion(total, input.saturating_sub(merge.left()), input);
-        while written < owed {
-            let length = output.room(&job).min(owed.saturating_sub(written));
-            output.write(
-                records.take().unwrap_or(Piece::Sized(length.0 as usize)),
-                &mut activity,
-            )?;
+        let computed_at = activity.pace.ideal() + time_at(rate, amount);
+        let input = merge.take(amount, &mut activity.pace)?;
+        let mut passed_on = passes_input_on.then_some(input);
+
+        let read = input_size.saturating_sub(merge.left());
+        let due = in_proportion(output_size, read, input_size);
+        while written < due {
+            let length = output.room().min(due.saturating_sub(written));
+            let piece = passed_on.take().unwrap_or(Piece::Sized(length.0 as usize));
+            output.write(piece, activity)?;
             written += length;
         }
-        activity.pace.reach(due);
+        activity.pace.advance_to(computed_at);
     }
     merge.finish(&worker.storage)?;
-    activity.shut_down(Phase::Reduce, input, began, true);
     Ok(())
 }

@@ -1,0 +1,136 @@
+//! What all threads of a worker share: its assignment, and the output that it stores.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use anyhow::Result;
+use testbed_units::{HostId, Moment};
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+
+use super::log::Log;
+use crate::job::{Data, Task};
+use crate::layout::{Block, Layout};
+use crate::protocol::{Assignment, Outgoing, WorkerMessage};
+use crate::storage::{Storage, Stored};
+
+/// The file that a map has written, which has a partition for each reducer.
+pub(super) struct MapOutput {
+    pub file: Stored,
+    /// Where each partition starts in the file, and then where the last one ends.
+    pub offsets: Vec<u64>,
+}
+
+impl MapOutput {
+    pub fn partition(&self, reducer: usize) -> Option<Stored> {
+        let start = *self.offsets.get(reducer)?;
+        let end = *self.offsets.get(reducer + 1)?;
+        Some(Stored {
+            range: start..end,
+            ..self.file.clone()
+        })
+    }
+}
+
+/// A map whose output can be fetched from `host`.
+#[derive(Clone, Copy)]
+pub(super) struct FinishedMap {
+    pub map: Task,
+    pub host: HostId,
+}
+
+pub(super) struct Peer {
+    pub name: String,
+    pub address: Ipv4Addr,
+}
+
+pub(super) struct Worker {
+    pub id: HostId,
+    pub layout: Layout,
+    /// Every host of the cluster, this one included.
+    pub peers: Vec<Peer>,
+    pub storage: Storage,
+    pub log: Log,
+    pub tracker: Outgoing,
+    /// The runtime whose thread does all networking.
+    pub network: Handle,
+    /// When the run's clock started.
+    pub run_began: OnceLock<Moment>,
+    /// For each job, its finished maps on all hosts, in the order of their announcement.
+    pub finished_maps: Vec<watch::Sender<Vec<FinishedMap>>>,
+    map_outputs: Mutex<BTreeMap<Task, MapOutput>>,
+    blocks: Mutex<BTreeMap<Block, Stored>>,
+}
+
+impl Worker {
+    /// This must be called on the network's thread.
+    pub fn new(id: HostId, assignment: Assignment, tracker: Outgoing) -> Result<Self> {
+        let Assignment {
+            layout,
+            host,
+            peers,
+            ..
+        } = assignment;
+        let peers = peers
+            .into_iter()
+            .map(|(name, address)| Peer { name, address })
+            .collect();
+        let finished_maps = layout
+            .jobs
+            .iter()
+            .map(|_| watch::Sender::default())
+            .collect();
+        Ok(Self {
+            id,
+            layout,
+            peers,
+            storage: host.storage,
+            log: Log::open(&host.log)?,
+            tracker,
+            network: Handle::current(),
+            run_began: OnceLock::new(),
+            finished_maps,
+            map_outputs: Mutex::default(),
+            blocks: Mutex::default(),
+        })
+    }
+
+    /// The kind of data that a task moves. Flows and disk streams have no job, and move sized data.
+    pub fn data(&self, task: Task) -> Data {
+        match self.layout.jobs.get(task.job) {
+            Some(job) => job.data,
+            None => Data::Sized,
+        }
+    }
+
+    /// The output of the maps that ran on this host.
+    pub fn lock_map_outputs(&self) -> MutexGuard<'_, BTreeMap<Task, MapOutput>> {
+        lock(&self.map_outputs)
+    }
+
+    /// The blocks of the jobs' output that have a copy on this host.
+    pub fn lock_blocks(&self) -> MutexGuard<'_, BTreeMap<Block, Stored>> {
+        lock(&self.blocks)
+    }
+
+    /// Runs a short piece of disk work on another thread, so that the network's need not wait.
+    pub async fn in_background<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let worker = self.clone();
+        tokio::task::spawn_blocking(move || work(&worker)).await?
+    }
+
+    /// Tells the tracker, which then fails the run.
+    pub fn send_failure(&self, why: anyhow::Error) {
+        self.tracker
+            .send(&WorkerMessage::Failed(format!("{why:#}")));
+    }
+}
+
+/// A thread that panics fails the run, so what a poisoned lock holds no longer matters.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
