@@ -6,25 +6,45 @@ use std::time::Duration;
 use testbed_units::{Bytes, Rate, Share};
 use testbed_workloads::engine::{Compute, Engine};
 
-use super::{Reader, values};
+use super::state::Reader;
+use super::values::{self, Parsed};
 use crate::document::Item;
 
-const LONGEST_WAIT: Duration = Duration::from_secs(3600);
-const BUFFER: RangeInclusive<Bytes> = Bytes(10_000)..=Bytes(100_000_000_000);
+const PROFILES: &[(&str, Engine)] = &[("lean", Engine::LEAN), ("hadoop1", Engine::HADOOP1)];
 
+/// A wait of the framework can be turned off, which a timeout cannot.
+const WAIT: Minimum = Minimum::ZeroOr(Duration::from_millis(50));
+const TIMEOUT: Minimum = Minimum::AtLeast(Duration::from_secs(4));
+const LONGEST_TIME: Duration = Duration::from_secs(3600);
+const BUFFER_SIZES: RangeInclusive<Bytes> = Bytes(10_000)..=Bytes(100_000_000_000);
+/// If merges started any later, a copy could wait for room that no merge would ever make.
+const HIGHEST_MERGE_AT: f64 = 0.99 - Engine::LARGEST_SEGMENT.0;
+
+/// One field of an [`Engine`], with the values that it may take.
 pub(crate) enum Setting<'a> {
     Count(&'a mut usize, RangeInclusive<usize>),
-    /// With whether it may be zero.
-    Time(&'a mut Duration, bool),
+    Time(&'a mut Duration, Minimum),
     Flag(&'a mut bool),
+    /// The size of a buffer.
     Size(&'a mut Bytes),
     Part(&'a mut Share, RangeInclusive<f64>),
+    /// How fast a task computes in one phase. With `None`, the phase takes no time.
     Cost(&'a mut Option<Rate>),
 }
 
+/// How short a time may be.
+#[derive(Clone, Copy)]
+pub(crate) enum Minimum {
+    AtLeast(Duration),
+    /// The time is either zero, or at least this.
+    ZeroOr(Duration),
+}
+
+/// Every field of `engine`, under its key in a lab file.
 pub(crate) fn settings(engine: &mut Engine) -> Vec<(&'static str, Setting<'_>)> {
-    use Setting::*;
-    // No `..` here, so that a new setting does not compile until it has its key.
+    use Setting::{Cost, Count, Flag, Part, Size, Time};
+
+    // These patterns have no `..`, so that a new setting does not compile until it has its key.
     let Engine {
         map_slots,
         reduce_slots,
@@ -61,10 +81,10 @@ pub(crate) fn settings(engine: &mut Engine) -> Vec<(&'static str, Setting<'_>)> 
         ("map_slots", Count(map_slots, 1..=64)),
         ("reduce_slots", Count(reduce_slots, 1..=64)),
         ("slow_start", Part(slow_start, 0.0..=1.0)),
-        ("heartbeat", Time(heartbeat, true)),
+        ("heartbeat", Time(heartbeat, WAIT)),
         ("out_of_band", Flag(out_of_band)),
-        ("task_start", Time(task_start, true)),
-        ("reporter_sleep", Time(reporter_sleep, true)),
+        ("task_start", Time(task_start, WAIT)),
+        ("reporter_sleep", Time(reporter_sleep, WAIT)),
         ("input_copies", Count(input_copies, 1..=16)),
         ("remote_reads", Flag(remote_reads)),
         ("rack_aware", Flag(rack_aware)),
@@ -72,15 +92,11 @@ pub(crate) fn settings(engine: &mut Engine) -> Vec<(&'static str, Setting<'_>)> 
         ("spill_at", Part(spill_at, 0.1..=1.0)),
         ("merge_factor", Count(merge_factor, 2..=1000)),
         ("parallel_copies", Count(parallel_copies, 1..=256)),
-        ("poll", Time(poll, true)),
-        ("idle_sleep", Time(idle_sleep, true)),
-        ("redial", Time(redial, true)),
+        ("poll", Time(poll, WAIT)),
+        ("idle_sleep", Time(idle_sleep, WAIT)),
+        ("redial", Time(redial, WAIT)),
         ("shuffle_buffer", Size(shuffle_buffer)),
-        // Any higher, and a copy could wait for room that no merge would ever make.
-        (
-            "merge_at",
-            Part(merge_at, 0.1..=0.99 - Engine::LARGEST_SEGMENT.0),
-        ),
+        ("merge_at", Part(merge_at, 0.1..=HIGHEST_MERGE_AT)),
         ("reduce_from_memory", Flag(reduce_from_memory)),
         ("map_rate", Cost(map)),
         ("sort_rate", Cost(sort)),
@@ -88,56 +104,59 @@ pub(crate) fn settings(engine: &mut Engine) -> Vec<(&'static str, Setting<'_>)> 
         ("merge_rate", Cost(merge)),
         ("reduce_rate", Cost(reduce)),
         ("stop_after_maps", Flag(stop_after_maps)),
-        ("patience", Time(patience, false)),
+        ("patience", Time(patience, TIMEOUT)),
     ]
 }
 
 impl Setting<'_> {
-    fn parse(self, key: &str, text: &str) -> values::Parsed<()> {
+    /// Parses `text`, and stores it in the engine's field.
+    fn set(self, key: &str, text: &str) -> Parsed<()> {
         match self {
-            Self::Count(count, range) => *count = values::count(text, key, range)?,
-            Self::Time(time, may_be_zero) => {
-                let value = values::time(text, key, LONGEST_WAIT)?;
-                let shortest = if may_be_zero {
-                    Duration::from_millis(50)
-                } else {
-                    Duration::from_secs(4)
-                };
-                if value < shortest && !(may_be_zero && value.is_zero()) {
-                    return Err(format!("{key} is at least {shortest:?}, not {text}"));
-                }
-                *time = value;
+            Self::Count(field, range) => *field = values::count(text, key, range)?,
+            Self::Time(field, minimum) => *field = time(text, key, minimum)?,
+            Self::Flag(field) => *field = values::flag(text)?,
+            Self::Size(field) => *field = values::within(text, key, BUFFER_SIZES)?,
+            Self::Part(field, range) => {
+                let shares = Share(*range.start())..=Share(*range.end());
+                *field = values::within(text, key, shares)?;
             }
-            Self::Flag(flag) => *flag = values::flag(text)?,
-            Self::Size(size) => *size = values::within(text, key, BUFFER)?,
-            Self::Part(share, range) => {
-                *share = values::within(text, key, Share(*range.start())..=Share(*range.end()))?
-            }
-            Self::Cost(rate) if text.eq_ignore_ascii_case("none") => *rate = None,
-            Self::Cost(rate) => {
-                *rate =
-                    Some(values::disk_rate(text).map_err(|why| why.replace("a disk's rate", key))?)
-            }
+            Self::Cost(field) if text.eq_ignore_ascii_case("none") => *field = None,
+            Self::Cost(field) => *field = Some(compute_rate(text, key)?),
         }
         Ok(())
     }
 }
 
-impl Reader<'_> {
+fn time(text: &str, key: &str, minimum: Minimum) -> Parsed<Duration> {
+    let time = values::time(text, key, LONGEST_TIME)?;
+    let shortest = match minimum {
+        Minimum::ZeroOr(_) if time.is_zero() => return Ok(time),
+        Minimum::ZeroOr(shortest) | Minimum::AtLeast(shortest) => shortest,
+    };
+    if time < shortest {
+        return Err(format!("{key} is at least {shortest:?}, not {text}"));
+    }
+    Ok(time)
+}
+
+/// A rate of computing is written like a disk's, and has the same limits.
+fn compute_rate(text: &str, key: &str) -> Parsed<Rate> {
+    values::disk_rate(text).map_err(|why| why.replace("a disk's rate", key))
+}
+
+impl Reader {
+    /// `profile:` chooses the engine to start from, and `engine:` changes single settings of it.
     pub(super) fn read_engine(&mut self, workload: &Item) -> Engine {
         let profile = self.field(workload, "profile", |text| {
-            values::choice(text, "profile", &["lean", "hadoop1"])
+            values::choice(text, "profile", PROFILES)
         });
-        let mut engine = if profile == Some(1) {
-            Engine::HADOOP1
-        } else {
-            Engine::LEAN
-        };
-        if let Some(item) = workload.get("engine") {
-            let keys: Vec<_> = settings(&mut engine).iter().map(|(key, _)| *key).collect();
-            self.check_keys(item, "setting of the engine", &keys);
-            for (key, setting) in settings(&mut engine) {
-                self.field(item, key, |text| setting.parse(key, text));
+        let mut engine = profile.unwrap_or(Engine::LEAN);
+        if let Some(changes) = workload.get("engine") {
+            let settings = settings(&mut engine);
+            let keys: Vec<_> = settings.iter().map(|&(key, _)| key).collect();
+            self.check_keys(changes, "setting of the engine", &keys);
+            for (key, setting) in settings {
+                self.field(changes, key, |text| setting.set(key, text));
             }
         }
         engine

@@ -1,216 +1,167 @@
-//! Links, and the check that they connect every pair of hosts.
+//! `links:`, and the ends and shapes of links, which events name in the same way.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use testbed_units::HostId;
-
-use super::Reader;
+use super::connectivity;
+use super::state::Reader;
 use super::values::{SHAPE_KEYS, set_shape};
 use crate::document::{Item, Value};
-use crate::{Lab, Link, LinkChange, Node, limits};
+use crate::{Link, LinkChange, LinkId, Node, limits};
 
-impl Reader<'_> {
+/// The generated links that no entry of `links:` has named yet, by their ends.
+struct UntouchedLinks(HashMap<[Node; 2], LinkId>);
+
+impl UntouchedLinks {
+    /// Removes the link between two nodes, whichever of them it lists first.
+    fn take(&mut self, [a, b]: [Node; 2]) -> Option<LinkId> {
+        self.0.remove(&[a, b]).or_else(|| self.0.remove(&[b, a]))
+    }
+
+    fn any_one(&self) -> Option<LinkId> {
+        self.0.values().next().copied()
+    }
+}
+
+fn too_many_links() -> String {
+    format!("over the limit of {} links", limits::LINKS)
+}
+
+impl Reader {
     /// An entry that names a generated link changes it, rather than adding a parallel one.
     pub(super) fn read_links(
         &mut self,
         root: &Item,
-        generated: Vec<[Node; 2]>,
+        generated: &[[Node; 2]],
         defaults: Option<&Item>,
     ) {
-        defaults.inspect(|defaults| self.check_keys(defaults, "link setting", &SHAPE_KEYS));
-        let default = defaults
-            .map(|defaults| self.shape_changes(defaults))
-            .unwrap_or_default();
-        let mut replaceable: HashMap<_, _> = generated
-            .iter()
-            .enumerate()
-            .map(|(at, &ends)| (ends, at))
-            .collect();
-        self.lab.links = generated
-            .into_iter()
-            .map(|ends| Link::plain(ends).changed(default))
-            .collect();
+        let mut default_shapes = LinkChange::default();
+        if let Some(defaults) = defaults {
+            self.check_keys(defaults, "link setting", &SHAPE_KEYS);
+            default_shapes = self.read_shapes(defaults);
+        }
+        let mut untouched = self.add_generated_links(generated, default_shapes);
+
+        // If a node or a link was left out for a mistake, a missing path is no further one.
         let mut is_complete = !self.nodes_are_incomplete;
-        for entry in root.get("links").map_or(&[][..], Item::members) {
-            let before = self.problems.count();
-            let (ends, own) = match &entry.value {
-                Value::Map(_) => {
-                    self.check_keys(
-                        entry,
-                        "link setting",
-                        &[&["ends"][..], &SHAPE_KEYS].concat(),
-                    );
-                    (
-                        entry.get("ends").unwrap_or(entry),
-                        self.shape_changes(entry),
-                    )
-                }
-                _ => (entry, LinkChange::default()),
-            };
-            let is_well_written = self.problems.count() == before;
-            let Some(pairs) = self.pairs(ends) else {
+        for entry in root.get("links").map(Item::members).unwrap_or_default() {
+            let Some(links) = self.read_link_entry(entry, default_shapes) else {
                 is_complete = false;
                 continue;
             };
-            for [a, b] in pairs {
-                let link = Link::plain([a, b]).changed(default).changed(own);
-                if let Some(why) = link.contradiction().filter(|_| is_well_written) {
-                    self.problems.add(&entry.place, why);
-                }
-                match replaceable
-                    .remove(&[a, b])
-                    .or_else(|| replaceable.remove(&[b, a]))
-                {
-                    Some(at) => self.lab.links[at] = link,
-                    None if self.lab.links.len() < limits::LINKS => self.lab.links.push(link),
-                    None => {
-                        return self.problems.add(
-                            &entry.place,
-                            format!("over the limit of {} links", limits::LINKS),
-                        );
-                    }
+            for link in links {
+                if let Some(id) = untouched.take(link.ends) {
+                    self.lab.links[id.0] = link;
+                } else if self.lab.links.len() < limits::LINKS {
+                    self.lab.links.push(link);
+                } else {
+                    self.problems.add(&entry.place, too_many_links());
+                    return;
                 }
             }
         }
-        let untouched = replaceable
-            .values()
-            .next()
-            .and_then(|&at| self.lab.links[at].contradiction());
-        if let Some((why, defaults)) = untouched.zip(defaults) {
+
+        // The untouched links have only the defaults, so one of them stands for all.
+        if let Some(defaults) = defaults
+            && let Some(id) = untouched.any_one()
+            && let Some(why) = self.lab.links[id.0].contradiction()
+        {
             self.problems.add(&defaults.place, why);
         }
-        if is_complete && let Some((stray, why)) = disconnection(&self.lab) {
-            self.problems.add(&self.place_of(stray), why);
+        if is_complete && let Err(fault) = connectivity::check(&self.lab) {
+            self.problems.add(&self.place_of(fault.node), fault.why);
         }
     }
 
-    /// A value applies both ways; a list of two has one for each direction.
-    pub(super) fn shape_changes(&mut self, map: &Item) -> LinkChange {
+    fn add_generated_links(
+        &mut self,
+        generated: &[[Node; 2]],
+        shapes: LinkChange,
+    ) -> UntouchedLinks {
+        let mut ids = HashMap::new();
+        for &ends in generated {
+            ids.insert(ends, LinkId(self.lab.links.len()));
+            self.lab.links.push(Link::plain(ends).changed(shapes));
+        }
+        UntouchedLinks(ids)
+    }
+
+    /// An entry is either two ends, or a map with `ends:` and settings. Since an end may be a
+    /// range, one entry can stand for many links.
+    fn read_link_entry(&mut self, entry: &Item, default_shapes: LinkChange) -> Option<Vec<Link>> {
+        let problems_before = self.problems.count();
+        let mut own_shapes = LinkChange::default();
+        if matches!(entry.value, Value::Map(_)) {
+            let keys = [&["ends"][..], &SHAPE_KEYS].concat();
+            self.check_keys(entry, "link setting", &keys);
+            own_shapes = self.read_shapes(entry);
+        }
+        // A setting that could not be read may be the very one that another needs.
+        let is_well_written = self.problems.count() == problems_before;
+
+        let mut links = Vec::new();
+        for ends in self.read_ends(entry.get("ends").unwrap_or(entry))? {
+            let link = Link::plain(ends)
+                .changed(default_shapes)
+                .changed(own_shapes);
+            if is_well_written && let Some(why) = link.contradiction() {
+                self.problems.add(&entry.place, why);
+            }
+            links.push(link);
+        }
+        Some(links)
+    }
+
+    /// One value applies both ways, and a list of two has one for each direction.
+    pub(super) fn read_shapes(&mut self, map: &Item) -> LinkChange {
         let mut change = LinkChange::default();
-        for (key, item) in SHAPE_KEYS
-            .iter()
-            .filter_map(|key| Some((key, map.get(key)?)))
-        {
-            let values = match item.members() {
+        for key in SHAPE_KEYS {
+            let Some(item) = map.get(key) else {
+                continue;
+            };
+            let directions = match item.members() {
                 [both] => [both, both],
                 [there, back] => [there, back],
                 _ => {
-                    self.problems.add(
-                        &item.place,
-                        "give one value, or two: from the first end, and back",
-                    );
+                    let why = "give one value, or two: from the first end, and back";
+                    self.problems.add(&item.place, why);
                     continue;
                 }
             };
-            for (shape, value) in change.shapes.iter_mut().zip(values) {
+            for (shape, value) in change.shapes.iter_mut().zip(directions) {
                 self.value(value, |text| set_shape(shape, key, text));
             }
         }
         change
     }
 
-    /// Each node of the first end with each of the second.
-    pub(super) fn pairs(&mut self, ends: &Item) -> Option<Vec<[Node; 2]>> {
+    /// Pairs each node of the first end with each node of the second.
+    pub(super) fn read_ends(&mut self, ends: &Item) -> Option<Vec<[Node; 2]>> {
         let [first, second] = ends.members() else {
-            self.problems.add(
-                &ends.place,
-                "expected two ends, like [h1, s1] or {ends: [h1, s1], rate: 10Mbit}",
-            );
+            let why = "expected two ends, like [h1, s1] or {ends: [h1, s1], rate: 10Mbit}";
+            self.problems.add(&ends.place, why);
             return None;
         };
-        let (firsts, seconds) = self.nodes_named(first).zip(self.nodes_named(second))?;
+        // Both ends are looked up before giving up, so that a mistake in each is reported.
+        let firsts = self.nodes_named(first);
+        let seconds = self.nodes_named(second);
+        let (firsts, seconds) = firsts.zip(seconds)?;
+
         if firsts.len() * seconds.len() > limits::LINKS {
-            self.problems.add(
-                &ends.place,
-                format!("over the limit of {} links", limits::LINKS),
-            );
+            self.problems.add(&ends.place, too_many_links());
             return None;
         }
         if let Some(&node) = firsts.iter().find(|node| seconds.contains(node)) {
             let name = self.lab.name_of(node);
-            self.problems.add(
-                &second.place,
-                format!("{name} cannot be linked to itself; name another node"),
-            );
+            let why = format!("{name} cannot be linked to itself; name another node");
+            self.problems.add(&second.place, why);
             return None;
         }
-        Some(
-            firsts
-                .iter()
-                .flat_map(|&a| seconds.iter().map(move |&b| [a, b]))
-                .collect(),
-        )
-    }
-}
-
-/// A node that is to blame if some hosts cannot reach each other. A host is reached by name through
-/// its first link or directly, and does not forward.
-fn disconnection(lab: &Lab) -> Option<(Node, String)> {
-    let mut leaders: Vec<_> = (0..lab.switches.len()).collect();
-    let leader = |leaders: &mut Vec<usize>, mut switch: usize| {
-        while leaders[switch] != switch {
-            leaders[switch] = leaders[leaders[switch]];
-            switch = leaders[switch];
-        }
-        switch
-    };
-    let (mut first_peers, mut direct) = (vec![None; lab.hosts.len()], HashSet::new());
-    let mut trunks = vec![0; lab.switches.len()];
-    for [near, far] in lab
-        .links
-        .iter()
-        .flat_map(|link| [link.ends, [link.ends[1], link.ends[0]]])
-    {
-        match (near, far) {
-            (Node::Switch(a), Node::Switch(b)) => {
-                let (of_a, of_b) = (leader(&mut leaders, a.0), leader(&mut leaders, b.0));
-                leaders[of_a] = of_b;
-                trunks[a.0] += 1;
-                if trunks[a.0] > limits::PARALLEL_PATHS {
-                    let (name, most) = (lab.name_of(near), limits::PARALLEL_PATHS);
-                    return Some((
-                        near,
-                        format!("{name} is over the limit of {most} links to other switches"),
-                    ));
-                }
+        let mut pairs = Vec::new();
+        for &a in &firsts {
+            for &b in &seconds {
+                pairs.push([a, b]);
             }
-            (Node::Host(host), _) => {
-                first_peers[host.0].get_or_insert(far);
-                direct.insert([near, far]);
-            }
-            _ => {}
         }
+        Some(pairs)
     }
-    let network = |peer: &Option<Node>| match peer {
-        Some(Node::Switch(switch)) => Some(leader(&mut leaders, switch.0)),
-        _ => None,
-    };
-    let networks: Vec<_> = first_peers.iter().map(network).collect();
-    let node = |host| Node::Host(HostId(host));
-    let is_joined = |a: usize, b: usize| {
-        networks[a].is_some() && networks[a] == networks[b] || direct.contains(&[node(a), node(b)])
-    };
-    let (a, b) =
-        (1..lab.hosts.len()).find_map(|b| Some(((0..b).find(|&a| !is_joined(a, b))?, b)))?;
-    let [name_a, name_b] = [a, b].map(|host| &lab.hosts[host].name);
-    let (stray, hint) = match [a, b].map(|host| first_peers[host]) {
-        [None, _] => (a, format!("{name_a} has no link")),
-        [_, None] => (b, format!("{name_b} has no link")),
-        [Some(x @ Node::Switch(_)), Some(y @ Node::Switch(_))] => (
-            b,
-            format!(
-                "link {} to {}, directly or through other switches",
-                lab.name_of(x),
-                lab.name_of(y)
-            ),
-        ),
-        _ => (
-            b,
-            "hosts do not forward, so let the first link of each lead to a switch".into(),
-        ),
-    };
-    Some((
-        node(stray),
-        format!("there is no path between {name_a} and {name_b}; {hint}"),
-    ))
 }

@@ -1,80 +1,102 @@
 //! `routings:`, `routing:` and `switch:`: who decides where packets go, and what forwards them.
 
-use super::{Reader, events, values};
+use super::state::Reader;
+use super::values::{self, Parsed};
 use crate::document::{Item, Value};
 use crate::{OwnRouting, ProgramKind, SwitchKind};
 
+const KEYS: &[&str] = &["script", "controller", "port"];
+const SWITCH_KINDS: &[(&str, SwitchKind)] =
+    &[("builtin", SwitchKind::Builtin), ("ovs", SwitchKind::Ovs)];
 const OPENFLOW_PORT: u16 = 6653;
 const MOST_ROUTINGS: usize = 1000;
 
-impl Reader<'_> {
-    pub(super) fn read_control(&mut self, root: &Item) {
-        match root.get("routings") {
-            None | Some(Item { value: Value::Empty, .. }) => {}
-            Some(Item { value: Value::Map(entries), .. }) if entries.len() <= MOST_ROUTINGS => {
-                for (name, settings) in entries {
-                    let routing = self.own_routing(name, settings);
-                    self.lab.routings.extend(routing);
-                }
-            }
-            Some(other) => self.problems.add(
-                &other.place,
-                format!("expected a map of up to {MOST_ROUTINGS} routings, like {{mine: {{script: python3 mine.py}}}}"),
-            ),
+fn port(text: &str) -> Parsed<u16> {
+    match text.parse() {
+        Ok(port) if port > 0 => Ok(port),
+        _ => Err(format!("a port is a number from 1 to 65535, not {text:?}")),
+    }
+}
+
+impl Reader {
+    pub(super) fn read_control_plane(&mut self, root: &Item) {
+        if let Some(section) = root.get("routings") {
+            self.read_own_routings(section);
         }
-        if let Some(routing) = root.get("routing").and_then(|item| self.routing(item)) {
+        if let Some(item) = root.get("routing")
+            && let Some(routing) = self.routing_named(item)
+        {
             self.lab.routing = routing;
         }
-        let kind = self.field(root, "switch", |text| {
-            values::choice(text, "kind of switch", &SwitchKind::NAMES)
+        let switch = self.field(root, "switch", |text| {
+            values::choice(text, "kind of switch", SWITCH_KINDS)
         });
-        self.lab.switch = if kind == Some(1) {
-            SwitchKind::Ovs
-        } else {
-            SwitchKind::Builtin
+        self.lab.switch = switch.unwrap_or_default();
+    }
+
+    /// The usual spelling of the routing that an item refers to.
+    pub(super) fn routing_named(&mut self, item: &Item) -> Option<String> {
+        let name = self.text(item)?;
+        self.ok_or_report(&item.place, self.lab.routing_named(name))
+    }
+
+    /// The routings that `items` refer to, without those that are unknown.
+    pub(super) fn routings_named(&mut self, items: &[Item]) -> Vec<String> {
+        let mut routings = Vec::new();
+        for item in items {
+            if let Some(routing) = self.routing_named(item) {
+                routings.push(routing);
+            }
+        }
+        routings
+    }
+
+    fn read_own_routings(&mut self, section: &Item) {
+        let entries = match &section.value {
+            Value::Map(entries) if entries.len() <= MOST_ROUTINGS => entries,
+            _ => {
+                let why = format!(
+                    "expected a map of up to {MOST_ROUTINGS} routings, \
+                     like {{mine: {{script: python3 mine.py}}}}"
+                );
+                self.problems.add(&section.place, why);
+                return;
+            }
         };
+        for (key, settings) in entries {
+            if let Some(routing) = self.read_own_routing(key, settings) {
+                self.lab.routings.push(routing);
+            }
+        }
     }
 
-    pub(super) fn routing(&mut self, item: &Item) -> Option<String> {
-        let found = self.lab.routing_named(item.as_text().unwrap_or_default());
-        self.value(item, |_| found)
-    }
-
-    fn own_routing(&mut self, name: &Item, settings: &Item) -> Option<OwnRouting> {
-        self.check_keys(
-            settings,
-            "setting of a routing",
-            &["script", "controller", "port"],
-        );
-        let (place, name) = (&name.place, self.value(name, values::name)?);
+    fn read_own_routing(&mut self, key: &Item, settings: &Item) -> Option<OwnRouting> {
+        self.check_keys(settings, "setting of a routing", KEYS);
+        let name = self.value(key, values::name)?;
         if self.lab.routing_named(&name).is_ok() {
-            self.problems.add(
-                place,
-                format!("a routing named {name:?} exists already; choose another name"),
-            );
+            let why = format!("a routing named {name:?} exists already; choose another name");
+            self.problems.add(&key.place, why);
             return None;
         }
-        let port = self.field(settings, "port", |text| {
-            text.parse()
-                .ok()
-                .filter(|&port| port > 0)
-                .ok_or(format!("a port is a number from 1 to 65535, not {text:?}"))
-        });
-        let (kind, command) = match (settings.get("script"), settings.get("controller"), port) {
-            (Some(command), None, None) => (ProgramKind::Script, command),
-            (None, Some(command), port) => (
-                ProgramKind::Controller(port.unwrap_or(OPENFLOW_PORT)),
-                command,
-            ),
+        let port = self.field(settings, "port", port);
+        let (kind, command) = match (settings.get("script"), settings.get("controller")) {
+            (Some(command), None) if port.is_none() => (ProgramKind::Script, command),
+            (None, Some(command)) => {
+                let port = port.unwrap_or(OPENFLOW_PORT);
+                (ProgramKind::Controller(port), command)
+            }
             _ => {
-                self.problems.add(&settings.place, "give either \"script: COMMAND\", or \"controller: COMMAND\" and perhaps its port");
+                let why = "give either \"script: COMMAND\", \
+                           or \"controller: COMMAND\" and perhaps its port";
+                self.problems.add(&settings.place, why);
                 return None;
             }
         };
+        let command = self.value(command, values::command)?;
         Some(OwnRouting {
             name,
             kind,
-            command: self.value(command, events::command)?,
+            command,
         })
     }
 }

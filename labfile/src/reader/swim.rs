@@ -1,15 +1,19 @@
-//! SWIM traces. Each line is a job: its name, the second of its submission, the gap since the last one,
-//! and the bytes of its input, shuffle and output.
+//! The workload `swim:`, which replays a SWIM trace.
+//!
+//! Each line of a trace is a job: its name, the second of its submission, the gap since the last
+//! one, and the bytes of its input, shuffle and output.
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
 use testbed_units::{Bytes, Share};
 use testbed_workloads::job::{Data, Job, whole_records};
-use testbed_workloads::records::RECORD_BYTES;
 
-use super::{Reader, values};
+use super::jobs::{self, ONE_RECORD};
+use super::state::Reader;
+use super::values::{self, Parsed};
 use crate::document::Item;
 use crate::limits;
 use crate::problems::{Place, Source};
@@ -24,134 +28,183 @@ const KEYS: &[&str] = &[
     "replication",
     "per_reducer",
 ];
+const SCALES: RangeInclusive<Share> = Share(0.0)..=Share(1000.0);
+/// Every number of a trace is below this.
+const NUMBER_LIMIT: f64 = 1e18;
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
+/// One line of a trace, in seconds and bytes.
 struct Row {
     submitted: f64,
-    /// Input, shuffle and output.
-    bytes: [f64; 3],
+    input: f64,
+    shuffle: f64,
+    output: f64,
 }
 
-fn row(line: &str) -> values::Parsed<Row> {
-    let fields: Vec<_> = line.split_whitespace().collect();
-    let [_, submitted, _, input, shuffle, output] = fields[..] else {
-        return Err(format!(
-            "expected 6 fields with tabs between them (job, submit second, gap, input, shuffle and output bytes), not {}",
-            fields.len()
-        ));
-    };
-    let number = |text: &str| {
-        let number = text
-            .parse::<f64>()
-            .ok()
-            .filter(|number| (0.0..1e18).contains(number));
-        number.ok_or_else(|| format!("{text:?} is not a number of seconds or bytes"))
-    };
-    Ok(Row {
-        submitted: number(submitted)?,
-        bytes: [number(input)?, number(shuffle)?, number(output)?],
-    })
+impl Row {
+    fn parse(line: &str) -> Parsed<Self> {
+        let fields: Vec<_> = line.split_whitespace().collect();
+        let [_name, submitted, _gap, input, shuffle, output] = fields[..] else {
+            return Err(format!(
+                "expected 6 fields with tabs between them \
+                 (job, submit second, gap, input, shuffle and output bytes), not {}",
+                fields.len()
+            ));
+        };
+        Ok(Self {
+            submitted: number(submitted)?,
+            input: number(input)?,
+            shuffle: number(shuffle)?,
+            output: number(output)?,
+        })
+    }
 }
 
-impl Reader<'_> {
-    pub(super) fn read_swim(&mut self, item: &Item) -> Option<Vec<Job>> {
-        self.check_keys(item, "setting of swim", KEYS);
-        let [size_scale, time_scale] = ["size_scale", "time_scale"].map(|key| {
-            self.field(item, key, |text| {
-                values::within(text, key, Share(0.0)..=Share(1000.0))
-            })
-            .map_or(1.0, |share| share.0)
-        });
-        let first = self.field(item, "first", |text| {
+fn number(text: &str) -> Parsed<f64> {
+    match text.parse() {
+        Ok(number) if (0.0..NUMBER_LIMIT).contains(&number) => Ok(number),
+        _ => Err(format!("{text:?} is not a number of seconds or bytes")),
+    }
+}
+
+/// A job whose arrival is not set yet, since that counts from the trace's earliest submission.
+struct Submission {
+    second: f64,
+    job: Job,
+}
+
+/// How the rows of a trace become jobs of this lab.
+struct Replay {
+    size_scale: f64,
+    time_scale: f64,
+    /// A job has one reducer for each such amount of its shuffle, and at most one for each host.
+    per_reducer: Bytes,
+    host_count: usize,
+    /// This has the settings that all jobs share.
+    template: Job,
+}
+
+impl Replay {
+    fn submission(&self, line: &str) -> Parsed<Submission> {
+        let row = Row::parse(line)?;
+        let scaled = |bytes: f64| whole_records(Bytes((bytes * self.size_scale) as u64));
+        let input = scaled(row.input);
+        let shuffle = scaled(row.shuffle);
+        let output = scaled(row.output);
+        if input.max(shuffle).max(output) > limits::JOB_SIZE {
+            return Err(format!(
+                "this job is over the limit of {}; lower size_scale",
+                limits::JOB_SIZE
+            ));
+        }
+
+        let wanted_reducers = shuffle.0.div_ceil(self.per_reducer.0);
+        let mut job = Job {
+            input: input.max(ONE_RECORD),
+            map_output: shuffle,
+            reduce_output: output,
+            reducers: wanted_reducers.min(self.host_count as u64) as usize,
+            ..self.template.clone()
+        };
+        if job.reducers == 0 {
+            job.map_output = output;
+            job.reduce_output = Bytes(0);
+        }
+        Ok(Submission {
+            second: row.submitted,
+            job,
+        })
+    }
+
+    fn with_arrivals(&self, submissions: Vec<Submission>) -> Parsed<Vec<Job>> {
+        let seconds = submissions.iter().map(|submission| submission.second);
+        let earliest = seconds.fold(f64::MAX, f64::min);
+        let mut jobs = Vec::new();
+        for Submission { second, job } in submissions {
+            match Duration::try_from_secs_f64((second - earliest) * self.time_scale) {
+                Ok(arrival) if arrival <= limits::RUN_TIME => jobs.push(Job { arrival, ..job }),
+                _ => return Err("the trace lasts over a week; lower time_scale".into()),
+            }
+        }
+        Ok(jobs)
+    }
+}
+
+/// The folder of the file in which `place` lies. A flag's is the working directory.
+fn folder_of(place: &Place) -> &Path {
+    let working_directory = Path::new("");
+    if place.line == 0 {
+        return working_directory;
+    }
+    Path::new(&place.source.name)
+        .parent()
+        .unwrap_or(working_directory)
+}
+
+fn load_trace(path: &Path) -> Parsed<Rc<Source>> {
+    let text =
+        read_text(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    Ok(Rc::new(Source {
+        name: path.display().to_string(),
+        text: text.trim_start_matches(BYTE_ORDER_MARK).into(),
+    }))
+}
+
+impl Reader {
+    pub(super) fn read_swim(&mut self, settings: &Item) -> Option<Vec<Job>> {
+        self.check_keys(settings, "setting of swim", KEYS);
+        let size_scale = self.read_scale(settings, "size_scale");
+        let time_scale = self.read_scale(settings, "time_scale");
+        let first = self.field(settings, "first", |text| {
             values::count(text, "first", 1..=limits::JOBS)
         });
-        let sizes = Bytes(RECORD_BYTES as u64)..=limits::JOB_SIZE;
-        let per_reducer = self.field(item, "per_reducer", |text| {
-            values::within(text, "per_reducer", sizes)
+        let per_reducer = self.field(settings, "per_reducer", |text| {
+            values::within(text, "per_reducer", jobs::SIZES)
         });
         let template = Job {
             data: Data::Sized,
-            ..self.read_storage(item, Bytes(0))
+            ..self.read_storage(settings, Bytes(0))
         };
-        let source = self.trace(item)?;
+        let replay = Replay {
+            size_scale,
+            time_scale,
+            per_reducer: per_reducer.unwrap_or(template.block),
+            host_count: self.lab.hosts.len(),
+            template,
+        };
 
-        let (mut jobs, mut origin) = (Vec::new(), f64::MAX);
-        let lines = source
-            .text
-            .lines()
-            .zip(1..)
-            .filter(|(line, _)| !line.trim().is_empty());
-        for (text, line) in lines.take(first.unwrap_or(limits::JOBS + 1)) {
+        let path = self.required_item(settings, "trace", "jobs.tsv")?;
+        let folder = folder_of(&path.place);
+        let trace = self.value(path, |name| load_trace(&folder.join(name)))?;
+        // One job over the limit is enough for the workload to be refused.
+        let most_jobs = first.unwrap_or(limits::JOBS + 1);
+        let submissions = self.read_submissions(&trace, &replay, most_jobs)?;
+        self.ok_or_report(&settings.place, replay.with_arrivals(submissions))
+    }
+
+    fn read_scale(&mut self, settings: &Item, key: &str) -> f64 {
+        let scale = self.field(settings, key, |text| values::within(text, key, SCALES));
+        scale.map_or(1.0, |share| share.0)
+    }
+
+    /// Only the first mistake of a trace is reported.
+    fn read_submissions(
+        &mut self,
+        trace: &Rc<Source>,
+        replay: &Replay,
+        most_jobs: usize,
+    ) -> Option<Vec<Submission>> {
+        let numbered_lines = (1..).zip(trace.text.lines());
+        let rows = numbered_lines.filter(|(_, text)| !text.trim().is_empty());
+        let mut submissions = Vec::new();
+        for (line, text) in rows.take(most_jobs) {
             let place = Place {
-                source: source.clone(),
+                source: trace.clone(),
                 line,
                 column: 1,
             };
-            let Row { submitted, bytes } = row(text)
-                .map_err(|why| self.problems.add(&place, why))
-                .ok()?;
-            let [input, shuffle, output] =
-                bytes.map(|bytes| whole_records(Bytes((bytes * size_scale) as u64)));
-            if input.max(shuffle).max(output) > limits::JOB_SIZE {
-                self.problems.add(
-                    &place,
-                    format!(
-                        "this job is over the limit of {}; lower size_scale",
-                        limits::JOB_SIZE
-                    ),
-                );
-                return None;
-            }
-            let reducers = shuffle
-                .0
-                .div_ceil(per_reducer.unwrap_or(template.block).0)
-                .min(self.lab.hosts.len() as u64);
-            let (map_output, reduce_output) = if reducers == 0 {
-                (output, Bytes(0))
-            } else {
-                (shuffle, output)
-            };
-            let input = input.max(Bytes(RECORD_BYTES as u64));
-            origin = origin.min(submitted);
-            jobs.push((
-                submitted,
-                Job {
-                    input,
-                    map_output,
-                    reduce_output,
-                    reducers: reducers as usize,
-                    ..template.clone()
-                },
-            ));
+            submissions.push(self.ok_or_report(&place, replay.submission(text))?);
         }
-        for (submitted, job) in &mut jobs {
-            let arrival = Duration::try_from_secs_f64((*submitted - origin) * time_scale);
-            let Some(arrival) = arrival.ok().filter(|&arrival| arrival <= limits::RUN_TIME) else {
-                self.problems
-                    .add(&item.place, "the trace lasts over a week; lower time_scale");
-                return None;
-            };
-            job.arrival = arrival;
-        }
-        Some(jobs.into_iter().map(|(_, job)| job).collect())
-    }
-
-    /// The path counts from the file that names it.
-    fn trace(&mut self, item: &Item) -> Option<Rc<Source>> {
-        let named_in = item
-            .get("trace")
-            .map(|trace| &trace.place)
-            .filter(|place| place.line > 0);
-        let folder = named_in
-            .and_then(|place| Path::new(&place.source.name).parent())
-            .unwrap_or(Path::new(""));
-        self.required(item, "trace", "jobs.tsv", |name| {
-            let path = folder.join(name);
-            let text = read_text(&path)
-                .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-            Ok(Rc::new(Source {
-                name: path.display().to_string(),
-                text: text.trim_start_matches('\u{feff}').into(),
-            }))
-        })
+        Some(submissions)
     }
 }

@@ -1,4 +1,6 @@
 //! Single values, read the same way from a file and from a flag.
+//!
+//! Where a function takes `what`, that is the value's name in messages, such as "a delay".
 
 use std::fmt::Display;
 use std::net::Ipv4Addr;
@@ -10,65 +12,100 @@ use testbed_units::{Address, Bytes, Rate, Share, parse_duration};
 
 use crate::{Queue, ShapeChange, limits, names};
 
+/// A value, or a message that the caller has yet to give its place.
 pub type Parsed<T> = Result<T, String>;
 
 /// The keys of [`set_shape`].
 pub const SHAPE_KEYS: [&str; 6] = ["rate", "delay", "jitter", "loss", "queue", "mtu"];
 
+const FLAGS: &[(&str, bool)] = &[
+    ("false", false),
+    ("true", true),
+    ("no", false),
+    ("yes", true),
+    ("off", false),
+    ("on", true),
+];
+const PACKET_UNITS: &[&str] = &["packets", "packet", "pkts", "pkt", "p"];
+const QUEUE_PACKETS: RangeInclusive<usize> = 1..=1_000_000;
+/// The kernel keeps the name of a congestion control in 16 bytes, the last of which is a NUL.
+const CONGESTION_NAME_LENGTH: RangeInclusive<usize> = 1..=15;
+const LONGEST_COMMAND: usize = 4096;
+
+/// A quantity in `range`.
 pub fn within<T>(text: &str, what: &str, range: RangeInclusive<T>) -> Parsed<T>
 where
     T: FromStr<Err: Display> + PartialOrd + Display,
 {
-    match text.parse::<T>() {
-        Ok(value) if range.contains(&value) => Ok(value),
-        Ok(_) => Err(format!(
-            "{what} must be from {} to {}, not {text}",
+    let value = text.parse::<T>().map_err(|error| error.to_string())?;
+    if !range.contains(&value) {
+        let (least, most) = range.into_inner();
+        return Err(format!("{what} must be from {least} to {most}, not {text}"));
+    }
+    Ok(value)
+}
+
+/// A whole number in `range`.
+pub fn count(text: &str, what: &str, range: RangeInclusive<usize>) -> Parsed<usize> {
+    match text.parse() {
+        Ok(number) if range.contains(&number) => Ok(number),
+        _ => Err(format!(
+            "{what} must be a whole number from {} to {}, not {text:?}",
             range.start(),
             range.end()
         )),
-        Err(error) => Err(error.to_string()),
     }
-}
-
-pub fn count(text: &str, what: &str, range: RangeInclusive<usize>) -> Parsed<usize> {
-    text.parse()
-        .ok()
-        .filter(|number| range.contains(number))
-        .ok_or_else(|| {
-            format!(
-                "{what} must be a whole number from {} to {}, not {text:?}",
-                range.start(),
-                range.end()
-            )
-        })
 }
 
 pub fn time(text: &str, what: &str, longest: Duration) -> Parsed<Duration> {
-    let span = parse_duration(text).map_err(|error| error.to_string())?;
-    if span > longest {
-        Err(format!("{what} is at most {longest:?}, not {text}"))
-    } else {
-        Ok(span)
+    let time = parse_duration(text).map_err(|error| error.to_string())?;
+    if time > longest {
+        return Err(format!("{what} is at most {longest:?}, not {text}"));
     }
+    Ok(time)
 }
 
-/// The position of `text` among `choices`.
-pub fn choice(text: &str, what: &str, choices: &[&str]) -> Parsed<usize> {
-    let position = choices
+/// The value that `choices` lists under the name `text`, in upper or lower case.
+pub fn choice<T: Copy>(text: &str, what: &str, choices: &[(&str, T)]) -> Parsed<T> {
+    let (_, value) = choice_by(text, what, choices, |(name, _)| name)?;
+    Ok(*value)
+}
+
+/// Like [`choice`], for things that carry their own names.
+pub(super) fn choice_by<'a, T>(
+    text: &str,
+    what: &str,
+    choices: &'a [T],
+    name_of: impl Fn(&'a T) -> &'a str,
+) -> Parsed<&'a T> {
+    let chosen = choices
         .iter()
-        .position(|choice| choice.eq_ignore_ascii_case(text));
-    position.ok_or_else(|| names::unknown(what, text, choices.iter().copied()))
+        .find(|choice| name_of(choice).eq_ignore_ascii_case(text));
+    chosen.ok_or_else(|| names::unknown(what, text, choices.iter().map(name_of)))
 }
 
 pub fn flag(text: &str) -> Parsed<bool> {
-    let words = ["false", "true", "no", "yes", "off", "on"];
-    choice(text, "answer", &words)
-        .map(|at| at % 2 == 1)
-        .map_err(|_| format!("write true or false, not {text:?}"))
+    choice(text, "answer", FLAGS).map_err(|_| format!("write true or false, not {text:?}"))
 }
 
 pub fn name(text: &str) -> Parsed<String> {
-    names::check(text).map(|()| text.into())
+    names::check(text)?;
+    Ok(text.into())
+}
+
+/// A command line for the shell.
+pub(super) fn command(text: &str) -> Parsed<String> {
+    if text.is_empty() || text.len() > LONGEST_COMMAND || text.contains('\0') {
+        return Err(format!(
+            "a command has 1 to {LONGEST_COMMAND} characters, and no NUL"
+        ));
+    }
+    Ok(text.into())
+}
+
+/// How much one flow or one disk stream moves.
+pub(super) fn transfer_size(text: &str) -> Parsed<Bytes> {
+    within(text, "a size", Bytes(1)..=limits::JOB_SIZE)
 }
 
 pub fn link_rate(text: &str) -> Parsed<Rate> {
@@ -78,40 +115,45 @@ pub fn link_rate(text: &str) -> Parsed<Rate> {
     })
 }
 
+/// The messages about a disk's rate speak of bytes rather than bits.
 pub fn disk_rate(text: &str) -> Parsed<Rate> {
-    let (slowest, fastest) = (
-        limits::DISK_RATE.start().in_bytes(),
-        limits::DISK_RATE.end().in_bytes(),
-    );
     match text.parse() {
         Ok(rate) if limits::DISK_RATE.contains(&rate) => Ok(rate),
-        Ok(_) => Err(format!(
-            "a disk's rate must be from {slowest} to {fastest}, not {text}"
-        )),
-        Err(_) if text.parse::<f64>().is_ok() => {
+        Ok(_) => {
+            let slowest = limits::DISK_RATE.start().in_bytes();
+            let fastest = limits::DISK_RATE.end().in_bytes();
+            Err(format!(
+                "a disk's rate must be from {slowest} to {fastest}, not {text}"
+            ))
+        }
+        Err(_) if is_bare_number(text) => {
             Err(format!("the rate {text} needs a unit; write {text}MB/s"))
         }
         Err(error) => Err(format!("{error}")),
     }
 }
 
+fn is_bare_number(text: &str) -> bool {
+    text.parse::<f64>().is_ok()
+}
+
+/// A queue's room, in packets or in bytes.
 fn queue(text: &str) -> Parsed<Queue> {
     let lower = text.to_ascii_lowercase();
-    let packets = ["packets", "packet", "pkts", "pkt", "p"]
+    if let Some(number) = PACKET_UNITS
         .iter()
-        .find_map(|unit| lower.strip_suffix(unit));
-    match packets {
-        Some(number) => Ok(Queue::Packets(
-            count(number.trim(), "a queue", 1..=1_000_000)? as u64,
-        )),
-        None if text.parse::<f64>().is_ok() => Err(format!(
-            "the queue {text} needs a unit; write {text} packets or {text}kB"
-        )),
-        None => text
-            .parse::<Bytes>()
-            .map(Queue::Bytes)
-            .map_err(|error| error.to_string()),
+        .find_map(|unit| lower.strip_suffix(unit))
+    {
+        let packets = count(number.trim(), "a queue", QUEUE_PACKETS)?;
+        return Ok(Queue::Packets(packets as u64));
     }
+    if is_bare_number(text) {
+        return Err(format!(
+            "the queue {text} needs a unit; write {text} packets or {text}kB"
+        ));
+    }
+    let bytes = text.parse::<Bytes>().map_err(|error| error.to_string())?;
+    Ok(Queue::Bytes(bytes))
 }
 
 /// Sets the part of `change` that `key` names.
@@ -130,35 +172,44 @@ pub fn set_shape(change: &mut ShapeChange, key: &str, text: &str) -> Parsed<()> 
     Ok(())
 }
 
+/// The name of a TCP congestion control. Whether the kernel has it is not checked here.
 pub fn congestion(text: &str) -> Parsed<String> {
-    let is_plain = text
-        .bytes()
-        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    match text.len() {
-        1..16 if is_plain => Ok(text.to_ascii_lowercase()),
-        _ => Err(format!(
+    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if !is_plain || !CONGESTION_NAME_LENGTH.contains(&text.len()) {
+        return Err(format!(
             "{text:?} is not a congestion control; write one like cubic, reno or bbr"
-        )),
+        ));
     }
+    Ok(text.to_ascii_lowercase())
 }
 
 /// Without a prefix length an address is in a /8, as in Mininet.
 pub fn address(text: &str) -> Parsed<Address> {
     let (ip, prefix) = text.split_once('/').unwrap_or((text, "8"));
-    let ip: Ipv4Addr = ip
-        .trim()
-        .parse()
-        .map_err(|_| format!("{text:?} is not an address like 10.0.0.1/8"))?;
-    let address = Address {
-        ip,
-        prefix: count(prefix.trim(), "a prefix length", 1..=32)? as u8,
+    let Ok(ip) = ip.trim().parse::<Ipv4Addr>() else {
+        return Err(format!("{text:?} is not an address like 10.0.0.1/8"));
     };
-    let host_part = ip.to_bits() << (address.prefix % 32);
-    let is_edge = address.prefix < 31 && [0, u32::MAX << address.prefix].contains(&host_part);
-    if is_edge || matches!(ip.octets()[0], 0 | 127 | 224..) {
+    let prefix = count(prefix.trim(), "a prefix length", 1..=32)? as u8;
+    let address = Address { ip, prefix };
+    if is_in_reserved_block(ip) || is_network_or_broadcast(address) {
         return Err(format!(
             "{address} is reserved, and cannot be a host's address"
         ));
     }
     Ok(address)
+}
+
+/// 0/8 means "this network", 127/8 is the loopback, and from 224 on all is multicast or reserved.
+fn is_in_reserved_block(ip: Ipv4Addr) -> bool {
+    matches!(ip.octets()[0], 0 | 127 | 224..)
+}
+
+/// Whether an address is the first or the last of its subnet. A /31 or a /32 sets neither aside.
+fn is_network_or_broadcast(address: Address) -> bool {
+    if address.prefix >= 31 {
+        return false;
+    }
+    let host_mask = u32::MAX >> address.prefix;
+    let host_part = address.ip.to_bits() & host_mask;
+    host_part == 0 || host_part == host_mask
 }

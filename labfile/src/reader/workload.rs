@@ -1,225 +1,144 @@
-//! The kind of workload, and those that are not MapReduce.
+//! `workload:`: which kind a lab has, and the two small kinds, `streams:` and `command:`.
 
-use testbed_units::{Bytes, HostId, Share};
+use testbed_units::HostId;
 use testbed_workloads::Workload;
-use testbed_workloads::patterns::{Amount, Pattern, Streams, Traffic};
+use testbed_workloads::patterns::Streams;
 use testbed_workloads::storage::Direction;
 
-use super::{Reader, events, values};
+use super::map_reduce::JobSource;
+use super::state::Reader;
+use super::values;
 use crate::document::Item;
 use crate::limits;
 
-const KINDS: [&str; 7] = [
-    "sort", "job", "jobs", "swim", "traffic", "streams", "command",
-];
-const PATTERNS: [&str; 5] = ["stride", "staggered", "permutation", "all-to-all", "incast"];
-
-fn size(text: &str) -> values::Parsed<Bytes> {
-    values::within(text, "a size", Bytes(1)..=limits::JOB_SIZE)
+/// A new kind needs a row in [`KINDS`] and an arm in `read_workload`. The compiler asks for both.
+#[derive(Clone, Copy)]
+enum Kind {
+    MapReduce(JobSource),
+    Traffic,
+    Streams,
+    Command,
 }
 
-impl Reader<'_> {
-    pub(super) fn read_workload(&mut self, workload: &Item) {
-        let before = self.problems.count();
-        self.check_keys(
-            workload,
-            "workload",
-            &[&KINDS[..], &["profile", "engine"]].concat(),
-        );
-        let given: Vec<_> = KINDS
-            .iter()
-            .filter_map(|&kind| Some((kind, workload.get(kind)?)))
-            .collect();
-        self.lab.workload = match given[..] {
-            [] if self.problems.count() > before => None,
-            [] => {
-                return self.problems.add(
-                    &workload.place,
-                    "describe the job, as in \"sort: {size: 512MB}\"",
-                );
-            }
-            [("traffic", item)] => self.read_traffic(item).map(Workload::Traffic),
-            [("streams", item)] => self.read_streams(item).map(Workload::Streams),
-            [("command", item)] => self.read_command(item),
-            [(kind, item)] => self.read_map_reduce(workload, kind, item),
-            [(one, _), (other, item), ..] => {
-                let why = format!(
-                    "a lab has one workload, not both {one} and {other}; an empty \"{one}:\" removes an inherited one"
-                );
-                return self.problems.add(&item.place, why);
-            }
+/// Each kind of workload, under the key that introduces it.
+const KINDS: &[(&str, Kind)] = &[
+    ("sort", Kind::MapReduce(JobSource::Sort)),
+    ("job", Kind::MapReduce(JobSource::OneJob)),
+    ("jobs", Kind::MapReduce(JobSource::JobList)),
+    ("swim", Kind::MapReduce(JobSource::SwimTrace)),
+    ("traffic", Kind::Traffic),
+    ("streams", Kind::Streams),
+    ("command", Kind::Command),
+];
+/// These keys stand beside the kind's own, and only MapReduce takes them.
+const ENGINE_KEYS: &[&str] = &["profile", "engine"];
+
+const STREAMS_KEYS: &[&str] = &["direction", "count", "size", "hosts"];
+const DIRECTIONS: &[(&str, Direction)] = &[("read", Direction::Read), ("write", Direction::Write)];
+const MOST_STREAMS_PER_HOST: usize = 256;
+
+/// A kind of workload that the file gives.
+struct GivenKind<'a> {
+    key: &'static str,
+    kind: Kind,
+    settings: &'a Item,
+}
+
+impl Reader {
+    pub(super) fn read_workload(&mut self, section: &Item) {
+        let Some(GivenKind { kind, settings, .. }) = self.only_workload_kind(section) else {
+            return;
         };
-        if let Some(item) = workload.get("profile").or(workload.get("engine"))
-            && self.lab.workload.is_some()
-            && self.lab.jobs().is_empty()
+        self.lab.workload = match kind {
+            Kind::MapReduce(source) => self.read_map_reduce(section, source, settings),
+            Kind::Traffic => self.read_traffic(settings).map(Workload::Traffic),
+            Kind::Streams => self.read_streams(settings).map(Workload::Streams),
+            Kind::Command => self.read_command(settings),
+        };
+        if let Some(item) = ENGINE_KEYS.iter().find_map(|key| section.get(key))
+            && let Some(workload) = &self.lab.workload
+            && workload.jobs().is_empty()
         {
-            self.problems.add(
-                &item.place,
-                "only MapReduce jobs have a profile and an engine",
-            );
+            let why = "only MapReduce jobs have a profile and an engine";
+            self.problems.add(&item.place, why);
         }
     }
 
-    fn read_map_reduce(&mut self, workload: &Item, kind: &str, item: &Item) -> Option<Workload> {
-        let before = self.problems.count();
-        let engine = self.read_engine(workload);
-        let mut jobs = match kind {
-            "swim" => self.read_swim(item)?,
-            "jobs" => item
-                .members()
-                .iter()
-                .filter_map(|job| self.read_job(job, false))
-                .collect(),
-            _ => vec![self.read_job(item, kind == "sort")?],
+    /// Checks the keys of the section, of which exactly one must be a kind of workload.
+    fn only_workload_kind<'a>(&mut self, section: &'a Item) -> Option<GivenKind<'a>> {
+        let problems_before = self.problems.count();
+        let mut keys: Vec<_> = KINDS.iter().map(|&(key, _)| key).collect();
+        keys.extend(ENGINE_KEYS);
+        self.check_keys(section, "workload", &keys);
+
+        let mut given = KINDS.iter().filter_map(|&(key, kind)| {
+            let settings = section.get(key)?;
+            Some(GivenKind {
+                key,
+                kind,
+                settings,
+            })
+        });
+        let Some(first) = given.next() else {
+            // A misspelt kind has been reported already.
+            if self.problems.count() == problems_before {
+                let why = "describe the job, as in \"sort: {size: 512MB}\"";
+                self.problems.add(&section.place, why);
+            }
+            return None;
         };
-        jobs.sort_by_key(|job| job.arrival);
-        if self.problems.count() > before {
+        if let Some(second) = given.next() {
+            let why = format!(
+                "a lab has one workload, not both {one} and {other}; \
+                 an empty \"{one}:\" removes an inherited one",
+                one = first.key,
+                other = second.key
+            );
+            self.problems.add(&second.settings.place, why);
             return None;
         }
-        let place = &item.get("size").unwrap_or(item).place;
-        self.check_fit(&jobs, engine)
-            .map_err(|why| self.problems.add(place, why))
-            .ok()?;
-        Some(Workload::MapReduce {
-            jobs,
-            engine: engine.into(),
-        })
+        Some(first)
     }
 
-    fn read_traffic(&mut self, item: &Item) -> Option<Traffic> {
-        self.check_keys(
-            item,
-            "setting of traffic",
-            &["pattern", "size", "for", "step", "rack", "pod", "to"],
-        );
-        let hosts = self.lab.hosts.len();
-        let name = self.required(item, "pattern", "permutation", |text| match values::choice(
-            &text.replace(['_', ' '], "-"),
-            "pattern",
-            &PATTERNS,
-        )? {
-            _ if hosts < 2 => Err("traffic needs at least two hosts".into()),
-            3 if hosts * (hosts - 1) > limits::FLOWS => {
-                Err(format!("this is over the limit of {} flows", limits::FLOWS))
-            }
-            at => Ok(PATTERNS[at]),
-        })?;
-        for (key, owner) in [
-            ("step", "stride"),
-            ("rack", "staggered"),
-            ("pod", "staggered"),
-            ("to", "incast"),
-        ] {
-            if let Some(stray) = item.get(key).filter(|_| name != owner) {
-                self.problems.add(
-                    &stray.place,
-                    format!("only the pattern {owner} takes {key}"),
-                );
-            }
-        }
-        let pattern = match name {
-            "stride" => Pattern::Stride(
-                self.field(item, "step", |text| {
-                    values::count(text, "a step", 1..=hosts - 1)
-                })
-                .unwrap_or(1),
-            ),
-            "staggered" => {
-                let mut chance = |key, most, default| {
-                    self.field(item, key, |text| {
-                        values::within(text, key, Share(0.0)..=Share(most))
-                    })
-                    .unwrap_or(Share(default))
-                };
-                let rack = chance("rack", 1.0, 0.5);
-                Pattern::Staggered {
-                    rack,
-                    pod: chance("pod", 1.0 + 1e-9 - rack.0, (1.0 - rack.0).min(0.3)),
-                }
-            }
-            "incast" => {
-                let receiver = self
-                    .lab
-                    .host(item.get("to").and_then(Item::as_text).unwrap_or_default());
-                Pattern::Incast(
-                    self.field(item, "to", |_| receiver.map_err(|why| why.0))
-                        .unwrap_or(HostId(0)),
-                )
-            }
-            "permutation" => Pattern::Permutation,
-            _ => Pattern::AllToAll,
-        };
-        let amount = match (item.get("size"), item.get("for")) {
-            (Some(item), None) => Amount::Size(self.value(item, size)?),
-            (None, Some(item)) => {
-                Amount::Lasting(self.value(item, |text| {
-                    match values::time(text, "traffic", limits::RUN_TIME)? {
-                        time if time.is_zero() => Err("traffic must last longer than that".into()),
-                        time => Ok(time),
-                    }
-                })?)
-            }
-            _ => {
-                self.problems.add(
-                    &item.place,
-                    "give each flow either a size, or a time as in \"for: 10s\"",
-                );
-                return None;
-            }
-        };
-        Some(Traffic { pattern, amount })
-    }
-
-    fn chosen_hosts(&mut self, item: &Item) -> Option<Vec<HostId>> {
-        item.get("hosts")
-            .map_or(Some(self.lab.host_ids().collect()), |list| {
-                self.hosts_named(list)
-            })
-    }
-
-    fn read_streams(&mut self, item: &Item) -> Option<Streams> {
-        self.check_keys(
-            item,
-            "setting of streams",
-            &["direction", "count", "size", "hosts"],
-        );
-        let direction = self.required(item, "direction", "read", |text| {
-            values::choice(text, "direction", &["read", "write"])
+    fn read_streams(&mut self, settings: &Item) -> Option<Streams> {
+        self.check_keys(settings, "setting of streams", STREAMS_KEYS);
+        let direction = self.required_field(settings, "direction", "read", |text| {
+            values::choice(text, "direction", DIRECTIONS)
         });
-        let (size, hosts) = (
-            self.required(item, "size", "1GB", size),
-            self.chosen_hosts(item)?,
-        );
-        let most = (limits::FLOWS / hosts.len()).min(256);
-        let count = self
-            .field(item, "count", |text| {
-                values::count(text, "a count of streams", 1..=most)
-            })
-            .unwrap_or(1);
-        if let Some(host) = hosts
-            .iter()
-            .map(|host| &self.lab.hosts[host.0])
-            .find(|host| host.disk.is_none())
-        {
-            self.problems.add(
-                &item.place,
-                format!("{} has no disk for its streams", host.name),
-            );
+        let size = self.required_field(settings, "size", "1GB", values::transfer_size);
+        let hosts = self.chosen_hosts_or_all(settings)?;
+        let most_per_host = (limits::FLOWS / hosts.len()).min(MOST_STREAMS_PER_HOST);
+        let count = self.field(settings, "count", |text| {
+            values::count(text, "a count of streams", 1..=most_per_host)
+        });
+
+        let mut streaming_hosts = hosts.iter().map(|host| &self.lab.hosts[host.0]);
+        if let Some(host) = streaming_hosts.find(|host| host.disk.is_none()) {
+            let why = format!("{} has no disk for its streams", host.name);
+            self.problems.add(&settings.place, why);
         }
         Some(Streams {
             hosts,
-            direction: [Direction::Read, Direction::Write][direction?],
-            count,
+            direction: direction?,
+            count: count.unwrap_or(1),
             size: size?,
         })
     }
 
-    fn read_command(&mut self, item: &Item) -> Option<Workload> {
-        self.check_keys(item, "setting of command", &["run", "hosts"]);
-        let line = self.required(item, "run", "./my-job.sh", events::command);
+    fn read_command(&mut self, settings: &Item) -> Option<Workload> {
+        self.check_keys(settings, "setting of command", &["run", "hosts"]);
+        let line = self.required_field(settings, "run", "./my-job.sh", values::command);
+        let hosts = self.chosen_hosts_or_all(settings);
         Some(Workload::Command {
-            hosts: self.chosen_hosts(item)?,
+            hosts: hosts?,
             line: line?,
         })
+    }
+
+    fn chosen_hosts_or_all(&mut self, settings: &Item) -> Option<Vec<HostId>> {
+        match settings.get("hosts") {
+            Some(list) => self.hosts_named(list),
+            None => Some(self.lab.host_ids().collect()),
+        }
     }
 }

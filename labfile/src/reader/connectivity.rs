@@ -1,0 +1,152 @@
+//! The check that a lab's links connect every pair of hosts.
+//!
+//! A host is reached by name through its first link or directly, and it does not forward. So two
+//! hosts need either a link between them, or first links to switches that are connected.
+
+use std::collections::HashSet;
+
+use testbed_units::{HostId, SwitchId};
+
+use crate::{Lab, Node, limits};
+
+/// What is wrong with the links, and the node that is to blame.
+pub(super) struct Fault {
+    pub node: Node,
+    pub why: String,
+}
+
+pub(super) fn check(lab: &Lab) -> Result<(), Fault> {
+    check_links_between_switches(lab)?;
+    let paths = Paths::of(lab);
+    for later in lab.host_ids() {
+        for earlier in (0..later.0).map(HostId) {
+            if !paths.connect(earlier, later) {
+                return Err(paths.explain_gap(lab, earlier, later));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The ends of every link, once from each side.
+fn both_ways(lab: &Lab) -> impl Iterator<Item = [Node; 2]> {
+    let ends = lab.links.iter().map(|link| link.ends);
+    ends.flat_map(|[a, b]| [[a, b], [b, a]])
+}
+
+fn check_links_between_switches(lab: &Lab) -> Result<(), Fault> {
+    let mut counts = vec![0; lab.switches.len()];
+    for ends in both_ways(lab) {
+        let [node @ Node::Switch(switch), Node::Switch(_)] = ends else {
+            continue;
+        };
+        counts[switch.0] += 1;
+        if counts[switch.0] > limits::PARALLEL_PATHS {
+            let why = format!(
+                "{} is over the limit of {} links to other switches",
+                lab.name_of(node),
+                limits::PARALLEL_PATHS
+            );
+            return Err(Fault { node, why });
+        }
+    }
+    Ok(())
+}
+
+/// The groups of switches that can reach each other, as a union-find structure.
+struct SwitchGroups {
+    /// Each switch points towards the root of its group, and a root points to itself.
+    parents: Vec<SwitchId>,
+}
+
+impl SwitchGroups {
+    fn new(switch_count: usize) -> Self {
+        Self {
+            parents: (0..switch_count).map(SwitchId).collect(),
+        }
+    }
+
+    fn root_of(&mut self, mut switch: SwitchId) -> SwitchId {
+        while self.parents[switch.0] != switch {
+            // Skipping a step on the way keeps later searches short.
+            let parent = self.parents[switch.0];
+            let grandparent = self.parents[parent.0];
+            self.parents[switch.0] = grandparent;
+            switch = grandparent;
+        }
+        switch
+    }
+
+    fn join(&mut self, a: SwitchId, b: SwitchId) {
+        let root_of_a = self.root_of(a);
+        let root_of_b = self.root_of(b);
+        self.parents[root_of_a.0] = root_of_b;
+    }
+}
+
+/// Where the links of each host lead.
+struct Paths {
+    /// For each host, the far end of its first link.
+    first_peers: Vec<Option<Node>>,
+    /// For each host whose first link leads to a switch, the root of that switch's group.
+    groups: Vec<Option<SwitchId>>,
+    /// The pairs of hosts that have a link between them, in both orders.
+    direct: HashSet<[HostId; 2]>,
+}
+
+impl Paths {
+    fn of(lab: &Lab) -> Self {
+        let mut switch_groups = SwitchGroups::new(lab.switches.len());
+        let mut first_peers = vec![None; lab.hosts.len()];
+        let mut direct = HashSet::new();
+        for [near, far] in both_ways(lab) {
+            if let Node::Host(host) = near {
+                first_peers[host.0].get_or_insert(far);
+            }
+            match [near, far] {
+                [Node::Switch(a), Node::Switch(b)] => switch_groups.join(a, b),
+                [Node::Host(a), Node::Host(b)] => {
+                    direct.insert([a, b]);
+                }
+                _ => {}
+            }
+        }
+        let group_of = |peer: &Option<Node>| match peer {
+            Some(Node::Switch(switch)) => Some(switch_groups.root_of(*switch)),
+            Some(Node::Host(_)) | None => None,
+        };
+        let groups = first_peers.iter().map(group_of).collect();
+        Self {
+            first_peers,
+            groups,
+            direct,
+        }
+    }
+
+    fn connect(&self, a: HostId, b: HostId) -> bool {
+        let share_a_group = self.groups[a.0].is_some() && self.groups[a.0] == self.groups[b.0];
+        share_a_group || self.direct.contains(&[a, b])
+    }
+
+    /// Blames `b`, unless `a` has no link at all.
+    fn explain_gap(&self, lab: &Lab, a: HostId, b: HostId) -> Fault {
+        let name_a = &lab.hosts[a.0].name;
+        let name_b = &lab.hosts[b.0].name;
+        let peer_a = self.first_peers[a.0];
+        let peer_b = self.first_peers[b.0];
+        let hint = match (peer_a, peer_b) {
+            (None, _) => format!("{name_a} has no link"),
+            (_, None) => format!("{name_b} has no link"),
+            (Some(Node::Switch(switch_a)), Some(Node::Switch(switch_b))) => format!(
+                "link {} to {}, directly or through other switches",
+                lab.switches[switch_a.0], lab.switches[switch_b.0]
+            ),
+            _ => "hosts do not forward, so let the first link of each lead to a switch".into(),
+        };
+        let blamed = if peer_a.is_none() { a } else { b };
+        Fault {
+            node: Node::Host(blamed),
+            why: format!("there is no path between {name_a} and {name_b}; {hint}"),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The top level of a lab file. Its sections are read so that each comes after those it refers to.
+
+use testbed_units::Speed;
+
+use super::state::Reader;
+use super::values;
+use crate::document::{Item, Value};
+use crate::{BadInput, Lab, Precision};
+
+const KEYS: &[&str] = &[
+    "name",
+    "extends",
+    "topology",
+    "routing",
+    "routings",
+    "switch",
+    "congestion",
+    "precision",
+    "defaults",
+    "disks",
+    "hosts",
+    "switches",
+    "links",
+    "workload",
+    "events",
+    "speed",
+    "sweep",
+    "expect",
+];
+const PRECISIONS: &[(&str, Precision)] =
+    &[("burst", Precision::Burst), ("packet", Precision::Packet)];
+
+/// Reads and checks a lab, leaving its sweep and its expectations aside.
+pub(crate) fn read(root: &Item, default_name: String) -> Result<Lab, BadInput> {
+    if !matches!(root.value, Value::Map(_)) {
+        let why = "a lab file is a map with keys such as hosts, switches and links";
+        return Err(root.place.mistake(why));
+    }
+    let mut reader = Reader::new(default_name);
+    reader.read_lab(root);
+    reader.problems.into_result()?;
+    Ok(reader.lab)
+}
+
+impl Reader {
+    fn read_lab(&mut self, root: &Item) {
+        self.check_keys(root, "key", KEYS);
+        if let Some(name) = self.field(root, "name", values::name) {
+            self.lab.name = name;
+        }
+        self.read_control_plane(root);
+        let precision = self.field(root, "precision", |text| {
+            values::choice(text, "precision", PRECISIONS)
+        });
+        self.lab.precision = precision.unwrap_or_default();
+
+        self.read_network(root);
+        if !self.lab.hosts.is_empty() {
+            if let Some(workload) = root.get("workload") {
+                self.read_workload(workload);
+            }
+            if let Some(events) = root.get("events") {
+                self.read_events(events, root);
+            }
+        }
+        if let Some(speed) = root.get("speed") {
+            self.read_speed(speed);
+        }
+    }
+
+    /// Reads the nodes, the links between them, and the settings of both.
+    fn read_network(&mut self, root: &Item) {
+        let defaults = root.get("defaults");
+        if let Some(defaults) = defaults {
+            self.check_keys(defaults, "kind of default", &["link", "host"]);
+        }
+        let link_defaults = defaults.and_then(|defaults| defaults.get("link"));
+        let host_defaults = defaults.and_then(|defaults| defaults.get("host"));
+
+        let generated_links = self.read_topology(root);
+        let host_settings = self.declare_nodes(root);
+        if self.lab.hosts.is_empty() && self.problems.count() == 0 {
+            let why = "a lab needs hosts; add a line like \"hosts: [h1..h4]\"";
+            self.problems.add(&root.place, why);
+        }
+        self.read_links(root, &generated_links, link_defaults);
+        self.read_hosts(root, &host_settings, host_defaults);
+    }
+
+    /// The speed scales every rate and time of the lab, and these must stay within their limits.
+    fn read_speed(&mut self, item: &Item) {
+        self.lab.speed = self.value(item, str::parse).unwrap_or(Speed::REAL);
+        if let Err(BadInput(why)) = self.lab.in_real_time() {
+            self.problems.add(&item.place, why);
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! The names of hosts and switches: `topology:`, `hosts:` and `switches:` declare them, and the
+//! other sections look them up.
+
+use std::collections::BTreeSet;
+
+use testbed_units::{HostId, SwitchId};
+
+use super::hosts::{self, SettingsByHost};
+use super::state::{Declaration, Reader};
+use super::values::Parsed;
+use crate::document::{Item, Value};
+use crate::problems::Place;
+use crate::{BadInput, Node, generators, limits, names};
+
+#[derive(Clone, Copy, PartialEq)]
+enum NodeKind {
+    Host,
+    Switch,
+}
+
+impl NodeKind {
+    fn of(node: Node) -> Self {
+        match node {
+            Node::Host(_) => Self::Host,
+            Node::Switch(_) => Self::Switch,
+        }
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Host => "host",
+            Self::Switch => "switch",
+        }
+    }
+}
+
+/// One entry of `hosts:` or `switches:`.
+struct Entry<'a> {
+    /// A name, or a range of names.
+    names: &'a Item,
+    settings: Option<&'a Item>,
+}
+
+/// A section is either a list of names, or a map from names to their settings.
+fn entries_of(section: Option<&Item>) -> Vec<Entry<'_>> {
+    let Some(section) = section else {
+        return Vec::new();
+    };
+    if let Value::Map(entries) = &section.value {
+        let with_settings = entries.iter().map(|(names, settings)| Entry {
+            names,
+            settings: Some(settings),
+        });
+        return with_settings.collect();
+    }
+    let without_settings = section.members().iter().map(|names| Entry {
+        names,
+        settings: None,
+    });
+    without_settings.collect()
+}
+
+fn name_is_taken(name: &str, earlier: &Declaration) -> String {
+    let kind = NodeKind::of(earlier.node).name();
+    let line = match earlier.place.line {
+        0 => String::new(),
+        line => format!(" (line {line})"),
+    };
+    format!("the name {name:?} is already that of a {kind}{line}; rename one")
+}
+
+impl Reader {
+    /// Declares the nodes of the lab's generator, if it has one, and returns the generator's links.
+    pub(super) fn read_topology(&mut self, root: &Item) -> Vec<[Node; 2]> {
+        let Some(item) = root.get("topology") else {
+            return Vec::new();
+        };
+        let Some(graph) = self.value(item, generators::generate) else {
+            self.nodes_are_incomplete = true;
+            return Vec::new();
+        };
+        // The generator counts as a source of its own, so that the file may name these nodes again
+        // to give them settings.
+        let place = Place::named(format!("topology {}", item.as_text().unwrap_or_default()));
+        // A generator makes distinct names and keeps to the limits, so none of them is refused.
+        for name in &graph.hosts {
+            let _ = self.declare(name, NodeKind::Host, &place);
+        }
+        for name in &graph.switches {
+            let _ = self.declare(name, NodeKind::Switch, &place);
+        }
+        let ends_of = |[a, b]: &[String; 2]| [self.nodes[a].node, self.nodes[b].node];
+        graph.links.iter().map(ends_of).collect()
+    }
+
+    /// Declares the nodes of `hosts:` and `switches:`. The hosts' settings are returned unread,
+    /// since some of them depend on the links.
+    pub(super) fn declare_nodes<'a>(&mut self, root: &'a Item) -> SettingsByHost<'a> {
+        let mut host_settings = SettingsByHost::new();
+        for Entry { names, settings } in entries_of(root.get("hosts")) {
+            if let Some(settings) = settings {
+                self.check_keys(settings, "host setting", hosts::KEYS);
+            }
+            for node in self.declare_range(names, NodeKind::Host) {
+                if let Some(settings) = settings {
+                    host_settings.entry(node).or_default().push(settings);
+                }
+            }
+        }
+        for Entry { names, settings } in entries_of(root.get("switches")) {
+            if let Some(settings) = settings {
+                self.check_keys(settings, "switch setting", &[]);
+            }
+            self.declare_range(names, NodeKind::Switch);
+        }
+        host_settings
+    }
+
+    /// Declares a name or each name of a range, up to the first that is refused.
+    fn declare_range(&mut self, item: &Item, kind: NodeKind) -> Vec<Node> {
+        let Some(names) = self.value(item, names::expand) else {
+            self.nodes_are_incomplete = true;
+            return Vec::new();
+        };
+        let mut nodes = Vec::new();
+        for name in names {
+            match self.declare(&name, kind, &item.place) {
+                Ok(node) => nodes.push(node),
+                Err(why) => {
+                    self.problems.add(&item.place, why);
+                    self.nodes_are_incomplete = true;
+                    break;
+                }
+            }
+        }
+        nodes
+    }
+
+    /// A node may be named again only by an overlay, and only as the same kind.
+    fn declare(&mut self, name: &str, kind: NodeKind, place: &Place) -> Parsed<Node> {
+        let key = name.to_ascii_lowercase();
+        let node = match self.nodes.get(&key) {
+            None => self.add_node(name, kind)?,
+            Some(earlier) => {
+                if NodeKind::of(earlier.node) != kind || earlier.place.is_in_same_source(place) {
+                    return Err(name_is_taken(name, earlier));
+                }
+                earlier.node
+            }
+        };
+        let place = place.clone();
+        self.nodes.insert(key, Declaration { node, place });
+        Ok(node)
+    }
+
+    fn add_node(&mut self, name: &str, kind: NodeKind) -> Parsed<Node> {
+        let host_count = self.lab.hosts.len();
+        let switch_count = self.lab.switches.len();
+        match kind {
+            NodeKind::Host if host_count < limits::HOSTS => {
+                self.lab.hosts.push(hosts::without_settings(name));
+                Ok(Node::Host(HostId(host_count)))
+            }
+            NodeKind::Switch if switch_count < limits::SWITCHES => {
+                self.lab.switches.push(name.into());
+                Ok(Node::Switch(SwitchId(switch_count)))
+            }
+            NodeKind::Host | NodeKind::Switch => Err(format!(
+                "over the limit of {} hosts or {} switches",
+                limits::HOSTS,
+                limits::SWITCHES
+            )),
+        }
+    }
+
+    /// Where a node was last declared.
+    pub(super) fn place_of(&self, node: Node) -> Place {
+        let key = self.lab.name_of(node).to_ascii_lowercase();
+        self.nodes[&key].place.clone()
+    }
+
+    /// The nodes that a name or a range refers to.
+    pub(super) fn nodes_named(&mut self, item: &Item) -> Option<Vec<Node>> {
+        let names = self.value(item, names::expand)?;
+        self.names_looked_up += names.len();
+        if self.names_looked_up > limits::VALUES {
+            let why = format!(
+                "over the limit of {} names, with ranges expanded",
+                limits::VALUES
+            );
+            self.problems.add(&item.place, why);
+            return None;
+        }
+        let mut nodes = Vec::new();
+        for name in names {
+            let Some(declaration) = self.nodes.get(&name.to_ascii_lowercase()) else {
+                // The lab's own, slower search words the message and suggests a name.
+                if !self.nodes_are_incomplete
+                    && let Err(BadInput(why)) = self.lab.node(&name)
+                {
+                    self.problems.add(&item.place, why);
+                }
+                return None;
+            };
+            nodes.push(declaration.node);
+        }
+        Some(nodes)
+    }
+
+    /// The host that a single name refers to.
+    pub(super) fn host_named(&mut self, item: &Item) -> Option<HostId> {
+        let name = self.text(item)?;
+        let host = self.lab.host(name).map_err(|BadInput(why)| why);
+        self.ok_or_report(&item.place, host)
+    }
+
+    /// The hosts that a name, a range or a list of them refers to, each once.
+    pub(super) fn hosts_named(&mut self, list: &Item) -> Option<Vec<HostId>> {
+        let mut hosts = BTreeSet::new();
+        for item in list.members() {
+            for node in self.nodes_named(item)? {
+                let Node::Host(host) = node else {
+                    let why = format!("{} is a switch; name hosts here", self.lab.name_of(node));
+                    self.problems.add(&item.place, why);
+                    return None;
+                };
+                hosts.insert(host);
+            }
+        }
+        if hosts.is_empty() {
+            self.problems.add(&list.place, "name at least one host");
+            return None;
+        }
+        Some(hosts.into_iter().collect())
+    }
+}

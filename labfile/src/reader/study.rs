@@ -1,0 +1,223 @@
+//! Reads a whole [`Study`]: the lab, its expectations, and the lab again at each point of its
+//! sweep.
+
+use testbed_units::Seed;
+
+use super::lab::read;
+use super::state::Reader;
+use super::sweep::{Axis, Step};
+use super::values::Parsed;
+use crate::document::{Item, Value};
+use crate::problems::Place;
+use crate::study::{Point, Study};
+use crate::{BadInput, Lab, limits, overlay};
+
+/// A start-up command weighs one more for each this many of its bytes.
+const COMMAND_BYTES_PER_WEIGHT: usize = 100;
+
+/// Keys in `pinned` have been given one value from outside, which is then all that they take.
+pub(crate) fn read_study(
+    mut root: Item,
+    name: &str,
+    pinned: &[(&str, &str)],
+) -> Result<Study, BadInput> {
+    let lab = read(&root, name.into())?;
+    let sweep = take_section(&mut root, "sweep");
+    let expect = take_section(&mut root, "expect");
+
+    // Of the lab, these two sections refer only to the routings.
+    let mut reader = Reader::new(String::new());
+    reader.lab.routings.clone_from(&lab.routings);
+    let mut axes = match &sweep {
+        Some(section) => reader.read_sweep(section),
+        None => Vec::new(),
+    };
+    let mut routings = take_axis(&mut axes, "routing").map(|items| reader.routings_named(&items));
+    let seeds = take_axis(&mut axes, "seed").map(|items| reader.each_value(&items, seed));
+    let expectations = match &expect {
+        Some(list) => reader.read_expectations(list, &axes),
+        None => Vec::new(),
+    };
+    reader.problems.into_result()?;
+
+    let pinned = Pinned(pinned);
+    for axis in &mut axes {
+        pinned.narrow(axis)?;
+    }
+    axes.retain(|axis| !axis.steps.is_empty());
+    if pinned.contains("routing") {
+        routings = Some(vec![lab.routing.clone()]);
+    }
+
+    let grid = Grid {
+        root: &root,
+        lab_name: &lab.name,
+        axes: &axes,
+        pinned,
+        written_at: &sweep.as_ref().unwrap_or(&root).place,
+    };
+    let points = grid.read_points()?;
+    Ok(Study {
+        lab,
+        axes: axes.iter().map(|axis| axis.name().into()).collect(),
+        points,
+        routings,
+        seeds,
+        expectations,
+    })
+}
+
+/// Removes a section from the document, and returns it unless it is empty.
+fn take_section(root: &mut Item, name: &str) -> Option<Item> {
+    let section = root.get(name).cloned();
+    if let Value::Map(entries) = &mut root.value {
+        entries.retain(|(key, _)| !key.is_key(name));
+    }
+    section
+}
+
+/// Removes the axis that has `key` alone, and returns its values.
+fn take_axis(axes: &mut Vec<Axis>, key: &str) -> Option<Vec<Item>> {
+    let position = axes.iter().position(|axis| axis.keys == [key])?;
+    let steps = axes.remove(position).steps;
+    Some(steps.into_iter().flat_map(|step| step.values).collect())
+}
+
+fn seed(text: &str) -> Parsed<Seed> {
+    match text.parse() {
+        Ok(number) => Ok(Seed(number)),
+        Err(_) => Err(format!("a seed is a whole number, not {text:?}")),
+    }
+}
+
+/// The keys that were set from outside the file, each with its value.
+#[derive(Clone, Copy)]
+struct Pinned<'a>(&'a [(&'a str, &'a str)]);
+
+impl<'a> Pinned<'a> {
+    /// If a key was set more than once, the last value counts.
+    fn value_of(self, wanted: &str) -> Option<&'a str> {
+        let mut settings = self.0.iter();
+        let (_, value) = settings.rfind(|(key, _)| key.trim().eq_ignore_ascii_case(wanted))?;
+        Some(value.trim())
+    }
+
+    fn contains(self, key: &str) -> bool {
+        self.value_of(key).is_some()
+    }
+
+    /// Leaves a pinned axis only the step that has the pinned value. If no step has it, the file
+    /// has no values for the axis's other keys, so those must be pinned as well.
+    fn narrow(self, axis: &mut Axis) -> Result<(), BadInput> {
+        if let Some(value) = self.value_of(axis.name()) {
+            axis.steps
+                .retain(|step| step.label().eq_ignore_ascii_case(value));
+        }
+        if axis.steps.is_empty()
+            && let Some(partner) = axis.keys.iter().find(|key| !self.contains(key))
+        {
+            let why = format!(
+                "{partner} goes with each value of {}; set one of those, spelt as it is here, \
+                 or set {partner} too",
+                axis.name()
+            );
+            return Err(axis.written_at.mistake(&why));
+        }
+        Ok(())
+    }
+}
+
+/// A document, and the axes whose steps are laid over it in every combination.
+struct Grid<'a> {
+    root: &'a Item,
+    lab_name: &'a str,
+    axes: &'a [Axis],
+    pinned: Pinned<'a>,
+    /// A sweep that is too large is reported here.
+    written_at: &'a Place,
+}
+
+impl Grid<'_> {
+    fn read_points(&self) -> Result<Vec<Point>, BadInput> {
+        let step_counts = self.axes.iter().map(|axis| axis.steps.len());
+        let point_count = step_counts.fold(1, usize::saturating_mul);
+        if point_count > limits::SWEEP_POINTS {
+            let why = format!(
+                "this sweep is over the limit of {} points",
+                limits::SWEEP_POINTS
+            );
+            return Err(self.written_at.mistake(&why));
+        }
+        let mut points = Vec::new();
+        let mut weight = 0;
+        for steps in self.combinations() {
+            let point = self.read_point(&steps)?;
+            weight += weight_of(&point.lab);
+            if weight > limits::SWEEP_WEIGHT {
+                let why = format!(
+                    "all points together are over the limit of {} hosts, links, events and jobs",
+                    limits::SWEEP_WEIGHT
+                );
+                return Err(self.written_at.mistake(&why));
+            }
+            points.push(point);
+        }
+        Ok(points)
+    }
+
+    /// Every way to take one step of each axis. The last axis varies fastest.
+    fn combinations(&self) -> Vec<Vec<&Step>> {
+        let mut combinations = vec![Vec::new()];
+        for axis in self.axes {
+            let mut longer = Vec::new();
+            for start in &combinations {
+                for step in &axis.steps {
+                    let mut combination = start.clone();
+                    combination.push(step);
+                    longer.push(combination);
+                }
+            }
+            combinations = longer;
+        }
+        combinations
+    }
+
+    /// `steps` has one step of each axis.
+    fn read_point(&self, steps: &[&Step]) -> Result<Point, BadInput> {
+        let mut document = self.root.clone();
+        for (axis, step) in self.axes.iter().zip(steps) {
+            for (key, value) in axis.keys.iter().zip(&step.values) {
+                if !self.pinned.contains(key) {
+                    overlay::put(&mut document, key, value.clone(), &axis.written_at)?;
+                }
+            }
+        }
+        let values: Vec<_> = steps.iter().map(|step| step.label()).collect();
+        match read(&document, self.lab_name.into()) {
+            Ok(lab) => Ok(Point { values, lab }),
+            Err(BadInput(why)) => {
+                let point = self.describe_point(&values);
+                Err(BadInput(format!("{why}\nat the sweep's point {point}")))
+            }
+        }
+    }
+
+    fn describe_point(&self, values: &[String]) -> String {
+        let settings: Vec<_> = self
+            .axes
+            .iter()
+            .zip(values)
+            .map(|(axis, value)| format!("{}={value}", axis.name()))
+            .collect();
+        settings.join(", ")
+    }
+}
+
+/// A rough measure of the memory that a lab takes.
+fn weight_of(lab: &Lab) -> usize {
+    let commands = lab.hosts.iter().flat_map(|host| &host.start);
+    let of_commands: usize = commands
+        .map(|line| 1 + line.len() / COMMAND_BYTES_PER_WEIGHT)
+        .sum();
+    lab.hosts.len() + lab.links.len() + lab.events.len() + lab.jobs().len() + of_commands
+}
