@@ -6,6 +6,7 @@
 //! then applies that, with the system calls of [`linux`]. All rates and times here are real ones.
 
 pub mod client;
+pub mod exec;
 pub mod launch;
 pub mod linux;
 pub mod logging;

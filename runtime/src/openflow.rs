@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use serde_json::{Value, json};
+use serde::Serialize;
 use testbed_openflow::{
     Action, FlowFilter, FlowStats, Framer, Group, Hello, Match, Message, MultipartReply,
     MultipartRequest, Packet,
@@ -62,16 +62,33 @@ pub fn rules_and_groups(socket: &Path) -> Result<(Vec<FlowStats>, Vec<Group>)> {
     Ok((rules, groups))
 }
 
-pub fn rule_as_json(rule: &FlowStats) -> Value {
-    json!({
-        "table": rule.table,
-        "priority": rule.priority,
-        "match": rule.matching.to_string(),
-        "actions": rule.phrases(Action::to_string),
-        "packets": rule.traffic.packets,
-        "bytes": rule.traffic.bytes,
-        "age_seconds": rule.age.as_secs_f64(),
-        "idle_timeout_seconds": rule.idle_timeout,
-        "hard_timeout_seconds": rule.hard_timeout,
-    })
+/// A rule as `flows --json` prints it.
+#[derive(Serialize)]
+pub struct RuleJson {
+    table: u8,
+    priority: u16,
+    #[serde(rename = "match")]
+    matching: String,
+    actions: Vec<String>,
+    packets: u64,
+    bytes: u64,
+    age_seconds: f64,
+    idle_timeout_seconds: u16,
+    hard_timeout_seconds: u16,
+}
+
+impl RuleJson {
+    pub fn of(rule: &FlowStats) -> Self {
+        Self {
+            table: rule.table,
+            priority: rule.priority,
+            matching: rule.matching.to_string(),
+            actions: rule.phrases(Action::to_string),
+            packets: rule.traffic.packets,
+            bytes: rule.traffic.bytes,
+            age_seconds: rule.age.as_secs_f64(),
+            idle_timeout_seconds: rule.idle_timeout,
+            hard_timeout_seconds: rule.hard_timeout,
+        }
+    }
 }

@@ -1,118 +1,116 @@
-//! `link`, `switch` and `disk`: changes to a lab that is up.
+//! `link`, `switch` and `disk`: changes to a lab that is up. Rates and times are real ones.
 
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 use testbed_labfile::{BadInput, DiskChange, LinkChange, LinkId, Node, values};
 use testbed_runtime::client::Client;
 use testbed_units::Rate;
 
-use super::Exit;
-use super::arguments::live::{DiskCommand, LinkCommand, LinkVerb, SwitchVerb};
+use super::arguments::live::{DiskCommand, LinkCommand, LinkVerb, SwitchCommand, SwitchVerb};
+use super::exit::Exit;
 use super::output::Format;
 
-fn change_from(command: &LinkCommand) -> Result<LinkChange, BadInput> {
-    let LinkCommand {
-        rate,
-        delay,
-        jitter,
-        loss,
-        queue,
-        ..
-    } = command;
+#[derive(Serialize)]
+struct ChangeJson {
+    /// The names of the links, or of the disk.
+    changed: Vec<String>,
+}
+
+pub(super) fn link(command: &LinkCommand, format: Format) -> Result<Exit> {
+    let client = command.target.find()?;
+    let lab = client.describe()?.lab;
+    let a = lab.node(&command.a)?;
+    let b = lab.node(&command.b)?;
+    let changes = lab.changes_between(a, b, parse_change(command)?)?;
+    change_links(&client, &changes, format)
+}
+
+fn parse_change(command: &LinkCommand) -> Result<LinkChange, BadInput> {
+    let flags = [
+        ("rate", &command.rate),
+        ("delay", &command.delay),
+        ("jitter", &command.jitter),
+        ("loss", &command.loss),
+        ("queue", &command.queue),
+    ];
     let mut change = LinkChange::default();
-    for (key, text) in values::SHAPE_KEYS
-        .into_iter()
-        .zip([rate, delay, jitter, loss, queue])
-    {
+    for (key, text) in flags {
         let Some(text) = text else { continue };
-        // A bare number before the comma is a decimal comma, and is refused as one.
-        let both = text
-            .split_once(',')
-            .filter(|(first, _)| *first == "0" || first.parse::<f64>().is_err());
-        let (there, back) = both.unwrap_or((text, text));
-        for (shape, text) in change.shapes.iter_mut().zip([there, back]) {
-            values::set_shape(shape, key, text.trim())
+        for (shape, value) in change.shapes.iter_mut().zip(there_and_back(text)) {
+            values::set_shape(shape, key, value.trim())
                 .map_err(|why| BadInput(format!("--{key}: {why}")))?;
         }
     }
     match command.verb {
-        LinkVerb::Set if change == LinkChange::default() => Err(BadInput(
-            "say what to set: --rate, --delay, --jitter, --loss or --queue".into(),
-        )),
-        LinkVerb::Set => Ok(change),
-        verb => Ok(LinkChange {
-            up: Some(verb == LinkVerb::Up),
-            ..change
-        }),
+        LinkVerb::Up => change.up = Some(true),
+        LinkVerb::Down => change.up = Some(false),
+        LinkVerb::Set if change == LinkChange::default() => {
+            return Err(BadInput(
+                "say what to set: --rate, --delay, --jitter, --loss or --queue".into(),
+            ));
+        }
+        LinkVerb::Set => {}
+    }
+    Ok(change)
+}
+
+/// `20Mbit,5Mbit` has a value for each direction, and `20Mbit` one for both.
+fn there_and_back(text: &str) -> [&str; 2] {
+    match text.split_once(',') {
+        // A bare number before the comma is a decimal comma, and is later refused as one.
+        Some((there, back)) if there == "0" || there.parse::<f64>().is_err() => [there, back],
+        _ => [text, text],
     }
 }
 
-pub(super) fn link(client: &Client, command: &LinkCommand, format: Format) -> Result<Exit> {
-    let lab = client.describe()?.lab;
-    let changes = lab.changes_between(
-        lab.node(&command.a)?,
-        lab.node(&command.b)?,
-        change_from(command)?,
-    )?;
-    change_links(client, changes, format)
-}
-
 /// A stopped switch keeps its rules, but all of its links are down.
-pub(super) fn switch(
-    client: &Client,
-    name: &str,
-    verb: SwitchVerb,
-    format: Format,
-) -> Result<Exit> {
+pub(super) fn switch(command: &SwitchCommand, format: Format) -> Result<Exit> {
+    let client = command.target.find()?;
     let lab = client.describe()?.lab;
-    let change = |(id, end): (LinkId, usize)| {
+    let switch = Node::Switch(lab.switch(&command.switch)?);
+    let mut changes = Vec::new();
+    for (link, end) in lab.links_of(switch) {
         let mut change = LinkChange::default();
-        change.stopped[end] = Some(verb == SwitchVerb::Stop);
-        (id, change)
-    };
-    change_links(
-        client,
-        lab.links_of(Node::Switch(lab.switch(name)?))
-            .map(change)
-            .collect(),
-        format,
-    )
+        change.stopped[end] = Some(command.verb == SwitchVerb::Stop);
+        changes.push((link, change));
+    }
+    change_links(&client, &changes, format)
 }
 
-fn change_links(
-    client: &Client,
-    changes: Vec<(LinkId, LinkChange)>,
-    format: Format,
-) -> Result<Exit> {
-    client.change_links(changes.clone())?;
+fn change_links(client: &Client, changes: &[(LinkId, LinkChange)], format: Format) -> Result<Exit> {
+    client.change_links(changes.to_vec())?;
     let lab = client.describe()?.lab;
-    let names: Vec<_> = changes.iter().map(|&(id, _)| lab.link_name(id)).collect();
-    format.print(&json!({"changed": names}), || {
-        let line = |(name, &(id, _)): (&String, &(LinkId, _))| {
-            let link = &lab.links[id.0];
-            format!(
-                "{name} is {}: {}\n",
-                if link.is_up() { "up" } else { "down" },
-                link.summary()
-            )
-        };
-        names.iter().zip(&changes).map(line).collect()
-    })
+    let mut changed = Vec::new();
+    let mut text = String::new();
+    for &(id, _) in changes {
+        let name = lab.link_name(id);
+        let link = &lab.links[id.0];
+        let state = if link.is_up() { "up" } else { "down" };
+        text += &format!("{name} is {state}: {}\n", link.summary());
+        changed.push(name);
+    }
+    format.print(&ChangeJson { changed }, &text)?;
+    Ok(Exit::DONE)
 }
 
-pub(super) fn disk(client: &Client, command: &DiskCommand, format: Format) -> Result<Exit> {
+pub(super) fn disk(command: &DiskCommand, format: Format) -> Result<Exit> {
+    let client = command.target.find()?;
     let id = client.describe()?.lab.disk(&command.disk)?;
-    client.change_disk(
-        id,
-        DiskChange {
-            read: command.read,
-            write: command.write,
-        },
-    )?;
+    let change = DiskChange {
+        read: command.read,
+        write: command.write,
+    };
+    client.change_disk(id, change)?;
+
     let disk = client.describe()?.lab.disks.swap_remove(id.0);
-    format.print(&json!({"changed": [&disk.name]}), || {
-        let [read, write] = [disk.performance.read, disk.performance.write]
-            .map(|rate| rate.map_or("without limit".into(), Rate::in_bytes));
-        format!("the disk {} reads {read} and writes {write}", disk.name)
-    })
+    let limit = |rate: Option<Rate>| rate.map_or("without limit".into(), Rate::in_bytes);
+    let text = format!(
+        "the disk {} reads {} and writes {}",
+        disk.name,
+        limit(disk.performance.read),
+        limit(disk.performance.write)
+    );
+    let changed = vec![disk.name];
+    format.print(&ChangeJson { changed }, &text)?;
+    Ok(Exit::DONE)
 }

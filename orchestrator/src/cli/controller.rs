@@ -2,39 +2,35 @@
 
 use std::net::{SocketAddr, TcpListener};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use testbed_controller::policy::{ROUTINGS, Routing, Setting};
 use testbed_controller::{Explorer, standalone};
 use testbed_labfile::{BadInput, names};
 use testbed_units::{Seed, Speed};
 
-use super::Exit;
-use super::output::{log, note};
+use super::exit::Exit;
+use super::output::{inform, note};
 
-pub(super) fn run(address: SocketAddr, routing: &str) -> Result<Exit> {
-    let unknown = || {
-        BadInput(names::unknown(
-            "routing",
-            routing,
-            ROUTINGS.iter().map(|routing| routing.name),
-        ))
+pub(super) fn run(address: SocketAddr, name: &str) -> Result<Exit> {
+    let Some(routing) = Routing::named(name) else {
+        let known = ROUTINGS.iter().map(|routing| routing.name);
+        bail!(BadInput(names::unknown("routing", name, known)));
     };
-    let routing = Routing::named(routing).ok_or_else(unknown)?;
     let listener = TcpListener::bind(address).with_context(|| format!("listen on {address}"))?;
     if routing.agents.is_some() {
         note("no agents run on a network that testbed did not build, so nothing is predicted");
     }
-    log(&format!(
+    inform(&format!(
         "{} routing; waiting for OpenFlow 1.3 switches at {}",
         routing.name,
         listener.local_addr()?
     ));
-    let explorer = Explorer::new(
-        routing,
-        Setting {
-            seed: Seed(1),
-            speed: Speed::REAL,
-        },
-    )?;
-    standalone::serve(listener, explorer, log).map(|()| Exit::DONE)
+
+    let settings = Setting {
+        seed: Seed(1),
+        speed: Speed::REAL,
+    };
+    let explorer = Explorer::new(routing, settings)?;
+    standalone::serve(listener, explorer, inform)?;
+    Ok(Exit::DONE)
 }

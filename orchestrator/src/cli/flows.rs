@@ -1,138 +1,130 @@
 //! `flows`. It asks each switch in OpenFlow, as any controller could.
 
 use anyhow::{Context, Result};
-use serde_json::{Value, json};
+use serde::Serialize;
 use testbed_labfile::{Node, RealLab};
 use testbed_openflow::{Action, FlowStats, Group};
-use testbed_runtime::client::Client;
-use testbed_runtime::openflow;
+use testbed_runtime::openflow::{self, RuleJson};
 use testbed_units::{Bytes, SwitchId};
 
-use super::Exit;
+use super::arguments::live::Flows;
+use super::exit::Exit;
 use super::output::{Format, table};
+use super::words;
 
-/// Puts a switch's actions into words, with the node behind each port.
-struct Narrator<'a> {
+const HEADINGS: [&str; 5] = [">priority", ">packets", ">bytes", "match", "actions"];
+
+#[derive(Serialize)]
+struct FlowsJson<'a> {
+    switches: Vec<SwitchJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct SwitchJson<'a> {
+    name: &'a str,
+    flows: Vec<RuleJson>,
+}
+
+pub(super) fn show(command: &Flows, format: Format) -> Result<Exit> {
+    let client = command.target.find()?;
+    let lab = client.describe()?.lab;
+    let mut chosen = Vec::new();
+    for name in &command.switches {
+        chosen.push(lab.switch(name)?);
+    }
+    if chosen.is_empty() {
+        chosen.extend((0..lab.switches.len()).map(SwitchId));
+    }
+
+    let mut switches = Vec::new();
+    let mut text = String::new();
+    for switch in chosen {
+        let name = &lab.switches[switch.0];
+        let (rules, groups) = openflow::rules_and_groups(&client.folder.switch_socket(switch))
+            .with_context(|| format!("ask {name}"))?;
+        text += &RulePrinter::new(&lab, switch, &groups).tables(&rules);
+        switches.push(SwitchJson {
+            name,
+            flows: rules.iter().map(RuleJson::of).collect(),
+        });
+    }
+    format.print(&FlowsJson { switches }, &text)?;
+    Ok(Exit::DONE)
+}
+
+/// Puts one switch's rules into words, with the node behind each port.
+struct RulePrinter<'a> {
+    name: &'a str,
     /// By port number, from 1.
     neighbours: Vec<&'a str>,
     groups: &'a [Group],
 }
 
-fn or_drop(phrases: Vec<String>) -> String {
-    if phrases.is_empty() {
-        "drop".into()
-    } else {
-        phrases.join(", ")
+impl<'a> RulePrinter<'a> {
+    fn new(lab: &'a RealLab, switch: SwitchId, groups: &'a [Group]) -> Self {
+        let links = lab.links.iter();
+        let far_ends = links.filter_map(|link| link.far_end_from(Node::Switch(switch)));
+        Self {
+            name: &lab.switches[switch.0],
+            neighbours: far_ends.map(|node| lab.name_of(node)).collect(),
+            groups,
+        }
     }
-}
 
-impl Narrator<'_> {
-    /// A group's buckets are spelled out, but not those of the groups that they name.
-    fn action(&self, action: &Action, opens_groups: bool) -> String {
-        let neighbour = action
-            .port()
-            .and_then(|port| self.neighbours.get((port.0 as usize).wrapping_sub(1)));
-        let group = self
-            .groups
-            .iter()
-            .find(|group| opens_groups && Some(group.id) == action.group())
-            .map(|group| {
-                let buckets = group.buckets.iter().map(|bucket| {
-                    or_drop(
-                        bucket
-                            .actions
-                            .iter()
-                            .map(|action| self.action(action, false))
-                            .collect(),
-                    )
-                });
-                format!(
-                    "{}: {}",
-                    format!("{:?}", group.kind).to_lowercase(),
-                    Vec::from_iter(buckets).join(" | ")
-                )
-            });
-        neighbour
-            .map(|name| name.to_string())
-            .or(group)
-            .map_or(action.to_string(), |detail| format!("{action} ({detail})"))
+    fn tables(&self, rules: &[FlowStats]) -> String {
+        if rules.is_empty() {
+            return format!("{}\n{}\n", self.name, table(&HEADINGS, []));
+        }
+        let mut text = String::new();
+        for same_table in rules.chunk_by(|a, b| a.table == b.table) {
+            text += self.name;
+            let number = same_table[0].table;
+            if number > 0 {
+                text += &format!(", table {number}");
+            }
+            let rows = same_table.iter().map(|rule| self.row(rule));
+            text += &format!("\n{}\n", table(&HEADINGS, rows));
+        }
+        text
     }
 
     fn row(&self, rule: &FlowStats) -> Vec<String> {
-        let timeouts = [("idle", rule.idle_timeout), ("hard", rule.hard_timeout)]
-            .into_iter()
-            .filter(|(_, seconds)| *seconds > 0);
-        let actions = or_drop(rule.phrases(|action| self.action(action, true)))
-            + &timeouts
-                .map(|(kind, s)| format!("; {kind} timeout {s} s"))
-                .collect::<String>();
-        let (packets, bytes) = (
-            rule.traffic.packets.to_string(),
-            Bytes(rule.traffic.bytes).to_string(),
-        );
+        let mut actions = words::actions(&rule.phrases(|action| self.with_buckets(action)));
+        if rule.idle_timeout > 0 {
+            actions += &format!("; idle timeout {} s", rule.idle_timeout);
+        }
+        if rule.hard_timeout > 0 {
+            actions += &format!("; hard timeout {} s", rule.hard_timeout);
+        }
         vec![
             rule.priority.to_string(),
-            packets,
-            bytes,
+            rule.traffic.packets.to_string(),
+            Bytes(rule.traffic.bytes).to_string(),
             rule.matching.to_string(),
             actions,
         ]
     }
-}
 
-/// One switch's rules, as data and as text.
-fn of_switch(client: &Client, lab: &RealLab, switch: SwitchId) -> Result<(Value, String)> {
-    let name = &lab.switches[switch.0];
-    let (rules, groups) = openflow::rules_and_groups(&client.folder.switch_socket(switch))
-        .with_context(|| format!("ask {name}"))?;
-    let far_ends = lab
-        .links
-        .iter()
-        .filter_map(|link| link.far_end_from(Node::Switch(switch)));
-    let narrator = Narrator {
-        neighbours: far_ends.map(|node| lab.name_of(node)).collect(),
-        groups: &groups,
-    };
-    let section = |rules: &[FlowStats]| {
-        let which = rules
-            .first()
-            .filter(|rule| rule.table > 0)
-            .map_or(String::new(), |rule| format!(", table {}", rule.table));
-        let rows = rules.iter().map(|rule| narrator.row(rule));
-        format!(
-            "{name}{which}\n{}\n",
-            table(
-                &[">priority", ">packets", ">bytes", "match", "actions"],
-                rows
-            )
-        )
-    };
-    let text = if rules.is_empty() {
-        section(&[])
-    } else {
-        rules
-            .chunk_by(|a, b| a.table == b.table)
-            .map(section)
-            .collect()
-    };
-    Ok((
-        json!({"name": name, "flows": Vec::from_iter(rules.iter().map(openflow::rule_as_json))}),
-        text,
-    ))
-}
+    /// A group's buckets are spelled out, but not those of the groups that they name.
+    fn with_buckets(&self, action: &Action) -> String {
+        let mut groups = self.groups.iter();
+        let Some(group) = groups.find(|group| Some(group.id) == action.group()) else {
+            return self.with_neighbour(action);
+        };
+        let mut buckets = Vec::new();
+        for bucket in &group.buckets {
+            let phrases = bucket.actions.iter().map(|each| self.with_neighbour(each));
+            buckets.push(words::actions(&phrases.collect::<Vec<_>>()));
+        }
+        let kind = format!("{:?}", group.kind).to_lowercase();
+        format!("{action} ({kind}: {})", buckets.join(" | "))
+    }
 
-pub(super) fn show(client: &Client, names: &[String], format: Format) -> Result<Exit> {
-    let lab = client.describe()?.lab;
-    let chosen = match names {
-        [] => (0..lab.switches.len()).map(SwitchId).collect(),
-        _ => names
-            .iter()
-            .map(|name| lab.switch(name))
-            .collect::<Result<Vec<_>, _>>()?,
-    };
-    let (data, text): (Vec<_>, String) = chosen
-        .into_iter()
-        .map(|switch| of_switch(client, &lab, switch))
-        .collect::<Result<_>>()?;
-    format.print(&json!({"switches": data}), || text)
+    fn with_neighbour(&self, action: &Action) -> String {
+        let index = action.port().and_then(|port| port.0.checked_sub(1));
+        match index.and_then(|index| self.neighbours.get(index as usize)) {
+            Some(neighbour) => format!("{action} ({neighbour})"),
+            None => action.to_string(),
+        }
+    }
 }

@@ -2,47 +2,61 @@
 
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
-use serde_json::json;
-use testbed_labfile::{self as labfile, BadInput};
+use serde::Serialize;
+use testbed_labfile::{BadInput, RealLab};
 use testbed_results::drawing;
-use testbed_runtime::client::Client;
 
-use super::Exit;
 use super::arguments::live::{Graph, GraphFormat};
+use super::exit::Exit;
 use super::output::Format;
 
+/// Has one key: the drawing itself, or the file that it was written to.
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum GraphJson<'a> {
+    Graph(&'a str),
+    File(&'a str),
+}
+
 pub(super) fn draw(graph: &Graph, format: Format) -> Result<Exit> {
-    let lab = match &graph.source {
-        Some(source) => labfile::load(source, &graph.settings.set)?.ignoring_speed(),
-        None if !graph.settings.set.is_empty() => {
-            bail!(BadInput("--set changes a file; name one".into()))
-        }
-        None => Client::find(graph.target.lab.as_deref())?.describe()?.lab,
-    };
-    let ending = graph
-        .out
-        .as_ref()
-        .and_then(|path| path.extension())
-        .map(|ending| ending.to_string_lossy());
-    let kind = match (graph.format, ending) {
-        (Some(kind), _) => kind,
-        (None, None) => GraphFormat::Svg,
-        (None, Some(ending)) => GraphFormat::from_str(&ending, true).map_err(|_| {
-            BadInput(format!(
-                "cannot draw a .{ending} file; end it in .svg, .dot or .mmd, or give --format"
-            ))
-        })?,
-    };
-    let text = match kind {
+    let lab = lab_to_draw(graph)?;
+    let drawing = match file_format(graph)? {
         GraphFormat::Svg => drawing::svg(&lab, None),
         GraphFormat::Dot => drawing::dot(&lab),
         GraphFormat::Mermaid => drawing::mermaid(&lab),
     };
-    let Some(path) = &graph.out else {
-        return format.print(&json!({"graph": text}), || text.clone());
+    if let Some(path) = &graph.out {
+        let name = path.to_string_lossy();
+        std::fs::write(path, drawing).with_context(|| format!("write {name}"))?;
+        format.print(&GraphJson::File(&name), &format!("wrote {name}"))?;
+    } else {
+        format.print(&GraphJson::Graph(&drawing), &drawing)?;
+    }
+    Ok(Exit::DONE)
+}
+
+fn lab_to_draw(graph: &Graph) -> Result<RealLab> {
+    let settings = &graph.settings.set;
+    if let Some(source) = &graph.source {
+        return Ok(testbed_labfile::load(source, settings)?.ignoring_speed());
+    }
+    if !settings.is_empty() {
+        bail!(BadInput("--set changes a file; name one".into()));
+    }
+    Ok(graph.target.find()?.describe()?.lab)
+}
+
+fn file_format(graph: &Graph) -> Result<GraphFormat, BadInput> {
+    if let Some(format) = graph.format {
+        return Ok(format);
+    }
+    let Some(ending) = graph.out.as_ref().and_then(|path| path.extension()) else {
+        return Ok(GraphFormat::Svg);
     };
-    std::fs::write(path, text).with_context(|| format!("write {}", path.display()))?;
-    format.print(&json!({"file": path.to_string_lossy()}), || {
-        format!("wrote {}", path.display())
+    let ending = ending.to_string_lossy();
+    GraphFormat::from_str(&ending, true).map_err(|_| {
+        BadInput(format!(
+            "cannot draw a .{ending} file; end it in .svg, .dot or .mmd, or give --format"
+        ))
     })
 }

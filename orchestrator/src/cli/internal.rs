@@ -1,19 +1,22 @@
 //! The roles in which `testbed` starts itself.
 
 use anyhow::Result;
+use testbed_runtime::linux::process;
 use testbed_units::HostId;
 
 use super::arguments::Role;
+use super::exit::Exit;
 
-pub(super) fn play(role: Role) -> Result<()> {
+pub(super) fn run(role: Role) -> Result<Exit> {
     // Started through /proc/self/exe, it would show in `top` as "exe".
     nix::sys::prctl::set_name(c"testbed")?;
     match role {
-        Role::Supervisor => testbed_runtime::supervisor::main(),
+        Role::Supervisor => testbed_runtime::supervisor::main()?,
         Role::Worker { tracker, host } => {
-            testbed_runtime::linux::process::keep_freed_memory();
-            testbed_workloads::worker::run(&tracker, HostId(host))
+            process::keep_freed_memory();
+            testbed_workloads::worker::run(&tracker, HostId(host))?;
         }
-        Role::Agent { setup } => testbed_agents::run(serde_json::from_str(&setup)?),
+        Role::Agent { setup } => testbed_agents::run(serde_json::from_str(&setup)?)?,
     }
+    Ok(Exit::DONE)
 }

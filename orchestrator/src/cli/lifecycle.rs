@@ -1,173 +1,136 @@
-//! `check`, `up` and `down`.
+//! `up` and `down`.
 
 use std::time::Instant;
 
-use anyhow::{Context, Result};
-use serde_json::json;
-use testbed_labfile::study::Study;
-use testbed_labfile::{self as labfile, BadInput, Lab};
+use anyhow::{Result, bail};
+use serde::Serialize;
+use testbed_labfile::mechanisms::Mechanisms;
+use testbed_labfile::{BadInput, Lab};
 use testbed_runtime::client::Client;
 use testbed_runtime::launch::OwnedLab;
-use testbed_runtime::protocol::Options;
 use testbed_runtime::registry::Registry;
-use testbed_units::{Bytes, Seed};
 
-use super::arguments::{Machinery, Source, Up};
-use super::output::{Format, counted, log, note};
-use super::{Exit, mininet, prompt};
+use super::arguments::lifecycle::{Down, Test, Up};
+use super::exit::Exit;
+use super::output::{Format, inform, note};
+use super::{mininet, prompt, words};
 
-impl Source {
-    pub(super) fn load(&self) -> Result<Lab, BadInput> {
-        labfile::load(&self.lab, &self.settings.set)
-    }
+#[derive(Serialize)]
+struct UpJson<'a> {
+    name: &'a str,
+    mechanisms: &'a Mechanisms,
+    notes: &'a [String],
 }
 
-impl Machinery {
-    /// The flags that stand for values of the lab.
-    pub(super) fn settings(&self) -> Vec<String> {
-        Vec::from_iter(self.switch.as_ref().map(|kind| format!("switch={kind}")))
-    }
-
-    pub(super) fn options(&self) -> Result<Options> {
-        Ok(Options {
-            seed: Seed(self.seed.unwrap_or(1)),
-            controller: None,
-            probes_disks: true,
-            datapath: self.datapath,
-            logs: self
-                .logs
-                .as_ref()
-                .map(std::path::absolute)
-                .transpose()
-                .context("find the folder for logs")?,
-            working_folder: std::env::current_dir().unwrap_or("/".into()),
-        })
-    }
+#[derive(Serialize)]
+struct DownJson {
+    down: Vec<String>,
 }
 
-pub(super) fn inventory<Time>(lab: &Lab<Time>) -> String {
-    let counts = [
-        (lab.hosts.len(), "host"),
-        (lab.switches.len(), "switch"),
-        (lab.links.len(), "link"),
-        (lab.disks.len(), "disk"),
-    ];
-    let present = counts.into_iter().filter(|&(count, _)| count > 0);
-    present
-        .map(|(count, noun)| counted(count, noun))
-        .collect::<Vec<_>>()
-        .join(", ")
-}
-
-pub(super) fn check(source: &Source, format: Format) -> Result<Exit> {
-    let Study { lab, points, .. } = labfile::load_study(&source.lab, &source.settings.set)?;
-    format.print(&json!({"name": lab.name, "hosts": lab.hosts.len(), "switches": lab.switches.len(), "links": lab.links.len(), "disks": lab.disks.len(), "points": points.len(), "resolved": lab}), || {
-        let job = match lab.jobs() {
-            [] => None,
-            [job] => Some(format!("; a job of {} in {} and {}", job.input, counted(job.maps(), "map"), counted(job.reducers, "reducer"))),
-            jobs => Some(format!("; {} jobs of {} in all", jobs.len(), jobs.iter().map(|job| job.input).sum::<Bytes>())),
-        };
-        let sweep = (points.len() > 1).then(|| format!("; a sweep of {} points", points.len()));
-        format!("{} is valid: {}{}{}", lab.name, inventory(&lab), job.unwrap_or_default(), sweep.unwrap_or_default())
-    })
-}
-
-pub(super) fn up(up: Up, format: Format) -> Result<Exit> {
+pub(super) fn up(up: &Up, format: Format) -> Result<Exit> {
     let start = Instant::now();
-    if format.json && up.test.as_deref() == Some("all") {
-        return Err(
-            BadInput("--json prints one result; choose --test pingall or iperf".into()).into(),
-        );
+    if format.json && up.test == Some(Test::All) {
+        bail!(BadInput(
+            "--json prints one result; choose --test pingall or iperf".into()
+        ));
     }
-    let for_links = up
-        .link
-        .as_deref()
-        .map(mininet::link_settings)
-        .transpose()?
-        .unwrap_or_default();
-    let source = up.lab.or(up.topo).unwrap_or("minimal".into());
-    let mut lab = labfile::load(
-        &source,
-        &[for_links, up.settings.set, up.machinery.settings()].concat(),
-    )?;
+    let lab = load(up)?.ignoring_speed();
+    let mut options = up.build.options()?;
+    options.controller = up.controller;
+    let (owned, description) = OwnedLab::start(lab, options)?;
 
-    lab.name = up.name.unwrap_or(lab.name);
-    lab.routing = lab
-        .routing_named(up.routing.as_ref().unwrap_or(&lab.routing))
-        .map_err(BadInput)?;
-    let (owned, description) = OwnedLab::start(
-        lab.ignoring_speed(),
-        Options {
-            controller: up.controller,
-            ..up.machinery.options()?
-        },
-    )?;
-    description.notes.iter().for_each(|text| note(text));
     let lab = &description.lab;
+    for text in &description.notes {
+        note(text);
+    }
     if lab.hosts.iter().any(|host| !host.start.is_empty()) {
-        let logs = description
-            .options
-            .logs
-            .clone()
-            .unwrap_or(owned.client.folder.host_logs());
+        let chosen = description.options.logs.clone();
+        let logs = chosen.unwrap_or(owned.client.folder.host_logs());
         note(&format!("the hosts' commands log to {}", logs.display()));
     }
-    let (routing, took) = (
-        super::status::routing(&description),
-        start.elapsed().as_secs_f64(),
-    );
     let headline = format!(
-        "{} is up: {}; {routing} ({took:.2} s)",
+        "{} is up: {}; {} ({:.2} s)",
         lab.name,
-        inventory(lab)
+        words::inventory(lab),
+        words::control(&description),
+        start.elapsed().as_secs_f64()
     );
-    if up.shell || up.test.is_some() {
-        log(&headline);
-        return match up.test {
-            Some(test) => mininet::test(&owned.client, lab, &test, format),
-            None => prompt::run(&owned.client),
-        };
+
+    if let Some(test) = up.test {
+        inform(&headline);
+        return mininet::test(&owned.client, lab, test, format);
+    }
+    if up.shell {
+        inform(&headline);
+        return prompt::run(&owned.client);
     }
     owned.detach()?;
-    let data =
-        json!({"name": lab.name, "mechanisms": description.mechanisms, "notes": description.notes});
-    format.print(&data, || headline)
+    let data = UpJson {
+        name: &lab.name,
+        mechanisms: &description.mechanisms,
+        notes: &description.notes,
+    };
+    format.print(&data, &headline)?;
+    Ok(Exit::DONE)
 }
 
-pub(super) fn down(name: Option<String>, all: bool, format: Format) -> Result<Exit> {
+/// The lab, with all that the flags change in it.
+fn load(up: &Up) -> Result<Lab, BadInput> {
+    let mut settings = Vec::new();
+    if let Some(link) = &up.link {
+        settings.extend(mininet::link_settings(link)?);
+    }
+    settings.extend(up.settings.set.clone());
+    settings.extend(up.build.settings());
+    let source = up.lab.as_deref().or(up.topo.as_deref());
+    let mut lab = testbed_labfile::load(source.unwrap_or("minimal"), &settings)?;
+
+    if let Some(name) = &up.name {
+        lab.name = name.clone();
+    }
+    if let Some(routing) = &up.routing {
+        lab.routing = lab.routing_named(routing).map_err(BadInput)?;
+    }
+    Ok(lab)
+}
+
+pub(super) fn down(command: Down, format: Format) -> Result<Exit> {
     let registry = Registry::open()?;
     let mut labs = registry.labs()?;
-    let others = labs
-        .iter()
-        .map(|lab| lab.name.clone())
-        .collect::<Vec<_>>()
-        .join(", ");
-    match &name {
-        Some(name) => labs.retain(|lab| lab.name == *name),
-        None if labs.len() > 1 && !all => {
-            let hint = format!(
-                "name one, as in `testbed down {}`, or use --all",
-                labs[0].name
-            );
-            return Err(BadInput(format!("several labs are up ({others}); {hint}")).into());
-        }
-        None => {}
+    let names: Vec<&str> = labs.iter().map(|lab| lab.name.as_str()).collect();
+    let all_names = names.join(", ");
+
+    let wanted = command.name.or(command.target.lab);
+    if let Some(name) = &wanted {
+        labs.retain(|lab| lab.name == *name);
+    } else if labs.len() > 1 && !command.all {
+        bail!(BadInput(format!(
+            "several labs are up ({all_names}); name one, as in `testbed down {}`, or use --all",
+            labs[0].name
+        )));
     }
-    let names: Vec<_> = labs.iter().map(|lab| lab.name.clone()).collect();
-    let outcomes: Vec<_> = labs
-        .into_iter()
-        .map(|folder| Client { folder }.take_down())
-        .collect();
+
+    // A lab that will not go must not keep the others up.
+    let mut outcome = Ok(());
+    let mut down = Vec::new();
+    for folder in labs {
+        down.push(folder.name.clone());
+        outcome = outcome.and(Client { folder }.take_down());
+    }
     registry.sweep()?;
-    outcomes.into_iter().collect::<Result<()>>()?;
-    format.print(&json!({"down": names}), || match name {
-        _ if !names.is_empty() => names
-            .iter()
+    outcome?;
+
+    let text = if !down.is_empty() {
+        down.iter()
             .map(|name| format!("{name} is down\n"))
-            .collect(),
-        Some(name) if !others.is_empty() => {
-            format!("no lab named {name:?} is up; these are: {others}")
-        }
-        _ => "no lab is up".into(),
-    })
+            .collect()
+    } else if let Some(name) = wanted
+        && !all_names.is_empty()
+    {
+        format!("no lab named {name:?} is up; these are: {all_names}")
+    } else {
+        "no lab is up".into()
+    };
+    format.print(&DownJson { down }, &text)?;
+    Ok(Exit::DONE)
 }

@@ -2,106 +2,144 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
-use serde_json::json;
-use testbed_labfile::BadInput;
+use anyhow::{Result, bail};
+use serde::Serialize;
+use testbed_labfile::{BadInput, RealLab};
 use testbed_runtime::client::Client;
-use testbed_runtime::protocol::{Stream, Throughput};
-use testbed_units::{HostId, Rate};
+use testbed_runtime::protocol::Stream;
+use testbed_units::{Bytes, HostId, Rate};
 
-use super::Exit;
 use super::arguments::live::Iperf;
+use super::exit::Exit;
 use super::output::Format;
 
 /// Above this many hosts, only those that lost a ping get a line.
 const LARGEST_MATRIX: usize = 32;
+/// Such a line names at most this many hosts.
+const MOST_NAMED: usize = 8;
 
-/// Among the first `hosts` hosts.
+#[derive(Serialize)]
+struct PingJson<'a> {
+    sent: usize,
+    received: usize,
+    /// Each is a sender and a receiver.
+    lost: Vec<[&'a str; 2]>,
+}
+
+#[derive(Serialize)]
+struct IperfJson {
+    bits_per_second: Rate,
+    bytes: Bytes,
+    seconds: f64,
+    /// Datagrams, for UDP.
+    sent: Option<u64>,
+    received: Option<u64>,
+}
+
+/// Pings among the first `hosts` hosts.
 pub(super) fn ping(client: &Client, hosts: usize, format: Format) -> Result<Exit> {
-    let mut lab = client.describe()?.lab;
-    lab.hosts.truncate(hosts);
-    let lost: BTreeSet<(HostId, HostId)> = client.ping_all(lab.hosts.len())?;
-    let sent = lab.hosts.len() * (lab.hosts.len() - 1);
-    let (received, name) = (sent - lost.len(), |host: HostId| &*lab.hosts[host.0].name);
-    let lost_names: Vec<_> = lost
-        .iter()
-        .map(|&(from, to)| [name(from), name(to)])
-        .collect();
-    format.print(
-        &json!({"sent": sent, "received": received, "lost": lost_names}),
-        || {
-            let line = |from| {
-                let others = lab.host_ids().filter(|&to| to != from);
-                if lab.hosts.len() <= LARGEST_MATRIX {
-                    let row: Vec<_> = others
-                        .map(|to| {
-                            if lost.contains(&(from, to)) {
-                                "X"
-                            } else {
-                                name(to)
-                            }
-                        })
-                        .collect();
-                    return format!("{} -> {}\n", name(from), row.join(" "));
-                }
-                let missed: Vec<_> = others
-                    .filter(|&to| lost.contains(&(from, to)))
-                    .map(name)
-                    .collect();
-                match missed.len() {
-                    0 => String::new(),
-                    1..=8 => format!("{} cannot reach {}\n", name(from), missed.join(" ")),
-                    count => format!(
-                        "{} cannot reach {} and {} more\n",
-                        name(from),
-                        missed[..8].join(" "),
-                        count - 8
-                    ),
-                }
-            };
-            lab.host_ids().map(line).collect::<String>() + &format!("{received}/{sent} received")
-        },
-    )?;
+    let lab = client.describe()?.lab;
+    let hosts = lab.hosts.iter().take(hosts);
+    let names: Vec<&str> = hosts.map(|host| host.name.as_str()).collect();
+    let lost = client.ping_all(names.len())?;
+    let sent = names.len() * (names.len() - 1);
+    let received = sent - lost.len();
+
+    let mut text = if names.len() <= LARGEST_MATRIX {
+        ping_matrix(&names, &lost)
+    } else {
+        lost_pings(&names, &lost)
+    };
+    text += &format!("{received}/{sent} received");
+    let lost_names = lost.iter().map(|(from, to)| [names[from.0], names[to.0]]);
+    let data = PingJson {
+        sent,
+        received,
+        lost: lost_names.collect(),
+    };
+    format.print(&data, &text)?;
     Ok(Exit::done_if(lost.is_empty()))
 }
 
-pub(super) fn iperf(client: &Client, iperf: &Iperf, format: Format) -> Result<Exit> {
-    let lab = client.describe()?.lab;
-    let (from, to) = (lab.host(&iperf.from)?, lab.host(&iperf.to)?);
-    if from == to {
-        return Err(BadInput(format!(
-            "{} would send to itself; name two different hosts",
-            iperf.from
-        ))
-        .into());
+/// A line for each host, as Mininet prints it: the hosts that answered, and X for the others.
+fn ping_matrix(names: &[&str], lost: &BTreeSet<(HostId, HostId)>) -> String {
+    let mut text = String::new();
+    for (from, sender) in names.iter().enumerate() {
+        let mut row = Vec::new();
+        for (to, &receiver) in names.iter().enumerate() {
+            if lost.contains(&(HostId(from), HostId(to))) {
+                row.push("X");
+            } else if to != from {
+                row.push(receiver);
+            }
+        }
+        text += &format!("{sender} -> {}\n", row.join(" "));
     }
+    text
+}
+
+fn lost_pings(names: &[&str], lost: &BTreeSet<(HostId, HostId)>) -> String {
+    let pairs: Vec<(HostId, HostId)> = lost.iter().copied().collect();
+    let mut text = String::new();
+    for of_one_sender in pairs.chunk_by(|a, b| a.0 == b.0) {
+        let (sender, _) = of_one_sender[0];
+        text += &format!("{} cannot reach", names[sender.0]);
+        for (_, receiver) in of_one_sender.iter().take(MOST_NAMED) {
+            text += &format!(" {}", names[receiver.0]);
+        }
+        if of_one_sender.len() > MOST_NAMED {
+            text += &format!(" and {} more", of_one_sender.len() - MOST_NAMED);
+        }
+        text += "\n";
+    }
+    text
+}
+
+pub(super) fn iperf(iperf: &Iperf, format: Format) -> Result<Exit> {
+    let client = iperf.target.find()?;
+    let lab = client.describe()?.lab;
     let stream = Stream {
-        from,
-        to,
+        from: lab.host(&iperf.from)?,
+        to: lab.host(&iperf.to)?,
         rate: iperf.udp,
         lasting: iperf.time,
     };
-    let Throughput {
+    measure(&client, &lab, stream, format)
+}
+
+pub(super) fn measure(
+    client: &Client,
+    lab: &RealLab,
+    stream: Stream,
+    format: Format,
+) -> Result<Exit> {
+    let from = &lab.hosts[stream.from.0].name;
+    let to = &lab.hosts[stream.to.0].name;
+    if stream.from == stream.to {
+        bail!(BadInput(format!(
+            "{from} would send to itself; name two different hosts"
+        )));
+    }
+    let throughput = client.measure(stream)?;
+    let rate = Rate::of(throughput.received, throughput.during);
+    let seconds = throughput.during.as_secs_f64();
+
+    let detail = match throughput.datagrams {
+        Some((sent, received)) => {
+            let lost = sent.saturating_sub(received);
+            format!("UDP, {lost} of {sent} datagrams lost")
+        }
+        None => "TCP".into(),
+    };
+    let text = format!("{from} -> {to}: {rate} for {seconds:.1} s ({detail})");
+    let (sent, received) = throughput.datagrams.unzip();
+    let data = IperfJson {
+        bits_per_second: rate,
+        bytes: throughput.received,
+        seconds,
+        sent,
         received,
-        during,
-        datagrams,
-    } = client.measure(stream)?;
-    let rate = Rate::of(received, during);
-    let (sent, arrived) = datagrams.unzip();
-    let data = json!({"bits_per_second": rate, "bytes": received, "seconds": during.as_secs_f64(), "sent": sent, "received": arrived});
-    format.print(&data, || {
-        let detail = datagrams.map_or("TCP".into(), |(sent, arrived)| {
-            format!(
-                "UDP, {} of {sent} datagrams lost",
-                sent.saturating_sub(arrived)
-            )
-        });
-        format!(
-            "{} -> {}: {rate} for {:.1} s ({detail})",
-            iperf.from,
-            iperf.to,
-            during.as_secs_f64()
-        )
-    })?;
-    Ok(Exit::done_if(received.0 > 0))
+    };
+    format.print(&data, &text)?;
+    Ok(Exit::done_if(throughput.received.0 > 0))
 }

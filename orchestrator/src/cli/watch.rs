@@ -1,55 +1,35 @@
 //! `watch`.
 
 use anyhow::Result;
-use serde_json::json;
-use testbed_labfile::BadInput;
-use testbed_results::folder::{self, RunFolder};
+use serde::Serialize;
+use testbed_runtime::registry::Registry;
 
-use super::Exit;
 use super::arguments::tools::Watch;
+use super::exit::Exit;
 use super::output::Format;
-use crate::watch::{Server, Subject};
+use crate::watch::{SavedRun, Server, Subject};
 
-fn subject(watch: Watch) -> Result<Subject, BadInput> {
-    let mut runs = Vec::new();
-    for path in &watch.folders {
-        if RunFolder::is_one(path) {
-            let (result, folder) = (RunFolder(path.clone()).result()?, RunFolder(path.clone()));
-            runs.push((
-                format!("{}, seed {}", result.routing, result.seed),
-                result,
-                folder,
-            ));
-            continue;
-        }
-        let mut saved = folder::merge(std::slice::from_ref(path))?;
-        let manifest = &saved.experiment.manifest;
-        if saved.runs.is_empty() {
-            return Err(BadInput(format!("{} has no run yet", path.display())));
-        }
-        let named = |id| {
-            saved
-                .runs
-                .remove(&id)
-                .map(|(result, folder)| (manifest.name_of(&id), result, folder))
-        };
-        runs.extend(manifest.runs(None).into_iter().filter_map(named));
-    }
-    Ok(if runs.is_empty() {
-        Subject::Lab(watch.target.lab)
-    } else {
-        Subject::Runs(runs)
-    })
+#[derive(Serialize)]
+struct WatchJson<'a> {
+    url: &'a str,
 }
 
 pub(super) fn serve(watch: Watch, format: Format) -> Result<Exit> {
-    let (port, subject) = (watch.port, subject(watch)?);
-    if matches!(subject, Subject::Lab(_)) {
+    let subject = if watch.folders.is_empty() {
         // Later on, a state folder that cannot be used would only look like one without labs.
-        testbed_runtime::registry::Registry::open()?;
-    }
-    let server = Server::bind(port)?;
+        Registry::open()?;
+        Subject::Lab(watch.target.lab)
+    } else {
+        let mut runs = Vec::new();
+        for folder in &watch.folders {
+            runs.extend(SavedRun::all_in(folder)?);
+        }
+        Subject::Runs(runs)
+    };
+
+    let server = Server::bind(watch.port)?;
     let url = server.url()?;
-    format.print(&json!({"url": url}), || format!("open {url}"))?;
-    server.serve(subject).map(|()| Exit::DONE)
+    format.print(&WatchJson { url: &url }, &format!("open {url}"))?;
+    server.serve(subject)?;
+    Ok(Exit::DONE)
 }

@@ -4,10 +4,13 @@ use std::collections::HashMap;
 
 use testbed_controller::policy::{Routing, Setting};
 use testbed_controller::{Hop, NetworkMap, Policy};
+use testbed_labfile::BadInput;
 use testbed_labfile::{Lab, Node, tiers};
+use testbed_results::folder::RunFolder;
 use testbed_results::forecast::{Forecast, MapStage, RoutingForecast};
 use testbed_runtime::plan::{Home, Plan};
 use testbed_units::{HostId, Rate, Rng, Seed};
+use testbed_workloads::Workload;
 use testbed_workloads::layout::Layout;
 use testbed_workloads::model::bound::{Division, lower_bound};
 use testbed_workloads::model::interference::MapCosts;
@@ -17,6 +20,7 @@ use testbed_workloads::model::{Hardware, Router, Wire, simulate};
 const HEADERS: f64 = 52.0;
 /// Predictions are means over seeds, of which a large job gets only as many as make this many transfers.
 const TRANSFER_BUDGET: usize = 12_000;
+pub const MOST_SEEDS: usize = 10;
 
 struct Network<'a> {
     lab: &'a Lab,
@@ -167,6 +171,22 @@ fn map_stage(lab: &Lab, layout: &Layout, measured: Option<MapCosts>) -> Option<M
     })
 }
 
+/// The costs of a map task, as a saved run with one map slot has measured them.
+pub fn measured_costs(folder: &RunFolder) -> Result<MapCosts, BadInput> {
+    let run = folder.result()?;
+    let workload = folder.lab()?.workload;
+    let engine = workload.as_ref().and_then(Workload::engine);
+    let has_one_slot = engine.is_some_and(|engine| engine.map_slots == 1);
+    match run.map_costs {
+        Some(costs) if has_one_slot && run.counts() => Ok(costs),
+        _ => Err(BadInput(format!(
+            "{} is not a trusted run with one map slot; make one with \
+             --set workload.engine.map_slots=1",
+            folder.0.display()
+        ))),
+    }
+}
+
 /// `None` unless the workload is MapReduce. `measured` is from a run with one map slot.
 pub fn forecast(
     lab: &Lab,
@@ -183,7 +203,7 @@ pub fn forecast(
         .sum();
     let seeds = seeds
         .iter()
-        .take((TRANSFER_BUDGET / transfers).clamp(1, 10));
+        .take((TRANSFER_BUDGET / transfers).clamp(1, MOST_SEEDS));
     let layouts: Vec<_> = seeds
         .map(|&seed| workload.layout(cluster.clone(), seed))
         .collect();

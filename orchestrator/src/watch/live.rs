@@ -241,7 +241,7 @@ impl Live {
         let (rules, _) =
             openflow::rules_and_groups(&client.folder.switch_socket(lab.switch(switch)?))?;
         Ok(
-            json!({"count": rules.len(), "rules": Vec::from_iter(rules.iter().take(500).map(openflow::rule_as_json))}),
+            json!({"count": rules.len(), "rules": Vec::from_iter(rules.iter().take(500).map(openflow::RuleJson::of))}),
         )
     }
 

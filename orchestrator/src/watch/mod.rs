@@ -3,7 +3,9 @@
 
 mod live;
 mod replay;
+mod saved;
 mod scene;
 mod server;
 
+pub use saved::SavedRun;
 pub use server::{Server, Subject};

@@ -16,11 +16,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 use testbed_labfile::BadInput;
-use testbed_results::RunResult;
-use testbed_results::folder::RunFolder;
 
 use super::live::Live;
 use super::replay;
+use super::saved::SavedRun;
 use super::scene::Scene;
 
 const FILES: [(&str, &str, &str); 5] = [
@@ -46,8 +45,8 @@ const FILES: [(&str, &str, &str); 5] = [
 pub enum Subject {
     /// The lab of this name, or whichever is up.
     Lab(Option<String>),
-    /// Each with its name.
-    Runs(Vec<(String, RunResult, RunFolder)>),
+
+    Runs(Vec<SavedRun>),
 }
 
 pub struct Server {
@@ -148,11 +147,19 @@ fn live_routes(wanted: Option<String>) -> Router {
         .with_state(live)
 }
 
-fn replay_routes(runs: Vec<(String, RunResult, RunFolder)>) -> Router {
-    let names = Vec::from_iter(runs.iter().map(|(name, run, _)| json!({"name": name, "routing": run.routing, "seed": run.seed, "point": run.point})));
-    let one = |runs: State<Arc<Vec<(String, RunResult, RunFolder)>>>, Path(number): Path<usize>| {
+fn replay_routes(runs: Vec<SavedRun>) -> Router {
+    let names = Vec::from_iter(runs.iter().map(
+        |SavedRun {
+             name, result: run, ..
+         }| json!({"name": name, "routing": run.routing, "seed": run.seed, "point": run.point}),
+    ));
+    let one = |runs: State<Arc<Vec<SavedRun>>>, Path(number): Path<usize>| {
         answer(move || {
-            let (name, result, folder) = runs.get(number).ok_or(BadInput("no such run".into()))?;
+            let SavedRun {
+                name,
+                result,
+                folder,
+            } = runs.get(number).ok_or(BadInput("no such run".into()))?;
             let (lab, title) = (
                 folder.lab()?,
                 format!("{name}: {:.2} s", result.job_seconds),

@@ -7,11 +7,12 @@ use testbed_labfile::limits;
 use testbed_results::manifest::Shard;
 use testbed_units::Speed;
 
-use super::{Machinery, Source};
+use super::common::{BuildFlags, Source};
 
 #[derive(Args)]
-pub struct Keeping {
-    /// Emulated seconds for each real one: 0.1 fits a faster lab into this machine, 4 ends a long job early
+pub struct RunFlags {
+    /// Emulated seconds for each real one: 0.1 fits a faster lab into this machine, 4 ends a long
+    /// job early
     #[arg(long, value_name = "X", allow_negative_numbers = true)]
     pub speed: Option<Speed>,
     /// Save the results and a report here; the same command goes on where it stopped
@@ -27,9 +28,9 @@ pub struct Run {
     #[arg(long)]
     pub routing: Option<String>,
     #[command(flatten)]
-    pub keeping: Keeping,
+    pub flags: RunFlags,
     #[command(flatten)]
-    pub machinery: Machinery,
+    pub build: BuildFlags,
 }
 
 #[derive(Args)]
@@ -40,15 +41,16 @@ pub struct Compare {
     #[arg(long, value_delimiter = ',')]
     pub routing: Option<Vec<String>>,
     /// Runs of each routing, with seeds that count up from --seed [default: the sweep's, or 3]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=limits::SEEDS as u64))]
+    #[arg(long, value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=limits::SEEDS as u64))]
     pub repeat: Option<u64>,
     /// Make only the I-th of N parts, for `report` to merge
     #[arg(long, value_name = "I/N", requires = "out")]
     pub shard: Option<Shard>,
     #[command(flatten)]
-    pub keeping: Keeping,
+    pub flags: RunFlags,
     #[command(flatten)]
-    pub machinery: Machinery,
+    pub build: BuildFlags,
 }
 
 #[derive(Args)]
@@ -65,7 +67,7 @@ pub struct Rerun {
 }
 
 #[derive(Args)]
-pub struct Reporting {
+pub struct ReportCommand {
     /// What --out saved; several are merged as shards of one experiment
     #[arg(value_name = "DIR", required = true)]
     pub folders: Vec<PathBuf>,

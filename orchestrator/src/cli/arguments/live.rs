@@ -1,5 +1,6 @@
 //! Flags of the commands that look into a running lab, or change it.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -7,7 +8,18 @@ use clap::{Args, ValueEnum};
 use testbed_labfile::values;
 use testbed_units::Rate;
 
-use super::{Settings, Target};
+use super::common::{Settings, Target};
+
+#[derive(Args)]
+pub struct Exec {
+    #[command(flatten)]
+    pub target: Target,
+    /// A switch's name leads to the namespace that has all switch ports
+    pub host: String,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+}
 
 #[derive(Args)]
 pub struct Iperf {
@@ -63,6 +75,23 @@ pub struct LinkCommand {
 pub enum SwitchVerb {
     Stop,
     Start,
+}
+
+#[derive(Args)]
+pub struct SwitchCommand {
+    #[command(flatten)]
+    pub target: Target,
+    pub switch: String,
+    #[arg(ignore_case = true)]
+    pub verb: SwitchVerb,
+}
+
+#[derive(Args)]
+pub struct Flows {
+    #[command(flatten)]
+    pub target: Target,
+    /// All of them, if none is named
+    pub switches: Vec<String>,
 }
 
 #[derive(Args)]

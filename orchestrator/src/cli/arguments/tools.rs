@@ -5,26 +5,28 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
-use super::Target;
+use super::common::Target;
 
 #[derive(Subcommand)]
 pub enum Tool {
     /// Show a running lab or a saved run in a browser
-    #[command(
-        after_help = "Examples:\n  testbed watch            # whichever lab or experiment is up\n  testbed watch results    # two routings side by side"
-    )]
+    #[command(after_help = "Examples:
+  testbed watch            # whichever lab or experiment is up
+  testbed watch results    # two routings side by side")]
     Watch(Watch),
     /// Write a bundled lab into this folder, to edit
-    #[command(after_help = "Examples:\n  testbed init\n  testbed init lab5-policy")]
+    #[command(after_help = "Examples:
+  testbed init
+  testbed init lab5-policy")]
     Init {
         /// An unknown name gets the list of all
         #[arg(default_value = "fig2")]
         lab: String,
     },
     /// Turn Topology Zoo GraphML or a containerlab file into a lab file
-    #[command(
-        after_help = "Examples:\n  testbed import Abilene.graphml -o abilene.yaml\n  testbed import clos.clab.yml"
-    )]
+    #[command(after_help = "Examples:
+  testbed import Abilene.graphml -o abilene.yaml
+  testbed import clos.clab.yml")]
     Import {
         file: PathBuf,
         /// A file that does not exist yet [default: stdout]
@@ -32,9 +34,9 @@ pub enum Tool {
         out: Option<PathBuf>,
     },
     /// Route a network that something else built, such as Mininet
-    #[command(
-        after_help = "Examples:\n  testbed controller --routing ecmp\n  sudo mn --topo tree,2 --controller remote    # in another terminal"
-    )]
+    #[command(after_help = "Examples:
+  testbed controller --routing ecmp
+  sudo mn --topo tree,2 --controller remote    # in another terminal")]
     Controller {
         /// Where switches connect; whoever can reach it can steer the network
         #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:6653")]
@@ -50,9 +52,8 @@ pub enum Tool {
     #[command(after_help = "Example: testbed schema > lab.schema.json")]
     Schema,
     /// Print a shell's completions
-    #[command(
-        after_help = "Example: testbed completions bash > ~/.local/share/bash-completion/completions/testbed"
-    )]
+    #[command(after_help = "Example: testbed completions bash > \
+                      ~/.local/share/bash-completion/completions/testbed")]
     Completions { shell: clap_complete::Shell },
     /// Write the man pages
     #[command(after_help = "Example: testbed man ~/.local/share/man/man1")]

@@ -8,7 +8,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use testbed_labfile::BadInput;
 
-use crate::cli::output::log;
+use crate::cli::output::inform;
 
 struct Job {
     number: usize,
@@ -29,7 +29,7 @@ impl Jobs {
             .spawn()
             .context("start a command")?;
         let number = self.on(node).map(|job| job.number).max().unwrap_or(0) + 1;
-        log(&format!("[{number}] {script}"));
+        inform(&format!("[{number}] {script}"));
         self.0.push(Job {
             number,
             node: node.into(),

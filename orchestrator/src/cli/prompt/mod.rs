@@ -22,8 +22,8 @@ use testbed_runtime::client::Client;
 use testbed_runtime::linux::{process, signals};
 use testbed_units::SwitchId;
 
-use super::Exit;
-use super::output::{Format, log, say};
+use super::exit::Exit;
+use super::output::{Format, inform, say};
 use jobs::Jobs;
 use meaning::Meaning;
 
@@ -72,14 +72,14 @@ impl Prompt<'_> {
             .unwrap_or_default()
             .join(".testbed_history");
         let _ = editor.load_history(&history);
-        log("Type help for the commands, and exit or Ctrl-D to leave.");
+        inform("Type help for the commands, and exit or Ctrl-D to leave.");
         while !self.has_ended {
             match editor.readline(&format!("{}> ", self.lab.name)) {
                 Ok(line) => {
                     let _ = editor.append_history(&history);
                     Exit::after(self.obey(&line));
                     if signals::take_interrupt() {
-                        log("");
+                        inform("");
                     }
                 }
                 Err(ReadlineError::Interrupted) => {}
@@ -138,7 +138,7 @@ impl Prompt<'_> {
             Meaning::Source(path) => return self.source(path),
             Meaning::Time(line) => {
                 let (start, exit) = (Instant::now(), self.obey(line));
-                log(&format!("took {:.3} s", start.elapsed().as_secs_f64()));
+                inform(&format!("took {:.3} s", start.elapsed().as_secs_f64()));
                 return exit;
             }
         }

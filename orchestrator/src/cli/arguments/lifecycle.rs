@@ -1,0 +1,100 @@
+//! The flags of `up` and `down`.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+
+use clap::{Args, ValueEnum};
+use testbed_labfile::values;
+
+use super::common::{BuildFlags, Settings, Target};
+
+const MININET: &str = "As in Mininet";
+const CONTROLLER_USAGE: &str = "write tcp:127.0.0.1:6653, or remote,ip=127.0.0.1,port=6653";
+
+#[derive(Args)]
+pub struct Up {
+    /// A file, a bundled lab (fig2) or a generator (fattree,4)
+    #[arg(required_unless_present_any = ["topo", "shell", "test", "link", "controller"])]
+    pub lab: Option<String>,
+    #[command(flatten)]
+    pub settings: Settings,
+    /// Open the prompt, and take the lab down on leaving it
+    #[arg(long, conflicts_with = "test")]
+    pub shell: bool,
+    /// [default: the lab's own]
+    #[arg(long, value_parser = values::name)]
+    pub name: Option<String>,
+    /// As in default, ecmp or predictive [default: the lab's own]
+    #[arg(long)]
+    pub routing: Option<String>,
+    /// Use an OpenFlow 1.3 controller of your own
+    #[arg(long, value_name = "tcp:HOST:PORT", value_parser = controller)]
+    #[arg(conflicts_with = "routing")]
+    pub controller: Option<SocketAddr>,
+    #[command(flatten)]
+    pub build: BuildFlags,
+    /// A generator, in place of LAB [default: minimal]
+    #[arg(long, conflicts_with = "lab", help_heading = MININET)]
+    pub topo: Option<String>,
+    /// Settings for all links, as in tc,bw=10,delay=10ms,loss=1
+    #[arg(long, help_heading = MININET)]
+    pub link: Option<String>,
+    /// Run a test, then take the lab down
+    #[arg(long, help_heading = MININET)]
+    pub test: Option<Test>,
+    /// Accepted; MAC addresses always follow hosts' numbers
+    #[arg(long, help_heading = MININET)]
+    pub mac: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Test {
+    Pingall,
+    Pingpair,
+    Iperf,
+    All,
+    None,
+}
+
+#[derive(Args)]
+pub struct Down {
+    /// The lab; may be left out while only one is up
+    #[arg(conflicts_with = "lab")]
+    pub name: Option<String>,
+    /// Take all of your labs down
+    #[arg(long, conflicts_with_all = ["name", "lab"])]
+    pub all: bool,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+/// `tcp:HOST:PORT`, or Mininet's `remote,ip=HOST,port=PORT`.
+fn controller(text: &str) -> Result<SocketAddr, String> {
+    let place = match text.strip_prefix("tcp:") {
+        Some(place) => place.into(),
+        None => mininets_remote(text).ok_or(CONTROLLER_USAGE)?,
+    };
+    let addresses = place
+        .to_socket_addrs()
+        .map_err(|error| format!("{error}; {CONTROLLER_USAGE}"))?;
+    // `localhost` has both kinds of address, and controllers tend to listen on IPv4 only.
+    let best = addresses.min_by_key(SocketAddr::is_ipv6);
+    best.ok_or(CONTROLLER_USAGE.into())
+}
+
+/// `remote,ip=HOST,port=PORT` as `HOST:PORT`.
+fn mininets_remote(text: &str) -> Option<String> {
+    let mut parts = text.split(',');
+    if parts.next()? != "remote" {
+        return None;
+    }
+    let mut host = "127.0.0.1";
+    let mut port = "6653";
+    for parameter in parts {
+        match parameter.split_once('=')? {
+            ("ip", value) => (host, port) = value.split_once(':').unwrap_or((value, port)),
+            ("port", value) => port = value,
+            _ => return None,
+        }
+    }
+    Some(format!("{host}:{port}"))
+}

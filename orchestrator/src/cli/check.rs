@@ -1,0 +1,58 @@
+//! `check`: reads a lab, and builds nothing.
+
+use anyhow::Result;
+use serde::Serialize;
+use testbed_labfile::Lab;
+use testbed_units::Bytes;
+
+use super::arguments::common::Source;
+use super::exit::Exit;
+use super::output::Format;
+use super::words::{counted, inventory};
+
+#[derive(Serialize)]
+struct CheckJson<'a> {
+    name: &'a str,
+    hosts: usize,
+    switches: usize,
+    links: usize,
+    disks: usize,
+    /// Of the sweep.
+    points: usize,
+    resolved: &'a Lab,
+}
+
+pub(super) fn check(source: &Source, format: Format) -> Result<Exit> {
+    let study = testbed_labfile::load_study(&source.lab, &source.settings.set)?;
+    let lab = &study.lab;
+    let points = study.points.len();
+
+    let mut text = format!("{} is valid: {}", lab.name, inventory(lab));
+    match lab.jobs() {
+        [] => {}
+        [job] => {
+            let maps = counted(job.maps(), "map");
+            let reducers = counted(job.reducers, "reducer");
+            text += &format!("; a job of {} in {maps} and {reducers}", job.input);
+        }
+        jobs => {
+            let input: Bytes = jobs.iter().map(|job| job.input).sum();
+            text += &format!("; {} jobs of {input} in all", jobs.len());
+        }
+    }
+    if points > 1 {
+        text += &format!("; a sweep of {points} points");
+    }
+
+    let data = CheckJson {
+        name: &lab.name,
+        hosts: lab.hosts.len(),
+        switches: lab.switches.len(),
+        links: lab.links.len(),
+        disks: lab.disks.len(),
+        points,
+        resolved: lab,
+    };
+    format.print(&data, &text)?;
+    Ok(Exit::DONE)
+}

@@ -1,0 +1,63 @@
+//! What runs have found, as `run`, `compare`, `rerun` and `report` print it.
+
+use testbed_results::RunResult;
+use testbed_results::analysis::Measure;
+use testbed_results::expectations::Outcome;
+use testbed_results::report::{self, Report};
+
+use super::output::table;
+
+/// One run's time, check and verdict.
+pub(super) fn of_run(run: &RunResult, measure: Measure) -> String {
+    let mut parts = vec![Measure::JobTime.text(run.job_seconds)];
+    if let Some(rate) = run.bits_per_second {
+        parts.push(measure.text(rate));
+    }
+    if let Some(fault) = &run.fault {
+        parts.push(format!("WRONG OUTPUT: {fault}"));
+    } else if run.sorted.is_some() {
+        parts.push("output sorted".into());
+    } else if run.bytes_checked.is_some() {
+        parts.push("byte counts checked".into());
+    }
+    if run.fidelity.is_trusted() {
+        parts.push("trusted".into());
+    } else {
+        parts.push(format!("UNTRUSTED\n  {}", report::doubt(&run.fidelity)));
+    }
+    parts.join(", ")
+}
+
+/// The table of all runs, what follows from it, and the expectations.
+pub(super) fn of_experiment(report: &Report) -> String {
+    let analysis = &report.analysis;
+    let (headings, rows) = analysis.table();
+    let headings: Vec<&str> = headings.iter().map(String::as_str).collect();
+    format!(
+        "{}\n{}\n{}\n{}",
+        table(&headings, rows),
+        analysis.answer(),
+        analysis.verdict(),
+        of_expectations(report)
+    )
+}
+
+pub(super) fn of_expectations(report: &Report) -> String {
+    let mut text = String::new();
+    for judgement in &report.judgements {
+        let label = match judgement.outcome {
+            Outcome::Passed => "ok",
+            Outcome::Failed => "FAILED",
+            Outcome::Skipped => "skipped",
+        };
+        text += &format!("{label:8}{}: {}\n", judgement.expectation, judgement.detail);
+    }
+    text
+}
+
+/// Whether a run's output was wrong, or an expectation was not met.
+pub(super) fn has_failure(report: &Report) -> bool {
+    let mut runs = report.analysis.runs.iter();
+    let mut judgements = report.judgements.iter();
+    runs.any(|run| run.fault.is_some()) || judgements.any(|each| each.outcome == Outcome::Failed)
+}

@@ -1,0 +1,88 @@
+//! `model`: predicts a lab's jobs, and builds no lab.
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+use testbed_controller::policy::Routing;
+use testbed_labfile::BadInput;
+use testbed_results::folder::RunFolder;
+use testbed_results::forecast::Forecast;
+
+use super::arguments::experiments::Model;
+use super::exit::Exit;
+use super::output::{Format, table};
+use crate::experiment::{choices, forecast};
+
+#[derive(Serialize)]
+struct ModelJson<'a> {
+    lab: &'a str,
+    #[serde(flatten)]
+    forecast: &'a Forecast,
+}
+
+pub(super) fn predict(command: Model, format: Format) -> Result<Exit> {
+    let lab = testbed_labfile::load(&command.source.lab, &command.source.settings.set)?;
+    let measured = match command.from {
+        Some(run) => Some(forecast::measured_costs(&RunFolder(run))?),
+        None => None,
+    };
+    let routings = choices::routings(&lab, command.routing)?;
+    for name in &routings {
+        if Routing::named(name).is_none() {
+            bail!(BadInput(format!(
+                "the model knows only the built-in routings, and not {name}"
+            )));
+        }
+    }
+    let seeds = choices::seeds_from(command.seed, forecast::MOST_SEEDS as u64);
+    let Some(forecast) = forecast::forecast(&lab, &routings, &seeds, measured) else {
+        bail!(BadInput(format!(
+            "the model is of MapReduce jobs, and the lab {} has none",
+            lab.name
+        )));
+    };
+
+    let data = ModelJson {
+        lab: &lab.name,
+        forecast: &forecast,
+    };
+    format.print(&data, &in_words(&forecast))?;
+    Ok(Exit::DONE)
+}
+
+fn seconds(value: f64) -> String {
+    format!("{value:.2} s")
+}
+
+fn in_words(forecast: &Forecast) -> String {
+    let rows = forecast.routings.iter().map(|each| {
+        vec![
+            each.routing.clone(),
+            seconds(each.job_seconds),
+            seconds(each.map_stage_seconds),
+        ]
+    });
+    let mut text = table(&["routing", ">job time", ">map stage"], rows);
+    text += &format!(
+        "\nNo routing can beat {}; the shuffle alone needs {} at the narrowest cut.\n",
+        seconds(forecast.bound_seconds),
+        seconds(forecast.shuffle_bound_seconds)
+    );
+    if let Some(stage) = forecast.map_stage {
+        let source = if stage.from_measurement {
+            "measured with one slot"
+        } else {
+            "from the lab file"
+        };
+        text += &format!(
+            "By Groot's equations the map stage takes {} with interference, and {} without \
+             (costs {source}).\n",
+            seconds(stage.with_interference_seconds),
+            seconds(stage.without_interference_seconds)
+        );
+    }
+    if !forecast.ignored.is_empty() {
+        let ignored = forecast.ignored.join(", ");
+        text += &format!("The model leaves out this lab's {ignored}.\n");
+    }
+    text
+}

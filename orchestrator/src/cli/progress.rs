@@ -1,0 +1,116 @@
+//! One bar on stderr for all the runs of a campaign.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use testbed_results::RunResult;
+use testbed_results::analysis::Measure;
+use testbed_runtime::linux;
+use testbed_workloads::tracker::Progress;
+
+use super::findings;
+use super::output::{complain, inform, note};
+use super::words::counted;
+use crate::experiment::campaign::{Campaign, Observer};
+
+const TEMPLATE: &str = "{bar:30} {percent:>3}% {elapsed:>3}  {wide_msg}";
+const REDRAW_PERIOD: Duration = Duration::from_millis(500);
+
+/// Whether each run gets a line of its own when it ends.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Lines {
+    ForEachRun,
+    None,
+}
+
+/// Carries the campaign out, and shows how it goes.
+pub(super) fn follow(campaign: &Campaign, lines: Lines) -> Result<Vec<RunResult>> {
+    let bar = ProgressBar::no_length()
+        .with_style(ProgressStyle::with_template(TEMPLATE)?)
+        .with_finish(ProgressFinish::AndClear);
+    let mut display = Display {
+        campaign,
+        lines,
+        bar,
+        current_run: None,
+        runs_done: 0,
+        notes_shown: BTreeSet::new(),
+    };
+    let results = campaign.carry_out(&mut display);
+    match (results, display.current_run) {
+        (Err(why), Some(name)) if lines == Lines::ForEachRun => Err(why.context(name)),
+        (results, _) => results,
+    }
+}
+
+struct Display<'a> {
+    campaign: &'a Campaign,
+    lines: Lines,
+    /// Each run is 100 steps of it.
+    bar: ProgressBar,
+    current_run: Option<String>,
+    runs_done: u64,
+    notes_shown: BTreeSet<String>,
+}
+
+impl Display<'_> {
+    fn about_current_run(&self, text: &str) -> String {
+        let name = self.current_run.as_deref().unwrap_or_default();
+        format!("{name}: {text}")
+    }
+}
+
+impl Observer for Display<'_> {
+    fn planned(&mut self, saved: usize, to_make: usize) {
+        if let Some(out) = &self.campaign.out
+            && saved > 0
+        {
+            let saved = counted(saved, "run");
+            note(&format!(
+                "{} already has {saved}; {to_make} to go",
+                out.display()
+            ));
+        }
+        self.bar.set_length(to_make as u64 * 100);
+        self.bar.enable_steady_tick(REDRAW_PERIOD);
+    }
+
+    fn started(&mut self, name: &str) {
+        self.current_run = Some(name.into());
+        self.bar
+            .set_message(self.about_current_run("building the lab"));
+    }
+
+    fn progressed(&mut self, progress: Progress) {
+        let (percent, phase) = match progress {
+            Progress::WritingInput => (0, "writing the input"),
+            Progress::Running(percent) => (percent, "running"),
+            Progress::Verifying => (99, "checking the output"),
+        };
+        self.bar
+            .set_position(self.runs_done * 100 + u64::from(percent));
+        self.bar.set_message(self.about_current_run(phase));
+    }
+
+    fn finished(&mut self, result: &RunResult) {
+        self.runs_done += 1;
+        for text in &result.notes {
+            if self.notes_shown.insert(text.clone()) {
+                self.bar.suspend(|| note(text));
+            }
+        }
+        if self.lines == Lines::ForEachRun {
+            let measure = Measure::for_labs(&self.campaign.experiment.labs);
+            let line = self.about_current_run(&findings::of_run(result, measure));
+            self.bar.suspend(|| inform(&line));
+        }
+    }
+
+    fn failed(&mut self, why: &anyhow::Error) {
+        self.runs_done += 1;
+        let line = self.about_current_run(&linux::explain(why));
+        self.bar.suspend(|| complain(&line));
+    }
+}

@@ -1,0 +1,174 @@
+//! What `ls --json` and `status --json` print.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+
+use serde::Serialize;
+use testbed_labfile::mechanisms::Mechanisms;
+use testbed_labfile::{DiskId, Link, RealLab};
+use testbed_runtime::protocol::{Counters, Description, DirectionCounters};
+use testbed_runtime::registry::LabFolder;
+use testbed_units::{Bytes, Rate, Seed, Share, SwitchId};
+
+#[derive(Serialize)]
+pub struct ListJson {
+    pub labs: Vec<OverviewJson>,
+}
+
+#[derive(Serialize)]
+pub struct OverviewJson {
+    name: String,
+    pid: i32,
+    /// `None` under an outside controller.
+    routing: Option<String>,
+    controller: Option<SocketAddr>,
+    seed: Seed,
+    up_seconds: f64,
+    mechanisms: Mechanisms,
+    notes: Vec<String>,
+}
+
+impl OverviewJson {
+    pub fn of(description: &Description, pid: i32) -> Self {
+        let Description { lab, options, .. } = description;
+        Self {
+            name: lab.name.clone(),
+            pid,
+            routing: options.controller.is_none().then(|| lab.routing.clone()),
+            controller: options.controller,
+            seed: options.seed,
+            up_seconds: description.age.as_secs_f64(),
+            mechanisms: description.mechanisms.clone(),
+            notes: description.notes.clone(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct StatusJson<'a> {
+    #[serde(flatten)]
+    overview: OverviewJson,
+    hosts: Vec<HostJson<'a>>,
+    switches: Vec<SwitchJson<'a>>,
+    /// Two for each link.
+    links: Vec<WireJson<'a>>,
+    disks: Vec<DiskJson<'a>>,
+    datapath: DatapathJson,
+}
+
+#[derive(Serialize)]
+struct HostJson<'a> {
+    name: &'a str,
+    ip: Ipv4Addr,
+}
+
+#[derive(Serialize)]
+struct SwitchJson<'a> {
+    name: &'a str,
+    /// Where it speaks OpenFlow.
+    socket: PathBuf,
+}
+
+#[derive(Serialize)]
+struct WireJson<'a> {
+    from: &'a str,
+    to: &'a str,
+    up: bool,
+    bits_per_second: Option<Rate>,
+    delay_seconds: f64,
+    jitter_seconds: f64,
+    loss: Share,
+    mtu: u32,
+    queue_bytes: Option<Bytes>,
+    queued_bytes: Option<Bytes>,
+    sent_bytes: Bytes,
+    drops: Option<u64>,
+}
+
+#[derive(Serialize)]
+struct DiskJson<'a> {
+    name: &'a str,
+    read_bytes_per_second: Option<u64>,
+    write_bytes_per_second: Option<u64>,
+    hosts: Vec<&'a str>,
+}
+
+#[derive(Serialize)]
+struct DatapathJson {
+    rules: usize,
+    cached_flows: Option<usize>,
+    frames_in_userspace: Option<u64>,
+    frames_lost: u64,
+}
+
+impl<'a> StatusJson<'a> {
+    pub fn of(
+        description: &'a Description,
+        pid: i32,
+        counters: &Counters,
+        folder: &LabFolder,
+    ) -> Self {
+        let lab = &description.lab;
+        let hosts = lab.hosts.iter().map(|host| HostJson {
+            name: &host.name,
+            ip: host.ip(),
+        });
+        let switches = lab.switches.iter().enumerate();
+        let switches = switches.map(|(index, name)| SwitchJson {
+            name,
+            socket: folder.switch_socket(SwitchId(index)),
+        });
+        let mut links = Vec::new();
+        for (link, both_ways) in lab.links.iter().zip(&counters.links) {
+            for (end, counted) in both_ways.iter().enumerate() {
+                links.push(WireJson::of(lab, link, end, counted));
+            }
+        }
+        let disks = lab.disks.iter().enumerate().map(|(index, disk)| DiskJson {
+            name: &disk.name,
+            read_bytes_per_second: disk.performance.read.map(Rate::bytes_per_second),
+            write_bytes_per_second: disk.performance.write.map(Rate::bytes_per_second),
+            hosts: users_of(lab, DiskId(index)),
+        });
+        Self {
+            overview: OverviewJson::of(description, pid),
+            hosts: hosts.collect(),
+            switches: switches.collect(),
+            links,
+            disks: disks.collect(),
+            datapath: DatapathJson {
+                rules: counters.rules,
+                cached_flows: counters.cached_flows,
+                frames_in_userspace: counters.frames_in_userspace,
+                frames_lost: counters.frames_lost,
+            },
+        }
+    }
+}
+
+impl<'a> WireJson<'a> {
+    /// The direction of the link that starts at `end`.
+    fn of(lab: &'a RealLab, link: &Link, end: usize, counted: &DirectionCounters) -> Self {
+        let shape = link.shapes[end];
+        Self {
+            from: lab.name_of(link.ends[end]),
+            to: lab.name_of(link.ends[1 - end]),
+            up: link.is_up(),
+            bits_per_second: shape.rate,
+            delay_seconds: shape.delay.as_secs_f64(),
+            jitter_seconds: shape.jitter.as_secs_f64(),
+            loss: shape.loss,
+            mtu: shape.mtu,
+            queue_bytes: link.queue(end),
+            queued_bytes: counted.queued,
+            sent_bytes: counted.sent,
+            drops: counted.drops,
+        }
+    }
+}
+
+/// The names of the hosts that use the disk.
+pub fn users_of(lab: &RealLab, disk: DiskId) -> Vec<&str> {
+    let users = lab.hosts.iter().filter(|host| host.disk == Some(disk));
+    users.map(|host| host.name.as_str()).collect()
+}

@@ -1,0 +1,92 @@
+//! What `status` prints for a person.
+
+use testbed_labfile::mechanisms::{DatapathKind, Mechanisms};
+use testbed_labfile::{DiskId, RealLab, SwitchKind};
+use testbed_runtime::protocol::{Counters, Description};
+use testbed_units::Rate;
+
+use super::json::users_of;
+use crate::cli::output::{cell, table};
+use crate::cli::words::{self, counted};
+
+pub fn status(description: &Description, pid: i32, counters: &Counters) -> String {
+    let lab = &description.lab;
+    let mechanisms = &description.mechanisms;
+    let mut text = format!(
+        "{}: {}; {}; up {} s; supervisor {pid}\n",
+        lab.name,
+        words::inventory(lab),
+        words::control(description),
+        description.age.as_secs()
+    );
+    text += &format!(
+        "switches: {}, {}, {} lost by the emulation\n",
+        counted(counters.rules, "rule"),
+        forwarding(mechanisms, counters),
+        counted(counters.frames_lost as usize, "frame")
+    );
+    if let Some(mechanism) = &mechanisms.delay {
+        text += &format!("delay and loss: {mechanism}\n");
+    }
+    for note in &description.notes {
+        text += &format!("note: {note}\n");
+    }
+
+    text += "\n";
+    text += &link_table(lab, counters);
+    if let Some(mechanism) = &mechanisms.disks {
+        text += "\n";
+        text += &disk_table(lab, mechanism);
+    }
+    text
+}
+
+fn forwarding(mechanisms: &Mechanisms, counters: &Counters) -> String {
+    match (mechanisms.switch, mechanisms.datapath) {
+        (_, DatapathKind::Ebpf) => {
+            let flows = counted(counters.cached_flows.unwrap_or(0), "flow");
+            format!("{flows} in the eBPF cache")
+        }
+        (_, DatapathKind::Kernel) => "Open vSwitch in the kernel".into(),
+        (SwitchKind::Ovs, _) => "Open vSwitch in userspace".into(),
+        (SwitchKind::Builtin, _) => "forwarding in userspace".into(),
+    }
+}
+
+fn link_table(lab: &RealLab, counters: &Counters) -> String {
+    let mut rows = Vec::new();
+    for (link, both_ways) in lab.links.iter().zip(&counters.links) {
+        let state = if link.is_up() { "up" } else { "DOWN" };
+        for (end, counted) in both_ways.iter().enumerate() {
+            rows.push(vec![
+                lab.name_of(link.ends[end]).into(),
+                lab.name_of(link.ends[1 - end]).into(),
+                state.into(),
+                link.shapes[end].to_string(),
+                cell(link.queue(end)),
+                cell(counted.queued),
+                counted.sent.to_string(),
+                cell(counted.drops),
+            ]);
+        }
+    }
+    let headings = [
+        "from", "to", "state", "shape", ">queue", ">queued", ">sent", ">drops",
+    ];
+    table(&headings, rows)
+}
+
+fn disk_table(lab: &RealLab, mechanism: &str) -> String {
+    let rows = lab.disks.iter().enumerate().map(|(index, disk)| {
+        vec![
+            disk.name.clone(),
+            cell(disk.performance.read.map(Rate::in_bytes)),
+            cell(disk.performance.write.map(Rate::in_bytes)),
+            disk.size.to_string(),
+            mechanism.into(),
+            users_of(lab, DiskId(index)).join(" "),
+        ]
+    });
+    let headings = ["disk", ">read", ">write", ">size", "limit", "hosts"];
+    table(&headings, rows)
+}
