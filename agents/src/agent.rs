@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use testbed_units::{Announcement, Announcing, Bytes, Flow, Moment, Speed};
+use testbed_units::{AnnounceMode, Announcement, Bytes, Flow, Moment, Speed};
 
 /// An announcement that still holds is repeated this often before the controller would forget it.
 const REPEATS_PER_LIFETIME: u32 = 3;
@@ -25,7 +25,7 @@ pub trait Application {
 /// Sends announcements to the controller's socket until something fails.
 pub fn run(
     mut application: impl Application,
-    announcing: Announcing,
+    announcing: AnnounceMode,
     speed: Speed,
     controller: &Path,
 ) -> Result<()> {
@@ -39,7 +39,7 @@ pub fn run(
     let mut unfinished = BTreeMap::<Flow, Announcement>::new();
     loop {
         let mut announcements = runtime.block_on(application.look())?;
-        if announcing == Announcing::EachSecond {
+        if announcing == AnnounceMode::EachSecond {
             // The agents of FlowComb's paper announce only volumes.
             announcements
                 .retain(|announcement| matches!(announcement, Announcement::Expected { .. }));
@@ -57,8 +57,8 @@ pub fn run(
         }
         send(&announcements, &mut controller)?;
         match announcing {
-            Announcing::EachSecond => std::thread::sleep(speed.real_time(Duration::from_secs(1))),
-            Announcing::AtOnce => application.wait_for_change(repeat_period)?,
+            AnnounceMode::EachSecond => std::thread::sleep(speed.real_time(Duration::from_secs(1))),
+            AnnounceMode::AtOnce => application.wait_for_change(repeat_period)?,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use testbed_units::{Announcing, Speed};
+use testbed_units::{AnnounceMode, Speed};
 
 use crate::agent;
 use crate::hadoop::Hadoop;
@@ -24,7 +24,7 @@ pub struct Setup {
     /// The host's own address.
     pub address: Ipv4Addr,
     pub speed: Speed,
-    pub announcing: Announcing,
+    pub announcing: AnnounceMode,
     /// The socket on which the controller hears announcements.
     pub controller: PathBuf,
 }

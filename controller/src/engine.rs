@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use testbed_openflow::{
-    ErrorCode, Field, Hello, Match, Message, MultipartReply, MultipartRequest, Packet, PacketIn,
+    Envelope, ErrorCode, Field, Hello, Match, Message, MultipartReply, MultipartRequest, PacketIn,
     PacketOut, Page, Port, PortChange, PortNo, PortStatus,
 };
 use testbed_units::{Announcement, Bytes, Flow, Moment, Rate, Speed, SwitchId};
@@ -58,9 +58,7 @@ impl Engine {
         policy: Box<dyn Policy>,
         speed: Speed,
     ) -> anyhow::Result<Self> {
-        let poll_period = routing
-            .watches_connections
-            .map(|period| speed.real_time(period));
+        let poll_period = routing.poll_period.map(|period| speed.real_time(period));
         let mut engine = Self {
             map,
             policy,
@@ -115,12 +113,12 @@ impl Engine {
         self.links_changed = true;
     }
 
-    fn watches_connections(&self) -> bool {
+    fn poll_period(&self) -> bool {
         self.poller.wanted_period.is_some()
     }
 
     fn update_rules(&mut self, switch: SwitchId) {
-        let needs_catchers = self.watches_connections();
+        let needs_catchers = self.poll_period();
         let routes = self.routes.entry(switch).or_default();
         routes.update(switch, &self.map, &*self.policy, &mut self.outbox);
         if needs_catchers {
@@ -130,7 +128,7 @@ impl Engine {
 
     /// Sets the rates of ports. This is for switches that give the rate of a device, and not that
     /// of the link which is emulated on it.
-    pub fn state_rates(&mut self, rates: &[(Hop, Option<Rate>)]) {
+    pub fn set_rates(&mut self, rates: &[(Hop, Option<Rate>)]) {
         self.has_stated_rates = true;
         for &(hop, rate) in rates {
             self.map.set_rate(hop, rate);
@@ -157,7 +155,7 @@ impl Engine {
     }
 
     /// The placements since the last call. Of very many, only the first ones are kept.
-    pub fn take_recent(&mut self) -> Vec<Placement> {
+    pub fn take_recent_placements(&mut self) -> Vec<Placement> {
         self.recent.replace(Vec::new()).unwrap_or_default()
     }
 
@@ -165,7 +163,7 @@ impl Engine {
     pub fn on_message(
         &mut self,
         switch: SwitchId,
-        packet: Packet,
+        packet: Envelope,
         now: Moment,
     ) -> Result<(), ErrorCode> {
         match packet.message {
@@ -212,7 +210,7 @@ impl Engine {
             self.outbox.send_frame(switch, in_port, reply);
             return;
         }
-        if !self.watches_connections() {
+        if !self.poll_period() {
             return;
         }
         let Some(FrameFlow { flow, opens }) = flow_of_frame(&packet.frame) else {

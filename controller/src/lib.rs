@@ -27,6 +27,6 @@ pub mod standalone;
 pub use discovery::Explorer;
 pub use engine::Engine;
 pub use history::{History, Placement};
-pub use map::{Hop, HostPort, NetworkMap, Path};
+pub use map::{AttachedHost, Hop, NetworkMap, Path};
 pub use outbox::Outgoing;
 pub use policy::Policy;

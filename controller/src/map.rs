@@ -36,7 +36,7 @@ pub type Path = Vec<Hop>;
 
 /// A host, as the network sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct HostPort {
+pub struct AttachedHost {
     pub mac: MacAddress,
     /// The port that faces the host.
     pub at: Hop,
@@ -46,7 +46,7 @@ pub struct HostPort {
 pub struct NetworkMap {
     /// For each switch, its ports that lead to other switches, each with the port at the far end.
     links: Vec<Vec<(PortNo, Hop)>>,
-    hosts: BTreeMap<Ipv4Addr, HostPort>,
+    hosts: BTreeMap<Ipv4Addr, AttachedHost>,
     rates: BTreeMap<Hop, Rate>,
     down_ports: BTreeSet<Hop>,
     /// The same as `links`, without those that have a port down.
@@ -57,7 +57,11 @@ pub struct NetworkMap {
 
 impl NetworkMap {
     /// A map of so many switches. Each of `links` is the two ports that a link joins.
-    pub fn new(switches: usize, links: &[[Hop; 2]], hosts: BTreeMap<Ipv4Addr, HostPort>) -> Self {
+    pub fn new(
+        switches: usize,
+        links: &[[Hop; 2]],
+        hosts: BTreeMap<Ipv4Addr, AttachedHost>,
+    ) -> Self {
         let mut links_by_switch = vec![Vec::new(); switches];
         for &[a, b] in links {
             links_by_switch[a.switch.0].push((a.port, b));
@@ -90,7 +94,7 @@ impl NetworkMap {
         (0..self.links.len()).map(SwitchId)
     }
 
-    pub fn hosts(&self) -> &BTreeMap<Ipv4Addr, HostPort> {
+    pub fn hosts(&self) -> &BTreeMap<Ipv4Addr, AttachedHost> {
         &self.hosts
     }
 

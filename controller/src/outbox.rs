@@ -1,10 +1,10 @@
 //! Messages that wait to go to switches.
 
-use testbed_openflow::{Message, Packet, PacketOut, PortNo};
+use testbed_openflow::{Envelope, Message, PacketOut, PortNo};
 use testbed_units::SwitchId;
 
 /// A message, and the switch that it is for.
-pub type Outgoing = (SwitchId, Packet);
+pub type Outgoing = (SwitchId, Envelope);
 
 #[derive(Default)]
 pub(crate) struct Outbox {
@@ -17,13 +17,13 @@ impl Outbox {
     pub fn send(&mut self, switch: SwitchId, message: Message) -> u32 {
         self.last_xid = self.last_xid.wrapping_add(1);
         let xid = self.last_xid;
-        self.packets.push((switch, Packet { xid, message }));
+        self.packets.push((switch, Envelope { xid, message }));
         xid
     }
 
     /// Queues the reply to the switch's request with this transaction id.
     pub fn reply(&mut self, switch: SwitchId, xid: u32, message: Message) {
-        self.packets.push((switch, Packet { xid, message }));
+        self.packets.push((switch, Envelope { xid, message }));
     }
 
     /// Has a switch send a frame out of one of its ports.

@@ -53,7 +53,7 @@ impl NetworkMap {
     }
 
     /// The shortest path between two hosts on which `choose` picks the port out of each switch.
-    pub fn follow(
+    pub fn path_by_choice(
         &self,
         from: Ipv4Addr,
         to: Ipv4Addr,
@@ -77,7 +77,7 @@ impl NetworkMap {
 
     /// The path that the routing `default` takes.
     pub(crate) fn default_path(&self, from: Ipv4Addr, to: Ipv4Addr) -> Option<Path> {
-        self.follow(from, to, |steps| {
+        self.path_by_choice(from, to, |steps| {
             let (first_port, _) = steps[0];
             first_port
         })

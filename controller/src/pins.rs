@@ -134,7 +134,7 @@ impl Pins {
     /// The port by which a flow leaves its first switch, if it or its service is pinned.
     pub fn first_port(&self, flow: Flow) -> Option<PortNo> {
         let own_pin = self.pins.get(&flow);
-        let service_pin = self.pins.get(&flow.from_service());
+        let service_pin = self.pins.get(&flow.with_any_destination_port());
         Some(own_pin.or(service_pin)?.first_hop().port)
     }
 

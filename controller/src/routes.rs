@@ -4,8 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use testbed_openflow::{
-    Action, Bucket, Edit, Field, FlowCommand, FlowMod, Group, GroupId, GroupKind, GroupMod,
-    Message, PortNo,
+    Action, Bucket, Field, FlowCommand, FlowMod, Group, GroupId, GroupKind, GroupMod, Message,
+    ModCommand, PortNo,
 };
 use testbed_units::{Protocol, SwitchId};
 
@@ -82,7 +82,7 @@ impl Routes {
         let id = GroupId(self.groups.len() as u32 + 1);
         self.groups.insert(ports.to_vec(), id);
         let add = GroupMod {
-            command: Edit::Add,
+            command: ModCommand::Add,
             group: Group {
                 id,
                 kind: GroupKind::Select,

@@ -7,7 +7,7 @@ use std::os::unix::net as blocking;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use testbed_openflow::Packet;
+use testbed_openflow::Envelope;
 use testbed_units::{Announcement, Moment, Rate, SwitchId};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
@@ -22,7 +22,7 @@ const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(10);
 const STOPPED: &str = "the controller has stopped";
 
 enum Input {
-    Message(SwitchId, Packet),
+    Message(SwitchId, Envelope),
     Lost(SwitchId, anyhow::Error),
     Announcement(Announcement),
     Rates(Vec<(Hop, Option<Rate>)>),
@@ -66,13 +66,13 @@ impl Controller {
         self.ask(Input::WhenReady)
     }
 
-    /// See [`Engine::state_rates`].
-    pub fn state_rates(&self, rates: Vec<(Hop, Option<Rate>)>) -> Result<()> {
+    /// See [`Engine::set_rates`].
+    pub fn set_rates(&self, rates: Vec<(Hop, Option<Rate>)>) -> Result<()> {
         self.send(Input::Rates(rates))
     }
 
-    /// See [`Engine::take_recent`].
-    pub fn take_recent(&self) -> Result<Vec<Placement>> {
+    /// See [`Engine::take_recent_placements`].
+    pub fn take_recent_placements(&self) -> Result<Vec<Placement>> {
         self.ask(Input::Recent)
     }
 
@@ -144,10 +144,10 @@ impl Server {
                 tracing::debug!(?announcement, "an agent has announced a flow");
                 self.engine.on_announcement(announcement, Moment::now());
             }
-            Input::Rates(rates) => self.engine.state_rates(&rates),
+            Input::Rates(rates) => self.engine.set_rates(&rates),
             Input::WhenReady(reply_to) => self.waiting_until_ready.push(reply_to),
             Input::Recent(reply_to) => {
-                let _ = reply_to.send(self.engine.take_recent());
+                let _ = reply_to.send(self.engine.take_recent_placements());
             }
             Input::History(reply_to) => {
                 self.engine.start_history();
@@ -158,7 +158,7 @@ impl Server {
         Ok(())
     }
 
-    fn on_message(&mut self, switch: SwitchId, packet: Packet) -> Result<()> {
+    fn on_message(&mut self, switch: SwitchId, packet: Envelope) -> Result<()> {
         if let Err(code) = self.engine.on_message(switch, packet, Moment::now()) {
             if !self.engine.is_ready() {
                 bail!("switch {} refused its set-up with {code}", switch.0 + 1);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, bail};
-use testbed_openflow::{Framer, Packet};
+use testbed_openflow::{Envelope, Framer};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 
@@ -19,7 +19,7 @@ pub(crate) struct Output {
 
 impl Output {
     /// Queues a message, and returns how many bytes now wait to be written.
-    pub fn send(&self, packet: &Packet) -> usize {
+    pub fn send(&self, packet: &Envelope) -> usize {
         let mut bytes = Vec::new();
         // Only the packet-out of a frame near 64 KiB can be too long, and it has to be dropped.
         let _ = packet.emit(&mut bytes);
@@ -35,7 +35,7 @@ impl Output {
 pub(crate) fn open<Input>(
     stream: impl AsyncRead + AsyncWrite,
     inputs: mpsc::Sender<Input>,
-    wrap: impl Fn(Packet) -> Input,
+    wrap: impl Fn(Envelope) -> Input,
 ) -> (Output, impl Future<Output = Result<()>>) {
     let (queue, queued) = mpsc::unbounded_channel();
     let unsent_bytes = Arc::new(AtomicUsize::new(0));
@@ -56,7 +56,7 @@ pub(crate) fn open<Input>(
 async fn read_messages<Input>(
     mut reader: impl AsyncRead + Unpin,
     inputs: mpsc::Sender<Input>,
-    wrap: impl Fn(Packet) -> Input,
+    wrap: impl Fn(Envelope) -> Input,
 ) -> Result<()> {
     let mut framer = Framer::default();
     let mut buffer = vec![0; READ_BUFFER_BYTES];
@@ -68,7 +68,7 @@ async fn read_messages<Input>(
         framer.push(&buffer[..count]);
         while let Some(raw) = framer.pop()? {
             // The controller has no use for a message that the codec does not know.
-            if let Ok(packet) = Packet::parse(&raw) {
+            if let Ok(packet) = Envelope::parse(&raw) {
                 inputs.send(wrap(packet)).await.ok().context("stopped")?;
             }
         }

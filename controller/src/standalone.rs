@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Result;
-use testbed_openflow::{DatapathId, Hello, Message, Packet};
+use testbed_openflow::{DatapathId, Envelope, Hello, Message};
 use testbed_units::{Moment, SwitchId};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
@@ -26,7 +26,7 @@ const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(10);
 struct PeerId(u64);
 
 enum Input {
-    Message(PeerId, Packet),
+    Message(PeerId, Envelope),
     Closed(PeerId),
 }
 
@@ -141,7 +141,7 @@ impl Server {
             let _ = inputs.send(Input::Closed(id)).await;
         });
         for message in [Message::Hello(Hello::OURS), Message::FeaturesRequest] {
-            output.send(&Packet { xid: 0, message });
+            output.send(&Envelope { xid: 0, message });
         }
         let peer = Peer {
             address,
@@ -153,7 +153,7 @@ impl Server {
         self.peers.insert(id, peer);
     }
 
-    fn on_message(&mut self, id: PeerId, packet: Packet) {
+    fn on_message(&mut self, id: PeerId, packet: Envelope) {
         let Some(peer) = self.peers.get(&id) else {
             return;
         };

@@ -8,7 +8,8 @@ use etherparse::PacketBuilder;
 use testbed_controller::policy::Routing;
 use testbed_controller::{Engine, NetworkMap, Outgoing};
 use testbed_openflow::{
-    Action, Field, FlowCommand, Match, Message, NO_BUFFER, Packet, PacketIn, PacketInReason, PortNo,
+    Action, Envelope, Field, FlowCommand, Match, Message, NO_BUFFER, PacketIn, PacketInReason,
+    PortNo,
 };
 use testbed_units::{Moment, Seed, SwitchId};
 
@@ -38,7 +39,7 @@ fn rules_added(messages: &[Outgoing], switch: usize) -> Vec<String> {
 fn answer_barriers(engine: &mut Engine, messages: &[Outgoing], now: Moment) -> Vec<Outgoing> {
     for (switch, packet) in messages {
         if packet.message == Message::BarrierRequest {
-            let reply = Packet {
+            let reply = Envelope {
                 xid: packet.xid,
                 message: Message::BarrierReply,
             };
@@ -59,7 +60,7 @@ fn packet_in(engine: &mut Engine, frame: Vec<u8>) -> Vec<Outgoing> {
         context: Match::any().with(Field::InPort, 1u32),
         frame,
     });
-    let packet = Packet { xid: 0, message };
+    let packet = Envelope { xid: 0, message };
     engine.on_message(SwitchId(0), packet, START).unwrap();
     engine.step(START)
 }

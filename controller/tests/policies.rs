@@ -266,7 +266,11 @@ fn tell_nonsense(trial: &mut Trial, rng: &mut Rng) {
     let source = (host(1 + rng.below(4)), rng.below(2) as u16);
     let destination = (host(5 + rng.below(4)), rng.below(2) as u16);
     let connection = Flow::tcp(source, destination);
-    let flow = *rng.pick(&[connection, connection.reversed(), connection.from_service()]);
+    let flow = *rng.pick(&[
+        connection,
+        connection.reversed(),
+        connection.with_any_destination_port(),
+    ]);
     let bytes = *rng.pick(&[0, 1, 5000, u64::MAX]);
     trial.now = trial.now + Duration::from_millis(rng.below(3) as u64 * 40);
     let events = [

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use testbed_controller::policy::Routing;
 use testbed_controller::{Explorer, standalone};
-use testbed_openflow::{DatapathId, Features, Hello, Message, Packet};
+use testbed_openflow::{DatapathId, Envelope, Features, Hello, Message};
 
 use diamond::SETTING;
 
@@ -21,7 +21,7 @@ fn explorer() -> Explorer {
 
 fn bytes_of(message: Message) -> Vec<u8> {
     let mut bytes = Vec::new();
-    Packet { xid: 1, message }.emit(&mut bytes).unwrap();
+    Envelope { xid: 1, message }.emit(&mut bytes).unwrap();
     bytes
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use testbed_units::{Address, Bytes, HostId, Rate, Share, Speed, SwitchId};
 use testbed_workloads::Workload;
 use testbed_workloads::job::Job;
-use testbed_workloads::storage::Performance;
+use testbed_workloads::storage::DiskPerformance;
 
 use crate::names::unknown;
 use crate::routing::{BUILT_IN_ROUTINGS, NO_ROUTING};
@@ -103,7 +103,7 @@ pub struct Disk {
     /// A host's own disk has the host's name.
     pub name: String,
     pub size: Bytes,
-    pub performance: Performance,
+    pub performance: DiskPerformance,
 }
 
 /// New limits for a disk. What is `None` stays.

@@ -59,7 +59,7 @@ fn the_example_means_what_it_says() {
         (mbit(100), Some(Bytes(151_400)))
     );
     assert_eq!(lab.links[4].summary(), "20 Mbit/s, 5ms delay, 1% loss");
-    assert_eq!(lab.jobs()[0].maps(), 64);
+    assert_eq!(lab.jobs()[0].map_count(), 64);
 }
 
 #[test]

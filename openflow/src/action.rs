@@ -24,14 +24,14 @@ layout!(Output { port, max_len + pad(6) });
 
 /// What a set-field action writes into the packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Assignment {
+pub struct SetField {
     pub field: Field,
     pub value: u128,
 }
 
 /// An assignment has the same form as a condition without a mask. The action's header and the
 /// condition's header make eight bytes together, so the padding depends on the value alone.
-impl Codec for Assignment {
+impl Codec for SetField {
     fn parse(reader: &mut Reader) -> Parsed<Self> {
         let condition: Condition = reader.read().map_err(to_set_field_refusal)?;
         if !condition.is_exact() {
@@ -75,7 +75,7 @@ pub enum Action {
     Group(GroupId),
     SetIpTtl(u8),
     DecrementIpTtl,
-    SetField(Assignment),
+    SetField(SetField),
     PushPbb(u16),
     PopPbb,
 }
@@ -101,7 +101,7 @@ variant_layouts!(Action: u16 {
 
 impl Action {
     /// A bit for the type number of each action above: 0, 11, 12, and 15 to 27.
-    pub const KINDS: u32 = 1 | (0b11 << 11) | (0x1fff << 15);
+    pub const TYPE_BITMAP: u32 = 1 | (0b11 << 11) | (0x1fff << 15);
 
     /// Sends the whole packet to `port`.
     pub fn output(port: PortNo) -> Self {
@@ -112,7 +112,7 @@ impl Action {
     }
 
     pub fn set(field: Field, value: impl Into<u128>) -> Self {
-        Self::SetField(Assignment {
+        Self::SetField(SetField {
             field,
             value: value.into(),
         })
@@ -172,7 +172,7 @@ impl fmt::Display for Action {
             Self::Group(group) => write!(f, "group:{}", group.0),
             Self::SetIpTtl(ttl) => write!(f, "mod_nw_ttl:{ttl}"),
             Self::DecrementIpTtl => f.write_str("dec_ttl"),
-            Self::SetField(Assignment { field, value }) => {
+            Self::SetField(SetField { field, value }) => {
                 write!(f, "set:{}", Condition::exactly(field, value))
             }
             Self::PushPbb(ethertype) => write!(f, "push_pbb:{ethertype:#06x}"),

@@ -129,7 +129,7 @@ pub(crate) fn put_sized(
     out.put_u16(0);
     put_body(out);
 
-    // If the length overflows, the whole message is too long, and `Packet::emit` refuses it.
+    // If the length overflows, the whole message is too long, and `Envelope::emit` refuses it.
     let length = (out.len() - length_at + length_offset) as u16;
     out[length_at..length_at + LENGTH_BYTES].copy_from_slice(&length.to_be_bytes());
 }

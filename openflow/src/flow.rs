@@ -204,10 +204,10 @@ impl FlowStats {
     }
 
     /// A phrase for each thing that the rule does. The caller words the actions.
-    pub fn phrases(&self, describe_action: impl Fn(&Action) -> String) -> Vec<String> {
+    pub fn describe(&self, describe_action: impl Fn(&Action) -> String) -> Vec<String> {
         self.instructions
             .iter()
-            .flat_map(|instruction| instruction.phrases(&describe_action))
+            .flat_map(|instruction| instruction.describe(&describe_action))
             .collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use bytes::{Bytes, BytesMut};
 
-use crate::packet::HEADER_BYTES;
+use crate::envelope::HEADER_BYTES;
 use crate::{ErrorCode, Refusal};
 
 /// Holds the bytes that have been received until they make a whole message.

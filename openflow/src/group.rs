@@ -8,7 +8,7 @@ use bytes::BufMut;
 
 use crate::codec::{Codec, Parsed, Reader, put_padding, put_sized};
 use crate::layout::layout;
-use crate::{Action, Edit, ErrorCode, GroupId, PortNo, Traffic};
+use crate::{Action, ErrorCode, GroupId, ModCommand, PortNo, Traffic};
 
 /// Which of its buckets a group gives a packet to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -131,14 +131,14 @@ impl Codec for Group {
 /// A request to add, change or delete a group.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GroupMod {
-    pub command: Edit,
+    pub command: ModCommand,
     pub group: Group,
 }
 
 /// The command stands where a [`Group`] on its own has its length.
 impl Codec for GroupMod {
     fn parse(reader: &mut Reader) -> Parsed<Self> {
-        let command = Edit::parse(reader, ErrorCode::GROUP_BAD_COMMAND)?;
+        let command = ModCommand::parse(reader, ErrorCode::GROUP_BAD_COMMAND)?;
         let group = Group::parse_body(reader)?;
         Ok(Self { command, group })
     }
@@ -153,7 +153,7 @@ impl Codec for GroupMod {
 pub struct GroupStats {
     pub id: GroupId,
     /// How many rules and groups send to this group.
-    pub users: u32,
+    pub reference_count: u32,
     pub traffic: Traffic,
     pub age: Duration,
     pub buckets: Vec<Traffic>,
@@ -164,14 +164,14 @@ impl Codec for GroupStats {
         let mut body = reader.take_sized(0, ErrorCode::BAD_LENGTH)?;
         body.skip(2)?;
         let id = body.read()?;
-        let users = body.read()?;
+        let reference_count = body.read()?;
         body.skip(4)?;
         let traffic = body.read()?;
         let age = body.read()?;
         let buckets = body.read()?;
         Ok(Self {
             id,
-            users,
+            reference_count,
             traffic,
             age,
             buckets,
@@ -182,7 +182,7 @@ impl Codec for GroupStats {
         put_sized(out, 0, |out| {
             put_padding(out, 2);
             self.id.emit(out);
-            self.users.emit(out);
+            self.reference_count.emit(out);
             put_padding(out, 4);
             self.traffic.emit(out);
             self.age.emit(out);

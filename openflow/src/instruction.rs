@@ -54,7 +54,7 @@ impl Instruction {
 
     /// The instruction's place in the order in which a rule's instructions are carried out,
     /// whichever order they were given in (section 5.9).
-    pub fn turn(&self) -> u8 {
+    pub fn execution_order(&self) -> u8 {
         match self {
             Self::Meter(_) => 0,
             Self::ApplyActions(_) => 1,
@@ -66,7 +66,7 @@ impl Instruction {
     }
 
     /// A phrase for each thing that the instruction does. The caller words the actions.
-    pub fn phrases(&self, describe_action: impl Fn(&Action) -> String) -> Vec<String> {
+    pub fn describe(&self, describe_action: impl Fn(&Action) -> String) -> Vec<String> {
         let actions: Vec<_> = self.actions().iter().map(describe_action).collect();
         match self {
             Self::ApplyActions(_) => actions,

@@ -1,7 +1,7 @@
 //! OpenFlow 1.3 messages as Rust values and as bytes, for both the switch and the controller. No
 //! I/O happens here.
 //!
-//! [`Framer`] cuts a byte stream into messages, and [`Packet::parse`] and [`Packet::emit`] convert
+//! [`Framer`] cuts a byte stream into messages, and [`Envelope::parse`] and [`Envelope::emit`] convert
 //! between their bytes and [`Message`]s. Whatever cannot be parsed yields a [`Refusal`], which
 //! carries the error code that the specification prescribes for it.
 //!
@@ -12,7 +12,7 @@
 mod action;
 mod codec;
 mod condition;
-mod edit;
+mod envelope;
 mod error;
 mod field;
 mod flow;
@@ -26,8 +26,8 @@ mod mac_address;
 mod matching;
 mod message;
 mod meter;
+mod mod_command;
 mod multipart;
-mod packet;
 mod packet_io;
 mod port;
 mod protocol_numbers;
@@ -37,9 +37,9 @@ mod switch;
 mod table;
 mod traffic;
 
-pub use action::{Action, Assignment, Output};
+pub use action::{Action, Output, SetField};
 pub use condition::Condition;
-pub use edit::Edit;
+pub use envelope::Envelope;
 pub use error::{ErrorCode, Refusal};
 pub use field::Field;
 pub use flow::{FlowCommand, FlowFilter, FlowMod, FlowRemoved, FlowStats, RemovalReason};
@@ -50,10 +50,10 @@ pub use identifiers::{DatapathId, GroupId, MeterId};
 pub use instruction::{Instruction, MaskedBits};
 pub use mac_address::MacAddress;
 pub use matching::Match;
-pub use message::{Failure, Message};
+pub use message::{ErrorMessage, Message};
 pub use meter::{Band, BandKind, Meter, MeterFeatures, MeterMod, MeterStats};
+pub use mod_command::ModCommand;
 pub use multipart::{Aggregate, Description, MultipartReply, MultipartRequest, Page};
-pub use packet::Packet;
 pub use packet_io::{NO_BUFFER, PacketIn, PacketInReason, PacketOut};
 pub use port::{Port, PortChange, PortMod, PortStats, PortStatus};
 pub use queue::{Queue, QueueConfig, QueueFilter, QueueStats};

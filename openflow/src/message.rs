@@ -15,7 +15,7 @@ pub(crate) const EXPERIMENTER: u8 = 4;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Message {
     Hello(Hello),
-    Error(Failure),
+    Error(ErrorMessage),
     EchoRequest(Vec<u8>),
     EchoReply(Vec<u8>),
     FeaturesRequest,
@@ -79,10 +79,10 @@ variant_layouts!(Message: u8 {
 
 /// The body of an error message (section 7.4.4).
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Failure {
+pub struct ErrorMessage {
     pub code: ErrorCode,
     /// The start of the request that failed or, if the hellos did not agree, a text that says why.
     pub data: Vec<u8>,
 }
-layout!(Failure { code, data });
+layout!(ErrorMessage { code, data });
 layout!(ErrorCode { 0, 1 });

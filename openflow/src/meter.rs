@@ -9,7 +9,7 @@ use bytes::BufMut;
 
 use crate::codec::{Codec, Parsed, Reader, TYPE_BYTES, put_padding, put_sized};
 use crate::layout::layout;
-use crate::{Edit, ErrorCode, MeterId, Traffic};
+use crate::{ErrorCode, MeterId, ModCommand, Traffic};
 
 // These are the type numbers of the kinds of band.
 const BAND_DROP: u16 = 1;
@@ -110,14 +110,14 @@ impl Codec for Meter {
 /// A request to add, change or delete a meter.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MeterMod {
-    pub command: Edit,
+    pub command: ModCommand,
     pub meter: Meter,
 }
 
 /// The command stands where a [`Meter`] on its own has its length.
 impl Codec for MeterMod {
     fn parse(reader: &mut Reader) -> Parsed<Self> {
-        let command = Edit::parse(reader, ErrorCode::METER_BAD_COMMAND)?;
+        let command = ModCommand::parse(reader, ErrorCode::METER_BAD_COMMAND)?;
         let meter = Meter::parse_body(reader)?;
         Ok(Self { command, meter })
     }

@@ -130,7 +130,7 @@ pub struct PortStats {
     pub received: Traffic,
     pub sent: Traffic,
     /// The drops on receipt, the drops on sending, and then the six counters of errors.
-    pub faults: [u64; 8],
+    pub drops_and_errors: [u64; 8],
     pub age: Duration,
 }
 
@@ -148,7 +148,7 @@ impl Codec for PortStats {
         let sent_packets = reader.read()?;
         let received_bytes = reader.read()?;
         let sent_bytes = reader.read()?;
-        let faults = reader.read()?;
+        let drops_and_errors = reader.read()?;
         let age = reader.read()?;
         Ok(Self {
             port,
@@ -160,7 +160,7 @@ impl Codec for PortStats {
                 packets: sent_packets,
                 bytes: sent_bytes,
             },
-            faults,
+            drops_and_errors,
             age,
         })
     }
@@ -172,7 +172,7 @@ impl Codec for PortStats {
         self.sent.packets.emit(out);
         self.received.bytes.emit(out);
         self.sent.bytes.emit(out);
-        self.faults.emit(out);
+        self.drops_and_errors.emit(out);
         self.age.emit(out);
     }
 }

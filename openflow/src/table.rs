@@ -162,7 +162,7 @@ fn instruction_ids(is_last_table: bool) -> Vec<u8> {
 fn action_ids() -> Vec<u8> {
     let mut ids = Vec::new();
     for kind in 0..u32::BITS {
-        if Action::KINDS & (1 << kind) != 0 {
+        if Action::TYPE_BITMAP & (1 << kind) != 0 {
             put_id(&mut ids, kind as u16);
         }
     }

@@ -4,7 +4,7 @@
 mod samples;
 
 use testbed_openflow::{
-    Action, ErrorCode, Field, FlowMod, Framer, Match, Message, MultipartReply, Packet, PortNo,
+    Action, Envelope, ErrorCode, Field, FlowMod, Framer, Match, Message, MultipartReply, PortNo,
 };
 use testbed_units::{Rng, Seed};
 
@@ -12,14 +12,14 @@ const XID: u32 = 7;
 const HEADER_BYTES: usize = 8;
 
 fn emit(message: Message) -> Vec<u8> {
-    let packet = Packet { xid: XID, message };
+    let packet = Envelope { xid: XID, message };
     let mut bytes = Vec::new();
     packet.emit(&mut bytes).unwrap();
     bytes
 }
 
 fn parse(bytes: &[u8]) -> Message {
-    Packet::parse(bytes).unwrap().message
+    Envelope::parse(bytes).unwrap().message
 }
 
 fn round_trip(message: Message) -> Message {
@@ -30,7 +30,7 @@ fn round_trip(message: Message) -> Message {
 fn every_message_survives_a_round_trip() {
     for message in samples::messages() {
         let bytes = emit(message.clone());
-        assert_eq!(Packet::parse(&bytes), Ok(Packet { xid: XID, message }));
+        assert_eq!(Envelope::parse(&bytes), Ok(Envelope { xid: XID, message }));
     }
 }
 
@@ -122,7 +122,7 @@ fn damage(bytes: &mut Vec<u8>, rng: &mut Rng) {
         bytes[2..4].copy_from_slice(&length.to_be_bytes());
     }
     let index = rng.below(bytes.len());
-    bytes[index] = rng.word() as u8;
+    bytes[index] = rng.next_u64() as u8;
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn damaged_messages_are_refused_or_parse_to_something_stable() {
     for _ in 0..50_000 {
         let mut bytes = rng.pick(&originals).clone();
         damage(&mut bytes, &mut rng);
-        let Ok(first) = Packet::parse(&bytes) else {
+        let Ok(first) = Envelope::parse(&bytes) else {
             continue;
         };
         // Bytes that are not UTF-8 change a name's length, so only the second round is stable.

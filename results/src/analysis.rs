@@ -72,7 +72,7 @@ impl Measure {
         match (self, Rate::from_bits_per_second(value as u64)) {
             (Self::JobTime, _) => format!("{value:.2} s"),
             (Self::NetworkThroughput, rate) => rate.to_string(),
-            (Self::DiskThroughput, rate) => rate.in_bytes(),
+            (Self::DiskThroughput, rate) => rate.format_as_bytes(),
         }
     }
 }

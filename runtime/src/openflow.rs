@@ -8,8 +8,8 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 use testbed_openflow::{
-    Action, FlowFilter, FlowStats, Framer, Group, Hello, Match, Message, MultipartReply,
-    MultipartRequest, Packet,
+    Action, Envelope, FlowFilter, FlowStats, Framer, Group, Hello, Match, Message, MultipartReply,
+    MultipartRequest,
 };
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -25,7 +25,7 @@ pub fn converse(
         .into_iter()
         .chain(requests)
         .chain([Message::BarrierRequest]);
-    messages.try_for_each(|message| Packet { xid: 1, message }.emit(&mut bytes))?;
+    messages.try_for_each(|message| Envelope { xid: 1, message }.emit(&mut bytes))?;
     stream.write_all(&bytes)?;
     let (mut pages, mut framer, mut buffer) = (Vec::new(), Framer::default(), vec![0; 1 << 16]);
     loop {
@@ -35,7 +35,7 @@ pub fn converse(
             framer.push(&buffer[..count]);
             continue;
         };
-        match Packet::parse(&raw)?.message {
+        match Envelope::parse(&raw)?.message {
             Message::MultipartReply(page) => pages.push(page.reply),
             Message::Error(failure) => bail!("it answered {}", failure.code),
             Message::BarrierReply => return Ok(pages),
@@ -83,7 +83,7 @@ impl RuleJson {
             table: rule.table,
             priority: rule.priority,
             matching: rule.matching.to_string(),
-            actions: rule.phrases(Action::to_string),
+            actions: rule.describe(Action::to_string),
             packets: rule.traffic.packets,
             bytes: rule.traffic.bytes,
             age_seconds: rule.age.as_secs_f64(),

@@ -4,7 +4,7 @@
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use testbed_controller::{Hop, HostPort, NetworkMap};
+use testbed_controller::{AttachedHost, Hop, NetworkMap};
 use testbed_labfile::{Link, LinkId, Node, Precision, RealLab, Shape};
 use testbed_openflow::{MacAddress, PortNo};
 use testbed_switch::DeviceIndex;
@@ -435,7 +435,7 @@ impl Plan {
                 | (Home::Port(at), Home::Host(host, interface), _, mac) => {
                     hosts.insert(
                         lab.hosts[host.0].addresses[interface].ip,
-                        HostPort { mac, at },
+                        AttachedHost { mac, at },
                     );
                 }
                 _ => {}

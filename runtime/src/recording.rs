@@ -8,7 +8,7 @@ use testbed_labfile::Link;
 use testbed_units::{Bytes, HostId, Moment, Rate, SwitchId};
 use testbed_workloads::job::Task;
 use testbed_workloads::journal::{Journal, Phase};
-use testbed_workloads::storage::Performance;
+use testbed_workloads::storage::DiskPerformance;
 
 use crate::linux::load::{Cores, DiskUse};
 
@@ -27,7 +27,7 @@ pub struct Sample {
     pub at: Moment,
     /// Two for each link.
     pub wires: Vec<WireSample>,
-    pub disks: Vec<(Performance, DiskUse)>,
+    pub disks: Vec<(DiskPerformance, DiskUse)>,
     pub cores: Cores,
     /// Time run and time waited for a core: of the switches' thread, then of each worker's network thread.
     pub threads: Vec<[Duration; 2]>,

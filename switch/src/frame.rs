@@ -71,7 +71,7 @@ struct Burst {
 
 impl Frame<'_> {
     /// A frame that is complete as it stands.
-    pub fn finished(bytes: Vec<u8>) -> Frame<'static> {
+    pub fn from_bytes(bytes: Vec<u8>) -> Frame<'static> {
         Frame {
             bytes: bytes.into(),
             offload: Offload::default(),
@@ -172,7 +172,7 @@ impl Frame<'_> {
     }
 
     /// The packets that a network card would put on the wire, checksums included.
-    pub fn wire_packets(&self) -> Vec<Vec<u8>> {
+    pub fn to_packets(&self) -> Vec<Vec<u8>> {
         let Some(burst) = self.burst() else {
             let mut packet = self.bytes.to_vec();
             self.complete_checksum(&mut packet);

@@ -54,7 +54,7 @@ fn a_burst_becomes_the_segments_that_another_library_builds() {
     let mut payload = vec![0; 2501];
     Seed(1).rng().fill(&mut payload);
     let frame = burst(&payload);
-    let packets = frame.wire_packets();
+    let packets = frame.to_packets();
     assert_eq!(frame.traffic().packets, 3);
     assert_eq!(frame.traffic().bytes, packets.concat().len() as u64);
     for (index, (packet, segment)) in packets.iter().zip(payload.chunks(1000)).enumerate() {
@@ -79,7 +79,7 @@ fn an_unfinished_sctp_packet_gets_a_crc() {
         offload,
     };
     // RFC 3720, section B.4, has the CRC of 32 zeros.
-    let sctp = &frame.wire_packets()[0][TRANSPORT_START..];
+    let sctp = &frame.to_packets()[0][TRANSPORT_START..];
     assert_eq!(sctp[8..12], [0xaa, 0x36, 0x91, 0x8a]);
 }
 
@@ -90,13 +90,13 @@ fn damaged_frames_are_parsed_counted_and_split_consistently() {
         let mut frame = burst(&[7; 1200]);
         let length = *rng.pick(&[10, 14, 20, 34, 40, 54, 60, 1254]);
         frame.bytes.to_mut().truncate(length);
-        let wrong_byte = rng.word() as u8;
+        let wrong_byte = rng.next_u64() as u8;
         let at = rng.below(length.min(PAYLOAD_START));
         frame.bytes.to_mut()[at] = wrong_byte;
         frame.offload.burst_kind = *rng.pick(&[0, 1, 4, 5]);
         frame.offload.checksum_start = *rng.pick(&[0, 20, 34, 34, 50, 2000]);
         frame.offload.checksum_offset = *rng.pick(&[6, 16, 60_000]);
-        assert_eq!(frame.wire_packets().len() as u64, frame.traffic().packets);
+        assert_eq!(frame.to_packets().len() as u64, frame.traffic().packets);
         let headers = Headers::parse(Context::arriving_at(PortNo(1)), &frame.bytes);
         assert!(headers.get(Field::TcpDst).is_none() || length >= PAYLOAD_START);
     }
@@ -137,7 +137,7 @@ fn jitter_keeps_packets_in_order_and_within_bounds() {
     };
     let arrival_of = |number: u8| Moment::ORIGIN + ms(number.into());
     for number in 0..100 {
-        let frame = Frame::finished(vec![number]);
+        let frame = Frame::from_bytes(vec![number]);
         line.admit(LANE, impairment, frame, arrival_of(number));
     }
     for number in 0..100 {

@@ -15,7 +15,7 @@ fn damaged(rng: &mut Rng, mut bytes: Vec<u8>) -> Vec<u8> {
     for _ in 0..rng.below(4) {
         let at = rng.below(bytes.len());
         bytes[at] = if rng.below(2) == 0 {
-            rng.word() as u8
+            rng.next_u64() as u8
         } else {
             *rng.pick(&MEANINGFUL_BYTES)
         };
@@ -89,11 +89,11 @@ fn valid_messages() -> Vec<Message> {
     ];
     vec![
         Message::GroupMod(GroupMod {
-            command: Edit::Add,
+            command: ModCommand::Add,
             group,
         }),
         Message::MeterMod(MeterMod {
-            command: Edit::Add,
+            command: ModCommand::Add,
             meter,
         }),
         Message::FlowMod(FlowMod {
@@ -111,7 +111,7 @@ fn valid_messages() -> Vec<Message> {
 fn a_switch_answers_or_refuses_whatever_a_controller_sends() {
     let mut stream = Vec::new();
     for message in valid_messages() {
-        Packet { xid: 1, message }.emit(&mut stream).unwrap();
+        Envelope { xid: 1, message }.emit(&mut stream).unwrap();
     }
     assert_eq!(exercise::messages(&stream), 5);
 

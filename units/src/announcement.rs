@@ -42,7 +42,7 @@ impl Announcement {
 
 /// When a routing wants its agents to announce.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Announcing {
+pub enum AnnounceMode {
     /// Agents announce once a second, and only the shuffle's volumes, as in FlowComb's paper.
     EachSecond,
     /// Agents announce whenever the application may have news.

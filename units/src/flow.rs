@@ -51,7 +51,7 @@ impl Flow {
     }
 
     /// The wider flow of all that the same service sends to the same host.
-    pub fn from_service(self) -> Self {
+    pub fn with_any_destination_port(self) -> Self {
         Self {
             destination_port: None,
             ..self

@@ -16,7 +16,7 @@ mod speed;
 mod spelling;
 
 pub use address::Address;
-pub use announcement::{Announcement, Announcing};
+pub use announcement::{AnnounceMode, Announcement};
 pub use flow::{Flow, Protocol};
 pub use identifiers::{HostId, PortNo, SwitchId};
 pub use moment::Moment;

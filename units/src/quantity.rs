@@ -99,7 +99,7 @@ impl Rate {
     }
 
     /// The rate as disks are quoted: `370 MB/s`.
-    pub fn in_bytes(self) -> String {
+    pub fn format_as_bytes(self) -> String {
         format_with_prefix(self.bytes_per_second(), "B/s")
     }
 }

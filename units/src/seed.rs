@@ -52,7 +52,7 @@ pub struct Rng(u64);
 
 impl Rng {
     /// The next 64 random bits.
-    pub fn word(&mut self) -> u64 {
+    pub fn next_u64(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(GOLDEN_GAMMA);
         scramble(self.0)
     }
@@ -60,14 +60,14 @@ impl Rng {
     /// A number drawn uniformly from `0..bound`.
     pub fn below(&mut self, bound: usize) -> usize {
         // The word over 2⁶⁴ is a fraction below 1, and this scales it to the bound.
-        let product = u128::from(self.word()) * bound as u128;
+        let product = u128::from(self.next_u64()) * bound as u128;
         (product >> u64::BITS) as usize
     }
 
     /// A number drawn uniformly from `[0, 1)`.
     pub fn fraction(&mut self) -> f64 {
         // Only as many bits are used as an `f64` holds exactly, or rounding could give 1.
-        let numerator = self.word() >> (u64::BITS - f64::MANTISSA_DIGITS);
+        let numerator = self.next_u64() >> (u64::BITS - f64::MANTISSA_DIGITS);
         let denominator = 1u64 << f64::MANTISSA_DIGITS;
         numerator as f64 / denominator as f64
     }
@@ -89,9 +89,9 @@ impl Rng {
     pub fn fill(&mut self, buffer: &mut [u8]) {
         let (words, rest) = buffer.as_chunks_mut::<8>();
         for word in words {
-            *word = self.word().to_le_bytes();
+            *word = self.next_u64().to_le_bytes();
         }
-        let last_word = self.word().to_le_bytes();
+        let last_word = self.next_u64().to_le_bytes();
         rest.copy_from_slice(&last_word[..rest.len()]);
     }
 }

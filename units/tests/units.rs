@@ -59,7 +59,7 @@ fn printed_quantities_read_back_within_their_precision() {
     let mut rng = Seed(1).rng();
     for _ in 0..5000 {
         // The shift spreads the values over every order of magnitude up to terabytes.
-        let value = rng.word() >> (20 + rng.below(44));
+        let value = rng.next_u64() >> (20 + rng.below(44));
         let printed_size = Bytes(value).to_string();
         let printed_rate = Rate::from_bits_per_second(value).to_string();
         let size: Bytes = printed_size.parse().unwrap();
@@ -99,5 +99,5 @@ fn arbitrary_text_is_read_or_refused_with_a_reason() {
 
 #[test]
 fn the_generator_is_splitmix64() {
-    assert_eq!(Seed(0).rng().word(), 0xe220_a839_7b1d_cdaf);
+    assert_eq!(Seed(0).rng().next_u64(), 0xe220_a839_7b1d_cdaf);
 }

@@ -131,7 +131,7 @@ impl Job {
     }
 
     /// How many maps the job has.
-    pub fn maps(&self) -> usize {
+    pub fn map_count(&self) -> usize {
         self.input.0.div_ceil(self.block.0) as usize
     }
 
@@ -146,7 +146,7 @@ impl Job {
     }
 
     /// The size of one map's input. It is a block, or what is left for the last map.
-    pub fn split(&self, map: usize) -> Bytes {
+    pub fn split_size(&self, map: usize) -> Bytes {
         let start = self.input_before(map);
         let end = self.input_before(map + 1);
         end.saturating_sub(start)
@@ -197,26 +197,30 @@ impl Job {
     }
 
     /// The size of each reducer's input.
-    pub fn partitions(&self) -> Vec<Bytes> {
-        let partition = |keys| (0..self.maps()).map(|map| self.segment(map, keys)).sum();
+    pub fn partition_sizes(&self) -> Vec<Bytes> {
+        let partition = |keys| {
+            (0..self.map_count())
+                .map(|map| self.segment(map, keys))
+                .sum()
+        };
         self.key_ranges().iter().map(partition).collect()
     }
 
     /// What each task writes to the replicated file system, for the job at position `job`.
     pub fn outputs(&self, job: usize) -> Vec<(Task, Bytes)> {
         if self.reducers == 0 {
-            return (0..self.maps())
+            return (0..self.map_count())
                 .map(|map| (Task::map(job, map), self.output_of_map(map)))
                 .collect();
         }
-        let inputs = self.partitions().into_iter().enumerate();
+        let inputs = self.partition_sizes().into_iter().enumerate();
         inputs
             .map(|(index, input)| (Task::reduce(job, index), self.output_of_reducer(input)))
             .collect()
     }
 
     /// The sizes of the blocks that hold `output`.
-    pub fn blocks(&self, output: Bytes) -> impl Iterator<Item = Bytes> + use<> {
+    pub fn block_sizes(&self, output: Bytes) -> impl Iterator<Item = Bytes> + use<> {
         let block = self.block;
         let starts = (0..output.0).step_by(block.0 as usize);
         starts.map(move |start| block.min(Bytes(output.0 - start)))

@@ -37,7 +37,7 @@ pub(crate) fn sleep_until(due: Moment) {
 
 impl Pace {
     /// Starts the ideal clock at this moment.
-    pub fn from(ideal: Moment) -> Self {
+    pub fn starting_at(ideal: Moment) -> Self {
         Self {
             ideal,
             late: Lateness::default(),

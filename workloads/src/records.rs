@@ -95,7 +95,7 @@ impl Summary {
     }
 
     /// The summary of records of which only the number is known.
-    pub fn counting(records: u64) -> Self {
+    pub fn of_count(records: u64) -> Self {
         Self {
             records,
             ..Self::default()

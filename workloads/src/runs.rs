@@ -13,12 +13,12 @@ use testbed_units::Bytes;
 use crate::job::Data;
 use crate::pace::Pace;
 use crate::records::{RECORD_BYTES, Record, index_of, tagged};
-use crate::storage::{Buffer, Piece, REQUEST_BYTES, Reader, Storage, Stored};
+use crate::storage::{Buffer, FileRange, Piece, REQUEST_BYTES, Reader, Storage};
 
 /// Records in the order of their keys.
 pub enum Run {
     Memory(Vec<Piece>),
-    Disk(Stored),
+    Disk(FileRange),
 }
 
 impl Run {
@@ -101,7 +101,7 @@ pub struct Merge {
     read_ahead: usize,
     left: Bytes,
     /// The files of the runs that are on disk.
-    files: Vec<Stored>,
+    files: Vec<FileRange>,
 }
 
 impl Merge {

@@ -166,7 +166,7 @@ impl<'a> Schedule<'a> {
             }
         }
         self.jobs.push(JobState {
-            tasks_left: self.layout.maps(job).count() + self.layout.reduces(job).count(),
+            tasks_left: self.layout.maps(job).count() + self.layout.reducers(job).count(),
             ..JobState::default()
         });
         self.release_reduces(job);
@@ -174,13 +174,14 @@ impl<'a> Schedule<'a> {
 
     /// Lets a job's reducers start, as soon as enough of its maps are done.
     fn release_reduces(&mut self, index: usize) {
-        let maps_needed = self.layout.jobs[index].maps() as f64 * self.layout.engine.slow_start.0;
+        let maps_needed =
+            self.layout.jobs[index].map_count() as f64 * self.layout.engine.slow_start.0;
         let job = &mut self.jobs[index];
         if job.has_released_reduces || (job.maps_done as f64) < maps_needed {
             return;
         }
         job.has_released_reduces = true;
-        for reduce in self.layout.reduces(index) {
+        for reduce in self.layout.reducers(index) {
             let home = self.layout.home(reduce);
             self.hosts[home.0].waiting_reduces.insert(reduce);
         }

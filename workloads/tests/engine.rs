@@ -15,7 +15,9 @@ use testbed_workloads::patterns::Pattern;
 use testbed_workloads::records::{RECORD_BYTES, Record, Summary, sort_and_partition};
 use testbed_workloads::runs::{Merge, Run, next_pass};
 use testbed_workloads::schedule::{Dispatch, Schedule};
-use testbed_workloads::storage::{Buffer, Direction, Ledger, Performance, Piece, Storage, Stored};
+use testbed_workloads::storage::{
+    Buffer, Direction, DiskPerformance, FileRange, Ledger, Piece, Storage,
+};
 use testbed_workloads::tracker::check::{Copies, fault_of};
 
 use common::layout;
@@ -32,8 +34,8 @@ fn piece_of(records: &[Record]) -> Piece {
     Piece::Records(buffer)
 }
 
-fn write_file(storage: &Storage, name: &str, records: &[Record]) -> Stored {
-    let mut pace = Pace::from(Moment::now());
+fn write_file(storage: &Storage, name: &str, records: &[Record]) -> FileRange {
+    let mut pace = Pace::starting_at(Moment::now());
     let mut piece = piece_of(records);
     let mut writer = storage.create(name.into(), Data::Real).unwrap();
     writer.append(&mut piece, None, &mut pace).unwrap();
@@ -74,10 +76,10 @@ impl Spill {
     }
 
     /// `file` must hold this spill's records.
-    fn partition_on_disk(&self, reducer: usize, file: &Stored) -> Run {
+    fn partition_on_disk(&self, reducer: usize, file: &FileRange) -> Run {
         let start = (self.starts[reducer] * RECORD_BYTES) as u64;
         let end = (self.starts[reducer + 1] * RECORD_BYTES) as u64;
-        Run::Disk(Stored {
+        Run::Disk(FileRange {
             range: start..end,
             ..file.clone()
         })
@@ -92,7 +94,7 @@ fn partitioning_then_merging_from_memory_and_disk_is_a_sort() {
         is_direct: false,
         ledger: None,
     };
-    let mut pace = Pace::from(Moment::now());
+    let mut pace = Pace::starting_at(Moment::now());
     for (seed, reducers, skew) in [(1, 1, 0.0), (2, 3, 2.0), (3, 14, 0.5), (4, 500, 0.0)] {
         let job = Job {
             skew,
@@ -165,7 +167,7 @@ fn the_count_of_sized_data_notices_lost_bytes_and_copies() {
     };
     let input = Summary::default();
     let fault = |records_per_copy: &[u64], shuffled| {
-        let summaries = records_per_copy.iter().copied().map(Summary::counting);
+        let summaries = records_per_copy.iter().copied().map(Summary::of_count);
         let copies = Copies::from([(block_of_first_reducer(0), summaries.collect())]);
         fault_of(0, &job, &input, &copies, Bytes(shuffled)).unwrap_or_default()
     };
@@ -189,10 +191,10 @@ fn the_parts_of_any_job_add_up() {
             skew,
             ..sort_job(size, reducers)
         };
-        let splits = (0..job.maps()).map(|map| job.split(map));
+        let splits = (0..job.map_count()).map(|map| job.split_size(map));
         assert_eq!(splits.sum::<Bytes>(), job.input);
-        assert_eq!(job.partitions().into_iter().sum::<Bytes>(), map_output);
-        assert_eq!(job.blocks(map_output).sum::<Bytes>(), map_output);
+        assert_eq!(job.partition_sizes().into_iter().sum::<Bytes>(), map_output);
+        assert_eq!(job.block_sizes(map_output).sum::<Bytes>(), map_output);
     }
 }
 
@@ -327,7 +329,7 @@ fn megabytes_a_second(count: u64) -> Option<Rate> {
 
 /// Three new streams ask `disk` for a megabyte each at once: a read, a write and another read.
 /// Returns the milliseconds after which each request ends.
-fn ends_of_read_write_read(disk: Performance) -> Vec<f64> {
+fn ends_of_read_write_read(disk: DiskPerformance) -> Vec<f64> {
     let folder = tempfile::tempdir().unwrap();
     let ledger = Ledger::create(folder.path().join("ledger")).unwrap();
     ledger.set(disk).unwrap();
@@ -342,26 +344,26 @@ fn ends_of_read_write_read(disk: Performance) -> Vec<f64> {
 
 #[test]
 fn a_ledger_charges_start_up_contention_and_seeks() {
-    let plain = Performance {
+    let plain = DiskPerformance {
         read: megabytes_a_second(100),
         write: megabytes_a_second(50),
-        ..Performance::default()
+        ..DiskPerformance::default()
     };
     assert_eq!(ends_of_read_write_read(plain), [10.0, 20.0, 20.0]);
 
-    let contended = Performance {
+    let contended = DiskPerformance {
         contended: true,
         ..plain
     };
     assert_eq!(ends_of_read_write_read(contended), [10.0, 30.0, 40.0]);
 
-    let slow_to_start = Performance {
+    let slow_to_start = DiskPerformance {
         startup: millis(100),
         ..plain
     };
     assert_eq!(ends_of_read_write_read(slow_to_start), [110.0, 20.0, 220.0]);
 
-    let seeking = Performance {
+    let seeking = DiskPerformance {
         slowdown: Share(0.5),
         ..plain
     };
@@ -372,9 +374,9 @@ fn a_ledger_charges_start_up_contention_and_seeks() {
 fn paced_writers_share_one_budget_and_unaligned_reads_are_exact() {
     let folder = tempfile::tempdir().unwrap();
     let ledger = Ledger::create(folder.path().join("ledger")).unwrap();
-    let disk = Performance {
+    let disk = DiskPerformance {
         write: megabytes_a_second(20),
-        ..Performance::default()
+        ..DiskPerformance::default()
     };
     ledger.set(disk).unwrap();
     let storage = Storage {
@@ -394,13 +396,13 @@ fn paced_writers_share_one_budget_and_unaligned_reads_are_exact() {
     assert!(took >= millis(200), "{took:?}");
 
     let read = |range| {
-        let part = Stored {
+        let part = FileRange {
             name: "b".into(),
             data: Data::Real,
             range,
         };
         let mut reader = storage.open(&part).unwrap();
-        reader.next(usize::MAX, &mut Pace::from(Moment::now()))
+        reader.next(usize::MAX, &mut Pace::starting_at(Moment::now()))
     };
     let unaligned = read(5001..900_000).unwrap().unwrap();
     assert!(unaligned.content() == &records.as_flattened()[5001..900_000]);

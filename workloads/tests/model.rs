@@ -11,7 +11,7 @@ use testbed_workloads::model::bound::{Division, lower_bound};
 use testbed_workloads::model::fluid::{Flow, Fluid, Usage};
 use testbed_workloads::model::interference::MapCosts;
 use testbed_workloads::model::{Hardware, Router, Wire, simulate};
-use testbed_workloads::storage::Performance;
+use testbed_workloads::storage::DiskPerformance;
 
 use common::layout;
 
@@ -35,7 +35,7 @@ struct Star {
 }
 
 impl Star {
-    fn new(hosts: usize, disk: Performance) -> Self {
+    fn new(hosts: usize, disk: DiskPerformance) -> Self {
         let link_rate = megabytes_a_second(10);
         let single_hosts = Division {
             part_of: (0..hosts).collect(),
@@ -119,10 +119,10 @@ fn rates_are_max_min_fair() {
 #[test]
 fn a_job_that_can_be_worked_out_by_hand() {
     let hosts = 2;
-    let disk = Performance {
+    let disk = DiskPerformance {
         read: megabytes_a_second(200),
         write: megabytes_a_second(100),
-        ..Performance::default()
+        ..DiskPerformance::default()
     };
     let star = Star::new(hosts, disk);
     let job = Job::sort(Bytes(100 * MB), Bytes(50 * MB), 2);
@@ -162,11 +162,11 @@ fn no_simulated_job_beats_the_bound() {
     let mut rng = Seed(4).rng();
     for _ in 0..150 {
         let hosts = 2 + rng.below(7);
-        let disk = Performance {
+        let disk = DiskPerformance {
             read: megabytes_a_second(20 + rng.below(400) as u64),
             write: megabytes_a_second(100),
             contended: rng.below(2) == 0,
-            ..Performance::default()
+            ..DiskPerformance::default()
         };
         // The bound holds only if every map runs where its split lies first.
         let engine = Engine {
@@ -191,11 +191,11 @@ fn no_simulated_job_beats_the_bound() {
 
 #[test]
 fn groots_equations_round_twice_and_charge_every_slot() {
-    let disk = Performance {
+    let disk = DiskPerformance {
         read: megabytes_a_second(370),
         write: megabytes_a_second(150),
         startup: Duration::from_millis(100),
-        ..Performance::default()
+        ..DiskPerformance::default()
     };
     let job = Job::sort(Bytes(8192 * MB), Bytes(256 * MB), 1);
     let costs = MapCosts::configured(&job, &Engine::HADOOP1, &disk);

@@ -163,7 +163,7 @@ impl Hadoop {
     fn expected_by(&self, host: Ipv4Addr) -> Announcement {
         let volume = &self.volumes[&host];
         Announcement::Expected {
-            flow: Flow::tcp((self.address, SHUFFLE_PORT), (host, 0)).from_service(),
+            flow: Flow::tcp((self.address, SHUFFLE_PORT), (host, 0)).with_any_destination_port(),
             total: volume.produced,
             outstanding: volume.produced.saturating_sub(volume.served),
         }

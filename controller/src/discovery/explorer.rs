@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use etherparse::ArpOperation;
 use testbed_openflow::{
-    DatapathId, Edit, ErrorCode, Field, FlowCommand, FlowFilter, FlowMod, Group, GroupId,
-    GroupKind, GroupMod, MacAddress, Match, Message, MultipartReply, Packet, PacketIn,
+    DatapathId, Envelope, ErrorCode, Field, FlowCommand, FlowFilter, FlowMod, Group, GroupId,
+    GroupKind, GroupMod, MacAddress, Match, Message, ModCommand, MultipartReply, PacketIn,
     PacketInReason, Page, Port, PortChange,
 };
 use testbed_units::{Moment, SwitchId};
@@ -18,8 +18,8 @@ use super::lldp::{self, CONTROLLER_MAC};
 use super::lookups::{Arrival, Lookups};
 use crate::flow_match::flow_of_frame;
 use crate::outbox::Outbox;
-use crate::policy::{Routing, Setting};
-use crate::{Engine, Hop, HostPort, NetworkMap, Outgoing, arp, rules};
+use crate::policy::{PolicySettings, Routing};
+use crate::{AttachedHost, Engine, Hop, NetworkMap, Outgoing, arp, rules};
 
 /// How often an LLDP probe is sent out of every live port.
 const PROBE_PERIOD: Duration = Duration::from_secs(2);
@@ -39,7 +39,7 @@ pub struct Explorer {
 }
 
 impl Explorer {
-    pub fn new(routing: &Routing, setting: Setting) -> anyhow::Result<Self> {
+    pub fn new(routing: &Routing, setting: PolicySettings) -> anyhow::Result<Self> {
         let empty_map = NetworkMap::new(0, &[], BTreeMap::new());
         let policy = (routing.build)(setting);
         Ok(Self {
@@ -78,7 +78,7 @@ impl Explorer {
             ..FlowMod::new(FlowCommand::Delete, 0, Match::any())
         };
         let delete_groups = GroupMod {
-            command: Edit::Delete,
+            command: ModCommand::Delete,
             group: Group {
                 id: GroupId::ALL,
                 kind: GroupKind::All,
@@ -102,7 +102,7 @@ impl Explorer {
     pub fn on_message(
         &mut self,
         switch: SwitchId,
-        packet: Packet,
+        packet: Envelope,
         now: Moment,
     ) -> Result<(), ErrorCode> {
         let ports = match packet.message {
@@ -168,7 +168,7 @@ impl Explorer {
         let Some(addresses) = Addresses::of(&packet.frame) else {
             return;
         };
-        self.learn_host(addresses.source, HostPort { mac, at }, &packet.frame);
+        self.learn_host(addresses.source, AttachedHost { mac, at }, &packet.frame);
         self.arrivals.push(Arrival { switch, packet });
     }
 
@@ -184,7 +184,7 @@ impl Explorer {
     }
 
     /// Notes where the sender of `frame` is, if that is news and can be believed.
-    fn learn_host(&mut self, address: Ipv4Addr, host: HostPort, frame: &[u8]) {
+    fn learn_host(&mut self, address: Ipv4Addr, host: AttachedHost, frame: &[u8]) {
         let is_news = match self.findings.host(address) {
             // Only ARP moves a host, since a router passes on packets from others' addresses.
             Some(known) => known != host && arp::parse(frame).is_some(),

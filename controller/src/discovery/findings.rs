@@ -7,7 +7,7 @@ use std::time::Duration;
 use testbed_openflow::DatapathId;
 use testbed_units::{Moment, SwitchId};
 
-use crate::{Hop, HostPort, NetworkMap};
+use crate::{AttachedHost, Hop, NetworkMap};
 
 /// A link is forgotten when no probe has crossed it for this long. Switches tell of most failures
 /// at once, so this is for those that they cannot see.
@@ -34,7 +34,7 @@ pub(super) struct Findings {
     pub live_ports: BTreeSet<Hop>,
     /// Each link is here twice, once for each end.
     links: BTreeMap<Hop, Link>,
-    hosts: BTreeMap<Ipv4Addr, HostPort>,
+    hosts: BTreeMap<Ipv4Addr, AttachedHost>,
     has_changed: bool,
 }
 
@@ -127,7 +127,7 @@ impl Findings {
         self.has_changed |= self.links.len() < count_before;
     }
 
-    pub fn host(&self, address: Ipv4Addr) -> Option<HostPort> {
+    pub fn host(&self, address: Ipv4Addr) -> Option<AttachedHost> {
         self.hosts.get(&address).copied()
     }
 
@@ -136,7 +136,7 @@ impl Findings {
         self.hosts.len() < MAX_HOSTS && hosts_at_port.count() < MAX_HOSTS_PER_PORT
     }
 
-    pub fn set_host(&mut self, address: Ipv4Addr, host: HostPort) {
+    pub fn set_host(&mut self, address: Ipv4Addr, host: AttachedHost) {
         self.hosts.insert(address, host);
         self.has_changed = true;
     }

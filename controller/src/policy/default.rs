@@ -8,7 +8,7 @@ use super::{Policy, Routing};
 pub const ROUTING: Routing = Routing {
     name: "default",
     agents: None,
-    watches_connections: None,
+    poll_period: None,
     build: |_| Box::new(FirstListed),
 };
 

@@ -6,7 +6,7 @@ use super::{Policy, Routing};
 pub const ROUTING: Routing = Routing {
     name: "ecmp",
     agents: None,
-    watches_connections: None,
+    poll_period: None,
     build: |_| Box::new(Ecmp),
 };
 

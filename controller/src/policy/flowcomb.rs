@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use testbed_openflow::PortNo;
-use testbed_units::{Announcement, Announcing, Bytes, Flow, Moment, SwitchId};
+use testbed_units::{AnnounceMode, Announcement, Bytes, Flow, Moment, SwitchId};
 
 use super::default::FirstListed;
 use super::demand::natural_demands;
@@ -16,8 +16,8 @@ use crate::{NetworkMap, Path};
 
 pub const ROUTING: Routing = Routing {
     name: "flowcomb",
-    agents: Some(Announcing::EachSecond),
-    watches_connections: None,
+    agents: Some(AnnounceMode::EachSecond),
+    poll_period: None,
     build: |setting| {
         Box::new(FlowComb {
             flows: BTreeMap::new(),

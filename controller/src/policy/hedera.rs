@@ -16,7 +16,7 @@ use crate::{NetworkMap, Path};
 pub const ROUTING: Routing = Routing {
     name: "hedera",
     agents: None,
-    watches_connections: Some(Duration::from_secs(5)),
+    poll_period: Some(Duration::from_secs(5)),
     build: |setting| {
         Box::new(Hedera {
             flows: BTreeMap::new(),
@@ -65,7 +65,7 @@ impl Policy for Hedera {
 
 impl Hedera {
     fn place_by_hash(&mut self, flow: Flow, map: &NetworkMap, now: Moment) -> Vec<Decision> {
-        let random_path = map.follow(flow.source, flow.destination, |steps| {
+        let random_path = map.path_by_choice(flow.source, flow.destination, |steps| {
             let &(port, _) = self.rng.pick(steps);
             port
         });

@@ -5,36 +5,36 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use testbed_openflow::{PortNo, Traffic};
-use testbed_units::{Announcement, Announcing, Flow, Moment, Seed, Speed, SwitchId};
+use testbed_units::{AnnounceMode, Announcement, Flow, Moment, Seed, Speed, SwitchId};
 
 use crate::{NetworkMap, Path};
 
 /// The reason given for placing the direction of a connection that carries no data.
-pub const WAY_BACK: &str = "acknowledgements";
+pub const ACKNOWLEDGEMENTS: &str = "acknowledgements";
 
 /// A policy as users name it, and what it gets to see.
 #[derive(Debug)]
 pub struct Routing {
     pub name: &'static str,
     /// When the agent on each host announces transfers, if there are agents.
-    pub agents: Option<Announcing>,
+    pub agents: Option<AnnounceMode>,
     /// If this is set, the policy sees the first packet of each TCP or UDP flow that it has not
     /// placed, and has to place that flow. The counters of placed flows are then read this often,
     /// in emulated time.
-    pub watches_connections: Option<Duration>,
-    pub build: fn(Setting) -> Box<dyn Policy>,
+    pub poll_period: Option<Duration>,
+    pub build: fn(PolicySettings) -> Box<dyn Policy>,
 }
 
 impl Routing {
     /// Whether the policy learns of single flows, and so can place them.
     pub fn places_flows(&self) -> bool {
-        self.agents.is_some() || self.watches_connections.is_some()
+        self.agents.is_some() || self.poll_period.is_some()
     }
 }
 
 /// What a policy is built from.
 #[derive(Clone, Copy, Debug)]
-pub struct Setting {
+pub struct PolicySettings {
     pub seed: Seed,
     /// A policy sees real times and real rates, so it has to scale its own durations by this.
     pub speed: Speed,

@@ -14,7 +14,7 @@ use crate::{Hop, NetworkMap, Path};
 pub const ROUTING: Routing = Routing {
     name: "least-loaded",
     agents: None,
-    watches_connections: Some(Duration::from_millis(100)),
+    poll_period: Some(Duration::from_millis(100)),
     build: |_| Box::new(LeastLoaded::default()),
 };
 

@@ -15,7 +15,7 @@ mod predictive;
 mod reservations;
 pub mod script;
 
-pub use interface::{Decision, Policy, PolicyEvent, Routing, Setting, WAY_BACK};
+pub use interface::{ACKNOWLEDGEMENTS, Decision, Policy, PolicyEvent, PolicySettings, Routing};
 
 pub const ROUTINGS: &[Routing] = &[
     default::ROUTING,

@@ -6,12 +6,12 @@
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
-use testbed_controller::policy::Setting;
-use testbed_controller::{Hop, HostPort, NetworkMap};
+use testbed_controller::policy::PolicySettings;
+use testbed_controller::{AttachedHost, Hop, NetworkMap};
 use testbed_openflow::{MacAddress, PortNo};
 use testbed_units::{Announcement, Bytes, Flow, Moment, Seed, Speed, SwitchId};
 
-pub const SETTING: Setting = Setting {
+pub const SETTING: PolicySettings = PolicySettings {
     seed: Seed(1),
     speed: Speed::REAL,
 };
@@ -30,11 +30,11 @@ pub fn host(number: usize) -> Ipv4Addr {
 }
 
 /// Hosts 1, 2, 3 and so on, at these ports.
-pub fn hosts_at(ports: &[Hop]) -> BTreeMap<Ipv4Addr, HostPort> {
+pub fn hosts_at(ports: &[Hop]) -> BTreeMap<Ipv4Addr, AttachedHost> {
     let mut hosts = BTreeMap::new();
     for (number, &at) in (1..).zip(ports) {
         let mac = MacAddress::from_bits(number as u64);
-        hosts.insert(host(number), HostPort { mac, at });
+        hosts.insert(host(number), AttachedHost { mac, at });
     }
     hosts
 }
@@ -65,7 +65,7 @@ pub fn diamond() -> NetworkMap {
 
 /// All that one host's shuffle server sends to another host.
 pub fn service(source: usize, destination: usize) -> Flow {
-    Flow::tcp((host(source), SHUFFLE_PORT), (host(destination), 0)).from_service()
+    Flow::tcp((host(source), SHUFFLE_PORT), (host(destination), 0)).with_any_destination_port()
 }
 
 /// Announces that a [`service`] has so many bytes to send.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use testbed_units::{Bytes, HostId, Share};
-use testbed_workloads::storage::Performance;
+use testbed_workloads::storage::DiskPerformance;
 
 use super::state::Reader;
 use super::values;
@@ -92,7 +92,7 @@ impl Reader {
         Some(id)
     }
 
-    fn read_disk_performance(&mut self, settings: &Item) -> Performance {
+    fn read_disk_performance(&mut self, settings: &Item) -> DiskPerformance {
         let read = self.field(settings, "read", values::disk_rate);
         let write = self.field(settings, "write", values::disk_rate);
         let contended = self.field(settings, "contended", values::flag);
@@ -102,7 +102,7 @@ impl Reader {
         let slowdown = self.field(settings, "slowdown", |text| {
             values::within(text, "a slowdown", Share(0.0)..=Share(1.0))
         });
-        let performance = Performance {
+        let performance = DiskPerformance {
             read,
             write,
             contended: contended.unwrap_or_default(),

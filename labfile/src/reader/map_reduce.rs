@@ -84,7 +84,7 @@ fn transfers_of(job: &Job, host_count: usize, engine: &Engine) -> usize {
     } else {
         job.reduce_output
     };
-    let shuffle_transfers = job.maps() * job.reducers.max(host_count);
+    let shuffle_transfers = job.map_count() * job.reducers.max(host_count);
     let block_copies = output.0 / job.block.0 * job.replication as u64;
     let spills = job.map_output.0 / engine.spill_size().0;
     shuffle_transfers

@@ -120,8 +120,8 @@ pub fn disk_rate(text: &str) -> Parsed<Rate> {
     match text.parse() {
         Ok(rate) if limits::DISK_RATE.contains(&rate) => Ok(rate),
         Ok(_) => {
-            let slowest = limits::DISK_RATE.start().in_bytes();
-            let fastest = limits::DISK_RATE.end().in_bytes();
+            let slowest = limits::DISK_RATE.start().format_as_bytes();
+            let fastest = limits::DISK_RATE.end().format_as_bytes();
             Err(format!(
                 "a disk's rate must be from {slowest} to {fastest}, not {text}"
             ))

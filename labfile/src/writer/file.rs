@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_saphyr::{FlowMap, FlowSeq};
 use testbed_units::Speed;
-use testbed_workloads::storage::Performance;
+use testbed_workloads::storage::DiskPerformance;
 
 use super::events::EventEntry;
 use super::links::LinkEntry;
@@ -128,7 +128,7 @@ fn disk_entry(disk: &Disk) -> (&str, FlowMap<DiskEntry>) {
         size,
         performance,
     } = disk;
-    let Performance {
+    let DiskPerformance {
         read,
         write,
         contended,

@@ -13,7 +13,7 @@ const AGE: Duration = Duration::from_millis(1500);
 pub fn messages() -> Vec<Message> {
     vec![
         Message::Hello(Hello::OURS),
-        Message::Error(Failure {
+        Message::Error(ErrorMessage {
             code: ErrorCode::FLOW_OVERLAP,
             data: vec![1, 2],
         }),
@@ -32,7 +32,7 @@ pub fn messages() -> Vec<Message> {
         Message::PacketOut(PacketOut::through(PortNo::FLOOD, vec![5; 20])),
         Message::FlowMod(flow_mod()),
         Message::GroupMod(GroupMod {
-            command: Edit::Modify,
+            command: ModCommand::Modify,
             group: group(),
         }),
         Message::MultipartRequest(MultipartRequest::Flows(flow_filter())),
@@ -46,7 +46,7 @@ pub fn messages() -> Vec<Message> {
         page(MultipartReply::GroupStats(vec![group_stats()])),
         page(MultipartReply::MeterStats(vec![meter_stats()])),
         Message::MeterMod(MeterMod {
-            command: Edit::Add,
+            command: ModCommand::Add,
             meter: meter(),
         }),
         Message::RoleRequest(RoleClaim {
@@ -179,7 +179,7 @@ fn port_stats() -> PortStats {
             packets: 3,
             bytes: 4,
         },
-        faults: [PortStats::NOT_COUNTED; 8],
+        drops_and_errors: [PortStats::NOT_COUNTED; 8],
         age: AGE,
     }
 }
@@ -195,7 +195,7 @@ fn group() -> Group {
 fn group_stats() -> GroupStats {
     GroupStats {
         id: GroupId(2),
-        users: 1,
+        reference_count: 1,
         traffic: TRAFFIC,
         age: AGE,
         buckets: vec![TRAFFIC],

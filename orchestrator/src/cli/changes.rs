@@ -103,7 +103,7 @@ pub(super) fn disk(command: &DiskCommand, format: Format) -> Result<Exit> {
     client.change_disk(id, change)?;
 
     let disk = client.describe()?.lab.disks.swap_remove(id.0);
-    let limit = |rate: Option<Rate>| rate.map_or("without limit".into(), Rate::in_bytes);
+    let limit = |rate: Option<Rate>| rate.map_or("without limit".into(), Rate::format_as_bytes);
     let text = format!(
         "the disk {} reads {} and writes {}",
         disk.name,

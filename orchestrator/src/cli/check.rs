@@ -31,7 +31,7 @@ pub(super) fn check(source: &Source, format: Format) -> Result<Exit> {
     match lab.jobs() {
         [] => {}
         [job] => {
-            let maps = counted(job.maps(), "map");
+            let maps = counted(job.map_count(), "map");
             let reducers = counted(job.reducers, "reducer");
             text += &format!("; a job of {} in {maps} and {reducers}", job.input);
         }

@@ -3,7 +3,7 @@
 use std::net::{SocketAddr, TcpListener};
 
 use anyhow::{Context, Result, bail};
-use testbed_controller::policy::{ROUTINGS, Routing, Setting};
+use testbed_controller::policy::{PolicySettings, ROUTINGS, Routing};
 use testbed_controller::{Explorer, standalone};
 use testbed_labfile::{BadInput, names};
 use testbed_units::{Seed, Speed};
@@ -26,7 +26,7 @@ pub(super) fn run(address: SocketAddr, name: &str) -> Result<Exit> {
         listener.local_addr()?
     ));
 
-    let settings = Setting {
+    let settings = PolicySettings {
         seed: Seed(1),
         speed: Speed::REAL,
     };

@@ -89,7 +89,7 @@ impl<'a> RulePrinter<'a> {
     }
 
     fn row(&self, rule: &FlowStats) -> Vec<String> {
-        let mut actions = words::actions(&rule.phrases(|action| self.with_buckets(action)));
+        let mut actions = words::actions(&rule.describe(|action| self.with_buckets(action)));
         if rule.idle_timeout > 0 {
             actions += &format!("; idle timeout {} s", rule.idle_timeout);
         }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use testbed_controller::policy::{Routing, Setting};
+use testbed_controller::policy::{PolicySettings, Routing};
 use testbed_controller::{Hop, NetworkMap, Policy};
 use testbed_labfile::BadInput;
 use testbed_labfile::{Lab, Node, tiers};
@@ -79,7 +79,7 @@ impl Router for Paths<'_> {
         };
         let hops = match self.places_flows {
             true => map.cheapest_path(from_ip, to_ip, fullness),
-            false => map.follow(from_ip, to_ip, |steps| {
+            false => map.path_by_choice(from_ip, to_ip, |steps| {
                 *self.rng.pick(&self.policy.standing_ports(steps))
             }),
         };
@@ -152,7 +152,7 @@ fn map_stage(lab: &Lab, layout: &Layout, measured: Option<MapCosts>) -> Option<M
         job.input_hosts.clone()
     };
     let (tasks, disk) = (
-        job.maps().div_ceil(mapping.len()),
+        job.map_count().div_ceil(mapping.len()),
         lab.hosts[mapping[0].0].disk,
     );
     let sharing = mapping
@@ -199,7 +199,7 @@ pub fn forecast(
     let transfers: usize = lab
         .jobs()
         .iter()
-        .map(|job| job.maps() * (job.reducers + 1))
+        .map(|job| job.map_count() * (job.reducers + 1))
         .sum();
     let seeds = seeds
         .iter()
@@ -216,7 +216,7 @@ pub fn forecast(
         let places_flows = routing.places_flows();
         let predict = |layout: &Layout| {
             let (policy, rng) = (
-                (routing.build)(Setting {
+                (routing.build)(PolicySettings {
                     seed: layout.seed,
                     speed: lab.speed,
                 }),

@@ -6,7 +6,7 @@ use testbed_results::fidelity::intervals::{DiskTime, Interval, WireUse};
 use testbed_runtime::linux::load::DiskUse;
 use testbed_runtime::recording::{Sample, WireSample};
 use testbed_units::Rate;
-use testbed_workloads::storage::Performance;
+use testbed_workloads::storage::DiskPerformance;
 
 pub fn between([before, after]: &[Sample; 2]) -> Interval {
     let length = after.at.since(before.at).max(Duration::from_micros(1));
@@ -27,36 +27,38 @@ pub fn between([before, after]: &[Sample; 2]) -> Interval {
                 .map(|drops| drops.saturating_sub(before.drops.unwrap_or(0))),
         }
     };
-    let disk =
-        |((was, before), (disk, after)): (&(Performance, DiskUse), &(Performance, DiskUse))| {
-            let moved = [0, 1].map(|way| after.moved[way].saturating_sub(before.moved[way]));
-            let ways = [disk.read, disk.write]
-                .into_iter()
-                .zip(moved)
-                .filter(|_| was == disk);
-            let combine = if disk.contended {
-                std::ops::Add::add
-            } else {
-                f64::max
-            };
-            let used = ways
-                .filter_map(|(rate, bytes)| Some(time_for(rate?, bytes)))
-                .reduce(combine);
-            // What has no limit may take as long as it likes.
-            let has_free_work = [disk.read, disk.write]
-                .iter()
-                .zip(moved)
-                .any(|(rate, bytes)| rate.is_none() && bytes.0 > 0);
-            DiskTime {
-                moved,
-                used,
-                busy: if has_free_work {
-                    0.0
-                } else {
-                    share(before.busy, after.busy).min(1.0)
-                },
-            }
+    let disk = |((was, before), (disk, after)): (
+        &(DiskPerformance, DiskUse),
+        &(DiskPerformance, DiskUse),
+    )| {
+        let moved = [0, 1].map(|way| after.moved[way].saturating_sub(before.moved[way]));
+        let ways = [disk.read, disk.write]
+            .into_iter()
+            .zip(moved)
+            .filter(|_| was == disk);
+        let combine = if disk.contended {
+            std::ops::Add::add
+        } else {
+            f64::max
         };
+        let used = ways
+            .filter_map(|(rate, bytes)| Some(time_for(rate?, bytes)))
+            .reduce(combine);
+        // What has no limit may take as long as it likes.
+        let has_free_work = [disk.read, disk.write]
+            .iter()
+            .zip(moved)
+            .any(|(rate, bytes)| rate.is_none() && bytes.0 > 0);
+        DiskTime {
+            moved,
+            used,
+            busy: if has_free_work {
+                0.0
+            } else {
+                share(before.busy, after.busy).min(1.0)
+            },
+        }
+    };
     let thread = |(before, after): (&[Duration; 2], &[Duration; 2])| {
         share(before.iter().sum(), after.iter().sum()).min(1.0)
     };

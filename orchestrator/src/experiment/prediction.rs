@@ -62,7 +62,7 @@ pub(super) fn fates(lab: &Lab, transfers: &[Transfer], history: &History) -> Vec
             (lab.hosts[destination.0].ip(), destination_port),
         );
         let announced_as = if transfers[index].purpose == Purpose::Shuffle {
-            own.from_service()
+            own.with_any_destination_port()
         } else {
             own
         };
@@ -85,7 +85,7 @@ pub(super) fn fates(lab: &Lab, transfers: &[Transfer], history: &History) -> Vec
         };
         let spells = Some(during(own))
             .filter(|spells| !spells.is_empty())
-            .unwrap_or_else(|| during(own.from_service()));
+            .unwrap_or_else(|| during(own.with_any_destination_port()));
         fates[index] = Fate {
             detected: totals
                 .get(totals.partition_point(|&(_, total)| total < needed))
@@ -196,7 +196,8 @@ mod tests {
             ended: at(started + 2),
             retries: 0,
         };
-        let flow = Flow::tcp((lab.hosts[0].ip(), 50060), (lab.hosts[2].ip(), 0)).from_service();
+        let flow = Flow::tcp((lab.hosts[0].ip(), 50060), (lab.hosts[2].ip(), 0))
+            .with_any_destination_port();
         let (switches, reason, decided, latency) = Default::default();
         let placement = Placement {
             flow,

@@ -129,7 +129,7 @@ pub(super) struct Frame {
 
 /// Half of all decisions are about the way back of a connection, which carries next to nothing.
 pub(super) fn is_worth_showing(reason: &str) -> bool {
-    reason != testbed_controller::policy::WAY_BACK
+    reason != testbed_controller::policy::ACKNOWLEDGEMENTS
 }
 
 pub(super) fn links_down(links: &[Link]) -> Vec<usize> {

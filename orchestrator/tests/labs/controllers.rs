@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use testbed_openflow::{ErrorCode, Packet};
+use testbed_openflow::{Envelope, ErrorCode};
 
 use crate::Need::*;
 use crate::bench::*;
@@ -50,7 +50,7 @@ fn os_kens_standard_messages_are_encoded_again_byte_for_byte() {
     for file in fs::read_dir(python.join("site-packages/os_ken/tests/packet_data/of13")).unwrap() {
         let path = file.unwrap().path();
         let (mut original, mut again) = (fs::read(&path).unwrap(), Vec::new());
-        match Packet::parse(&original) {
+        match Envelope::parse(&original) {
             Ok(packet) => packet.emit(&mut again).unwrap(),
             Err(refusal)
                 if extensions.contains(&refusal.code) || path.extension().unwrap() != "packet" =>

@@ -10,7 +10,7 @@ use etherparse::{PacketBuilder, VlanId};
 use nix::sys::socket::{AddressFamily, MsgFlags, SockFlag, SockType, bind, send, socket};
 use testbed_openflow::*;
 use testbed_switch::DeviceIndex;
-use testbed_switch::datapath::Receiver;
+use testbed_switch::datapath::FrameReceiver;
 use testbed_units::{Bytes, Rng, Seed};
 
 use crate::Need::*;
@@ -59,7 +59,7 @@ struct Rig {
     switch: UnixStream,
     framer: Framer,
     sender: OwnedFd,
-    taps: Vec<Receiver>,
+    taps: Vec<FrameReceiver>,
     sent: u64,
 }
 
@@ -81,7 +81,7 @@ impl Rig {
         .unwrap();
         bind(sender.as_raw_fd(), &device(0)).unwrap();
         let tap = |number| {
-            let tap = Receiver::open(Bytes(200), Bytes(8 << 20)).unwrap();
+            let tap = FrameReceiver::open(Bytes(200), Bytes(8 << 20)).unwrap();
             tap.tap(DeviceIndex(device(number).ifindex() as u16))
                 .map(|()| tap)
                 .unwrap()
@@ -100,14 +100,14 @@ impl Rig {
         let (mut bytes, mut replies) = (Vec::new(), Vec::new());
         [message, Message::BarrierRequest]
             .into_iter()
-            .for_each(|message| Packet { xid: 1, message }.emit(&mut bytes).unwrap());
+            .for_each(|message| Envelope { xid: 1, message }.emit(&mut bytes).unwrap());
         self.switch.write_all(&bytes).unwrap();
         loop {
             match self
                 .framer
                 .pop()
                 .unwrap()
-                .map(|raw| Packet::parse(&raw).unwrap().message)
+                .map(|raw| Envelope::parse(&raw).unwrap().message)
             {
                 Some(Message::BarrierReply) => return replies,
                 Some(Message::MultipartReply(page)) => replies.push(page.reply),
@@ -142,10 +142,10 @@ impl Rig {
     fn collect(&mut self, seen_before: &[PortStats]) -> Vec<Vec<Vec<u8>>> {
         self.await_all_sent();
         let ports = self.ports();
-        let drain = |(tap, (now, before)): (&mut Receiver, (&PortStats, &PortStats))| {
+        let drain = |(tap, (now, before)): (&mut FrameReceiver, (&PortStats, &PortStats))| {
             let mut frames = Vec::new();
             eventually("all frames arrive", || {
-                while tap.receive(|_, _, frame| frames.extend(frame.wire_packets())) {}
+                while tap.receive(|_, _, frame| frames.extend(frame.to_packets())) {}
                 frames.len() as u64 >= now.sent.packets - before.sent.packets
             });
             assert_eq!(
@@ -227,7 +227,7 @@ fn edits_and_output(rng: &mut Rng) -> Vec<Action> {
     .concat()
 }
 
-fn random_group(rng: &mut Rng, command: Edit) -> Message {
+fn random_group(rng: &mut Rng, command: ModCommand) -> Message {
     let kind = *rng.pick(&[GroupKind::All, GroupKind::Select, GroupKind::FastFailover]);
     let buckets = [2, 3]
         .map(|port| Bucket {
@@ -304,11 +304,11 @@ pub fn play(switch: &Path) {
         0,
         Match::any(),
     )));
-    rig.ask(random_group(&mut rng, Edit::Add));
+    rig.ask(random_group(&mut rng, ModCommand::Add));
     for _ in 0..scaled(400, 60) {
         let before = rig.ports();
         rig.ask(if rng.below(8) == 0 {
-            random_group(&mut rng, Edit::Modify)
+            random_group(&mut rng, ModCommand::Modify)
         } else {
             random_rule(&mut rng)
         });

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::process::Child;
 
 use nix::sys::signal::Signal;
-use testbed_openflow::{Action, FlowMod, Hello, Match, Message, Packet, PortNo};
+use testbed_openflow::{Action, Envelope, FlowMod, Hello, Match, Message, PortNo};
 
 use crate::Need::*;
 use crate::bench::*;
@@ -135,7 +135,7 @@ fn an_outside_controller_is_reached_on_the_callers_loopback() {
     let (mut switch, mut bytes) = (listener.accept().unwrap().0, Vec::new());
     let hub = FlowMod::add(0, Match::any(), vec![Action::output(PortNo::FLOOD)]);
     for message in [Message::Hello(Hello::OURS), Message::FlowMod(hub)] {
-        Packet { xid: 1, message }.emit(&mut bytes).unwrap();
+        Envelope { xid: 1, message }.emit(&mut bytes).unwrap();
     }
     switch.write_all(&bytes).unwrap();
     Outcome::of(up).success();

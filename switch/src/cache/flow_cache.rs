@@ -52,7 +52,7 @@ impl Entry {
 
     /// What the pipeline would do with the entry's packets now.
     fn current_forwarding(&self, switch: &Switch) -> Forwarding {
-        switch.decide(self.in_port, &self.sample.bytes)
+        switch.trace(self.in_port, &self.sample.bytes)
     }
 }
 

@@ -79,9 +79,9 @@ impl DelayLine {
             self.hold(lane, frame.into_owned(), due);
             return;
         }
-        for (packet, is_lost) in frame.wire_packets().into_iter().zip(losses) {
+        for (packet, is_lost) in frame.to_packets().into_iter().zip(losses) {
             if !is_lost {
-                self.hold(lane, Frame::finished(packet), due);
+                self.hold(lane, Frame::from_bytes(packet), due);
             }
         }
     }

@@ -12,7 +12,7 @@ use testbed_units::Moment;
 
 use super::controllers::Controllers;
 use super::fabric::Fabric;
-use super::receiver::Receiver;
+use super::receiver::FrameReceiver;
 
 /// This is also the precision of rule timeouts.
 const SWEEP_PERIOD: Duration = Duration::from_millis(250);
@@ -31,7 +31,7 @@ pub(super) type Call = Box<dyn FnOnce(&mut EventLoop) + Send>;
 
 pub(super) struct EventLoop {
     pub fabric: Fabric,
-    pub receiver: Receiver,
+    pub receiver: FrameReceiver,
     pub controllers: Controllers,
     epoll: Epoll,
     timer: TimerFd,
@@ -44,7 +44,7 @@ pub(super) struct EventLoop {
 impl EventLoop {
     pub fn new(
         fabric: Fabric,
-        receiver: Receiver,
+        receiver: FrameReceiver,
         controllers: Controllers,
         calls: mpsc::Receiver<Call>,
         wake: Arc<EventFd>,

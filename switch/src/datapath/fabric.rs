@@ -6,9 +6,9 @@ use testbed_openflow::{Message, PortNo, Refusal};
 use testbed_units::{Moment, Seed};
 
 use super::delay_line::{DelayLine, Lane};
+use super::flow_samples::{FlowSample, FlowSamples};
 use super::ports::{Attachment, PortLink, Ports};
 use super::sender::Sender;
-use super::sightings::{Sighting, Sightings};
 use crate::cache::{FlowCache, KernelCache, Sample, Scope};
 use crate::device::DeviceIndex;
 use crate::frame::Frame;
@@ -35,7 +35,7 @@ pub(super) struct Fabric {
     pub notices: Vec<Notice>,
     pub frames_handled: u64,
     pub packet_ins_lost: u64,
-    sightings: Sightings,
+    flow_samples: FlowSamples,
 }
 
 impl Fabric {
@@ -55,7 +55,7 @@ impl Fabric {
             notices: Vec::new(),
             frames_handled: 0,
             packet_ins_lost: 0,
-            sightings: Sightings::default(),
+            flow_samples: FlowSamples::default(),
         }
     }
 
@@ -80,11 +80,11 @@ impl Fabric {
         self.sender.lost + self.delay_line.overflows + self.packet_ins_lost
     }
 
-    pub fn sightings(&mut self, now: Moment) -> Vec<Sighting> {
+    pub fn take_flow_samples(&mut self, now: Moment) -> Vec<FlowSample> {
         if let Some(cache) = &mut self.cache {
-            cache.take_traffic(|sample, traffic| self.sightings.note(sample, traffic));
+            cache.take_traffic(|sample, traffic| self.flow_samples.note(sample, traffic));
         }
-        self.sightings.take(now)
+        self.flow_samples.take(now)
     }
 
     pub fn receive(&mut self, device: DeviceIndex, frame: Frame, arrived: Moment) {
@@ -116,7 +116,7 @@ impl Fabric {
         if !link.up {
             return;
         }
-        self.sightings.note_frame(device, frame, now);
+        self.flow_samples.note_frame(device, frame, now);
         let (forwarding, effects) = self.switches[switch].forward(port, frame, now);
         // The frame is sent before it is cached, or the flow's next packet could overtake it.
         self.carry_out(switch, effects, now);

@@ -12,10 +12,10 @@ use testbed_units::{Moment, Seed};
 use super::controllers::Controllers;
 use super::event_loop::{Call, EventLoop};
 use super::fabric::Fabric;
-use super::message_tap::Overheard;
+use super::flow_samples::FlowSample;
+use super::message_tap::CapturedMessage;
 use super::ports::{Attachment, PortLink, Ports};
-use super::receiver::Receiver;
-use super::sightings::Sighting;
+use super::receiver::FrameReceiver;
 use crate::cache::KernelCache;
 use crate::device::DeviceIndex;
 use crate::pipeline::Switch;
@@ -50,7 +50,7 @@ impl Datapath {
     /// Without `cache`, the pipeline forwards every frame itself.
     pub fn prepare(
         setups: Vec<SwitchSetup>,
-        mut receiver: Receiver,
+        mut receiver: FrameReceiver,
         cache: Option<KernelCache>,
         seed: Seed,
     ) -> Result<(Self, impl FnOnce() -> io::Result<()> + Send)> {
@@ -106,7 +106,7 @@ impl Datapath {
     }
 
     /// Lends the switches to `look`, which holds up forwarding meanwhile.
-    pub fn inspect<T: Send + 'static>(
+    pub fn with_switches<T: Send + 'static>(
         &self,
         look: impl FnOnce(&[Switch]) -> T + Send + 'static,
     ) -> Result<T> {
@@ -115,12 +115,12 @@ impl Datapath {
 
     /// The IPv4 flows that have come in at each port since the last call. Frames that pass through
     /// userspace are noted only for a few seconds after each call.
-    pub fn sightings(&self) -> Result<Vec<Sighting>> {
-        self.call(|event_loop| event_loop.fabric.sightings(Moment::now()))
+    pub fn take_flow_samples(&self) -> Result<Vec<FlowSample>> {
+        self.call(|event_loop| event_loop.fabric.take_flow_samples(Moment::now()))
     }
 
     /// A copy of each OpenFlow message from now on, until the receiver is dropped.
-    pub fn overhear(&self) -> Result<mpsc::Receiver<Overheard>> {
+    pub fn subscribe_to_messages(&self) -> Result<mpsc::Receiver<CapturedMessage>> {
         self.call(|event_loop| event_loop.controllers.tap.subscribe())
     }
 

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 const MAX_QUEUED_MESSAGES: usize = 8192;
 
 /// A copy of one OpenFlow message.
-pub struct Overheard {
+pub struct CapturedMessage {
     pub at: SystemTime,
     /// The switch's position in the datapath's list.
     pub switch: usize,
@@ -26,13 +26,13 @@ pub(super) enum Direction {
 }
 
 struct Subscriber {
-    sender: SyncSender<Overheard>,
+    sender: SyncSender<CapturedMessage>,
     missed: u64,
 }
 
 impl Subscriber {
     /// Returns false if the subscriber has gone.
-    fn offer(&mut self, copy: Overheard) -> bool {
+    fn offer(&mut self, copy: CapturedMessage) -> bool {
         match self.sender.try_send(copy) {
             Ok(()) => true,
             Err(TrySendError::Full(_)) => {
@@ -50,7 +50,7 @@ pub(super) struct MessageTap {
 }
 
 impl MessageTap {
-    pub fn subscribe(&mut self) -> Receiver<Overheard> {
+    pub fn subscribe(&mut self) -> Receiver<CapturedMessage> {
         let (sender, receiver) = sync_channel(MAX_QUEUED_MESSAGES);
         self.subscribers.push(Subscriber { sender, missed: 0 });
         receiver
@@ -58,7 +58,7 @@ impl MessageTap {
 
     pub fn record(&mut self, switch: usize, session: u64, direction: Direction, message: &[u8]) {
         self.subscribers.retain_mut(|subscriber| {
-            subscriber.offer(Overheard {
+            subscriber.offer(CapturedMessage {
                 at: SystemTime::now(),
                 switch,
                 session,

@@ -51,7 +51,7 @@ impl<'a> Slot<'a> {
     }
 }
 
-pub struct Receiver {
+pub struct FrameReceiver {
     fd: OwnedFd,
     ring: Mapping,
     slot_bytes: usize,
@@ -61,7 +61,7 @@ pub struct Receiver {
     lost: u64,
 }
 
-impl Receiver {
+impl FrameReceiver {
     /// Allocates a ring of `memory` for frames of up to `largest`. This waits for the kernel, and
     /// can be done while the devices are still being made.
     pub fn open(largest: Bytes, memory: Bytes) -> nix::Result<Self> {
@@ -166,7 +166,7 @@ impl Receiver {
     }
 }
 
-impl AsFd for Receiver {
+impl AsFd for FrameReceiver {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.fd.as_fd()
     }

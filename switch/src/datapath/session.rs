@@ -4,7 +4,7 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 
-use testbed_openflow::{ErrorCode, Failure, Framer, Hello, Message, Packet, Refusal};
+use testbed_openflow::{Envelope, ErrorCode, ErrorMessage, Framer, Hello, Message, Refusal};
 
 use super::message_tap::{Direction, MessageTap};
 
@@ -44,7 +44,7 @@ impl Session {
         Ok(session)
     }
 
-    fn queue(&mut self, packet: Packet, tap: &mut MessageTap) {
+    fn queue(&mut self, packet: Envelope, tap: &mut MessageTap) {
         let start = self.outbox.len();
         // Only a packet-in of a frame near 64 KiB can be too long, and that one has to be dropped.
         let _ = packet.emit(&mut self.outbox);
@@ -54,7 +54,7 @@ impl Session {
 
     /// Queues a message that answers no request, and so has no transaction id.
     fn queue_unrequested(&mut self, message: Message, tap: &mut MessageTap) {
-        self.queue(Packet { xid: 0, message }, tap);
+        self.queue(Envelope { xid: 0, message }, tap);
     }
 
     /// Returns false if the message had to be dropped for lack of room.
@@ -71,7 +71,7 @@ impl Session {
     /// Tells the peer why the session ends, and returns the error that ends it.
     fn fail(&mut self, code: ErrorCode, why: &str, tap: &mut MessageTap) -> io::Result<()> {
         let data = why.into();
-        self.queue_unrequested(Message::Error(Failure { code, data }), tap);
+        self.queue_unrequested(Message::Error(ErrorMessage { code, data }), tap);
         Err(io::Error::other(why))
     }
 
@@ -118,7 +118,7 @@ impl Session {
             tap.record(self.switch, self.number, Direction::ToSwitch, &raw);
             if self.has_received_hello {
                 if let Err(refusal) = self.answer(&raw, tap, handle) {
-                    self.queue(Packet::error_for(&raw, refusal.code), tap);
+                    self.queue(Envelope::error_for(&raw, refusal.code), tap);
                 }
             } else if is_compatible_hello(&raw) {
                 self.has_received_hello = true;
@@ -135,10 +135,10 @@ impl Session {
         tap: &mut MessageTap,
         handle: &mut impl FnMut(Message) -> Result<Vec<Message>, Refusal>,
     ) -> Result<(), Refusal> {
-        let request = Packet::parse(raw)?;
+        let request = Envelope::parse(raw)?;
         let xid = request.xid;
         for message in handle(request.message)? {
-            self.queue(Packet { xid, message }, tap);
+            self.queue(Envelope { xid, message }, tap);
         }
         Ok(())
     }
@@ -165,7 +165,7 @@ impl Session {
 }
 
 fn is_compatible_hello(raw: &[u8]) -> bool {
-    match Packet::parse(raw).map(|packet| packet.message) {
+    match Envelope::parse(raw).map(|packet| packet.message) {
         Ok(Message::Hello(hello)) => hello.is_compatible(),
         _ => false,
     }

@@ -1,6 +1,6 @@
 //! Sets one field of a frame, and adjusts every checksum that covers it.
 
-use testbed_openflow::{Assignment, Field};
+use testbed_openflow::{Field, SetField};
 
 use crate::bytes::{read_u16, write_u16};
 use crate::checksum::{SumChange, avoid_zero, ones_complement_sum};
@@ -9,8 +9,8 @@ use crate::layers::{Layers, Network, Place, Transport, is_transport};
 use crate::protocols::ip_protocol::{ICMP, ICMPV6, TCP, UDP};
 use crate::protocols::{icmp, ipv4, ipv6, sctp, tcp, udp};
 
-pub(super) fn set_field(frame: &mut Frame, layers: &Layers, assignment: Assignment) {
-    let Assignment { field, value } = assignment;
+pub(super) fn set_field(frame: &mut Frame, layers: &Layers, assignment: SetField) {
+    let SetField { field, value } = assignment;
     let Some(place) = layers.locate(field, &frame.bytes) else {
         return;
     };

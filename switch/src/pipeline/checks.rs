@@ -2,7 +2,7 @@
 //! them.
 
 use testbed_openflow::{
-    Action, Assignment, ErrorCode, FlowMod, Instruction, NO_BUFFER, PortNo, Refusal,
+    Action, ErrorCode, FlowMod, Instruction, NO_BUFFER, PortNo, Refusal, SetField,
 };
 
 use super::limits::{MAX_ACTIONS, MAX_TOTAL_ACTIONS, TABLE_COUNT};
@@ -21,7 +21,7 @@ impl Switch {
     pub(super) fn check_instructions(&self, change: &FlowMod) -> Result<(), Refusal> {
         let mut kinds_seen = 0u8;
         for instruction in &change.instructions {
-            let kind = 1 << instruction.turn();
+            let kind = 1 << instruction.execution_order();
             if kinds_seen & kind != 0 {
                 return ErrorCode::INSTRUCTION_UNSUPPORTED.refuse("an instruction is repeated");
             }
@@ -106,7 +106,7 @@ fn check_ether_type(kind: u16, allowed: &[u16]) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn check_assignment(Assignment { field, value }: Assignment) -> Result<(), Refusal> {
+fn check_assignment(SetField { field, value }: SetField) -> Result<(), Refusal> {
     if !field.is_settable() {
         return ErrorCode::ACTION_BAD_SET_TYPE.refuse("the field cannot be set");
     }

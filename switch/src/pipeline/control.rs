@@ -1,8 +1,8 @@
 //! How a switch handles its controllers' messages. A message that is refused changes nothing.
 
 use testbed_openflow::{
-    Action, Edit, ErrorCode, Features, FlowCommand, FlowFilter, FlowMod, FlowRemoved, FlowStats,
-    GroupId, GroupMod, Message, MeterMod, MultipartRequest, PacketOut, Port, PortMod, PortNo,
+    Action, ErrorCode, Features, FlowCommand, FlowFilter, FlowMod, FlowRemoved, FlowStats, GroupId,
+    GroupMod, Message, MeterMod, ModCommand, MultipartRequest, PacketOut, Port, PortMod, PortNo,
     QueueConfig, Refusal, RemovalReason, SwitchConfig, TableMod,
 };
 use testbed_units::Moment;
@@ -127,7 +127,7 @@ impl Switch {
     }
 
     fn change_group(&mut self, change: GroupMod, now: Moment) -> Outcome {
-        if change.command == Edit::Delete {
+        if change.command == ModCommand::Delete {
             self.groups.apply(change, now)?;
             return self.remove_rules_of_deleted_groups(now);
         }
@@ -152,7 +152,7 @@ impl Switch {
     }
 
     fn change_meter(&mut self, change: MeterMod, now: Moment) -> Outcome {
-        let deletes = change.command == Edit::Delete;
+        let deletes = change.command == ModCommand::Delete;
         self.meters.apply(change, now)?;
         if deletes {
             return self.remove_rules_of_deleted_meters(now);
@@ -203,7 +203,7 @@ impl Switch {
             return ErrorCode::BAD_PACKET.refuse("the frame has no Ethernet header");
         }
         self.check_actions(packet.actions.iter(), ActionsOf::PacketOut)?;
-        let frame = Frame::finished(packet.frame);
+        let frame = Frame::from_bytes(packet.frame);
         let (_, effects) = self.process(in_port, &frame, &packet.actions, now);
         Ok(effects.into_iter().map(Effect::into_owned).collect())
     }

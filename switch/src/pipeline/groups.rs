@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use testbed_openflow::{
-    Action, Bucket, Edit, ErrorCode, Group, GroupFeatures, GroupId, GroupKind, GroupMod,
-    GroupStats, PortNo, Refusal, Traffic,
+    Action, Bucket, ErrorCode, Group, GroupFeatures, GroupId, GroupKind, GroupMod, GroupStats,
+    ModCommand, PortNo, Refusal, Traffic,
 };
 use testbed_units::Moment;
 
@@ -20,7 +20,7 @@ pub(super) const FEATURES: GroupFeatures = GroupFeatures {
     // So are weights, liveness, chaining, and checks of chains.
     capabilities: 0xf,
     max_groups: [MAX_GROUPS as u32; 4],
-    actions: [Action::KINDS; 4],
+    actions: [Action::TYPE_BITMAP; 4],
 };
 
 #[derive(Debug)]
@@ -92,16 +92,16 @@ impl Groups {
         now: Moment,
     ) -> Vec<GroupStats> {
         let used_by_groups = self.all().flat_map(chained_from);
-        let mut users = BTreeMap::new();
+        let mut reference_count = BTreeMap::new();
         for id in used_by_rules.chain(used_by_groups) {
-            *users.entry(id).or_insert(0) += 1;
+            *reference_count.entry(id).or_insert(0) += 1;
         }
         let mut stats = Vec::new();
         for (&id, entry) in &self.entries {
             if wanted == GroupId::ALL || wanted == id {
                 stats.push(GroupStats {
                     id,
-                    users: users.get(&id).copied().unwrap_or(0),
+                    reference_count: reference_count.get(&id).copied().unwrap_or(0),
                     traffic: entry.traffic,
                     age: now.since(entry.created),
                     buckets: entry.buckets.clone(),
@@ -114,7 +114,7 @@ impl Groups {
     /// The caller must have checked the buckets' actions.
     pub fn apply(&mut self, change: GroupMod, now: Moment) -> Result<(), Refusal> {
         let GroupMod { command, group } = change;
-        if command == Edit::Delete && group.id == GroupId::ALL {
+        if command == ModCommand::Delete && group.id == GroupId::ALL {
             *self = Self::default();
             return Ok(());
         }
@@ -123,13 +123,13 @@ impl Groups {
         }
         let exists = self.contains(group.id);
         match command {
-            Edit::Delete => self.delete(group.id),
-            Edit::Add if exists => ErrorCode::GROUP_EXISTS.refuse("the group exists"),
-            Edit::Add if self.entries.len() >= MAX_GROUPS => {
+            ModCommand::Delete => self.delete(group.id),
+            ModCommand::Add if exists => ErrorCode::GROUP_EXISTS.refuse("the group exists"),
+            ModCommand::Add if self.entries.len() >= MAX_GROUPS => {
                 ErrorCode::GROUP_TABLE_FULL.refuse(format!("over {MAX_GROUPS} groups"))
             }
-            Edit::Modify if !exists => ErrorCode::GROUP_UNKNOWN.refuse("no such group"),
-            Edit::Add | Edit::Modify => self.insert(group, now),
+            ModCommand::Modify if !exists => ErrorCode::GROUP_UNKNOWN.refuse("no such group"),
+            ModCommand::Add | ModCommand::Modify => self.insert(group, now),
         }
     }
 

@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 
 use testbed_openflow::{
-    Band, BandKind, Edit, ErrorCode, Meter, MeterFeatures, MeterId, MeterMod, MeterStats, Refusal,
-    Traffic,
+    Band, BandKind, ErrorCode, Meter, MeterFeatures, MeterId, MeterMod, MeterStats, ModCommand,
+    Refusal, Traffic,
 };
 use testbed_units::Moment;
 
@@ -140,7 +140,7 @@ impl Meters {
 
     pub fn apply(&mut self, change: MeterMod, now: Moment) -> Result<(), Refusal> {
         let MeterMod { command, meter } = change;
-        if command == Edit::Delete {
+        if command == ModCommand::Delete {
             self.delete(meter.id);
             return Ok(());
         }
@@ -167,16 +167,20 @@ impl Meters {
         }
     }
 
-    fn check_id(&self, command: Edit, id: MeterId) -> Result<(), Refusal> {
+    fn check_id(&self, command: ModCommand, id: MeterId) -> Result<(), Refusal> {
         if id.0 == 0 || id > MeterId::MAX {
             return ErrorCode::METER_INVALID.refuse("the id is reserved");
         }
         match command {
-            Edit::Add if self.contains(id) => ErrorCode::METER_EXISTS.refuse("the meter exists"),
-            Edit::Add if self.entries.len() >= MAX_METERS => {
+            ModCommand::Add if self.contains(id) => {
+                ErrorCode::METER_EXISTS.refuse("the meter exists")
+            }
+            ModCommand::Add if self.entries.len() >= MAX_METERS => {
                 ErrorCode::METER_TABLE_FULL.refuse("too many meters")
             }
-            Edit::Modify if !self.contains(id) => ErrorCode::METER_UNKNOWN.refuse("no such meter"),
+            ModCommand::Modify if !self.contains(id) => {
+                ErrorCode::METER_UNKNOWN.refuse("no such meter")
+            }
             _ => Ok(()),
         }
     }

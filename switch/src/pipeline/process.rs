@@ -43,7 +43,7 @@ impl Switch {
     }
 
     /// What would become of a frame that every meter lets pass.
-    pub fn decide(&self, in_port: PortNo, frame: &[u8]) -> Forwarding {
+    pub fn trace(&self, in_port: PortNo, frame: &[u8]) -> Forwarding {
         let action = self.ingress_action(in_port);
         walk_unmetered(self, in_port, frame, action.as_slice())
     }
@@ -97,8 +97,8 @@ impl Switch {
     ) {
         // The meters are moved out, because they change while a walk borrows the switch.
         let mut meters = std::mem::take(&mut self.meters);
-        for bytes in frame.wire_packets() {
-            let packet = Frame::finished(bytes);
+        for bytes in frame.to_packets() {
+            let packet = Frame::from_bytes(bytes);
             let mut police = |id| meters.police(id, packet.traffic(), now);
             let forwarding = walk(self, in_port, &packet.bytes, actions, &mut police);
             self.carry_out(&forwarding, packet, now, effects);
@@ -119,7 +119,7 @@ impl Switch {
             match departure.target {
                 Target::Port(port) => effects.push(Effect::Send(port, copy)),
                 Target::Controller(cause) => {
-                    let packets = copy.wire_packets().into_iter();
+                    let packets = copy.to_packets().into_iter();
                     effects.extend(packets.map(|packet| Effect::Notify(packet_in(cause, packet))));
                 }
             }

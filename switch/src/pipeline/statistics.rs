@@ -121,7 +121,7 @@ impl Switch {
                     received: state.received,
                     sent: state.sent,
                     // Queues and their drops are the link's, beyond the pipeline's sight.
-                    faults: [PortStats::NOT_COUNTED; 8],
+                    drops_and_errors: [PortStats::NOT_COUNTED; 8],
                     age: now.since(self.started),
                 });
             }

@@ -4,8 +4,8 @@
 use std::ops::Range;
 
 use testbed_openflow::{
-    Action, Assignment, BandKind, Bucket, Field, FlowStats, Group, GroupId, GroupKind, Instruction,
-    MaskedBits, MeterId, PacketInReason, Port, PortNo, SwitchConfig,
+    Action, BandKind, Bucket, Field, FlowStats, Group, GroupId, GroupKind, Instruction, MaskedBits,
+    MeterId, PacketInReason, Port, PortNo, SetField, SwitchConfig,
 };
 
 use super::action_set::ActionSet;
@@ -27,7 +27,7 @@ const MAX_EDITS: usize = 64;
 const BYTES_PER_STEP: usize = 1024;
 /// The cookie of a packet-in that no single rule has caused.
 const NO_COOKIE: u64 = u64::MAX;
-/// [`Instruction::turn`] numbers the kinds of instruction in the order in which they run.
+/// [`Instruction::execution_order`] numbers the kinds of instruction in the order in which they run.
 const INSTRUCTION_TURNS: Range<u8> = 0..6;
 
 /// Shows the packet to a meter, and returns the band that it exceeds.
@@ -160,7 +160,11 @@ impl<'a> Walk<'a> {
     ) -> Result<Option<u8>, Dropped> {
         let mut next_table = None;
         for turn in INSTRUCTION_TURNS {
-            let Some(instruction) = rule.instructions.iter().find(|it| it.turn() == turn) else {
+            let Some(instruction) = rule
+                .instructions
+                .iter()
+                .find(|it| it.execution_order() == turn)
+            else {
                 continue;
             };
             match instruction {
@@ -200,7 +204,7 @@ impl<'a> Walk<'a> {
                 Action::Output(output) => self.output(output.port, packet),
                 Action::Group(id) => self.run_group(id, packet),
                 Action::SetQueue(_) => {}
-                Action::SetField(Assignment {
+                Action::SetField(SetField {
                     field: Field::TunnelId,
                     value,
                 }) => packet.cause.context.tunnel = value as u64,

@@ -1,7 +1,7 @@
 //! What the fuzz targets do with their input. Tests run the same on seeded inputs and on past
 //! findings.
 
-use testbed_openflow::{Action, DatapathId, Field, Framer, Packet, PortNo};
+use testbed_openflow::{Action, DatapathId, Envelope, Field, Framer, PortNo};
 use testbed_switch::frame::{Frame, Offload};
 use testbed_switch::headers::{Context, Headers};
 use testbed_switch::pipeline::{Departure, Effect, Switch, Target};
@@ -18,7 +18,7 @@ pub fn messages(stream: &[u8]) -> usize {
     framer.push(stream);
     let mut accepted = 0;
     while let Ok(Some(raw)) = framer.pop() {
-        let Ok(packet) = Packet::parse(&raw) else {
+        let Ok(packet) = Envelope::parse(&raw) else {
             continue;
         };
         // Bytes that are not UTF-8 change a name's length, so only the second round is stable.
@@ -31,7 +31,7 @@ pub fn messages(stream: &[u8]) -> usize {
         accepted += 1;
         for effect in effects {
             if let Effect::Reply(message) = effect {
-                round_trip(&Packet { xid: 0, message }).expect("every reply fits a message");
+                round_trip(&Envelope { xid: 0, message }).expect("every reply fits a message");
             }
         }
     }
@@ -39,10 +39,10 @@ pub fn messages(stream: &[u8]) -> usize {
 }
 
 /// Emits a packet and parses it again. Returns `None` if it is too long to be emitted.
-fn round_trip(packet: &Packet) -> Option<Packet> {
+fn round_trip(packet: &Envelope) -> Option<Envelope> {
     let mut bytes = Vec::new();
     packet.emit(&mut bytes).ok()?;
-    Some(Packet::parse(&bytes).expect("what is emitted parses"))
+    Some(Envelope::parse(&bytes).expect("what is emitted parses"))
 }
 
 /// The input of [`frame`] starts with this many bytes of settings. Five are the offload, and the
@@ -83,7 +83,7 @@ pub fn frame(input: &[u8]) -> usize {
             fields_read_back += 1;
         }
     }
-    assert_eq!(frame.traffic().packets, frame.wire_packets().len() as u64);
+    assert_eq!(frame.traffic().packets, frame.to_packets().len() as u64);
     fields_read_back
 }
 

@@ -1,7 +1,7 @@
 //! How groups choose their buckets, and the limits on chains of groups.
 
 use testbed_openflow::{
-    Action, Bucket, Edit, ErrorCode, Group, GroupId, GroupKind, GroupMod, Message, PortNo,
+    Action, Bucket, ErrorCode, Group, GroupId, GroupKind, GroupMod, Message, ModCommand, PortNo,
 };
 use testbed_switch::pipeline::Switch;
 
@@ -12,7 +12,7 @@ fn group(id: u32, kind: GroupKind, buckets: Vec<Bucket>) -> Group {
     Group { id, kind, buckets }
 }
 
-fn change_group(switch: &mut Switch, command: Edit, group: Group) -> Result<(), ErrorCode> {
+fn change_group(switch: &mut Switch, command: ModCommand, group: Group) -> Result<(), ErrorCode> {
     match switch.handle(Message::GroupMod(GroupMod { command, group }), at(0)) {
         Ok(_) => Ok(()),
         Err(refusal) => Err(refusal.code),
@@ -39,7 +39,12 @@ fn send_ipv4_to_group(switch: &mut Switch, id: u32) {
 
 fn spread_over(switch: &mut Switch, ports: &[u32]) {
     let buckets = ports.iter().copied().map(port_bucket).collect();
-    change_group(switch, Edit::Add, group(1, GroupKind::Select, buckets)).unwrap();
+    change_group(
+        switch,
+        ModCommand::Add,
+        group(1, GroupKind::Select, buckets),
+    )
+    .unwrap();
     send_ipv4_to_group(switch, 1);
 }
 
@@ -84,7 +89,7 @@ fn deleting_a_group_deletes_its_rules() {
     let mut switch = switch_with_seed(1);
     spread_over(&mut switch, &[2, 3]);
     let every_group = group(GroupId::ALL.0, GroupKind::All, Vec::new());
-    change_group(&mut switch, Edit::Delete, every_group).unwrap();
+    change_group(&mut switch, ModCommand::Delete, every_group).unwrap();
     assert_eq!(switch.rule_count(), 0);
 }
 
@@ -94,8 +99,8 @@ fn failover_follows_watched_groups_and_chains_cannot_loop() {
     let failover = |id, buckets| group(id, GroupKind::FastFailover, buckets);
     let inner = failover(1, vec![port_bucket(2), port_bucket(3)]);
     let outer = failover(2, vec![group_bucket(1), port_bucket(4)]);
-    change_group(&mut switch, Edit::Add, inner).unwrap();
-    change_group(&mut switch, Edit::Add, outer).unwrap();
+    change_group(&mut switch, ModCommand::Add, inner).unwrap();
+    change_group(&mut switch, ModCommand::Add, outer).unwrap();
     send_ipv4_to_group(&mut switch, 2);
     for port in [2, 3, 4] {
         assert_eq!(output_ports(&switch, &tcp(1, 2, 9)), [port]);
@@ -103,9 +108,9 @@ fn failover_follows_watched_groups_and_chains_cannot_loop() {
     }
 
     let back_to_outer = failover(1, vec![group_bucket(2)]);
-    let modified = change_group(&mut switch, Edit::Modify, back_to_outer);
+    let modified = change_group(&mut switch, ModCommand::Modify, back_to_outer);
     assert_eq!(modified, Err(ErrorCode::GROUP_LOOP));
-    let deleted = change_group(&mut switch, Edit::Delete, failover(1, Vec::new()));
+    let deleted = change_group(&mut switch, ModCommand::Delete, failover(1, Vec::new()));
     assert_eq!(deleted, Err(ErrorCode::GROUP_CHAINED));
 }
 
@@ -113,10 +118,10 @@ fn failover_follows_watched_groups_and_chains_cannot_loop() {
 fn groups_cannot_multiply_a_packet_without_end() {
     let mut switch = switch_with_seed(1);
     let last = group(0, GroupKind::All, vec![port_bucket(2)]);
-    change_group(&mut switch, Edit::Add, last).unwrap();
+    change_group(&mut switch, ModCommand::Add, last).unwrap();
     for id in 1..10 {
         let multiplier = group(id, GroupKind::All, vec![group_bucket(id - 1); 100]);
-        change_group(&mut switch, Edit::Add, multiplier).unwrap();
+        change_group(&mut switch, ModCommand::Add, multiplier).unwrap();
     }
     send_ipv4_to_group(&mut switch, 9);
     let copies = output_ports(&switch, &tcp(1, 2, 9)).len();

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use testbed_openflow::{Band, BandKind, Edit, Instruction, Message, Meter, MeterId, MeterMod};
+use testbed_openflow::{
+    Band, BandKind, Instruction, Message, Meter, MeterId, MeterMod, ModCommand,
+};
 
 use crate::support::*;
 
@@ -22,7 +24,7 @@ fn a_meter_passes_its_rate_and_takes_its_rules_along() {
         let meter = meter.clone();
         Message::MeterMod(MeterMod { command, meter })
     };
-    switch.handle(meter_mod(Edit::Add), at(0)).unwrap();
+    switch.handle(meter_mod(ModCommand::Add), at(0)).unwrap();
     let instructions = vec![
         Instruction::Meter(meter.id),
         Instruction::ApplyActions(to_port(2)),
@@ -37,6 +39,6 @@ fn a_meter_passes_its_rate_and_takes_its_rules_along() {
     }
     assert!((508..=510).contains(&passed), "{passed}");
 
-    switch.handle(meter_mod(Edit::Delete), at(5)).unwrap();
+    switch.handle(meter_mod(ModCommand::Delete), at(5)).unwrap();
     assert_eq!(switch.rule_count(), 0);
 }

@@ -16,7 +16,7 @@ fn a_spent_time_to_live_goes_only_to_controllers_that_ask() {
         Action::output(PortNo(2)),
     ];
     install(&mut switch, ipv4_rule(actions));
-    let frame = Frame::finished(tcp(1, 2, 9));
+    let frame = Frame::from_bytes(tcp(1, 2, 9));
     let (_, effects) = switch.forward(IN_PORT, &frame, at(0));
     let [Effect::Notify(notice)] = &effects[..] else {
         panic!("{effects:?}")

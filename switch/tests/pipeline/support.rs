@@ -61,14 +61,14 @@ pub fn install(switch: &mut Switch, rule: FlowMod) {
 
 /// The ports by which copies of `frame` would leave.
 pub fn output_ports(switch: &Switch, frame: &[u8]) -> Vec<u32> {
-    let departures = switch.decide(IN_PORT, frame).departures;
+    let departures = switch.trace(IN_PORT, frame).departures;
     departures.iter().map(|it| it.port().0).collect()
 }
 
 /// Forwards `frame`, and returns the port and the bytes of each copy. For a packet-in, the only
 /// byte is its reason.
 pub fn forward(switch: &mut Switch, frame: &[u8], now: Moment) -> Vec<(u32, Vec<u8>)> {
-    let frame = Frame::finished(frame.to_vec());
+    let frame = Frame::from_bytes(frame.to_vec());
     let (_, effects) = switch.forward(IN_PORT, &frame, now);
     effects.into_iter().map(port_and_bytes).collect()
 }

@@ -47,7 +47,7 @@ fn timeouts_remove_rules_and_report_their_counters() {
         packets: 2,
         bytes: 120,
     };
-    let forwarding = switch.decide(IN_PORT, &tcp(1, 2, 9));
+    let forwarding = switch.trace(IN_PORT, &tcp(1, 2, 9));
     switch.count(IN_PORT, &forwarding, traffic, at(4));
     assert_eq!(switch.expire(at(8)), None);
 

@@ -35,7 +35,7 @@ impl Layout {
     }
 
     fn count_map(&self, map: Task, hosts: &mut [HostNeeds]) {
-        let split = self.jobs[map.job].split(map.index);
+        let split = self.jobs[map.job].split_size(map.index);
         store_on_each(&self.holders_of_split(map), split, hosts);
 
         let home = &mut hosts[self.home(map).0];
@@ -60,7 +60,7 @@ impl Layout {
         let buffered = output.min(engine.shuffle_buffer);
         hosts[home.0].reducers.add_task(buffered);
 
-        for (index, size) in self.jobs[task.job].blocks(output).enumerate() {
+        for (index, size) in self.jobs[task.job].block_sizes(output).enumerate() {
             let holders = self.holders_of_block(Block { task, index }, home);
             store_on_each(&holders, size, hosts);
         }

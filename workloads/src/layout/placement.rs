@@ -26,11 +26,11 @@ pub struct Layout {
 
 impl Layout {
     pub fn maps(&self, job: usize) -> impl Iterator<Item = Task> + use<> {
-        (0..self.jobs[job].maps()).map(move |index| Task::map(job, index))
+        (0..self.jobs[job].map_count()).map(move |index| Task::map(job, index))
     }
 
     /// The job's reducers. None of them runs if the engine stops after the maps.
-    pub fn reduces(&self, job: usize) -> impl Iterator<Item = Task> + use<> {
+    pub fn reducers(&self, job: usize) -> impl Iterator<Item = Task> + use<> {
         let count = if self.engine.stop_after_maps {
             0
         } else {

@@ -65,7 +65,7 @@ impl Tally<'_> {
         let layout = self.layout;
         let job = &layout.jobs[index];
         let start = (job.arrival + layout.engine.task_start).as_secs_f64();
-        let runs_reducers = layout.reduces(index).next().is_some();
+        let runs_reducers = layout.reducers(index).next().is_some();
 
         let mut senders = Vec::new();
         for map in layout.maps(index) {
@@ -105,7 +105,7 @@ impl Tally<'_> {
         let job = &self.layout.jobs[map.job];
         let engine = &self.layout.engine;
         let host = self.layout.home(map);
-        let input = job.split(map.index);
+        let input = job.split_size(map.index);
         let spilled = if job.reducers > 0 {
             job.output_of_map(map.index)
         } else {
@@ -144,7 +144,7 @@ impl Tally<'_> {
 
     fn receivers_of(&self, job: usize) -> Vec<Receiver> {
         let key_ranges = self.layout.jobs[job].key_ranges();
-        let reducers = self.layout.reduces(job).zip(key_ranges);
+        let reducers = self.layout.reducers(job).zip(key_ranges);
         reducers
             .map(|(reduce, keys)| Receiver {
                 host: self.layout.home(reduce),
@@ -155,7 +155,7 @@ impl Tally<'_> {
 
     fn add_outputs(&mut self, index: usize) {
         let job = &self.layout.jobs[index];
-        let reducer_inputs = job.partitions();
+        let reducer_inputs = job.partition_sizes();
         for (task, output) in job.outputs(index) {
             let host = self.layout.home(task);
             let loads = &mut self.everything;
@@ -172,7 +172,7 @@ impl Tally<'_> {
     }
 
     fn add_replicas(&mut self, task: Task, writer: HostId, output: Bytes) {
-        for (index, bytes) in self.layout.jobs[task.job].blocks(output).enumerate() {
+        for (index, bytes) in self.layout.jobs[task.job].block_sizes(output).enumerate() {
             let holders = self.layout.holders_of_block(Block { task, index }, writer);
             for &[from, to] in holders.array_windows() {
                 self.everything.add_transfer(from, to, bytes);

@@ -103,7 +103,7 @@ impl<'a> Fetcher<'a> {
             ready: hosts.filter(|&host| has_maps(host)).collect(),
             running_copies: 0,
             running_merges: 0,
-            maps_left: job.maps(),
+            maps_left: job.map_count(),
             is_asleep: false,
             fetched: Fetched::default(),
         }

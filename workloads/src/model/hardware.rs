@@ -2,7 +2,7 @@
 
 use testbed_units::{HostId, Rate};
 
-use crate::storage::Performance;
+use crate::storage::DiskPerformance;
 
 /// One direction of a link, by its position in [`Hardware::wires`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,7 +12,7 @@ pub struct Wire(pub usize);
 pub struct Hardware {
     /// The rate of payload that TCP gets through each wire. `None` is no limit.
     pub wires: Vec<Option<Rate>>,
-    pub disks: Vec<Performance>,
+    pub disks: Vec<DiskPerformance>,
     /// For each host, the position of its disk in `disks`.
     pub disk_of: Vec<Option<usize>>,
 }

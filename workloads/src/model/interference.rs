@@ -11,7 +11,7 @@ use super::hardware::seconds_per_byte;
 use crate::engine::{Engine, round_up, time_at};
 use crate::job::{Job, TaskKind};
 use crate::journal::{Phase, Span};
-use crate::storage::Performance;
+use crate::storage::DiskPerformance;
 
 /// Longer times are cut to this. It is over thirty years.
 const MOST_SECONDS: f64 = 1e9;
@@ -82,7 +82,7 @@ impl MapCosts {
     }
 
     /// The costs that a run with one slot should measure.
-    pub fn configured(job: &Job, engine: &Engine, disk: &Performance) -> Self {
+    pub fn configured(job: &Job, engine: &Engine, disk: &DiskPerformance) -> Self {
         let compute = engine.compute;
         let output = job.output_of_map(0);
         // A single spill needs no merge.
@@ -91,7 +91,7 @@ impl MapCosts {
         } else {
             Bytes(0)
         };
-        let mut map = PhaseCost::of_computing(compute.map, job.split(0));
+        let mut map = PhaseCost::of_computing(compute.map, job.split_size(0));
         map.seconds += disk.startup.as_secs_f64();
         Self {
             init: PhaseCost {
@@ -111,7 +111,7 @@ impl MapCosts {
         &self,
         tasks: usize,
         engine: &Engine,
-        disk: &Performance,
+        disk: &DiskPerformance,
         streams: usize,
     ) -> Duration {
         let init = clamped_duration(self.init.seconds);
@@ -128,7 +128,7 @@ impl MapCosts {
     }
 
     /// What one task needs for all its phases after `init`.
-    fn seconds_of_work(&self, disk: &Performance, streams: f64) -> f64 {
+    fn seconds_of_work(&self, disk: &DiskPerformance, streams: f64) -> f64 {
         // The map phase includes one start-up of the disk, but a task waits for every stream's.
         let startup = disk.startup.as_secs_f64();
         let mut map = self.map;

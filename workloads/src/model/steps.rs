@@ -90,7 +90,7 @@ impl Fetched {
 pub(super) fn of_map(layout: &Layout, task: Task, host: HostId, source: HostId) -> VecDeque<Step> {
     let job = &layout.jobs[task.job];
     let engine = &layout.engine;
-    let input = job.split(task.index);
+    let input = job.split_size(task.index);
     let output = job.output_of_map(task.index);
     let mapping = Work {
         bytes: input,
@@ -174,7 +174,7 @@ fn write_output(layout: &Layout, task: Task, host: HostId, work: Work, output: B
     }
 
     let mut steps = Vec::new();
-    for (index, written) in job.blocks(output).enumerate() {
+    for (index, written) in job.block_sizes(output).enumerate() {
         let part_of = |whole| in_proportion(whole, written, output).max(Bytes(1));
         let read = work.read.map(|read| Read {
             host: read.host,

@@ -12,7 +12,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use testbed_units::{Bytes, Moment};
 
-use super::performance::{Direction, MOST_STREAMS, Performance};
+use super::performance::{Direction, DiskPerformance, MOST_STREAMS};
 use crate::engine::time_at;
 
 /// The stretch of the disk's time that one request gets.
@@ -25,7 +25,7 @@ pub struct Turn {
 /// What a ledger's file holds. The arrays are indexed by [`Direction`].
 #[derive(Default, Serialize, Deserialize)]
 struct Bookings {
-    performance: Performance,
+    performance: DiskPerformance,
     /// When each direction's budget is free again.
     free: [Moment; 2],
     /// When each unfinished request ends. A stream has one at a time, so this counts the streams.
@@ -75,7 +75,7 @@ impl Ledger {
         Ok(Self(path))
     }
 
-    pub fn set(&self, performance: Performance) -> io::Result<()> {
+    pub fn set(&self, performance: DiskPerformance) -> io::Result<()> {
         self.edit(|bookings| bookings.performance = performance)
     }
 

@@ -26,10 +26,10 @@ use stream::Stream;
 pub use buffer::Buffer;
 pub use ledger::{Ledger, Turn};
 pub(crate) use performance::MOST_STREAMS;
-pub use performance::{Direction, Performance};
+pub use performance::{Direction, DiskPerformance};
 pub(crate) use piece::{Frame, Gatherer};
 pub use piece::{Piece, REQUEST_BYTES};
-pub use stream::{Reader, Stored, Writer};
+pub use stream::{FileRange, Reader, Writer};
 
 /// The one file through which all sized data passes.
 const RECYCLED_FILE: &str = "recycled";
@@ -70,7 +70,7 @@ impl Storage {
         Ok(())
     }
 
-    pub fn open(&self, stored: &Stored) -> io::Result<Reader> {
+    pub fn open(&self, stored: &FileRange) -> io::Result<Reader> {
         let mut options = File::options();
         options.read(true);
         let stream = self.open_stream(&stored.name, stored.data, Direction::Read, options)?;
@@ -93,7 +93,7 @@ impl Storage {
         Ok(Writer::new(stream, name, data, spare_size))
     }
 
-    pub fn remove(&self, stored: &Stored) -> io::Result<()> {
+    pub fn remove(&self, stored: &FileRange) -> io::Result<()> {
         match stored.data {
             Data::Real => fs::remove_file(self.folder.join(&stored.name)),
             Data::Sized => Ok(()),
@@ -108,7 +108,7 @@ impl Storage {
         let stream = storage.open_stream(&name, Data::Real, Direction::Write, options)?;
         let mut writer = Writer::new(stream, name, Data::Real, 0);
 
-        let mut pace = Pace::from(Moment::now());
+        let mut pace = Pace::starting_at(Moment::now());
         let whole_requests = size.0 / REQUEST_BYTES as u64;
         for _ in 0..whole_requests {
             writer.append(zeros, None, &mut pace)?;

@@ -15,7 +15,7 @@ pub enum Direction {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Performance {
+pub struct DiskPerformance {
     pub read: Option<Rate>,
     pub write: Option<Rate>,
     /// Whether reads and writes share the disk's time, rather than having a budget each.
@@ -26,7 +26,7 @@ pub struct Performance {
     pub slowdown: Share,
 }
 
-impl Performance {
+impl DiskPerformance {
     /// Returns `None` if this direction has no limit.
     pub fn rate(&self, direction: Direction) -> Option<Rate> {
         match direction {

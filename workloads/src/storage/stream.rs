@@ -22,13 +22,13 @@ const HEAD_START: Duration = Duration::from_millis(20);
 
 /// A file, or a part of one.
 #[derive(Clone, Debug)]
-pub struct Stored {
+pub struct FileRange {
     pub name: String,
     pub data: Data,
     pub range: Range<u64>,
 }
 
-impl Stored {
+impl FileRange {
     /// Sized data has no file of its own, so any amount can be read without being written first.
     pub(crate) fn filler(size: Bytes) -> Self {
         Self {
@@ -105,11 +105,11 @@ impl Stream {
 
 pub struct Reader {
     stream: Stream,
-    unread: Stored,
+    unread: FileRange,
 }
 
 impl Reader {
-    pub(super) fn new(stream: Stream, unread: Stored) -> Self {
+    pub(super) fn new(stream: Stream, unread: FileRange) -> Self {
         Self { stream, unread }
     }
 
@@ -150,7 +150,7 @@ impl Reader {
 
 pub struct Writer {
     stream: Stream,
-    written: Stored,
+    written: FileRange,
     /// The size of the spare file that is being overwritten, or zero if there is none.
     spare_size: u64,
 }
@@ -159,7 +159,7 @@ impl Writer {
     pub(super) fn new(stream: Stream, name: String, data: Data, spare_size: u64) -> Self {
         Self {
             stream,
-            written: Stored {
+            written: FileRange {
                 name,
                 data,
                 range: 0..0,
@@ -206,7 +206,7 @@ impl Writer {
     }
 
     /// Returns what was written. The file may keep some padding, which the result leaves out.
-    pub fn finish(self) -> io::Result<Stored> {
+    pub fn finish(self) -> io::Result<FileRange> {
         let length = self.written.range.end;
         // A spare file is cut short only if more than a tenth of it is unused.
         let wastes_space = length < self.spare_size / 10 * 9;

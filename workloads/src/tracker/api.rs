@@ -24,7 +24,7 @@ struct JobStatus {
 impl JobStatus {
     fn not_started(job: &Job) -> Self {
         Self {
-            maps: job.maps(),
+            maps: job.map_count(),
             maps_done: 0,
             reducers: vec![None; job.reducers],
         }

@@ -24,10 +24,10 @@ use check::Copies;
 use timed::TimedRun;
 use workers::Workers;
 
-pub use progress::{Board, Progress};
+pub use progress::{ActivePhases, Progress};
 
 pub struct Tracker {
-    pub board: Board,
+    pub board: ActivePhases,
     pub workload: Workload,
     pub cluster: Cluster,
     pub seed: Seed,

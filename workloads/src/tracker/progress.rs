@@ -19,4 +19,4 @@ pub enum Progress {
 }
 
 /// The phases that tasks are in just now, for someone who is watching.
-pub type Board = Arc<Mutex<BTreeSet<(Task, Phase)>>>;
+pub type ActivePhases = Arc<Mutex<BTreeSet<(Task, Phase)>>>;

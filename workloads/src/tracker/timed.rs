@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use testbed_units::{HostId, Moment};
 
 use super::api::Api;
-use super::progress::{Board, Progress};
+use super::progress::{ActivePhases, Progress};
 use super::workers::{Received, Workers};
 use crate::job::{Task, TaskKind};
 use crate::journal::{Journal, Phase, Purpose};
@@ -20,7 +20,7 @@ use crate::schedule::{Dispatch, Schedule};
 
 pub(super) struct TimedRun<'a, F> {
     workers: &'a mut Workers,
-    board: &'a Board,
+    board: &'a ActivePhases,
     on_progress: F,
     journal: Journal,
     /// Progress is counted in steps. Each task is one, and so is each transfer of a shuffle.
@@ -30,7 +30,7 @@ pub(super) struct TimedRun<'a, F> {
 
 impl<'a, F: FnMut(Progress) -> Result<()>> TimedRun<'a, F> {
     /// Starts the clock.
-    pub fn start(workers: &'a mut Workers, board: &'a Board, on_progress: F) -> Self {
+    pub fn start(workers: &'a mut Workers, board: &'a ActivePhases, on_progress: F) -> Self {
         let journal = Journal {
             started: Moment::now(),
             ..Journal::default()
@@ -175,7 +175,7 @@ fn count_steps(layout: &Layout) -> usize {
     let mut steps = 0;
     for job in 0..layout.jobs.len() {
         let maps = layout.maps(job).count();
-        let reducers = layout.reduces(job).count();
+        let reducers = layout.reducers(job).count();
         let transfers = maps * reducers;
         steps += maps + reducers + transfers;
     }

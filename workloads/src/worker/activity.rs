@@ -16,7 +16,7 @@ use crate::journal::{Phase, Span};
 use crate::pace::Pace;
 use crate::protocol::WorkerMessage;
 use crate::runs::{Merge, Run};
-use crate::storage::{Piece, REQUEST_BYTES, Stored, Writer};
+use crate::storage::{FileRange, Piece, REQUEST_BYTES, Writer};
 
 /// How far the priority of a thread that handles real records is lowered. All hosts share the
 /// machine's few cores, and one host's sorting must not hold up another's transfers.
@@ -45,7 +45,7 @@ impl Activity {
         Self {
             worker,
             task,
-            pace: Pace::from(ideal),
+            pace: Pace::starting_at(ideal),
             phase_began: Moment::now(),
             shown_phase: None,
         }
@@ -182,7 +182,7 @@ impl Activity {
     }
 
     /// Merges `runs` into a new file, in one pass.
-    pub fn merge(&mut self, runs: Vec<Run>) -> Result<Stored> {
+    pub fn merge(&mut self, runs: Vec<Run>) -> Result<FileRange> {
         self.merge_with(runs, |_piece| {})
     }
 
@@ -191,7 +191,7 @@ impl Activity {
         &mut self,
         runs: Vec<Run>,
         mut on_written: impl FnMut(Piece),
-    ) -> Result<Stored> {
+    ) -> Result<FileRange> {
         self.show_phase(Phase::Merge);
         let storage = &self.worker.storage;
         let rate = self.engine().compute.merge;

@@ -21,7 +21,7 @@ use super::state::Worker;
 use crate::job::{Data, Task};
 use crate::layout::Block;
 use crate::pace::Pace;
-use crate::storage::{Frame, REQUEST_BYTES, Reader, Storage, Stored};
+use crate::storage::{FileRange, Frame, REQUEST_BYTES, Reader, Storage};
 
 /// What a handler knows of the connection that its request came on.
 #[derive(Clone)]
@@ -75,7 +75,7 @@ pub(super) async fn get_traffic(
     State(worker): State<Arc<Worker>>,
     Query(parameters): Query<Parameters>,
 ) -> Response {
-    let filler = Stored::filler(Bytes(parameters.size));
+    let filler = FileRange::filler(Bytes(parameters.size));
     send_file(worker.storage.unpaced(), filler, parameters.from)
 }
 
@@ -127,7 +127,7 @@ fn requested_task(worker: &Worker, parameters: &Parameters) -> Option<Task> {
     task_of_attempt(&parameters.task).filter(|task| task.job < worker.layout.jobs.len())
 }
 
-fn find_segment(worker: &Worker, map: Task, reducer: usize) -> Option<Stored> {
+fn find_segment(worker: &Worker, map: Task, reducer: usize) -> Option<FileRange> {
     worker.lock_map_outputs().get(&map)?.partition(reducer)
 }
 
@@ -137,7 +137,7 @@ fn not_found() -> Response {
 
 /// Answers with all of `file` but the first `skipped` bytes. The disk is read only as the body is
 /// sent, so a HEAD request costs none of its time.
-fn send_file(storage: Storage, mut file: Stored, skipped: u64) -> Response {
+fn send_file(storage: Storage, mut file: FileRange, skipped: u64) -> Response {
     file.range.start = file.range.start.saturating_add(skipped).min(file.range.end);
     let Bytes(length) = file.size();
     let headers = [(LENGTH_HEADER, length), ("Content-Length", length)];
@@ -153,7 +153,7 @@ fn send_file(storage: Storage, mut file: Stored, skipped: u64) -> Response {
 /// A file that is being sent.
 struct FileBody {
     storage: Storage,
-    file: Stored,
+    file: FileRange,
     /// The file is opened for the first frame.
     reader: Option<Reader>,
 }
@@ -166,7 +166,7 @@ impl FileBody {
             None => self.storage.open(&self.file)?,
         };
         let read = move || {
-            let piece = reader.next(REQUEST_BYTES, &mut Pace::from(Moment::now()));
+            let piece = reader.next(REQUEST_BYTES, &mut Pace::starting_at(Moment::now()));
             (piece, reader)
         };
         // Sized data without a disk involves no I/O, and so needs no thread.

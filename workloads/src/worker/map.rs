@@ -58,7 +58,7 @@ impl Mapper {
         let largest_piece = whole_records(spill_size.min(Bytes(REQUEST_BYTES as u64)));
         Self {
             piece_size: largest_piece.max(Bytes(RECORD_BYTES as u64)),
-            input_size: job.split(activity.task.index),
+            input_size: job.split_size(activity.task.index),
             output_size,
             read: Bytes(0),
             emitted: Bytes(0),

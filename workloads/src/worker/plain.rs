@@ -14,7 +14,7 @@ use super::state::Worker;
 use crate::job::Task;
 use crate::journal::Phase;
 use crate::patterns::Amount;
-use crate::storage::{Direction, Piece, REQUEST_BYTES, Stored};
+use crate::storage::{Direction, FileRange, Piece, REQUEST_BYTES};
 
 /// A flow that lasts for a given time asks for this size, which is more than any flow can carry.
 const ENDLESS: Bytes = Bytes(1 << 60);
@@ -55,7 +55,7 @@ pub(super) fn stream(mut activity: Activity, direction: Direction, size: Bytes) 
     activity.show_phase(Phase::Run);
     match direction {
         Direction::Read => {
-            let mut reader = activity.worker.storage.open(&Stored::filler(size))?;
+            let mut reader = activity.worker.storage.open(&FileRange::filler(size))?;
             while reader.next(REQUEST_BYTES, &mut activity.pace)?.is_some() {}
         }
         Direction::Write => {

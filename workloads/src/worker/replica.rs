@@ -84,7 +84,7 @@ impl Replica {
 
     fn write_to_disk(self, worker: &Worker, mut pieces: mpsc::Receiver<Piece>) -> Result<()> {
         let mut file = self.create_file(worker)?;
-        let mut pace = Pace::from(Moment::now());
+        let mut pace = Pace::starting_at(Moment::now());
         while let Some(mut piece) = pace.wait(|| pieces.blocking_recv()) {
             file.append(&mut piece, None, &mut pace)
                 .context("write a block")?;

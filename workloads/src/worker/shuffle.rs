@@ -92,7 +92,7 @@ impl Shuffle {
             waiting: BTreeMap::new(),
             busy_hosts: BTreeSet::new(),
             copies: JoinSet::new(),
-            maps_left: layout.jobs[reduce.job].maps(),
+            maps_left: layout.jobs[reduce.job].map_count(),
             segments: Segments::default(),
             worker,
         }

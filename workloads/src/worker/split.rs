@@ -15,14 +15,14 @@ use crate::job::{Data, Task};
 use crate::layout::{Footprint, Layout};
 use crate::pace::Pace;
 use crate::records::Summary;
-use crate::storage::{Buffer, Piece, Reader, Storage, Stored};
+use crate::storage::{Buffer, FileRange, Piece, Reader, Storage};
 
-pub(super) fn split_file(worker: &Worker, map: Task) -> Stored {
+pub(super) fn split_file(worker: &Worker, map: Task) -> FileRange {
     let job = &worker.layout.jobs[map.job];
-    Stored {
+    FileRange {
         name: format!("{map}-split"),
         data: job.data,
-        range: 0..job.split(map.index).0,
+        range: 0..job.split_size(map.index).0,
     }
 }
 
@@ -73,7 +73,7 @@ fn random_split(layout: &Layout, map: Task, size: Bytes) -> Piece {
 }
 
 fn write_split(storage: &Storage, name: String, mut split: Piece) -> io::Result<()> {
-    let mut pace = Pace::from(Moment::now());
+    let mut pace = Pace::starting_at(Moment::now());
     let mut file = storage.create(name, Data::Real)?;
     file.append(&mut split, None, &mut pace)
 }
@@ -81,7 +81,7 @@ fn write_split(storage: &Storage, name: String, mut split: Piece) -> io::Result<
 /// A job's first split is as large as its blocks get.
 fn smallest_real_block(layout: &Layout) -> Option<Bytes> {
     let real_jobs = layout.jobs.iter().filter(|job| job.data == Data::Real);
-    real_jobs.map(|job| job.split(0)).min()
+    real_jobs.map(|job| job.split_size(0)).min()
 }
 
 /// A split that its map is reading.

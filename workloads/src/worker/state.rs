@@ -13,20 +13,20 @@ use super::log::Log;
 use crate::job::{Data, Task};
 use crate::layout::{Block, Layout};
 use crate::protocol::{Assignment, Outgoing, WorkerMessage};
-use crate::storage::{Storage, Stored};
+use crate::storage::{FileRange, Storage};
 
 /// The file that a map has written, which has a partition for each reducer.
 pub(super) struct MapOutput {
-    pub file: Stored,
+    pub file: FileRange,
     /// Where each partition starts in the file, and then where the last one ends.
     pub offsets: Vec<u64>,
 }
 
 impl MapOutput {
-    pub fn partition(&self, reducer: usize) -> Option<Stored> {
+    pub fn partition(&self, reducer: usize) -> Option<FileRange> {
         let start = *self.offsets.get(reducer)?;
         let end = *self.offsets.get(reducer + 1)?;
-        Some(Stored {
+        Some(FileRange {
             range: start..end,
             ..self.file.clone()
         })
@@ -60,7 +60,7 @@ pub(super) struct Worker {
     /// For each job, its finished maps on all hosts, in the order of their announcement.
     pub finished_maps: Vec<watch::Sender<Vec<FinishedMap>>>,
     map_outputs: Mutex<BTreeMap<Task, MapOutput>>,
-    blocks: Mutex<BTreeMap<Block, Stored>>,
+    blocks: Mutex<BTreeMap<Block, FileRange>>,
 }
 
 impl Worker {
@@ -110,7 +110,7 @@ impl Worker {
     }
 
     /// The blocks of the jobs' output that have a copy on this host.
-    pub fn lock_blocks(&self) -> MutexGuard<'_, BTreeMap<Block, Stored>> {
+    pub fn lock_blocks(&self) -> MutexGuard<'_, BTreeMap<Block, FileRange>> {
         lock(&self.blocks)
     }
 

@@ -9,7 +9,7 @@ use crate::job::Data;
 use crate::layout::Block;
 use crate::pace::Pace;
 use crate::records::{RECORD_BYTES, Summary};
-use crate::storage::{REQUEST_BYTES, Storage, Stored};
+use crate::storage::{FileRange, REQUEST_BYTES, Storage};
 
 pub(super) fn summarise_blocks(worker: &Worker) -> Result<Vec<(Block, Summary)>> {
     let storage = worker.storage.unpaced();
@@ -17,18 +17,18 @@ pub(super) fn summarise_blocks(worker: &Worker) -> Result<Vec<(Block, Summary)>>
     for (&block, file) in worker.lock_blocks().iter() {
         let summary = match file.data {
             Data::Real => summarise_records(&storage, file)?,
-            Data::Sized => Summary::counting(file.size().0 / RECORD_BYTES as u64),
+            Data::Sized => Summary::of_count(file.size().0 / RECORD_BYTES as u64),
         };
         summaries.push((block, summary));
     }
     Ok(summaries)
 }
 
-fn summarise_records(storage: &Storage, file: &Stored) -> Result<Summary> {
+fn summarise_records(storage: &Storage, file: &FileRange) -> Result<Summary> {
     let mut reader = storage
         .open(file)
         .with_context(|| format!("open {}", file.name))?;
-    let mut pace = Pace::from(Moment::now());
+    let mut pace = Pace::starting_at(Moment::now());
     let mut summary = Summary::default();
     while let Some(piece) = reader
         .next(REQUEST_BYTES, &mut pace)

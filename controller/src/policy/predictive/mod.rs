@@ -14,9 +14,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use testbed_openflow::Traffic;
-use testbed_units::{Announcement, Announcing, Bytes, Flow, Moment, Protocol, Speed};
+use testbed_units::{AnnounceMode, Announcement, Bytes, Flow, Moment, Protocol, Speed};
 
-use super::{Decision, Policy, PolicyEvent, Routing, WAY_BACK};
+use super::{ACKNOWLEDGEMENTS, Decision, Policy, PolicyEvent, Routing};
 use crate::NetworkMap;
 use ledger::{FlowState, Ledger};
 use moves::Mover;
@@ -25,8 +25,8 @@ const POLL_PERIOD: Duration = Duration::from_millis(100);
 
 pub const ROUTING: Routing = Routing {
     name: "predictive",
-    agents: Some(Announcing::AtOnce),
-    watches_connections: Some(POLL_PERIOD),
+    agents: Some(AnnounceMode::AtOnce),
+    poll_period: Some(POLL_PERIOD),
     build: |setting| Box::new(Predictive::new(setting.speed)),
 };
 
@@ -125,7 +125,7 @@ impl Predictive {
     /// service, the service is idle too.
     fn on_ended(&mut self, flow: Flow, map: &NetworkMap, now: Moment) {
         self.set_activity(flow, Activity::Idle, map, now);
-        let service = flow.from_service();
+        let service = flow.with_any_destination_port();
         if let Some(state) = self.ledger.flows.get_mut(&service)
             && let Some(client_port) = flow.destination_port
         {
@@ -140,7 +140,7 @@ impl Predictive {
     /// A client connects to a server.
     fn on_connect(&mut self, request: Flow, map: &NetworkMap, now: Moment) {
         let response = request.reversed();
-        let service = response.from_service();
+        let service = response.with_any_destination_port();
         if self.ledger.flows.contains_key(&service) {
             self.on_announced_transfer(request, service, map, now);
             return;
@@ -150,7 +150,7 @@ impl Predictive {
         let last_sender = server_port.and_then(|port| self.last_sender.get(&port).copied());
         for (flow, receiver) in [(response, Side::Client), (request, Side::Server)] {
             if last_sender == Some(receiver) {
-                self.place(flow, Activity::Idle, WAY_BACK, map, now);
+                self.place(flow, Activity::Idle, ACKNOWLEDGEMENTS, map, now);
             } else {
                 self.place(flow, Activity::Busy, FIRST_PACKET, map, now);
             }
@@ -173,7 +173,7 @@ impl Predictive {
             state.open_client_ports.insert(client_port);
         }
         self.note_sender(request, Side::Server);
-        self.place(request, Activity::Idle, WAY_BACK, map, now);
+        self.place(request, Activity::Idle, ACKNOWLEDGEMENTS, map, now);
     }
 
     fn on_counted(&mut self, flow: Flow, counted: Traffic, map: &NetworkMap, now: Moment) {

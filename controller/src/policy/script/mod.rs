@@ -10,7 +10,7 @@ use std::net::Ipv4Addr;
 use std::os::unix::net::UnixStream;
 
 use anyhow::{Result, bail};
-use testbed_units::{Announcement, Announcing, Bytes, Flow, Moment, Speed, SwitchId};
+use testbed_units::{AnnounceMode, Announcement, Bytes, Flow, Moment, Speed, SwitchId};
 
 use super::{Decision, Policy, PolicyEvent, Routing, ecmp};
 use crate::{Hop, NetworkMap, Path};
@@ -19,7 +19,7 @@ use protocol::{Connection, Host, Link, Network, Notice};
 /// What a script gets to see. Its policy comes from [`Script::new`], and not from `build`.
 pub const ROUTING: Routing = Routing {
     name: "script",
-    agents: Some(Announcing::AtOnce),
+    agents: Some(AnnounceMode::AtOnce),
     ..ecmp::ROUTING
 };
 

@@ -80,8 +80,8 @@ fn disk_table(lab: &RealLab, mechanism: &str) -> String {
     let rows = lab.disks.iter().enumerate().map(|(index, disk)| {
         vec![
             disk.name.clone(),
-            cell(disk.performance.read.map(Rate::in_bytes)),
-            cell(disk.performance.write.map(Rate::in_bytes)),
+            cell(disk.performance.read.map(Rate::format_as_bytes)),
+            cell(disk.performance.write.map(Rate::format_as_bytes)),
             disk.size.to_string(),
             mechanism.into(),
             users_of(lab, DiskId(index)).join(" "),

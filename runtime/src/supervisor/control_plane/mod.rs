@@ -10,11 +10,11 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use testbed_controller::policy::{Routing, Setting, script};
+use testbed_controller::policy::{PolicySettings, Routing, script};
 use testbed_controller::server::Controller;
 use testbed_controller::{Engine, History, Placement, Policy};
 use testbed_labfile::{ProgramKind, RealLab};
-use testbed_units::{Announcing, Seed};
+use testbed_units::{AnnounceMode, Seed};
 
 use super::network::{self, Network, Switches};
 use super::shell::Shell;
@@ -80,7 +80,7 @@ impl ControlPlane {
             None => match Routing::named(&lab.routing) {
                 Some(routing) => (
                     routing,
-                    (routing.build)(Setting {
+                    (routing.build)(PolicySettings {
                         seed,
                         speed: lab.speed,
                     }),
@@ -109,7 +109,7 @@ impl ControlPlane {
     }
 
     /// When the routing wants agents to announce, and on which socket. `None` if it hears none.
-    pub fn wants_agents(&self) -> Option<(Announcing, PathBuf)> {
+    pub fn wants_agents(&self) -> Option<(AnnounceMode, PathBuf)> {
         let built_in = self.built_in.as_ref()?;
         Some((built_in.routing.agents?, built_in.agent_socket.clone()))
     }
@@ -128,7 +128,7 @@ impl ControlPlane {
     /// The flows that were placed since this was last called.
     pub fn take_recent_placements(&self) -> Result<Vec<Placement>> {
         match &self.built_in {
-            Some(built_in) => built_in.controller.take_recent(),
+            Some(built_in) => built_in.controller.take_recent_placements(),
             None => Ok(Vec::new()),
         }
     }
@@ -175,6 +175,6 @@ impl BuiltIn {
             return Ok(());
         }
         let _updating = lock(&self.rate_updates);
-        self.controller.state_rates(network.port_rates())
+        self.controller.set_rates(network.port_rates())
     }
 }

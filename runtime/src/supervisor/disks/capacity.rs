@@ -54,8 +54,8 @@ fn shortfall(verb: &str, limits: &[Rate], possible: Rate, at_once: u64) -> Optio
     let note = |which: &str, asked: Rate, possible: Rate| {
         format!(
             "this machine can {verb} about {} on {which}, less than the {} that the lab allows",
-            possible.in_bytes(),
-            asked.in_bytes()
+            possible.format_as_bytes(),
+            asked.format_as_bytes()
         )
     };
     let fastest = *limits.iter().max()?;
@@ -69,7 +69,7 @@ fn shortfall(verb: &str, limits: &[Rate], possible: Rate, at_once: u64) -> Optio
 
 /// Writes a small file, at most half of `disk_size`, and reads it back.
 fn probe(storage: &Storage, disk_size: Bytes) -> Result<Measured> {
-    let mut pace = Pace::from(Moment::now());
+    let mut pace = Pace::starting_at(Moment::now());
     let requests = PROBE_REQUESTS.min(disk_size.0 as usize / REQUEST_BYTES / 2);
 
     let start = Instant::now();

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use testbed_units::Bytes;
-use testbed_workloads::storage::{Direction, Performance};
+use testbed_workloads::storage::{Direction, DiskPerformance};
 
 /// Twice the throttle's own slice, so that a look sees a rate rather than a burst.
 pub(super) const PERIOD: Duration = Duration::from_millis(200);
@@ -46,7 +46,7 @@ impl Governor {
     /// of the two rates to allow, if they should change.
     pub fn look(
         &mut self,
-        disk: &Performance,
+        disk: &DiskPerformance,
         moved: [Bytes; 2],
         waiting: usize,
         elapsed: Duration,
@@ -111,7 +111,7 @@ mod tests {
     /// The looks at which the limits change, as both directions move these bytes a period.
     fn changes(may_flood: bool, periods: &[u64]) -> Vec<usize> {
         let rate = Some(Rate::of(Bytes(1000), PERIOD));
-        let disk = Performance {
+        let disk = DiskPerformance {
             read: rate,
             write: rate,
             contended: true,

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use testbed_labfile::{Disk, DiskChange, DiskId, Host, RealLab, limits};
 use testbed_units::HostId;
-use testbed_workloads::storage::{Ledger, Performance, Storage};
+use testbed_workloads::storage::{DiskPerformance, Ledger, Storage};
 
 use super::cgroups::Cgroups;
 use super::threads::{keep_running, lock};
@@ -39,7 +39,7 @@ pub enum Regime {
 }
 
 impl Regime {
-    fn limits_on(self, disk: &Performance) -> Limits {
+    fn limits_on(self, disk: &DiskPerformance) -> Limits {
         let share = match self {
             Self::Binding => 1.0,
             Self::Backstop => 1.1,
@@ -52,7 +52,7 @@ impl Regime {
 struct Device {
     name: String,
     /// With all changes so far. It has a lock of its own, so that a sample never waits for a descent.
-    performance: Mutex<Performance>,
+    performance: Mutex<DiskPerformance>,
     /// `None` where the kernel does not limit it.
     throttle: Option<Throttle>,
     ledger: Ledger,
@@ -85,7 +85,7 @@ impl Device {
         })
     }
 
-    fn performance(&self) -> Performance {
+    fn performance(&self) -> DiskPerformance {
         *lock(&self.performance)
     }
 
@@ -243,7 +243,7 @@ impl Disks {
         Ok(())
     }
 
-    fn apply(&self, device: &Device, performance: Performance, regime: Regime) -> Result<()> {
+    fn apply(&self, device: &Device, performance: DiskPerformance, regime: Regime) -> Result<()> {
         device.ledger.set(performance)?;
         if let Some(throttle) = &device.throttle {
             self.set_limits(regime, &[(throttle, regime.limits_on(&performance))])
@@ -337,12 +337,12 @@ fn threads_in_io(group: &Group) -> usize {
 /// Reading the disks' state.
 impl Disks {
     /// Each disk's rates, with all changes so far.
-    pub fn performances(&self) -> Vec<Performance> {
+    pub fn performances(&self) -> Vec<DiskPerformance> {
         self.devices.iter().map(Device::performance).collect()
     }
 
     /// Each disk's rates and counters.
-    pub fn sample(&self) -> std::io::Result<Vec<(Performance, DiskUse)>> {
+    pub fn sample(&self) -> std::io::Result<Vec<(DiskPerformance, DiskUse)>> {
         let mut samples = Vec::new();
         for device in &self.devices {
             samples.push((device.performance(), device.counters()?));

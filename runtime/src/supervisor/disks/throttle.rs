@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 use testbed_labfile::limits;
 use testbed_units::Rate;
-use testbed_workloads::storage::Performance;
+use testbed_workloads::storage::DiskPerformance;
 
 use super::descent;
 use crate::linux::cgroup::Group;
@@ -21,7 +21,7 @@ const MOST_STEPS: usize = 40;
 pub(super) type Limits = [Option<Rate>; 2];
 
 /// These shares of the disk's two rates.
-pub(super) fn part_of(disk: &Performance, [reads, writes]: [f64; 2]) -> Limits {
+pub(super) fn part_of(disk: &DiskPerformance, [reads, writes]: [f64; 2]) -> Limits {
     [(disk.read, reads), (disk.write, writes)]
         .map(|(rate, share)| Some(rate?.scaled(share).min(*limits::DISK_RATE.end())))
 }

@@ -9,7 +9,7 @@ use testbed_labfile::mechanisms::DatapathKind;
 use testbed_labfile::{BadInput, RealLab};
 use testbed_openflow::{Action, DatapathId, FlowMod, Match, Message, PortNo};
 use testbed_switch::KernelCache;
-use testbed_switch::datapath::{Datapath, Receiver, SwitchSetup};
+use testbed_switch::datapath::{Datapath, FrameReceiver, SwitchSetup};
 use testbed_switch::pipeline::Switch;
 use testbed_units::{Bytes, Moment, Seed, SwitchId};
 
@@ -38,7 +38,7 @@ pub struct BuiltInSwitches {
 
 /// What takes the kernel a while, and can be made before the devices exist.
 pub struct Prepared {
-    receiver: Receiver,
+    receiver: FrameReceiver,
     cache: Option<KernelCache>,
     note: Option<&'static str>,
 }
@@ -51,7 +51,7 @@ impl Prepared {
             ));
         }
         let open_receiver = || {
-            Receiver::open(plan.largest_burst, RING_MEMORY)
+            FrameReceiver::open(plan.largest_burst, RING_MEMORY)
                 .context("open the switches' packet socket")
         };
         let (receiver, cache) = side_by_side(open_receiver, || load_cache(lab, wanted))?;

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{getsockopt, sockopt};
-use testbed_switch::datapath::Receiver;
+use testbed_switch::datapath::FrameReceiver;
 use testbed_units::{Bytes, SwitchId};
 
 use crate::linux::unix_socket::hangs_up_within;
@@ -84,7 +84,12 @@ fn record_link(
     recorder: &mut Recorder,
     caller: &Channel,
 ) -> Result<()> {
-    let open = || Ok(Receiver::open(network.plan.largest_burst, RING_MEMORY)?);
+    let open = || {
+        Ok(FrameReceiver::open(
+            network.plan.largest_burst,
+            RING_MEMORY,
+        )?)
+    };
     let mut receiver = network.sites.of(device).namespace.visit(open)?;
     receiver.tap(device.index)?;
     recorder.file.write_all(&pcapng::header(&device.name))?;
@@ -95,7 +100,7 @@ fn record_link(
         for _ in 0..BATCH {
             if outcome.is_err()
                 || !receiver
-                    .receive(|at, _, frame| outcome = recorder.write(at, frame.wire_packets()))
+                    .receive(|at, _, frame| outcome = recorder.write(at, frame.to_packets()))
             {
                 break;
             }
@@ -122,7 +127,10 @@ fn record_openflow(
     caller: &Channel,
 ) -> Result<()> {
     let (overheard, mut conversations) = (
-        network.switches.built_in("ovs-ofctl snoop")?.overhear()?,
+        network
+            .switches
+            .built_in("ovs-ofctl snoop")?
+            .subscribe_to_messages()?,
         Conversations::default(),
     );
     recorder.file.write_all(&pcapng::header("openflow"))?;

@@ -42,7 +42,7 @@ pub fn busiest(network: &Network) -> Result<Vec<SeenFlow>> {
         return Ok(Vec::new());
     };
     let edge_ports = edge_ports(&network.plan);
-    let mut seen = built_in.datapath.sightings()?;
+    let mut seen = built_in.datapath.take_flow_samples()?;
     seen.retain(|flow| edge_ports.contains_key(&flow.device));
     seen.retain(|flow| flow.traffic.bytes >= flow.traffic.packets * LEAST_PACKET_BYTES);
     seen.sort_by_key(|flow| Reverse(flow.traffic.bytes));

@@ -36,14 +36,14 @@ pub fn explain(network: &Network, request: &Explain) -> Result<Treatment> {
     let datapath = network.switches.built_in("ovs-appctl ofproto/trace")?;
     let Explain { switch, port, .. } = *request;
     let frame = request.frame.clone();
-    let treatment =
-        datapath.inspect(move |switches| Some(treatment(switches.get(switch.0)?, port, frame)))?;
+    let treatment = datapath
+        .with_switches(move |switches| Some(treatment(switches.get(switch.0)?, port, frame)))?;
     treatment.context("no such switch")
 }
 
 fn treatment(switch: &Switch, port: PortNo, frame: Vec<u8>) -> Treatment {
-    let frame = Frame::finished(frame);
-    let forwarding = switch.decide(port, &frame.bytes);
+    let frame = Frame::from_bytes(frame);
+    let forwarding = switch.trace(port, &frame.bytes);
     let mut lookups = Vec::new();
     for &(table, rule) in &forwarding.lookups {
         let rule = rule.and_then(|id| switch.rule(table, id));
@@ -70,7 +70,7 @@ fn in_words(rule: &FlowStats) -> MatchedRule {
     MatchedRule {
         priority: rule.priority,
         matching: rule.matching.to_string(),
-        actions: rule.phrases(Action::to_string),
+        actions: rule.describe(Action::to_string),
     }
 }
 
@@ -80,7 +80,7 @@ pub fn follow_all(network: &Network, arrivals: Vec<Option<Arrival>>) -> Result<V
         return Ok(vec![None; arrivals.len()]);
     };
     let far_ends = far_ends(&network.plan);
-    built_in.datapath.inspect(move |switches| {
+    built_in.datapath.with_switches(move |switches| {
         arrivals
             .into_iter()
             .map(|arrival| follow(switches, &far_ends, arrival?))
@@ -104,11 +104,11 @@ fn far_ends(plan: &Plan) -> BTreeMap<Hop, Home> {
 /// Follows the first copy at each switch. `None` if that is lost, loops, or goes to the controller.
 fn follow(switches: &[Switch], far_ends: &BTreeMap<Hop, Home>, arrival: Arrival) -> Option<Route> {
     let mut at = arrival.at;
-    let mut frame = Frame::finished(arrival.frame);
+    let mut frame = Frame::from_bytes(arrival.frame);
     let mut crossed = Vec::new();
     while crossed.len() <= switches.len() {
         crossed.push(at.switch);
-        let forwarding = switches[at.switch.0].decide(at.port, &frame.bytes);
+        let forwarding = switches[at.switch.0].trace(at.port, &frame.bytes);
         let departure = forwarding.departures.into_iter().next()?;
         frame = departure.edited(frame);
         let way_out = Hop {

@@ -7,7 +7,7 @@ use nix::unistd::Pid;
 use testbed_units::Moment;
 use testbed_workloads::job::Task;
 use testbed_workloads::journal::Phase;
-use testbed_workloads::tracker::Board;
+use testbed_workloads::tracker::ActivePhases;
 
 use crate::supervisor::threads::lock;
 
@@ -15,7 +15,7 @@ use crate::supervisor::threads::lock;
 #[derive(Default)]
 pub struct CurrentRun {
     timed: Mutex<Option<Timed>>,
-    board: Board,
+    board: ActivePhases,
     was_disturbed: AtomicBool,
 }
 
@@ -44,7 +44,7 @@ impl CurrentRun {
     }
 
     /// Where the tracker posts the phases of its tasks.
-    pub(super) fn board(&self) -> Board {
+    pub(super) fn board(&self) -> ActivePhases {
         self.board.clone()
     }
 

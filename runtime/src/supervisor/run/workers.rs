@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use nix::unistd::Pid;
 use testbed_labfile::tiers;
 use testbed_units::HostId;
-use testbed_workloads::tracker::{Board, Tracker};
+use testbed_workloads::tracker::{ActivePhases, Tracker};
 use testbed_workloads::{WorkerHost, Workload};
 
 use super::alarm::Alarm;
@@ -48,7 +48,7 @@ impl Workers {
     pub fn start(
         emulation: &Emulation,
         workload: &Workload,
-        board: Board,
+        board: ActivePhases,
         alarm: &Alarm,
     ) -> Result<Self> {
         let lab = &emulation.lab;

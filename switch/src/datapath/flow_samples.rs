@@ -15,7 +15,7 @@ const WATCH_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_FLOWS: usize = 65_536;
 
 /// One flow, as one port has seen it.
-pub struct Sighting {
+pub struct FlowSample {
     /// Where the flow came in.
     pub device: DeviceIndex,
     /// The headers of one of its frames.
@@ -29,12 +29,12 @@ struct Flow {
 }
 
 #[derive(Default)]
-pub(super) struct Sightings {
+pub(super) struct FlowSamples {
     flows: HashMap<Key, Flow>,
     watched_until: Moment,
 }
 
-impl Sightings {
+impl FlowSamples {
     pub fn note_frame(&mut self, device: DeviceIndex, frame: &Frame, now: Moment) {
         if now < self.watched_until
             && let Some(sample) = Sample::of(device, &frame.bytes)
@@ -55,11 +55,11 @@ impl Sightings {
     }
 
     /// Returns all that was noted since the last call, and keeps watching for a while.
-    pub fn take(&mut self, now: Moment) -> Vec<Sighting> {
+    pub fn take(&mut self, now: Moment) -> Vec<FlowSample> {
         self.watched_until = now + WATCH_TIMEOUT;
         self.flows
             .drain()
-            .map(|(_, flow)| Sighting {
+            .map(|(_, flow)| FlowSample {
                 device: flow.sample.device,
                 headers: flow.sample.bytes.into(),
                 traffic: flow.traffic,

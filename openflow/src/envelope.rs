@@ -6,7 +6,7 @@ use bytes::{Buf, BufMut};
 
 use crate::codec::{Reader, put_sized};
 use crate::message::{EXPERIMENTER, HELLO};
-use crate::{ErrorCode, Failure, Message, Refusal, VERSION};
+use crate::{ErrorCode, ErrorMessage, Message, Refusal, VERSION};
 
 pub(crate) const HEADER_BYTES: usize = 8;
 const LENGTH_OFFSET: usize = 2;
@@ -17,13 +17,13 @@ const QUOTED_BYTES: usize = 64;
 
 /// A message with its transaction id.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Packet {
+pub struct Envelope {
     /// The transaction id. A reply has the same one as its request.
     pub xid: u32,
     pub message: Message,
 }
 
-impl Packet {
+impl Envelope {
     /// Parses exactly one message.
     pub fn parse(bytes: &[u8]) -> Result<Self, Refusal> {
         let mut reader = Reader::new(bytes, ErrorCode::BAD_LENGTH);
@@ -80,7 +80,7 @@ impl Packet {
         let data = request[..quoted].to_vec();
         Self {
             xid,
-            message: Message::Error(Failure { code, data }),
+            message: Message::Error(ErrorMessage { code, data }),
         }
     }
 }

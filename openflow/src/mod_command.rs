@@ -7,13 +7,13 @@ use crate::codec::{Parsed, Reader};
 
 /// What a message does to a group or a meter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Edit {
+pub enum ModCommand {
     Add = 0,
     Modify = 1,
     Delete = 2,
 }
 
-impl Edit {
+impl ModCommand {
     /// Groups and meters have different errors for an undefined command, so the caller gives it.
     pub(crate) fn parse(reader: &mut Reader, bad_command: ErrorCode) -> Parsed<Self> {
         match reader.read::<u16>()? {
