@@ -1,4 +1,5 @@
-//! What a lab becomes in the kernel, as far as that is decided without one. None of this needs root.
+//! What a lab becomes in the kernel, as far as that is decided without one. None of this needs
+//! root.
 
 use std::time::Duration;
 
@@ -9,13 +10,10 @@ use testbed_units::{Bytes, Seed};
 
 /// The example of the docs, with one of everything.
 fn example() -> &'static str {
-    include_str!("../../docs/lab-file.md")
-        .split("```yaml\n")
-        .nth(1)
-        .unwrap()
-        .split("```")
-        .next()
-        .unwrap()
+    let page = include_str!("../../docs/lab-file.md");
+    let (_, from_example) = page.split_once("```yaml\n").unwrap();
+    let (example, _) = from_example.split_once("```").unwrap();
+    example
 }
 
 fn read(text: &str) -> Result<RealLab, String> {
@@ -35,16 +33,13 @@ fn lab_files_and_the_controller_know_the_same_routings() {
 #[test]
 fn a_plan_gives_each_impairment_to_netem_or_to_the_delay_line_but_not_both() {
     let lab = read(example()).unwrap();
-    let (trunk, link) = (LinkId(4), &lab.links[4]);
+    let trunk = LinkId(4);
+    let link = &lab.links[trunk.0];
     for has_netem in [false, true] {
         let plan = Plan::for_lab(&lab, has_netem);
         let stack = plan.qdiscs(trunk, link, 0, false);
-        assert_eq!(
-            stack
-                .iter()
-                .any(|qdisc| matches!(qdisc, Qdisc::Netem { .. })),
-            has_netem
-        );
+        let is_netem = |qdisc: &Qdisc| matches!(qdisc, Qdisc::Netem { .. });
+        assert_eq!(stack.iter().any(is_netem), has_netem);
         assert!(matches!(
             stack.last(),
             Some(Qdisc::TokenBucket {
@@ -60,7 +55,10 @@ fn a_plan_gives_each_impairment_to_netem_or_to_the_delay_line_but_not_both() {
             assert!(port.leaving.is_none());
         }
         assert_eq!(
-            plan.cables[4].ends.each_ref().map(|device| &*device.name),
+            plan.cables[trunk.0]
+                .ends
+                .each_ref()
+                .map(|device| &*device.name),
             ["s1-eth3", "s2-eth3"]
         );
         assert_eq!(plan.burst_packets(&lab.links), 3);
@@ -91,17 +89,21 @@ fn damaged_files_are_refused_or_can_be_planned() {
         "\0",
         "!!binary ",
     ];
-    let (mut rng, mut accepted) = (Seed(7).rng(), 0);
+    let mut rng = Seed(7).rng();
+    let mut accepted = 0;
     for _ in 0..3000 {
         let mut text = example().to_owned();
         for _ in 0..=rng.below(3) {
             let start = text.floor_char_boundary(rng.below(text.len()));
             let piece = *rng.pick(&pieces);
-            text.replace_range(start..text.floor_char_boundary(start + rng.below(4)), piece);
+            let end = text.floor_char_boundary(start + rng.below(4));
+            text.replace_range(start..end, piece);
         }
         match read(&text) {
             Ok(lab) => {
-                accepted += usize::from(Plan::for_lab(&lab, true).cables.len() == lab.links.len())
+                let plan = Plan::for_lab(&lab, true);
+                assert_eq!(plan.cables.len(), lab.links.len());
+                accepted += 1;
             }
             Err(message) => assert!(message.starts_with("lab.yaml:"), "{message}"),
         }

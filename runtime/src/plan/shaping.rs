@@ -1,0 +1,125 @@
+//! How a link gets its rate, delay and loss: from qdiscs as far as they go, and the rest from the
+//! switch's datapath.
+
+use std::time::Duration;
+
+use testbed_controller::Hop;
+use testbed_labfile::{Link, LinkId};
+use testbed_switch::datapath::{Impairment, PortLink};
+use testbed_units::{Bytes, Rate, Share};
+
+use super::cables::Device;
+use super::{BURST_TIME, Plan};
+
+/// Stand in for "no limit" where a token bucket must stay.
+const UNLIMITED_RATE: Rate = Rate::from_bits_per_second(400_000_000_000);
+const UNLIMITED_QUEUE: Bytes = Bytes(1 << 30);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Qdisc {
+    /// A packet larger than `bucket` is cut into wire packets.
+    TokenBucket {
+        rate: Rate,
+        bucket: Bytes,
+        queue: Bytes,
+    },
+    Netem {
+        delay: Duration,
+        jitter: Duration,
+        loss: Share,
+    },
+}
+
+impl Plan {
+    pub fn uses_netem(&self) -> bool {
+        self.cables
+            .iter()
+            .flat_map(|cable| cable.netem)
+            .any(|netem| netem.delay)
+    }
+
+    /// The qdiscs on the device of `link.ends[end]`, from the root down. A bucket that is
+    /// `already_shaped` stays when its rate is taken away.
+    pub fn qdiscs(&self, id: LinkId, link: &Link, end: usize, already_shaped: bool) -> Vec<Qdisc> {
+        let shape = &link.shapes[end];
+        let netem = self.cables[id.0].netem[end];
+        let packet = shape.full_packet();
+        let mut stack = Vec::new();
+        if netem.loss {
+            // Netem would lose a whole burst at once, so cut bursts up first.
+            stack.push(Qdisc::TokenBucket {
+                rate: UNLIMITED_RATE,
+                bucket: packet + Bytes(64),
+                queue: Bytes(0),
+            });
+        }
+        if netem.delay {
+            stack.push(Qdisc::Netem {
+                delay: shape.delay,
+                jitter: shape.jitter,
+                loss: if netem.loss { shape.loss } else { Share(0.0) },
+            });
+        }
+        if shape.rate.is_some() || already_shaped {
+            let rate = shape.rate.unwrap_or(UNLIMITED_RATE);
+            stack.push(Qdisc::TokenBucket {
+                rate,
+                bucket: self.bucket_size(rate).max(packet.times(2)),
+                queue: link.queue(end).unwrap_or(UNLIMITED_QUEUE),
+            });
+        }
+        stack
+    }
+
+    fn bucket_size(&self, rate: Rate) -> Bytes {
+        if self.per_packet {
+            return rate.amount_in(BURST_TIME / 4);
+        }
+        let from_hosts = rate.amount_in(self.burst_time).min(self.largest_burst);
+        let burst = from_hosts.max(rate.amount_in(BURST_TIME));
+        // The bucket has room for a second burst, so that a late timer costs the link no time.
+        burst.times(2)
+    }
+
+    /// What the datapath must know of the link, for each of its ports.
+    pub fn port_links(&self, id: LinkId, link: &Link) -> Vec<(&Device, Hop, PortLink)> {
+        let cable = &self.cables[id.0];
+        let is_only_port = cable.ports().count() == 1;
+        let mut ports = Vec::new();
+        for (end, device, hop) in cable.ports() {
+            // A direction is impaired where it arrives, unless that is a host.
+            let leaving = if is_only_port {
+                self.left_to_datapath(id, link, end)
+            } else {
+                Impairment::default()
+            };
+            let port_link = PortLink {
+                up: link.is_up(),
+                rate: link.shapes[end].rate,
+                arriving: self.left_to_datapath(id, link, 1 - end),
+                leaving,
+            };
+            ports.push((device, hop, port_link));
+        }
+        ports
+    }
+
+    /// What the kernel does not do to the packets that leave `link.ends[end]`.
+    fn left_to_datapath(&self, id: LinkId, link: &Link, end: usize) -> Impairment {
+        let shape = &link.shapes[end];
+        let netem = self.cables[id.0].netem[end];
+        let mut impairment = Impairment::default();
+        if !netem.delay {
+            impairment.delay = shape.delay;
+            impairment.jitter = shape.jitter;
+        }
+        if !netem.loss {
+            impairment.loss = shape.loss;
+        }
+        // A veth lets a burst of oversized packets through.
+        if shape.mtu < self.largest_mtu {
+            impairment.mtu = Some(shape.mtu);
+        }
+        impairment
+    }
+}

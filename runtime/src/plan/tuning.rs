@@ -1,0 +1,50 @@
+//! The size of hosts' bursts, and how long they wait for ARP.
+
+use std::time::Duration;
+
+use testbed_labfile::Link;
+use testbed_units::Bytes;
+
+use super::{LARGEST_BURST, Plan};
+
+const SHORTEST_ARP_RETRY: Duration = Duration::from_secs(1);
+/// Every queue must have room for this many bursts.
+const BURSTS_PER_QUEUE: u64 = 4;
+
+/// Settings of all hosts that follow from the links, and so from live changes too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tuning {
+    pub burst_packets: u64,
+    /// ARP gives up after three tries, which on a long link would be before the first answer.
+    pub arp_retry: Duration,
+}
+
+impl Plan {
+    pub fn tuning(&self, links: &[Link]) -> Tuning {
+        let round_trips = links.iter().map(Link::longest_round_trip);
+        Tuning {
+            burst_packets: self.burst_packets(links),
+            arp_retry: round_trips.fold(SHORTEST_ARP_RETRY, Duration::max),
+        }
+    }
+
+    /// How many packets a host may send as one. Any host can reach any link, so the slowest link
+    /// and the shortest queue decide for all.
+    pub fn burst_packets(&self, links: &[Link]) -> u64 {
+        if self.per_packet {
+            return 1;
+        }
+        let mut burst = LARGEST_BURST.min(self.largest_burst);
+        for link in links {
+            for end in [0, 1] {
+                if let Some(rate) = link.shapes[end].rate
+                    && let Some(queue) = link.queue(end)
+                {
+                    burst = burst.min(rate.amount_in(self.burst_time));
+                    burst = burst.min(Bytes(queue.0 / BURSTS_PER_QUEUE));
+                }
+            }
+        }
+        (burst.0 / self.largest_packet().0).max(1)
+    }
+}
