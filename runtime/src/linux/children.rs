@@ -13,6 +13,7 @@ use rustix::process::{WaitOptions, WaitStatus, wait};
 
 type OnExit = Box<dyn FnOnce(i32) + Send>;
 
+/// What to call when a child ends, by its PID.
 static WATCHED: Mutex<BTreeMap<i32, OnExit>> = Mutex::new(BTreeMap::new());
 
 /// Starts reaping, and has the usual signals end the process: process 1 would ignore them.
@@ -27,29 +28,32 @@ pub fn start_reaper() -> Result<()> {
     signals.thread_block()?;
     let reap = move || {
         while signals.wait() == Ok(Signal::SIGCHLD) {
-            let mut watched = WATCHED.lock().unwrap_or_else(PoisonError::into_inner);
-            // Not through nix, which has no name for a real-time signal, and would lose that child's end.
-            while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
-                watched
-                    .remove(&pid.as_raw_pid())
-                    .into_iter()
-                    .for_each(|on_exit| on_exit(exit_code(status)));
-            }
+            reap_ended_children();
         }
         std::process::exit(0)
     };
-    std::thread::Builder::new()
-        .name("reaper".into())
-        .spawn(reap)
-        .context("start a thread")
-        .map(drop)
+    let thread = std::thread::Builder::new().name("reaper".into());
+    thread.spawn(reap).context("start a thread")?;
+    Ok(())
 }
 
-/// Of a child that has ended, as a shell would give it.
+fn reap_ended_children() {
+    let mut watched = WATCHED.lock().unwrap_or_else(PoisonError::into_inner);
+    // This waits through rustix, because nix has no name for a real-time signal, and would lose the
+    // end of a child that got one.
+    while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
+        if let Some(on_exit) = watched.remove(&pid.as_raw_pid()) {
+            on_exit(exit_code(status));
+        }
+    }
+}
+
+/// The code of a child that has ended, as a shell would give it.
 pub fn exit_code(status: WaitStatus) -> i32 {
-    status
-        .exit_status()
-        .unwrap_or(128 + status.terminating_signal().unwrap_or(0))
+    match status.exit_status() {
+        Some(code) => code,
+        None => 128 + status.terminating_signal().unwrap_or(0),
+    }
 }
 
 /// `on_exit` gets the [`exit_code`], and must not block.
@@ -63,22 +67,20 @@ pub fn spawn(command: &mut Command, on_exit: impl FnOnce(i32) + Send + 'static) 
 
 /// Runs a program to its end. If it fails, so does this, with what it printed.
 pub fn run(command: &mut Command) -> Result<()> {
-    let ((mut errors, sink), (exited, exit)) = (io::pipe()?, mpsc::channel());
-    spawn(
-        command
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(sink),
-        move |code| {
-            let _ = exited.send(code);
-        },
-    )?;
+    let (mut errors, errors_writer) = io::pipe()?;
+    let (code_sender, code_receiver) = mpsc::channel();
+    command.stdin(Stdio::null());
+    command.stdout(Stdio::null());
+    command.stderr(errors_writer);
+    spawn(command, move |code| {
+        let _ = code_sender.send(code);
+    })?;
     // The command holds the pipe's writing end until it is given another.
     command.stderr(Stdio::null());
     let mut text = String::new();
     errors.read_to_string(&mut text)?;
     ensure!(
-        exit.recv()? == 0,
+        code_receiver.recv()? == 0,
         "{}: {}",
         command.get_program().display(),
         text.trim()

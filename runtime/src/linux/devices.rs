@@ -22,6 +22,9 @@ use crate::plan::Route;
 
 pub const LOOPBACK: DeviceIndex = DeviceIndex(1);
 const CREATE: u16 = NLM_F_CREATE | NLM_F_EXCL;
+const RTAX_RTO_MIN: u32 = 13;
+/// The kernel's route for a subnet gets this high metric, so that one from [`add_route`] wins.
+const SUBNET_ROUTE_METRIC: u32 = 1000;
 
 pub struct VethEnd<'a> {
     pub index: DeviceIndex,
@@ -50,10 +53,10 @@ pub fn add_veth(ends: [VethEnd; 2], mtu: u32) -> Change {
             LinkAttribute::NumTxQueues(1),
             LinkAttribute::NumRxQueues(1),
         ];
-        message.attributes.extend(
-            end.namespace
-                .map(|fd| LinkAttribute::NetNsFd(fd.as_raw_fd())),
-        );
+        if let Some(namespace) = end.namespace {
+            let namespace = LinkAttribute::NetNsFd(namespace.as_raw_fd());
+            message.attributes.push(namespace);
+        }
         message
     });
     let peer = LinkInfo::Data(InfoData::Veth(InfoVeth::Peer(far)));
@@ -92,7 +95,6 @@ pub fn limit_bursts(device: DeviceIndex, packets: u64) -> Change {
     }
 }
 
-/// The kernel's route for the subnet gets a high metric, so that one from [`add_route`] wins.
 pub fn add_address(device: DeviceIndex, address: Address) -> Change {
     let mut message = AddressMessage::default();
     message.header.family = AddressFamily::Inet;
@@ -101,7 +103,7 @@ pub fn add_address(device: DeviceIndex, address: Address) -> Change {
     message.attributes = vec![
         AddressAttribute::Local(address.ip.into()),
         AddressAttribute::Address(address.ip.into()),
-        AddressAttribute::RoutePriority(1000),
+        AddressAttribute::RoutePriority(SUBNET_ROUTE_METRIC),
     ];
     Change {
         what: format!("assign {address}"),
@@ -109,8 +111,6 @@ pub fn add_address(device: DeviceIndex, address: Address) -> Change {
         flags: CREATE,
     }
 }
-
-const RTAX_RTO_MIN: u32 = 13;
 
 pub fn add_route(route: Route, congestion: &str) -> Change {
     let mut message = RouteMessage::default();
@@ -120,21 +120,19 @@ pub fn add_route(route: Route, congestion: &str) -> Change {
     message.header.protocol = RouteProtocol::Static;
     message.header.scope = RouteScope::Link;
     message.header.kind = RouteType::Unicast;
-    let metrics = [
-        Some(RouteMetric::CcAlgo(congestion.into())),
-        route.mtu.map(RouteMetric::Mtu),
+    let mut metrics = vec![RouteMetric::CcAlgo(congestion.into())];
+    if let Some(mtu) = route.mtu {
+        metrics.push(RouteMetric::Mtu(mtu));
+    }
+    if let Some(timeout) = route.least_timeout {
+        metrics.push(RouteMetric::RtoMin(timeout.as_millis() as u32));
         // TCP heeds this metric only if it is locked.
-        route
-            .least_timeout
-            .map(|time| RouteMetric::RtoMin(time.as_millis() as u32)),
-        route
-            .least_timeout
-            .map(|_| RouteMetric::Lock(1 << RTAX_RTO_MIN)),
-    ];
+        metrics.push(RouteMetric::Lock(1 << RTAX_RTO_MIN));
+    }
     message.attributes = vec![
         RouteAttribute::Destination(RouteAddress::Inet(route.to.ip)),
         RouteAttribute::Oif(route.device.0.into()),
-        RouteAttribute::Metrics(metrics.into_iter().flatten().collect()),
+        RouteAttribute::Metrics(metrics),
     ];
     let what = format!(
         "add a route to {} with the congestion control {congestion}",
@@ -156,26 +154,28 @@ pub struct DeviceState {
 }
 
 pub fn states(netlink: &mut Netlink) -> Result<HashMap<DeviceIndex, DeviceState>> {
-    let describe = |message| {
-        let Message::NewLink(link) = message else {
-            return None;
-        };
-        let mut state = DeviceState {
-            is_enabled: link.header.flags.contains(LinkFlags::Up),
-            ..Default::default()
-        };
-        for attribute in link.attributes {
-            match attribute {
-                LinkAttribute::OperState(operation) => state.is_running = operation == State::Up,
-                LinkAttribute::Stats64(stats) => state.sent = Bytes(stats.tx_bytes),
-                _ => {}
-            }
+    let mut states = HashMap::new();
+    for message in netlink.dump(Message::GetLink(LinkMessage::default()))? {
+        if let Message::NewLink(link) = message
+            && let Ok(index) = link.header.index.try_into()
+        {
+            states.insert(DeviceIndex(index), device_state(link));
         }
-        Some((DeviceIndex(link.header.index.try_into().ok()?), state))
+    }
+    Ok(states)
+}
+
+fn device_state(link: LinkMessage) -> DeviceState {
+    let mut state = DeviceState {
+        is_enabled: link.header.flags.contains(LinkFlags::Up),
+        ..Default::default()
     };
-    Ok(netlink
-        .dump(Message::GetLink(LinkMessage::default()))?
-        .into_iter()
-        .filter_map(describe)
-        .collect())
+    for attribute in link.attributes {
+        match attribute {
+            LinkAttribute::OperState(operation) => state.is_running = operation == State::Up,
+            LinkAttribute::Stats64(stats) => state.sent = Bytes(stats.tx_bytes),
+            _ => {}
+        }
+    }
+    state
 }

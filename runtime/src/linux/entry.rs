@@ -2,13 +2,13 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -18,7 +18,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{Pid, setpgid, tcsetpgrp};
 use serde::{Deserialize, Serialize};
 
-const NO_PATH: Option<&std::ffi::CStr> = None;
+const NO_PATH: Option<&CStr> = None;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
@@ -39,7 +39,8 @@ pub enum Tie {
     /// It is killed when the calling thread ends.
     Child,
     /// Likewise, and it gets the terminal on its standard input, in a process group of its own. The
-    /// caller's group is invisible in the lab, which shells cannot cope with. SIGTTOU must be blocked.
+    /// caller's group is invisible in the lab, which shells cannot cope with. SIGTTOU must be
+    /// blocked.
     Foreground,
 }
 
@@ -53,33 +54,20 @@ impl Entry {
         mounts: Option<OwnedFd>,
         tie: Tie,
     ) -> Result<()> {
-        let open = |path: &PathBuf| {
-            File::options()
-                .write(true)
-                .open(path)
-                .context("open the host's cgroup")
-        };
-        let doors = self.cgroups.iter().map(open).collect::<Result<Vec<_>>>()?;
+        let mut procs_files = Vec::new();
+        for path in &self.cgroups {
+            let file = File::options().write(true).open(path);
+            procs_files.push(file.context("open the host's cgroup")?);
+        }
         let hostname = self.hostname.clone();
-        let in_spare =
-            |path: &str| CString::new(self.spare_folder.join(path).as_os_str().as_bytes());
-        let sysfs = in_spare("")?;
-        let views = [
-            (in_spare("class/net")?, c"/sys/class/net"),
-            (
-                in_spare("devices/virtual/net")?,
-                c"/sys/devices/virtual/net",
-            ),
-        ];
-        let folder = CString::new(
-            std::env::current_dir()
-                .unwrap_or_default()
-                .as_os_str()
-                .as_bytes(),
-        )?;
+        let sysfs = OwnSysfs::at(&self.spare_folder)?;
+        let folder = c_path(&std::env::current_dir().unwrap_or_default())?;
         let input = std::io::stdin();
         let enter = move || {
-            doors.iter().try_for_each(|mut door| door.write_all(b"0"))?;
+            for mut file in &procs_files {
+                // The PID 0 stands for the process that writes it.
+                file.write_all(b"0")?;
+            }
             if let Some(mounts) = &mounts {
                 setns(mounts, CloneFlags::CLONE_NEWNS)?;
                 // That has moved it to `/`, where it stays if the folder is gone.
@@ -88,14 +76,7 @@ impl Entry {
             setns(&network, CloneFlags::CLONE_NEWNET)?;
             unshare(CloneFlags::CLONE_NEWUTS | CloneFlags::CLONE_NEWNS)?;
             nix::unistd::sethostname(&hostname)?;
-            // Sysfs shows the devices of whoever mounted it. Some containers forbid mounting it, and
-            // few programs look, so this may fail.
-            let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
-            if mount(Some(c"sysfs"), &*sysfs, Some(c"sysfs"), flags, NO_PATH).is_ok() {
-                for (own, usual) in &views {
-                    mount(Some(&**own), *usual, NO_PATH, MsFlags::MS_BIND, NO_PATH)?;
-                }
-            }
+            sysfs.mount()?;
             if tie == Tie::Foreground {
                 setpgid(Pid::this(), Pid::this())?;
                 tcsetpgrp(&input, Pid::this())?;
@@ -105,12 +86,54 @@ impl Entry {
             }
             Ok(SigSet::empty().thread_set_mask()?)
         };
-        command
-            .env("TESTBED_DISK", &self.disk)
-            .env("TESTBED_HOST", &self.hostname);
+        command.env("TESTBED_DISK", &self.disk);
+        command.env("TESTBED_HOST", &self.hostname);
         command.env("OVS_RUNDIR", &self.switch_sockets);
         // SAFETY: the closure makes system calls only; it neither allocates nor takes a lock.
         unsafe { command.pre_exec(enter) };
         Ok(())
     }
+}
+
+/// Makes `/sys` list the host's own network devices. Sysfs shows the devices of whoever mounted it.
+struct OwnSysfs {
+    mount_point: CString,
+    /// Folders below the mount point, each with the usual folder that it is to cover.
+    binds: [(CString, &'static CStr); 2],
+}
+
+impl OwnSysfs {
+    fn at(folder: &Path) -> Result<Self> {
+        let below = |path: &str| c_path(&folder.join(path));
+        Ok(Self {
+            mount_point: below("")?,
+            binds: [
+                (below("class/net")?, c"/sys/class/net"),
+                (below("devices/virtual/net")?, c"/sys/devices/virtual/net"),
+            ],
+        })
+    }
+
+    /// This runs between fork and exec, so it must neither allocate nor take a lock.
+    fn mount(&self) -> nix::Result<()> {
+        let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
+        let mount_point = self.mount_point.as_c_str();
+        // Some containers forbid mounting sysfs, and few programs look, so this may fail.
+        if mount(Some(c"sysfs"), mount_point, Some(c"sysfs"), flags, NO_PATH).is_ok() {
+            for (own, usual) in &self.binds {
+                mount(
+                    Some(own.as_c_str()),
+                    *usual,
+                    NO_PATH,
+                    MsFlags::MS_BIND,
+                    NO_PATH,
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn c_path(path: &Path) -> Result<CString> {
+    Ok(CString::new(path.as_os_str().as_bytes())?)
 }

@@ -23,17 +23,12 @@ pub struct PacketSockets {
 impl PacketSockets {
     /// Enlarges their buffers, for an ordinary user as far as the machine's limits go.
     pub fn widen(process: Pid) -> Result<Self> {
-        let handle = pidfd_open(
-            rustix::process::Pid::from_raw(process.as_raw()).ok_or(nix::Error::ESRCH)?,
-            PidfdFlags::empty(),
-        )?;
+        let pid = rustix::process::Pid::from_raw(process.as_raw()).ok_or(nix::Error::ESRCH)?;
+        let handle = pidfd_open(pid, PidfdFlags::empty())?;
         let mut sockets = Vec::new();
         for entry in std::fs::read_dir(format!("/proc/{process}/fd"))? {
-            let socket = match pidfd_getfd(
-                &handle,
-                entry?.file_name().to_string_lossy().parse()?,
-                PidfdGetfdFlags::empty(),
-            ) {
+            let descriptor = entry?.file_name().to_string_lossy().parse()?;
+            let socket = match pidfd_getfd(&handle, descriptor, PidfdGetfdFlags::empty()) {
                 Err(rustix::io::Errno::BADF) => continue,
                 other => other?,
             };

@@ -9,10 +9,8 @@ pub const TUN: &str = "/dev/net/tun";
 
 /// As `uname -r` prints it.
 pub fn release() -> Result<String> {
-    Ok(nix::sys::utsname::uname()?
-        .release()
-        .to_string_lossy()
-        .into())
+    let system = nix::sys::utsname::uname()?;
+    Ok(system.release().to_string_lossy().into())
 }
 
 /// The first two numbers of a release.
@@ -20,7 +18,9 @@ pub fn version(release: &str) -> [u32; 2] {
     let mut numbers = release
         .split(['.', '-', '+'])
         .map_while(|part| part.parse().ok());
-    [(); 2].map(|()| numbers.next().unwrap_or(0))
+    let major = numbers.next().unwrap_or(0);
+    let minor = numbers.next().unwrap_or(0);
+    [major, minor]
 }
 
 /// Whether it is loaded now.

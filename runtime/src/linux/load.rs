@@ -15,11 +15,15 @@ use super::loop_disk::DeviceNumber;
 
 /// The unit of times in `/proc/stat`, on every architecture that Linux still supports.
 const TICK: Duration = Duration::from_millis(10);
+const SECTOR_BYTES: u64 = 512;
 
 /// The numbers of a line, in which any other word counts as zero.
 fn numbers<const N: usize>(line: &str) -> [u64; N] {
-    let mut words = line.split_whitespace();
-    [(); N].map(|()| words.next().and_then(|word| word.parse().ok()).unwrap_or(0))
+    let mut numbers = [0; N];
+    for (number, word) in numbers.iter_mut().zip(line.split_whitespace()) {
+        *number = word.parse().unwrap_or(0);
+    }
+    numbers
 }
 
 fn ticks(count: u64) -> Duration {
@@ -50,15 +54,15 @@ pub struct Cores {
 }
 
 pub fn cores() -> io::Result<Cores> {
-    let (allowed, mut cores) = (sched_getaffinity(Pid::this())?, Cores::default());
+    let allowed = sched_getaffinity(Pid::this())?;
+    let mut cores = Cores::default();
     for line in fs::read_to_string("/proc/stat")?.lines() {
         let (label, rest) = line.split_once(' ').unwrap_or_default();
         if label == "procs_running" {
             [cores.runnable] = numbers(rest);
-        } else if label
-            .strip_prefix("cpu")
-            .and_then(|core| allowed.is_set(core.parse().ok()?).ok())
-            == Some(true)
+        } else if let Some(core) = label.strip_prefix("cpu")
+            && let Ok(core) = core.parse()
+            && allowed.is_set(core) == Ok(true)
         {
             let [user, nice, _, idle, waiting_for_disks, _, _, stolen] = numbers(rest);
             cores.count += 1;
@@ -72,35 +76,36 @@ pub fn cores() -> io::Result<Cores> {
 
 /// The user time of all processes in this PID namespace, and of the children that they have reaped.
 pub fn user_time_in_namespace() -> io::Result<Duration> {
-    let of = |folder: &Path| {
-        let stat = fs::read_to_string(folder.join("stat")).ok()?;
-        let [.., own, _, of_children] = numbers::<14>(stat.rsplit_once(')')?.1);
-        Some(ticks(own + of_children))
-    };
-    let processes = fs::read_dir("/proc")?
-        .flatten()
-        .filter(|entry| entry.file_name().to_string_lossy().parse::<u32>().is_ok());
-    Ok(processes.filter_map(|entry| of(&entry.path())).sum())
+    let mut total = Duration::ZERO;
+    for entry in fs::read_dir("/proc")?.flatten() {
+        let is_process = entry.file_name().to_string_lossy().parse::<u32>().is_ok();
+        if is_process && let Some(time) = user_time(&entry.path()) {
+            total += time;
+        }
+    }
+    Ok(total)
+}
+
+/// The user time of the process with this folder in `/proc`, and of its reaped children.
+fn user_time(folder: &Path) -> Option<Duration> {
+    let stat = fs::read_to_string(folder.join("stat")).ok()?;
+    let (_, after_name) = stat.rsplit_once(')')?;
+    let [.., own, _, of_children] = numbers::<14>(after_name);
+    Some(ticks(own + of_children))
 }
 
 /// Packets that the kernel has dropped between a device and the stack, on the whole machine.
 pub fn backlog_drops() -> u64 {
+    let table = fs::read_to_string("/proc/net/softnet_stat").unwrap_or_default();
     let dropped = |line: &str| u64::from_str_radix(line.split(' ').nth(1)?, 16).ok();
-    fs::read_to_string("/proc/net/softnet_stat")
-        .unwrap_or_default()
-        .lines()
-        .filter_map(dropped)
-        .sum()
+    table.lines().filter_map(dropped).sum()
 }
 
-/// The letter that `ps` shows for it.
+/// The letter that `ps` shows for the thread.
 fn state(thread: Pid) -> Option<char> {
-    fs::read_to_string(format!("/proc/{thread}/stat"))
-        .ok()?
-        .rsplit_once(") ")?
-        .1
-        .chars()
-        .next()
+    let stat = fs::read_to_string(format!("/proc/{thread}/stat")).ok()?;
+    let (_, after_name) = stat.rsplit_once(") ")?;
+    after_name.chars().next()
 }
 
 /// Whether a thread waits for a disk.
@@ -130,7 +135,8 @@ impl ThreadGauge {
 pub struct DiskUse {
     /// Read, and written.
     pub moved: [Bytes; 2],
-    /// How long the device really had requests to work on. Those that a throttle holds are not there yet.
+    /// How long the device really had requests to work on. Those that a throttle holds are not
+    /// there yet.
     pub busy: Duration,
 }
 
@@ -154,10 +160,11 @@ impl DiskGauge {
             _,
             active,
         ] = self.0.read()?;
-        // The sum counts requests that overlap twice, and older kernels round `active` up to their tick.
+        // The sum counts requests that overlap twice, and older kernels round `active` up to their
+        // tick.
         let busy = Duration::from_millis((reading + writing).min(active));
         Ok(DiskUse {
-            moved: [sectors_read, sectors_written].map(|sectors| Bytes(sectors * 512)),
+            moved: [sectors_read, sectors_written].map(|sectors| Bytes(sectors * SECTOR_BYTES)),
             busy,
         })
     }

@@ -19,6 +19,9 @@ use super::children;
 const LOOP_CTL_GET_FREE: libc::Ioctl = 0x4c82;
 const LOOP_CONFIGURE: libc::Ioctl = 0x4c0a;
 const AUTOCLEAR: u32 = 4;
+const BLOCK_BYTES: u64 = 4096;
+/// Another process may take a free device first, so attaching is tried this often.
+const ATTACH_ATTEMPTS: usize = 1000;
 
 /// `struct loop_config` of `linux/loop.h`.
 #[repr(C, align(8))]
@@ -61,46 +64,33 @@ impl LoopDisks {
 
     /// Mounts an empty disk on `folder`. Its image and device node go beside that.
     pub fn create(&self, folder: &Path, size: Bytes, size_per_file: Bytes) -> Result<DeviceNumber> {
-        let (image_path, node) = (
-            folder.with_extension("image"),
-            folder.with_extension("device"),
-        );
+        let image_path = folder.with_extension("image");
+        let node = folder.with_extension("device");
         fs::create_dir_all(folder)?;
         let image = File::create_new(&image_path)?;
-        image.set_len(size.0 / 4096 * 4096)?;
-        // No journal: it would write everything twice, and outside the writer's cgroup.
-        let mut mkfs = Command::new(&self.mkfs);
-        mkfs.args([
-            "-q",
-            "-F",
-            "-b",
-            "4096",
-            "-m",
-            "0",
-            "-i",
-            &size_per_file.0.to_string(),
-        ]);
-        mkfs.args([
-            "-O",
-            "^has_journal,^resize_inode,sparse_super2",
-            "-E",
-            "nodiscard,lazy_itable_init=1,num_backup_sb=0",
-        ]);
-        children::run(mkfs.arg(&image_path)).context("format a disk")?;
-        let (_keeps_it_attached, number) =
-            self.attach(&image, &node).context("attach a loop device")?;
-        // Without `sync`, buffered writes would escape the limit. `discard` frees deleted files' memory.
+        image.set_len(size.0 / BLOCK_BYTES * BLOCK_BYTES)?;
+        self.format(&image_path, size_per_file)?;
+        // The device must stay open until it is mounted, or it would let go of the image.
+        let (_device, number) = self.attach(&image, &node).context("attach a loop device")?;
+        // Without `sync`, buffered writes would escape the limit. `discard` frees deleted files'
+        // memory.
         let flags =
             MsFlags::MS_SYNCHRONOUS | MsFlags::MS_NOATIME | MsFlags::MS_NODEV | MsFlags::MS_NOSUID;
-        mount(
-            Some(&node),
-            folder,
-            Some("ext4"),
-            flags,
-            Some("discard,noinit_itable"),
-        )
-        .context("mount a disk")?;
+        let options = "discard,noinit_itable";
+        mount(Some(&node), folder, Some("ext4"), flags, Some(options)).context("mount a disk")?;
         Ok(number)
+    }
+
+    fn format(&self, image: &Path, size_per_file: Bytes) -> Result<()> {
+        let mut mkfs = Command::new(&self.mkfs);
+        mkfs.args(["-q", "-F"]);
+        mkfs.args(["-b", &BLOCK_BYTES.to_string()]);
+        mkfs.args(["-m", "0"]);
+        mkfs.args(["-i", &size_per_file.0.to_string()]);
+        // No journal: it would write everything twice, and outside the writer's cgroup.
+        mkfs.args(["-O", "^has_journal,^resize_inode,sparse_super2"]);
+        mkfs.args(["-E", "nodiscard,lazy_itable_init=1,num_backup_sb=0"]);
+        children::run(mkfs.arg(image)).context("format a disk")
     }
 
     fn attach(&self, image: &File, node: &Path) -> Result<(File, DeviceNumber)> {
@@ -112,36 +102,37 @@ impl LoopDisks {
             flags: AUTOCLEAR,
             after_flags: [0; _],
         };
-        // Another process may take the free device first.
-        for _ in 0..1000 {
-            // SAFETY: this request takes no argument.
-            let index =
-                Errno::result(unsafe { libc::ioctl(self.control.as_raw_fd(), LOOP_CTL_GET_FREE) })?;
-            let text = fs::read_to_string(format!("/sys/block/loop{index}/dev"))?;
-            let (major, minor) = text
-                .trim()
-                .split_once(':')
-                .context("read a device number")?;
-            let number = DeviceNumber {
-                major: major.parse()?,
-                minor: minor.parse()?,
-            };
-            // A node of our own, since new ones do not appear in a container's /dev.
-            mknod(
-                node,
-                SFlag::S_IFBLK,
-                Mode::S_IRUSR | Mode::S_IWUSR,
-                makedev(number.major, number.minor),
-            )?;
+        for _ in 0..ATTACH_ATTEMPTS {
+            let number = self.free_device()?;
+            // The node is our own, since new ones do not appear in a container's /dev.
+            let mode = Mode::S_IRUSR | Mode::S_IWUSR;
+            let device_id = makedev(number.major, number.minor);
+            mknod(node, SFlag::S_IFBLK, mode, device_id)?;
             let device = File::options().read(true).write(true).open(node)?;
             // SAFETY: the argument points to a whole `loop_config`.
-            match Errno::result(unsafe {
-                libc::ioctl(device.as_raw_fd(), LOOP_CONFIGURE, &raw const config)
-            }) {
+            let outcome =
+                unsafe { libc::ioctl(device.as_raw_fd(), LOOP_CONFIGURE, &raw const config) };
+            match Errno::result(outcome) {
+                Ok(_) => return Ok((device, number)),
                 Err(Errno::EBUSY) => fs::remove_file(node)?,
-                other => return Ok(other.map(|_| (device, number))?),
+                Err(error) => return Err(error.into()),
             }
         }
         bail!("no loop device stays free")
+    }
+
+    fn free_device(&self) -> Result<DeviceNumber> {
+        // SAFETY: this request takes no argument.
+        let outcome = unsafe { libc::ioctl(self.control.as_raw_fd(), LOOP_CTL_GET_FREE) };
+        let index = Errno::result(outcome)?;
+        let text = fs::read_to_string(format!("/sys/block/loop{index}/dev"))?;
+        let (major, minor) = text
+            .trim()
+            .split_once(':')
+            .context("read a device number")?;
+        Ok(DeviceNumber {
+            major: major.parse()?,
+            minor: minor.parse()?,
+        })
     }
 }

@@ -23,18 +23,16 @@ use nix::errno::Errno;
 /// The error number at the root of `error`, if a system call is to blame.
 pub fn errno_of(error: &anyhow::Error) -> Option<Errno> {
     error.chain().find_map(|cause| {
-        let from_io = || {
-            cause
-                .downcast_ref::<std::io::Error>()?
-                .raw_os_error()
-                .map(Errno::from_raw)
-        };
-        cause.downcast_ref::<Errno>().copied().or_else(from_io)
+        if let Some(&errno) = cause.downcast_ref::<Errno>() {
+            return Some(errno);
+        }
+        let number = cause.downcast_ref::<std::io::Error>()?.raw_os_error()?;
+        Some(Errno::from_raw(number))
     })
 }
 
-/// Whether `error` says that a feature is absent or forbidden here, so that another mechanism should
-/// take its place. Running out of something is no such case.
+/// Whether `error` says that a feature is absent or forbidden here, so that another mechanism
+/// should take its place. Running out of something is no such case.
 pub fn means_unavailable(error: &anyhow::Error) -> bool {
     use Errno::*;
     matches!(

@@ -22,15 +22,13 @@ pub const USER_NAMESPACE_REMEDY: &str = "this user may not create namespaces; us
 pub fn isolate() -> Result<bool> {
     let own = CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID;
     let rootless = match unshare(own) {
+        Ok(()) => false,
         Err(Errno::EPERM) => {
-            become_root_of_user_namespace()
-                .and_then(|()| Ok(unshare(own)?))
-                .context(USER_NAMESPACE_REMEDY)?;
+            become_root_of_user_namespace().context(USER_NAMESPACE_REMEDY)?;
+            unshare(own).context(USER_NAMESPACE_REMEDY)?;
             true
         }
-        other => other
-            .context("create mount and PID namespaces")
-            .map(|()| false)?,
+        Err(error) => return Err(error).context("create mount and PID namespaces"),
     };
     // The machine's mounts and unmounts still reach the lab, but never the other way round.
     mount(
@@ -45,7 +43,8 @@ pub fn isolate() -> Result<bool> {
 }
 
 fn become_root_of_user_namespace() -> Result<()> {
-    let (user, group) = (geteuid(), getegid());
+    let user = geteuid();
+    let group = getegid();
     unshare(CloneFlags::CLONE_NEWUSER)?;
     fs::write("/proc/self/setgroups", "deny")?;
     fs::write("/proc/self/uid_map", format!("0 {user} 1"))?;
@@ -85,9 +84,9 @@ pub fn bind(from: &Path, to: &Path) -> Result<()> {
 
 /// The calling thread's namespace of that kind.
 pub fn open_own(kind: &str) -> Result<OwnedFd> {
-    Ok(File::open(format!("/proc/thread-self/ns/{kind}"))
-        .context("open a namespace")?
-        .into())
+    let path = format!("/proc/thread-self/ns/{kind}");
+    let file = File::open(path).context("open a namespace")?;
+    Ok(file.into())
 }
 
 /// It lives as long as this handle, or a process or socket in it.
@@ -144,10 +143,11 @@ pub fn side_by_side<A: Send, B>(
     second: impl FnOnce() -> Result<B>,
 ) -> Result<(A, B)> {
     std::thread::scope(|scope| {
-        let first = std::thread::Builder::new()
+        let thread = std::thread::Builder::new()
             .spawn_scoped(scope, first)
             .context("start a thread")?;
-        let second = second();
-        Ok((first.join().ok().context("a thread panicked")??, second?))
+        let second_outcome = second();
+        let first_outcome = thread.join().ok().context("a thread panicked")?;
+        Ok((first_outcome?, second_outcome?))
     })
 }

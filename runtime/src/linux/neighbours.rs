@@ -19,7 +19,8 @@ use super::netlink::Netlink;
 /// A socket that hears of the entries of the calling thread's namespace.
 pub fn listen() -> Result<Netlink> {
     let socket = Netlink::open()?;
-    socket.subscribe(libc::RTNLGRP_NEIGH).map(|()| socket)
+    socket.subscribe(libc::RTNLGRP_NEIGH)?;
+    Ok(socket)
 }
 
 /// Returns only on failure.
@@ -34,9 +35,9 @@ pub fn exempt_forever(sockets: Vec<Netlink>) -> Result<()> {
             Err(Errno::EINTR) => 0,
             other => other?,
         };
-        events[..ready]
-            .iter()
-            .try_for_each(|event| drain(&sockets[event.data() as usize]))?;
+        for event in &events[..ready] {
+            drain(&sockets[event.data() as usize])?;
+        }
     }
 }
 
@@ -52,10 +53,8 @@ fn drain(socket: &Netlink) -> Result<()> {
                 Some(Errno::EAGAIN) => return Ok(()),
                 // Notices were lost. A dump's entries look just like them.
                 Some(Errno::ENOBUFS) => {
-                    socket.send([(
-                        Message::GetNeighbour(NeighbourMessage::default()),
-                        NLM_F_DUMP,
-                    )])?;
+                    let request = Message::GetNeighbour(NeighbourMessage::default());
+                    socket.send([(request, NLM_F_DUMP)])?;
                 }
                 _ => return Err(error),
             },
@@ -63,6 +62,7 @@ fn drain(socket: &Netlink) -> Result<()> {
     }
 }
 
+/// The request that flags the entry in a notice, if it needs that.
 fn exemption(payload: NetlinkPayload<Message>) -> Option<Message> {
     use NeighbourState::{Delay, Reachable, Stale};
     let NetlinkPayload::InnerMessage(Message::NewNeighbour(mut entry)) = payload else {
@@ -71,6 +71,9 @@ fn exemption(payload: NetlinkPayload<Message>) -> Option<Message> {
     let needs_it = entry.header.family == AddressFamily::Inet
         && matches!(entry.header.state, Reachable | Stale | Delay)
         && !entry.header.flags.contains(NeighbourFlags::ExtLearned);
+    if !needs_it {
+        return None;
+    }
     entry.header.flags |= NeighbourFlags::ExtLearned;
     entry.attributes.retain(|attribute| {
         matches!(
@@ -78,5 +81,5 @@ fn exemption(payload: NetlinkPayload<Message>) -> Option<Message> {
             NeighbourAttribute::Destination(_) | NeighbourAttribute::LinkLayerAddress(_)
         )
     });
-    needs_it.then_some(Message::NewNeighbour(entry))
+    Some(Message::NewNeighbour(entry))
 }

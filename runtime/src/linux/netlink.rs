@@ -1,5 +1,5 @@
-//! A blocking rtnetlink socket that sends requests in batches. It stays in the namespace in which it
-//! was opened.
+//! A blocking rtnetlink socket that sends requests in batches. It stays in the namespace in which
+//! it was opened.
 
 use std::os::fd::{AsFd, BorrowedFd};
 
@@ -15,6 +15,11 @@ use rtnetlink::sys::protocols::NETLINK_ROUTE;
 /// Requests in one write. Their acknowledgements must all fit the socket's buffer.
 const BATCH: usize = 64;
 const HEADER_BYTES: usize = 16;
+/// Each message of a datagram starts at a multiple of this many bytes.
+const ALIGNMENT: usize = 4;
+const LARGEST_DATAGRAM: usize = 32 << 10;
+/// The attribute of an error that has the kernel's own words.
+const NLMSGERR_ATTR_MSG: u16 = 1;
 
 pub struct Change {
     /// Completes "cannot …" if the kernel refuses.
@@ -44,20 +49,30 @@ impl Netlink {
     pub fn apply(&mut self, changes: impl IntoIterator<Item = Change>) -> Result<()> {
         let mut changes = changes.into_iter().peekable();
         while changes.peek().is_some() {
-            let split = |change: Change| (change.what, (change.message, change.flags | NLM_F_ACK));
-            let (whats, requests): (Vec<_>, Vec<_>) =
-                changes.by_ref().take(BATCH).map(split).unzip();
-            self.send(requests)?;
-            // Every answer is read, even after a refusal, or the next caller would get the rest.
-            let mut outcome = Ok(());
-            for what in whats {
-                if let Some(NetlinkPayload::Error(error)) = self.receive()?.pop() {
-                    outcome = outcome.and(check(&error).with_context(|| format!("cannot {what}")));
-                }
-            }
-            outcome?;
+            self.apply_batch(changes.by_ref().take(BATCH))?;
         }
         Ok(())
+    }
+
+    fn apply_batch(&mut self, changes: impl Iterator<Item = Change>) -> Result<()> {
+        let mut descriptions = Vec::new();
+        let mut requests = Vec::new();
+        for change in changes {
+            descriptions.push(change.what);
+            requests.push((change.message, change.flags | NLM_F_ACK));
+        }
+        self.send(requests)?;
+        // Every answer is read, even after a refusal, or the next caller would get the rest.
+        let mut outcome = Ok(());
+        for what in descriptions {
+            let answer = self.receive()?.pop();
+            if let Some(NetlinkPayload::Error(error)) = answer
+                && outcome.is_ok()
+            {
+                outcome = check(&error).with_context(|| format!("cannot {what}"));
+            }
+        }
+        outcome
     }
 
     pub fn dump(&mut self, request: Message) -> Result<Vec<Message>> {
@@ -81,27 +96,25 @@ impl Netlink {
             request.header.flags = NLM_F_REQUEST | flags;
             request.finalize();
             let start = bytes.len();
-            bytes.resize(start + request.buffer_len().next_multiple_of(4), 0);
+            bytes.resize(start + request.buffer_len().next_multiple_of(ALIGNMENT), 0);
             request.serialize(&mut bytes[start..]);
         }
-        self.0
-            .send(&bytes, 0)
-            .context("send a netlink request")
-            .map(drop)
+        self.0.send(&bytes, 0).context("send a netlink request")?;
+        Ok(())
     }
 
     /// The messages of one datagram.
     pub fn receive(&self) -> Result<Vec<NetlinkPayload<Message>>> {
-        let mut datagram = Vec::with_capacity(32 << 10);
+        let mut datagram = Vec::with_capacity(LARGEST_DATAGRAM);
         self.0
             .recv(&mut datagram, 0)
             .context("read a netlink answer")?;
-        let (mut rest, mut payloads) = (&datagram[..], Vec::new());
+        let mut rest = &datagram[..];
+        let mut payloads = Vec::new();
         while !rest.is_empty() {
             let message = NetlinkMessage::<Message>::deserialize(rest)?;
-            rest = rest
-                .get((message.header.length as usize).next_multiple_of(4)..)
-                .unwrap_or_default();
+            let length = (message.header.length as usize).next_multiple_of(ALIGNMENT);
+            rest = rest.get(length..).unwrap_or_default();
             payloads.push(message.payload);
         }
         Ok(payloads)
@@ -114,21 +127,26 @@ impl AsFd for Netlink {
     }
 }
 
+/// An error message without a code is an acknowledgement.
 fn check(answer: &ErrorMessage) -> Result<()> {
     let Some(code) = answer.code else {
         return Ok(());
     };
     let error = anyhow!(Errno::from_raw(-code.get()));
-    // The request's header comes back first. The kernel's own words, if any, are the next attribute.
-    match answer
-        .header
-        .get(HEADER_BYTES..)
-        .and_then(|rest| rest.split_first_chunk::<4>())
-    {
-        Some((head, text)) if head[2..] == 1u16.to_ne_bytes() => {
-            let text = text.split(|&byte| byte == 0).next().unwrap_or_default();
-            Err(error.context(String::from_utf8_lossy(text).into_owned()))
-        }
-        _ => Err(error),
+    match kernel_explanation(answer) {
+        Some(text) => Err(error.context(text)),
+        None => Err(error),
     }
+}
+
+/// The request's header comes back first. The kernel's own words, if any, are the next attribute.
+fn kernel_explanation(answer: &ErrorMessage) -> Option<String> {
+    let attribute = answer.header.get(HEADER_BYTES..)?;
+    let (_length, rest) = attribute.split_first_chunk::<2>()?;
+    let (kind, value) = rest.split_first_chunk::<2>()?;
+    if u16::from_ne_bytes(*kind) != NLMSGERR_ATTR_MSG {
+        return None;
+    }
+    let text = value.split(|&byte| byte == 0).next().unwrap_or_default();
+    Some(String::from_utf8_lossy(text).into_owned())
 }

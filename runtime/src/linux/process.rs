@@ -13,6 +13,9 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
+const SYSTEM_FOLDERS: [&str; 3] = ["/usr/sbin", "/sbin", "/usr/bin"];
+const PUNCTUAL_NICENESS: libc::c_int = -15;
+
 /// This very program, even if its file has since been replaced.
 pub fn own_program(arguments: &[&str]) -> Command {
     let mut command = Command::new("/proc/self/exe");
@@ -23,8 +26,7 @@ pub fn own_program(arguments: &[&str]) -> Command {
 /// Looks in the system's folders too, which an ordinary user's `PATH` leaves out.
 pub fn find_program(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders =
-        std::env::split_paths(&path).chain(["/usr/sbin", "/sbin", "/usr/bin"].map(PathBuf::from));
+    let folders = std::env::split_paths(&path).chain(SYSTEM_FOLDERS.map(PathBuf::from));
     folders
         .filter(|folder| folder.is_absolute())
         .map(|folder| folder.join(name))
@@ -46,7 +48,7 @@ pub fn detach_from_caller() -> nix::Result<()> {
 pub fn make_thread_punctual() {
     let _ = nix::sys::prctl::set_timerslack(1);
     // SAFETY: no memory is involved. On Linux, 0 means the calling thread.
-    unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -15) };
+    unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, PUNCTUAL_NICENESS) };
 }
 
 /// Has the allocator reuse freed memory instead of returning it. In a virtual machine, touching a
@@ -79,10 +81,7 @@ impl ProcessHandle {
     }
 
     pub fn ends_within(&self, span: Duration) -> bool {
-        ppoll(
-            &mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)],
-            Some(span.into()),
-            None,
-        ) == Ok(1)
+        let mut watched = [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)];
+        ppoll(&mut watched, Some(span.into()), None) == Ok(1)
     }
 }

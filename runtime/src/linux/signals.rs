@@ -11,12 +11,14 @@ use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-static TO_CUT: AtomicI32 = AtomicI32::new(-1);
+/// The descriptor of the [`CutOnInterrupt`], while there is one.
+static SOCKET_TO_CUT: AtomicI32 = AtomicI32::new(NO_SOCKET);
+const NO_SOCKET: i32 = -1;
 
 extern "C" fn on_interrupt(_: libc::c_int) {
     INTERRUPTED.store(true, Ordering::SeqCst);
     // SAFETY: `shutdown` is safe in a signal handler, and harmless on -1.
-    unsafe { libc::shutdown(TO_CUT.load(Ordering::SeqCst), libc::SHUT_WR) };
+    unsafe { libc::shutdown(SOCKET_TO_CUT.load(Ordering::SeqCst), libc::SHUT_WR) };
 }
 
 /// Whether a signal has been caught since the last call.
@@ -26,12 +28,13 @@ pub fn take_interrupt() -> bool {
 
 /// From now on a caught signal only sets the flag, and the ones in `fatal` end the process again.
 pub fn stop_cutting(fatal: &[Signal]) -> nix::Result<()> {
-    TO_CUT.store(-1, Ordering::SeqCst);
+    SOCKET_TO_CUT.store(NO_SOCKET, Ordering::SeqCst);
     let action = SigAction::new(SigHandler::SigDfl, SaFlags::empty(), SigSet::empty());
-    fatal.iter().try_for_each(|&signal| {
+    for &signal in fatal {
         // SAFETY: the default action runs no code of ours.
-        unsafe { set(signal, &action) }
-    })
+        unsafe { set_action(signal, &action) }?;
+    }
+    Ok(())
 }
 
 pub fn was_interrupted() -> bool {
@@ -43,7 +46,7 @@ pub fn catch(signals: &[Signal]) -> nix::Result<()> {
     catch_with(signals, SaFlags::empty())
 }
 
-/// Likewise, but a second one ends the process.
+/// As [`catch`], but a second signal ends the process.
 pub fn catch_once(signals: &[Signal]) -> nix::Result<()> {
     catch_with(signals, SaFlags::SA_RESETHAND)
 }
@@ -54,10 +57,11 @@ fn catch_with(signals: &[Signal], flags: SaFlags) -> nix::Result<()> {
         flags | SaFlags::SA_RESTART,
         SigSet::empty(),
     );
-    // SAFETY: the handler only touches atomics and calls `shutdown`.
-    signals
-        .iter()
-        .try_for_each(|&signal| unsafe { set(signal, &action) })
+    for &signal in signals {
+        // SAFETY: the handler only touches atomics and calls `shutdown`.
+        unsafe { set_action(signal, &action) }?;
+    }
+    Ok(())
 }
 
 /// While this lives, a caught signal ends the socket's output, which tells the peer to stop.
@@ -66,7 +70,7 @@ pub struct CutOnInterrupt(pub UnixStream);
 
 impl CutOnInterrupt {
     pub fn new(socket: UnixStream) -> Self {
-        TO_CUT.store(socket.as_raw_fd(), Ordering::SeqCst);
+        SOCKET_TO_CUT.store(socket.as_raw_fd(), Ordering::SeqCst);
         if was_interrupted() {
             on_interrupt(0);
         }
@@ -76,12 +80,12 @@ impl CutOnInterrupt {
 
 impl Drop for CutOnInterrupt {
     fn drop(&mut self) {
-        TO_CUT.store(-1, Ordering::SeqCst);
+        SOCKET_TO_CUT.store(NO_SOCKET, Ordering::SeqCst);
     }
 }
 
 /// As `sigaction`, but what `nohup` has asked for stays.
-unsafe fn set(signal: Signal, action: &SigAction) -> nix::Result<()> {
+unsafe fn set_action(signal: Signal, action: &SigAction) -> nix::Result<()> {
     // SAFETY: the caller vouches for `action`, and ignoring a signal runs no code.
     unsafe {
         let before = sigaction(signal, action)?;

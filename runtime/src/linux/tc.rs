@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::time::Duration;
 
 use anyhow::Result;
 use rtnetlink::packet_core::{DefaultNla, Emitable, NLM_F_CREATE, NLM_F_REPLACE};
@@ -10,7 +11,7 @@ use rtnetlink::packet_route::tc::{
     TcAttribute, TcBpfFlags, TcFilterBpfOption, TcHandle, TcMessage, TcOption, TcStats2,
 };
 use testbed_switch::DeviceIndex;
-use testbed_units::Bytes;
+use testbed_units::{Bytes, Rate, Share};
 
 use super::devices::LOOPBACK;
 use super::namespace::{NetworkNamespace, on_own_thread};
@@ -26,6 +27,12 @@ const NETEM_RATE: u16 = 6;
 const NETEM_RATE64: u16 = 8;
 const NETEM_LATENCY64: u16 = 10;
 const NETEM_JITTER64: u16 = 11;
+
+/// Netem never holds this many packets: the queue is the token bucket's.
+const NETEM_PACKET_LIMIT: u32 = 10_000_000;
+/// Given a rate, however high, netem keeps packets in order despite jitter.
+const NETEM_BYTES_PER_SECOND: u64 = 1 << 50;
+const FILTER_PRIORITY: u32 = 1;
 
 fn tc_message(device: DeviceIndex, parent: TcHandle, major: u16, kind: &str) -> TcMessage {
     let mut message = TcMessage::with_index(device.0.into());
@@ -46,47 +53,45 @@ fn attribute(kind: u16, value: impl Into<Vec<u8>>) -> Vec<u8> {
     bytes
 }
 
-fn options(qdisc: Qdisc) -> (&'static str, Vec<u8>) {
-    match qdisc {
-        Qdisc::TokenBucket {
-            rate,
-            bucket,
-            queue,
-        } => {
-            let rate = rate.bytes_per_second();
-            // `tc_tbf_qopt`: the rate, no peak rate, and the limit. Two attributes override the rest.
-            let link_layer = u32::from_ne_bytes([0, LINKLAYER_ETHERNET, 0, 0]);
-            let narrow_rate = rate.try_into().unwrap_or(u32::MAX);
-            let parameters = words(&[link_layer, 0, narrow_rate, 0, 0, 0, queue.0 as u32, 0, 0]);
-            let attributes = [
-                attribute(TBF_PARAMETERS, parameters),
-                attribute(TBF_RATE64, rate.to_ne_bytes()),
-                attribute(TBF_BURST, (bucket.0 as u32).to_ne_bytes()),
-            ];
-            ("tbf", attributes.concat())
-        }
-        Qdisc::Netem {
-            delay,
-            jitter,
-            loss,
-        } => {
-            // `tc_netem_qopt`, with a packet limit that is never reached: the queue is the bucket's.
-            let parts = [
-                words(&[
-                    0,
-                    10_000_000,
-                    (loss.0 * f64::from(u32::MAX)) as u32,
-                    0,
-                    0,
-                    0,
-                ]),
-                attribute(NETEM_LATENCY64, (delay.as_nanos() as u64).to_ne_bytes()),
-                attribute(NETEM_JITTER64, (jitter.as_nanos() as u64).to_ne_bytes()),
-                // Given a rate, however high, netem keeps packets in order despite jitter.
-                attribute(NETEM_RATE, words(&[u32::MAX, 0, 0, 0])),
-                attribute(NETEM_RATE64, (1u64 << 50).to_ne_bytes()),
-            ];
-            ("netem", parts.concat())
+fn token_bucket_options(rate: Rate, bucket: Bytes, queue: Bytes) -> Vec<u8> {
+    let rate = rate.bytes_per_second();
+    // `tc_tbf_qopt`: the rate, no peak rate, and the limit. Two attributes override the rest.
+    let link_layer = u32::from_ne_bytes([0, LINKLAYER_ETHERNET, 0, 0]);
+    let narrow_rate = rate.try_into().unwrap_or(u32::MAX);
+    let parameters = words(&[link_layer, 0, narrow_rate, 0, 0, 0, queue.0 as u32, 0, 0]);
+    let attributes = [
+        attribute(TBF_PARAMETERS, parameters),
+        attribute(TBF_RATE64, rate.to_ne_bytes()),
+        attribute(TBF_BURST, (bucket.0 as u32).to_ne_bytes()),
+    ];
+    attributes.concat()
+}
+
+fn netem_options(delay: Duration, jitter: Duration, loss: Share) -> Vec<u8> {
+    let loss = (loss.0 * f64::from(u32::MAX)) as u32;
+    let parts = [
+        // `tc_netem_qopt`, of which only the limit and the loss are set.
+        words(&[0, NETEM_PACKET_LIMIT, loss, 0, 0, 0]),
+        attribute(NETEM_LATENCY64, (delay.as_nanos() as u64).to_ne_bytes()),
+        attribute(NETEM_JITTER64, (jitter.as_nanos() as u64).to_ne_bytes()),
+        attribute(NETEM_RATE, words(&[u32::MAX, 0, 0, 0])),
+        attribute(NETEM_RATE64, NETEM_BYTES_PER_SECOND.to_ne_bytes()),
+    ];
+    parts.concat()
+}
+
+fn options_attribute(options: Vec<u8>) -> TcAttribute {
+    TcAttribute::Other(DefaultNla::new(TCA_OPTIONS, options))
+}
+
+/// What the qdisc at `depth` of a stack hangs from. Its own handle is `depth + 1`.
+fn parent_at(depth: u16) -> TcHandle {
+    if depth == 0 {
+        TcHandle::ROOT
+    } else {
+        TcHandle {
+            major: depth,
+            minor: 1,
         }
     }
 }
@@ -97,46 +102,40 @@ pub fn set_qdiscs(
     name: &str,
     stack: Vec<Qdisc>,
 ) -> impl Iterator<Item = Change> {
-    stack.into_iter().zip(0..).map(move |(qdisc, depth)| {
-        let parent = if depth == 0 {
-            TcHandle::ROOT
-        } else {
-            TcHandle {
-                major: depth,
-                minor: 1,
-            }
-        };
-        let (kind, options) = options(qdisc);
-        let mut message = tc_message(device, parent, depth + 1, kind);
-        message
-            .attributes
-            .push(TcAttribute::Other(DefaultNla::new(TCA_OPTIONS, options)));
-        let what = format!("shape {name} with {kind}");
-        Change {
-            what,
-            message: Message::NewQueueDiscipline(message),
-            flags: NLM_F_CREATE,
-        }
-    })
+    let by_depth = stack.into_iter().enumerate();
+    by_depth.map(move |(depth, qdisc)| set_qdisc(device, name, depth as u16, qdisc))
 }
 
-/// Gives the token bucket at `depth` a new, empty queue. The kernel replaces a qdisc only by one with
-/// another handle, so two are put there in turn.
+fn set_qdisc(device: DeviceIndex, name: &str, depth: u16, qdisc: Qdisc) -> Change {
+    let (kind, options) = match qdisc {
+        Qdisc::TokenBucket {
+            rate,
+            bucket,
+            queue,
+        } => ("tbf", token_bucket_options(rate, bucket, queue)),
+        Qdisc::Netem {
+            delay,
+            jitter,
+            loss,
+        } => ("netem", netem_options(delay, jitter, loss)),
+    };
+    let mut message = tc_message(device, parent_at(depth), depth + 1, kind);
+    message.attributes.push(options_attribute(options));
+    Change {
+        what: format!("shape {name} with {kind}"),
+        message: Message::NewQueueDiscipline(message),
+        flags: NLM_F_CREATE,
+    }
+}
+
+/// Gives the token bucket at `depth` a new, empty queue. The kernel replaces a qdisc only by one
+/// with another handle, so two are put there in turn.
 pub fn empty_queue(device: DeviceIndex, depth: usize, room: Bytes) -> [Change; 2] {
+    let parent = parent_at(depth as u16 + 1);
     [0x100, 0x101].map(|handle| {
-        let mut message = tc_message(
-            device,
-            TcHandle {
-                major: depth as u16 + 1,
-                minor: 1,
-            },
-            handle,
-            "bfifo",
-        );
-        message.attributes.push(TcAttribute::Other(DefaultNla::new(
-            TCA_OPTIONS,
-            words(&[room.0 as u32]),
-        )));
+        let mut message = tc_message(device, parent, handle, "bfifo");
+        let options = words(&[room.0 as u32]);
+        message.attributes.push(options_attribute(options));
         Change {
             what: "empty a queue".into(),
             message: Message::NewQueueDiscipline(message),
@@ -153,7 +152,7 @@ pub fn try_qdisc(qdisc: Qdisc) -> Result<()> {
     })
 }
 
-/// Through clsact, since kernels before 6.6 lack tcx.
+/// Attaches an eBPF program through clsact, since kernels before 6.6 lack tcx.
 pub fn attach_to_ingress(device: DeviceIndex, program: BorrowedFd) -> [Change; 2] {
     let clsact = tc_message(device, TcHandle::CLSACT, TcHandle::CLSACT.major, "clsact");
     let ingress = TcHandle {
@@ -161,7 +160,8 @@ pub fn attach_to_ingress(device: DeviceIndex, program: BorrowedFd) -> [Change; 2
         ..TcHandle::CLSACT
     };
     let mut filter = tc_message(device, ingress, 0, "bpf");
-    filter.header.info = 1 << 16 | u32::from((libc::ETH_P_ALL as u16).to_be());
+    let every_protocol = (libc::ETH_P_ALL as u16).to_be();
+    filter.header.info = FILTER_PRIORITY << 16 | u32::from(every_protocol);
     filter.attributes.push(TcAttribute::Options(vec![
         TcOption::Bpf(TcFilterBpfOption::ProgFd(program.as_raw_fd() as u32)),
         TcOption::Bpf(TcFilterBpfOption::ProgName("testbed".into())),
@@ -188,33 +188,34 @@ pub struct QueueState {
 
 /// By device and by depth in its stack, from 0.
 pub fn queues(netlink: &mut Netlink) -> Result<HashMap<(DeviceIndex, usize), QueueState>> {
-    let describe = |message| {
-        let Message::NewQueueDiscipline(qdisc) = message else {
-            return None;
+    let mut queues = HashMap::new();
+    for message in netlink.dump(Message::GetQueueDiscipline(TcMessage::default()))? {
+        if let Message::NewQueueDiscipline(qdisc) = message
+            && let Some(depth) = qdisc.header.handle.major.checked_sub(1)
+            && let Ok(index) = qdisc.header.index.try_into()
+        {
+            queues.insert((DeviceIndex(index), depth.into()), queue_state(&qdisc));
+        }
+    }
+    Ok(queues)
+}
+
+fn queue_state(qdisc: &TcMessage) -> QueueState {
+    let mut state = QueueState::default();
+    for attribute in &qdisc.attributes {
+        let TcAttribute::Stats2(stats) = attribute else {
+            continue;
         };
-        let mut state = QueueState::default();
-        let stats = qdisc
-            .attributes
-            .into_iter()
-            .flat_map(|attribute| match attribute {
-                TcAttribute::Stats2(stats) => stats,
-                _ => Vec::new(),
-            });
         for stat in stats {
             match stat {
                 TcStats2::Basic(basic) => state.sent = Bytes(basic.bytes),
                 TcStats2::Queue(queue) => {
-                    (state.backlog, state.drops) = (Bytes(queue.backlog.into()), queue.drops)
+                    state.backlog = Bytes(queue.backlog.into());
+                    state.drops = queue.drops;
                 }
                 _ => {}
             }
         }
-        let depth = usize::from(qdisc.header.handle.major.checked_sub(1)?);
-        Some((
-            (DeviceIndex(qdisc.header.index.try_into().ok()?), depth),
-            state,
-        ))
-    };
-    let qdiscs = netlink.dump(Message::GetQueueDiscipline(TcMessage::default()))?;
-    Ok(qdiscs.into_iter().filter_map(describe).collect())
+    }
+    state
 }
