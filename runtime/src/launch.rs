@@ -42,8 +42,8 @@ pub struct OwnedLab {
 }
 
 impl OwnedLab {
-    /// For the `testbed` program itself. Returns once the lab forwards. From now on, Ctrl-C ends the
-    /// lab and not the process, which can then clean up.
+    /// For the `testbed` program itself. Returns once the lab forwards. From now on, Ctrl-C ends
+    /// the lab and not the process, which can then clean up.
     pub fn start(lab: RealLab, options: Options) -> Result<(Self, Description)> {
         signals::catch(&[Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP])?;
         Self::launch(None, lab, options)

@@ -1,7 +1,9 @@
-//! The log of what `testbed` itself is doing, which is off unless `-v` or `TESTBED_LOG` asks for it.
+//! The log of what `testbed` itself is doing, which is off unless `-v` or `TESTBED_LOG` asks for
+//! it.
 //!
-//! A command logs to its standard error. A supervisor, with the controller inside it, logs to a file
-//! beside its hosts' logs, and to the standard error of its command for as long as that owns the lab.
+//! A command logs to its standard error. A supervisor, with the controller inside it, logs to a
+//! file beside its hosts' logs, and to the standard error of its command for as long as that owns
+//! the lab.
 
 use std::fs::File;
 use std::io::{self, Write};

@@ -1,5 +1,6 @@
 //! Short conversations with a switch, as any controller could have them.
 
+use std::cmp::Reverse;
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -12,22 +13,29 @@ use testbed_openflow::{
     MultipartRequest,
 };
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+const READ_BUFFER_BYTES: usize = 1 << 16;
 
-/// Returns the pages of statistics that came back, once the switch has dealt with all of `requests`.
+/// Returns the pages of statistics that came back, once the switch has dealt with all of
+/// `requests`.
 pub fn converse(
     socket: &Path,
     requests: impl IntoIterator<Item = Message>,
 ) -> Result<Vec<MultipartReply>> {
-    let (mut stream, mut bytes) = (UnixStream::connect(socket)?, Vec::new());
-    stream.set_read_timeout(Some(PATIENCE))?;
-    let mut messages = [Message::Hello(Hello::OURS)]
-        .into_iter()
-        .chain(requests)
-        .chain([Message::BarrierRequest]);
-    messages.try_for_each(|message| Envelope { xid: 1, message }.emit(&mut bytes))?;
+    let mut stream = UnixStream::connect(socket)?;
+    stream.set_read_timeout(Some(READ_TIMEOUT))?;
+    let mut messages = vec![Message::Hello(Hello::OURS)];
+    messages.extend(requests);
+    messages.push(Message::BarrierRequest);
+    let mut bytes = Vec::new();
+    for message in messages {
+        Envelope { xid: 1, message }.emit(&mut bytes)?;
+    }
     stream.write_all(&bytes)?;
-    let (mut pages, mut framer, mut buffer) = (Vec::new(), Framer::default(), vec![0; 1 << 16]);
+
+    let mut pages = Vec::new();
+    let mut framer = Framer::default();
+    let mut buffer = vec![0; READ_BUFFER_BYTES];
     loop {
         let Some(raw) = framer.pop()? else {
             let count = stream.read(&mut buffer)?;
@@ -50,7 +58,8 @@ pub fn rules_and_groups(socket: &Path) -> Result<(Vec<FlowStats>, Vec<Group>)> {
         MultipartRequest::Flows(FlowFilter::covered_by(Match::any())),
         MultipartRequest::Groups,
     ];
-    let (mut rules, mut groups) = (Vec::new(), Vec::new());
+    let mut rules = Vec::new();
+    let mut groups = Vec::new();
     for page in converse(socket, requests.map(Message::MultipartRequest))? {
         match page {
             MultipartReply::Flows(page) => rules.extend(page),
@@ -58,7 +67,7 @@ pub fn rules_and_groups(socket: &Path) -> Result<(Vec<FlowStats>, Vec<Group>)> {
             _ => {}
         }
     }
-    rules.sort_by_cached_key(|rule| (rule.table, !rule.priority, rule.matching.sorted()));
+    rules.sort_by_cached_key(|rule| (rule.table, Reverse(rule.priority), rule.matching.sorted()));
     Ok((rules, groups))
 }
 

@@ -29,7 +29,8 @@ pub struct Sample {
     pub wires: Vec<WireSample>,
     pub disks: Vec<(DiskPerformance, DiskUse)>,
     pub cores: Cores,
-    /// Time run and time waited for a core: of the switches' thread, then of each worker's network thread.
+    /// Time run and time waited for a core: of the switches' thread, then of each worker's network
+    /// thread.
     pub threads: Vec<[Duration; 2]>,
     /// Frames that the emulation itself had no room for.
     pub frames_lost: u64,
@@ -52,7 +53,8 @@ pub struct Recording {
     pub observations: Observations,
     /// `None` for a routing that places no flows.
     pub history: Option<History>,
-    /// For each transfer, the switches that the standing rules took it through, as far as that is known.
+    /// For each transfer, the switches that the standing rules took it through, as far as that is
+    /// known.
     pub paths: Vec<Option<Vec<SwitchId>>>,
     /// Whether a link or disk was changed from outside.
     pub was_disturbed: bool,

@@ -1,8 +1,9 @@
 //! The folder that says which of a user's labs exist.
 //!
-//! A lab is alive exactly as long as its log is locked. The supervisor has that file as its standard
-//! output, so the kernel drops the lock however it dies, and no PID is ever stored. What a dead lab
-//! leaves (this folder, and the cgroups listed in it) is removed by whichever command comes next.
+//! A lab is alive exactly as long as its log is locked. The supervisor has that file as its
+//! standard output, so the kernel drops the lock however it dies, and no PID is ever stored. What a
+//! dead lab leaves (this folder, and the cgroups listed in it) is removed by whichever command
+//! comes next.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
@@ -12,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use nix::errno::Errno;
-use nix::unistd::geteuid;
+use nix::unistd::{AccessFlags, Uid, access, geteuid};
 use serde::{Deserialize, Serialize};
 use testbed_labfile::{BadInput, names};
 use testbed_units::SwitchId;
@@ -25,7 +26,9 @@ use crate::linux::errno_of;
 const FOLDER_SUFFIX: &str = ".tbstate";
 pub const CGROUP_PREFIX: &str = "testbed-";
 /// How long the processes of a dead lab get to leave its cgroups.
-const EXIT_PATIENCE: Duration = Duration::from_secs(10);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The bits of a mode that let the group or others write.
+const WRITABLE_BY_OTHERS: u32 = 0o022;
 
 /// One lab's part of the registry.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -73,12 +76,26 @@ impl LabFolder {
     }
 
     pub fn is_alive(&self) -> io::Result<bool> {
-        match File::open(self.log()).map(|log| log.try_lock_shared()) {
-            Ok(Ok(())) => Ok(false),
-            Ok(Err(TryLockError::WouldBlock)) => Ok(true),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
-            Ok(Err(TryLockError::Error(error))) | Err(error) => Err(error),
+        let log = match File::open(self.log()) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+            other => other?,
+        };
+        match log.try_lock_shared() {
+            Ok(()) => Ok(false),
+            Err(TryLockError::WouldBlock) => Ok(true),
+            Err(TryLockError::Error(error)) => Err(error),
         }
+    }
+
+    /// Creates the folder, and returns its log, locked.
+    fn create(&self) -> io::Result<File> {
+        DirBuilder::new().mode(0o700).create(&self.path)?;
+        let log = File::options()
+            .create_new(true)
+            .append(true)
+            .open(self.log())?;
+        log.lock()?;
+        Ok(log)
     }
 
     /// Call this before creating the cgroup, so that no moment of death can lose it.
@@ -107,7 +124,7 @@ impl LabFolder {
         for group in self.cgroups()?.into_iter().map(Group::at) {
             // Each attempt waits a little for the group's processes to leave.
             while let Err(why) = group.remove() {
-                if errno_of(&why) != Some(Errno::EBUSY) || start.elapsed() > EXIT_PATIENCE {
+                if errno_of(&why) != Some(Errno::EBUSY) || start.elapsed() > EXIT_TIMEOUT {
                     return Err(why);
                 }
             }
@@ -121,19 +138,17 @@ impl LabFolder {
             Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
             other => other?,
         };
-        let is_ours = |path: &&Path| {
-            path.file_name()
-                .is_some_and(|name| name.to_string_lossy().starts_with(CGROUP_PREFIX))
-        };
-        // A line without its end was cut short, and its group never made.
-        let whole_lines = list
-            .split_inclusive('\n')
-            .filter_map(|line| line.strip_suffix('\n'));
-        Ok(whole_lines
-            .map(Path::new)
-            .filter(is_ours)
-            .map(Into::into)
-            .collect())
+        let mut folders = Vec::new();
+        for line in list.split_inclusive('\n') {
+            // A line without its end was cut short, and its group never made.
+            if let Some(folder) = line.strip_suffix('\n')
+                && let Some(name) = Path::new(folder).file_name()
+                && name.to_string_lossy().starts_with(CGROUP_PREFIX)
+            {
+                folders.push(folder.into());
+            }
+        }
+        Ok(folders)
     }
 }
 
@@ -148,35 +163,24 @@ impl Registry {
     /// Opens the user's registry, and clears it of dead labs.
     pub fn open() -> Result<Self> {
         let user = geteuid();
-        // Not under XDG_RUNTIME_DIR: that differs between a login, cron and sudo, and vanishes at logout.
-        let usual = if user.is_root()
-            && nix::unistd::access("/run", nix::unistd::AccessFlags::W_OK).is_ok()
-        {
-            "/run/testbed".into()
-        } else {
-            format!("/tmp/testbed-{user}")
-        };
-        let path = std::env::var_os("TESTBED_STATE")
-            .filter(|path| !path.is_empty())
-            .unwrap_or(usual.into());
-        let path = std::path::absolute(path)?;
+        let path = std::path::absolute(registry_path(user))?;
+        let context = || format!("create {}", path.display());
         let created = DirBuilder::new().recursive(true).mode(0o700).create(&path);
-        let metadata = created
-            .and_then(|()| fs::symlink_metadata(&path))
-            .with_context(|| format!("create {}", path.display()))?;
+        created.with_context(context)?;
+        let metadata = fs::symlink_metadata(&path).with_context(context)?;
+        let is_own_folder = metadata.is_dir() && metadata.uid() == user.as_raw();
         ensure!(
-            metadata.is_dir() && metadata.uid() == user.as_raw() && metadata.mode() & 0o022 == 0,
-            "{} is not a folder that only you can write to; remove it, or name another in TESTBED_STATE",
+            is_own_folder && metadata.mode() & WRITABLE_BY_OTHERS == 0,
+            "{} is not a folder that only you can write to; \
+             remove it, or name another in TESTBED_STATE",
             path.display()
         );
-        let registry = Self {
+        let mut registry = Self {
             path,
             causes_of_death: Vec::new(),
         };
-        Ok(Self {
-            causes_of_death: registry.sweep()?,
-            ..registry
-        })
+        registry.causes_of_death = registry.sweep()?;
+        Ok(registry)
     }
 
     /// Keeps other commands from claiming or sweeping until it is dropped.
@@ -198,36 +202,34 @@ impl Registry {
     /// All labs, by name.
     pub fn labs(&self) -> Result<Vec<LabFolder>> {
         let mut labs = Vec::new();
-        for entry in
-            fs::read_dir(&self.path).with_context(|| format!("list {}", self.path.display()))?
-        {
+        let entries = fs::read_dir(&self.path);
+        for entry in entries.with_context(|| format!("list {}", self.path.display()))? {
             let entry = entry?;
-            if let Some(name) = entry
-                .file_name()
-                .to_str()
-                .and_then(|name| name.strip_suffix(FOLDER_SUFFIX))
+            if let Some(file_name) = entry.file_name().to_str()
+                && let Some(name) = file_name.strip_suffix(FOLDER_SUFFIX)
                 && entry.file_type()?.is_dir()
+                && let Ok(lab) = self.folder(name)
             {
-                labs.extend(self.folder(name));
+                labs.push(lab);
             }
         }
         labs.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(labs)
     }
 
-    /// Removes what dead labs have left, and returns their last words. One that resists does not stop the
-    /// command at hand.
+    /// Removes what dead labs have left, and returns their final log lines. One that resists does
+    /// not stop the command at hand.
     pub fn sweep(&self) -> Result<Vec<String>> {
-        let (_lock, mut causes_of_death) = (self.lock()?, Vec::new());
+        let _lock = self.lock()?;
+        let mut causes_of_death = Vec::new();
         for lab in self.labs()? {
             if lab.is_alive()? {
                 continue;
             }
             let name = &lab.name;
-            causes_of_death.extend(
-                lab.final_log_line()
-                    .map(|words| format!("the lab {name} has ended; its last words: {words}")),
-            );
+            if let Some(line) = lab.final_log_line() {
+                causes_of_death.push(format!("the lab {name} has ended; its last words: {line}"));
+            }
             if let Err(why) = lab.remove() {
                 let _ = writeln!(
                     io::stderr(),
@@ -240,7 +242,8 @@ impl Registry {
 
     /// Reserves the name. It stays taken while the returned log, or a copy of it, is open.
     pub fn claim(&self, name: &str) -> Result<(LabFolder, File)> {
-        let (lab, _lock) = (self.folder(name)?, self.lock()?);
+        let lab = self.folder(name)?;
+        let _lock = self.lock()?;
         if lab.is_alive()? {
             let hint =
                 format!("take it down with `testbed down {name}`, or give this one another --name");
@@ -249,16 +252,26 @@ impl Registry {
         if lab.path.exists() {
             lab.remove()?;
         }
-        let create = || {
-            DirBuilder::new().mode(0o700).create(&lab.path)?;
-            let log = File::options()
-                .create_new(true)
-                .append(true)
-                .open(lab.log())?;
-            log.lock().map(|()| log)
-        };
-        let log = create().with_context(|| format!("create {}", lab.path.display()));
-        let log = log.inspect_err(|_| drop(lab.remove()))?;
-        Ok((lab, log))
+        match lab.create() {
+            Ok(log) => Ok((lab, log)),
+            Err(error) => {
+                let _ = lab.remove();
+                Err(error).with_context(|| format!("create {}", lab.path.display()))
+            }
+        }
+    }
+}
+
+/// The registry is not under XDG_RUNTIME_DIR: that differs between a login, cron and sudo, and
+/// vanishes at logout.
+fn registry_path(user: Uid) -> PathBuf {
+    let usual = if user.is_root() && access("/run", AccessFlags::W_OK).is_ok() {
+        "/run/testbed".into()
+    } else {
+        format!("/tmp/testbed-{user}")
+    };
+    match std::env::var_os("TESTBED_STATE") {
+        Some(path) if !path.is_empty() => path.into(),
+        _ => usual.into(),
     }
 }

@@ -84,7 +84,8 @@ impl Channel {
         }
     }
 
-    /// The caller has to wait until it is asked: a buffered read of the request would drop the file.
+    /// The caller has to wait until it is asked: a buffered read of the request would drop the
+    /// file.
     pub fn ask_for_file(&self) -> Result<File> {
         self.send_ready()?;
         let file = descriptors::receive(self.socket())?

@@ -16,21 +16,17 @@ use crate::protocol::requests::Launch;
 use crate::registry::{CGROUP_PREFIX, LabFolder};
 
 pub fn controllers_needed(lab: &RealLab) -> Vec<Controller> {
-    let needs = [
-        (Controller::Io, !lab.disks.is_empty()),
-        (
-            Controller::Cpu,
-            lab.hosts.iter().any(|host| host.cpu.is_some()),
-        ),
-        (
-            Controller::Memory,
-            lab.hosts.iter().any(|host| host.memory.is_some()),
-        ),
-    ];
-    needs
-        .into_iter()
-        .filter_map(|(controller, needed)| needed.then_some(controller))
-        .collect()
+    let mut controllers = Vec::new();
+    if !lab.disks.is_empty() {
+        controllers.push(Controller::Io);
+    }
+    if lab.hosts.iter().any(|host| host.cpu.is_some()) {
+        controllers.push(Controller::Cpu);
+    }
+    if lab.hosts.iter().any(|host| host.memory.is_some()) {
+        controllers.push(Controller::Memory);
+    }
+    controllers
 }
 
 /// The groups under which the lab's own will go.
@@ -47,12 +43,11 @@ impl Homes {
             notes: Vec::new(),
         };
         // All are found first, because vacating a group moves this process out of it.
-        let find = |controller| (controller, Group::home(controller, launch.has_own_cgroup));
-        for (controller, home) in controllers_needed(&launch.lab)
-            .into_iter()
-            .map(find)
-            .collect::<Vec<_>>()
-        {
+        let mut found = Vec::new();
+        for controller in controllers_needed(&launch.lab) {
+            found.push((controller, Group::home(controller, launch.has_own_cgroup)));
+        }
+        for (controller, home) in found {
             match home.and_then(|home| homes.add(controller, home, launch.has_own_cgroup)) {
                 // Disks have another mechanism. CPU and memory limits have none.
                 Err(why) if controller == Controller::Io && means_unavailable(&why) => {}
@@ -69,7 +64,10 @@ impl Homes {
         access(&home.folder, AccessFlags::W_OK)?;
         if home.vacate()? && !has_own_cgroup {
             let folder = home.folder.display();
-            self.notes.push(format!("moved this container's processes to {folder}/init, as cgroup v2 requires for limits"));
+            self.notes.push(format!(
+                "moved this container's processes to {folder}/init, \
+                 as cgroup v2 requires for limits"
+            ));
         }
         home.hand_down(controller)?;
         self.groups.insert(controller, home);
@@ -98,15 +96,17 @@ impl Cgroups {
             root.hand_down(controller)?;
             roots.insert(controller, root);
         }
-        let for_disk = |index| Some(roots.get(&Controller::Io)?.child(&format!("disk-{index}")));
-        let disks: Vec<_> = (0..lab.disks.len())
-            .filter_map(for_disk)
-            .collect::<Result<_>>()?;
-        let for_host = |id| Self::groups_of_host(lab, id, &roots, &disks);
-        Ok(Self {
-            hosts: lab.host_ids().map(for_host).collect::<Result<_>>()?,
-            disks,
-        })
+        let mut disks = Vec::new();
+        if let Some(root) = roots.get(&Controller::Io) {
+            for index in 0..lab.disks.len() {
+                disks.push(root.child(&format!("disk-{index}"))?);
+            }
+        }
+        let mut hosts = Vec::new();
+        for id in lab.host_ids() {
+            hosts.push(Self::groups_of_host(lab, id, &roots, &disks)?);
+        }
+        Ok(Self { disks, hosts })
     }
 
     fn groups_of_host(
@@ -115,17 +115,24 @@ impl Cgroups {
         roots: &BTreeMap<Controller, Group>,
         disks: &[Group],
     ) -> Result<Vec<Group>> {
-        let (host, name) = (&lab.hosts[id.0], format!("host-{}", id.0));
+        let host = &lab.hosts[id.0];
+        let name = format!("host-{}", id.0);
         let disk = host.disk.and_then(|disk| disks.get(disk.0));
-        let on_v2 = |group: &&Group| group.version == Version::V2;
-        let own_group =
-            |controller| match disk.filter(on_v2).zip(roots.get(&controller).filter(on_v2)) {
-                Some((disk, _)) => disk.hand_down(controller).and_then(|()| disk.child(&name)),
-                None => roots[&controller].child(&name),
-            };
+        let own_group = |controller| {
+            let root = &roots[&controller];
+            if let Some(disk) = disk
+                && disk.version == Version::V2
+                && root.version == Version::V2
+            {
+                disk.hand_down(controller)?;
+                return disk.child(&name);
+            }
+            root.child(&name)
+        };
         let mut groups = match disk {
             Some(disk) if disk.version == Version::V2 => vec![disk.child(&name)?],
-            other => other.cloned().into_iter().collect(),
+            Some(disk) => vec![disk.clone()],
+            None => Vec::new(),
         };
         if let Some(share) = host.cpu {
             let group = own_group(Controller::Cpu)?;

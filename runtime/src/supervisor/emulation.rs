@@ -58,7 +58,11 @@ impl Emulation {
         };
         let build_network = || Network::build(&lab, options, folder);
         let ((disks, cgroups), network) = side_by_side(build_storage, build_network)?;
-        tracing::info!(datapath = ?network.switches.datapath(), disks = disks.mechanism(), "the network and the disks are built");
+        tracing::info!(
+            datapath = ?network.switches.datapath(),
+            disks = disks.mechanism(),
+            "the network and the disks are built"
+        );
 
         let control_plane = match relay {
             Some(relay) => ControlPlane::outside(relay, &network)?,

@@ -96,7 +96,12 @@ impl Hosts {
         entry.prepare(&mut command, network, None, Tie::None)?;
         let pid = children::spawn(&mut command, on_exit)
             .with_context(|| format!("start a process on {}", entry.hostname))?;
-        tracing::debug!(host = entry.hostname, %pid, arguments = ?command.get_args(), "started a process");
+        tracing::debug!(
+            host = entry.hostname,
+            %pid,
+            arguments = ?command.get_args(),
+            "started a process"
+        );
         Ok(pid)
     }
 

@@ -1,4 +1,5 @@
-//! Connects the switches to a controller: the built-in one, one that the lab starts, or one outside it.
+//! Connects the switches to a controller: the built-in one, one that the lab starts, or one outside
+//! it.
 
 mod relay;
 mod routing_program;
@@ -51,8 +52,8 @@ impl ControlPlane {
         Ok(Self { built_in: None })
     }
 
-    /// Starts what the lab's routing needs, and returns once every switch has its rules. The calling
-    /// thread is in the switches' namespace.
+    /// Starts what the lab's routing needs, and returns once every switch has its rules. The
+    /// calling thread is in the switches' namespace.
     pub fn start(
         lab: &RealLab,
         seed: Seed,
@@ -168,8 +169,8 @@ impl BuiltIn {
         })
     }
 
-    /// The built-in switch tells its controller of rates by itself. Open vSwitch reports the rate of
-    /// a veth, whatever its link's is.
+    /// The built-in switch tells its controller of rates by itself. Open vSwitch reports the rate
+    /// of a veth, whatever its link's is.
     fn learn_rates(&self, network: &Network) -> Result<()> {
         if let Switches::BuiltIn(_) = network.switches {
             return Ok(());

@@ -1,10 +1,11 @@
 //! How to lower a busy disk's limit on Linux 6.1 to 6.5. Pure.
 //!
-//! The throttle grants 100 ms of budget at the start of each slice. Writing a limit starts a new slice,
-//! and charges to it what was granted but not yet earned. These kernels do that in an unsigned sum
-//! (`carryover_bytes` in block/blk-throttle.c), so a charge above the new budget wraps, and the slice has
-//! no limit at all. Past the middle of a slice, less than half a budget is unearned, so the limit can be
-//! halved. Writing the old limit again is safe, and tells when the slice began.
+//! The throttle grants 100 ms of budget at the start of each slice. Writing a limit starts a new
+//! slice, and charges to it what was granted but not yet earned. These kernels do that in an
+//! unsigned sum (`carryover_bytes` in block/blk-throttle.c), so a charge above the new budget
+//! wraps, and the slice has no limit at all. Past the middle of a slice, less than half a budget is
+//! unearned, so the limit can be halved. Writing the old limit again is safe, and tells when the
+//! slice began.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -19,11 +20,12 @@ const LATEST: Duration = Duration::from_millis(85);
 
 /// The next limit on the way to `goal`, `age` after the step before, if there was one.
 pub(super) fn step(limit: Option<Rate>, goal: Option<Rate>, age: Option<Duration>) -> Option<Rate> {
-    let Some((limit, goal)) = limit.zip(goal) else {
+    let Some(limit) = limit else {
         return goal;
     };
-    let is_safe = age.is_some_and(|age| (PAUSE..LATEST).contains(&age));
-    Some(goal.max(if is_safe { limit.scaled(0.5) } else { limit }))
+    let may_halve = age.is_some_and(|age| (PAUSE..LATEST).contains(&age));
+    let lowest_safe = if may_halve { limit.scaled(0.5) } else { limit };
+    goal.map(|goal| goal.max(lowest_safe))
 }
 
 #[cfg(test)]

@@ -1,5 +1,5 @@
-//! Makes the kernel's two separate limits act as one array or spindle for any program, by moving them
-//! with demand. Pure.
+//! Makes the kernel's two separate limits act as one array or spindle for any program, by moving
+//! them with demand. Pure.
 
 use std::time::Duration;
 
@@ -10,10 +10,17 @@ use testbed_workloads::storage::{Direction, DiskPerformance};
 pub(super) const PERIOD: Duration = Duration::from_millis(200);
 /// A direction that uses less than this share of the disk's time is only metadata.
 const IDLE: f64 = 0.01;
-/// One that uses this share of its allowance probably wants more.
-const HUNGRY: f64 = 0.7;
-/// Each change of a limit hands out a fresh burst, so smaller ones are not made.
-const STEP: f64 = 0.03;
+/// A direction that uses this share of its allowance probably wants more.
+const BUSY: f64 = 0.7;
+/// A direction that is not busy may grow by this factor before it counts as busy.
+const HEADROOM: f64 = 1.1;
+/// Each change of a limit hands out a fresh burst, so changes smaller than this are not made.
+const SMALLEST_CHANGE: f64 = 0.03;
+/// The bounds of the debt, in periods.
+const LEAST_DEBT: f64 = -0.5;
+const MOST_DEBT: f64 = 3.0;
+/// A debt is paid back over this many periods.
+const REPAYMENT_PERIODS: f64 = 6.0;
 /// More of the disk's time than a working throttle lets through in a period, with its burst.
 const FLOOD: f64 = 2.0;
 
@@ -26,7 +33,8 @@ pub(super) struct Governor {
     debt: f64,
     /// Whether this is a kernel that [`super::descent`] describes.
     may_flood: bool,
-    /// The periods that the kernel still takes to win back a flood. A change before that starts another.
+    /// The periods that the kernel still takes to win back a flood. A change before that starts
+    /// another.
     hold: f64,
 }
 
@@ -42,8 +50,8 @@ impl Governor {
         }
     }
 
-    /// Takes the counters after `elapsed`, and the threads that now wait for the disk. Returns the shares
-    /// of the two rates to allow, if they should change.
+    /// Takes the counters after `elapsed`, and the threads that now wait for the disk. Returns the
+    /// shares of the two rates to allow, if they should change.
     pub fn look(
         &mut self,
         disk: &DiskPerformance,
@@ -51,54 +59,85 @@ impl Governor {
         waiting: usize,
         elapsed: Duration,
     ) -> Option<[f64; 2]> {
-        let before = std::mem::replace(&mut self.moved, moved);
-        let used = [Direction::Read, Direction::Write].map(|direction| {
-            let bytes = moved[direction as usize].saturating_sub(before[direction as usize]);
-            disk.rate(direction)
-                .map_or(0.0, |rate| rate.time_for(bytes).div_duration_f64(elapsed))
-        });
-        let periods = elapsed.div_duration_f64(PERIOD);
-        let owed = (0..2)
-            .filter(|&way| self.may_flood && used[way] > FLOOD)
-            .map(|way| used[way] / self.shares[way] * periods)
-            .fold(0.0, f64::max);
-        self.hold = (self.hold - periods).max(0.0) + owed;
+        let used = self.time_used(disk, moved, elapsed);
+        self.moved = moved;
+        self.update_hold(used, elapsed);
         if self.hold > 0.0 {
             return None;
         }
         // A stream is seen only while it waits, so the count falls slowly.
         self.streams = waiting.max(self.streams - 1).max(1);
-        let whole = disk.efficiency(self.streams);
+        let efficiency = disk.efficiency(self.streams);
         let is_shared = disk.contended && used.iter().all(|&used| used > IDLE);
         let total = if disk.contended {
             used[0] + used[1]
         } else {
             used[0].max(used[1])
         };
-        self.debt = if is_shared || whole < 1.0 {
-            (self.debt + total / whole - 1.0).clamp(-0.5, 3.0)
+        self.debt = if is_shared || efficiency < 1.0 {
+            (self.debt + total / efficiency - 1.0).clamp(LEAST_DEBT, MOST_DEBT)
         } else {
             0.0
         };
-        let budget = whole * (1.0 - self.debt.max(0.0) / 6.0);
+        let budget = efficiency * (1.0 - self.debt.max(0.0) / REPAYMENT_PERIODS);
 
-        // A direction that leaves its allowance unused keeps a little more than it takes, and the other
-        // gets the rest.
-        let modest = |way: usize| (used[way] / budget / HUNGRY * 1.1).min(0.5);
-        let rest = |way: usize| 1.0 - (used[way] / budget).min(0.5);
-        let wanted = match [0, 1].map(|way| used[way] >= self.shares[way] * HUNGRY) {
-            _ if !is_shared => [1.0; 2],
-            [true, false] => [rest(1), modest(1)],
-            [false, true] => [modest(0), rest(0)],
-            _ => [0.5; 2],
+        let parts = if is_shared {
+            self.divide(budget, used)
+        } else {
+            [1.0; 2]
+        };
+        let wanted = parts.map(|part| (part * budget).max(2.0 * IDLE));
+        if !self.is_worth_changing_to(wanted) {
+            return None;
         }
-        .map(|share| (share * budget).max(2.0 * IDLE));
-        let is_far = (0..2)
-            .any(|way| (wanted[way] - self.shares[way]).abs() > STEP * self.shares[way].max(0.5));
-        is_far.then(|| {
-            self.shares = wanted;
-            wanted
+        self.shares = wanted;
+        Some(wanted)
+    }
+
+    /// The shares of the disk's time that reads and writes have taken since the last look.
+    fn time_used(&self, disk: &DiskPerformance, moved: [Bytes; 2], elapsed: Duration) -> [f64; 2] {
+        [Direction::Read, Direction::Write].map(|direction| {
+            let way = direction as usize;
+            let bytes = moved[way].saturating_sub(self.moved[way]);
+            match disk.rate(direction) {
+                Some(rate) => rate.time_for(bytes).div_duration_f64(elapsed),
+                None => 0.0,
+            }
         })
+    }
+
+    /// Counts the hold down, and extends it if there has been a flood.
+    fn update_hold(&mut self, used: [f64; 2], elapsed: Duration) {
+        let periods = elapsed.div_duration_f64(PERIOD);
+        let mut owed: f64 = 0.0;
+        for (used, share) in used.into_iter().zip(self.shares) {
+            if self.may_flood && used > FLOOD {
+                owed = owed.max(used / share * periods);
+            }
+        }
+        self.hold = (self.hold - periods).max(0.0) + owed;
+    }
+
+    /// The parts of `budget` for reads and for writes. A direction that leaves its allowance unused
+    /// keeps a little more than it takes, and the other gets the rest.
+    fn divide(&self, budget: f64, used: [f64; 2]) -> [f64; 2] {
+        let [reads, writes] = used;
+        let a_little_more_than = |used: f64| (used / budget / BUSY * HEADROOM).min(0.5);
+        let rest_after = |used: f64| 1.0 - (used / budget).min(0.5);
+        let reads_are_busy = reads >= self.shares[0] * BUSY;
+        let writes_are_busy = writes >= self.shares[1] * BUSY;
+        if reads_are_busy == writes_are_busy {
+            [0.5; 2]
+        } else if reads_are_busy {
+            [rest_after(writes), a_little_more_than(writes)]
+        } else {
+            [a_little_more_than(reads), rest_after(reads)]
+        }
+    }
+
+    fn is_worth_changing_to(&self, wanted: [f64; 2]) -> bool {
+        let mut pairs = wanted.into_iter().zip(self.shares);
+        pairs.any(|(new, old)| (new - old).abs() > SMALLEST_CHANGE * old.max(0.5))
     }
 }
 
@@ -117,12 +156,16 @@ mod tests {
             contended: true,
             ..Default::default()
         };
-        let (mut governor, mut moved) = (Governor::new([Bytes(0); 2], may_flood), 0);
-        let mut changes_at = |look: &usize| {
-            moved += periods[*look];
-            governor.look(&disk, [Bytes(moved); 2], 0, PERIOD).is_some()
-        };
-        (0..periods.len()).filter(|look| changes_at(look)).collect()
+        let mut governor = Governor::new([Bytes(0); 2], may_flood);
+        let mut moved = 0;
+        let mut changes = Vec::new();
+        for (look, bytes) in periods.iter().enumerate() {
+            moved += bytes;
+            if governor.look(&disk, [Bytes(moved); 2], 0, PERIOD).is_some() {
+                changes.push(look);
+            }
+        }
+        changes
     }
 
     #[test]

@@ -31,8 +31,8 @@ use throttle::{Limits, Throttle};
 pub enum Regime {
     /// They alone slow programs down.
     Binding,
-    /// A built-in workload paces itself. The limits stand a tenth above it, because the file system's
-    /// own writes count too, and a request that meets the throttle can wait 100 ms.
+    /// A built-in workload paces itself. The limits stand a tenth above it, because the file
+    /// system's own writes count too, and a request that meets the throttle can wait 100 ms.
     Backstop,
     /// Input is being written or output checked, outside the timed job.
     Lifted,
@@ -51,7 +51,8 @@ impl Regime {
 
 struct Device {
     name: String,
-    /// With all changes so far. It has a lock of its own, so that a sample never waits for a descent.
+    /// With all changes so far. It has a lock of its own, so that a sample never waits for a
+    /// descent.
     performance: Mutex<DiskPerformance>,
     /// `None` where the kernel does not limit it.
     throttle: Option<Throttle>,
@@ -89,8 +90,8 @@ impl Device {
         *lock(&self.performance)
     }
 
-    /// The kernel has one limit for reads and one for writes. A disk on which they affect each other
-    /// needs those to be moved all the time.
+    /// The kernel has one limit for reads and one for writes. A disk on which they affect each
+    /// other needs those to be moved all the time.
     fn needs_governor(&self) -> bool {
         let performance = self.performance();
         self.throttle.is_some() && (performance.contended || performance.slowdown.0 > 0.0)
@@ -212,7 +213,8 @@ fn mount_point(folder: &LabFolder, disk: DiskId) -> PathBuf {
     disks_folder(folder).join(format!("disk-{}", disk.0))
 }
 
-/// The inner error says why this machine has no throttled loop devices to offer, which is no failure.
+/// The inner error says why this machine has no throttled loop devices to offer, which is no
+/// failure.
 fn open_loops(cgroups: &Cgroups, rootless: bool) -> Result<Result<LoopDisks, String>> {
     if rootless {
         return Ok(Err("that needs root".into()));
@@ -253,7 +255,8 @@ impl Disks {
     }
 
     fn set_limits(&self, regime: Regime, goals: &[(&Throttle, Limits)]) -> Result<()> {
-        // Only under binding limits do requests wait in the throttle, which is what calls for a descent.
+        // Only under binding limits do requests wait in the throttle, which is what calls for a
+        // descent.
         if self.needs_descent && regime == Regime::Binding {
             return throttle::descend(goals);
         }

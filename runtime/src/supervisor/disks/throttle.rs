@@ -22,8 +22,11 @@ pub(super) type Limits = [Option<Rate>; 2];
 
 /// These shares of the disk's two rates.
 pub(super) fn part_of(disk: &DiskPerformance, [reads, writes]: [f64; 2]) -> Limits {
-    [(disk.read, reads), (disk.write, writes)]
-        .map(|(rate, share)| Some(rate?.scaled(share).min(*limits::DISK_RATE.end())))
+    let part = |rate: Rate, share| rate.scaled(share).min(*limits::DISK_RATE.end());
+    [
+        disk.read.map(|rate| part(rate, reads)),
+        disk.write.map(|rate| part(rate, writes)),
+    ]
 }
 
 pub(super) struct Throttle {
@@ -52,28 +55,56 @@ impl Throttle {
     }
 
     pub fn set(&self, limits: Limits) -> Result<()> {
-        self.group.limit_disk(self.device, limits[0], limits[1])?;
+        let [read, write] = limits;
+        self.group.limit_disk(self.device, read, write)?;
         *lock(&self.limits) = limits;
         Ok(())
     }
 }
 
+/// A throttle on the way to its goal.
+struct Descent<'a> {
+    throttle: &'a Throttle,
+    goal: Limits,
+    last_step: Option<Instant>,
+}
+
+impl Descent<'_> {
+    fn step(&mut self) -> Result<()> {
+        let previous_step = self.last_step.replace(Instant::now());
+        let age = previous_step.map(|at| at.elapsed());
+        let limits = *lock(&self.throttle.limits);
+        let next = [0, 1].map(|way| descent::step(limits[way], self.goal[way], age));
+        self.throttle.set_at_once(next)
+    }
+
+    fn is_finished(&self) -> bool {
+        *lock(&self.throttle.limits) == self.goal
+    }
+}
+
 /// Takes all these throttles to their goals side by side, in the steps of [`descent`].
 pub(super) fn descend(goals: &[(&Throttle, Limits)]) -> Result<()> {
-    let mut unfinished: Vec<_> = goals.iter().map(|goal| (goal, None::<Instant>)).collect();
+    let mut unfinished = Vec::new();
+    for &(throttle, goal) in goals {
+        unfinished.push(Descent {
+            throttle,
+            goal,
+            last_step: None,
+        });
+    }
     for _ in 0..MOST_STEPS {
-        for ((throttle, goal), written) in &mut unfinished {
-            let age = written.replace(Instant::now()).map(|at| at.elapsed());
-            let limits = *lock(&throttle.limits);
-            throttle.set_at_once([0, 1].map(|way| descent::step(limits[way], goal[way], age)))?;
+        for descent in &mut unfinished {
+            descent.step()?;
         }
-        unfinished.retain(|((throttle, goal), _)| *lock(&throttle.limits) != *goal);
+        unfinished.retain(|descent| !descent.is_finished());
         if unfinished.is_empty() {
             break;
         }
         std::thread::sleep(descent::PAUSE);
     }
-    unfinished
-        .iter()
-        .try_for_each(|((throttle, goal), _)| throttle.set_at_once(*goal))
+    for descent in unfinished {
+        descent.throttle.set_at_once(descent.goal)?;
+    }
+    Ok(())
 }

@@ -108,8 +108,8 @@ fn kernel_has_netem() -> Result<bool> {
     }
 }
 
-/// The end of a veth that comes up second is ready at once. So the ports come up first, and only they
-/// are waited for.
+/// The end of a veth that comes up second is ready at once. So the ports come up first, and only
+/// they are waited for.
 fn bring_up(sites: &Sites, lab: &RealLab, plan: &Plan) -> Result<()> {
     let ports: Vec<_> = plan.ports().collect();
     let devices = ports.iter().chain([&LOOPBACK]);
@@ -211,8 +211,8 @@ impl Network {
         Vec::new()
     }
 
-    /// Takes the link down or brings it up, if that has changed, and tells the switches how it is now.
-    /// They hear of a failure at once, and of a repair when the link really carries packets.
+    /// Takes the link down or brings it up, if that has changed, and tells the switches how it is
+    /// now. They hear of a failure at once, and of a repair when the link really carries packets.
     fn set_state(&self, id: LinkId, old: &Link, new: &Link) -> Result<()> {
         if old.is_up() && !new.is_up() {
             self.tell_switches(id, new)?;
@@ -271,8 +271,8 @@ impl Network {
         })
     }
 
-    /// Both directions of every link, and the moment at which they were read. That is later than the
-    /// call if a change was under way.
+    /// Both directions of every link, and the moment at which they were read. That is later than
+    /// the call if a change was under way.
     pub fn sample_wires(&self) -> Result<(Moment, Vec<WireSample>)> {
         let state = lock(&self.state);
         let now = Moment::now();

@@ -5,7 +5,7 @@ use std::io::{BufWriter, ErrorKind, Write};
 use std::os::fd::AsFd;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{getsockopt, sockopt};
 use testbed_switch::datapath::FrameReceiver;
@@ -20,7 +20,8 @@ use crate::supervisor::network::Network;
 const RING_MEMORY: Bytes = Bytes(64 << 20);
 /// Handled before the caller is looked at again: more than the ring holds of large frames.
 const BATCH: usize = 4096;
-const GLANCE: Duration = Duration::from_millis(20);
+/// How long OpenFlow messages may gather before they are written.
+const POLL_PERIOD: Duration = Duration::from_millis(20);
 
 struct Recorder {
     file: BufWriter<File>,
@@ -30,10 +31,8 @@ struct Recorder {
 
 impl Recorder {
     fn write(&mut self, at: SystemTime, frames: Vec<Vec<u8>>) -> std::io::Result<()> {
-        for frame in frames
-            .iter()
-            .take((self.most - self.captured.packets) as usize)
-        {
+        let room = self.most - self.captured.packets;
+        for frame in frames.iter().take(room as usize) {
             self.file.write_all(&pcapng::packet(at, frame))?;
             self.captured.packets += 1;
         }
@@ -58,23 +57,22 @@ pub fn run(
         most: most.unwrap_or(u64::MAX),
     };
     let outcome = match tap {
-        Tap::Link(link, end) => record_link(
-            network,
-            network.plan.device((link, end)),
-            &mut recorder,
-            caller,
-        ),
+        Tap::Link(link, end) => {
+            let device = network.plan.device((link, end));
+            record_link(network, device, &mut recorder, caller)
+        }
         Tap::OpenFlow(only) => record_openflow(network, only, &mut recorder, caller),
     };
-    // A reader that has seen enough, such as `tshark -c`, closes its pipe.
-    let reader_left = |why: &anyhow::Error| {
-        why.downcast_ref::<std::io::Error>()
-            .is_some_and(|e| e.kind() == ErrorKind::BrokenPipe)
-    };
-    outcome
-        .or_else(|why| if reader_left(&why) { Ok(()) } else { Err(why) })
-        .context("capture")?;
-    Ok(recorder.captured)
+    match outcome {
+        Err(why) if !has_reader_left(&why) => Err(why.context("capture")),
+        _ => Ok(recorder.captured),
+    }
+}
+
+/// A reader that has seen enough, such as `tshark -c`, closes its pipe.
+fn has_reader_left(why: &anyhow::Error) -> bool {
+    let io_error = why.downcast_ref::<std::io::Error>();
+    io_error.is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
 }
 
 /// Bursts are written as the packets that a wire would carry, all with the burst's time.
@@ -84,40 +82,42 @@ fn record_link(
     recorder: &mut Recorder,
     caller: &Channel,
 ) -> Result<()> {
-    let open = || {
-        Ok(FrameReceiver::open(
-            network.plan.largest_burst,
-            RING_MEMORY,
-        )?)
-    };
+    let largest_burst = network.plan.largest_burst;
+    let open = || Ok(FrameReceiver::open(largest_burst, RING_MEMORY)?);
     let mut receiver = network.sites.of(device).namespace.visit(open)?;
     receiver.tap(device.index)?;
     recorder.file.write_all(&pcapng::header(&device.name))?;
     caller.send_ready()?;
     loop {
         let is_last_round = hangs_up_within(caller.socket(), Duration::ZERO);
-        let mut outcome = Ok(());
-        for _ in 0..BATCH {
-            if outcome.is_err()
-                || !receiver
-                    .receive(|at, _, frame| outcome = recorder.write(at, frame.to_packets()))
-            {
-                break;
-            }
-        }
+        let outcome = record_batch(&mut receiver, recorder);
         recorder.captured.missed = receiver.lost();
-        outcome.and_then(|()| recorder.file.flush())?;
+        outcome?;
+        recorder.file.flush()?;
         if is_last_round || recorder.is_full() {
             return Ok(());
         }
         // A link that goes down leaves an error on the socket, which would keep it readable.
         getsockopt(&receiver, sockopt::SocketError)?;
-        let watched = [receiver.as_fd(), caller.socket().as_fd()];
-        let _ = poll(
-            &mut watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)),
-            PollTimeout::NONE,
-        );
+        let sockets = [receiver.as_fd(), caller.socket().as_fd()];
+        let mut watched = sockets.map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        let _ = poll(&mut watched, PollTimeout::NONE);
     }
+}
+
+/// Writes the frames that are waiting, but at most [`BATCH`] of them.
+fn record_batch(receiver: &mut FrameReceiver, recorder: &mut Recorder) -> std::io::Result<()> {
+    for _ in 0..BATCH {
+        let mut written = Ok(());
+        let had_frame = receiver.receive(|at, _, frame| {
+            written = recorder.write(at, frame.to_packets());
+        });
+        written?;
+        if !had_frame {
+            break;
+        }
+    }
+    Ok(())
 }
 
 fn record_openflow(
@@ -126,17 +126,13 @@ fn record_openflow(
     recorder: &mut Recorder,
     caller: &Channel,
 ) -> Result<()> {
-    let (overheard, mut conversations) = (
-        network
-            .switches
-            .built_in("ovs-ofctl snoop")?
-            .subscribe_to_messages()?,
-        Conversations::default(),
-    );
+    let switches = network.switches.built_in("ovs-ofctl snoop")?;
+    let overheard = switches.subscribe_to_messages()?;
+    let mut conversations = Conversations::default();
     recorder.file.write_all(&pcapng::header("openflow"))?;
     caller.send_ready()?;
     loop {
-        let is_last_round = hangs_up_within(caller.socket(), GLANCE);
+        let is_last_round = hangs_up_within(caller.socket(), POLL_PERIOD);
         for heard in overheard.try_iter().take(2 * BATCH) {
             recorder.captured.missed = heard.missed;
             if only.is_none_or(|switch| switch.0 == heard.switch) {

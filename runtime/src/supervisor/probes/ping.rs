@@ -20,9 +20,19 @@ use crate::supervisor::network::Network;
 /// Echoes under way at once: few enough for any default queue.
 const WINDOW: usize = 48;
 /// After this an echo gives up its place in the window, though a late reply still counts.
-const WINDOW_PATIENCE: Duration = Duration::from_millis(500);
-const FINAL_PATIENCE: Duration = Duration::from_secs(2);
+const WINDOW_TIMEOUT: Duration = Duration::from_millis(500);
+const FINAL_TIMEOUT: Duration = Duration::from_secs(2);
+/// The epoll token of the caller's socket. Those of the hosts' sockets are their indices.
 const CALLER: u64 = u64::MAX;
+const POLL_MILLISECONDS: u8 = 20;
+/// The room in a queue that an echo or an ARP packet is taken to need.
+const QUEUE_BYTES_PER_ECHO: usize = 128;
+/// No path is taken to have more links than this.
+const LONGEST_PATH: usize = 32;
+
+const IP_HEADER_BYTES: usize = 20;
+const ECHO_HEADER_BYTES: usize = 8;
+const ICMP_ECHO_REPLY: u8 = 0;
 
 /// The pairs among the first `count` hosts that got no reply. Gives up if `caller` hangs up.
 pub fn all_pairs(
@@ -31,53 +41,65 @@ pub fn all_pairs(
     network: &Network,
     caller: &UnixStream,
 ) -> Result<BTreeSet<(HostId, HostId)>> {
-    // Consecutive echoes leave from different hosts and go to different ones.
-    let pair = |echo: usize| (echo % count, (echo % count + echo / count + 1) % count);
-    let mut pinger = Pinger::open(network, caller, count * (count - 1))?;
-    let (mut window, mut next, mut last_sent) = (VecDeque::new(), 0, Instant::now());
-    let patience = FINAL_PATIENCE + slowest_exchange(lab);
+    let echoes = count * (count - 1);
+    let mut pinger = Pinger::open(network, caller, echoes)?;
+    let mut window: VecDeque<SentEcho> = VecDeque::new();
+    let mut next = 0;
+    let mut last_sent = Instant::now();
+    let timeout = FINAL_TIMEOUT + slowest_exchange(lab);
     let window_size = window_size(lab);
-    while pinger.missing > 0 && (next < pinger.answered.len() || last_sent.elapsed() < patience) {
-        window.retain(|&(echo, sent): &(usize, Instant)| {
-            !pinger.answered[echo] && sent.elapsed() < WINDOW_PATIENCE
-        });
-        while window.len() < window_size && next < pinger.answered.len() {
+    while pinger.missing > 0 && (next < echoes || last_sent.elapsed() < timeout) {
+        window.retain(|sent| !pinger.answered[sent.echo] && sent.at.elapsed() < WINDOW_TIMEOUT);
+        while window.len() < window_size && next < echoes {
+            let (from, to) = hosts_of_echo(next, count);
             last_sent = Instant::now();
-            if pinger.send(pair(next).0, lab.hosts[pair(next).1].ip(), next) {
-                window.push_back((next, last_sent));
+            if pinger.send(from, lab.hosts[to.0].ip(), next) {
+                window.push_back(SentEcho {
+                    echo: next,
+                    at: last_sent,
+                });
             }
             next += 1;
         }
         pinger.collect_replies()?;
     }
-    let lost = (0..pinger.answered.len())
-        .filter(|&echo| !pinger.answered[echo])
-        .map(pair);
-    Ok(lost.map(|(from, to)| (HostId(from), HostId(to))).collect())
+    let lost = (0..echoes).filter(|&echo| !pinger.answered[echo]);
+    Ok(lost.map(|echo| hosts_of_echo(echo, count)).collect())
+}
+
+struct SentEcho {
+    echo: usize,
+    at: Instant,
+}
+
+/// The sender and the receiver of an echo among `count` hosts. Consecutive echoes leave from
+/// different hosts and go to different ones.
+fn hosts_of_echo(echo: usize, count: usize) -> (HostId, HostId) {
+    let from = echo % count;
+    let distance = echo / count + 1;
+    (HostId(from), HostId((from + distance) % count))
 }
 
 /// Echoes and their ARP packets are small, but must not overflow even the shortest queue.
 fn window_size(lab: &RealLab) -> usize {
-    let queues = lab
-        .links
-        .iter()
-        .flat_map(|link| [link.queue(0), link.queue(1)])
-        .flatten();
-    queues
-        .map(|queue| queue.0 as usize / 128)
-        .fold(WINDOW, usize::min)
-        .max(1)
+    let mut size = WINDOW;
+    for link in &lab.links {
+        for end in [0, 1] {
+            if let Some(queue) = link.queue(end) {
+                size = size.min(queue.0 as usize / QUEUE_BYTES_PER_ECHO);
+            }
+        }
+    }
+    size.max(1)
 }
 
 /// A generous bound on two ARP exchanges and an echo, each crossing the slowest path twice.
 pub(super) fn slowest_exchange(lab: &RealLab) -> Duration {
     let mut round_trips: Vec<_> = lab.links.iter().map(Link::longest_round_trip).collect();
     round_trips.sort();
-    3 * round_trips
-        .iter()
-        .rev()
-        .take((lab.switches.len() + 1).min(32))
-        .sum::<Duration>()
+    let path_length = (lab.switches.len() + 1).min(LONGEST_PATH);
+    let slowest_path: Duration = round_trips.iter().rev().take(path_length).sum();
+    3 * slowest_path
 }
 
 struct Pinger {
@@ -94,20 +116,16 @@ impl Pinger {
     fn open(network: &Network, caller: &UnixStream, echoes: usize) -> Result<Self> {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         epoll.add(caller, EpollEvent::new(EpollFlags::EPOLLRDHUP, CALLER))?;
-        let open = |(index, site): (usize, &crate::supervisor::network::Site)| {
-            site.namespace.enter()?;
-            let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
-            let raw = socket(
-                AddressFamily::Inet,
-                SockType::Raw,
-                flags,
-                SockProtocol::Icmp,
-            )
-            .context("open a socket")?;
-            epoll.add(&raw, EpollEvent::new(EpollFlags::EPOLLIN, index as u64))?;
-            Ok(UdpSocket::from(raw))
-        };
-        let sockets = on_own_thread(|| network.sites.hosts.iter().enumerate().map(open).collect())?;
+        let sockets = on_own_thread(|| {
+            let mut sockets = Vec::new();
+            for (index, site) in network.sites.hosts.iter().enumerate() {
+                site.namespace.enter()?;
+                let socket = open_icmp_socket()?;
+                epoll.add(&socket, EpollEvent::new(EpollFlags::EPOLLIN, index as u64))?;
+                sockets.push(socket);
+            }
+            Ok(sockets)
+        })?;
         let stamp = (Moment::now().since(Moment::ORIGIN).as_nanos() as u64).to_ne_bytes();
         Ok(Self {
             sockets,
@@ -119,22 +137,19 @@ impl Pinger {
     }
 
     /// False if the host could not even send it.
-    fn send(&self, from: usize, to: Ipv4Addr, echo: usize) -> bool {
+    fn send(&self, from: HostId, to: Ipv4Addr, echo: usize) -> bool {
         let payload = [self.stamp, (echo as u64).to_ne_bytes()].concat();
         let request = Icmpv4Type::EchoRequest(IcmpEchoHeader { id: 0, seq: 1 });
-        let packet = [
-            &Icmpv4Header::with_checksum(request, &payload).to_bytes()[..],
-            &payload,
-        ]
-        .concat();
-        self.sockets[from]
-            .send_to(&packet, SocketAddrV4::new(to, 0))
-            .is_ok()
+        let header = Icmpv4Header::with_checksum(request, &payload).to_bytes();
+        let packet = [&header[..], &payload].concat();
+        let destination = SocketAddrV4::new(to, 0);
+        self.sockets[from.0].send_to(&packet, destination).is_ok()
     }
 
     fn collect_replies(&mut self) -> Result<()> {
-        let (mut events, mut packet) = ([EpollEvent::empty(); 64], [0; 128]);
-        let ready = match self.epoll.wait(&mut events, 20u8) {
+        let mut events = [EpollEvent::empty(); 64];
+        let mut packet = [0; 128];
+        let ready = match self.epoll.wait(&mut events, POLL_MILLISECONDS) {
             Err(Errno::EINTR) => 0,
             other => other?,
         };
@@ -143,17 +158,37 @@ impl Pinger {
                 bail!(Gone);
             }
             while let Ok(length) = self.sockets[event.data() as usize].recv(&mut packet) {
-                // 20 bytes of IP, then an echo reply's 8, then the payload.
-                if let ([stamp, echo], []) = packet[28.min(length)..length].as_chunks()
-                    && (packet[20], *stamp) == (0, self.stamp)
-                    && let Some(answered @ false) =
-                        self.answered.get_mut(u64::from_ne_bytes(*echo) as usize)
+                if let Some(echo) = self.echo_answered_by(&packet[..length])
+                    && self.answered.get(echo) == Some(&false)
                 {
-                    *answered = true;
+                    self.answered[echo] = true;
                     self.missing -= 1;
                 }
             }
         }
         Ok(())
     }
+
+    /// `None` if the IP packet is no reply of this round.
+    fn echo_answered_by(&self, packet: &[u8]) -> Option<usize> {
+        let payload = packet.get(IP_HEADER_BYTES + ECHO_HEADER_BYTES..)?;
+        let icmp_type = packet[IP_HEADER_BYTES];
+        if icmp_type != ICMP_ECHO_REPLY {
+            return None;
+        }
+        let number = payload.strip_prefix(&self.stamp)?;
+        Some(u64::from_ne_bytes(number.try_into().ok()?) as usize)
+    }
+}
+
+/// A raw socket in the calling thread's namespace.
+fn open_icmp_socket() -> Result<UdpSocket> {
+    let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+    let raw = socket(
+        AddressFamily::Inet,
+        SockType::Raw,
+        flags,
+        SockProtocol::Icmp,
+    );
+    Ok(raw.context("open a socket")?.into())
 }

@@ -31,7 +31,8 @@ pub fn start(emulation: &Emulation) -> Result<Vec<Pid>> {
         };
         let mut command = own_program(&["internal", "agent"]);
         command.arg(serde_json::to_string(&setup)?);
-        // The job goes on without the agent, and the share of transfers that were detected shows it.
+        // The job goes on without the agent, and the share of transfers that were detected shows
+        // it.
         let name = host.name.clone();
         let on_exit = move |code| tracing::warn!(host = name, code, "an agent has ended");
         processes.push(emulation.hosts.spawn(id, command, on_exit)?);

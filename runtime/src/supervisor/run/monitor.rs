@@ -17,7 +17,8 @@ use crate::recording::{Observations, Sample};
 use crate::supervisor::emulation::Emulation;
 
 const SHORTEST_PERIOD: Duration = Duration::from_millis(50);
-/// The period is at least this many times the CPU time of a sample, so a large lab is sampled less often.
+/// The period is at least this many times the CPU time of a sample, so a large lab is sampled less
+/// often.
 const SAMPLE_COST_RATIO: u32 = 50;
 /// The period is at least the run's age divided by this, so that the number of samples grows only
 /// with the logarithm of its length.

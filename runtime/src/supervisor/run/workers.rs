@@ -1,4 +1,5 @@
-//! The processes of a built-in workload: a worker on each host, and their tracker in the supervisor.
+//! The processes of a built-in workload: a worker on each host, and their tracker in the
+//! supervisor.
 
 use std::fs::{self, File};
 use std::path::PathBuf;
