@@ -12,8 +12,8 @@ pub fn survives_a_failed_link(testbed: &Testbed) -> Result<(), Error> {
     assert!(reaches()?.status.success());
 
     let first_hop = lab.ask(&["trace", "h1", "h16"])?["hops"][0].take();
-    let [near, far] =
-        [&first_hop["switch"], &first_hop["out"][0][1]].map(|name| name.as_str().unwrap());
+    let near = first_hop["switch"].as_str().unwrap();
+    let far = first_hop["out"][0][1].as_str().unwrap();
     lab.ask(&["link", near, far, "down"])?;
     assert!(reaches()?.status.success());
 

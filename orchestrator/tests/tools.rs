@@ -4,88 +4,82 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-fn testbed(folder: &Path, words: &str) -> (Option<i32>, String) {
+struct Outcome {
+    code: Option<i32>,
+    stdout: String,
+}
+
+/// Runs the binary in `folder`, with `words` split at spaces.
+fn testbed(folder: &Path, words: &str) -> Outcome {
     let output = Command::new(env!("CARGO_BIN_EXE_testbed"))
         .args(words.split(' '))
         .current_dir(folder)
         .output()
         .unwrap();
-    (
-        output.status.code(),
-        String::from_utf8(output.stdout).unwrap(),
-    )
+    Outcome {
+        code: output.status.code(),
+        stdout: String::from_utf8(output.stdout).unwrap(),
+    }
 }
 
 #[test]
 fn init_writes_a_lab_with_its_program_and_overwrites_nothing() {
-    let folder = tempfile::tempdir().unwrap();
-    let (folder, script) = (folder.path(), folder.path().join("policy.py"));
+    let temporary = tempfile::tempdir().unwrap();
+    let folder = temporary.path();
+    let script = folder.join("policy.py");
     fs::write(&script, "mine").unwrap();
-    assert_eq!(testbed(folder, "init lab5-policy").0, Some(2));
-    assert_eq!(
-        (
-            fs::read_dir(folder).unwrap().count(),
-            &*fs::read_to_string(&script).unwrap()
-        ),
-        (1, "mine")
-    );
+    assert_eq!(testbed(folder, "init lab5-policy").code, Some(2));
+    assert_eq!(fs::read_dir(folder).unwrap().count(), 1);
+    assert_eq!(fs::read_to_string(&script).unwrap(), "mine");
+
     fs::remove_file(&script).unwrap();
-    assert_eq!(
-        ["init lab5-policy", "check lab5-policy.yaml"].map(|words| testbed(folder, words).0),
-        [Some(0); 2]
-    );
+    assert_eq!(testbed(folder, "init lab5-policy").code, Some(0));
+    assert_eq!(testbed(folder, "check lab5-policy.yaml").code, Some(0));
     assert!(script.exists());
+}
+
+/// The commands that `--help` lists before `help` itself.
+fn commands_in(help: &str) -> Vec<&str> {
+    let from_heading = help.lines().skip_while(|line| *line != "Commands:");
+    let mut commands = Vec::new();
+    for line in from_heading.skip(1) {
+        if line.starts_with("  help") {
+            break;
+        }
+        let continues_a_description = line.starts_with("   ");
+        if !continues_a_description {
+            commands.extend(line.split_whitespace().next());
+        }
+    }
+    commands
 }
 
 #[test]
 fn every_command_has_an_example_a_man_page_and_completion() {
-    let folder = tempfile::tempdir().unwrap();
-    let say = |words: &str| testbed(folder.path(), words).1;
-    let (help, completions, _) = (say("--help"), say("completions bash"), say("man ."));
-    let listed = help
-        .lines()
-        .skip_while(|line| *line != "Commands:")
-        .skip(1)
-        .take_while(|line| !line.starts_with("  help"));
-    let commands: Vec<_> = listed
-        .filter(|line| !line.starts_with("   "))
-        .filter_map(|line| line.split_whitespace().next())
-        .collect();
+    let temporary = tempfile::tempdir().unwrap();
+    let folder = temporary.path();
+    let help = testbed(folder, "--help").stdout;
+    let completions = testbed(folder, "completions bash").stdout;
+    testbed(folder, "man .");
+    let commands = commands_in(&help);
     assert!(commands.len() > 25);
     for command in commands {
-        assert!(
-            say(&format!("{command} --help")).contains("Example"),
-            "{command}"
-        );
-        assert!(
-            folder.path().join(format!("testbed-{command}.1")).exists()
-                && completions.contains(&format!("testbed,{command})"))
-        );
+        let own_help = testbed(folder, &format!("{command} --help")).stdout;
+        assert!(own_help.contains("Example"), "{command}");
+        assert!(folder.join(format!("testbed-{command}.1")).exists());
+        assert!(completions.contains(&format!("testbed,{command})")));
     }
 }
 
 #[test]
 fn every_drawing_shows_every_node_and_link() {
-    let draw = |format: &str| {
-        let arguments = ["graph", "fig2", "--format", format];
-        String::from_utf8(
-            std::process::Command::new(env!("CARGO_BIN_EXE_testbed"))
-                .args(arguments)
-                .output()
-                .unwrap()
-                .stdout,
-        )
-        .unwrap()
-    };
     for (format, link, name) in [
         ("svg", "<path", ">ovs6<"),
         ("dot", "\" -- \"", "\"ovs6\""),
         ("mermaid", " --- ", "\"ovs6\""),
     ] {
-        let text = draw(format);
-        assert!(
-            text.matches(link).count() == 26 && text.contains(name) && text.contains("100 Mbit/s"),
-            "{text}"
-        );
+        let text = testbed(Path::new("."), &format!("graph fig2 --format {format}")).stdout;
+        assert_eq!(text.matches(link).count(), 26, "{text}");
+        assert!(text.contains(name) && text.contains("100 Mbit/s"), "{text}");
     }
 }

@@ -1,5 +1,6 @@
 //! A private registry of labs for one test, and ways to run commands and tools against it.
 
+use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
@@ -62,12 +63,10 @@ pub struct Outcome {
 impl Outcome {
     pub fn of(child: Child) -> Self {
         let output = child.wait_with_output().unwrap();
-        let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into());
         Self {
             code: output.status.code().unwrap_or(-1),
-            stdout,
-            stderr,
+            stdout: String::from_utf8_lossy(&output.stdout).into(),
+            stderr: String::from_utf8_lossy(&output.stderr).into(),
         }
     }
 
@@ -83,7 +82,7 @@ impl Outcome {
     }
 }
 
-/// Takes its labs down when it is dropped.
+/// A temporary folder with its own registry of labs. It takes them down when it is dropped.
 pub struct Bench {
     folder: TempDir,
     pub binary: PathBuf,
@@ -103,7 +102,8 @@ impl Bench {
     pub fn rootless() -> Self {
         let mut bench = Self::new();
         if geteuid().is_root() {
-            (bench.binary, bench.user) = (bench.path("testbed"), Some(NOBODY));
+            bench.binary = bench.path("testbed");
+            bench.user = Some(NOBODY);
             fs::copy(BINARY, &bench.binary).unwrap();
             chown(bench.folder.path(), Some(NOBODY), Some(NOBODY)).unwrap();
             fs::set_permissions(bench.folder.path(), fs::Permissions::from_mode(0o755)).unwrap();
@@ -111,7 +111,7 @@ impl Bench {
         bench
     }
 
-    /// With this lab up, under the name `lab`.
+    /// A bench with this lab up, under the name `lab`.
     pub fn with(lab: &str) -> Self {
         let bench = Self::new();
         bench.up(lab, "");
@@ -141,11 +141,13 @@ impl Bench {
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        self.user.map(|user| command.uid(user).gid(user));
+        if let Some(user) = self.user {
+            command.uid(user).gid(user);
+        }
         command
     }
 
-    /// `words` are split at spaces.
+    /// The `testbed` binary with `words` as its arguments, split at spaces.
     pub fn command(&self, words: &str) -> Command {
         let mut command = self.program(&self.binary);
         command.args(words.split_whitespace());
@@ -170,7 +172,7 @@ impl Bench {
         serde_json::from_str(&self.ok(&format!("--json {words}"))).unwrap()
     }
 
-    /// For `run` and the like, which a busy machine may leave untrusted.
+    /// Like [`Self::json`], but for `run` and the like, which a busy machine may leave untrusted.
     #[track_caller]
     pub fn measure(&self, words: &str) -> Value {
         let outcome = self.run(&format!("--json {words}"));
@@ -188,23 +190,14 @@ impl Bench {
         self.write("lab.yaml", lab);
         let out = tempfile::tempdir_in(self.path("")).unwrap().keep();
         let result = self.measure(&format!("run lab.yaml --out {} {flags}", out.display()));
-        let folder = fs::read_dir(out.join("runs"))
-            .unwrap()
-            .next()
-            .unwrap()
-            .unwrap()
-            .path();
-        let read = |table| {
-            (
-                table,
-                serde_json::from_slice::<Vec<Value>>(
-                    &fs::read(folder.join(format!("{table}.json"))).unwrap(),
-                )
-                .unwrap(),
-            )
-        };
-        let tables =
-            std::collections::HashMap::from(["tasks", "transfers", "links", "decisions"].map(read));
+        let mut runs = fs::read_dir(out.join("runs")).unwrap();
+        let folder = runs.next().unwrap().unwrap().path();
+        let mut tables = HashMap::new();
+        for table in ["tasks", "transfers", "links", "decisions"] {
+            let bytes = fs::read(folder.join(format!("{table}.json"))).unwrap();
+            let rows: Vec<Value> = serde_json::from_slice(&bytes).unwrap();
+            tables.insert(table, rows);
+        }
         (result, move |table: &str| tables[table].clone())
     }
 
@@ -223,29 +216,22 @@ impl Bench {
 
     /// Runs a shell script outside the lab, with the binary as `$0`.
     pub fn shell(&self, script: &str) -> Outcome {
-        Outcome::of(
-            self.program("sh")
-                .args(["-c", script])
-                .arg(&self.binary)
-                .spawn()
-                .unwrap(),
-        )
+        let mut command = self.program("sh");
+        command.args(["-c", script]).arg(&self.binary);
+        Outcome::of(command.spawn().unwrap())
     }
 
     #[track_caller]
     pub fn assert_all_pings_return(&self, hosts: u64) {
         let pings = self.json("pingall");
-        assert_eq!(
-            [&pings["sent"], &pings["received"]],
-            [hosts * (hosts - 1); 2]
-        );
+        let pairs = hosts * (hosts - 1);
+        assert_eq!([&pings["sent"], &pings["received"]], [pairs, pairs]);
     }
 
     /// The round trips that the real `ping` saw, in milliseconds and in order of size.
     pub fn ping(&self, from: &str, arguments: &str) -> Vec<f64> {
         let text = Outcome::of(self.start_on(from, &format!("ping -n {arguments}"))).stdout;
-        let time = |line: &str| line.split_once("time=")?.1.split(' ').next()?.parse().ok();
-        let mut times: Vec<f64> = text.lines().filter_map(time).collect();
+        let mut times: Vec<f64> = text.lines().filter_map(round_trip_in).collect();
         times.sort_by(f64::total_cmp);
         times
     }
@@ -253,6 +239,7 @@ impl Bench {
     /// Starts the real `iperf3`, whose report [`iperf3_report`] reads.
     pub fn start_iperf3(&self, from: &str, to: &str, arguments: &str) -> Child {
         self.on(to, "iperf3 --server --one-off --daemon");
+        // The kernel lists ports in hexadecimal, and iperf3's 5201 is 0x1451.
         eventually("iperf3 listens", || {
             self.on(to, "cat /proc/net/tcp /proc/net/tcp6")
                 .contains("0000:1451 ")
@@ -291,8 +278,17 @@ impl Drop for Bench {
     }
 }
 
+/// The milliseconds in a line of `ping` such as `64 bytes from h2: … time=0.05 ms`.
+fn round_trip_in(line: &str) -> Option<f64> {
+    let (_, after) = line.split_once("time=")?;
+    after.split(' ').next()?.parse().ok()
+}
+
+/// Waits for the client, and returns the totals at the end of its report.
 pub fn iperf3_report(client: Child) -> Value {
-    serde_json::from_str::<Value>(&Outcome::of(client).success()).unwrap()["end"].take()
+    let printed = Outcome::of(client).success();
+    let mut report: Value = serde_json::from_str(&printed).unwrap();
+    report["end"].take()
 }
 
 pub fn goodput(report: &Value) -> f64 {

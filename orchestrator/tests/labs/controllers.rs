@@ -9,7 +9,8 @@ use crate::Need::*;
 use crate::bench::*;
 
 crate::tests! {
-    a_sample_of_os_kens_switch_tests_passes: [Root, OsKen, Program("ovs-vswitchd"), Program("socat")],
+    a_sample_of_os_kens_switch_tests_passes:
+        [Root, OsKen, Program("ovs-vswitchd"), Program("socat")],
     os_kens_standard_messages_are_encoded_again_byte_for_byte: [OsKen],
     an_os_ken_controller_is_compared_with_a_built_in_routing: [OsKen],
     a_routing_that_crashes_ends_the_run_with_its_last_words: [],
@@ -17,6 +18,12 @@ crate::tests! {
 }
 
 const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+
+/// Where an OpenFlow header has the message's type.
+const TYPE_OFFSET: usize = 1;
+const MULTIPART_REQUEST: u8 = 18;
+/// Where a multipart request has the flag that more parts follow.
+const MORE_PARTS_OFFSET: usize = 11;
 
 fn os_ken() -> PathBuf {
     std::env::var_os("TESTBED_OS_KEN").unwrap().into()
@@ -33,12 +40,8 @@ fn a_sample_of_os_kens_switch_tests_passes() {
 }
 
 fn os_kens_standard_messages_are_encoded_again_byte_for_byte() {
-    let python = fs::read_dir(os_ken().join("lib"))
-        .unwrap()
-        .next()
-        .unwrap()
-        .unwrap()
-        .path();
+    let mut versions = fs::read_dir(os_ken().join("lib")).unwrap();
+    let python = versions.next().unwrap().unwrap().path();
     let extensions = [
         ErrorCode::BAD_EXPERIMENTER,
         ErrorCode::ACTION_BAD_EXPERIMENTER,
@@ -46,10 +49,12 @@ fn os_kens_standard_messages_are_encoded_again_byte_for_byte() {
         ErrorCode::ACTION_BAD_SET_TYPE,
         ErrorCode::METER_BAD_BAND,
     ];
-    let (mut standard, mut differing) = (0, Vec::new());
+    let mut standard = 0;
+    let mut differing = Vec::new();
     for file in fs::read_dir(python.join("site-packages/os_ken/tests/packet_data/of13")).unwrap() {
         let path = file.unwrap().path();
-        let (mut original, mut again) = (fs::read(&path).unwrap(), Vec::new());
+        let mut original = fs::read(&path).unwrap();
+        let mut again = Vec::new();
         match Envelope::parse(&original) {
             Ok(packet) => packet.emit(&mut again).unwrap(),
             Err(refusal)
@@ -59,15 +64,15 @@ fn os_kens_standard_messages_are_encoded_again_byte_for_byte() {
             }
             Err(refusal) => again = refusal.to_string().into(),
         }
-        // A request's flag that more parts follow is not kept: all requests that have parts are refused.
-        if original[1] == 18 {
-            original[11] = 0;
+        // A request's flag that more parts follow is not kept: all requests that have parts are
+        // refused.
+        if original[TYPE_OFFSET] == MULTIPART_REQUEST {
+            original[MORE_PARTS_OFFSET] = 0;
         }
         standard += 1;
-        differing.extend(
-            (again != original)
-                .then(|| format!("{}\n{original:02x?}\n{again:02x?}", path.display())),
-        );
+        if again != original {
+            differing.push(format!("{}\n{original:02x?}\n{again:02x?}", path.display()));
+        }
     }
     assert!(
         standard == 67 && differing.is_empty(),
@@ -82,14 +87,12 @@ fn an_os_ken_controller_is_compared_with_a_built_in_routing() {
     let compare =
         "\"$0\" --json compare learning-switch.yaml --repeat 1 --set workload.sort.size=8MB";
     let outcome = bench.shell(&format!("PATH=\"$TESTBED_OS_KEN/bin:$PATH\" {compare}"));
-    let runs = serde_json::from_str::<serde_json::Value>(&outcome.stdout)
-        .unwrap_or_else(|_| panic!("{outcome:#?}"))["runs"]
-        .take();
-    assert_eq!(
-        [&runs[1]["routing"], &runs[1]["sorted"]],
-        [&"learning".into(), &serde_json::Value::Bool(true)],
-        "{outcome:#?}"
-    );
+    let Ok(summary) = serde_json::from_str::<serde_json::Value>(&outcome.stdout) else {
+        panic!("{outcome:#?}")
+    };
+    let run = &summary["runs"][1];
+    assert_eq!(run["routing"], "learning", "{outcome:#?}");
+    assert_eq!(run["sorted"], true, "{outcome:#?}");
 }
 
 fn a_routing_that_crashes_ends_the_run_with_its_last_words() {
@@ -107,7 +110,9 @@ fn a_routing_that_crashes_ends_the_run_with_its_last_words() {
             .fails_with(1, "ended with code 7 after saying \"out of ideas\"");
     }
     // With nobody waiting on the lab, the next command tells.
-    bench.up("{topology: single, routings: {mine: {script: 'until [ -e end ]; do sleep 0.05; done; kill -34 $$'}}}", "--routing mine");
+    let lab = "{topology: single, \
+               routings: {mine: {script: 'until [ -e end ]; do sleep 0.05; done; kill -34 $$'}}}";
+    bench.up(lab, "--routing mine");
     bench.write("end", "");
     eventually("the lab is said to have ended", || {
         bench.run("pingall").stderr.contains("ended with code 162")
@@ -117,7 +122,8 @@ fn a_routing_that_crashes_ends_the_run_with_its_last_words() {
 fn the_controller_alone_routes_mininets_fat_tree() {
     let private = "unshare --net --mount --pid --fork --mount-proc --kill-child";
     let script = format!(
-        "PYTHONPATH='{REPOSITORY}/ci/benchmarks' {private} /usr/bin/python3 -B '{REPOSITORY}/orchestrator/tests/labs/fat_tree.py' \"$0\""
+        "PYTHONPATH='{REPOSITORY}/ci/benchmarks' {private} /usr/bin/python3 -B \
+         '{REPOSITORY}/orchestrator/tests/labs/fat_tree.py' \"$0\""
     );
     assert_eq!(
         Bench::new().shell(&script).success(),

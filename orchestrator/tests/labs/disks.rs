@@ -15,21 +15,32 @@ crate::tests! {
     a_spindle_slows_down_with_its_streams: [Root, Program("fio")],
 }
 
-/// Megabytes a second.
-fn limits() -> (f64, f64) {
-    scaled((100.0, 50.0), (8.0, 4.0))
+/// A disk's limits, in megabytes a second.
+struct Limits {
+    read: f64,
+    write: f64,
+}
+
+fn limits() -> Limits {
+    Limits {
+        read: scaled(100.0, 8.0),
+        write: scaled(50.0, 4.0),
+    }
 }
 
 fn lab() -> Bench {
-    let (read, write) = limits();
+    let Limits { read, write } = limits();
     Bench::with(&format!(
-        "{{topology: single, disks: {{raid: {{read: {read}MB/s, write: {write}MB/s}}}}, hosts: {{h1..h2: {{disk: raid}}}}}}"
+        "{{topology: single, disks: {{raid: {{read: {read}MB/s, write: {write}MB/s}}}}, \
+         hosts: {{h1..h2: {{disk: raid}}}}}}"
     ))
 }
 
 fn start_fio(bench: &Bench, host: &str, arguments: &str) -> Child {
-    let (request, size) = scaled(("1M", "16M"), ("128k", "2M"));
-    let fixed = "--directory=$TESTBED_DISK --time_based --ramp_time=1 --group_reporting --output-format=json";
+    let request = scaled("1M", "128k");
+    let size = scaled("16M", "2M");
+    let fixed = "--directory=$TESTBED_DISK --time_based --ramp_time=1 \
+                 --group_reporting --output-format=json";
     bench.start_on(
         host,
         &format!("fio {fixed} --bs={request} --size={size} --runtime=3 --name=t {arguments}"),
@@ -46,7 +57,8 @@ fn megabytes_a_second(fio: Child) -> f64 {
 }
 
 fn reads_and_even_buffered_writes_keep_to_the_limits() {
-    let (bench, (read, write)) = (lab(), limits());
+    let bench = lab();
+    let Limits { read, write } = limits();
     for (arguments, limit) in [
         ("--rw=write --direct=1", write),
         ("--rw=write", write),
@@ -60,21 +72,19 @@ fn reads_and_even_buffered_writes_keep_to_the_limits() {
 }
 
 fn hosts_that_share_a_disk_split_it_by_stream() {
-    let (bench, (read, _)) = (lab(), limits());
+    let bench = lab();
+    let read = limits().read;
     for streams in [1, 3] {
-        let jobs = [("h1", 1), ("h2", streams)]
-            .map(|(host, count)| (host, format!("--rw=read --direct=1 --numjobs={count}")));
-        for (host, arguments) in &jobs {
-            Outcome::of(start_fio(
-                &bench,
-                host,
-                &format!("{arguments} --create_only=1"),
-            ))
-            .success();
+        let one_job = "--rw=read --direct=1 --numjobs=1";
+        let other_job = format!("--rw=read --direct=1 --numjobs={streams}");
+        for (host, job) in [("h1", one_job), ("h2", &other_job)] {
+            let create_files = start_fio(&bench, host, &format!("{job} --create_only=1"));
+            Outcome::of(create_files).success();
         }
-        let [one, other] = jobs
-            .map(|(host, arguments)| start_fio(&bench, host, &arguments))
-            .map(megabytes_a_second);
+        let one_fio = start_fio(&bench, "h1", one_job);
+        let other_fio = start_fio(&bench, "h2", &other_job);
+        let one = megabytes_a_second(one_fio);
+        let other = megabytes_a_second(other_fio);
         // The two do not start at quite the same moment, so each has the disk alone for a little.
         assert!(
             (read * 0.6..read * scaled(1.1, 1.3)).contains(&(one + other)),
@@ -88,7 +98,8 @@ fn hosts_that_share_a_disk_split_it_by_stream() {
 }
 
 fn a_live_change_keeps_the_other_limit() {
-    let (bench, (read, write)) = (lab(), limits());
+    let bench = lab();
+    let Limits { read, write } = limits();
     bench.ok(&format!("disk h2 set --write {}MB/s", write / 2.0));
     assert_shaped(
         megabytes_a_second(start_fio(&bench, "h1", "--rw=write --direct=1")),
@@ -101,7 +112,8 @@ fn a_live_change_keeps_the_other_limit() {
 }
 
 fn cutting_a_limit_under_load_lets_no_flood_through() {
-    let (bench, (read, _)) = (lab(), limits());
+    let bench = lab();
+    let read = limits().read;
     let mut fio = start_fio(&bench, "h1", "--rw=read --direct=1");
     for share in [0.1, 1.0].into_iter().cycle() {
         if fio.try_wait().unwrap().is_some() {
@@ -118,7 +130,7 @@ fn cutting_a_limit_under_load_lets_no_flood_through() {
 }
 
 fn lab_with(setting: &str) -> Bench {
-    let (read, write) = limits();
+    let Limits { read, write } = limits();
     let disk = format!("{{read: {read}MB/s, write: {write}MB/s, {setting}}}");
     let bench = Bench::with(&format!(
         "{{topology: single, disks: {{raid: {disk}}}, hosts: {{h1..h2: {{disk: raid}}}}}}"
@@ -128,7 +140,8 @@ fn lab_with(setting: &str) -> Bench {
 }
 
 fn reads_and_writes_share_a_contended_disk() {
-    let (bench, (read, write)) = (lab_with("contended: true"), limits());
+    let bench = lab_with("contended: true");
+    let Limits { read, write } = limits();
     // Two jobs of one fio start and end together, so neither has the disk alone.
     let jobs = "--rw=read --direct=1 --name=u --rw=write --direct=1";
     let [reads, writes] = reads_and_writes(start_fio(&bench, "h1", jobs));
@@ -140,7 +153,8 @@ fn reads_and_writes_share_a_contended_disk() {
 }
 
 fn a_spindle_slows_down_with_its_streams() {
-    let (bench, (read, _)) = (lab_with("slowdown: 25%"), limits());
+    let bench = lab_with("slowdown: 25%");
+    let read = limits().read;
     let five_streams = start_fio(
         &bench,
         "h1",

@@ -13,7 +13,8 @@ crate::tests! {
     a_lab_past_the_machine_is_untrusted_and_fits_at_a_lower_speed: [],
     a_run_whose_queue_is_removed_is_untrusted: [Program("tc")],
     a_killed_sweep_resumes_and_overwrites_nothing: [],
-    shards_merge_into_a_report_that_outside_tools_read: [Program("chromium"), Program("/usr/bin/python3")],
+    shards_merge_into_a_report_that_outside_tools_read:
+        [Program("chromium"), Program("/usr/bin/python3")],
     a_full_disk_is_an_error_that_loses_no_run: [Root],
 }
 
@@ -29,10 +30,14 @@ fn a_lab_past_the_machine_is_untrusted_and_fits_at_a_lower_speed() {
     let bench = Bench::new();
     let hosts = 16 * std::thread::available_parallelism().unwrap().get().min(32);
     let traffic = "{pattern: stride, size: 20MB}";
-    bench.write("lab.yaml", &format!("{{topology: 'single,{hosts}', defaults: {{link: {{rate: 10Gbit}}}}, workload: {{traffic: {traffic}}}}}"));
+    let lab = format!(
+        "{{topology: 'single,{hosts}', defaults: {{link: {{rate: 10Gbit}}}}, \
+         workload: {{traffic: {traffic}}}}}"
+    );
+    bench.write("lab.yaml", &lab);
     let outcome = bench.run("run lab.yaml --json");
-    let fidelity =
-        serde_json::from_str::<serde_json::Value>(&outcome.stdout).unwrap()["fidelity"].take();
+    let run: serde_json::Value = serde_json::from_str(&outcome.stdout).unwrap();
+    let fidelity = &run["fidelity"];
     assert!(
         outcome.code == 3
             && fidelity["verdict"] == "untrusted"
@@ -45,10 +50,9 @@ fn a_lab_past_the_machine_is_untrusted_and_fits_at_a_lower_speed() {
         "{fidelity}"
     );
 
-    let slowed =
-        (0..3).map(|_| bench.measure("run lab.yaml --speed 0.002 --set workload.traffic.size=3MB"));
-    let run = slowed
-        .into_iter()
+    let slowed = "run lab.yaml --speed 0.002 --set workload.traffic.size=3MB";
+    let mut attempts = (0..3).map(|_| bench.measure(slowed));
+    let run = attempts
         .find(|run| run["fidelity"]["verdict"] == "trusted")
         .expect("no run was trusted");
     assert_shaped(
@@ -60,7 +64,11 @@ fn a_lab_past_the_machine_is_untrusted_and_fits_at_a_lower_speed() {
 fn a_run_whose_queue_is_removed_is_untrusted() {
     let bench = Bench::new();
     let event = "{at: 0, host: h1, command: tc qdisc del dev h1-eth0 root}";
-    bench.write("lab.yaml", &format!("{{topology: single, defaults: {{link: {{rate: 2Mbit}}}}, workload: {{traffic: {{pattern: stride, size: 1MB}}}}, events: [{event}]}}"));
+    let lab = format!(
+        "{{topology: single, defaults: {{link: {{rate: 2Mbit}}}}, \
+         workload: {{traffic: {{pattern: stride, size: 1MB}}}}, events: [{event}]}}"
+    );
+    bench.write("lab.yaml", &lab);
     let fidelity = bench.measure("run lab.yaml")["fidelity"].take();
     assert_eq!(fidelity["verdict"], "untrusted");
     let evidence = fidelity["evidence"].to_string();
@@ -70,20 +78,21 @@ fn a_run_whose_queue_is_removed_is_untrusted() {
     );
 }
 
+/// The folder of each finished run under `out`, with the bytes of its `run.json`.
 fn finished_runs(out: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let folders = fs::read_dir(out.join("runs"))
-        .into_iter()
-        .flatten()
-        .map(Result::unwrap);
-    let finished = folders.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
-    finished
-        .map(|entry| {
-            (
-                entry.path(),
-                fs::read(entry.path().join("run.json")).unwrap(),
-            )
-        })
-        .collect()
+    let mut runs = BTreeMap::new();
+    let Ok(entries) = fs::read_dir(out.join("runs")) else {
+        return runs;
+    };
+    for entry in entries {
+        let entry = entry.unwrap();
+        let is_unfinished = entry.file_name().to_string_lossy().starts_with('.');
+        if !is_unfinished {
+            let result = fs::read(entry.path().join("run.json")).unwrap();
+            runs.insert(entry.path(), result);
+        }
+    }
+    runs
 }
 
 fn a_killed_sweep_resumes_and_overwrites_nothing() {
@@ -131,6 +140,25 @@ print(len([xml.parse(plot) for plot in glob.glob('all/plots/*.svg')]), 'plots')
 print(xml.parse('all/junit.xml').find('testsuite').get('failures'), 'failures')
 ";
 
+fn mark_runs_trusted(out: &Path) {
+    for (folder, result) in finished_runs(out) {
+        let result = String::from_utf8(result).unwrap();
+        let trusted = result.replace("\"untrusted\"", "\"trusted\"");
+        fs::write(folder.join("run.json"), trusted).unwrap();
+    }
+}
+
+/// The document that Chromium makes of a file in the bench's folder, with no network.
+fn page_in_chromium(bench: &Bench, file: &str) -> String {
+    let flags = "--headless --no-sandbox --disable-gpu --no-first-run \
+                 --disable-background-networking --disable-component-update";
+    let script = format!(
+        "unshare --map-root-user --net chromium {flags} --user-data-dir=browser \
+         --dump-dom file://$PWD/{file}"
+    );
+    bench.shell(&script).success()
+}
+
 fn shards_merge_into_a_report_that_outside_tools_read() {
     let bench = Bench::new();
     let values =
@@ -159,19 +187,9 @@ fn shards_merge_into_a_report_that_outside_tools_read() {
         .run("report one other")
         .fails_with(2, "are not of one experiment");
 
-    // This is about the report, so the machine's mood must not matter.
-    for (folder, result) in ["one", "two"]
-        .into_iter()
-        .flat_map(|out| finished_runs(&bench.path(out)))
-    {
-        fs::write(
-            folder.join("run.json"),
-            String::from_utf8(result)
-                .unwrap()
-                .replace("\"untrusted\"", "\"trusted\""),
-        )
-        .unwrap();
-    }
+    // This is about the report, so it must not matter whether the machine was busy.
+    mark_runs_trusted(&bench.path("one"));
+    mark_runs_trusted(&bench.path("two"));
     let report = bench.run("report one two --out all");
     assert!(
         report.code == 1 && report.stdout.contains("FAILED  ecmp takes under 0.001 s"),
@@ -184,8 +202,7 @@ fn shards_merge_into_a_report_that_outside_tools_read() {
         .unwrap();
     assert_eq!(Outcome::of(python).success(), "9 plots\n2 failures\n");
 
-    let flags = "--headless --no-sandbox --disable-gpu --no-first-run --disable-background-networking --disable-component-update";
-    let page = bench.shell(&format!("unshare --map-root-user --net chromium {flags} --user-data-dir=browser --dump-dom file://$PWD/all/report.html")).success();
+    let page = page_in_chromium(&bench, "all/report.html");
     assert!(
         page.contains("<title>lab: testbed report</title>") && page.contains("&lt;script&gt;"),
         "{page}"
@@ -199,15 +216,14 @@ fn shards_merge_into_a_report_that_outside_tools_read() {
 fn a_full_disk_is_an_error_that_loses_no_run() {
     let bench = Bench::new();
     bench.write("lab.yaml", SWEEP);
-    let script = "mkdir small && mount -t tmpfs -o size=200k none small; \"$0\" compare lab.yaml --out small/out; code=$?; ls -A small/out/runs; exit $code";
-    let outcome = Outcome::of(
-        bench
-            .program("unshare")
-            .args(["--mount", "sh", "-c", script])
-            .arg(&bench.binary)
-            .spawn()
-            .unwrap(),
-    );
+    let script = "mkdir small && mount -t tmpfs -o size=200k none small; \
+                  \"$0\" compare lab.yaml --out small/out; \
+                  code=$?; ls -A small/out/runs; exit $code";
+    let mut command = bench.program("unshare");
+    command
+        .args(["--mount", "sh", "-c", script])
+        .arg(&bench.binary);
+    let outcome = Outcome::of(command.spawn().unwrap());
     outcome.fails_with(1, "No space left on device");
     assert!(
         outcome.stdout.starts_with("point1-default-seed1\n")

@@ -55,7 +55,7 @@ fn trace_says_why_a_packet_is_dropped() {
     assert!(ending("dpctl del-flows").contains("no rule of s1x1 matches"));
 }
 
-/// Returns once it is recording.
+/// Starts a capture, and returns once it is recording.
 fn start_capture(bench: &Bench, arguments: &str) -> Child {
     let mut child = bench.start(&format!("capture {arguments}"));
     let mut line = String::new();
@@ -66,12 +66,13 @@ fn start_capture(bench: &Bench, arguments: &str) -> Child {
     child
 }
 
-fn stop(capture: Child) {
+fn stop_capture(capture: Child) {
     signal(capture.id(), Signal::SIGINT);
     assert!(!Outcome::of(capture).success().contains("too fast"));
 }
 
-fn matching(bench: &Bench, filter: &str) -> usize {
+/// How many packets of `out.pcapng` pass this filter of `tshark`.
+fn count_packets(bench: &Bench, filter: &str) -> usize {
     let checks = "-o ip.check_checksum:TRUE -o tcp.check_checksum:TRUE";
     bench
         .shell(&format!("tshark -n {checks} -r out.pcapng -Y '{filter}'"))
@@ -86,18 +87,17 @@ fn a_captured_link_holds_valid_wire_packets() {
         let capture = start_capture(&bench, "s2 s1 -w out.pcapng");
         bench.ping("h1", "-c 3 -i 0.05 h3");
         let bytes = number(&bench.json("iperf h1 h3 --time 300ms")["bytes"]);
-        stop(capture);
-        assert_eq!(matching(&bench, "icmp"), 6);
-        assert!(matching(&bench, "tcp.len == 1448") as f64 > bytes / 1448.0 * 0.9);
-        assert_eq!(
-            matching(
-                &bench,
-                "_ws.malformed || frame.len > 1514 || ip.checksum.status == 0 || tcp.checksum.status == 0"
-            ),
-            0
-        );
+        stop_capture(capture);
+        assert_eq!(count_packets(&bench, "icmp"), 6);
+        assert!(count_packets(&bench, "tcp.len == 1448") as f64 > bytes / 1448.0 * 0.9);
+        let invalid = "_ws.malformed || frame.len > 1514 || \
+                       ip.checksum.status == 0 || tcp.checksum.status == 0";
+        assert_eq!(count_packets(&bench, invalid), 0);
 
-        let piped = bench.shell("$0 capture h1 --count 2 | tshark -n -r - & $0 exec h1 -- ping -q -c 8 -i 0.2 h2 >&2; wait");
+        let piped = bench.shell(
+            "$0 capture h1 --count 2 | tshark -n -r - & \
+             $0 exec h1 -- ping -q -c 8 -i 0.2 h2 >&2; wait",
+        );
         assert_eq!(piped.success().lines().count(), 2);
     }
 }
@@ -109,30 +109,27 @@ fn the_captured_openflow_channel_is_well_formed() {
     bench.assert_all_pings_return(2);
     bench.ok("link leaf1 spine1 down");
     bench.ok("flows");
-    stop(capture);
+    stop_capture(capture);
     // Packet-in, port status, packet-out, flow-mod, group-mod, and a multipart reply.
     for kind in [10, 12, 13, 14, 15, 19] {
         assert!(
-            matching(&bench, &format!("openflow_v4.type == {kind}")) > 0,
+            count_packets(&bench, &format!("openflow_v4.type == {kind}")) > 0,
             "no message of type {kind}"
         );
     }
-    assert_eq!(
-        matching(
-            &bench,
-            "_ws.malformed || !openflow_v4 || tcp.analysis.flags"
-        ),
-        0
-    );
+    let invalid = "_ws.malformed || !openflow_v4 || tcp.analysis.flags";
+    assert_eq!(count_packets(&bench, invalid), 0);
 }
 
 fn an_outside_controller_is_reached_on_the_callers_loopback() {
-    let (bench, listener) = (Bench::rootless(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let bench = Bench::rootless();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     let up = bench.start(&format!(
         "up --topo single,3 --controller remote,ip=127.0.0.1,port={port}"
     ));
-    let (mut switch, mut bytes) = (listener.accept().unwrap().0, Vec::new());
+    let (mut switch, _) = listener.accept().unwrap();
+    let mut bytes = Vec::new();
     let hub = FlowMod::add(0, Match::any(), vec![Action::output(PortNo::FLOOD)]);
     for message in [Message::Hello(Hello::OURS), Message::FlowMod(hub)] {
         Envelope { xid: 1, message }.emit(&mut bytes).unwrap();

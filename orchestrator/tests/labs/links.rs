@@ -10,7 +10,8 @@ crate::tests! {
     an_mtu_binds_its_direction_only: [Program("ping")],
     hosts_may_have_several_links_own_addresses_and_long_names: [Program("ping"), Program("ip")],
     precision_and_congestion_control_reach_the_hosts: [Program("ip")],
-    a_live_change_keeps_connections_counters_and_other_settings: [Program("iperf3"), Program("ping")],
+    a_live_change_keeps_connections_counters_and_other_settings:
+        [Program("iperf3"), Program("ping")],
     traffic_leaves_a_dead_link_under_every_routing: [Program("ping")],
     events_change_the_lab_during_a_run: [],
     a_failed_event_ends_the_run: [],
@@ -51,6 +52,13 @@ fn delay_is_per_direction_and_jitter_stays_in_bounds() {
     }
 }
 
+/// One counter from two lines of `/proc/net/snmp`: a line of names, and a line of their values.
+fn snmp_counter(text: &str, name: &str) -> f64 {
+    let lines: Vec<_> = text.lines().collect();
+    let column = lines[0].split(' ').position(|word| word == name).unwrap();
+    lines[1].split(' ').nth(column).unwrap().parse().unwrap()
+}
+
 fn loss_is_binomial_and_strikes_single_packets() {
     let bench = Bench::with(&pair_with("loss: [10%, 0]"));
     // A lost ARP request would cost a second's worth of datagrams.
@@ -59,10 +67,8 @@ fn loss_is_binomial_and_strikes_single_packets() {
         "iperf h1 h2 --udp {}",
         scaled("24Mbit --time 1s", "4Mbit --time 4s")
     ));
-    let (count, lost) = (
-        number(&sent["sent"]),
-        number(&sent["sent"]) - number(&sent["received"]),
-    );
+    let count = number(&sent["sent"]);
+    let lost = count - number(&sent["received"]);
     assert!(
         count > 500.0 && (lost - count * 0.1).abs() < 4.5 * (count * 0.09).sqrt(),
         "{sent}"
@@ -74,10 +80,8 @@ fn loss_is_binomial_and_strikes_single_packets() {
     bench.ok("link h1 s1 set --loss 1%,0");
     iperf3_report(bench.start_iperf3("h1", "h2", &format!("--bytes {}", scaled("30M", "4M"))));
     let counters = bench.on("h1", "grep -h -E '^Tcp(Ext)?:' /proc/net/snmp");
-    let [names, values] = [0, 1].map(|line| counters.lines().nth(line).unwrap().split(' '));
-    let counters: std::collections::HashMap<_, _> = names.zip(values).collect();
-    let [again, all] =
-        ["RetransSegs", "OutSegs"].map(|name| counters[name].parse::<f64>().unwrap());
+    let again = snmp_counter(&counters, "RetransSegs");
+    let all = snmp_counter(&counters, "OutSegs");
     assert!(
         (0.004..0.025).contains(&(again / all)),
         "{again} of {all} were sent again"
@@ -93,24 +97,17 @@ fn tcp_fills_a_long_link() {
 
 fn an_mtu_binds_its_direction_only() {
     let bench = Bench::with(
-        "{topology: dumbbell, defaults: {link: {mtu: 9000}}, links: [{ends: [s1, s2], mtu: [1500, 9000]}]}",
+        "{topology: dumbbell, defaults: {link: {mtu: 9000}}, \
+         links: [{ends: [s1, s2], mtu: [1500, 9000]}]}",
     );
-    let answered = |from, to, size| {
-        bench
-            .ping(
-                from,
-                &format!("-c 1 -W {} -M do -s {size} {to}", scaled(0.5, 3.0)),
-            )
-            .len()
+    let answers = |to: &str, size: u32| {
+        let wait = scaled(0.5, 3.0);
+        let arguments = format!("-c 1 -W {wait} -M do -s {size} {to}");
+        bench.ping("h1", &arguments).len()
     };
-    assert_eq!(
-        [
-            answered("h1", "h2", 8972),
-            answered("h1", "h3", 1472),
-            answered("h1", "h3", 1473)
-        ],
-        [1, 1, 0]
-    );
+    assert_eq!(answers("h2", 8972), 1);
+    assert_eq!(answers("h3", 1472), 1);
+    assert_eq!(answers("h3", 1473), 0);
     assert!(number(&bench.json("iperf h3 h1 --time 300ms")["bytes"]) > 9000.0);
     assert_eq!(bench.run("iperf h1 h3 --time 300ms").code, 1);
 }
@@ -118,7 +115,9 @@ fn an_mtu_binds_its_direction_only() {
 fn hosts_may_have_several_links_own_addresses_and_long_names() {
     let lab = "
         hosts:
-          database-server.rack1: {ip: 192.168.7.5/24, start: ['echo started on $(hostname)', 'exit 3']}
+          database-server.rack1:
+            ip: 192.168.7.5/24
+            start: ['echo started on $(hostname)', 'exit 3']
           web:
           h3:
         switches: [top-of-rack-switch, backup]
@@ -201,7 +200,8 @@ fn a_live_change_keeps_connections_counters_and_other_settings() {
             "link s1 h1 set --rate {}Mbit --queue 400kB",
             rate * 2.0
         ));
-        let (flow, before) = (bench.start("iperf h1 h2 --time 60s"), sent());
+        let flow = bench.start("iperf h1 h2 --time 60s");
+        let before = sent();
         eventually("a queue forms", || {
             sent() > before + 1e6 && number(&bench.link("h1", "s1")["queued_bytes"]) > 0.0
         });
@@ -231,6 +231,12 @@ fn a_live_change_keeps_connections_counters_and_other_settings() {
     assert_round_trip(&bench.ping("h1", "-c 5 -i 0.1 h2"), 40.0);
 }
 
+/// The second number of `ping`'s summary, `60 packets transmitted, 58 received, …`.
+fn pings_received(summary: &str) -> u32 {
+    let received = summary.split(", ").nth(1).unwrap();
+    received.split(' ').next().unwrap().parse().unwrap()
+}
+
 fn traffic_leaves_a_dead_link_under_every_routing() {
     let bench = Bench::new();
     for routing in ["default", "ecmp", "predictive"] {
@@ -244,16 +250,7 @@ fn traffic_leaves_a_dead_link_under_every_routing() {
             std::thread::sleep(std::time::Duration::from_millis(200));
             bench.ok(&format!("link leaf2 {failing} down"));
             let report = Outcome::of(pings).success();
-            let received: u32 = report
-                .split(", ")
-                .nth(1)
-                .unwrap()
-                .split(' ')
-                .next()
-                .unwrap()
-                .parse()
-                .unwrap();
-            assert!(received >= 40, "{routing}: {report}");
+            assert!(pings_received(&report) >= 40, "{routing}: {report}");
             assert_eq!(bench.json("trace h1 h2")["hops"][1]["switch"], repaired);
         }
         bench.ok("down");
@@ -295,7 +292,9 @@ fn events_change_the_lab_during_a_run() {
 
 fn a_failed_event_ends_the_run() {
     let bench = Bench::new();
-    bench.write("lab.yaml", "{topology: single, defaults: {link: {rate: 1Mbit}}, workload: {sort: {size: 8MB}}, events: [{at: 0s, host: h1, command: exit 5}]}");
+    let lab = "{topology: single, defaults: {link: {rate: 1Mbit}}, workload: {sort: {size: 8MB}}, \
+               events: [{at: 0s, host: h1, command: exit 5}]}";
+    bench.write("lab.yaml", lab);
     bench.run("run lab.yaml").fails_with(
         1,
         "the command \"exit 5\" of the event at 0ns ended with code 5",

@@ -27,6 +27,16 @@ use std::cell::LazyCell;
 use std::process::{Command, Stdio};
 
 use libtest_mimic::{Arguments, Trial};
+use serde_json::Value;
+
+/// The checks of `testbed doctor` that [`Need::Root`] stands for.
+const ROOT_CHECKS: [&str; 5] = [
+    "eBPF",
+    "loop devices",
+    "cgroup io",
+    "cgroup cpu",
+    "cgroup memory",
+];
 
 #[derive(Clone, Copy, Debug)]
 pub enum Need {
@@ -57,74 +67,86 @@ macro_rules! tests {
     };
 }
 
+/// Finds out which needs this machine meets.
+struct Machine {
+    /// What `testbed doctor --json` printed.
+    doctor: Value,
+    works_rootless: LazyCell<bool>,
+}
+
+impl Machine {
+    fn examine() -> Self {
+        let output = Command::new(bench::BINARY)
+            .args(["doctor", "--json"])
+            .output()
+            .unwrap();
+        Self {
+            doctor: serde_json::from_slice(&output.stdout).unwrap(),
+            works_rootless: LazyCell::new(|| bench::Bench::rootless().run("doctor").code == 0),
+        }
+    }
+
+    fn passes_check(&self, name: &str) -> bool {
+        let checks = self.doctor["checks"].as_array().unwrap();
+        checks
+            .iter()
+            .any(|check| check["name"] == name && check["works"] == true)
+    }
+
+    fn meets(&self, need: Need) -> bool {
+        match need {
+            Need::Root => ROOT_CHECKS.iter().all(|name| self.passes_check(name)),
+            Need::Rootless => *self.works_rootless,
+            Need::OsKen => std::env::var_os("TESTBED_OS_KEN").is_some(),
+            Need::Program(name) => is_installed(name),
+        }
+    }
+
+    /// Why a test with these needs cannot run here, if it cannot.
+    fn obstacle(&self, needs: &[Need]) -> Option<String> {
+        let lacking: Vec<_> = needs.iter().filter(|need| !self.meets(**need)).collect();
+        if self.doctor["usable"] != true {
+            Some("needs namespaces".into())
+        } else if lacking.is_empty() {
+            None
+        } else {
+            Some(format!("needs {lacking:?}"))
+        }
+    }
+}
+
+fn is_installed(program: &str) -> bool {
+    Command::new("sh")
+        .args(["-c", "command -v \"$0\"", program])
+        .stdout(Stdio::null())
+        .status()
+        .unwrap()
+        .success()
+}
+
+fn trial(test: &'static Test, machine: &Machine, filter: Option<&str>) -> Trial {
+    // Checking needs takes seconds on an emulated CPU, so a test that is filtered out has none.
+    let may_run = filter.is_none_or(|filter| test.name.contains(filter));
+    let needs = if may_run { test.needs } else { &[] };
+    let obstacle = machine.obstacle(needs);
+    let is_skipped = obstacle.is_some() && std::env::var_os("TESTBED_TEST_ALL").is_none();
+    let run = move || {
+        if let Some(why) = obstacle {
+            return Err(why.into());
+        }
+        (test.run)();
+        Ok(())
+    };
+    Trial::test(test.name.trim_start_matches("labs::"), run).with_ignored_flag(is_skipped)
+}
+
 fn main() {
     if let Some(socket) = std::env::var_os(differential::ROLE) {
         return differential::play(socket.as_ref());
     }
     let mut arguments = Arguments::from_args();
     arguments.test_threads = Some(1);
-    let doctor = Command::new(bench::BINARY)
-        .args(["doctor", "--json"])
-        .output()
-        .unwrap();
-    let doctor: serde_json::Value = serde_json::from_slice(&doctor.stdout).unwrap();
-    let works = |name: &str| {
-        doctor["checks"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .any(|c| c["name"] == name && c["works"] == true)
-    };
-    let works_rootless = LazyCell::new(|| bench::Bench::rootless().run("doctor").code == 0);
-    let is_met = |need: &Need| match need {
-        Need::Root => {
-            [
-                "eBPF",
-                "loop devices",
-                "cgroup io",
-                "cgroup cpu",
-                "cgroup memory",
-            ]
-            .map(works)
-                == [true; 5]
-        }
-        Need::Rootless => *works_rootless,
-        Need::OsKen => std::env::var_os("TESTBED_OS_KEN").is_some(),
-        Need::Program(name) => Command::new("sh")
-            .args(["-c", "command -v \"$0\"", name])
-            .stdout(Stdio::null())
-            .status()
-            .unwrap()
-            .success(),
-    };
-    let trial = |test: &'static Test| {
-        // Finding out takes seconds on an emulated CPU.
-        let may_run = arguments
-            .filter
-            .as_ref()
-            .is_none_or(|filter| test.name.contains(filter));
-        let lacking: Vec<_> = test
-            .needs
-            .iter()
-            .filter(|need| may_run && !is_met(need))
-            .collect();
-        let obstacle = match &lacking[..] {
-            _ if doctor["usable"] != true => Some("needs namespaces".into()),
-            [] => None,
-            lacking => Some(format!("needs {lacking:?}")),
-        };
-        let is_skipped = obstacle.is_some() && std::env::var_os("TESTBED_TEST_ALL").is_none();
-        let run = move || {
-            obstacle.map_or_else(
-                || {
-                    (test.run)();
-                    Ok(())
-                },
-                |why| Err(why.into()),
-            )
-        };
-        Trial::test(test.name.trim_start_matches("labs::"), run).with_ignored_flag(is_skipped)
-    };
+    let machine = Machine::examine();
     let all = [
         network::TESTS,
         links::TESTS,
@@ -144,5 +166,9 @@ fn main() {
         released::TESTS,
         cleanup::TESTS,
     ];
-    libtest_mimic::run(&arguments, all.into_iter().flatten().map(trial).collect()).exit();
+    let mut trials = Vec::new();
+    for test in all.into_iter().flatten() {
+        trials.push(trial(test, &machine, arguments.filter.as_deref()));
+    }
+    libtest_mimic::run(&arguments, trials).exit();
 }

@@ -10,7 +10,9 @@ use crate::Need::*;
 use crate::bench::*;
 
 crate::tests! {
-    walkthrough: [Program("ping"), Program("ovs-ofctl"), Program("tshark"), Program("ip"), Program("iperf3")],
+    walkthrough: [
+        Program("ping"), Program("ovs-ofctl"), Program("tshark"), Program("ip"), Program("iperf3")
+    ],
     lab_on_queues: [Rootless, Program("ping")],
     lab_on_openflow: [Rootless, Program("ping"), Program("ovs-ofctl")],
     lab_on_the_shuffle: [Rootless],
@@ -61,89 +63,103 @@ fn lab_on_a_policy() {
 fn the_library_puts_a_lab_under_a_test() {
     let testbed = Testbed::at(BINARY);
     example::survives_a_failed_link(&testbed).unwrap();
-    assert!(
-        testbed
-            .up("single", &["defaults.link.rate=10"])
-            .unwrap_err()
-            .to_string()
-            .contains("unit")
-    );
+    let without_unit = testbed.up("single", &["defaults.link.rate=10"]);
+    assert!(without_unit.unwrap_err().to_string().contains("unit"));
     let lab = testbed.up("single", &[]).unwrap();
-    assert!(
-        lab.ask(&["iperf", "h1", "h7"])
-            .unwrap_err()
-            .to_string()
-            .contains("unknown host")
-    );
+    let to_nowhere = lab.ask(&["iperf", "h1", "h7"]);
+    assert!(to_nowhere.unwrap_err().to_string().contains("unknown host"));
     let mut on_h1 = lab.command("h1", "true");
     assert!(on_h1.status().unwrap().success());
     drop(lab);
     assert_eq!(on_h1.output().unwrap().status.code(), Some(2));
 }
 
-/// Measurements differ from run to run, and columns with them. Addresses and counts do not.
+/// The line with single spaces, and with `#` for each measurement. Measurements differ from run to
+/// run, and columns with them. Addresses and counts do not.
 fn normalised(line: &str) -> String {
-    let is_number = |c: char| c.is_ascii_digit() || c == '.';
     let line = line.split_whitespace().collect::<Vec<_>>().join(" ");
-    let (mut text, mut rest) = (String::new(), &line[..]);
+    let mut text = String::new();
+    let mut rest = line.as_str();
     while let Some(start) = rest.find(|c: char| c.is_ascii_digit()) {
-        let (number, after) = rest[start..].split_at(
-            rest[start..]
-                .find(|c| !is_number(c))
-                .unwrap_or(rest.len() - start),
-        );
+        let (before, from_number) = rest.split_at(start);
+        let end = from_number.find(|c: char| !c.is_ascii_digit() && c != '.');
+        let (number, after) = from_number.split_at(end.unwrap_or(from_number.len()));
         let is_measured = number.matches('.').count() == 1 || after.starts_with(" Mbit/s for");
-        text = text + &rest[..start] + if is_measured { "#" } else { number };
+        text.push_str(before);
+        text.push_str(if is_measured { "#" } else { number });
         rest = after;
     }
     text + rest
 }
 
-/// Runs each `$` command of the page, with the `lab>` lines after it as its input. Every other line
-/// must be printed; `…` stands for anything.
-fn follow(bench: &Bench, page: &str) {
-    let blocks = |kind: &str| {
-        page.split(&format!("```{kind}\n"))
-            .skip(1)
-            .map(|block| block.split("```").next().unwrap())
-            .collect::<Vec<_>>()
-    };
-    for file in blocks("yaml") {
-        bench.write(file.lines().next().unwrap().trim_start_matches("# "), file);
+/// The text of each fenced block of this language.
+fn code_blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+    page.split(&format!("```{language}\n"))
+        .skip(1)
+        .map(|block| block.split("```").next().unwrap())
+        .collect()
+}
+
+/// What is typed in a line such as `lab> pingall`. A line of output gives `None`.
+fn typed_at_prompt(line: &str) -> Option<&str> {
+    let (prompt, typed) = line.split_once("> ")?;
+    if prompt.contains([' ', '<']) {
+        return None;
     }
-    let transcript = format!("\n{}", blocks("console").concat());
+    Some(typed)
+}
+
+/// Whether `line` has all the parts of `pattern` in order. A `…` separates the parts.
+fn matches_pattern(line: &str, pattern: &str) -> bool {
+    let mut rest = line;
+    for part in pattern.split('…') {
+        let Some((_, after)) = rest.split_once(part) else {
+            return false;
+        };
+        rest = after;
+    }
+    true
+}
+
+/// Runs one command, with the `lab>` lines of `shown` as its input. Every other line must be
+/// printed; `…` stands for anything.
+fn check_command(bench: &Bench, command: &str, shown: &str) {
+    let mut input = String::new();
+    let mut expected_lines = Vec::new();
+    for line in shown.lines() {
+        match typed_at_prompt(line) {
+            Some(typed) => input.push_str(&format!("{typed}\n")),
+            None => expected_lines.push(normalised(line)),
+        }
+    }
+    bench.write("input", &input);
+    let outcome = bench.shell(&format!(
+        "PATH=$(dirname $0):/usr/bin:$PATH; {{ {}\n}} <input 2>&1",
+        command.replace("sudo ", "")
+    ));
+    // Each search goes on where the last one ended, so the lines must come in order.
+    let mut printed = outcome.stdout.lines().map(normalised);
+    for expected in expected_lines {
+        assert!(
+            expected == "…" || printed.any(|line| matches_pattern(&line, &expected)),
+            "{command}\nlacks: {expected}\n{}",
+            outcome.stdout
+        );
+    }
+}
+
+/// Writes the page's YAML files, each named in its first line, and checks each `$` command.
+fn follow(bench: &Bench, page: &str) {
+    for file in code_blocks(page, "yaml") {
+        let name = file.lines().next().unwrap().trim_start_matches("# ");
+        bench.write(name, file);
+    }
+    let transcript = format!("\n{}", code_blocks(page, "console").concat());
     let commands: Vec<_> = transcript.split("\n$ ").skip(1).collect();
     assert!(commands.len() > 1);
     for text in commands {
-        let (command, rest) = text.split_once('\n').unwrap_or((text, ""));
-        let typed = |line: &str| {
-            line.split_once("> ")
-                .filter(|(name, _)| !name.contains([' ', '<']))
-                .map(|(_, input)| format!("{input}\n"))
-        };
-        bench.write("input", &rest.lines().filter_map(typed).collect::<String>());
-        let outcome = bench.shell(&format!(
-            "PATH=$(dirname $0):/usr/bin:$PATH; {{ {}\n}} <input 2>&1",
-            command.replace("sudo ", "")
-        ));
-        let mut printed = outcome.stdout.lines().map(normalised);
-        for expected in rest
-            .lines()
-            .filter(|line| typed(line).is_none())
-            .map(normalised)
-        {
-            let fits = |line: String| {
-                expected
-                    .split('…')
-                    .try_fold(&line[..], |rest, part| Some(rest.split_once(part)?.1))
-                    .is_some()
-            };
-            assert!(
-                expected == "…" || printed.any(fits),
-                "{command}\nlacks: {expected}\n{}",
-                outcome.stdout
-            );
-        }
+        let (command, shown) = text.split_once('\n').unwrap_or((text, ""));
+        check_command(bench, command, shown);
     }
     assert_eq!(bench.ok("ls").trim(), "no lab is up");
 }

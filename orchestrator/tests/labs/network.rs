@@ -1,5 +1,7 @@
 //! Reachability, rates and queues.
 
+use std::process::Child;
+
 use crate::Need::*;
 use crate::bench::*;
 
@@ -9,7 +11,8 @@ crate::tests! {
     a_lab_may_have_more_neighbours_than_a_stock_kernel_allows: [],
     links_are_shaped_both_ways_and_use_cubic: [Program("iperf3")],
     a_switch_queue_fills_and_drops: [Program("iperf3"), Program("ping")],
-    an_ordinary_user_gets_shaped_links_and_full_queues: [Rootless, Program("iperf3"), Program("ping")],
+    an_ordinary_user_gets_shaped_links_and_full_queues:
+        [Rootless, Program("iperf3"), Program("ping")],
     two_labs_of_one_file_do_not_hear_each_other: [Program("ping")],
 }
 
@@ -79,27 +82,38 @@ fn links_are_shaped_both_ways_and_use_cubic() {
     );
 }
 
+/// Starts a flow across the bottleneck, and pings once the queue overflows. Returns the flow and
+/// the round trips, or `None` if the flow ended before the pings did.
+fn ping_behind_a_full_queue(bench: &Bench) -> Option<(Child, Vec<f64>)> {
+    let drops = || number(&bench.link("s1", "s2")["drops"]);
+    let before = drops();
+    let mut flow = bench.start_iperf3("h1", "h3", "--time 6");
+    let mut has_ended = || flow.try_wait().unwrap().is_some();
+    eventually("the queue overflows, or the flow ends", || {
+        drops() > before || has_ended()
+    });
+    let times = bench.ping("h2", "-c 10 -i 0.1 h4");
+    if has_ended() {
+        return None;
+    }
+    Some((flow, times))
+}
+
+/// Returns what `up` printed.
 fn assert_queue_fills(bench: &Bench) -> serde_json::Value {
-    // 160 ms of queue either way.
-    let (access, rate, queue) = scaled((100, 20, 400), (10, 2, 40));
+    let access = scaled(100, 10);
+    let rate = scaled(20, 2);
+    // The queue holds 160 ms at either rate.
+    let queue = scaled(400, 40);
     let bottleneck = format!("{{ends: [s1, s2], rate: {rate}Mbit, queue: {queue}kB}}");
-    let up = bench.up(&format!("{{topology: dumbbell, defaults: {{link: {{rate: {access}Mbit}}}}, links: [{bottleneck}]}}"), "");
+    let lab = format!(
+        "{{topology: dumbbell, defaults: {{link: {{rate: {access}Mbit}}}}, links: [{bottleneck}]}}"
+    );
+    let up = bench.up(&lab, "");
     // A stolen core reorders packets, and CUBIC then takes a minute to fill the queue. A flow whose
     // socket still owned its packets would never fill it, however often it were tried.
-    let drops = || number(&bench.link("s1", "s2")["drops"]);
-    let ping_behind_a_full_queue = |_| {
-        let before = drops();
-        let mut flow = bench.start_iperf3("h1", "h3", "--time 6");
-        let mut has_ended = || flow.try_wait().unwrap().is_some();
-        eventually("the queue overflows, or the flow ends", || {
-            drops() > before || has_ended()
-        });
-        let times = bench.ping("h2", "-c 10 -i 0.1 h4");
-        (!has_ended()).then_some((flow, times))
-    };
-    let (flow, times) = (0..10)
-        .find_map(ping_behind_a_full_queue)
-        .expect("the queue overflows");
+    let first_success = (0..10).find_map(|_| ping_behind_a_full_queue(bench));
+    let (flow, times) = first_success.expect("the queue overflows");
     let median = times[times.len() / 2];
     assert!((80.0..scaled(175.0, 220.0)).contains(&median), "{times:?}");
     assert_shaped(
@@ -122,15 +136,14 @@ fn an_ordinary_user_gets_shaped_links_and_full_queues() {
 
 fn two_labs_of_one_file_do_not_hear_each_other() {
     let bench = Bench::new();
-    let racers: Vec<_> = ["a", "a", "a", "b"]
-        .map(|name| bench.start(&format!("up single,2 --name {name}")))
-        .into();
+    let racers =
+        ["a", "a", "a", "b"].map(|name| bench.start(&format!("up single,2 --name {name}")));
     let mut outcomes: Vec<_> = racers.into_iter().map(Outcome::of).collect();
     outcomes.sort_by_key(|outcome| outcome.code);
     assert_eq!(outcomes[1].code, 0, "{outcomes:#?}");
-    outcomes[2..]
-        .iter()
-        .for_each(|outcome| outcome.fails_with(2, "a lab named a is already up"));
+    for outcome in &outcomes[2..] {
+        outcome.fails_with(2, "a lab named a is already up");
+    }
     bench
         .run("pingall")
         .fails_with(2, "several labs are up (a, b); choose one with --lab a");

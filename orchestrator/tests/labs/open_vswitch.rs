@@ -9,13 +9,17 @@ crate::tests! {
     every_policy_sorts_on_open_vswitch: [Root, Program("ovs-vswitchd")],
 }
 
-/// The slowest links are those between switches, so that only the switches' own ports can hold a flow to their rate.
+/// The slowest links are those between switches, so that only the switches' own ports can hold a
+/// flow to their rate.
 fn diamond() -> String {
-    let [fast, slow] = [3, 1].map(|times| format!("rate: {}Mbit", times * scaled(20, 2)));
+    let rate = scaled(20, 2);
+    let fast = format!("rate: {}Mbit", 3 * rate);
+    let slow = format!("rate: {rate}Mbit");
     let cores = format!("{{ends: [left, s3..s4], {slow}}}, {{ends: [s2, s3..s4], {slow}}}");
     let links = format!("[[h1..h2, left], [h3..h4, s2], {cores}]");
     format!(
-        "{{hosts: h1..h4, switches: [left, s2..s4], links: {links}, defaults: {{link: {{{fast}}}}}}}"
+        "{{hosts: h1..h4, switches: [left, s2..s4], links: {links}, \
+         defaults: {{link: {{{fast}}}}}}}"
     )
 }
 
@@ -72,11 +76,10 @@ fn every_policy_sorts_on_open_vswitch() {
     bench.write("lab.yaml", &diamond());
     let routings = "default,ecmp,predictive,flowcomb,hedera,least-loaded";
     let sort = "--set workload.sort.size=4MB --set workload.sort.block=500kB";
-    let runs = bench.measure(&format!(
+    let summary = bench.measure(&format!(
         "compare lab.yaml --switch ovs --repeat 1 --routing {routings} {sort}"
-    ))["runs"]
-        .take();
-    let runs = runs.as_array().unwrap();
+    ));
+    let runs = summary["runs"].as_array().unwrap();
     assert_eq!(runs.len(), 6);
     assert!(
         runs.iter()

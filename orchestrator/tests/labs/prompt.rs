@@ -49,33 +49,34 @@ fn mininets_flags_build_the_same_lab() {
     assert_eq!(bench.ok("ls").trim(), "no lab is up");
 }
 
+/// A tmux server in the bench's folder.
+struct Terminal<'a>(&'a Bench);
+
+impl Terminal<'_> {
+    fn tmux(&self, arguments: &str) -> Outcome {
+        self.0
+            .shell(&format!("tmux -f /dev/null -S tmux.sock {arguments}"))
+    }
+
+    /// Sends the keys, and waits until the screen shows `expected` at least `times` times.
+    #[track_caller]
+    fn types(&self, keys: &str, expected: &str, times: usize) {
+        self.tmux(&format!("send-keys {keys}")).success();
+        let shows_it = || {
+            let screen = self.tmux("capture-pane -p").stdout;
+            screen.matches(expected).count() >= times
+        };
+        eventually(&format!("{keys} shows {expected:?}"), shows_it);
+    }
+}
+
+impl Drop for Terminal<'_> {
+    fn drop(&mut self) {
+        self.tmux("kill-server");
+    }
+}
+
 fn at_a_terminal_there_is_completion_history_and_ctrl_c() {
-    struct Terminal<'a>(&'a Bench);
-    impl Terminal<'_> {
-        fn tmux(&self, arguments: &str) -> Outcome {
-            self.0
-                .shell(&format!("tmux -f /dev/null -S tmux.sock {arguments}"))
-        }
-
-        #[track_caller]
-        fn types(&self, keys: &str, expected: &str, times: usize) {
-            self.tmux(&format!("send-keys {keys}")).success();
-            let shows_it = || {
-                self.tmux("capture-pane -p")
-                    .stdout
-                    .matches(expected)
-                    .count()
-                    >= times
-            };
-            eventually(&format!("{keys} shows {expected:?}"), shows_it);
-        }
-    }
-    impl Drop for Terminal<'_> {
-        fn drop(&mut self) {
-            self.tmux("kill-server");
-        }
-    }
-
     let bench = Bench::new();
     let terminal = Terminal(&bench);
     terminal

@@ -1,4 +1,8 @@
-//! Whole runs.
+//! Whole runs of sorts and traffic, under each routing and on slow disks.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
 
 use crate::Need::*;
 use crate::bench::*;
@@ -17,7 +21,11 @@ crate::tests! {
 fn compare_verifies_every_routing_and_the_seed_fixes_the_data() {
     let bench = Bench::new();
     let job = "{size: 2000150B, block: 300kB, reducers: 9, replication: 3}";
-    bench.write("lab.yaml", &format!("{{topology: 'leafspine,2,2,2', defaults: {{host: {{disk: {{size: 20MB}}}}}}, workload: {{sort: {job}}}}}"));
+    let lab = format!(
+        "{{topology: 'leafspine,2,2,2', defaults: {{host: {{disk: {{size: 20MB}}}}}}, \
+         workload: {{sort: {job}}}}}"
+    );
+    bench.write("lab.yaml", &lab);
     let comparison = bench.measure("compare lab.yaml --repeat 2");
     let runs = comparison["runs"].as_array().unwrap();
     let order: Vec<_> = runs
@@ -46,25 +54,31 @@ fn compare_verifies_every_routing_and_the_seed_fixes_the_data() {
 }
 
 fn predicted_paths_really_carry_the_shuffle() {
-    let (bench, (rate, size)) = (Bench::new(), scaled((20, 24.0), (2, 6.0)));
+    let bench = Bench::new();
+    let rate = scaled(20, 2);
+    let size = scaled(24.0, 6.0);
     let job = format!("{{size: {size}MB, block: {}MB}}", size / 48.0);
-    bench.write("lab.yaml", &format!("{{topology: 'leafspine,2,2,2', defaults: {{link: {{rate: {rate}Mbit}}}}, workload: {{sort: {job}}}}}"));
+    let lab = format!(
+        "{{topology: 'leafspine,2,2,2', defaults: {{link: {{rate: {rate}Mbit}}}}, \
+         workload: {{sort: {job}}}}}"
+    );
+    bench.write("lab.yaml", &lab);
     let run = bench.measure("run lab.yaml --routing predictive");
-    let of = |key: &str| number(&run["prediction"][key]);
+    let prediction = |key: &str| number(&run["prediction"][key]);
     assert!(
-        (0.49..0.51).contains(&(of("cross_rack_bytes") / size / 1e6)),
+        (0.49..0.51).contains(&(prediction("cross_rack_bytes") / size / 1e6)),
         "{run}"
     );
-    assert!(of("share_placed_in_advance") >= 0.5, "{run}");
+    assert!(prediction("share_placed_in_advance") >= 0.5, "{run}");
     // The last rule of each flow may still be in place, and so uncounted, when the run ends.
     assert!(
-        of("bytes_counted_by_rules")
-            >= of("share_placed_in_advance") * of("cross_rack_bytes") * 0.7,
+        prediction("bytes_counted_by_rules")
+            >= prediction("share_placed_in_advance") * prediction("cross_rack_bytes") * 0.7,
         "{run}"
     );
     assert!(
-        of("detected_before_start") >= 0.5
-            && of("detected_before_end") >= of("detected_before_start"),
+        prediction("detected_before_start") >= 0.5
+            && prediction("detected_before_end") >= prediction("detected_before_start"),
         "{run}"
     );
     // Each host receives three quarters of its quarter through its own link.
@@ -75,7 +89,7 @@ fn predicted_paths_really_carry_the_shuffle() {
 }
 
 /// Two hosts on one disk write 4 MB of map output, then 8 MB of replicated output, at 6 MB/s.
-fn sort_on_a_slow_disk(bench: &Bench) -> serde_json::Value {
+fn sort_on_a_slow_disk(bench: &Bench) -> Value {
     let lab = "{topology: single, disks: {raid: {write: 6MB/s}}, defaults: {host: {disk: raid}}, \
                workload: {sort: {size: 4MB, block: 1MB, replication: 2}}}";
     bench.write("lab.yaml", lab);
@@ -107,13 +121,24 @@ fn a_dead_worker_ends_the_run_with_its_name() {
     let bench = Bench::new();
     // The lab has a PID namespace of its own, so this sees no other process of the machine.
     let lab = "{topology: single, defaults: {link: {rate: 1Mbit}}, workload: {sort: {size: 8MB}}, \
-               events: [{at: 200ms, host: h1, command: 'pkill -KILL -f \"internal worke[r] .* 1$\"'}]}";
+               events: [{at: 200ms, host: h1, \
+               command: 'pkill -KILL -f \"internal worke[r] .* 1$\"'}]}";
     bench.write("lab.yaml", lab);
     bench.run("run lab.yaml").fails_with(1, "the worker on h2");
 }
 
+fn total_bytes<'a>(rows: impl Iterator<Item = &'a Value>) -> f64 {
+    rows.map(|row| number(&row["bytes"])).sum()
+}
+
+/// Whether a row of the `links` table leads to a core switch of a fat tree.
+fn enters_the_core(row: &Value) -> bool {
+    row["to"].as_str().unwrap().starts_with('c')
+}
+
 fn every_policy_carries_a_replicated_sort_and_leaves_no_loop() {
-    let lab = "{topology: 'fattree,4', defaults: {link: {rate: 20Mbit}}, workload: {sort: {size: 6400kB, block: 200kB, replication: 3}}}";
+    let lab = "{topology: 'fattree,4', defaults: {link: {rate: 20Mbit}}, \
+               workload: {sort: {size: 6400kB, block: 200kB, replication: 3}}}";
     for routing in [
         "flowcomb",
         "hedera",
@@ -123,24 +148,15 @@ fn every_policy_carries_a_replicated_sort_and_leaves_no_loop() {
     ] {
         let (run, rows) = Bench::new().run_and_save(lab, &format!("--routing {routing}"));
         assert_eq!(run["sorted"], true, "{run}");
-        let total = |table: &str, keep: &dyn Fn(&serde_json::Value) -> bool| {
-            rows(table)
-                .iter()
-                .filter(|row| keep(row))
-                .map(|row| number(&row["bytes"]))
-                .sum::<f64>()
-        };
-        let is_core = |name: &serde_json::Value| name.as_str().unwrap().starts_with('c');
+        let links = rows("links");
+        let into_core = total_bytes(links.iter().filter(|row| enters_the_core(row)));
+        let transferred = total_bytes(rows("transfers").iter());
         // No shortest path enters the core twice.
-        assert!(
-            total("links", &|row| is_core(&row["to"])) < 1.3 * total("transfers", &|_| true),
-            "{routing}"
-        );
-        assert!(
-            rows("decisions")
-                .iter()
-                .all(|row| row["path"].as_str().unwrap().split(' ').count() <= 5)
-        );
+        assert!(into_core < 1.3 * transferred, "{routing}");
+        for decision in rows("decisions") {
+            let path = decision["path"].as_str().unwrap();
+            assert!(path.split(' ').count() <= 5);
+        }
         let detected = number(&run["prediction"]["replicas_detected_before_end"]);
         assert!(
             (detected > 0.5) == (routing == "predictive"),
@@ -150,21 +166,22 @@ fn every_policy_carries_a_replicated_sort_and_leaves_no_loop() {
 }
 
 fn predictive_untangles_strides_and_outlives_its_agents() {
-    let lab = "{topology: 'fattree,4', defaults: {link: {rate: 10Mbit}}, workload: {traffic: {pattern: stride, step: 4, for: 3s}}}";
+    let lab = "{topology: 'fattree,4', defaults: {link: {rate: 10Mbit}}, \
+               workload: {traffic: {pattern: stride, step: 4, for: 3s}}}";
     let (run, rows) = Bench::new().run_and_save(lab, "--routing predictive");
     assert_shaped(number(&run["bits_per_second"]), 16.0 * 10e6 * GOODPUT);
     // Only if no two flows share a link do all 16 links into the core carry one at the end.
-    let links = rows("links");
-    let late = links.iter().filter(|row| {
-        number(&row["start_seconds"]) > 2.0 && row["to"].as_str().unwrap().starts_with('c')
-    });
-    let used: std::collections::BTreeSet<_> = late
-        .filter(|row| number(&row["utilisation"]) > 0.5)
-        .map(|row| row["link"].as_u64())
-        .collect();
+    let mut used = BTreeSet::new();
+    for row in rows("links") {
+        let is_late = number(&row["start_seconds"]) > 2.0;
+        if is_late && enters_the_core(&row) && number(&row["utilisation"]) > 0.5 {
+            used.insert(row["link"].as_u64());
+        }
+    }
     assert_eq!(used.len(), 16);
 
-    let lab = "{topology: 'leafspine,2,2,2', defaults: {link: {rate: 20Mbit}}, workload: {sort: {size: 12MB, block: 250kB}}, \
+    let lab = "{topology: 'leafspine,2,2,2', defaults: {link: {rate: 20Mbit}}, \
+               workload: {sort: {size: 12MB, block: 250kB}}, \
                events: [{at: 0s, host: h1, command: 'pkill -KILL -f \"internal agen[t]\"'}]}";
     let (run, _) = Bench::new().run_and_save(lab, "--routing predictive");
     assert!(
@@ -177,7 +194,8 @@ fn predictive_goes_round_a_slow_link() {
     let links = "[[h1, s1], [h2, s2], {ends: [s1, s2], rate: 2Mbit}, [s1, s3], [s3, s4], [s4, s2]]";
     let workload = "{traffic: {pattern: incast, size: 2MB}}";
     let lab = format!(
-        "{{hosts: h1..h2, switches: s1..s4, defaults: {{link: {{rate: 20Mbit}}}}, links: {links}, workload: {workload}}}"
+        "{{hosts: h1..h2, switches: s1..s4, defaults: {{link: {{rate: 20Mbit}}}}, \
+         links: {links}, workload: {workload}}}"
     );
     let (run, _) = Bench::new().run_and_save(&lab, "--routing predictive");
     assert_shaped(number(&run["bits_per_second"]), 20e6 * GOODPUT);

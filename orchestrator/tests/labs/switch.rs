@@ -11,10 +11,15 @@ use crate::bench::*;
 crate::tests! {
     established_traffic_stays_in_the_kernel_and_is_counted: [Root, Program("ovs-ofctl")],
     a_rule_takes_effect_on_cached_traffic_and_times_out: [Program("ovs-ofctl"), Program("ping")],
-    rewritten_bursts_stay_in_the_kernel_and_keep_their_checksums: [Root, Program("ovs-ofctl"), Program("iperf3"), Program("tshark"), Program("ip")],
-    ovs_ofctl_understands_every_answer_and_tshark_every_message: [Program("ovs-ofctl"), Program("tshark"), Program("ping")],
+    rewritten_bursts_stay_in_the_kernel_and_keep_their_checksums:
+        [Root, Program("ovs-ofctl"), Program("iperf3"), Program("tshark"), Program("ip")],
+    ovs_ofctl_understands_every_answer_and_tshark_every_message:
+        [Program("ovs-ofctl"), Program("tshark"), Program("ping")],
     a_peer_that_sends_garbage_or_never_reads_harms_nobody: [],
 }
+
+/// The hello of OpenFlow 1.3: version 4, type 0, a length of 8 and a transaction id of 0.
+const HELLO: [u8; 8] = [4, 0, 0, 8, 0, 0, 0, 0];
 
 fn socket(bench: &Bench) -> String {
     bench.json("status")["switches"][0]["socket"]
@@ -34,17 +39,14 @@ fn ofctl(bench: &Bench, command: &str, arguments: &str) -> String {
 
 /// The number after the first `label` that follows `anchor`.
 fn counter(text: &str, anchor: &str, label: &str) -> f64 {
-    let after = text
-        .split_once(anchor)
-        .and_then(|(_, rest)| rest.split_once(label))
-        .unwrap_or_else(|| panic!("{text}"))
-        .1;
-    after
-        .split(|c: char| !c.is_ascii_digit())
-        .next()
-        .unwrap()
-        .parse()
-        .unwrap()
+    let Some((_, after_anchor)) = text.split_once(anchor) else {
+        panic!("{text}")
+    };
+    let Some((_, after_label)) = after_anchor.split_once(label) else {
+        panic!("{text}")
+    };
+    let digits = after_label.split(|c: char| !c.is_ascii_digit()).next();
+    digits.unwrap().parse().unwrap()
 }
 
 fn established_traffic_stays_in_the_kernel_and_is_counted() {
@@ -57,10 +59,8 @@ fn established_traffic_stays_in_the_kernel_and_is_counted() {
     assert!(frames < 20.0, "{frames} frames reached userspace");
 
     let ports = ofctl(&bench, "dump-ports", "");
-    let (packets, bytes) = (
-        counter(&ports, "port  1", "rx pkts="),
-        counter(&ports, "port  1", "bytes="),
-    );
+    let packets = counter(&ports, "port  1", "rx pkts=");
+    let bytes = counter(&ports, "port  1", "bytes=");
     assert_eq!(bytes, number(&bench.link("h1", "s1")["sent_bytes"]));
     assert!(
         bytes > payload && (1400.0..=1514.0).contains(&(bytes / packets)),
@@ -93,6 +93,35 @@ fn a_rule_takes_effect_on_cached_traffic_and_times_out() {
     });
 }
 
+/// Makes h2's port 5201 answer at port 80, and h1 appear to it as 10.0.0.7.
+fn add_rewriting_rules(bench: &Bench) {
+    let add = |switch: &str, matching: &str, actions: &str| {
+        let rule = format!("priority=500,{matching},actions={actions}");
+        bench.on(
+            switch,
+            &format!("ovs-ofctl -O OpenFlow13 add-flow {switch} '{rule}'"),
+        );
+    };
+    let tag = "push_vlan:0x8100,set_field:4103->vlan_vid,output:2";
+    let tagged = "in_port=2,dl_vlan=7,tcp";
+    add(
+        "s1",
+        "in_port=1,tcp,tp_dst=80",
+        &format!("dec_ttl,set_field:10.0.0.7->ip_src,{tag}"),
+    );
+    add("s2", tagged, "pop_vlan,set_field:5201->tcp_dst,output:1");
+    add(
+        "s2",
+        "in_port=1,tcp",
+        &format!("set_field:80->tcp_src,{tag}"),
+    );
+    add("s1", tagged, "pop_vlan,set_field:10.0.0.1->ip_dst,output:1");
+    bench.on(
+        "h2",
+        "ip neighbour add 10.0.0.7 lladdr 02:00:00:00:00:01 dev h2-eth0",
+    );
+}
+
 /// h1 talks to a service at an address and port that exist only in the rules, over a tagged trunk.
 fn rewritten_bursts_stay_in_the_kernel_and_keep_their_checksums() {
     let rate = scaled(200, 20);
@@ -102,35 +131,7 @@ fn rewritten_bursts_stay_in_the_kernel_and_keep_their_checksums() {
             &format!("{{topology: 'linear,2', defaults: {{link: {{rate: {rate}Mbit}}}}}}"),
             &format!("--datapath {datapath}"),
         );
-        let tag = "push_vlan:0x8100,set_field:4103->vlan_vid,output:2";
-        for (switch, rule) in [
-            (
-                "s1",
-                format!("in_port=1,tcp,tp_dst=80,actions=dec_ttl,set_field:10.0.0.7->ip_src,{tag}"),
-            ),
-            (
-                "s2",
-                "in_port=2,dl_vlan=7,tcp,actions=pop_vlan,set_field:5201->tcp_dst,output:1".into(),
-            ),
-            (
-                "s2",
-                format!("in_port=1,tcp,actions=set_field:80->tcp_src,{tag}"),
-            ),
-            (
-                "s1",
-                "in_port=2,dl_vlan=7,tcp,actions=pop_vlan,set_field:10.0.0.1->ip_dst,output:1"
-                    .into(),
-            ),
-        ] {
-            bench.on(
-                switch,
-                &format!("ovs-ofctl -O OpenFlow13 add-flow {switch} 'priority=500,{rule}'"),
-            );
-        }
-        bench.on(
-            "h2",
-            "ip neighbour add 10.0.0.7 lladdr 02:00:00:00:00:01 dev h2-eth0",
-        );
+        add_rewriting_rules(&bench);
         let client = bench.start_iperf3("h1", "h2", "--port 80 --time 2");
         let capture = bench.run("capture s2 h2 --count 300 -w h2.pcapng");
         assert_shaped(
@@ -163,7 +164,8 @@ fn ovs_ofctl_understands_every_answer_and_tshark_every_message() {
             .metadata()
             .is_ok_and(|file| file.len() > 0)
     });
-    let rule = "table=3,ip,actions=meter:1,push_mpls:0x8847,write_actions(group:1),write_metadata:0x1/0x1,goto_table:9";
+    let rule = "table=3,ip,actions=meter:1,push_mpls:0x8847,write_actions(group:1),\
+                write_metadata:0x1/0x1,goto_table:9";
     for (command, arguments, expected) in [
         ("add-meter", "meter=1,kbps,band=type=drop,rate=100", ""),
         (
@@ -231,14 +233,16 @@ fn quote_rule(arguments: &str) -> String {
 
 fn a_peer_that_sends_garbage_or_never_reads_harms_nobody() {
     let bench = Bench::with("topology: single");
-    let (path, mut rng) = (socket(&bench), Seed(1).rng());
+    let path = socket(&bench);
+    let mut rng = Seed(1).rng();
     let greet = || {
         let mut peer = UnixStream::connect(&path).unwrap();
-        peer.write_all(&[4, 0, 0, 8, 0, 0, 0, 0]).unwrap();
+        peer.write_all(&HELLO).unwrap();
         peer
     };
     for _ in 0..50 {
-        let (mut peer, mut noise) = (greet(), vec![0; 8 + rng.below(100)]);
+        let mut peer = greet();
+        let mut noise = vec![0; 8 + rng.below(100)];
         rng.fill(&mut noise);
         let header = [4, rng.below(30) as u8, 0, noise.len() as u8];
         noise[..4].copy_from_slice(&header);
@@ -248,13 +252,15 @@ fn a_peer_that_sends_garbage_or_never_reads_harms_nobody() {
         peer.read_to_end(&mut answer).unwrap();
         assert_eq!(answer[..2], [4, 0]);
     }
-    let (mut deaf, mut echo) = (greet(), vec![0; 0xff00]);
+    let mut deaf = greet();
+    let mut echo = vec![0; 0xff00];
     echo[..4].copy_from_slice(&[4, 2, 0xff, 0]);
     deaf.set_write_timeout(Some(std::time::Duration::from_millis(500)))
         .unwrap();
-    let accepted = (0..1000)
-        .take_while(|_| deaf.write_all(&echo).is_ok())
-        .count();
+    let mut accepted = 0;
+    while accepted < 1000 && deaf.write_all(&echo).is_ok() {
+        accepted += 1;
+    }
     assert!(accepted < 100, "the switch buffered {accepted} replies");
     bench.assert_all_pings_return(2);
 }

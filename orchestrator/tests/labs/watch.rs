@@ -20,7 +20,8 @@ pub struct Watcher {
 
 impl Watcher {
     pub fn start(bench: &Bench, arguments: &str) -> Self {
-        let (mut process, mut line) = (bench.start(&format!("watch {arguments}")), String::new());
+        let mut process = bench.start(&format!("watch {arguments}"));
+        let mut line = String::new();
         BufReader::new(process.stdout.as_mut().unwrap())
             .read_line(&mut line)
             .unwrap();
@@ -30,13 +31,14 @@ impl Watcher {
         }
     }
 
+    fn address_and_token(&self) -> (&str, &str) {
+        let without_scheme = self.url.trim_start_matches("http://");
+        without_scheme.split_once('/').unwrap()
+    }
+
     /// The JSON that the page gets from this path.
     pub fn fetch(&self, path: &str) -> serde_json::Value {
-        let (address, token) = self
-            .url
-            .trim_start_matches("http://")
-            .split_once('/')
-            .unwrap();
+        let (address, token) = self.address_and_token();
         let mut stream = TcpStream::connect(address).unwrap();
         write!(
             stream,
@@ -59,7 +61,9 @@ impl Watcher {
 
 impl Drop for Watcher {
     fn drop(&mut self) {
-        let _ = self.process.kill().and_then(|()| self.process.wait());
+        if self.process.kill().is_ok() {
+            let _ = self.process.wait();
+        }
     }
 }
 
@@ -91,23 +95,22 @@ fn the_page_replays_two_routings_side_by_side() {
 fn a_request_needs_the_token_and_our_own_host_and_origin() {
     let bench = Bench::new();
     let watcher = Watcher::start(&bench, "");
-    let (address, token) = watcher
-        .url
-        .trim_start_matches("http://")
-        .split_once('/')
-        .unwrap();
+    let (address, token) = watcher.address_and_token();
     assert!(address.starts_with("127.0.0.1:"));
     let status = |path: &str, headers: &str| {
-        let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
+        let mut stream = TcpStream::connect(address).unwrap();
+        let mut answer = String::new();
         write!(
             stream,
             "GET /{path} HTTP/1.1\r\nConnection: close\r\n{headers}\r\n\r\n"
         )
         .unwrap();
         stream.read_to_string(&mut answer).unwrap();
+        // The code follows "HTTP/1.1 ".
         answer[9..12].to_owned()
     };
-    let (ours, data) = (format!("Host: {address}"), format!("{token}data/runs"));
+    let ours = format!("Host: {address}");
+    let data = format!("{token}data/runs");
     assert_eq!(
         status(&data, &format!("{ours}\r\nOrigin: http://{address}")),
         "200"

@@ -24,22 +24,24 @@ fn bytes_where(rows: &[Value], conditions: &[(&str, Value)]) -> f64 {
 }
 
 fn real_records_stay_sorted_through_every_spill_and_merge() {
-    let engine = "{sort_buffer: 100kB, merge_factor: 3, shuffle_buffer: 600kB, reduce_from_memory: false, remote_reads: true, rack_aware: true}";
+    let engine = "{sort_buffer: 100kB, merge_factor: 3, shuffle_buffer: 600kB, \
+                  reduce_from_memory: false, remote_reads: true, rack_aware: true}";
     let mut traffic = Vec::new();
     for data in ["real", "sized"] {
         let sort = format!(
-            "{{size: 12MB, block: 500kB, reducers: 5, skew: 1, replication: 3, input_hosts: h1, data: {data}}}"
+            "{{size: 12MB, block: 500kB, reducers: 5, skew: 1, replication: 3, \
+             input_hosts: h1, data: {data}}}"
         );
         let lab = format!(
-            "{{topology: dumbbell, defaults: {{host: {{disk: {{size: 200MB}}}}}}, workload: {{sort: {sort}, engine: {engine}}}}}"
+            "{{topology: dumbbell, defaults: {{host: {{disk: {{size: 200MB}}}}}}, \
+             workload: {{sort: {sort}, engine: {engine}}}}}"
         );
         let (run, rows) = Bench::new().run_and_save(&lab, "");
-        assert_eq!(
-            (run["sorted"].as_bool(), &run["bytes_checked"]),
-            ((data == "real").then_some(true), &true.into()),
-            "{run}"
-        );
-        let (tasks, transfers) = (rows("tasks"), rows("transfers"));
+        let sorted = if data == "real" { Some(true) } else { None };
+        assert_eq!(run["sorted"].as_bool(), sorted, "{run}");
+        assert_eq!(run["bytes_checked"], true, "{run}");
+        let tasks = rows("tasks");
+        let transfers = rows("transfers");
         let in_phase = |kind: &str, phase: &str| {
             bytes_where(&tasks, &[("kind", kind.into()), ("phase", phase.into())])
         };
@@ -66,7 +68,8 @@ fn real_records_stay_sorted_through_every_spill_and_merge() {
 
 fn hadoops_waits_round_tasks_up_in_emulated_time() {
     let job = "sort: {size: 4MB, block: 1MB, data: sized}, profile: hadoop1";
-    // Each of four waves is 1 s of start-up and 3 s of the reporter's sleep, and then perhaps waits for a heartbeat.
+    // Each of four waves is 1 s of start-up and 3 s of the reporter's sleep, and then perhaps
+    // waits for a heartbeat.
     for (out_of_band, least) in [(false, 24.0), (true, 16.0)] {
         let engine = format!("{{map_slots: 1, stop_after_maps: true, out_of_band: {out_of_band}}}");
         let start = Instant::now();
@@ -79,21 +82,21 @@ fn hadoops_waits_round_tasks_up_in_emulated_time() {
                 && start.elapsed().as_secs_f64() < least,
             "{run}"
         );
-        assert_eq!(
-            rows("tasks")
-                .iter()
-                .filter(|row| row["phase"] == "init" || row["phase"] == "shutdown")
-                .count(),
-            8
-        );
+        let tasks = rows("tasks");
+        let waits = tasks
+            .iter()
+            .filter(|row| row["phase"] == "init" || row["phase"] == "shutdown");
+        assert_eq!(waits.count(), 8);
         assert!(run["sorted"].is_null() && run["bytes_checked"].is_null());
     }
 }
 
 fn general_jobs_move_the_bytes_that_their_ratios_say() {
     let jobs = "[{size: 8MB, block: 1MB, map_output: 1%, reducers: 1, replication: 2}, \
-                {at: 500ms, size: 1MB, block: 300kB, map_output: 500%, reduce_output: 10%, replication: 2}, \
-                {at: 1s, size: 2MB, block: 1MB, reducers: 0, map_output: 150%, replication: 3}, {size: 1MB, map_output: 0}]";
+                {at: 500ms, size: 1MB, block: 300kB, map_output: 500%, \
+                reduce_output: 10%, replication: 2}, \
+                {at: 1s, size: 2MB, block: 1MB, reducers: 0, map_output: 150%, replication: 3}, \
+                {size: 1MB, map_output: 0}]";
     let (run, rows) = Bench::new().run_and_save(
         &format!("{{topology: dumbbell, workload: {{jobs: {jobs}}}}}"),
         "--routing predictive",
@@ -123,7 +126,8 @@ fn patterns_streams_and_commands_are_timed() {
     let lab = |workload: &str| {
         let disk = "{read: 20MB/s, write: 10MB/s, startup: 100ms, slowdown: 50%}";
         format!(
-            "{{topology: 'single,4', defaults: {{link: {{rate: 20Mbit}}}}, hosts: {{h1: {{disk: {disk}}}}}, workload: {{{workload}}}}}"
+            "{{topology: 'single,4', defaults: {{link: {{rate: 20Mbit}}}}, \
+             hosts: {{h1: {{disk: {disk}}}}}, workload: {{{workload}}}}}"
         )
     };
     let bench = Bench::new();
@@ -164,12 +168,14 @@ fn patterns_streams_and_commands_are_timed() {
 fn with_events(events: &str) -> String {
     let workload = "{sort: {size: 4MB, block: 1MB, replication: 2}, engine: {patience: 4s}}";
     format!(
-        "{{topology: dumbbell, defaults: {{link: {{rate: 20Mbit}}}}, workload: {workload}, events: [{events}]}}"
+        "{{topology: dumbbell, defaults: {{link: {{rate: 20Mbit}}}}, \
+         workload: {workload}, events: [{events}]}}"
     )
 }
 
 fn fetches_outlast_an_outage_but_not_a_partition() {
-    let (bench, cut) = (Bench::new(), "{at: 250ms, link: [s1, s2], state: down}");
+    let bench = Bench::new();
+    let cut = "{at: 250ms, link: [s1, s2], state: down}";
     let (run, rows) = bench.run_and_save(
         &with_events(&format!("{cut}, {{at: 2900ms, link: [s1, s2], state: up}}")),
         "",
