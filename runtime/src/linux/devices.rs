@@ -4,20 +4,20 @@ use std::collections::HashMap;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 use anyhow::Result;
-use rtnetlink::packet_core::{NLM_F_CREATE, NLM_F_EXCL};
-use rtnetlink::packet_route::address::{AddressAttribute, AddressMessage};
-use rtnetlink::packet_route::link::{
+use netlink_packet_core::{NLM_F_CREATE, NLM_F_EXCL};
+use netlink_packet_route::address::{AddressAttribute, AddressMessage};
+use netlink_packet_route::link::{
     InfoData, InfoKind, InfoVeth, LinkAttribute, LinkFlags, LinkInfo, LinkMessage, State,
 };
-use rtnetlink::packet_route::route::{
+use netlink_packet_route::route::{
     RouteAddress, RouteAttribute, RouteHeader, RouteMessage, RouteMetric, RouteProtocol,
     RouteScope, RouteType,
 };
-use rtnetlink::packet_route::{AddressFamily, RouteNetlinkMessage as Message};
+use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 use testbed_switch::DeviceIndex;
 use testbed_units::{Address, Bytes};
 
-use super::netlink::{Change, Netlink};
+use super::netlink::{Change, Netlink, find_attribute, u32_at, u64_at};
 use crate::plan::Route;
 
 pub const LOOPBACK: DeviceIndex = DeviceIndex(1);
@@ -155,27 +155,27 @@ pub struct DeviceState {
 
 pub fn states(netlink: &mut Netlink) -> Result<HashMap<DeviceIndex, DeviceState>> {
     let mut states = HashMap::new();
-    for message in netlink.dump(Message::GetLink(LinkMessage::default()))? {
-        if let Message::NewLink(link) = message
-            && let Ok(index) = link.header.index.try_into()
-        {
-            states.insert(DeviceIndex(index), device_state(link));
-        }
-    }
+    let request = Message::GetLink(LinkMessage::default());
+    netlink.dump(request, |entry| states.extend(parse_state(entry)))?;
     Ok(states)
 }
 
-fn device_state(link: LinkMessage) -> DeviceState {
-    let mut state = DeviceState {
-        is_enabled: link.header.flags.contains(LinkFlags::Up),
-        ..Default::default()
+/// `entry` is an `ifinfomsg` with its attributes.
+fn parse_state(entry: &[u8]) -> Option<(DeviceIndex, DeviceState)> {
+    const INDEX_OFFSET: usize = 4;
+    const FLAGS_OFFSET: usize = 8;
+    const ATTRIBUTES_OFFSET: usize = 16;
+    /// In `rtnl_link_stats64`.
+    const TX_BYTES_OFFSET: usize = 24;
+
+    let index = DeviceIndex(u32_at(entry, INDEX_OFFSET)?.try_into().ok()?);
+    let attributes = entry.get(ATTRIBUTES_OFFSET..)?;
+    let operation = find_attribute(attributes, libc::IFLA_OPERSTATE)?;
+    let statistics = find_attribute(attributes, libc::IFLA_STATS64)?;
+    let state = DeviceState {
+        is_enabled: u32_at(entry, FLAGS_OFFSET)? & libc::IFF_UP as u32 != 0,
+        is_running: operation == [libc::IF_OPER_UP as u8],
+        sent: Bytes(u64_at(statistics, TX_BYTES_OFFSET)?),
     };
-    for attribute in link.attributes {
-        match attribute {
-            LinkAttribute::OperState(operation) => state.is_running = operation == State::Up,
-            LinkAttribute::Stats64(stats) => state.sent = Bytes(stats.tx_bytes),
-            _ => {}
-        }
-    }
-    state
+    Some((index, state))
 }

@@ -14,6 +14,7 @@ pub mod neighbours;
 pub mod netlink;
 pub mod offload;
 pub mod process;
+pub mod qdisc_dump;
 pub mod signals;
 pub mod tc;
 pub mod unix_socket;

@@ -5,13 +5,13 @@
 //! is flagged as soon as ordinary ARP has made it.
 
 use anyhow::Result;
-use nix::errno::Errno;
-use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
-use rtnetlink::packet_core::{NLM_F_DUMP, NLM_F_REPLACE, NetlinkPayload};
-use rtnetlink::packet_route::neighbour::{
+use netlink_packet_core::{NLM_F_DUMP, NLM_F_REPLACE, NetlinkPayload};
+use netlink_packet_route::neighbour::{
     NeighbourAttribute, NeighbourFlags, NeighbourMessage, NeighbourState,
 };
-use rtnetlink::packet_route::{AddressFamily, RouteNetlinkMessage as Message};
+use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
+use nix::errno::Errno;
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 
 use super::errno_of;
 use super::netlink::Netlink;

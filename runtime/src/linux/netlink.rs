@@ -4,13 +4,14 @@
 use std::os::fd::{AsFd, BorrowedFd};
 
 use anyhow::{Context, Result, anyhow};
-use nix::errno::Errno;
-use rtnetlink::packet_core::{
-    ErrorMessage, NLM_F_ACK, NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload,
+use netlink_packet_core::{
+    ErrorMessage, NLA_HEADER_SIZE, NLM_F_ACK, NLM_F_DUMP, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR,
+    NetlinkBuffer, NetlinkMessage, NetlinkPayload, NlasIterator,
 };
-use rtnetlink::packet_route::RouteNetlinkMessage as Message;
-use rtnetlink::sys::Socket;
-use rtnetlink::sys::protocols::NETLINK_ROUTE;
+use netlink_packet_route::RouteNetlinkMessage as Message;
+use netlink_sys::Socket;
+use netlink_sys::protocols::NETLINK_ROUTE;
+use nix::errno::Errno;
 
 /// Requests in one write. Their acknowledgements must all fit the socket's buffer.
 const BATCH: usize = 64;
@@ -75,15 +76,19 @@ impl Netlink {
         outcome
     }
 
-    pub fn dump(&mut self, request: Message) -> Result<Vec<Message>> {
+    /// Hands `read` each entry of the answer, without its netlink header. Labs are sampled many
+    /// times a second, and decoding the dozens of attributes that nobody reads would be most of
+    /// the cost.
+    pub fn dump(&mut self, request: Message, mut read: impl FnMut(&[u8])) -> Result<()> {
         self.send([(request, NLM_F_DUMP)])?;
-        let mut entries = Vec::new();
         loop {
-            for payload in self.receive()? {
-                match payload {
-                    NetlinkPayload::InnerMessage(entry) => entries.push(entry),
-                    NetlinkPayload::Error(error) => return check(&error).map(|()| entries),
-                    _ => return Ok(entries),
+            let datagram = self.receive_datagram()?;
+            for bytes in split_messages(&datagram)? {
+                let message = NetlinkBuffer::new(bytes);
+                match message.message_type() {
+                    NLMSG_DONE => return Ok(()),
+                    NLMSG_ERROR => return check_dump_error(bytes),
+                    _ => read(message.payload()),
                 }
             }
         }
@@ -105,20 +110,58 @@ impl Netlink {
 
     /// The messages of one datagram.
     pub fn receive(&self) -> Result<Vec<NetlinkPayload<Message>>> {
+        let datagram = self.receive_datagram()?;
+        let mut payloads = Vec::new();
+        for bytes in split_messages(&datagram)? {
+            payloads.push(NetlinkMessage::<Message>::deserialize(bytes)?.payload);
+        }
+        Ok(payloads)
+    }
+
+    fn receive_datagram(&self) -> Result<Vec<u8>> {
         let mut datagram = Vec::with_capacity(LARGEST_DATAGRAM);
         self.0
             .recv(&mut datagram, 0)
             .context("read a netlink answer")?;
-        let mut rest = &datagram[..];
-        let mut payloads = Vec::new();
-        while !rest.is_empty() {
-            let message = NetlinkMessage::<Message>::deserialize(rest)?;
-            let length = (message.header.length as usize).next_multiple_of(ALIGNMENT);
-            rest = rest.get(length..).unwrap_or_default();
-            payloads.push(message.payload);
-        }
-        Ok(payloads)
+        Ok(datagram)
     }
+}
+
+fn split_messages(datagram: &[u8]) -> Result<Vec<&[u8]>> {
+    let mut messages = Vec::new();
+    let mut rest = datagram;
+    while !rest.is_empty() {
+        let length = NetlinkBuffer::new_checked(rest)?.length() as usize;
+        messages.push(&rest[..length]);
+        rest = rest
+            .get(length.next_multiple_of(ALIGNMENT)..)
+            .unwrap_or_default();
+    }
+    Ok(messages)
+}
+
+fn check_dump_error(bytes: &[u8]) -> Result<()> {
+    match NetlinkMessage::<Message>::deserialize(bytes)?.payload {
+        NetlinkPayload::Error(error) => check(&error),
+        _ => Ok(()),
+    }
+}
+
+/// The value of the attribute of this kind, among those that follow a message's fixed header.
+pub fn find_attribute(attributes: &[u8], kind: u16) -> Option<&[u8]> {
+    let mut all = NlasIterator::new(attributes).flatten();
+    let found = all.find(|attribute| attribute.kind() == kind)?;
+    let length = usize::from(found.length());
+    found.into_inner().get(NLA_HEADER_SIZE..length)
+}
+
+/// The number at this offset of one of the kernel's structs.
+pub fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
+    Some(u32::from_ne_bytes(*bytes.get(offset..)?.first_chunk()?))
+}
+
+pub fn u64_at(bytes: &[u8], offset: usize) -> Option<u64> {
+    Some(u64::from_ne_bytes(*bytes.get(offset..)?.first_chunk()?))
 }
 
 impl AsFd for Netlink {

@@ -5,9 +5,9 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 
 use anyhow::Result;
-use rtnetlink::packet_core::{DefaultNla, Emitable, NLM_F_CREATE, NLM_F_REPLACE};
-use rtnetlink::packet_route::RouteNetlinkMessage as Message;
-use rtnetlink::packet_route::tc::{
+use netlink_packet_core::{DefaultNla, Emitable, NLM_F_CREATE, NLM_F_REPLACE};
+use netlink_packet_route::RouteNetlinkMessage as Message;
+use netlink_packet_route::tc::{
     TcAttribute, TcBpfFlags, TcFilterBpfOption, TcHandle, TcMessage, TcOption, TcStats2,
 };
 use testbed_switch::DeviceIndex;
@@ -82,6 +82,11 @@ fn netem_options(delay: Duration, jitter: Duration, loss: Share) -> Vec<u8> {
 
 fn options_attribute(options: Vec<u8>) -> TcAttribute {
     TcAttribute::Other(DefaultNla::new(TCA_OPTIONS, options))
+}
+
+/// The place in a stack, from 0, of the lab's qdisc that has this handle.
+pub fn depth_of(handle: u16) -> Option<usize> {
+    usize::from(handle).checked_sub(1)
 }
 
 /// What the qdisc at `depth` of a stack hangs from. Its own handle is `depth + 1`.
@@ -176,46 +181,4 @@ pub fn attach_to_ingress(device: DeviceIndex, program: BorrowedFd) -> [Change; 2
         message,
         flags: NLM_F_CREATE,
     })
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct QueueState {
-    pub sent: Bytes,
-    pub backlog: Bytes,
-    /// A burst that is dropped whole counts once.
-    pub drops: u32,
-}
-
-/// By device and by depth in its stack, from 0.
-pub fn queues(netlink: &mut Netlink) -> Result<HashMap<(DeviceIndex, usize), QueueState>> {
-    let mut queues = HashMap::new();
-    for message in netlink.dump(Message::GetQueueDiscipline(TcMessage::default()))? {
-        if let Message::NewQueueDiscipline(qdisc) = message
-            && let Some(depth) = qdisc.header.handle.major.checked_sub(1)
-            && let Ok(index) = qdisc.header.index.try_into()
-        {
-            queues.insert((DeviceIndex(index), depth.into()), queue_state(&qdisc));
-        }
-    }
-    Ok(queues)
-}
-
-fn queue_state(qdisc: &TcMessage) -> QueueState {
-    let mut state = QueueState::default();
-    for attribute in &qdisc.attributes {
-        let TcAttribute::Stats2(stats) = attribute else {
-            continue;
-        };
-        for stat in stats {
-            match stat {
-                TcStats2::Basic(basic) => state.sent = Bytes(basic.bytes),
-                TcStats2::Queue(queue) => {
-                    state.backlog = Bytes(queue.backlog.into());
-                    state.drops = queue.drops;
-                }
-                _ => {}
-            }
-        }
-    }
-    state
 }

@@ -19,7 +19,7 @@ use super::threads::lock;
 use crate::linux::devices::{self, LOOPBACK};
 use crate::linux::namespace::side_by_side;
 use crate::linux::netlink::Change;
-use crate::linux::{means_unavailable, tc};
+use crate::linux::{means_unavailable, qdisc_dump, tc};
 use crate::plan::{Plan, Qdisc};
 use crate::protocol::{Counters, DirectionCounters, Options};
 use crate::recording::WireSample;
@@ -301,7 +301,7 @@ impl Network {
             if needs_devices {
                 devices.extend(devices::states(&mut netlink)?);
             }
-            queues.extend(tc::queues(&mut netlink)?);
+            queues.extend(qdisc_dump::read(&mut netlink)?);
         }
 
         let counters_of = |id: LinkId, end: usize| {
@@ -309,7 +309,8 @@ impl Network {
             if state.shaped.contains(&device) {
                 // The link's queue is that of the lowest qdisc.
                 let depth = self.plan.qdiscs(id, &state.links[id.0], end, true).len() - 1;
-                if let Some(queue) = queues.get(&(device, depth)) {
+                let mut found = queues.get(&device).into_iter().flatten();
+                if let Some(queue) = found.find(|it| tc::depth_of(it.handle) == Some(depth)) {
                     return DirectionCounters {
                         sent: queue.sent,
                         queued: Some(queue.backlog),
