@@ -4,34 +4,43 @@ use std::time::Duration;
 
 use testbed_units::{Bytes, Moment};
 
+/// The least that a run is taken to have lasted, so that its length can be divided by.
+const SHORTEST_RUN_SECONDS: f64 = 1e-9;
+
+/// What one direction of a link did in an interval.
 pub struct WireUse {
     pub sent: Bytes,
-    /// Of its rate. `None` without one, or while that changed.
+    /// The share of the wire's rate that was used. `None` without a rate, or while that changed.
     pub used: Option<f64>,
-    /// At the end.
+    /// What was in the wire's queue at the end.
     pub queued: Option<Bytes>,
     pub drops: Option<u64>,
 }
 
+/// What one disk did in an interval.
 pub struct DiskTime {
+    /// The bytes read, and the bytes written.
     pub moved: [Bytes; 2],
-    /// Of the emulated disk's time, if it has a limit.
+    /// The share of the emulated disk's time that was used, if it has a limit.
     pub used: Option<f64>,
-    /// Of the real device's.
+    /// The share of the real device's time that was used.
     pub busy: f64,
 }
 
+/// The time between two samples.
 pub struct Interval {
     pub from: Moment,
     pub length: Duration,
     pub wires: Vec<WireUse>,
     pub disks: Vec<DiskTime>,
-    /// Of all cores.
+    /// The share of all cores' time that was used.
     pub busy: f64,
+    /// The share of all cores' time that the hypervisor took.
     pub stolen: f64,
     /// Threads that wanted a core at the end, for each core.
     pub crowding: f64,
-    /// For each of the lab's network threads, the time that it ran or waited for a core.
+    /// For each of the lab's network threads, the share of the time that it ran or waited for a
+    /// core. The switches' thread comes first, and then those of the workers.
     pub threads: Vec<f64>,
     pub frames_lost: u64,
 }
@@ -41,12 +50,29 @@ impl Interval {
         self.length.as_secs_f64()
     }
 
-    /// The use of each wire, then of each disk.
-    pub fn uses(&self) -> impl Iterator<Item = f64> {
-        self.wires
-            .iter()
-            .map(|wire| wire.used)
-            .chain(self.disks.iter().map(|disk| disk.used))
-            .map(Option::unwrap_or_default)
+    pub(super) fn end(&self) -> Moment {
+        self.from + self.length
     }
+
+    /// The use of each wire, then of each disk. One that is not known counts as 0.
+    pub fn uses(&self) -> impl Iterator<Item = f64> {
+        let wires = self.wires.iter().map(|wire| wire.used);
+        let disks = self.disks.iter().map(|disk| disk.used);
+        wires.chain(disks).map(|used| used.unwrap_or(0.0))
+    }
+}
+
+/// The length of all intervals together, which is never zero.
+pub(super) fn total_seconds(intervals: &[Interval]) -> f64 {
+    let seconds: f64 = intervals.iter().map(Interval::seconds).sum();
+    seconds.max(SHORTEST_RUN_SECONDS)
+}
+
+/// The mean of `value`, with each interval weighted by its length.
+pub(super) fn mean_over_time(intervals: &[Interval], value: impl Fn(&Interval) -> f64) -> f64 {
+    let weighted: f64 = intervals
+        .iter()
+        .map(|interval| value(interval) * interval.seconds())
+        .sum();
+    weighted / total_seconds(intervals)
 }

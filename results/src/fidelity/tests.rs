@@ -1,3 +1,5 @@
+//! Verdicts on made-up samples, in which one thing at a time is wrong.
+
 use std::time::Duration;
 
 use testbed_units::{Bytes, HostId, Rate};
@@ -8,22 +10,23 @@ use super::intervals::{DiskTime, WireUse};
 use super::*;
 
 const STEP: Duration = Duration::from_millis(50);
+/// The run lasts five seconds.
+const STEPS: u32 = 100;
 
-/// Five seconds in which the first wire is used as given, and nothing is wrong until `spoil` has been at it.
-fn verdict(used: f64, spans: Vec<Span>, spoil: impl Fn(usize, &mut Interval)) -> Fidelity {
-    let mut lab = testbed_labfile::load("single", &["hosts.h1.disk.read=1MB/s".into()]).unwrap();
-    lab.links[0].shapes[0].rate = Some(Rate::from_bits_per_second(100_000_000));
-    let interval = |index: usize| {
-        let wire = |at| WireUse {
-            sent: Bytes(0),
-            used: Some(if at == 0 { used } else { 0.1 }),
-            queued: Some(Bytes(0)),
-            drops: None,
-        };
-        let mut interval = Interval {
-            from: Moment::ORIGIN + STEP * index as u32,
+/// Five seconds in which the first wire is used as given, and nothing is wrong.
+fn healthy_intervals(first_wire_use: f64) -> Vec<Interval> {
+    let wire = |used| WireUse {
+        sent: Bytes(0),
+        used: Some(used),
+        queued: Some(Bytes(0)),
+        drops: None,
+    };
+    let mut intervals = Vec::new();
+    for step in 0..STEPS {
+        intervals.push(Interval {
+            from: Moment::ORIGIN + STEP * step,
             length: STEP,
-            wires: (0..4).map(wire).collect(),
+            wires: vec![wire(first_wire_use), wire(0.1), wire(0.1), wire(0.1)],
             disks: vec![DiskTime {
                 moved: [Bytes(0); 2],
                 used: Some(0.2),
@@ -34,26 +37,25 @@ fn verdict(used: f64, spans: Vec<Span>, spoil: impl Fn(usize, &mut Interval)) ->
             crowding: 0.0,
             threads: vec![0.1; 3],
             frames_lost: 0,
-        };
-        spoil(index, &mut interval);
-        interval
-    };
+        });
+    }
+    intervals
+}
+
+fn judge_run(intervals: &[Interval], spans: Vec<Span>) -> Fidelity {
+    let mut lab = testbed_labfile::load("single", &["hosts.h1.disk.read=1MB/s".into()]).unwrap();
+    lab.links[0].shapes[0].rate = Some(Rate::from_bits_per_second(100_000_000));
     let journal = Journal {
-        ended: Moment::ORIGIN + STEP * 100,
+        ended: Moment::ORIGIN + STEP * STEPS,
         spans,
         ..Journal::default()
     };
-    judge(
-        &lab,
-        &journal,
-        &CpuUse::default(),
-        &(0..100).map(interval).collect::<Vec<_>>(),
-    )
+    judge(&lab, &journal, &CpuUse::default(), intervals)
 }
 
 #[test]
 fn each_shortfall_is_named_with_its_time() {
-    assert!(verdict(0.5, vec![], |_, _| {}).is_trusted());
+    assert!(judge_run(&healthy_intervals(0.5), vec![]).is_trusted());
     type Spoil = fn(&mut Interval);
     let cases: [(Cause, Spoil); 9] = [
         (Cause::Cpu, |interval| interval.threads[1] = 0.9),
@@ -75,19 +77,16 @@ fn each_shortfall_is_named_with_its_time() {
         }),
     ];
     for (cause, spoil) in cases {
-        let fidelity = verdict(0.5, vec![], |index, interval| {
-            if index >= 50 {
-                spoil(interval)
-            }
-        });
-        let first = &fidelity.evidence[0];
-        assert!(
-            !fidelity.is_trusted()
-                && first.cause == cause
-                && first.from_seconds >= 2.5
-                && fidelity.remedy.is_some(),
-            "{fidelity:#?}"
-        );
+        let mut intervals = healthy_intervals(0.5);
+        let second_half = intervals.len() / 2..;
+        for interval in &mut intervals[second_half] {
+            spoil(interval);
+        }
+        let fidelity = judge_run(&intervals, vec![]);
+        assert!(!fidelity.is_trusted(), "{fidelity:#?}");
+        assert_eq!(fidelity.evidence[0].cause, cause, "{fidelity:#?}");
+        assert!(fidelity.evidence[0].from_seconds >= 2.5, "{fidelity:#?}");
+        assert!(fidelity.remedy.is_some(), "{fidelity:#?}");
     }
 }
 
@@ -97,21 +96,21 @@ fn lateness_costs_nothing_while_the_bottleneck_is_full() {
         compute: Duration::from_secs(2),
         ..Lateness::default()
     };
-    let (started, ended) = (Moment::ORIGIN, Moment::ORIGIN + STEP * 100);
     let span = Span {
         task: Task::map(0, 0),
         host: HostId(0),
         phase: Phase::Sort,
-        started,
-        ended,
+        started: Moment::ORIGIN,
+        ended: Moment::ORIGIN + STEP * STEPS,
         bytes: Bytes(0),
         late,
     };
-    assert!(verdict(0.98, vec![span], |_, _| {}).is_trusted());
-    let fidelity = verdict(0.5, vec![span], |_, _| {});
+    assert!(judge_run(&healthy_intervals(0.98), vec![span]).is_trusted());
+
+    let fidelity = judge_run(&healthy_intervals(0.5), vec![span]);
+    assert_eq!(fidelity.evidence[0].cause, Cause::LateCompute);
     assert!(
-        fidelity.evidence[0].cause == Cause::LateCompute
-            && (fidelity.doubtful_share - 0.4).abs() < 1e-6,
+        (fidelity.doubtful_share - 0.4).abs() < 1e-6,
         "{fidelity:#?}"
     );
     assert_eq!(fidelity.remedy.unwrap(), "try --speed 0.4");
