@@ -1,12 +1,12 @@
-//! Files that appear whole or not at all. Under `sudo` they are given to the user who asked for them.
+//! Reads files, and writes files that appear whole or not at all. Under `sudo`, what is written is
+//! given to the user who asked for it.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{PermissionsExt, fchown, lchown};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use serde::de::DeserializeOwned;
+use anyhow::{Context, Result, bail};
 use tempfile::{Builder, NamedTempFile};
 use testbed_labfile::BadInput;
 use testbed_units::Bytes;
@@ -15,24 +15,27 @@ use testbed_units::Bytes;
 pub(crate) const UNFINISHED: &str = ".unfinished-";
 const LARGEST_FILE: Bytes = Bytes(4_000_000_000);
 
-/// The user and group behind `sudo`, if any.
-fn owner() -> [Option<u32>; 2] {
-    ["SUDO_UID", "SUDO_GID"].map(|name| std::env::var(name).ok()?.parse().ok())
+/// The user behind `sudo`, if any.
+fn sudo_user() -> Option<u32> {
+    std::env::var("SUDO_UID").ok()?.parse().ok()
 }
 
-/// Some file systems have no owners, so a refusal is no failure.
-pub(crate) fn hand_over(path: &Path) {
-    let [user, group] = owner();
-    let _ = lchown(path, user, group);
+fn sudo_group() -> Option<u32> {
+    std::env::var("SUDO_GID").ok()?.parse().ok()
 }
 
-/// Only folders that this really makes are handed over.
+pub(crate) fn give_to_sudo_user(path: &Path) {
+    // Some file systems have no owners, so a refusal is no failure.
+    let _ = lchown(path, sudo_user(), sudo_group());
+}
+
+/// Makes a folder and its parents. Those that were there already keep their owner.
 pub(crate) fn create_folders(path: &Path) -> Result<()> {
     let mut so_far = PathBuf::new();
     for component in path.components() {
         so_far.push(component);
         match fs::create_dir(&so_far) {
-            Ok(()) => hand_over(&so_far),
+            Ok(()) => give_to_sudo_user(&so_far),
             Err(_) if so_far.is_dir() => {}
             Err(error) => {
                 return Err(error)
@@ -43,67 +46,90 @@ pub(crate) fn create_folders(path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// A folder inside one of results. That may have come from a stranger, so no link is followed out of it.
+/// Makes a folder inside a folder of results. That may have come from a stranger, so no link is
+/// followed out of it.
 pub fn subfolder(parent: &Path, name: &str) -> Result<PathBuf> {
     let path = parent.join(name);
     if path.is_symlink() {
-        return Err(BadInput(format!("{} is a symbolic link; remove it", path.display())).into());
+        bail!(BadInput(format!(
+            "{} is a symbolic link; remove it",
+            path.display()
+        )));
     }
-    create_folders(&path).map(|()| path)
+    create_folders(&path)?;
+    Ok(path)
 }
 
-fn fill(mut file: &File, content: &[u8]) -> io::Result<()> {
-    let [user, group] = owner();
-    let _ = fchown(file, user, group);
+/// What is in a folder, but for hidden files. A folder that cannot be read counts as empty.
+pub(crate) fn visible_entries(folder: &Path) -> Vec<PathBuf> {
+    let Ok(entries) = fs::read_dir(folder) else {
+        return Vec::new();
+    };
+    entries
+        .flatten()
+        .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+        .map(|entry| entry.path())
+        .collect()
+}
+
+fn write_and_sync(mut file: &File, content: &[u8]) -> io::Result<()> {
+    let _ = fchown(file, sudo_user(), sudo_group());
     file.write_all(content)?;
     file.sync_all()
 }
 
-/// In a folder that does not have its final name yet.
+/// Writes a new file in place, so its folder must be one that does not have its final name yet.
 pub(crate) fn create_file(path: &Path, content: &[u8]) -> io::Result<()> {
-    fill(&File::create_new(path)?, content)
+    let file = File::create_new(path)?;
+    write_and_sync(&file, content)
 }
 
-fn draft(path: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
-    let file = Builder::new()
+/// Writes a temporary file beside `path`, for the caller to rename.
+fn write_draft(path: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
+    let draft = Builder::new()
         .prefix(UNFINISHED)
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(path.parent().unwrap_or(path))?;
-    fill(file.as_file(), content).map(|()| file)
+    write_and_sync(draft.as_file(), content)?;
+    Ok(draft)
 }
 
 pub fn replace_file(path: &Path, content: &[u8]) -> Result<()> {
-    draft(path, content)
-        .and_then(|file| Ok(file.persist(path)?))
-        .map(drop)
-        .with_context(|| format!("write {}", path.display()))
+    write_replacing(path, content).with_context(|| format!("write {}", path.display()))
 }
 
-/// Does nothing if the file is there already.
+fn write_replacing(path: &Path, content: &[u8]) -> io::Result<()> {
+    write_draft(path, content)?.persist(path)?;
+    Ok(())
+}
+
+/// Writes a file, unless it is there already.
 pub(crate) fn create_once(path: &Path, content: &[u8]) -> Result<()> {
-    match draft(path, content).and_then(|file| Ok(file.persist_noclobber(path)?)) {
-        Err(error) if error.kind() != ErrorKind::AlreadyExists => {
-            Err(error).with_context(|| format!("write {}", path.display()))
-        }
-        _ => Ok(()),
+    match write_without_replacing(path, content) {
+        Ok(()) => Ok(()),
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+        Err(error) => Err(error).with_context(|| format!("write {}", path.display())),
     }
 }
 
-pub(crate) fn read_text(path: &Path) -> Result<String, BadInput> {
-    let read = || {
-        let found = path.metadata()?;
-        if !found.is_file() || found.len() > LARGEST_FILE.0 {
-            return Err(io::Error::other(format!(
-                "it is not a file of at most {LARGEST_FILE}"
-            )));
-        }
-        let mut text = String::new();
-        File::open(path)?.read_to_string(&mut text).map(|_| text)
-    };
-    read().map_err(|error| BadInput(format!("cannot read {}: {error}", path.display())))
+fn write_without_replacing(path: &Path, content: &[u8]) -> io::Result<()> {
+    write_draft(path, content)?.persist_noclobber(path)?;
+    Ok(())
 }
 
-pub(crate) fn parse_json<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, BadInput> {
-    serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| BadInput(format!("{} is damaged: {error}", path.display())))
+pub(crate) fn read_text(path: &Path) -> Result<String, BadInput> {
+    read_regular_file(path)
+        .map_err(|error| BadInput(format!("cannot read {}: {error}", path.display())))
+}
+
+fn read_regular_file(path: &Path) -> io::Result<String> {
+    let metadata = path.metadata()?;
+    if !metadata.is_file() || metadata.len() > LARGEST_FILE.0 {
+        return Err(io::Error::other(format!(
+            "it is not a file of at most {LARGEST_FILE}"
+        )));
+    }
+    let mut text = String::new();
+    File::open(path)?.read_to_string(&mut text)?;
+    Ok(text)
 }

@@ -1,0 +1,93 @@
+//! Reads the shards of one experiment as a whole, and refuses folders that do not belong together.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use testbed_labfile::BadInput;
+
+use super::experiment_folder::Folder;
+use super::run_folder::RunFolder;
+use crate::RunResult;
+use crate::manifest::{Experiment, Manifest, RunId};
+
+/// An experiment, and those of its runs that exist.
+pub struct Saved {
+    pub experiment: Experiment,
+    pub runs: BTreeMap<RunId, (RunResult, RunFolder)>,
+}
+
+impl Saved {
+    pub fn results(&self) -> Vec<RunResult> {
+        self.runs
+            .values()
+            .map(|(result, _)| result.clone())
+            .collect()
+    }
+
+    /// Adds the runs in `shard`, each of which must be in that shard's own `manifest`.
+    fn add_runs(&mut self, shard: &Folder, manifest: &Manifest) -> Result<(), BadInput> {
+        let planned: BTreeSet<RunId> = manifest.runs(None).into_iter().collect();
+        for folder in shard.run_folders() {
+            let result = folder.result()?;
+            let id = RunId::of(&result);
+            let belongs = planned.contains(&id)
+                && result.lab == manifest.name
+                && result.values == manifest.values_at(id.point);
+            if !belongs {
+                return Err(BadInput(format!(
+                    "{} is not a run of the experiment around it",
+                    folder.0.display()
+                )));
+            }
+            if let Some((earlier_result, earlier_folder)) = self.runs.get(&id)
+                && *earlier_result != result
+            {
+                return Err(BadInput(format!(
+                    "{} and {} are two measurements of one run; leave one out",
+                    earlier_folder.0.display(),
+                    folder.0.display()
+                )));
+            }
+            self.runs.insert(id, (result, folder));
+        }
+        Ok(())
+    }
+}
+
+/// Reads shards of one experiment. The merged experiment has the longest of their lists of seeds.
+pub fn merge(paths: &[PathBuf]) -> Result<Saved, BadInput> {
+    let Some(first) = paths.first() else {
+        return Err(BadInput("name a folder of results".into()));
+    };
+    let mut saved = Saved {
+        experiment: Folder(first.clone()).experiment()?,
+        runs: BTreeMap::new(),
+    };
+    for path in paths {
+        let shard = Folder(path.clone());
+        let manifest = shard.experiment()?.manifest;
+        let merged = &mut saved.experiment.manifest;
+        if let Some(why) = reason_not_to_merge(merged, &manifest) {
+            return Err(BadInput(format!(
+                "{} and {} are not of one experiment: {why}",
+                first.display(),
+                path.display()
+            )));
+        }
+        if manifest.seeds.len() > merged.seeds.len() {
+            merged.seeds = manifest.seeds.clone();
+        }
+        saved.add_runs(&shard, &manifest)?;
+    }
+    Ok(saved)
+}
+
+fn reason_not_to_merge(merged: &Manifest, shard: &Manifest) -> Option<String> {
+    if let Some(why) = merged.difference_from(shard) {
+        return Some(why);
+    }
+    if merged.expectations != shard.expectations {
+        return Some("their expectations differ".into());
+    }
+    None
+}

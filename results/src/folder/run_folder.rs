@@ -1,0 +1,68 @@
+//! The folder of one run: its lab file, its result, and each of its tables as CSV and as JSON.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::de::DeserializeOwned;
+use testbed_labfile::{self as labfile, BadInput, Lab};
+
+use super::json;
+use crate::tables::{Row, Tables, to_csv};
+use crate::{RunResult, files};
+
+const RESULT_FILE: &str = "run.json";
+const LAB_FILE: &str = "lab.yaml";
+
+#[derive(Clone, Debug)]
+pub struct RunFolder(pub PathBuf);
+
+impl RunFolder {
+    /// Whether `path` is the folder of a run.
+    pub fn is_one(path: &Path) -> bool {
+        path.join(RESULT_FILE).exists()
+    }
+
+    pub fn result(&self) -> Result<RunResult, BadInput> {
+        json::read_versioned(&self.0.join(RESULT_FILE))
+    }
+
+    pub fn lab(&self) -> Result<Lab, BadInput> {
+        let path = self.0.join(LAB_FILE);
+        let text = files::read_text(&path)?;
+        labfile::load_saved(&path, &text)
+    }
+
+    pub fn tables(&self) -> Result<Tables, BadInput> {
+        Ok(Tables {
+            decisions: self.read_table("decisions")?,
+            tasks: self.read_table("tasks")?,
+            transfers: self.read_table("transfers")?,
+            links: self.read_table("links")?,
+            disks: self.read_table("disks")?,
+            machine: self.read_table("machine")?,
+        })
+    }
+
+    /// Writes all files of a run. The folder must not have its final name yet.
+    pub(super) fn write(&self, lab: &Lab, result: &RunResult, tables: &Tables) -> Result<()> {
+        files::create_file(&self.0.join(LAB_FILE), labfile::lab_file(lab).as_bytes())?;
+        files::create_file(&self.0.join(RESULT_FILE), &json::pretty(result)?)?;
+        self.write_table("decisions", &tables.decisions)?;
+        self.write_table("tasks", &tables.tasks)?;
+        self.write_table("transfers", &tables.transfers)?;
+        self.write_table("links", &tables.links)?;
+        self.write_table("disks", &tables.disks)?;
+        self.write_table("machine", &tables.machine)
+    }
+
+    fn read_table<R: DeserializeOwned>(&self, name: &str) -> Result<Vec<R>, BadInput> {
+        json::read(&self.0.join(name).with_extension("json"))
+    }
+
+    fn write_table<R: Row>(&self, name: &str, rows: &[R]) -> Result<()> {
+        let path = self.0.join(name);
+        files::create_file(&path.with_extension("csv"), &to_csv(rows)?)?;
+        files::create_file(&path.with_extension("json"), &serde_json::to_vec(rows)?)?;
+        Ok(())
+    }
+}
