@@ -1,4 +1,5 @@
-//! What the runs of an experiment add up to. Only trusted runs with a right output count.
+//! What the runs of an experiment add up to. A run counts only if it is trusted and its output
+//! is right.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +11,7 @@ use testbed_workloads::Workload;
 use crate::RunResult;
 use crate::manifest::{Experiment, Manifest};
 
-pub use super::statistics::{Change, Estimate};
+pub use crate::statistics::{Change, Estimate};
 
 /// The figure that an experiment is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -22,18 +23,28 @@ pub enum Measure {
 }
 
 impl Measure {
+    /// The measure that all of the labs share, or else the job time.
     pub fn for_labs(labs: &[Lab]) -> Self {
-        let of = |lab: &Lab| match lab.workload {
-            Some(Workload::Traffic(_)) => Self::NetworkThroughput,
-            Some(Workload::Streams(_)) => Self::DiskThroughput,
-            _ => Self::JobTime,
+        let Some((first, others)) = labs.split_first() else {
+            return Self::JobTime;
         };
-        labs.iter()
-            .map(of)
-            .reduce(|a, b| if a == b { a } else { Self::JobTime })
-            .unwrap_or(Self::JobTime)
+        let measure = Self::for_lab(first);
+        if others.iter().all(|lab| Self::for_lab(lab) == measure) {
+            measure
+        } else {
+            Self::JobTime
+        }
     }
 
+    fn for_lab(lab: &Lab) -> Self {
+        match lab.workload {
+            Some(Workload::Traffic(_)) => Self::NetworkThroughput,
+            Some(Workload::Streams(_)) => Self::DiskThroughput,
+            Some(Workload::MapReduce { .. } | Workload::Command { .. }) | None => Self::JobTime,
+        }
+    }
+
+    /// The run's value of this measure, in seconds or in bits per second.
     pub fn of(self, run: &RunResult) -> f64 {
         if self == Self::JobTime {
             run.job_seconds
@@ -42,7 +53,7 @@ impl Measure {
         }
     }
 
-    /// Less is better.
+    /// The measure in a form of which less is better: the job's seconds, or the seconds per bit.
     pub fn cost(self, run: &RunResult) -> f64 {
         if self == Self::JobTime {
             run.job_seconds
@@ -59,7 +70,7 @@ impl Measure {
         }
     }
 
-    /// For axes: its name, and how many of the measure make one.
+    /// The unit for a chart's axis: its name, and its size in seconds or in bits per second.
     pub fn unit(self) -> (&'static str, f64) {
         match self {
             Self::JobTime => ("s", 1.0),
@@ -69,10 +80,11 @@ impl Measure {
     }
 
     pub fn text(self, value: f64) -> String {
-        match (self, Rate::from_bits_per_second(value as u64)) {
-            (Self::JobTime, _) => format!("{value:.2} s"),
-            (Self::NetworkThroughput, rate) => rate.to_string(),
-            (Self::DiskThroughput, rate) => rate.format_as_bytes(),
+        let rate = Rate::from_bits_per_second(value as u64);
+        match self {
+            Self::JobTime => format!("{value:.2} s"),
+            Self::NetworkThroughput => rate.to_string(),
+            Self::DiskThroughput => rate.format_as_bytes(),
         }
     }
 }
@@ -87,64 +99,66 @@ pub struct Cell {
     pub counted_runs: usize,
     pub job_seconds: Option<Estimate>,
     pub bits_per_second: Option<Estimate>,
-    /// Of the experiment's measure, against the baseline's runs with the same seeds.
+    /// The change in the experiment's measure, against the baseline's runs with the same seeds.
     pub change: Option<Change>,
 }
 
+/// The runs of an experiment, summed up in one [`Cell`] for each routing at each point.
 pub struct Analysis<'a> {
     pub manifest: &'a Manifest,
     pub measure: Measure,
     pub runs: &'a [RunResult],
-    /// By point, then by routing.
+    /// Sorted by point, and then in the order of the manifest's routings.
     pub cells: Vec<Cell>,
+    /// The key is the point and the routing.
     by_cell: BTreeMap<(usize, &'a str), Vec<&'a RunResult>>,
 }
 
 impl<'a> Analysis<'a> {
     pub fn of(experiment: &'a Experiment, runs: &'a [RunResult]) -> Self {
-        let measure = Measure::for_labs(&experiment.labs);
+        let mut by_cell: BTreeMap<(usize, &str), Vec<&RunResult>> = BTreeMap::new();
+        for run in runs {
+            let key = (run.point, run.routing.as_str());
+            by_cell.entry(key).or_default().push(run);
+        }
         let manifest = &experiment.manifest;
         let mut analysis = Self {
             manifest,
-            measure,
+            measure: Measure::for_labs(&experiment.labs),
             runs,
             cells: Vec::new(),
-            by_cell: BTreeMap::new(),
+            by_cell,
         };
-        runs.iter().for_each(|run| {
-            analysis
-                .by_cell
-                .entry((run.point, &run.routing))
-                .or_default()
-                .push(run)
-        });
-        for (point, routing) in (1..=manifest.points.len()).flat_map(|point| {
-            manifest
-                .routings
-                .iter()
-                .map(move |routing| (point, routing))
-        }) {
-            let counted = || analysis.counted(point, routing);
-            let cell = Cell {
-                point,
-                values: manifest.values_at(point),
-                routing: routing.clone(),
-                runs: analysis.runs_of(point, routing).len(),
-                counted_runs: counted().count(),
-                job_seconds: Estimate::of(counted().map(|run| run.job_seconds)),
-                bits_per_second: Estimate::of(counted().filter_map(|run| run.bits_per_second)),
-                change: analysis.change(point, routing, manifest.baseline(), Measure::of),
-            };
-            analysis.cells.push(cell);
+        for point in 1..=manifest.points.len() {
+            for routing in &manifest.routings {
+                let cell = analysis.summarise(point, routing);
+                analysis.cells.push(cell);
+            }
         }
         analysis
     }
 
+    fn summarise(&self, point: usize, routing: &str) -> Cell {
+        let counted: Vec<&RunResult> = self.counted(point, routing).collect();
+        Cell {
+            point,
+            values: self.manifest.values_at(point),
+            routing: routing.to_owned(),
+            runs: self.runs_of(point, routing).len(),
+            counted_runs: counted.len(),
+            job_seconds: Estimate::of(counted.iter().map(|run| run.job_seconds)),
+            bits_per_second: Estimate::of(counted.iter().filter_map(|run| run.bits_per_second)),
+            change: self.change(point, routing, self.manifest.baseline(), Measure::of),
+        }
+    }
+
     pub fn runs_of<'s>(&'s self, point: usize, routing: &'s str) -> &'s [&'s RunResult] {
+        // This shortens the lifetime of the keys, so that `routing` can be looked up among them.
         let by_cell: &BTreeMap<(usize, &str), Vec<&RunResult>> = &self.by_cell;
         by_cell.get(&(point, routing)).map_or(&[], Vec::as_slice)
     }
 
+    /// Those runs of a cell that belong in its means.
     pub fn counted<'s>(
         &'s self,
         point: usize,
@@ -157,9 +171,12 @@ impl<'a> Analysis<'a> {
     }
 
     pub fn cells_at(&self, point: usize) -> &[Cell] {
-        &self.cells[(point - 1) * self.manifest.routings.len()..][..self.manifest.routings.len()]
+        let cells_per_point = self.manifest.routings.len();
+        let first = (point - 1) * cells_per_point;
+        &self.cells[first..first + cells_per_point]
     }
 
+    /// The cell's estimate of the experiment's measure.
     pub fn estimate(&self, cell: &Cell) -> Option<Estimate> {
         if self.measure == Measure::JobTime {
             cell.job_seconds
@@ -168,7 +185,8 @@ impl<'a> Analysis<'a> {
         }
     }
 
-    /// Of `figure`, over the seeds for which both routings have a run that counts.
+    /// How `figure` under `routing` differs from that under `other`, over the seeds for which both
+    /// have a run that counts. A routing is not compared with itself.
     pub fn change(
         &self,
         point: usize,
@@ -176,23 +194,24 @@ impl<'a> Analysis<'a> {
         other: &str,
         figure: fn(Measure, &RunResult) -> f64,
     ) -> Option<Change> {
-        let others: BTreeMap<_, _> = self
+        if routing == other {
+            return None;
+        }
+        let others_by_seed: BTreeMap<_, _> = self
             .counted(point, other)
             .map(|run| (run.seed, run))
             .collect();
-        let pair = |run: &RunResult| {
-            Some([run, others.get(&run.seed)?].map(|run| figure(self.measure, run)))
-        };
-        Change::of(
-            &self
-                .counted(point, routing)
-                .filter_map(pair)
-                .collect::<Vec<_>>(),
-        )
-        .filter(|_| routing != other)
+        let mut pairs = Vec::new();
+        for run in self.counted(point, routing) {
+            if let Some(other_run) = others_by_seed.get(&run.seed) {
+                pairs.push([figure(self.measure, run), figure(self.measure, other_run)]);
+            }
+        }
+        Change::of(&pairs)
     }
 
     pub fn missing_runs(&self) -> usize {
-        self.cells.len() * self.manifest.seeds.len() - self.runs.len()
+        let planned = self.cells.len() * self.manifest.seeds.len();
+        planned - self.runs.len()
     }
 }

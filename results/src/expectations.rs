@@ -1,9 +1,13 @@
-//! Holds results against what their lab file expects of them.
+//! Checks results against what their lab file expects of them.
 
 use serde::Serialize;
 use testbed_labfile::study::{Claim, Expectation};
+use testbed_units::Share;
 
-use crate::analysis::{Analysis, Cell, Measure};
+use crate::analysis::{Analysis, Cell, Change, Measure};
+
+/// Two routings are compared on at least this many seeds, unless the experiment has fewer.
+const FEWEST_PAIRS: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -24,116 +28,174 @@ pub struct Judgement {
     pub is_undecided: bool,
 }
 
+/// Whether a claim is true of one cell.
+struct Check {
+    holds: bool,
+    /// The figure that says so.
+    detail: String,
+}
+
+/// The routing that a claim compares with, if any.
 fn other_routing(claim: &Claim) -> Option<&String> {
     match claim {
         Claim::QuickerThan { other, .. } | Claim::NoSlowerThan { other, .. } => Some(other),
-        _ => None,
+        Claim::SecondsBelow(_) | Claim::SecondsAbove(_) | Claim::BitsPerSecondAbove(_) => None,
     }
 }
 
 fn in_words(routing: &str, claim: &Claim) -> String {
-    let percent = |share: f64| testbed_units::Share(share);
     match *claim {
         Claim::SecondsBelow(limit) => format!("{routing} takes under {limit} s"),
         Claim::SecondsAbove(limit) => format!("{routing} takes over {limit} s"),
         Claim::BitsPerSecondAbove(rate) => {
-            format!(
-                "{routing} moves over {}",
-                Measure::NetworkThroughput.text(rate)
-            )
+            let rate = Measure::NetworkThroughput.text(rate);
+            format!("{routing} moves over {rate}")
         }
         Claim::QuickerThan { ref other, by: 0.0 } => format!("{routing} is quicker than {other}"),
         Claim::QuickerThan { ref other, by } => {
-            format!("{routing} is at least {} quicker than {other}", percent(by))
+            format!("{routing} is at least {} quicker than {other}", Share(by))
         }
         Claim::NoSlowerThan { ref other, by: 0.0 } => {
             format!("{routing} is no slower than {other}")
         }
         Claim::NoSlowerThan { ref other, by } => {
-            format!("{routing} is at most {} slower than {other}", percent(by))
+            format!("{routing} is at most {} slower than {other}", Share(by))
         }
     }
 }
 
-/// Whether the claim holds, and the figure that says so. `None` if too few runs count.
-fn test(analysis: &Analysis, cell: &Cell, claim: &Claim) -> Option<(bool, String)> {
+/// How the cell's cost differs from that of the routing `other`. `None` if too few runs count.
+fn change_against(analysis: &Analysis, cell: &Cell, other: &str) -> Option<Change> {
+    let change = analysis.change(cell.point, &cell.routing, other, Measure::cost)?;
+    let pairs_needed = FEWEST_PAIRS.min(analysis.manifest.seeds.len());
+    if change.pairs < pairs_needed {
+        return None;
+    }
+    Some(change)
+}
+
+/// Returns `None` if too few runs count.
+fn check(analysis: &Analysis, cell: &Cell, claim: &Claim) -> Option<Check> {
     let seconds = cell.job_seconds?.mean;
-    let change = other_routing(claim)
-        .and_then(|other| analysis.change(cell.point, &cell.routing, other, Measure::cost));
-    let change = change.filter(|change| change.pairs >= analysis.manifest.seeds.len().min(2));
-    Some(match *claim {
-        Claim::SecondsBelow(limit) => (seconds < limit, Measure::JobTime.text(seconds)),
-        Claim::SecondsAbove(limit) => (seconds > limit, Measure::JobTime.text(seconds)),
-        Claim::BitsPerSecondAbove(least) => match cell.bits_per_second {
-            Some(rate) => (
-                rate.mean > least,
-                Measure::NetworkThroughput.text(rate.mean),
-            ),
-            None => (false, "only traffic and streams have a throughput".into()),
+    let check = match *claim {
+        Claim::SecondsBelow(limit) => Check {
+            holds: seconds < limit,
+            detail: Measure::JobTime.text(seconds),
         },
-        Claim::QuickerThan { by, .. } => (
-            change?.share < -by && change?.beyond_noise != Some(false),
-            change?.to_string(),
-        ),
-        Claim::NoSlowerThan { by, .. } => (
-            change?.interval.map_or(change?.share, |[low, _]| low) <= by,
-            change?.to_string(),
-        ),
-    })
+        Claim::SecondsAbove(limit) => Check {
+            holds: seconds > limit,
+            detail: Measure::JobTime.text(seconds),
+        },
+        Claim::BitsPerSecondAbove(least) => match cell.bits_per_second {
+            Some(rate) => Check {
+                holds: rate.mean > least,
+                detail: Measure::NetworkThroughput.text(rate.mean),
+            },
+            None => Check {
+                holds: false,
+                detail: "only traffic and streams have a throughput".into(),
+            },
+        },
+        Claim::QuickerThan { ref other, by } => {
+            let change = change_against(analysis, cell, other)?;
+            let is_noise = change.beyond_noise == Some(false);
+            Check {
+                holds: change.share < -by && !is_noise,
+                detail: change.to_string(),
+            }
+        }
+        Claim::NoSlowerThan { ref other, by } => {
+            let change = change_against(analysis, cell, other)?;
+            let least_slowdown = match change.interval {
+                Some([low, _]) => low,
+                None => change.share,
+            };
+            Check {
+                holds: least_slowdown <= by,
+                detail: change.to_string(),
+            }
+        }
+    };
+    Some(check)
+}
+
+/// Whether an expectation speaks of a cell. `routings` are those of the experiment.
+fn applies_to(expectation: &Expectation, cell: &Cell, routings: &[String]) -> bool {
+    let other = other_routing(&expectation.claim);
+    if other.is_some_and(|other| !routings.contains(other)) {
+        return false;
+    }
+    let routing_matches = match &expectation.routing {
+        Some(routing) => *routing == cell.routing,
+        // An expectation that names no routing speaks of all but the one that it compares with.
+        None => other != Some(&cell.routing),
+    };
+    let point_matches = expectation
+        .at
+        .iter()
+        .all(|(key, value)| cell.values.get(key) == Some(value));
+    routing_matches && point_matches
+}
+
+fn judge_cell(analysis: &Analysis, cell: &Cell, claim: &Claim) -> Judgement {
+    let mut expectation = in_words(&cell.routing, claim);
+    let label = analysis.manifest.label(cell.point);
+    if !label.is_empty() {
+        expectation += &format!(" at {label}");
+    }
+    if analysis.missing_runs() > 0 {
+        return undecided(expectation, "the experiment is not complete");
+    }
+    let Some(Check { holds, detail }) = check(analysis, cell, claim) else {
+        return undecided(expectation, "too few trusted runs");
+    };
+    let outcome = if holds {
+        Outcome::Passed
+    } else {
+        Outcome::Failed
+    };
+    Judgement {
+        expectation,
+        outcome,
+        detail,
+        is_undecided: false,
+    }
+}
+
+fn undecided(expectation: String, why: &str) -> Judgement {
+    Judgement {
+        expectation,
+        outcome: Outcome::Skipped,
+        detail: why.into(),
+        is_undecided: true,
+    }
+}
+
+fn not_among_the_runs(expectation: &Expectation) -> Judgement {
+    let routing = expectation.routing.as_deref().unwrap_or("each routing");
+    Judgement {
+        expectation: in_words(routing, &expectation.claim),
+        outcome: Outcome::Skipped,
+        detail: "not among these runs".into(),
+        is_undecided: false,
+    }
 }
 
 /// One judgement for each cell that an expectation speaks of, or one skip if there is none.
 pub fn judge(analysis: &Analysis) -> Vec<Judgement> {
+    let manifest = analysis.manifest;
     let mut judgements = Vec::new();
-    for Expectation { routing, at, claim } in &analysis.manifest.expectations {
-        let other = other_routing(claim);
-        let is_meant = |cell: &&Cell| {
-            routing
-                .as_ref()
-                .map_or(other != Some(&cell.routing), |routing| {
-                    *routing == cell.routing
-                })
-                && other.is_none_or(|other| analysis.manifest.routings.contains(other))
-                && at
-                    .iter()
-                    .all(|(key, value)| cell.values.get(key) == Some(value))
-        };
-        let before = judgements.len();
-        for cell in analysis.cells.iter().filter(is_meant) {
-            let (outcome, detail) = match test(analysis, cell, claim) {
-                _ if analysis.missing_runs() > 0 => {
-                    (Outcome::Skipped, "the experiment is not complete".into())
-                }
-                None => (Outcome::Skipped, "too few trusted runs".into()),
-                Some((holds, detail)) => (
-                    if holds {
-                        Outcome::Passed
-                    } else {
-                        Outcome::Failed
-                    },
-                    detail,
-                ),
-            };
-            let place = Some(analysis.manifest.label(cell.point)).filter(|label| !label.is_empty());
-            let expectation = in_words(&cell.routing, claim)
-                + &place
-                    .map(|label| format!(" at {label}"))
-                    .unwrap_or_default();
-            judgements.push(Judgement {
-                expectation,
-                outcome,
-                detail,
-                is_undecided: outcome == Outcome::Skipped,
-            });
+    for expectation in &manifest.expectations {
+        let cells: Vec<&Cell> = analysis
+            .cells
+            .iter()
+            .filter(|cell| applies_to(expectation, cell, &manifest.routings))
+            .collect();
+        if cells.is_empty() {
+            judgements.push(not_among_the_runs(expectation));
         }
-        if judgements.len() == before {
-            let expectation = in_words(routing.as_deref().unwrap_or("each routing"), claim);
-            judgements.push(Judgement {
-                expectation,
-                outcome: Outcome::Skipped,
-                detail: "not among these runs".into(),
-                is_undecided: false,
-            });
+        for cell in cells {
+            judgements.push(judge_cell(analysis, cell, &expectation.claim));
         }
     }
     judgements

@@ -1,226 +1,244 @@
-//! An analysis in words, and as a table.
+//! Puts an [`Analysis`] into words and into a table, for the terminal and for the report.
 
 use std::collections::BTreeMap;
 
 use crate::RunResult;
-use crate::analysis::{Analysis, Cell, Measure};
+use crate::analysis::{Analysis, Cell, Change, Measure};
 
-impl<'a> Analysis<'a> {
+/// Stands in a table for a figure that there is none of.
+const NO_FIGURE: &str = "-";
+
+/// A cell with its mean of the experiment's measure.
+struct RankedCell<'a> {
+    cell: &'a Cell,
+    mean: f64,
+}
+
+impl Analysis<'_> {
+    /// The finding, in one sentence.
+    pub fn answer(&self) -> String {
+        let lab = &self.manifest.name;
+        let ranked = self.ranked();
+        let Some((best, others)) = ranked.split_first() else {
+            return format!(
+                "There is no answer for {lab}, because it has no trusted run with the right output."
+            );
+        };
+        let measure = self.measure.name();
+        let best_routing = &best.cell.routing;
+        let best_mean = self.measure.text(best.mean);
+        let has_one_point = self.manifest.points.len() == 1;
+
+        let finding = if has_one_point && others.is_empty() {
+            format!("the {measure} under {best_routing} routing is {best_mean}")
+        } else if has_one_point {
+            let comparisons: Vec<String> = others
+                .iter()
+                .map(|other| self.compare_cells(best.cell, other.cell))
+                .collect();
+            let comparisons = join_with_and(&comparisons);
+            format!("{best_routing} has the best {measure}, {best_mean}: {comparisons}")
+        } else if self.manifest.routings.len() > 1 {
+            self.compare_routings_over_sweep()
+        } else {
+            let worst = others.last().unwrap_or(best);
+            format!(
+                "the {measure} goes from {} at {} to {best_mean} at {}",
+                self.measure.text(worst.mean),
+                self.manifest.label(worst.cell.point),
+                self.manifest.label(best.cell.point)
+            )
+        };
+        format!("On {lab}, {finding}.")
+    }
+
     /// The cells that have a mean, the best first.
-    fn ranked<'c>(&self, cells: impl IntoIterator<Item = &'c Cell>) -> Vec<(&'c Cell, f64)> {
-        let mut ranked: Vec<_> = cells
-            .into_iter()
-            .filter_map(|cell| Some((cell, self.estimate(cell)?.mean)))
-            .collect();
-        ranked.sort_by(|a, b| {
-            if self.measure == Measure::JobTime {
-                a.1.total_cmp(&b.1)
-            } else {
-                b.1.total_cmp(&a.1)
+    fn ranked(&self) -> Vec<RankedCell<'_>> {
+        let mut ranked = Vec::new();
+        for cell in &self.cells {
+            if let Some(estimate) = self.estimate(cell) {
+                let mean = estimate.mean;
+                ranked.push(RankedCell { cell, mean });
             }
-        });
+        }
+        if self.measure == Measure::JobTime {
+            ranked.sort_by(|a, b| a.mean.total_cmp(&b.mean));
+        } else {
+            ranked.sort_by(|a, b| b.mean.total_cmp(&a.mean));
+        }
         ranked
     }
 
-    /// The finding, in one sentence.
-    pub fn answer(&self) -> String {
-        let (name, measure, ranked) = (&self.manifest.name, self.measure, self.ranked(&self.cells));
-        let ([(best, top), ..], [.., (worst, bottom)]) = (&ranked[..], &ranked[..]) else {
-            return format!(
-                "There is no answer for {name}, because it has no trusted run with the right output."
-            );
+    /// A phrase such as `36% below ecmp`, for two cells of one point.
+    fn compare_cells(&self, best: &Cell, other: &Cell) -> String {
+        let name = &other.routing;
+        let Some(change) = self.change(best.point, &best.routing, name, Measure::of) else {
+            return format!("with no seed in common with {name}");
         };
-        let (what, top) = (measure.name(), measure.text(*top));
-        match (self.manifest.points.len(), ranked.len()) {
-            (1, 1) => format!(
-                "On {name}, the {what} under {} routing is {top}.",
-                best.routing
-            ),
-            (1, _) => format!(
-                "On {name}, {} has the best {what}, {top}: {}.",
-                best.routing,
-                self.against_the_rest(best, &ranked[1..])
-            ),
-            _ if self.manifest.routings.len() > 1 => {
-                format!("On {name}, {}.", self.across_points())
-            }
-            _ => {
-                let [at_best, at_worst] = [best, worst].map(|cell| self.manifest.label(cell.point));
-                format!(
-                    "On {name}, the {what} goes from {} at {at_worst} to {top} at {at_best}.",
-                    measure.text(*bottom)
-                )
-            }
+        let percent = change.share.abs() * 100.0;
+        let direction = if change.share < 0.0 { "below" } else { "above" };
+        match change.beyond_noise {
+            Some(true) => format!("{percent:.0}% {direction} {name}"),
+            Some(false) => format!("inside the noise of {name}"),
+            None => format!("{percent:.0}% {direction} {name} on a single seed"),
         }
     }
 
-    fn against_the_rest(&self, best: &Cell, others: &[(&Cell, f64)]) -> String {
-        let phrase = |(other, _): &(&Cell, f64)| {
-            let (name, change) = (
-                &other.routing,
-                self.change(best.point, &best.routing, &other.routing, Measure::of),
-            );
-            let Some(change) = change else {
-                return format!("with no seed in common with {name}");
-            };
-            let size = format!(
-                "{:.0}% {} {name}",
-                change.share.abs() * 100.0,
-                if change.share < 0.0 { "below" } else { "above" }
-            );
-            match change.beyond_noise {
-                Some(true) => size,
-                Some(false) => format!("inside the noise of {name}"),
-                None => format!("{size} on a single seed"),
+    fn compare_routings_over_sweep(&self) -> String {
+        let baseline = self.manifest.baseline();
+        let mut phrases = Vec::new();
+        for routing in &self.manifest.routings {
+            if routing != baseline {
+                phrases.push(self.wins_and_losses(routing, baseline));
             }
-        };
-        in_words(others.iter().map(phrase).collect())
+        }
+        phrases.join("; ")
     }
 
-    fn across_points(&self) -> String {
-        let baseline = self.manifest.baseline();
-        let sign = if self.measure == Measure::JobTime {
-            -1.0
-        } else {
-            1.0
-        };
-        let phrase = |routing: &String| {
-            let changes = || {
-                self.cells
-                    .iter()
-                    .filter(|cell| cell.routing == *routing)
-                    .filter_map(|cell| cell.change)
-            };
-            let is_proven = changes().any(|change| change.interval.is_some());
-            let clear = || {
-                changes()
-                    .filter(|change| change.beyond_noise.unwrap_or(!is_proven))
-                    .map(|change| change.share * sign)
-            };
-            let (wins, losses) = (
-                clear().filter(|gain| *gain > 0.0).count(),
-                clear().filter(|gain| *gain < 0.0).count(),
-            );
-            let most = clear().fold(0.0, f64::max) * 100.0;
-            let points = changes().count();
-            let won = match wins {
-                _ if points == 0 => {
-                    return format!("{routing} could not be compared with {baseline}");
-                }
-                0 => format!("{routing} beats {baseline} at none of {points} points"),
-                _ => format!(
-                    "{routing} beats {baseline} at {wins} of {points} points, by up to {most:.0}%"
-                ),
-            };
-            let lost = if losses > 0 {
-                format!(", and loses at {losses}")
-            } else {
-                String::new()
-            };
-            won + &lost + if is_proven { "" } else { " (on single seeds)" }
-        };
-        self.manifest
-            .routings
+    /// A phrase such as `ecmp beats default at 2 of 3 points, by up to 36%`.
+    fn wins_and_losses(&self, routing: &str, baseline: &str) -> String {
+        let changes: Vec<Change> = self
+            .cells
             .iter()
-            .filter(|routing| *routing != baseline)
-            .map(phrase)
-            .collect::<Vec<_>>()
-            .join("; ")
+            .filter(|cell| cell.routing == routing)
+            .filter_map(|cell| cell.change)
+            .collect();
+        if changes.is_empty() {
+            return format!("{routing} could not be compared with {baseline}");
+        }
+        // A point with a single pair of runs counts only if no point has more.
+        let has_single_seeds = changes.iter().all(|change| change.interval.is_none());
+        let gains: Vec<f64> = changes
+            .iter()
+            .filter(|change| change.beyond_noise.unwrap_or(has_single_seeds))
+            .map(|change| self.gain(change))
+            .collect();
+        let points = changes.len();
+        let wins = gains.iter().filter(|&&gain| gain > 0.0).count();
+        let losses = gains.iter().filter(|&&gain| gain < 0.0).count();
+
+        let mut phrase = if wins == 0 {
+            format!("{routing} beats {baseline} at none of {points} points")
+        } else {
+            let most = gains.iter().copied().fold(0.0, f64::max) * 100.0;
+            format!("{routing} beats {baseline} at {wins} of {points} points, by up to {most:.0}%")
+        };
+        if losses > 0 {
+            phrase += &format!(", and loses at {losses}");
+        }
+        if has_single_seeds {
+            phrase += " (on single seeds)";
+        }
+        phrase
+    }
+
+    /// The share of a change, signed so that an improvement is positive.
+    fn gain(&self, change: &Change) -> f64 {
+        if self.measure == Measure::JobTime {
+            -change.share
+        } else {
+            change.share
+        }
     }
 
     /// How far the runs can be believed, in one sentence.
     pub fn verdict(&self) -> String {
-        let count = |is: fn(&RunResult) -> bool| self.runs.iter().filter(|run| is(run)).count();
-        let (all, untrusted, faulty) = (
-            self.runs.len(),
-            count(|run| !run.fidelity.is_trusted()),
-            count(|run| run.fault.is_some()),
-        );
+        let runs = self.runs;
+        let all = runs.len();
+        let untrusted = runs.iter().filter(|run| !run.fidelity.is_trusted()).count();
+        let faulty = runs.iter().filter(|run| run.fault.is_some()).count();
+        let missing = self.missing_runs();
+
         let mut parts = Vec::new();
-        parts.extend(
-            (untrusted > 0)
-                .then(|| format!("{untrusted} of {all} untrusted and left out of the means")),
-        );
-        parts.extend((faulty > 0).then(|| format!("{faulty} with a wrong output")));
+        if untrusted > 0 {
+            parts.push(format!(
+                "{untrusted} of {all} untrusted and left out of the means"
+            ));
+        }
+        if faulty > 0 {
+            parts.push(format!("{faulty} with a wrong output"));
+        }
         if parts.is_empty() {
             parts.push(format!("{all} of {all} trusted"));
         }
-        parts.extend(
-            (self.missing_runs() > 0).then(|| format!("{} not made yet", self.missing_runs())),
-        );
-        let means = |run: &'a RunResult| {
-            (
-                run.point,
-                (
-                    run.mechanisms.datapath,
-                    &run.mechanisms.disks,
-                    &run.mechanisms.delay,
-                ),
-            )
-        };
-        let last_of_point: BTreeMap<_, _> = self.runs.iter().map(means).collect();
-        let is_mixed = self
-            .runs
-            .iter()
-            .map(means)
-            .any(|(point, own)| last_of_point[&point] != own);
-        parts.extend(
-            is_mixed.then(|| "not all made with the same datapath, disks and delay".into()),
-        );
+        if missing > 0 {
+            parts.push(format!("{missing} not made yet"));
+        }
+        if mechanisms_differ_at_some_point(runs) {
+            parts.push("not all made with the same datapath, disks and delay".into());
+        }
         format!("Runs: {}.", parts.join("; "))
     }
 
-    /// Headings, of which those of numbers start with `>`, and a row for each cell that has runs.
+    /// The headings, and a row for each cell that has runs. The heading of a column of numbers
+    /// starts with `>`.
     pub fn table(&self) -> (Vec<String>, Vec<Vec<String>>) {
-        let (manifest, measure) = (self.manifest, self.measure);
-        let mut headings: Vec<_> = (0..manifest.axes.len())
-            .map(|axis| manifest.short_name(axis).trim_start_matches('>').to_owned())
+        let rows = self
+            .cells
+            .iter()
+            .filter(|cell| cell.runs > 0)
+            .map(|cell| self.table_row(cell))
             .collect();
-        headings.extend([
-            "routing".into(),
-            format!(">{}", measure.name()),
-            ">95% interval".into(),
-            ">counted".into(),
-        ]);
-        headings.extend(
-            (manifest.routings.len() > 1).then(|| format!("against {}", manifest.baseline())),
-        );
-        let row = |cell: &Cell| {
-            let (estimate, or_dash) = (self.estimate(cell), |text: Option<String>| {
-                text.unwrap_or("-".into())
+        (self.table_headings(), rows)
+    }
+
+    fn table_headings(&self) -> Vec<String> {
+        let mut headings = Vec::new();
+        for axis in 0..self.manifest.axes.len() {
+            let name = self.manifest.short_name(axis);
+            headings.push(name.trim_start_matches('>').to_owned());
+        }
+        headings.push("routing".into());
+        headings.push(format!(">{}", self.measure.name()));
+        headings.push(">95% interval".into());
+        headings.push(">counted".into());
+        if self.manifest.routings.len() > 1 {
+            headings.push(format!("against {}", self.manifest.baseline()));
+        }
+        headings
+    }
+
+    fn table_row(&self, cell: &Cell) -> Vec<String> {
+        let estimate = self.estimate(cell);
+        let mut row = self.manifest.points[cell.point - 1].values.clone();
+        row.push(cell.routing.clone());
+        row.push(match estimate {
+            Some(estimate) => self.measure.text(estimate.mean),
+            None => NO_FIGURE.into(),
+        });
+        row.push(match estimate.and_then(|estimate| estimate.margin) {
+            Some(margin) => format!("±{}", self.measure.text(margin)),
+            None => NO_FIGURE.into(),
+        });
+        row.push(format!("{}/{}", cell.counted_runs, cell.runs));
+        if self.manifest.routings.len() > 1 {
+            row.push(match cell.change {
+                Some(change) => change.to_string(),
+                None => NO_FIGURE.into(),
             });
-            let mut row = manifest.points[cell.point - 1].values.clone();
-            row.extend([
-                cell.routing.clone(),
-                or_dash(estimate.map(|estimate| measure.text(estimate.mean))),
-                or_dash(
-                    estimate
-                        .and_then(|estimate| Some(format!("±{}", measure.text(estimate.margin?)))),
-                ),
-                format!("{}/{}", cell.counted_runs, cell.runs),
-            ]);
-            row.extend(
-                (manifest.routings.len() > 1)
-                    .then(|| or_dash(cell.change.map(|change| change.to_string()))),
-            );
-            row
-        };
-        (
-            headings,
-            self.cells
-                .iter()
-                .filter(|cell| cell.runs > 0)
-                .map(row)
-                .collect(),
-        )
+        }
+        row
     }
 }
 
-fn in_words(mut phrases: Vec<String>) -> String {
-    let last = phrases.pop().unwrap_or_default();
-    if phrases.is_empty() {
-        last
-    } else {
-        format!("{}, and {last}", phrases.join(", "))
+/// Whether two runs of one point differ in their datapath, or in how disks or delay were emulated.
+fn mechanisms_differ_at_some_point(runs: &[RunResult]) -> bool {
+    let mut first_of_point = BTreeMap::new();
+    for run in runs {
+        let own = &run.mechanisms;
+        let first = first_of_point.entry(run.point).or_insert(own);
+        if own.datapath != first.datapath || own.disks != first.disks || own.delay != first.delay {
+            return true;
+        }
+    }
+    false
+}
+
+/// Joins phrases as in `a, b, and c`.
+fn join_with_and(phrases: &[String]) -> String {
+    match phrases {
+        [] => String::new(),
+        [only] => only.clone(),
+        [earlier @ .., last] => format!("{}, and {last}", earlier.join(", ")),
     }
 }

@@ -6,7 +6,8 @@ use testbed_units::Seed;
 use testbed_workloads::model::interference::MapCosts;
 
 /// Predicts a lab under some routings, as a mean over seeds, perhaps with the costs of a map task
-/// from a run with one slot. That takes the controller's policies, so a report is handed this function.
+/// from a run with one slot. That takes the controller's policies, so a report is handed this
+/// function.
 pub type Forecaster = fn(&Lab, &[String], &[Seed], Option<MapCosts>) -> Option<Forecast>;
 
 #[derive(Clone, Debug, Serialize)]
@@ -16,7 +17,7 @@ pub struct RoutingForecast {
     pub map_stage_seconds: f64,
 }
 
-/// By the equations of Groot et al.
+/// The length of the map stage, by the equations of Groot et al.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct MapStage {
     pub with_interference_seconds: f64,
@@ -31,7 +32,7 @@ pub struct Forecast {
     pub routings: Vec<RoutingForecast>,
     pub bound_seconds: f64,
     pub shuffle_bound_seconds: f64,
-    /// For one job with reducers.
+    /// Only a single job with reducers has this.
     pub map_stage: Option<MapStage>,
     /// What the lab has and the models leave out.
     pub ignored: Vec<&'static str>,

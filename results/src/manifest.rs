@@ -1,6 +1,9 @@
-//! The plan of an experiment: which runs it consists of, and all that it takes to make them again.
+//! The plan of an experiment: which runs it consists of, and all that it takes to make them
+//! again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::path::Path;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -11,33 +14,40 @@ use testbed_units::Seed;
 
 use crate::{FORMAT, RunResult, VERSION};
 
+/// A line of a lab file that is quoted in a message is cut to this many characters.
+const LONGEST_QUOTE: usize = 160;
+
+/// What is saved as `experiment.json`. There is a run for each routing, point and seed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
     pub format: u32,
+    /// The version of testbed.
     pub testbed: String,
     pub name: String,
     pub routings: Vec<String>,
     pub seeds: Vec<Seed>,
     /// `None` for the best that each machine has.
     pub datapath: Option<DatapathKind>,
+    /// The keys of the lab file that are swept.
     pub axes: Vec<String>,
     pub expectations: Vec<Expectation>,
     pub points: Vec<SavedPoint>,
 }
 
+/// One point of a sweep.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SavedPoint {
-    /// One for each axis.
+    /// One value for each axis.
     pub values: Vec<String>,
     /// A lab file that stands alone.
     pub lab: String,
 }
 
-/// In the order in which runs are made.
+/// Names one run of an experiment. The fields are in the order in which runs are made.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RunId {
     pub seed: Seed,
-    /// From 1.
+    /// Points are counted from 1.
     pub point: usize,
     pub routing: String,
 }
@@ -60,22 +70,38 @@ impl RunId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shard {
     number: usize,
-    of: usize,
+    total: usize,
+}
+
+impl Shard {
+    const WHOLE: Self = Self {
+        number: 1,
+        total: 1,
+    };
+
+    fn parse(text: &str) -> Option<Self> {
+        let (number, total) = text.split_once('/')?;
+        let number = number.trim().parse().ok()?;
+        let total = total.trim().parse().ok()?;
+        if !(1..=total).contains(&number) || total > limits::RUNS {
+            return None;
+        }
+        Some(Self { number, total })
+    }
+
+    /// The indices that fall to this shard when `count` things are divided among all shards.
+    fn part_of(self, count: usize) -> Range<usize> {
+        let start = ((self.number - 1) * count).div_ceil(self.total);
+        let end = (self.number * count).div_ceil(self.total);
+        start..end
+    }
 }
 
 impl FromStr for Shard {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parts = text
-            .split_once('/')
-            .and_then(|(number, of)| number.trim().parse().ok().zip(of.trim().parse().ok()));
-        match parts {
-            Some((number, of)) if (1..=of).contains(&number) && of <= limits::RUNS => {
-                Ok(Self { number, of })
-            }
-            _ => Err("write I/N with I from 1 to N, as in 2/4".into()),
-        }
+        Self::parse(text).ok_or_else(|| "write I/N with I from 1 to N, as in 2/4".into())
     }
 }
 
@@ -93,10 +119,15 @@ impl Experiment {
         seeds: Vec<Seed>,
         datapath: Option<DatapathKind>,
     ) -> Result<Self, BadInput> {
-        let saved = |point: &labfile::study::Point| SavedPoint {
-            values: point.values.clone(),
-            lab: labfile::lab_file(&point.lab),
-        };
+        let mut points = Vec::new();
+        let mut labs = Vec::new();
+        for point in study.points {
+            points.push(SavedPoint {
+                values: point.values,
+                lab: labfile::lab_file(&point.lab),
+            });
+            labs.push(point.lab);
+        }
         let manifest = Manifest {
             format: FORMAT,
             testbed: VERSION.into(),
@@ -106,20 +137,18 @@ impl Experiment {
             datapath,
             axes: study.axes,
             expectations: study.expectations,
-            points: study.points.iter().map(saved).collect(),
+            points,
         };
-        Self {
-            manifest,
-            labs: study.points.into_iter().map(|point| point.lab).collect(),
-        }
-        .checked()
+        Self { manifest, labs }.checked()
     }
 
-    pub fn from_saved(mut manifest: Manifest, origin: &std::path::Path) -> Result<Self, BadInput> {
+    /// `origin` is the file that the manifest came from, which messages name.
+    pub fn from_saved(mut manifest: Manifest, origin: &Path) -> Result<Self, BadInput> {
         let mut labs = Vec::new();
         for point in &mut manifest.points {
             let lab = labfile::load_saved(origin, &point.lab)?;
-            // Labs are compared as text, and another release may have spelt the same lab differently.
+            // Labs are compared as text, and another release may have spelt the same lab
+            // differently.
             point.lab = labfile::lab_file(&lab);
             labs.push(lab);
         }
@@ -129,110 +158,117 @@ impl Experiment {
             .map_err(|why| BadInput(format!("{}: {why}", origin.display())))
     }
 
+    /// Drops repeated routings and seeds, and refuses an experiment that cannot be run.
     fn checked(mut self) -> Result<Self, BadInput> {
-        let Manifest {
-            name,
-            routings,
-            seeds,
-            axes,
-            points,
-            ..
-        } = &mut self.manifest;
-        let mut seen = std::collections::BTreeSet::new();
-        routings.retain(|routing| seen.insert(routing.clone()));
-        let mut seen = std::collections::BTreeSet::new();
-        seeds.retain(|&seed| seen.insert(seed));
-        routings
-            .iter()
-            .chain([&*name])
-            .try_for_each(|name| labfile::names::check(name))
-            .map_err(BadInput)?;
-        let runs = [routings.len(), seeds.len(), points.len()]
-            .into_iter()
-            .fold(1, usize::saturating_mul);
-        let why = if !(1..=limits::RUNS).contains(&runs) {
-            format!("an experiment has 1 to {} runs, not {runs}", limits::RUNS)
-        } else if points.iter().any(|point| point.values.len() != axes.len()) {
-            "a point lacks the value of an axis".into()
-        } else if self.labs.iter().any(|lab| lab.workload.is_none()) {
-            format!(
-                "the lab {name} has no workload; add one to its file, or try --set workload.sort.size=100MB"
-            )
-        } else {
-            return Ok(self);
-        };
-        Err(BadInput(why))
+        remove_repeats(&mut self.manifest.routings);
+        remove_repeats(&mut self.manifest.seeds);
+        self.manifest.check().map_err(BadInput)?;
+        if self.labs.iter().any(|lab| lab.workload.is_none()) {
+            return Err(BadInput(format!(
+                "the lab {} has no workload; add one to its file, or try \
+                 --set workload.sort.size=100MB",
+                self.manifest.name
+            )));
+        }
+        Ok(self)
     }
 }
 
+/// Keeps the first of each value, in their order.
+fn remove_repeats<T: Clone + Ord>(values: &mut Vec<T>) {
+    let mut seen = BTreeSet::new();
+    values.retain(|value| seen.insert(value.clone()));
+}
+
 impl Manifest {
-    /// Routings take turns, and then points, so that a slow spell of the machine does not fall on one of
-    /// them. A shard gets all routings of a point and seed, since those are compared.
+    fn check(&self) -> Result<(), String> {
+        for routing in &self.routings {
+            labfile::names::check(routing)?;
+        }
+        labfile::names::check(&self.name)?;
+        let runs = self
+            .routings
+            .len()
+            .saturating_mul(self.seeds.len())
+            .saturating_mul(self.points.len());
+        if !(1..=limits::RUNS).contains(&runs) {
+            return Err(format!(
+                "an experiment has 1 to {} runs, not {runs}",
+                limits::RUNS
+            ));
+        }
+        for point in &self.points {
+            if point.values.len() != self.axes.len() {
+                return Err("a point lacks the value of an axis".into());
+            }
+        }
+        Ok(())
+    }
+
+    /// The runs of a shard, or of the whole experiment, in the order in which they are made.
+    ///
+    /// Routings take turns, and then points, so that a slow spell of the machine does not fall on
+    /// one of them. A shard gets all routings of a point and seed, since those are compared.
     pub fn runs(&self, shard: Option<Shard>) -> Vec<RunId> {
-        let Shard { number, of } = shard.unwrap_or(Shard { number: 1, of: 1 });
-        let groups = self
-            .seeds
-            .iter()
-            .flat_map(|&seed| (1..=self.points.len()).map(move |point| (seed, point)));
-        let count = self.seeds.len() * self.points.len();
-        let own = groups
-            .take((number * count).div_ceil(of))
-            .skip(((number - 1) * count).div_ceil(of));
-        own.flat_map(|(seed, point)| {
-            self.routings.iter().map(move |routing| RunId {
-                seed,
-                point,
-                routing: routing.clone(),
-            })
-        })
-        .collect()
+        let shard = shard.unwrap_or(Shard::WHOLE);
+        // A group is the runs of one seed at one point.
+        let group_count = self.seeds.len() * self.points.len();
+        let mut runs = Vec::new();
+        for group in shard.part_of(group_count) {
+            let seed = self.seeds[group / self.points.len()];
+            let point = group % self.points.len() + 1;
+            for routing in &self.routings {
+                runs.push(RunId {
+                    seed,
+                    point,
+                    routing: routing.clone(),
+                });
+            }
+        }
+        runs
     }
 
+    /// The value of each axis at a point.
     pub fn values_at(&self, point: usize) -> BTreeMap<String, String> {
-        self.axes
-            .iter()
-            .cloned()
-            .zip(self.points[point - 1].values.iter().cloned())
-            .collect()
+        let axes = self.axes.iter().cloned();
+        let values = self.points[point - 1].values.iter().cloned();
+        axes.zip(values).collect()
     }
 
-    /// `rate=10Mbit, slots=2`, with each key cut down to the end that tells it from the others.
+    /// Names a point, as in `rate=10Mbit, slots=2`. The label is empty if nothing is swept.
     pub fn label(&self, point: usize) -> String {
-        let settings = (0..self.axes.len())
-            .zip(&self.points[point - 1].values)
-            .map(|(axis, value)| format!("{}={value}", self.short_name(axis)));
-        settings.collect::<Vec<_>>().join(", ")
+        let values = &self.points[point - 1].values;
+        let mut settings = Vec::new();
+        for (axis, value) in (0..self.axes.len()).zip(values) {
+            settings.push(format!("{}={value}", self.short_name(axis)));
+        }
+        settings.join(", ")
     }
 
+    /// Names a run, as in `rate=10Mbit, ecmp, seed 1`.
     pub fn name_of(&self, run: &RunId) -> String {
-        let parts = [
+        let mut parts = vec![
             self.label(run.point),
             run.routing.clone(),
             format!("seed {}", run.seed),
         ];
-        parts
-            .into_iter()
-            .filter(|part| !part.is_empty())
-            .collect::<Vec<_>>()
-            .join(", ")
+        parts.retain(|part| !part.is_empty());
+        parts.join(", ")
     }
 
+    /// The last part of an axis's key, or the whole key if another axis ends in the same way.
     pub fn short_name(&self, axis: usize) -> &str {
-        let last = |key: &'_ str| key.rsplit('.').next().unwrap_or_default().to_owned();
         let key = &self.axes[axis];
-        let is_unique = self
+        let short = last_part(key);
+        let uses = self
             .axes
             .iter()
-            .filter(|other| last(other) == last(key))
-            .count()
-            == 1;
-        if is_unique {
-            &key[key.len() - last(key).len()..]
-        } else {
-            key
-        }
+            .filter(|key| last_part(key) == short)
+            .count();
+        if uses == 1 { short } else { key }
     }
 
+    /// The routing that the others are compared with: `default`, or else the first.
     pub fn baseline(&self) -> &str {
         self.routings
             .iter()
@@ -242,54 +278,56 @@ impl Manifest {
 
     /// What keeps the two from being one experiment. One may have more seeds after the other's.
     pub fn difference_from(&self, other: &Self) -> Option<String> {
-        let mut lines = self
-            .points
-            .iter()
-            .zip(&other.points)
-            .flat_map(|(a, b)| a.lab.lines().zip(b.lab.lines()));
-        let shorten = |line: &str| line.trim().chars().take(160).collect::<String>();
-        let has_same_seeds =
-            self.seeds.starts_with(&other.seeds) || other.seeds.starts_with(&self.seeds);
-        [
-            (
-                self.testbed != other.testbed,
-                format!(
-                    "one is of testbed {}, the other of {}",
-                    self.testbed, other.testbed
-                ),
-            ),
-            (
-                self.routings != other.routings,
-                format!(
-                    "one has the routings {}, the other {}",
-                    self.routings.join(","),
-                    other.routings.join(",")
-                ),
-            ),
-            (!has_same_seeds, "their seeds differ".into()),
-            (
-                self.datapath != other.datapath,
-                "their --datapath differs".into(),
-            ),
-            (
-                self.axes != other.axes || self.points.len() != other.points.len(),
-                "their sweeps differ".into(),
-            ),
-            (
-                self.points != other.points,
-                match lines.find(|(a, b)| a != b) {
-                    Some((a, b)) => {
-                        format!(
-                            "one lab has `{}` where the other has `{}`",
-                            shorten(a),
-                            shorten(b)
-                        )
-                    }
-                    None => "their labs differ".into(),
-                },
-            ),
-        ]
-        .into_iter()
-        .find_map(|(differs, why)| differs.then_some(why))
+        if self.testbed != other.testbed {
+            return Some(format!(
+                "one is of testbed {}, the other of {}",
+                self.testbed, other.testbed
+            ));
+        }
+        if self.routings != other.routings {
+            return Some(format!(
+                "one has the routings {}, the other {}",
+                self.routings.join(","),
+                other.routings.join(",")
+            ));
+        }
+        if !self.seeds.starts_with(&other.seeds) && !other.seeds.starts_with(&self.seeds) {
+            return Some("their seeds differ".into());
+        }
+        if self.datapath != other.datapath {
+            return Some("their --datapath differs".into());
+        }
+        if self.axes != other.axes || self.points.len() != other.points.len() {
+            return Some("their sweeps differ".into());
+        }
+        if self.points != other.points {
+            return Some(describe_lab_difference(&self.points, &other.points));
+        }
+        None
     }
+}
+
+/// What follows the last dot of a key: `rate` for `links.rate`.
+fn last_part(key: &str) -> &str {
+    key.rsplit_once('.').map_or(key, |(_, last)| last)
+}
+
+/// Quotes the first line in which the points' lab files differ, if there is one.
+fn describe_lab_difference(points: &[SavedPoint], other_points: &[SavedPoint]) -> String {
+    for (point, other_point) in points.iter().zip(other_points) {
+        for (line, other_line) in point.lab.lines().zip(other_point.lab.lines()) {
+            if line != other_line {
+                return format!(
+                    "one lab has `{}` where the other has `{}`",
+                    shorten(line),
+                    shorten(other_line)
+                );
+            }
+        }
+    }
+    "their labs differ".into()
+}
+
+fn shorten(line: &str) -> String {
+    line.trim().chars().take(LONGEST_QUOTE).collect()
 }

@@ -1,5 +1,5 @@
-//! Saved results: their form, and the folder that holds them. `docs/results.md` describes both, and
-//! every field name here is a key or a column there.
+//! The result of one run, as it is saved in `run.json`. Every field name here is a key or a column
+//! that `docs/results.md` describes.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use testbed_workloads::model::interference::MapCosts;
 
 use crate::fidelity::Fidelity;
 
-/// Of the folder and all files in it.
+/// The version of the layout of a folder of results, and of all files in it.
 pub const FORMAT: u32 = 1;
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -19,18 +19,18 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub struct RunResult {
     pub format: u32,
     pub lab: String,
-    /// Its place in the sweep, from 1, and the swept values there.
+    /// The run's place in the sweep, from 1, and the swept values there.
     pub point: usize,
     pub values: BTreeMap<String, String>,
     pub routing: String,
     pub seed: Seed,
     pub speed: Speed,
     pub job_seconds: f64,
-    /// Until the last map has ended.
+    /// The time until the last map has ended.
     pub map_stage_seconds: Option<f64>,
-    /// From the start of the first shuffle transfer to the end of the last.
+    /// The time from the start of the first shuffle transfer to the end of the last.
     pub shuffle_seconds: Option<f64>,
-    /// Of all flows or streams of a pattern together.
+    /// The throughput of all flows or streams of a pattern together.
     pub bits_per_second: Option<f64>,
     pub jobs: Vec<JobTimes>,
     /// Only real records can be sorted. Of sized data, the amounts are checked.
@@ -38,7 +38,7 @@ pub struct RunResult {
     pub bytes_checked: Option<bool>,
     /// What is wrong with the output.
     pub fault: Option<String>,
-    /// Of the input, in hexadecimal.
+    /// The checksum of the input, in hexadecimal.
     pub checksum: Option<String>,
     pub fidelity: Fidelity,
     /// `None` for a routing that places no flows.
@@ -50,7 +50,7 @@ pub struct RunResult {
 }
 
 impl RunResult {
-    /// Whether it belongs in a mean.
+    /// Whether the run belongs in a mean.
     pub fn counts(&self) -> bool {
         self.fidelity.is_trusted() && self.fault.is_none()
     }
@@ -71,24 +71,25 @@ pub struct Machine {
     pub date: String,
 }
 
-/// What a routing that places flows knew and did. Shares are of the shuffle's transfers between racks, and
-/// `None` if there were none.
+/// What a routing that places flows knew and did. Shares are of the shuffle's transfers between
+/// racks, and are `None` if there were none.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Prediction {
-    /// An agent had announced them by then.
+    /// The shares that an agent had announced before they started, and before they ended.
     pub detected_before_start: Option<f64>,
     pub detected_before_end: Option<f64>,
     /// The same for transfers of replicas, which nothing announces before they start.
     pub replicas_detected_before_end: Option<f64>,
-    /// They were put on another path than the default routing's.
+    /// The share that was put on another path than the default routing's.
     pub rerouted: Option<f64>,
-    /// Of their bytes: they had a confirmed path before they connected.
+    /// The share of the bytes whose transfer had a confirmed path before it connected.
     pub share_placed_in_advance: Option<f64>,
     pub cross_rack_bytes: Bytes,
-    /// What the switches counted on the rules for announced flows, with headers: a check on the above.
+    /// What the switches counted on the rules for announced flows, with headers. This is a check
+    /// on the figures above.
     pub bytes_counted_by_rules: Bytes,
     pub decisions: usize,
-    /// The policy's own real time for one.
+    /// The policy's own real time for one decision.
     pub median_decision_seconds: Option<f64>,
     pub p99_decision_seconds: Option<f64>,
     pub most_rules: usize,

@@ -119,19 +119,25 @@ pub struct Tables {
     pub machine: Vec<MachineRow>,
 }
 
-/// A spreadsheet would run text that starts like a formula.
+/// Puts a quote before text that starts like a formula, which a spreadsheet would otherwise run.
 pub fn inert(text: &str) -> String {
     let is_formula =
         text.trim_start().starts_with(['=', '+', '-', '@']) && text.parse::<f64>().is_err();
-    format!("{}{text}", if is_formula { "'" } else { "" })
+    if is_formula {
+        format!("'{text}")
+    } else {
+        text.to_owned()
+    }
 }
 
-/// Text in rows is names, our own words, or has been made [`inert`].
+/// No formula is escaped here: text in rows is a name, our own words, or already [`inert`].
 pub(crate) fn to_csv<R: Row>(rows: &[R]) -> anyhow::Result<Vec<u8>> {
     let mut writer = csv::WriterBuilder::new()
         .has_headers(false)
         .from_writer(Vec::new());
     writer.write_record(R::COLUMNS)?;
-    rows.iter().try_for_each(|row| writer.serialize(row))?;
+    for row in rows {
+        writer.serialize(row)?;
+    }
     Ok(writer.into_inner()?)
 }
