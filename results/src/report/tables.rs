@@ -1,168 +1,224 @@
-//! The report's tables, as text that the page and the summary each lay out.
+//! The report's tables, as text that the page and the Markdown summary each lay out.
 
-use super::summaries::Table;
 use super::{Report, doubt};
-use crate::Prediction;
 use crate::analysis::{Cell, Estimate, Measure};
+use crate::{Prediction, RunResult};
 
-fn table(headings: &[&str], rows: Vec<Vec<String>>) -> Option<Table> {
-    (!rows.is_empty()).then(|| {
-        (
-            headings.iter().map(|&heading| heading.into()).collect(),
-            rows,
-        )
-    })
+pub(super) struct Column {
+    pub heading: String,
+    /// Numbers are aligned to the right.
+    pub is_numeric: bool,
+}
+
+impl Column {
+    fn text(heading: &str) -> Self {
+        Self {
+            heading: heading.into(),
+            is_numeric: false,
+        }
+    }
+
+    fn numeric(heading: &str) -> Self {
+        Self {
+            heading: heading.into(),
+            is_numeric: true,
+        }
+    }
+}
+
+pub(super) struct Table {
+    pub columns: Vec<Column>,
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    fn unless_empty(columns: Vec<Column>, rows: Vec<Vec<String>>) -> Option<Self> {
+        if rows.is_empty() {
+            return None;
+        }
+        Some(Self { columns, rows })
+    }
 }
 
 fn seconds(value: f64) -> String {
     Measure::JobTime.text(value)
 }
 
-/// A prediction, and how far it is from the measurement.
-fn beside(predicted: f64, measured: f64) -> [String; 2] {
-    [
-        seconds(predicted),
-        format!("{:+.1}%", (predicted / measured - 1.0) * 100.0),
-    ]
+/// How far a prediction is from the measurement.
+fn relative_error(predicted: f64, measured: f64) -> String {
+    format!("{:+.1}%", (predicted / measured - 1.0) * 100.0)
+}
+
+fn percent_or_dash(share: Option<f64>) -> String {
+    match share {
+        Some(share) => format!("{:.0}%", share * 100.0),
+        None => "-".into(),
+    }
+}
+
+fn milliseconds_or_dash(seconds: Option<f64>) -> String {
+    match seconds {
+        Some(seconds) => format!("{:.3} ms", seconds * 1000.0),
+        None => "-".into(),
+    }
 }
 
 impl Report<'_> {
     fn name_of_cell(&self, cell: &Cell) -> String {
-        let label = self.analysis.manifest.label(cell.point);
-        match self.analysis.manifest.routings.len() {
-            _ if label.is_empty() => cell.routing.clone(),
-            1 => label,
-            _ => format!("{label}, {}", cell.routing),
+        let manifest = self.analysis.manifest;
+        let label = manifest.label(cell.point);
+        if label.is_empty() {
+            cell.routing.clone()
+        } else if manifest.routings.len() == 1 {
+            label
+        } else {
+            format!("{label}, {}", cell.routing)
         }
     }
 
+    /// The mean of a value over those of a cell's runs that count and have it.
+    fn mean(&self, cell: &Cell, value_of: impl Fn(&RunResult) -> Option<f64>) -> Option<f64> {
+        let runs = self.analysis.counted(cell.point, &cell.routing);
+        let estimate = Estimate::of(runs.filter_map(value_of))?;
+        Some(estimate.mean)
+    }
+
+    pub(super) fn results_table(&self) -> Table {
+        let (headings, rows) = self.analysis.table();
+        let mut columns = Vec::new();
+        for heading in &headings {
+            // The analysis marks a column of numbers with a `>` before its heading.
+            columns.push(match heading.strip_prefix('>') {
+                Some(heading) => Column::numeric(heading),
+                None => Column::text(heading),
+            });
+        }
+        Table { columns, rows }
+    }
+
     pub(super) fn expectations_table(&self) -> Option<Table> {
-        let rows = self.judgements.iter().map(|each| {
-            vec![
-                each.expectation.clone(),
-                format!("{:?}", each.outcome).to_lowercase(),
-                each.detail.clone(),
-            ]
-        });
-        table(&["expectation", "outcome", "measured"], rows.collect())
+        let columns = vec![
+            Column::text("expectation"),
+            Column::text("outcome"),
+            Column::text("measured"),
+        ];
+        let mut rows = Vec::new();
+        for judgement in &self.judgements {
+            rows.push(vec![
+                judgement.expectation.clone(),
+                format!("{:?}", judgement.outcome).to_lowercase(),
+                judgement.detail.clone(),
+            ]);
+        }
+        Table::unless_empty(columns, rows)
     }
 
-    pub(super) fn doubts_table(&self) -> Option<Table> {
+    pub(super) fn left_out_table(&self) -> Option<Table> {
         let measure = self.analysis.measure;
-        let left_out = self.analysis.runs.iter().filter(|run| !run.counts());
-        let rows = left_out.map(|run| {
-            vec![
-                self.name_of(run),
-                measure.text(measure.of(run)),
-                run.fault.clone().unwrap_or_else(|| doubt(&run.fidelity)),
-            ]
-        });
-        table(
-            &["run left out", &format!(">{}", measure.name()), "why"],
-            rows.collect(),
-        )
-    }
-
-    pub(super) fn model_table(&self) -> Option<Table> {
-        let row = |cell: &Cell| {
-            let (measured, bound) = (
-                cell.job_seconds?.mean,
-                self.forecasts.get(&cell.point)?.bound_seconds,
-            );
-            Some(
-                [
-                    [self.name_of_cell(cell), seconds(measured)],
-                    beside(self.predicted(cell)?, measured),
-                    beside(bound, measured),
-                ]
-                .concat(),
-            )
-        };
-        let headings = [
-            "whole job",
-            ">measured",
-            ">flow model",
-            ">error",
-            ">lower bound",
-            ">distance",
+        let columns = vec![
+            Column::text("run left out"),
+            Column::numeric(measure.name()),
+            Column::text("why"),
         ];
-        table(
-            &headings,
-            self.analysis.cells.iter().filter_map(row).collect(),
-        )
-    }
-
-    /// Means over the runs that count.
-    pub(super) fn prediction_table(&self) -> Option<Table> {
-        let row = |cell: &Cell| {
-            let mean = |of: fn(Prediction) -> Option<f64>| {
-                Some(
-                    Estimate::of(
-                        self.analysis
-                            .counted(cell.point, &cell.routing)
-                            .filter_map(|run| of(run.prediction?)),
-                    )?
-                    .mean,
-                )
+        let mut rows = Vec::new();
+        for run in self.analysis.runs.iter().filter(|run| !run.counts()) {
+            let why = match &run.fault {
+                Some(fault) => fault.clone(),
+                None => doubt(&run.fidelity),
             };
-            let percent =
-                |of| mean(of).map_or("-".into(), |share| format!("{:.0}%", share * 100.0));
-            Some(vec![
-                self.name_of_cell(cell),
-                percent(|it| it.detected_before_start),
-                percent(|it| it.detected_before_end),
-                percent(|it| it.rerouted),
-                mean(|it| it.p99_decision_seconds)
-                    .map_or("-".into(), |seconds| format!("{:.3} ms", seconds * 1000.0)),
-                format!("{:.0}", mean(|it| Some(it.most_rules as f64))?),
-            ])
-        };
-        let headings = [
-            "routing",
-            ">detected before start",
-            ">before end",
-            ">rerouted",
-            ">decision, 99%",
-            ">most rules",
-        ];
-        table(
-            &headings,
-            self.analysis.cells.iter().filter_map(row).collect(),
-        )
+            rows.push(vec![self.name_of(run), measure.text(measure.of(run)), why]);
+        }
+        Table::unless_empty(columns, rows)
     }
 
-    /// Only where the equations have their inputs from a run with one slot, as in the paper.
-    pub(super) fn map_stage_table(&self) -> Option<Table> {
-        let row = |cell: &Cell| {
-            let stage = self
-                .forecasts
-                .get(&cell.point)?
-                .map_stage
-                .filter(|stage| stage.from_measurement)?;
-            let measured = Estimate::of(
-                self.analysis
-                    .counted(cell.point, &cell.routing)
-                    .filter_map(|run| run.map_stage_seconds),
-            )?
-            .mean;
-            let [with, without] = [
-                stage.with_interference_seconds,
-                stage.without_interference_seconds,
-            ]
-            .map(|predicted| beside(predicted, measured));
-            Some([[self.name_of_cell(cell), seconds(measured)], with, without].concat())
-        };
-        let headings = [
-            "map stage",
-            ">measured",
-            ">with interference",
-            ">error",
-            ">without",
-            ">error",
+    /// Measured job times beside the flow model's and the lower bound.
+    pub(super) fn model_table(&self) -> Option<Table> {
+        let columns = vec![
+            Column::text("whole job"),
+            Column::numeric("measured"),
+            Column::numeric("flow model"),
+            Column::numeric("error"),
+            Column::numeric("lower bound"),
+            Column::numeric("distance"),
         ];
-        table(
-            &headings,
-            self.analysis.cells.iter().filter_map(row).collect(),
-        )
+        let cells = self.analysis.cells.iter();
+        let rows = cells.filter_map(|cell| self.model_row(cell));
+        Table::unless_empty(columns, rows.collect())
+    }
+
+    fn model_row(&self, cell: &Cell) -> Option<Vec<String>> {
+        let measured = cell.job_seconds?.mean;
+        let predicted = self.predicted_seconds(cell)?;
+        let bound = self.lower_bound_seconds(cell.point)?;
+        Some(vec![
+            self.name_of_cell(cell),
+            seconds(measured),
+            seconds(predicted),
+            relative_error(predicted, measured),
+            seconds(bound),
+            relative_error(bound, measured),
+        ])
+    }
+
+    /// What the routings that place flows knew and did, as means over the runs that count.
+    pub(super) fn prediction_table(&self) -> Option<Table> {
+        let columns = vec![
+            Column::text("routing"),
+            Column::numeric("detected before start"),
+            Column::numeric("before end"),
+            Column::numeric("rerouted"),
+            Column::numeric("decision, 99%"),
+            Column::numeric("most rules"),
+        ];
+        let cells = self.analysis.cells.iter();
+        let rows = cells.filter_map(|cell| self.prediction_row(cell));
+        Table::unless_empty(columns, rows.collect())
+    }
+
+    fn prediction_row(&self, cell: &Cell) -> Option<Vec<String>> {
+        let mean = |value_of: fn(Prediction) -> Option<f64>| {
+            self.mean(cell, |run| value_of(run.prediction?))
+        };
+        let most_rules = mean(|prediction| Some(prediction.most_rules as f64))?;
+        Some(vec![
+            self.name_of_cell(cell),
+            percent_or_dash(mean(|prediction| prediction.detected_before_start)),
+            percent_or_dash(mean(|prediction| prediction.detected_before_end)),
+            percent_or_dash(mean(|prediction| prediction.rerouted)),
+            milliseconds_or_dash(mean(|prediction| prediction.p99_decision_seconds)),
+            format!("{most_rules:.0}"),
+        ])
+    }
+
+    /// Measured map stages beside the model of interference. A cell has a row only if the
+    /// equations have their inputs from a run with one slot, as in the paper.
+    pub(super) fn map_stage_table(&self) -> Option<Table> {
+        let columns = vec![
+            Column::text("map stage"),
+            Column::numeric("measured"),
+            Column::numeric("with interference"),
+            Column::numeric("error"),
+            Column::numeric("without"),
+            Column::numeric("error"),
+        ];
+        let cells = self.analysis.cells.iter();
+        let rows = cells.filter_map(|cell| self.map_stage_row(cell));
+        Table::unless_empty(columns, rows.collect())
+    }
+
+    fn map_stage_row(&self, cell: &Cell) -> Option<Vec<String>> {
+        let stage = self.forecasts.get(&cell.point)?.map_stage?;
+        if !stage.from_measurement {
+            return None;
+        }
+        let measured = self.mean(cell, |run| run.map_stage_seconds)?;
+        Some(vec![
+            self.name_of_cell(cell),
+            seconds(measured),
+            seconds(stage.with_interference_seconds),
+            relative_error(stage.with_interference_seconds, measured),
+            seconds(stage.without_interference_seconds),
+            relative_error(stage.without_interference_seconds, measured),
+        ])
     }
 }

@@ -1,0 +1,135 @@
+//! An axis of a chart: its range, its ticks, and where a value falls on it.
+
+/// An axis from zero is cut into at most this many round steps.
+const MOST_STEPS: f64 = 8.0;
+/// Ticks whose largest is at least this many times their smallest get a logarithmic scale.
+const LOGARITHMIC_RATIO: f64 = 10.0;
+/// The room before the first tick and after the last, as a share of the distance between them.
+const MARGIN_SHARE: f64 = 0.06;
+
+pub struct Tick {
+    pub value: f64,
+    pub label: String,
+}
+
+impl Tick {
+    pub fn new(value: f64, label: &str) -> Self {
+        let label = label.into();
+        Self { value, label }
+    }
+}
+
+pub struct Axis {
+    pub title: String,
+    pub ticks: Vec<Tick>,
+    /// The value at the left or at the bottom.
+    start: f64,
+    end: f64,
+    is_logarithmic: bool,
+}
+
+/// The least of 1, 2, 5, 10, 20, … or their tenths that reaches `end` in few enough steps.
+fn round_step(end: f64) -> f64 {
+    let decade = 10f64.powf((end / MOST_STEPS).log10().floor());
+    for factor in [1.0, 2.0, 5.0] {
+        let step = factor * decade;
+        if end / step <= MOST_STEPS {
+            return step;
+        }
+    }
+    10.0 * decade
+}
+
+impl Axis {
+    fn linear(title: &str, start: f64, end: f64, ticks: Vec<Tick>) -> Self {
+        Self {
+            title: title.into(),
+            ticks,
+            start,
+            end,
+            is_logarithmic: false,
+        }
+    }
+
+    /// An axis from zero to `end`, with round ticks.
+    pub fn up_to(title: &str, end: f64) -> Self {
+        let end = if end > 0.0 {
+            end.clamp(1e-6, 1e15)
+        } else {
+            1.0
+        };
+        let step = round_step(end);
+        let decimals = (-step.log10().floor()).max(0.0) as usize;
+        // The small addition keeps a tick at the very end from being lost to rounding.
+        let steps = (end / step + 1e-9) as u32;
+        let mut ticks = Vec::new();
+        for count in 0..=steps {
+            let value = f64::from(count) * step;
+            ticks.push(Tick::new(value, &format!("{value:.decimals$}")));
+        }
+        Self::linear(title, 0.0, end, ticks)
+    }
+
+    pub fn job_time(end_seconds: f64) -> Self {
+        Self::up_to("Time since the start of the job (s)", end_seconds)
+    }
+
+    /// An axis that holds `ticks`, on a logarithmic scale if they span much.
+    pub fn with_ticks(title: &str, ticks: Vec<Tick>) -> Self {
+        let least = ticks.iter().map(|tick| tick.value).fold(f64::MAX, f64::min);
+        let most = ticks.iter().map(|tick| tick.value).fold(f64::MIN, f64::max);
+        if least > 0.0 && most / least >= LOGARITHMIC_RATIO {
+            let factor = (most / least).powf(MARGIN_SHARE);
+            return Self {
+                title: title.into(),
+                ticks,
+                start: least / factor,
+                end: most * factor,
+                is_logarithmic: true,
+            };
+        }
+        let margin = if most > least {
+            (most - least) * MARGIN_SHARE
+        } else {
+            1.0
+        };
+        Self::linear(title, least - margin, most + margin, ticks)
+    }
+
+    /// An axis of `count` rows from the top. Row n spans the values from n to n + 1.
+    pub fn rows(title: &str, count: usize, labels: Vec<Tick>) -> Self {
+        Self::linear(title, count.max(1) as f64, 0.0, labels)
+    }
+
+    /// An axis with a row for each of `names`.
+    pub fn named_rows<'a>(title: &str, names: impl Iterator<Item = &'a str>) -> Self {
+        let mut labels = Vec::new();
+        for (row, name) in names.enumerate() {
+            labels.push(Tick::new(row as f64 + 0.5, name));
+        }
+        Self::rows(title, labels.len(), labels)
+    }
+
+    /// Only an axis of rows counts from the top.
+    pub fn has_rows(&self) -> bool {
+        self.start > self.end
+    }
+
+    /// How far along the axis `value` is, from 0 to 1.
+    pub fn share_of(&self, value: f64) -> f64 {
+        let scaled = |value: f64| {
+            if self.is_logarithmic {
+                value.ln()
+            } else {
+                value
+            }
+        };
+        let start = scaled(self.start);
+        let share = (scaled(value) - start) / (scaled(self.end) - start);
+        if share.is_finite() {
+            share.clamp(0.0, 1.0)
+        } else {
+            0.0
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! Axes, marks and a legend, as one SVG that needs no style sheet.
+//!
+//! Callers give places as values on the two axes. Pixels count from the plot's top left corner.
+
+mod axis;
+pub mod colours;
+mod elements;
+
+use html_escape::encode_text;
+
+pub use axis::{Axis, Tick};
+pub use elements::{CIRCLE, DASHED, DOTTED, Mark, Point, SQUARE, UNBROKEN};
+use elements::{stroke, text, text_width};
+
+const PLOT_WIDTH: f64 = 600.0;
+const LEGEND_LINE_HEIGHT: f64 = 20.0;
+const LEGEND_WIDTH: f64 = PLOT_WIDTH + 20.0;
+/// A narrower rectangle is widened to this, so that it still shows.
+const LEAST_RECTANGLE_WIDTH: f64 = 0.3;
+const HALF_LABEL_HEIGHT: f64 = 5.9;
+/// The labels of both axes share one [`LabelSpace`]. This moves those of the y axis far from the
+/// others there.
+const Y_LABEL_OFFSET: f64 = -1e4;
+const CENTRED: &str = "text-anchor='middle'";
+
+struct LegendEntry {
+    label: String,
+    mark: Mark,
+    colour: String,
+}
+
+struct DrawnLegend {
+    svg: String,
+    /// The y of its last line.
+    last_y: f64,
+}
+
+/// The stretches that the labels of ticks have taken so far.
+#[derive(Default)]
+struct LabelSpace {
+    taken: Vec<std::ops::Range<f64>>,
+}
+
+impl LabelSpace {
+    /// Takes the stretch around `centre` if it is free, and says whether it was.
+    fn try_take(&mut self, centre: f64, half_size: f64) -> bool {
+        let start = centre - half_size;
+        let end = centre + half_size;
+        let is_free = self
+            .taken
+            .iter()
+            .all(|other| end <= other.start || start >= other.end);
+        if is_free {
+            self.taken.push(start..end);
+        }
+        is_free
+    }
+}
+
+pub struct Chart {
+    x_axis: Axis,
+    y_axis: Axis,
+    /// The height of the plot alone, without the labels and the legend under it.
+    height: f64,
+    body: String,
+    legend: Vec<LegendEntry>,
+}
+
+impl Chart {
+    pub fn new(x_axis: Axis, y_axis: Axis, height: f64) -> Self {
+        Self {
+            x_axis,
+            y_axis,
+            height,
+            body: String::new(),
+            legend: Vec::new(),
+        }
+    }
+
+    fn pixel_x(&self, value: f64) -> f64 {
+        self.x_axis.share_of(value) * PLOT_WIDTH
+    }
+
+    fn pixel_y(&self, value: f64) -> f64 {
+        (1.0 - self.y_axis.share_of(value)) * self.height
+    }
+
+    fn pixel(&self, (x, y): Point) -> Point {
+        (self.pixel_x(x), self.pixel_y(y))
+    }
+
+    pub fn mark(&mut self, point: Point, mark: Mark, colour: &str) {
+        self.body += &mark.svg(self.pixel(point), colour);
+    }
+
+    pub fn line(&mut self, points: impl IntoIterator<Item = Point>, colour: &str, dashes: usize) {
+        let mut pixels = String::new();
+        for point in points {
+            let (x, y) = self.pixel(point);
+            pixels += &format!("{x:.1},{y:.1} ");
+        }
+        let stroke = stroke(colour, dashes);
+        self.body += &format!("<polyline points='{pixels}' fill='none' {stroke}/>\n");
+    }
+
+    /// Draws a horizontal or vertical line with a cap across each end.
+    pub fn interval(&mut self, from: Point, to: Point, colour: &str) {
+        let (x1, y1) = self.pixel(from);
+        let (x2, y2) = self.pixel(to);
+        let is_horizontal = from.1 == to.1;
+        let cap = if is_horizontal { "m0-5v10" } else { "m-5 0h10" };
+        let path = format!("M{x1:.1} {y1:.1}L{x2:.1} {y2:.1}{cap}M{x1:.1} {y1:.1}{cap}");
+        self.body += &format!("<path d='{path}' {}/>\n", stroke(colour, UNBROKEN));
+    }
+
+    /// Fills rectangles, each given by two opposite corners.
+    pub fn fill(&mut self, rectangles: Vec<[Point; 2]>, colour: &str) {
+        let mut path = String::new();
+        for [corner, opposite] in rectangles {
+            let (x1, y1) = self.pixel(corner);
+            let (x2, y2) = self.pixel(opposite);
+            let x2 = x2.max(x1 + LEAST_RECTANGLE_WIDTH);
+            path += &format!("M{x1:.1} {y1:.1}H{x2:.1}V{y2:.1}H{x1:.1}z");
+        }
+        self.body += &format!("<path d='{path}' fill='{colour}'/>\n");
+    }
+
+    /// Does nothing if the legend has `label` already.
+    pub fn add_to_legend(&mut self, label: &str, mark: Mark, colour: &str) {
+        if self.legend.iter().all(|entry| entry.label != label) {
+            self.legend.push(LegendEntry {
+                label: label.into(),
+                mark,
+                colour: colour.into(),
+            });
+        }
+    }
+
+    /// A tick whose label would touch an earlier one is left out.
+    fn draw_ticks(&self) -> String {
+        let height = self.height;
+        let mut svg = String::new();
+        let mut space = LabelSpace::default();
+        for Tick { value, label } in &self.x_axis.ticks {
+            let x = self.pixel_x(*value);
+            if space.try_take(x, text_width(label) / 2.0 + 2.0) {
+                svg += &format!("<path d='M{x:.1} 0V{height}' stroke='#e4e4e4'/>");
+                svg += &format!("<path d='M{x:.1} {height}v5' stroke='#222'/>\n");
+                svg += &text(label, (x, height + 19.0), CENTRED);
+            }
+        }
+        for Tick { value, label } in &self.y_axis.ticks {
+            let y = self.pixel_y(*value);
+            if space.try_take(Y_LABEL_OFFSET + y, HALF_LABEL_HEIGHT) {
+                if !self.y_axis.has_rows() {
+                    svg += &format!("<path d='M0 {y:.1}H{PLOT_WIDTH}' stroke='#e4e4e4'/>");
+                }
+                svg += &text(label, (-7.0, y + 4.0), "text-anchor='end' font-size='12'");
+            }
+        }
+        svg
+    }
+
+    fn draw_axis_titles(&self, left_margin: f64) -> String {
+        let under_plot = (PLOT_WIDTH / 2.0, self.height + 40.0);
+        let x_title = text(&self.x_axis.title, under_plot, CENTRED);
+        let upright = format!(
+            "{CENTRED} transform='translate({:.0} {:.0}) rotate(-90)'",
+            18.0 - left_margin,
+            self.height / 2.0
+        );
+        let y_title = text(&self.y_axis.title, (0.0, 0.0), &upright);
+        x_title + &y_title
+    }
+
+    /// Sets the entries under the plot, from left to right, in as many lines as they need.
+    fn draw_legend(&self) -> DrawnLegend {
+        let mut svg = String::new();
+        let mut x = 0.0;
+        let mut y = self.height + 68.0;
+        for entry in &self.legend {
+            let width = 50.0 + text_width(&entry.label) * 0.92;
+            if x > 0.0 && x + width > LEGEND_WIDTH {
+                x = 0.0;
+                y += LEGEND_LINE_HEIGHT;
+            }
+            svg += &entry.mark.svg((x + 11.0, y - 4.0), &entry.colour);
+            svg += &text(&entry.label, (x + 27.0, y), "");
+            x += width;
+        }
+        DrawnLegend { svg, last_y: y }
+    }
+
+    /// The whole chart as an SVG.
+    pub fn finish(self, title: &str) -> String {
+        let label_widths = self.y_axis.ticks.iter().map(|tick| text_width(&tick.label));
+        let left_margin = label_widths.fold(0.0, f64::max) + 40.0;
+        let legend = self.draw_legend();
+        let bottom_margin = if self.legend.is_empty() { 0.0 } else { 28.0 };
+        let width = left_margin + PLOT_WIDTH + 30.0;
+        let height = legend.last_y + bottom_margin;
+        let size = format!("width='{width:.0}' height='{height:.0}'");
+        let title = title.replace(char::is_control, " ");
+        let title = encode_text(&title);
+
+        let mut svg = format!(
+            "<svg xmlns='http://www.w3.org/2000/svg' role='img' {size} \
+             viewBox='0 0 {width:.0} {height:.0}' \
+             font-family='sans-serif' font-size='13' fill='#222'>\n\
+             <title>{title}</title>\n\
+             <rect {size} fill='#fff'/>\n\
+             <g transform='translate({left_margin:.0} 14)'>\n"
+        );
+        svg += &self.draw_ticks();
+        svg += &self.body;
+        let axis_lines = format!("M0 0V{}H{PLOT_WIDTH}", self.height);
+        svg += &format!("<path d='{axis_lines}' fill='none' stroke='#222'/>\n");
+        svg += &self.draw_axis_titles(left_margin);
+        svg += &legend.svg;
+        svg + "</g>\n</svg>\n"
+    }
+}

@@ -1,0 +1,42 @@
+//! Finished pictures with their captions. Each goes on the page and into a file of its own.
+
+use super::chart::Chart;
+
+pub(super) struct Figure {
+    pub file_stem: String,
+    pub caption: String,
+    pub svg: String,
+}
+
+impl Figure {
+    pub fn of_chart(file_stem: &str, caption: String, chart: Chart) -> Self {
+        Self {
+            file_stem: file_stem.into(),
+            svg: chart.finish(&caption),
+            caption,
+        }
+    }
+}
+
+/// The figures of single runs, by the section of the page that they go in.
+#[derive(Default)]
+pub(super) struct Details {
+    pub reroutes: Vec<Figure>,
+    pub loads: Vec<Figure>,
+    pub use_over_time: Vec<Figure>,
+    pub tasks: Vec<Figure>,
+    pub transfers: Vec<Figure>,
+}
+
+impl Details {
+    pub fn all(&self) -> impl Iterator<Item = &Figure> {
+        let sections = [
+            &self.reroutes,
+            &self.loads,
+            &self.use_over_time,
+            &self.tasks,
+            &self.transfers,
+        ];
+        sections.into_iter().flatten()
+    }
+}

@@ -1,0 +1,95 @@
+//! Asks the analytical models about each point of an experiment, and looks up their answers.
+
+use std::collections::BTreeMap;
+
+use testbed_labfile::Lab;
+use testbed_workloads::Workload;
+use testbed_workloads::model::interference::MapCosts;
+
+use super::Report;
+use crate::analysis::Cell;
+use crate::forecast::{Forecaster, MapStage};
+
+/// What a map task cost in a lab with one map slot. The model of interference starts from that.
+struct OneSlotCosts {
+    lab: Lab,
+    costs: Option<MapCosts>,
+}
+
+fn has_one_map_slot(lab: &Lab) -> bool {
+    let engine = lab.workload.as_ref().and_then(Workload::engine);
+    engine.is_some_and(|engine| engine.map_slots == 1)
+}
+
+fn stops_after_maps(lab: &Lab) -> bool {
+    let engine = lab.workload.as_ref().and_then(Workload::engine);
+    engine.is_some_and(|engine| engine.stop_after_maps)
+}
+
+impl Report<'_> {
+    /// Makes a forecast for each point that has runs.
+    pub(super) fn consult_models(&mut self, forecaster: Forecaster) {
+        let manifest = self.analysis.manifest;
+        let measurements = self.one_slot_costs();
+        for (index, lab) in self.experiment.labs.iter().enumerate() {
+            let point = index + 1;
+            let cells = self.analysis.cells_at(point);
+            if cells.iter().all(|cell| cell.runs == 0) {
+                continue;
+            }
+            let one_slot_lab = self.with_one_slot(lab);
+            let measurement = measurements.iter().find(|each| each.lab == one_slot_lab);
+            let costs = measurement.and_then(|measurement| measurement.costs);
+            if let Some(forecast) = forecaster(lab, &manifest.routings, &manifest.seeds, costs) {
+                self.forecasts.insert(point, forecast);
+            }
+        }
+    }
+
+    /// For each point with one map slot, the costs in the last of its runs that count.
+    fn one_slot_costs(&self) -> Vec<OneSlotCosts> {
+        let labs = &self.experiment.labs;
+        let mut by_point = BTreeMap::new();
+        for run in self.analysis.runs {
+            if run.counts() && has_one_map_slot(&labs[run.point - 1]) {
+                by_point.insert(run.point, run.map_costs);
+            }
+        }
+        let mut measurements = Vec::new();
+        for (point, costs) in by_point {
+            let lab = self.with_one_slot(&labs[point - 1]);
+            measurements.push(OneSlotCosts { lab, costs });
+        }
+        measurements
+    }
+
+    /// `lab` with one map slot and the first point's speed, so that labs which differ in nothing
+    /// else come out equal.
+    fn with_one_slot(&self, lab: &Lab) -> Lab {
+        let mut lab = lab.clone();
+        lab.speed = self.experiment.labs[0].speed;
+        if let Some(engine) = lab.workload.as_mut().and_then(Workload::engine_mut) {
+            engine.map_slots = 1;
+        }
+        lab
+    }
+
+    /// The job's time by the flow model.
+    pub(super) fn predicted_seconds(&self, cell: &Cell) -> Option<f64> {
+        let routings = &self.forecasts.get(&cell.point)?.routings;
+        let forecast = routings.iter().find(|each| each.routing == cell.routing)?;
+        Some(forecast.job_seconds)
+    }
+
+    pub(super) fn lower_bound_seconds(&self, point: usize) -> Option<f64> {
+        Some(self.forecasts.get(&point)?.bound_seconds)
+    }
+
+    /// The forecast of the map stage, if that stage is the whole job.
+    pub(super) fn map_only_forecast(&self, point: usize) -> Option<MapStage> {
+        if !stops_after_maps(&self.experiment.labs[point - 1]) {
+            return None;
+        }
+        self.forecasts.get(&point)?.map_stage
+    }
+}
