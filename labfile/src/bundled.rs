@@ -1,5 +1,6 @@
 //! The files of `topologies/`, built into the program.
 
+/// Pairs the name of each file with its text.
 macro_rules! files {
     ($($name:literal),* $(,)?) => {
         &[$(($name, include_str!(concat!("../topologies/", $name)))),*]
@@ -27,6 +28,7 @@ const FILES: &[(&str, &str)] = files!(
     "strides.yaml",
 );
 
+/// The name and the text of each lab.
 fn labs() -> impl Iterator<Item = (&'static str, &'static str)> {
     FILES
         .iter()
@@ -37,15 +39,15 @@ pub fn names<'a>() -> impl Iterator<Item = &'a str> {
     labs().map(|(name, _)| name)
 }
 
-/// Its name and its text.
+/// The usual spelling of a lab's name, and the lab's text.
 pub fn lab(wanted: &str) -> Option<(&'static str, &'static str)> {
     labs().find(|(name, _)| name.eq_ignore_ascii_case(wanted))
 }
 
-/// The programs that a bundled lab runs, with their names.
-pub fn programs_of(lab: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
+/// The file name and the text of each program that a bundled lab runs.
+pub fn programs_of(lab_text: &str) -> impl Iterator<Item = (&'static str, &'static str)> {
     FILES
         .iter()
         .copied()
-        .filter(|(file, _)| file.ends_with(".py") && lab.contains(file))
+        .filter(|(file, _)| file.ends_with(".py") && lab_text.contains(file))
 }

@@ -1,4 +1,9 @@
-//! From what the user wrote to a checked [`Lab`]. Nothing here touches the kernel.
+//! What a lab is, and how the file that a user wrote becomes a checked [`Lab`]. Nothing here
+//! touches the kernel.
+//!
+//! Start with `model.rs`, which defines the lab. Then follow [`load`] in `source.rs`: `yaml` parses
+//! the text into a `document`, `overlay` applies `extends:` and `--set`, and `reader` turns the
+//! document into a lab or into a list of `problems`. The way back is [`lab_file`], in `writer`.
 
 mod bad_input;
 pub mod bundled;
@@ -8,6 +13,7 @@ mod ids;
 pub mod import;
 pub mod limits;
 mod link;
+mod lookup;
 pub mod mechanisms;
 mod model;
 pub mod names;
@@ -18,8 +24,10 @@ mod routing;
 mod source;
 mod speed;
 pub mod study;
+mod text_file;
 pub mod tiers;
 mod writer;
+mod yaml;
 
 pub use bad_input::BadInput;
 pub use ids::{DiskId, LinkId, Node};

@@ -7,7 +7,7 @@ use testbed_units::{Bytes, Rate};
 
 pub const FILE_SIZE: Bytes = Bytes(2_000_000);
 pub const NESTING: usize = 16;
-/// Scalars, lists and maps in one file, with aliases expanded.
+/// This counts the scalars, lists and maps of one file, with aliases expanded.
 pub const VALUES: usize = 250_000;
 pub const EXTENDS_DEPTH: usize = 8;
 pub const NAME_LENGTH: usize = 40;
@@ -40,15 +40,16 @@ pub const BLOCK: RangeInclusive<Bytes> = Bytes(100)..=Bytes(2_000_000_000);
 pub const REDUCERS: usize = 10_000;
 pub const JOB_SIZE: Bytes = Bytes(1_000_000_000_000);
 pub const JOBS: usize = 10_000;
-/// Of all jobs: maps times the larger of reducers and hosts, and copies of blocks. Each costs a message.
+/// This counts, over all jobs, the maps times the larger of reducers and hosts, and the copies of
+/// blocks. Each of them costs a message.
 pub const TRANSFERS: usize = 2_100_000;
-/// Of a traffic pattern, and disk streams of all hosts.
+/// This limits the flows of a traffic pattern, and the disk streams of all hosts together.
 pub const FLOWS: usize = 100_000;
-/// Of anything that happens during a run.
+/// This limits the time of anything that happens during a run.
 pub const RUN_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
 
 pub const SWEEP_POINTS: usize = 1000;
-/// Points times the hosts, links and jobs of each.
+/// This counts the hosts, links and jobs of all the points of a sweep together.
 pub const SWEEP_WEIGHT: usize = 1_000_000;
 pub const SEEDS: usize = 10_000;
 pub const RUNS: usize = 100_000;

@@ -9,6 +9,7 @@ use testbed_units::{Bytes, Rate, Share};
 use crate::{Node, limits};
 
 const ETHERNET_HEADER: u64 = 14;
+/// A queue of no chosen size has room for at least this many packets.
 const DEFAULT_QUEUE_PACKETS: u64 = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,7 +22,7 @@ pub struct Link {
     pub stopped: [bool; 2],
 }
 
-/// One direction of a link.
+/// How one direction of a link treats packets.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shape {
     pub rate: Option<Rate>,
@@ -35,25 +36,27 @@ pub struct Shape {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Queue {
     Bytes(Bytes),
-    /// Of full size. The queue itself counts bytes, since a burst is many packets.
+    /// Room for this many packets of full size. The queue itself counts bytes, since a burst is
+    /// many packets.
     Packets(u64),
 }
 
-/// What is `None` stays as it is.
+/// A change to a [`Shape`]. What is `None` stays as it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ShapeChange {
     pub rate: Option<Rate>,
-    /// Takes the rate and the queue away.
+    /// Whether to take the rate and the queue away.
     pub unshape: bool,
     pub delay: Option<Duration>,
     pub jitter: Option<Duration>,
     pub loss: Option<Share>,
     pub queue: Option<Queue>,
-    /// Takes a chosen queue away.
+    /// Whether to go back from a chosen queue to the default one.
     pub usual_queue: bool,
     pub mtu: Option<u32>,
 }
 
+/// A change to a [`Link`]. What is `None` stays as it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LinkChange {
     pub shapes: [ShapeChange; 2],
@@ -62,6 +65,7 @@ pub struct LinkChange {
 }
 
 impl LinkChange {
+    /// The same change for a link whose ends are listed the other way round.
     pub fn reversed(mut self) -> Self {
         self.shapes.reverse();
         self.stopped.reverse();
@@ -84,16 +88,21 @@ impl Shape {
         Bytes(u64::from(self.mtu) + ETHERNET_HEADER)
     }
 
+    /// Whether packets are delayed or lost.
     pub fn is_impaired(&self) -> bool {
         !self.delay.is_zero() || self.loss.0 > 0.0
     }
 
-    fn changed(self, change: ShapeChange) -> Self {
+    fn changed(mut self, change: ShapeChange) -> Self {
+        if change.unshape {
+            self.rate = None;
+        }
+        if change.unshape || change.usual_queue {
+            self.queue = None;
+        }
         Self {
-            rate: change.rate.or(self.rate.filter(|_| !change.unshape)),
-            queue: change.queue.or(self
-                .queue
-                .filter(|_| !change.unshape && !change.usual_queue)),
+            rate: change.rate.or(self.rate),
+            queue: change.queue.or(self.queue),
             delay: change.delay.unwrap_or(self.delay),
             jitter: change.jitter.unwrap_or(self.jitter),
             loss: change.loss.unwrap_or(self.loss),
@@ -104,16 +113,29 @@ impl Shape {
 
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut parts = vec![self.rate.map_or("unshaped".into(), |rate| rate.to_string())];
-        parts.extend((!self.delay.is_zero()).then(|| format!("{:?} delay", self.delay)));
-        parts.extend((!self.jitter.is_zero()).then(|| format!("{:?} jitter", self.jitter)));
-        parts.extend((self.loss.0 > 0.0).then(|| format!("{} loss", self.loss)));
-        parts.extend((self.mtu != Self::PLAIN.mtu).then(|| format!("MTU {}", self.mtu)));
+        let mut parts = Vec::new();
+        match self.rate {
+            Some(rate) => parts.push(rate.to_string()),
+            None => parts.push("unshaped".into()),
+        }
+        if !self.delay.is_zero() {
+            parts.push(format!("{:?} delay", self.delay));
+        }
+        if !self.jitter.is_zero() {
+            parts.push(format!("{:?} jitter", self.jitter));
+        }
+        if self.loss.0 > 0.0 {
+            parts.push(format!("{} loss", self.loss));
+        }
+        if self.mtu != Self::PLAIN.mtu {
+            parts.push(format!("MTU {}", self.mtu));
+        }
         f.pad(&parts.join(", "))
     }
 }
 
 impl Link {
+    /// A link that is up, and has no rate, delay or loss.
     pub fn plain(ends: [Node; 2]) -> Self {
         Self {
             ends,
@@ -127,22 +149,27 @@ impl Link {
         self.enabled && self.stopped == [false; 2]
     }
 
-    pub fn changed(self, change: LinkChange) -> Self {
-        let shapes = [0, 1].map(|end| self.shapes[end].changed(change.shapes[end]));
-        let stopped = [0, 1].map(|end| change.stopped[end].unwrap_or(self.stopped[end]));
-        Self {
-            shapes,
-            enabled: change.up.unwrap_or(self.enabled),
-            stopped,
-            ..self
+    pub fn changed(mut self, change: LinkChange) -> Self {
+        for end in 0..2 {
+            self.shapes[end] = self.shapes[end].changed(change.shapes[end]);
+            if let Some(stopped) = change.stopped[end] {
+                self.stopped[end] = stopped;
+            }
         }
+        if let Some(up) = change.up {
+            self.enabled = up;
+        }
+        self
+    }
+
+    /// The index of `node` in `ends`, if it is there.
+    pub(crate) fn end_of(&self, node: Node) -> Option<usize> {
+        self.ends.iter().position(|&end| end == node)
     }
 
     pub fn far_end_from(&self, node: Node) -> Option<Node> {
-        self.ends
-            .iter()
-            .position(|&end| end == node)
-            .map(|end| self.ends[1 - end])
+        let near_end = self.end_of(node)?;
+        Some(self.ends[1 - near_end])
     }
 
     pub fn longest_round_trip(&self) -> Duration {
@@ -155,49 +182,61 @@ impl Link {
     /// The room for what `ends[end]` sends. Without a rate no queue can form.
     pub fn queue(&self, end: usize) -> Option<Bytes> {
         let shape = &self.shapes[end];
-        let in_flight = shape
-            .rate?
-            .amount_in(self.shapes[0].delay + self.shapes[1].delay);
-        Some(match shape.queue {
+        let rate = shape.rate?;
+        let room = match shape.queue {
             Some(Queue::Bytes(bytes)) => bytes,
             Some(Queue::Packets(packets)) => shape.full_packet().times(packets),
-            None => shape
-                .full_packet()
-                .times(DEFAULT_QUEUE_PACKETS)
-                .max(in_flight),
-        })
+            None => {
+                let round_trip = self.shapes[0].delay + self.shapes[1].delay;
+                let in_flight = rate.amount_in(round_trip);
+                let minimum = shape.full_packet().times(DEFAULT_QUEUE_PACKETS);
+                minimum.max(in_flight)
+            }
+        };
+        Some(room)
     }
 
     /// Why the link's settings do not go together, if they do not.
     pub fn contradiction(&self) -> Option<String> {
-        self.shapes
-            .iter()
-            .enumerate()
-            .find_map(|(end, shape)| match self.queue(end) {
-                _ if shape.jitter > shape.delay => Some(format!(
-                    "a jitter of {:?} needs a delay of at least as much, not {:?}",
-                    shape.jitter, shape.delay
-                )),
-                None if shape.queue.is_some() => {
-                    Some("a queue needs a rate, or it never fills".into())
-                }
-                Some(queue) if queue < shape.full_packet() => Some(format!(
-                    "a queue of {queue} cannot hold one packet of {}",
-                    shape.full_packet()
-                )),
-                Some(queue) if queue > limits::QUEUE => Some(format!(
-                    "a queue of {queue} is over the limit of {}; set a smaller one",
-                    limits::QUEUE
-                )),
-                _ => None,
-            })
+        (0..2).find_map(|end| self.check_direction(end).err())
+    }
+
+    /// Checks the settings for what `ends[end]` sends.
+    fn check_direction(&self, end: usize) -> Result<(), String> {
+        let shape = &self.shapes[end];
+        if shape.jitter > shape.delay {
+            return Err(format!(
+                "a jitter of {:?} needs a delay of at least as much, not {:?}",
+                shape.jitter, shape.delay
+            ));
+        }
+        if shape.queue.is_some() && shape.rate.is_none() {
+            return Err("a queue needs a rate, or it never fills".into());
+        }
+        let Some(queue) = self.queue(end) else {
+            return Ok(());
+        };
+        let packet = shape.full_packet();
+        if queue < packet {
+            return Err(format!(
+                "a queue of {queue} cannot hold one packet of {packet}"
+            ));
+        }
+        if queue > limits::QUEUE {
+            return Err(format!(
+                "a queue of {queue} is over the limit of {}; set a smaller one",
+                limits::QUEUE
+            ));
+        }
+        Ok(())
     }
 
     /// The link's settings in words.
     pub fn summary(&self) -> String {
-        match self.shapes.map(|shape| shape.to_string()) {
-            [there, back] if there == back => there,
-            [there, back] => format!("{there}; back: {back}"),
+        let [there, back] = self.shapes.map(|shape| shape.to_string());
+        if there == back {
+            return there;
         }
+        format!("{there}; back: {back}")
     }
 }

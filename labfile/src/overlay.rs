@@ -1,88 +1,79 @@
-//! Lays one document over another, for `extends:` and `--set`.
+//! Lays one document over another, for `extends:`, `--set` and sweeps.
 
 use std::collections::HashMap;
 
-use crate::BadInput;
-use crate::document::{Item, Value, parse_fragment};
+use crate::document::{Item, Value};
 use crate::problems::Place;
+use crate::{BadInput, limits, yaml};
 
-/// Maps merge key by key. Anything else replaces what was there.
+/// Lays `top` over `base`. Maps merge key by key, and anything else replaces what was there.
 pub(crate) fn merge(base: &mut Item, top: Item) {
-    let Value::Map(additions) = top.value else {
-        return *base = top;
-    };
-    names_to_keys(base);
-    let Value::Map(entries) = &mut base.value else {
-        return *base = Item {
-            place: top.place,
-            value: Value::Map(additions),
-        };
-    };
-    let folded = |key: &Item| key.as_text().map(str::to_ascii_lowercase);
-    let mut positions: HashMap<_, _> = entries
-        .iter()
-        .enumerate()
-        .map(|(at, (key, _))| (folded(key), at))
-        .collect();
-    for (key, value) in additions {
-        // A key that is given twice is kept twice, and so reported.
-        match positions.remove(&folded(&key)) {
-            Some(at) => merge(&mut entries[at].1, value),
-            None => entries.push((key, value)),
+    if matches!(top.value, Value::Map(_)) {
+        names_to_keys(base);
+    }
+    match (&mut base.value, top.value) {
+        (Value::Map(entries), Value::Map(additions)) => merge_entries(entries, additions),
+        (_, value) => {
+            base.place = top.place;
+            base.value = value;
         }
     }
 }
 
-/// `[h1, h2]` means the same as `{h1:, h2:}`, and only the latter can take settings.
+fn merge_entries(entries: &mut Vec<(Item, Item)>, additions: Vec<(Item, Item)>) {
+    let lower_case = |key: &Item| key.as_text().map(str::to_ascii_lowercase);
+    let mut positions = HashMap::with_capacity(entries.len());
+    for (position, (key, _)) in entries.iter().enumerate() {
+        positions.insert(lower_case(key), position);
+    }
+    for (key, addition) in additions {
+        // Each position is used once. A key that is given twice is kept twice, and so reported.
+        if let Some(position) = positions.remove(&lower_case(&key)) {
+            let (_, value) = &mut entries[position];
+            merge(value, addition);
+        } else {
+            entries.push((key, addition));
+        }
+    }
+}
+
+/// Turns `[h1, h2]` into `{h1:, h2:}`, which means the same and can take settings.
 fn names_to_keys(item: &mut Item) {
     if let Value::List(names) = &item.value
         && names.iter().all(|name| name.as_text().is_some())
     {
-        let entry = |name: &Item| {
-            (
-                name.clone(),
-                Item {
-                    place: name.place.clone(),
-                    value: Value::Empty,
-                },
-            )
-        };
-        item.value = Value::Map(names.iter().map(entry).collect());
+        let entries = names
+            .iter()
+            .map(|name| (name.clone(), Item::empty(&name.place)))
+            .collect();
+        item.value = Value::Map(entries);
     }
 }
 
-/// Applies `workload.sort.size=1GB`. A number in the path picks a member of a list, from 0.
+/// Applies an assignment such as `workload.sort.size=1GB`.
 pub(crate) fn set(root: &mut Item, assignment: &str) -> Result<(), BadInput> {
     let place = Place::named(format!("--set {assignment}"));
-    let Some((path, value)) = assignment.split_once('=') else {
+    let Some((path, text)) = assignment.split_once('=') else {
         return Err(place.mistake("write KEY=VALUE, as in defaults.link.rate=10Mbit"));
     };
     if path.trim().eq_ignore_ascii_case("extends") {
         return Err(place.mistake("extends cannot be set; write it in a file"));
     }
-    put(root, path, parse_fragment(&place, value)?, &place)
+    let value = yaml::parse_fragment(&place, text)?;
+    put(root, path, value, &place)
 }
 
-/// Lays `value` over what is at `path`, which was written at `place`.
+/// Lays `value` over what is at `path`, which was written at `place`. A number in the path picks a
+/// member of a list, counting from 0.
 pub(crate) fn put(root: &mut Item, path: &str, value: Item, place: &Place) -> Result<(), BadInput> {
-    // The dots of a range are part of its key.
-    let path = path.replace("..", "\0");
-    let keys: Vec<_> = path
-        .split('.')
-        .map(|key| key.trim().replace('\0', ".."))
-        .collect();
-    if keys.len() > super::limits::NESTING {
+    let keys = split_path(path);
+    if keys.len() > limits::NESTING {
         return Err(place.mistake("the key is nested too deeply"));
     }
     let mut item = root;
     for (depth, key) in keys.iter().enumerate() {
-        // Only the long form of a link can take settings.
-        if depth == 2
-            && keys[0].eq_ignore_ascii_case("links")
-            && key.parse::<usize>().is_err()
-            && matches!(item.value, Value::List(_))
-        {
-            item.value = Value::Map(vec![(Item::text(place, "ends"), item.clone())]);
+        if is_link_setting(&keys[..=depth]) {
+            link_to_long_form(item, place);
         }
         item = descend(item, key, place)?;
     }
@@ -90,6 +81,32 @@ pub(crate) fn put(root: &mut Item, path: &str, value: Item, place: &Place) -> Re
     Ok(())
 }
 
+/// Splits a path at its dots, except those of a range: `hosts.h1..h4.cpu` has three keys.
+fn split_path(path: &str) -> Vec<String> {
+    const RANGE_PLACEHOLDER: &str = "\0";
+    path.replace("..", RANGE_PLACEHOLDER)
+        .split('.')
+        .map(|key| key.trim().replace(RANGE_PLACEHOLDER, ".."))
+        .collect()
+}
+
+/// Whether the path is like `links.3.rate`. One like `links.3.0` leads to an end of the link.
+fn is_link_setting(keys: &[String]) -> bool {
+    let [section, _link, key] = keys else {
+        return false;
+    };
+    section.eq_ignore_ascii_case("links") && key.parse::<usize>().is_err()
+}
+
+/// Turns `[h1, s1]` into `{ends: [h1, s1]}`, which means the same and can take settings.
+fn link_to_long_form(link: &mut Item, place: &Place) {
+    if matches!(link.value, Value::List(_)) {
+        let ends = (Item::text(place, "ends"), link.clone());
+        link.value = Value::Map(vec![ends]);
+    }
+}
+
+/// The child of `item` that `key` names. Anything but a list gains the key if it lacks it.
 fn descend<'a>(item: &'a mut Item, key: &str, place: &Place) -> Result<&'a mut Item, BadInput> {
     let position = key.parse::<usize>().ok();
     if position.is_none() {
@@ -98,28 +115,25 @@ fn descend<'a>(item: &'a mut Item, key: &str, place: &Place) -> Result<&'a mut I
     if matches!(item.value, Value::Empty | Value::Text(_)) {
         item.value = Value::Map(Vec::new());
     }
-    match &mut item.value {
-        Value::Map(entries) => {
-            let at = entries
-                .iter()
-                .position(|(name, _)| name.is_key(key))
-                .unwrap_or_else(|| {
-                    entries.push((
-                        Item::text(place, key),
-                        Item {
-                            place: place.clone(),
-                            value: Value::Empty,
-                        },
-                    ));
-                    entries.len() - 1
-                });
-            Ok(&mut entries[at].1)
+    let child = match (&mut item.value, position) {
+        (Value::Map(entries), _) => Some(get_or_insert(entries, key, place)),
+        (Value::List(members), Some(position)) => members.get_mut(position),
+        _ => None,
+    };
+    child.ok_or_else(|| {
+        let message = format!("{key:?} is not a position in this list; they count from 0");
+        place.mistake(&message)
+    })
+}
+
+fn get_or_insert<'a>(entries: &'a mut Vec<(Item, Item)>, key: &str, place: &Place) -> &'a mut Item {
+    let position = match entries.iter().position(|(name, _)| name.is_key(key)) {
+        Some(position) => position,
+        None => {
+            entries.push((Item::text(place, key), Item::empty(place)));
+            entries.len() - 1
         }
-        Value::List(members) if position.is_some_and(|at| at < members.len()) => {
-            Ok(&mut members[position.unwrap_or(0)])
-        }
-        _ => Err(place.mistake(&format!(
-            "{key:?} is not a position in this list; they count from 0"
-        ))),
-    }
+    };
+    let (_, value) = &mut entries[position];
+    value
 }

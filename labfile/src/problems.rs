@@ -1,13 +1,14 @@
 //! Mistakes in a lab, each with its place. They are gathered, so that one run shows them all.
 
-use std::fmt::Write;
 use std::rc::Rc;
 
 use crate::BadInput;
 
-const MOST_SHOWN: usize = 50;
-/// Characters of a long line that are shown on each side of the mistake.
-const CONTEXT: usize = 60;
+const MAX_PROBLEMS: usize = 50;
+/// A message is cut after this many characters, since it may quote a value of any length.
+const MAX_MESSAGE_LENGTH: usize = 1000;
+/// Of a long line, this many characters are shown on each side of the mistake.
+const CONTEXT_LENGTH: usize = 60;
 
 /// A file, or a flag that stands in for part of one.
 #[derive(Debug)]
@@ -19,33 +20,36 @@ pub(crate) struct Source {
 #[derive(Clone, Debug)]
 pub(crate) struct Place {
     pub source: Rc<Source>,
-    /// Both count from 1. Line 0 is the source as a whole.
+    /// Lines and columns count from 1. Line 0 is the source as a whole.
     pub line: usize,
     pub column: usize,
 }
 
 impl Place {
-    /// All of something that is not a file, such as a flag.
+    /// The whole of something that is not a file, such as a flag.
     pub fn named(name: String) -> Self {
+        let source = Source {
+            name,
+            text: String::new(),
+        };
         Self {
-            source: Rc::new(Source {
-                name,
-                text: String::new(),
-            }),
+            source: Rc::new(source),
             line: 0,
             column: 0,
         }
     }
 
-    /// The same spot, but counting as an overlay on the file that has it.
+    /// The same line and column in a copy of the source. What stands there counts as an overlay
+    /// on the file, and so may name the file's nodes again.
     pub fn as_overlay(&self) -> Self {
-        let Source { name, text } = &*self.source;
+        let copy = Source {
+            name: self.source.name.clone(),
+            text: self.source.text.clone(),
+        };
         Self {
-            source: Rc::new(Source {
-                name: name.clone(),
-                text: text.clone(),
-            }),
-            ..*self
+            source: Rc::new(copy),
+            line: self.line,
+            column: self.column,
         }
     }
 
@@ -53,79 +57,102 @@ impl Place {
         Rc::ptr_eq(&self.source, &other.source)
     }
 
+    fn is_same_as(&self, other: &Self) -> bool {
+        self.line == other.line && self.column == other.column && self.is_in_same_source(other)
+    }
+
+    /// The error `file:line:column: message`, followed by the line itself.
     pub fn mistake(&self, message: &str) -> BadInput {
-        // Control characters of a file must not reach the terminal.
-        let printable = |c: char| if c.is_control() { ' ' } else { c };
-        let (name, Self { line, column, .. }) = (&self.source.name, self);
-        let mut text: String = match line {
-            0 => format!("{name}: {message}"),
-            _ => format!("{name}:{line}:{column}: {message}"),
-        }
-        .chars()
-        .map(printable)
-        .take(1000)
-        .collect();
-        if let Some(quoted) = line
-            .checked_sub(1)
-            .and_then(|index| self.source.text.lines().nth(index))
-        {
-            let skipped = column.saturating_sub(CONTEXT);
-            let quoted: String = quoted
-                .chars()
-                .skip(skipped)
-                .take(2 * CONTEXT)
-                .map(printable)
-                .collect();
-            let _ = write!(
-                text,
-                "\n{line:>5} | {quoted}\n      | {:>1$}",
-                "^",
-                column - skipped
-            );
+        let name = &self.source.name;
+        let heading = if self.line == 0 {
+            format!("{name}: {message}")
+        } else {
+            format!("{name}:{}:{}: {message}", self.line, self.column)
+        };
+        let mut text = printable(heading.chars().take(MAX_MESSAGE_LENGTH));
+        if let Some(excerpt) = self.excerpt() {
+            text.push('\n');
+            text.push_str(&excerpt);
         }
         BadInput(text)
     }
+
+    /// The source's line, and below it a caret that points at the column.
+    fn excerpt(&self) -> Option<String> {
+        let number = self.line;
+        let line = self.source.text.lines().nth(number.checked_sub(1)?)?;
+        let skipped = self.column.saturating_sub(CONTEXT_LENGTH);
+        let shown = printable(line.chars().skip(skipped).take(2 * CONTEXT_LENGTH));
+        let caret = format!("{:>width$}", "^", width = self.column - skipped);
+        Some(format!("{number:>5} | {shown}\n      | {caret}"))
+    }
 }
 
+/// Control characters of a file must not reach the terminal, so they become spaces.
+fn printable(characters: impl Iterator<Item = char>) -> String {
+    characters
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .collect()
+}
+
+struct Problem {
+    place: Place,
+    message: String,
+}
+
+/// The mistakes that have been found so far.
 #[derive(Default)]
-pub(crate) struct Problems(Vec<(Place, String)>);
+pub(crate) struct Problems {
+    found: Vec<Problem>,
+}
 
 impl Problems {
     pub fn add(&mut self, place: &Place, message: impl Into<String>) {
         let message = message.into();
         // A range or a default would otherwise repeat one mistake for each member.
-        let is_repeat = |(other, said): &(Place, String)| {
-            (other.line, other.column, said) == (place.line, place.column, &message)
-                && other.is_in_same_source(place)
-        };
-        if !self.is_full() && !self.0.iter().any(is_repeat) {
-            self.0.push((place.clone(), message));
+        if self.is_full() || self.contains(place, &message) {
+            return;
         }
+        self.found.push(Problem {
+            place: place.clone(),
+            message,
+        });
+    }
+
+    fn contains(&self, place: &Place, message: &str) -> bool {
+        self.found
+            .iter()
+            .any(|problem| problem.place.is_same_as(place) && problem.message == message)
     }
 
     pub fn count(&self) -> usize {
-        self.0.len()
+        self.found.len()
     }
 
-    /// Whether looking for more is a waste of time.
+    /// Whether further mistakes would be dropped, so that looking for them is a waste of time.
     pub fn is_full(&self) -> bool {
-        self.0.len() >= MOST_SHOWN
+        self.count() >= MAX_PROBLEMS
     }
 
+    /// One error that lists all mistakes in the order of their places, if there are any.
     pub fn into_result(mut self) -> Result<(), BadInput> {
-        self.0
-            .sort_by_key(|(place, _)| (place.source.name.clone(), place.line, place.column));
-        let mut shown: Vec<_> = self
-            .0
-            .iter()
-            .map(|(place, message)| place.mistake(message).0)
-            .collect();
-        match shown.len() {
-            0 => return Ok(()),
-            1 => {}
-            MOST_SHOWN => shown.push(format!("stopped after {MOST_SHOWN} mistakes")),
-            count => shown.push(format!("{count} mistakes")),
+        if self.found.is_empty() {
+            return Ok(());
         }
-        Err(BadInput(shown.join("\n")))
+        self.found.sort_by_key(|problem| {
+            let place = &problem.place;
+            (place.source.name.clone(), place.line, place.column)
+        });
+        let mut messages: Vec<String> = self
+            .found
+            .iter()
+            .map(|problem| problem.place.mistake(&problem.message).0)
+            .collect();
+        if self.is_full() {
+            messages.push(format!("stopped after {MAX_PROBLEMS} mistakes"));
+        } else if self.count() > 1 {
+            messages.push(format!("{} mistakes", self.count()));
+        }
+        Err(BadInput(messages.join("\n")))
     }
 }

@@ -13,21 +13,23 @@ pub const BUILT_IN_ROUTINGS: &[&str] = &[
     "least-loaded",
 ];
 
-/// No controller at all, for rules written by hand.
+/// This routing has no controller at all. It is for rules that are written by hand.
 pub(crate) const NO_ROUTING: &str = "none";
 
+/// A routing that a lab adds, with a program of the user's own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OwnRouting {
     pub name: String,
     pub kind: ProgramKind,
-    /// For the shell.
+    /// The shell command that starts the program.
     pub command: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ProgramKind {
-    /// Chooses paths for the built-in controller.
+    /// The program chooses paths for the built-in controller.
     Script,
-    /// Takes its place, and listens on this port of the lab's own loopback.
+    /// The program replaces the built-in controller, and listens on this port of the lab's own
+    /// loopback.
     Controller(u16),
 }

@@ -1,130 +1,130 @@
-//! Finds the document that `LAB` stands for: a file, a bundled lab or a generator.
+//! Loads the lab that a command's `LAB` argument stands for: a file, a bundled lab or a generator.
+//!
+//! This file finds the document, and lays it over those that it `extends`. The reader checks it.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
-use crate::document::{self, Item, Value};
+use crate::document::{Item, Value};
 use crate::problems::Place;
 use crate::study::Study;
-use crate::{BadInput, Lab, bundled, generators, limits, names, overlay, reader};
+use crate::{BadInput, Lab, bundled, generators, limits, names, overlay, reader, yaml};
 
-/// Reads and checks a lab, leaving its sweep aside. Each of `settings` is a `key=value` that overrides
-/// the file.
+pub(crate) use crate::text_file::read_text;
+
+/// Reads and checks a lab, leaving its sweep aside. Each of `settings` is a `key=value` that
+/// overrides the file.
 pub fn load(lab: &str, settings: &[String]) -> Result<Lab, BadInput> {
-    reader::read(&document_of(lab, settings)?, name_of(lab))
+    let root = document_of(lab, settings)?;
+    reader::read(&root, default_name(lab))
 }
 
 /// Reads and checks a lab at every point of its sweep.
 pub fn load_study(lab: &str, settings: &[String]) -> Result<Study, BadInput> {
+    let root = document_of(lab, settings)?;
     let pinned: Vec<_> = settings
         .iter()
         .filter_map(|setting| setting.split_once('='))
         .collect();
-    reader::read_study(document_of(lab, settings)?, &name_of(lab), &pinned)
+    reader::read_study(root, &default_name(lab), &pinned)
 }
 
-/// Reads what [`super::lab_file`] wrote, which was found at `origin`.
+/// Reads what [`crate::lab_file`] wrote, which was found at `origin`.
 pub fn load_saved(origin: &Path, text: &str) -> Result<Lab, BadInput> {
-    let root = document::parse_saved(origin.display().to_string(), text)?;
-    // Results may come from anybody, and must not make root read other files.
-    match root.get("extends").or(root
-        .get("workload")
-        .and_then(|workload| workload.get("swim")))
-    {
-        Some(reference) => Err(reference
-            .place
-            .mistake("a saved lab cannot refer to another file")),
-        None => reader::read(&root, "lab".into()),
+    let root = yaml::parse_saved(origin.display().to_string(), text)?;
+    // Results may come from anybody, and must not make the root user read other files.
+    if let Some(Item { place, .. }) = reference_to_file(&root) {
+        return Err(place.mistake("a saved lab cannot refer to another file"));
     }
+    reader::read(&root, "lab".into())
 }
 
-fn name_of(lab: &str) -> String {
-    names::nearest_allowed(
-        &Path::new(lab)
-            .file_stem()
-            .unwrap_or_default()
-            .to_string_lossy(),
-    )
+/// A part of the document that names another file, if there is one.
+fn reference_to_file(root: &Item) -> Option<&Item> {
+    if let Some(parent) = root.get("extends") {
+        return Some(parent);
+    }
+    root.get("workload")?.get("swim")
+}
+
+/// A lab without a `name:` is named after its file.
+fn default_name(lab: &str) -> String {
+    let stem = Path::new(lab).file_stem().unwrap_or_default();
+    names::nearest_allowed(&stem.to_string_lossy())
 }
 
 fn document_of(lab: &str, settings: &[String]) -> Result<Item, BadInput> {
-    let mut root = find(lab, Path::new(""), &Place::named(lab.into()), 0)?;
-    settings
-        .iter()
-        .try_for_each(|assignment| overlay::set(&mut root, assignment))?;
+    let mut root = find_with_parents(lab, Path::new(""), &Place::named(lab.into()), 0)?;
+    for assignment in settings {
+        overlay::set(&mut root, assignment)?;
+    }
     Ok(root)
 }
 
-/// `asked_at` is where the name was written, and `folder` what it is relative to.
-fn find(name: &str, folder: &Path, asked_at: &Place, depth: usize) -> Result<Item, BadInput> {
+/// The document called `name`, laid over all that it extends. The name was written at `named_at`,
+/// and is relative to `folder`. `depth` counts the files that have led here.
+fn find_with_parents(
+    name: &str,
+    folder: &Path,
+    named_at: &Place,
+    depth: usize,
+) -> Result<Item, BadInput> {
     let path = folder.join(name);
-    // A folder of results may well have the name of a bundled lab.
-    let is_file = path.exists() && !path.is_dir();
-    let document = match bundled::lab(name) {
-        Some((name, text)) if !is_file => document::parse(format!("{name}.yaml"), text)?,
-        None if !is_file && generators::recognises(name) => {
-            let entry = (Item::text(asked_at, "topology"), Item::text(asked_at, name));
-            return Ok(Item {
-                place: asked_at.clone(),
-                value: Value::Map(vec![entry]),
-            });
-        }
-        _ => {
-            let text =
-                read_text(&path).map_err(|error| asked_at.mistake(&explain(name, &error)))?;
-            document::parse(path.display().to_string(), &text)?
-        }
-    };
+    let document = find(name, &path, named_at)?;
     let Some(parent) = document.get("extends") else {
         return Ok(document);
     };
     let Some(parent_name) = parent.as_text() else {
-        return Err(parent
-            .place
-            .mistake("extends takes one file, bundled lab or generator"));
+        let message = "extends takes one file, bundled lab or generator";
+        return Err(parent.place.mistake(message));
     };
     if depth == limits::EXTENDS_DEPTH {
-        return Err(parent.place.mistake(&format!(
-            "over {depth} files extend each other; is there a cycle?"
-        )));
+        let message = format!("over {depth} files extend each other; is there a cycle?");
+        return Err(parent.place.mistake(&message));
     }
-    let mut base = find(
-        parent_name,
-        path.parent().unwrap_or(folder),
-        &parent.place,
-        depth + 1,
-    )?;
+
+    let own_folder = path.parent().unwrap_or(folder);
+    let mut base = find_with_parents(parent_name, own_folder, &parent.place, depth + 1)?;
     if let Value::Map(entries) = &mut base.value {
-        // A variant is a lab of its own.
+        // A variant is a lab of its own, so it does not inherit the name.
         entries.retain(|(key, _)| !key.is_key("name"));
     }
     overlay::merge(&mut base, document);
     Ok(base)
 }
 
-pub(crate) fn read_text(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)?
-        .take(limits::FILE_SIZE.0 + 1)
-        .read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > limits::FILE_SIZE.0 {
-        return Err(io::Error::other(format!(
-            "it is over the limit of {}",
-            limits::FILE_SIZE
-        )));
+/// The file at `path`, or else the bundled lab or the generator called `name`.
+fn find(name: &str, path: &Path, named_at: &Place) -> Result<Item, BadInput> {
+    // A folder does not count, since one of results may well have the name of a bundled lab.
+    let is_file = path.exists() && !path.is_dir();
+    if !is_file {
+        if let Some((name, text)) = bundled::lab(name) {
+            return yaml::parse(format!("{name}.yaml"), text);
+        }
+        if generators::recognises(name) {
+            return Ok(generator_document(name, named_at));
+        }
     }
-    String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text; save it as UTF-8"))
+    let text = read_text(path).map_err(|error| named_at.mistake(&explain(name, &error)))?;
+    yaml::parse(path.display().to_string(), &text)
 }
 
+/// The document `{topology: GENERATOR}`.
+fn generator_document(generator: &str, place: &Place) -> Item {
+    let entry = (Item::text(place, "topology"), Item::text(place, generator));
+    Item {
+        place: place.clone(),
+        value: Value::Map(vec![entry]),
+    }
+}
+
+/// Says why `name` could not be read. A bare word may be a misspelt bundled lab or generator.
 fn explain(name: &str, error: &io::Error) -> String {
-    if error.kind() != io::ErrorKind::NotFound || name.contains(['/', '.']) {
+    let looks_like_path = name.contains(['/', '.']);
+    if looks_like_path || error.kind() != io::ErrorKind::NotFound {
         return format!("cannot read the file: {error}");
     }
+    let without_arguments = name.split(',').next().unwrap_or(name);
     let known = bundled::names().chain(generators::names());
-    names::unknown(
-        "file, bundled lab or generator",
-        name.split(',').next().unwrap_or(name),
-        known,
-    )
+    names::unknown("file, bundled lab or generator", without_arguments, known)
 }

@@ -1,4 +1,4 @@
-//! Between emulated time, in which files and results speak, and the real time of the kernel.
+//! Converts a lab between emulated time, which files and results use, and the kernel's real time.
 
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
@@ -42,13 +42,12 @@ impl<'a> Quantities<'a> {
     fn add_action(&mut self, action: &'a mut EventAction) {
         match action {
             EventAction::Link(changes) => {
-                for shape in changes
-                    .iter_mut()
-                    .flat_map(|(_, change)| &mut change.shapes)
-                {
-                    self.link_rates.extend(&mut shape.rate);
-                    self.delays.extend(&mut shape.delay);
-                    self.jitters.extend(&mut shape.jitter);
+                for (_, change) in changes {
+                    for shape in &mut change.shapes {
+                        self.link_rates.extend(&mut shape.rate);
+                        self.delays.extend(&mut shape.delay);
+                        self.jitters.extend(&mut shape.jitter);
+                    }
                 }
             }
             EventAction::Disk(_, change) => {
@@ -68,12 +67,8 @@ impl<'a> Quantities<'a> {
         for rate in self.link_rates.iter_mut().chain(&mut self.disk_rates) {
             **rate = speed.real_rate(**rate);
         }
-        for time in self
-            .delays
-            .iter_mut()
-            .chain(&mut self.jitters)
-            .chain(&mut self.waits)
-        {
+        let times = [&mut self.delays, &mut self.jitters, &mut self.waits];
+        for time in times.into_iter().flatten() {
             **time = speed.real_time(**time);
         }
     }

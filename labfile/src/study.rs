@@ -7,6 +7,7 @@ use testbed_units::Seed;
 
 use crate::Lab;
 
+/// A lab with its `sweep:` and its `expect:`.
 #[derive(Clone, Debug)]
 pub struct Study {
     /// The lab as the file has it, without the sweep.
@@ -15,25 +16,26 @@ pub struct Study {
     pub axes: Vec<String>,
     /// Every combination of their values. Without a sweep there is one.
     pub points: Vec<Point>,
-    /// What `compare` takes unless it is told otherwise.
+    /// The routings that `compare` runs, unless it is told otherwise.
     pub routings: Option<Vec<String>>,
     pub seeds: Option<Vec<Seed>>,
     pub expectations: Vec<Expectation>,
 }
 
+/// The lab at one combination of the swept values.
 #[derive(Clone, Debug)]
 pub struct Point {
-    /// One for each axis, as written.
+    /// The value on each axis, as the file has it.
     pub values: Vec<String>,
     pub lab: Lab,
 }
 
-/// Saved with results, so its form is part of their format.
+/// One entry of `expect:`. It is saved with results, so its form is part of their format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Expectation {
-    /// `None` for each routing that was run.
+    /// The routing that the claim is about. `None` stands for each routing that was run.
     pub routing: Option<String>,
-    /// Only the points that have these values.
+    /// The claim is only about the points that have these values.
     pub at: BTreeMap<String, String>,
     pub claim: Claim,
 }

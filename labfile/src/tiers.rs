@@ -1,79 +1,110 @@
-//! Sorts nodes into rows: hosts at the bottom, each switch as high as it is far from a host.
+//! Sorts a lab's nodes into tiers: hosts at the bottom, and each switch as high as it is far from
+//! the nearest host. Drawings use the tiers as rows, and workloads to find racks and pods.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use testbed_workloads::Cluster;
 
 use crate::{Lab, Node};
 
+/// For each node, the node at the far end of each of its links.
 pub fn neighbours<Time>(lab: &Lab<Time>) -> HashMap<Node, Vec<Node>> {
     let mut neighbours: HashMap<_, Vec<_>> = lab.nodes().map(|node| (node, Vec::new())).collect();
-    for [a, b] in lab.links.iter().map(|link| link.ends) {
+    for link in &lab.links {
+        let [a, b] = link.ends;
         neighbours.entry(a).or_default().push(b);
         neighbours.entry(b).or_default().push(a);
     }
     neighbours
 }
 
-/// From the bottom up, and in each row from left to right.
+/// The tiers from the bottom up, each with its nodes from left to right.
 pub fn arrange<Time>(lab: &Lab<Time>) -> Vec<Vec<Node>> {
     let neighbours = neighbours(lab);
-    let mut hosts: Vec<_> = lab.host_ids().map(Node::Host).collect();
-    // Hosts of one switch stand together.
+    let mut hosts: Vec<Node> = lab.host_ids().map(Node::Host).collect();
+    // The hosts of one switch stand together.
     hosts.sort_by_key(|host| neighbours[host].first().copied());
-    let mut unplaced: HashMap<_, _> = lab
-        .nodes()
-        .map(|node| (node, matches!(node, Node::Switch(_))))
-        .collect();
-    let mut tiers = vec![hosts];
-    while let Some(below) = tiers.last().filter(|below| !below.is_empty()) {
-        let reached = below.iter().flat_map(|node| &neighbours[node]).copied();
-        let next = reached
-            .filter(|node| unplaced.insert(*node, false) == Some(true))
-            .collect();
-        tiers.push(next);
-    }
-    // Switches that no host can reach go on top.
-    tiers.push(lab.nodes().filter(|node| unplaced[node]).collect());
-    tiers.retain(|tier| !tier.is_empty());
-    tiers
-}
 
-pub fn heights(tiers: &[Vec<Node>]) -> HashMap<Node, usize> {
-    tiers
-        .iter()
-        .enumerate()
-        .flat_map(|(height, tier)| tier.iter().map(move |&node| (node, height)))
-        .collect()
-}
-
-/// For each tier from the hosts upwards, the parts that the lab falls into without the tiers above it:
-/// single hosts, then racks, then pods. Each node of a part has that part's number.
-pub fn parts<Time>(lab: &Lab<Time>) -> impl Iterator<Item = HashMap<Node, usize>> {
-    let (neighbours, tiers) = (neighbours(lab), arrange(lab));
-    let heights = heights(&tiers);
-    (0..tiers.len()).map(move |top| {
-        let mut parts = HashMap::new();
-        for host in lab.host_ids() {
-            let mut reached = vec![Node::Host(host)];
-            while let Some(node) = reached.pop() {
-                if heights[&node] <= top && !parts.contains_key(&node) {
-                    parts.insert(node, host.0);
-                    reached.extend(neighbours[&node].iter().filter(|_| top > 0));
-                }
+    let mut placed: HashSet<Node> = hosts.iter().copied().collect();
+    let mut tiers = Vec::new();
+    let mut tier = hosts;
+    while !tier.is_empty() {
+        let mut above = Vec::new();
+        for &neighbour in tier.iter().flat_map(|node| &neighbours[node]) {
+            if placed.insert(neighbour) {
+                above.push(neighbour);
             }
         }
-        parts
-    })
+        tiers.push(tier);
+        tier = above;
+    }
+
+    // Switches that no host can reach go on top.
+    let unreached: Vec<Node> = lab.nodes().filter(|node| !placed.contains(node)).collect();
+    if !unreached.is_empty() {
+        tiers.push(unreached);
+    }
+    tiers
 }
 
+/// The number of each node's tier. Hosts have 0.
+pub fn heights(tiers: &[Vec<Node>]) -> HashMap<Node, usize> {
+    let mut heights = HashMap::new();
+    for (height, tier) in tiers.iter().enumerate() {
+        for &node in tier {
+            heights.insert(node, height);
+        }
+    }
+    heights
+}
+
+/// For each tier from the hosts upwards, the parts that the lab falls into without the tiers above
+/// it: single hosts, then racks, then pods. Each node of a part has the number of its first host.
+pub fn parts<Time>(lab: &Lab<Time>) -> impl Iterator<Item = HashMap<Node, usize>> {
+    let neighbours = neighbours(lab);
+    let tiers = arrange(lab);
+    let heights = heights(&tiers);
+    (0..tiers.len()).map(move |top| parts_up_to(top, lab, &neighbours, &heights))
+}
+
+/// The parts that are left of the lab without the nodes that are higher than `top`.
+fn parts_up_to<Time>(
+    top: usize,
+    lab: &Lab<Time>,
+    neighbours: &HashMap<Node, Vec<Node>>,
+    heights: &HashMap<Node, usize>,
+) -> HashMap<Node, usize> {
+    let mut parts = HashMap::new();
+    for host in lab.host_ids() {
+        let mut to_visit = vec![Node::Host(host)];
+        while let Some(node) = to_visit.pop() {
+            if heights[&node] > top || parts.contains_key(&node) {
+                continue;
+            }
+            parts.insert(node, host.0);
+            // In the lowest tier each host is a part of its own, even if it is linked to another.
+            if top > 0 {
+                to_visit.extend(&neighbours[&node]);
+            }
+        }
+    }
+    parts
+}
+
+/// The rack and the pod of each host.
 pub fn cluster<Time>(lab: &Lab<Time>) -> Cluster {
-    let of_hosts = |parts: HashMap<_, _>| {
-        lab.host_ids()
-            .map(|host| parts[&Node::Host(host)])
-            .collect()
-    };
-    let mut levels = parts(lab).skip(1).map(of_hosts);
-    let [racks, pods] = [(); 2].map(|()| levels.next().unwrap_or(vec![0; lab.hosts.len()]));
+    let mut switch_tiers = parts(lab).skip(1);
+    let racks = part_of_each_host(lab, switch_tiers.next());
+    let pods = part_of_each_host(lab, switch_tiers.next());
     Cluster { racks, pods }
+}
+
+/// In a tier that the lab does not have, all hosts are in one part.
+fn part_of_each_host<Time>(lab: &Lab<Time>, parts: Option<HashMap<Node, usize>>) -> Vec<usize> {
+    let Some(parts) = parts else {
+        return vec![0; lab.hosts.len()];
+    };
+    lab.host_ids()
+        .map(|host| parts[&Node::Host(host)])
+        .collect()
 }

@@ -1,0 +1,84 @@
+//! What is taken from an imported file, whatever its format.
+
+use std::time::Duration;
+
+use testbed_units::Rate;
+
+const MAX_LISTED: usize = 6;
+const MAX_QUOTED_LENGTH: usize = 60;
+
+#[derive(Default)]
+pub(super) struct Graph {
+    pub name: Option<String>,
+    pub vertices: Vec<Vertex>,
+    pub edges: Vec<Edge>,
+    /// What has been assumed or left out.
+    pub notes: Vec<String>,
+}
+
+pub(super) struct Vertex {
+    /// This is the file's own text, until `adapt` makes it a name that a lab allows.
+    pub name: String,
+    pub kind: VertexKind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum VertexKind {
+    Host,
+    Switch,
+}
+
+pub(super) struct Edge {
+    /// These are positions in [`Graph::vertices`].
+    pub ends: [usize; 2],
+    pub rate: Option<Rate>,
+    pub delay: Option<Duration>,
+}
+
+impl Graph {
+    /// Returns the new vertex's position.
+    pub fn add_vertex(&mut self, name: String, kind: VertexKind) -> usize {
+        self.vertices.push(Vertex { name, kind });
+        self.vertices.len() - 1
+    }
+
+    pub fn add_unshaped_edge(&mut self, ends: [usize; 2]) {
+        self.edges.push(Edge {
+            ends,
+            rate: None,
+            delay: None,
+        });
+    }
+
+    pub fn names_of(&self, kind: VertexKind) -> Vec<&str> {
+        self.vertices
+            .iter()
+            .filter(|vertex| vertex.kind == kind)
+            .map(|vertex| vertex.name.as_str())
+            .collect()
+    }
+
+    pub fn note(&mut self, note: impl Into<String>) {
+        self.notes.push(note.into());
+    }
+}
+
+/// The start of `text` for a message, quoted and escaped since a stranger wrote it.
+pub(super) fn quote(text: &str) -> String {
+    let start: String = text.chars().take(MAX_QUOTED_LENGTH).collect();
+    format!("{start:?}")
+}
+
+/// Lists the first few of `items`, and counts the rest.
+pub(super) fn quote_some(items: &[impl AsRef<str>]) -> String {
+    let quoted: Vec<String> = items
+        .iter()
+        .take(MAX_LISTED)
+        .map(|item| quote(item.as_ref()))
+        .collect();
+    let list = quoted.join(", ");
+    if items.len() > MAX_LISTED {
+        return format!("{list} and {} more", items.len() - MAX_LISTED);
+    }
+    list
+}

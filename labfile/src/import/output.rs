@@ -1,0 +1,69 @@
+//! Writes an imported graph as a short lab file, which its user will go on to edit.
+
+use super::adapt::plain_name;
+use super::graph::{Edge, Graph, VertexKind};
+
+const HOSTS_PER_LINE: usize = 16;
+const SWITCHES_PER_LINE: usize = 6;
+
+/// The text of the lab file. `file_name` is that of the file which the graph came from.
+pub(super) fn lab_file(graph: &Graph, file_name: &str) -> String {
+    let mut text = format!("# Imported from {file_name:?}.\n#\n");
+    for note in &graph.notes {
+        text += &format!("# - {note}\n");
+    }
+
+    let name = yaml_word(&lab_name(graph, file_name));
+    text += &format!("\nname: {name}\n");
+
+    let hosts = wrapped_list(&graph.names_of(VertexKind::Host), HOSTS_PER_LINE);
+    text += &format!("\nhosts: {hosts}\n");
+
+    let switches = wrapped_list(&graph.names_of(VertexKind::Switch), SWITCHES_PER_LINE);
+    text += &format!("\nswitches: {switches}\n");
+
+    text += "\nlinks:\n";
+    for edge in &graph.edges {
+        text += &format!("  - {}\n", link_entry(graph, edge));
+    }
+    text
+}
+
+fn lab_name(graph: &Graph, file_name: &str) -> String {
+    let file_stem = file_name.split('.').next().unwrap_or_default();
+    let label = graph.name.as_deref().unwrap_or(file_stem);
+    plain_name(label, "lab")
+}
+
+/// Quotes a name that YAML would read as nothing at all.
+fn yaml_word(name: &str) -> String {
+    if name.eq_ignore_ascii_case("null") {
+        format!("\"{name}\"")
+    } else {
+        name.into()
+    }
+}
+
+fn wrapped_list(names: &[&str], per_line: usize) -> String {
+    let words: Vec<String> = names.iter().map(|name| yaml_word(name)).collect();
+    let lines: Vec<String> = words.chunks(per_line).map(|line| line.join(", ")).collect();
+    format!("[{}]", lines.join(",\n  "))
+}
+
+/// A link in its short form, or in the long one if it has settings.
+fn link_entry(graph: &Graph, edge: &Edge) -> String {
+    let [a, b] = edge.ends.map(|end| yaml_word(&graph.vertices[end].name));
+    let mut settings = Vec::new();
+    if let Some(rate) = edge.rate {
+        let megabits = rate.bits_per_second() as f64 / 1e6;
+        settings.push(format!("rate: {megabits}Mbit"));
+    }
+    if let Some(delay) = edge.delay {
+        let hundredths_of_ms = (delay.as_secs_f64() * 1e5).round();
+        settings.push(format!("delay: {}ms", hundredths_of_ms / 100.0));
+    }
+    if settings.is_empty() {
+        return format!("[{a}, {b}]");
+    }
+    format!("{{ends: [{a}, {b}], {}}}", settings.join(", "))
+}
