@@ -23,7 +23,11 @@ pub enum SwitchKind {
 }
 
 impl SwitchKind {
-    pub const NAMES: [&str; 2] = ["builtin", "ovs"];
+    /// Each kind under its name in lab files and on the command line.
+    pub(crate) const BY_NAME: [(&str, Self); 2] = [("builtin", Self::Builtin), ("ovs", Self::Ovs)];
+
+    /// The names alone. A kind that is added to the table does not compile until it is here too.
+    pub const NAMES: [&str; Self::BY_NAME.len()] = [Self::BY_NAME[0].0, Self::BY_NAME[1].0];
 }
 
 /// How closely links follow real ones.

@@ -36,87 +36,97 @@ topology:
     - endpoints: ['middle:eth4', 'host:uplink']
 ";
 
-fn imported(text: &[u8]) -> Result<(Lab, String), String> {
+#[derive(Debug)]
+struct ImportedLab {
+    lab: Lab,
+    /// One note on each line.
+    notes: String,
+}
+
+/// Imports a file with this content, and reads the lab file that comes out.
+fn import_bytes(content: &[u8]) -> Result<ImportedLab, String> {
     let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, text).unwrap();
-    let found = import::import(file.path()).map_err(|why| why.0)?;
-    Ok((
-        labfile::load_saved(Path::new("lab"), &found.lab_file).unwrap(),
-        found.notes.join("\n"),
-    ))
+    fs::write(&file, content).unwrap();
+    let imported = import::import(file.path()).map_err(|why| why.0)?;
+    Ok(ImportedLab {
+        lab: labfile::load_saved(Path::new("lab"), &imported.lab_file).unwrap(),
+        notes: imported.notes.join("\n"),
+    })
 }
 
 #[test]
 fn graphml_gives_plain_names_rates_and_delays_and_says_what_it_assumed() {
-    let (lab, notes) =
-        imported(format!("\u{feff}{}", GRAPHML.replace('\n', "\r\n")).as_bytes()).unwrap();
+    let saved_on_windows = format!("\u{feff}{}", GRAPHML.replace('\n', "\r\n"));
+    let ImportedLab { lab, notes } = import_bytes(saved_on_windows.as_bytes()).unwrap();
     assert_eq!(
         lab.switches,
         ["Sao-Tome", "sao-tome-2", "h1-hosts-x", "null"]
     );
     assert_eq!(lab.hosts.len(), 4);
-    let shapes: Vec<_> = lab.links[..3]
-        .iter()
-        .map(|link| {
-            (
-                link.shapes[0].rate.unwrap().bits_per_second(),
-                link.shapes[0].delay.as_micros(),
-            )
-        })
-        .collect();
+
+    let shapes = [0, 1, 2].map(|link| lab.links[link].shapes[0]);
+    let rates = shapes.map(|shape| shape.rate.unwrap().bits_per_second());
+    assert_eq!(rates, [10_000_000_000, 155_520_000, 155_520_000]);
     // Nine degrees of the equator are 1,001 km.
-    assert_eq!(
-        shapes,
-        [
-            (10_000_000_000, 5000),
-            (155_520_000, 5000),
-            (155_520_000, 0)
-        ]
-    );
-    for said in [
+    let delays = shapes.map(|shape| shape.delay.as_micros());
+    assert_eq!(delays, [5000, 5000, 0]);
+
+    for expected in [
         "\"Island\"",
         "to itself",
         "3 of 5 links give no speed",
         "1 of 5 links are brought into the range",
     ] {
-        assert!(notes.contains(said), "{notes}");
+        assert!(notes.contains(expected), "{notes}");
     }
 }
 
 #[test]
 fn a_containerlab_file_gives_its_graph_and_none_of_its_commands() {
-    let (lab, notes) = imported(CONTAINERLAB.as_bytes()).unwrap();
-    assert_eq!(
-        (&*lab.name, lab.links.len(), lab.switches),
-        ("two-racks", 3, vec!["middle".into(), "stub".into()])
-    );
-    assert!(
-        lab.hosts
-            .iter()
-            .map(|host| (&*host.name, host.start.len()))
-            .eq([("a", 0), ("b", 0)])
-    );
+    let ImportedLab { lab, notes } = import_bytes(CONTAINERLAB.as_bytes()).unwrap();
+    assert_eq!(lab.name, "two-racks");
+    assert_eq!(lab.links.len(), 3);
+    assert_eq!(lab.switches, ["middle", "stub"]);
+    let hosts: Vec<_> = lab.hosts.iter().map(|host| host.name.as_str()).collect();
+    assert_eq!(hosts, ["a", "b"]);
+    assert!(lab.hosts.iter().all(|host| host.start.is_empty()));
     assert!(notes.contains("lead out of the lab"));
 }
 
 #[test]
 fn a_mistake_in_an_import_has_its_place() {
-    let error = |text: String| imported(text.as_bytes()).unwrap_err();
-    assert!(error(GRAPHML.replace("4e10", "2,5")).contains(":12:5: linkspeedraw is a number"));
-    assert!(error(GRAPHML.replace("target=\"3\"", "target=\"9\"")).contains(":14:34: the target"));
-    assert!(
-        error(CONTAINERLAB.replace("stub:eth1", "stab:eth1")).contains(":10:19: this endpoint")
-    );
+    let cases = [
+        (
+            GRAPHML.replace("4e10", "2,5"),
+            ":12:5: linkspeedraw is a number",
+        ),
+        (
+            GRAPHML.replace("target=\"3\"", "target=\"9\""),
+            ":14:34: the target",
+        ),
+        (
+            CONTAINERLAB.replace("stub:eth1", "stab:eth1"),
+            ":10:19: this endpoint",
+        ),
+    ];
+    for (text, expected) in cases {
+        let message = import_bytes(text.as_bytes()).unwrap_err();
+        assert!(message.contains(expected), "{message}");
+    }
 }
 
 #[test]
 fn a_damaged_import_is_refused_or_gives_a_valid_lab() {
     let mut rng = Seed(9).rng();
-    let attempt = |_: &usize| {
-        let mut text = rng.pick(&[GRAPHML, CONTAINERLAB]).as_bytes().to_vec();
-        let at = rng.below(text.len());
-        text[at] = *rng.pick(b" \n-:#[]{}<>\"'019e.\xff");
-        imported(&text).is_ok()
-    };
-    assert!((200..1800).contains(&(0..2000).filter(attempt).count()));
+    let mut accepted = 0;
+    for _ in 0..2000 {
+        let mut content = rng.pick(&[GRAPHML, CONTAINERLAB]).as_bytes().to_vec();
+        let position = rng.below(content.len());
+        content[position] = *rng.pick(b" \n-:#[]{}<>\"'019e.\xff");
+        if import_bytes(&content).is_ok() {
+            accepted += 1;
+        }
+    }
+    // The test says little unless both outcomes are common.
+    assert!((200..1800).contains(&accepted), "{accepted}");
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use testbed_labfile::{self as labfile, Event, EventAction, Lab, lab_file};
 use testbed_units::Seed;
 
-const LABS: u64 = 500;
+const RANDOM_LABS: u64 = 500;
 
 /// These keys lead to other files or to several labs, and are no part of the lab that comes out.
 const NOT_IN_A_LAB: [&str; 4] = ["extends", "swim", "sweep", "expect"];
@@ -50,8 +50,9 @@ fn assert_survives(lab: Lab) {
 
 #[test]
 fn a_random_lab_reads_back_as_the_same_lab() {
-    for seed in 0..LABS {
-        assert_survives(read(&random_lab::generate(Seed(seed)).to_string()));
+    for seed in 0..RANDOM_LABS {
+        let text = random_lab::generate(Seed(seed)).to_string();
+        assert_survives(read(&text));
     }
 }
 
@@ -65,17 +66,11 @@ fn every_bundled_lab_reads_back_as_the_same_lab() {
 #[test]
 fn a_trace_is_written_as_its_jobs() {
     let folder = tempfile::tempdir().unwrap();
+    let trace = "a\t4\t4\t500\t2000\t100\nb\t9\t5\t300\t0\t700\n";
+    fs::write(folder.path().join("jobs.tsv"), trace).unwrap();
     let path = folder.path().join("lab.yaml");
-    fs::write(
-        folder.path().join("jobs.tsv"),
-        "a\t4\t4\t500\t2000\t100\nb\t9\t5\t300\t0\t700\n",
-    )
-    .unwrap();
-    fs::write(
-        &path,
-        "{topology: single, workload: {swim: {trace: jobs.tsv}}}",
-    )
-    .unwrap();
+    let text = "{topology: single, workload: {swim: {trace: jobs.tsv}}}";
+    fs::write(&path, text).unwrap();
     assert_survives(labfile::load(path.to_str().unwrap(), &[]).unwrap());
 }
 
@@ -89,6 +84,7 @@ fn add_keys_of_document(value: &Value, keys: &mut BTreeSet<String>) {
     }
 }
 
+/// Adds the keys that `part` of the schema allows, following its references.
 fn add_keys_of_schema(schema: &Value, part: &Value, keys: &mut BTreeSet<String>) {
     for (word, inner) in part.as_object().into_iter().flatten() {
         match word.as_str() {
@@ -124,7 +120,7 @@ fn the_random_labs_use_every_key_of_the_schema() {
     );
 
     let mut used = BTreeSet::new();
-    for seed in 0..LABS {
+    for seed in 0..RANDOM_LABS {
         add_keys_of_document(&random_lab::generate(Seed(seed)), &mut used);
     }
     let unused: Vec<_> = known.difference(&used).collect();

@@ -1,32 +1,48 @@
-//! Workloads, sweeps and speeds in lab files, and the files that results keep. None of this needs root.
+//! Workloads, traces, sweeps and speeds in lab files, and the files that results keep.
 
-mod reading;
+pub mod reading;
 
 use std::time::Duration;
 
-use testbed_labfile::{self as labfile, lab_file};
-use testbed_units::{Bytes, Seed};
+use testbed_labfile::study::Study;
+use testbed_labfile::{self as labfile, Lab, lab_file};
+use testbed_units::{Bytes, Rng, Seed, Share};
 use testbed_workloads::Workload;
 
 use reading::{read, read_files, read_study};
 
-const BASE: &str = "topology: dumbbell\ndefaults: {link: {rate: 100Mbit}, host: {disk: {read: 10MB/s, write: 5MB/s}}}\n";
+const BASE: &str = "\
+topology: dumbbell
+defaults: {link: {rate: 100Mbit}, host: {disk: {read: 10MB/s, write: 5MB/s}}}
+";
+const SWEEP: &str = "\
+workload: {sort: {size: 1MB}}
+sweep:
+  workload: {engine.map_slots: 1..3}
+  defaults.link.rate, speed: [[10Mbit, 4], [1Mbit, 40]]
+  Routing: [ECMP]
+  seed: [7, 9..10]
+";
 const TRACE: &str = "job0\t40\t40\t5000000\t20000000\t1000\njob1\t100\t60\t30000000\t0\t500000\n";
-const RICH: &str = r#"
+/// A lab that uses most settings, with values that are awkward to write.
+const DETAILED_LAB: &str = r#"
 precision: packet
 speed: 0.5
 disks: {raid1..raid2: {read: 1MiB/s, write: 8Mbit, contended: true, startup: 1.5ms, slowdown: 7%}}
 hosts:
-  h1..h2: {disk: raid1..raid2, cpu: 33%, memory: 64MiB, congestion: reno, start: ["echo \"a: b\" # \\ \u0085é\ttab"]}
+  h1..h2: {disk: raid1..raid2, cpu: 33%, memory: 64MiB, congestion: reno,
+    start: ["echo \"a: b\" # \\ \u0085é\ttab"]}
   "1e3": {ip: 192.168.0.5/24}
 switches: [s1, s2]
 links:
   - [h1..h2, s1]
   - {ends: ["1e3", s2], rate: [none, 5Mbit], mtu: 900}
-  - {ends: [s1, s2], rate: 1234567bit, delay: [1ms, 250us], jitter: 100us, loss: 0.07%, queue: 30 packets}
+  - {ends: [s1, s2], rate: 1234567bit, delay: [1ms, 250us], jitter: 100us,
+     loss: 0.07%, queue: 30 packets}
 workload:
   jobs:
-    - {at: 1.5s, size: 3MB, block: 1MiB, map_output: 7%, reduce_output: 300%, skew: 0.8, input_hosts: h2, replication: 2}
+    - {at: 1.5s, size: 3MB, block: 1MiB, map_output: 7%, reduce_output: 300%,
+       skew: 0.8, input_hosts: h2, replication: 2}
     - {size: 1MB, reducers: 0}
     - {size: 1MB, data: real}
   profile: hadoop1
@@ -47,52 +63,48 @@ fn a_written_lab_reads_back_as_the_same_lab() {
         "streams: {direction: write, count: 3, size: 1GB, hosts: [h1, h3..h4]}",
         "command: {run: 'sleep 1'}",
     ];
-    let texts = workloads.map(|workload| format!("{BASE}workload: {{{workload}}}"));
-    let one_way_queue = "{hosts: [a, b], defaults: {link: {rate: 1Mbit, queue: 20kB}}, links: [{ends: [a, b], rate: [1Mbit, none]}]}";
-    let bundled = ["fig2-paper", "leafspine-jobs", "raid-slots", "fattree,4"]
-        .map(|name| labfile::load(name, &[]).unwrap());
-    for lab in texts
-        .iter()
-        .map(String::as_str)
-        .chain([RICH, one_way_queue])
-        .map(|text| read(text).unwrap())
-        .chain(bundled)
-    {
+    let mut labs = Vec::new();
+    for workload in workloads {
+        labs.push(read(&format!("{BASE}workload: {{{workload}}}")).unwrap());
+    }
+    let one_way_queue = "{hosts: [a, b], defaults: {link: {rate: 1Mbit, queue: 20kB}}, \
+                         links: [{ends: [a, b], rate: [1Mbit, none]}]}";
+    for text in [DETAILED_LAB, one_way_queue] {
+        labs.push(read(text).unwrap());
+    }
+    for name in ["fig2-paper", "leafspine-jobs", "raid-slots", "fattree,4"] {
+        labs.push(labfile::load(name, &[]).unwrap());
+    }
+    for lab in labs {
         assert_eq!(read(&lab_file(&lab)), Ok(lab));
     }
 }
 
 #[test]
 fn a_speed_scales_every_rate_and_time() {
-    let lab = read(RICH).unwrap().in_real_time().unwrap();
-    let (trunk, disk) = (lab.links[3].shapes[0], lab.disks[0].performance);
-    assert_eq!(
-        (trunk.rate.unwrap().bits_per_second(), trunk.delay),
-        (617_284, Duration::from_millis(2))
-    );
-    assert_eq!(
-        (disk.write.unwrap().bytes_per_second(), disk.startup),
-        (500_000, Duration::from_millis(3))
-    );
-    assert_eq!(
-        (lab.events[3].at, lab.jobs()[2].arrival),
-        (Duration::from_secs(8), Duration::from_secs(3))
-    );
+    let lab = read(DETAILED_LAB).unwrap().in_real_time().unwrap();
+
+    let trunk = lab.links[3].shapes[0];
+    assert_eq!(trunk.rate.unwrap().bits_per_second(), 617_284);
+    assert_eq!(trunk.delay, Duration::from_millis(2));
+
+    let disk = lab.disks[0].performance;
+    assert_eq!(disk.write.unwrap().bytes_per_second(), 500_000);
+    assert_eq!(disk.startup, Duration::from_millis(3));
+
+    assert_eq!(lab.events[3].at, Duration::from_secs(8));
+    assert_eq!(lab.jobs()[2].arrival, Duration::from_secs(3));
+
     let Some(Workload::MapReduce { engine, .. }) = lab.workload else {
-        panic!()
+        panic!("the lab has jobs");
     };
-    assert_eq!(
-        (
-            engine.heartbeat,
-            engine.compute.map.unwrap().bytes_per_second()
-        ),
-        (Duration::from_secs(6), 40_000_000)
-    );
+    assert_eq!(engine.heartbeat, Duration::from_secs(6));
+    assert_eq!(engine.compute.map.unwrap().bytes_per_second(), 40_000_000);
 }
 
 #[test]
 fn a_running_lab_is_shown_with_the_rates_and_times_of_its_file() {
-    let mut lab = read(RICH).unwrap();
+    let mut lab = read(DETAILED_LAB).unwrap();
     lab.speed = "4".parse().unwrap();
     let real = lab.in_real_time().unwrap();
     assert_ne!(real.links, lab.links);
@@ -103,13 +115,13 @@ fn a_running_lab_is_shown_with_the_rates_and_times_of_its_file() {
     assert_eq!(shown.jobs(), lab.jobs());
 }
 
+fn read_sweep(settings: &[&str]) -> Result<Study, String> {
+    read_study(&[("lab.yaml", &format!("{BASE}{SWEEP}"))], settings)
+}
+
 #[test]
-fn a_sweep_crosses_its_keys_and_a_setting_pins_one() {
-    let text = format!(
-        "{BASE}workload: {{sort: {{size: 1MB}}}}\nsweep:\n  workload: {{engine.map_slots: 1..3}}\n  \
-         defaults.link.rate, speed: [[10Mbit, 4], [1Mbit, 40]]\n  Routing: [ECMP]\n  seed: [7, 9..10]\n"
-    );
-    let study = read_study(&[("lab.yaml", &text)], &[]).unwrap();
+fn a_sweep_crosses_its_keys() {
+    let study = read_sweep(&[]).unwrap();
     let values: Vec<_> = study
         .points
         .iter()
@@ -121,31 +133,22 @@ fn a_sweep_crosses_its_keys_and_a_setting_pins_one() {
             "1 10Mbit", "1 1Mbit", "2 10Mbit", "2 1Mbit", "3 10Mbit", "3 1Mbit"
         ]
     );
-    assert_eq!(
-        (
-            study.points[5].lab.speed.factor(),
-            study.points[5].lab.links[0].summary()
-        ),
-        (40.0, "1 Mbit/s".into())
-    );
-    assert_eq!(
-        (study.routings.unwrap(), study.seeds.unwrap()),
-        (vec!["ecmp".into()], [7, 9, 10].map(Seed).into())
-    );
+    let last = &study.points[5].lab;
+    assert_eq!(last.speed.factor(), 40.0);
+    assert_eq!(last.links[0].summary(), "1 Mbit/s");
+    assert_eq!(study.routings.unwrap(), ["ecmp"]);
+    assert_eq!(study.seeds.unwrap(), [7, 9, 10].map(Seed));
+}
 
-    let pinned = read_study(
-        &[("lab.yaml", &text)],
-        &["workload.engine.map_slots=8", "speed=2"],
-    )
-    .unwrap();
+#[test]
+fn a_setting_pins_a_swept_key() {
+    let pinned = read_sweep(&["workload.engine.map_slots=8", "speed=2"]).unwrap();
     assert_eq!(pinned.axes, ["defaults.link.rate"]);
-    assert!(
-        pinned
-            .points
-            .iter()
-            .all(|point| point.lab.speed.factor() == 2.0)
-    );
-    let unpaired = read_study(&[("lab.yaml", &text)], &["defaults.link.rate=10Mbps"]).unwrap_err();
+    for point in &pinned.points {
+        assert_eq!(point.lab.speed.factor(), 2.0);
+    }
+
+    let unpaired = read_sweep(&["defaults.link.rate=10Mbps"]).unwrap_err();
     assert!(
         unpaired.contains("speed goes with each value"),
         "{unpaired}"
@@ -155,26 +158,22 @@ fn a_sweep_crosses_its_keys_and_a_setting_pins_one() {
 #[test]
 fn a_sweep_reaches_one_host_of_a_range() {
     let text = "{hosts: [h1..h2], links: [[h1, h2]], sweep: {hosts.h2.cpu: [20%, 50%]}}";
-    let last = read_study(&[("lab.yaml", text)], &[])
-        .unwrap()
-        .points
-        .pop()
-        .unwrap()
-        .lab;
-    assert_eq!(
-        [0, 1].map(|host| last.hosts[host].cpu.map(|share| share.0)),
-        [None, Some(0.5)]
-    );
+    let study = read_study(&[("lab.yaml", text)], &[]).unwrap();
+    let last = &study.points.last().unwrap().lab;
+    assert_eq!(last.hosts[0].cpu, None);
+    assert_eq!(last.hosts[1].cpu, Some(Share(0.5)));
 }
 
 #[test]
 fn a_saved_lab_may_not_name_other_files() {
     for reference in ["extends: fig2", "workload: {swim: {trace: jobs.tsv}}"] {
-        let refusal =
-            labfile::load_saved("lab.yaml".as_ref(), &format!("{BASE}{reference}")).unwrap_err();
+        let text = format!("{BASE}{reference}");
+        let message = labfile::load_saved("lab.yaml".as_ref(), &text)
+            .unwrap_err()
+            .0;
         assert!(
-            refusal.0.contains("cannot refer to another file"),
-            "{refusal}"
+            message.contains("cannot refer to another file"),
+            "{message}"
         );
     }
 }
@@ -233,58 +232,56 @@ fn mistakes_in_experiments_name_their_cause() {
     ];
     for (addition, expected) in cases {
         let message = read(&format!("{BASE}{addition}\n")).unwrap_err();
-        assert!(
-            message.starts_with("lab.yaml:3:") && message.contains(expected),
-            "{message}"
-        );
+        assert!(message.starts_with("lab.yaml:3:"), "{message}");
+        assert!(message.contains(expected), "{message}");
     }
 }
 
-fn replay(trace: &str) -> Result<labfile::Lab, String> {
-    let lab =
-        format!("{BASE}workload: {{swim: {{trace: jobs.tsv, size_scale: 50%, time_scale: 10%}}}}");
-    read_files(&[("lab.yaml", &lab), ("jobs.tsv", trace)], &[])
+/// Reads a lab whose jobs are those of `trace`, at half their size and a tenth of their time.
+fn read_with_trace(trace: &str) -> Result<Lab, String> {
+    let workload = "workload: {swim: {trace: jobs.tsv, size_scale: 50%, time_scale: 10%}}";
+    let text = format!("{BASE}{workload}");
+    read_files(&[("lab.yaml", &text), ("jobs.tsv", trace)], &[])
 }
 
 #[test]
-fn a_trace_is_scaled_and_may_be_saved_in_any_usual_way() {
-    let lab = replay(TRACE).unwrap();
-    let facts: Vec<_> = lab
-        .jobs()
-        .iter()
-        .map(|job| {
-            (
-                job.arrival.as_secs(),
-                job.input,
-                job.map_output,
-                job.reducers,
-            )
-        })
-        .collect();
-    assert_eq!(
-        facts,
-        [
-            (0, Bytes(2_500_000), Bytes(10_000_000), 2),
-            (6, Bytes(15_000_000), Bytes(250_000), 0)
-        ]
-    );
+fn a_trace_is_scaled() {
+    let lab = read_with_trace(TRACE).unwrap();
+    let [first, second] = lab.jobs() else {
+        panic!("the trace has two jobs");
+    };
+    assert_eq!(first.arrival.as_secs(), 0);
+    assert_eq!(first.input, Bytes(2_500_000));
+    assert_eq!(first.map_output, Bytes(10_000_000));
+    assert_eq!(first.reducers, 2);
+
+    assert_eq!(second.arrival.as_secs(), 6);
+    assert_eq!(second.input, Bytes(15_000_000));
+    assert_eq!(second.map_output, Bytes(250_000));
+    assert_eq!(second.reducers, 0);
+}
+
+#[test]
+fn a_trace_may_be_saved_in_any_usual_way() {
+    let lab = read_with_trace(TRACE).unwrap();
     for variant in [
         format!("\u{feff}{TRACE}\n\n"),
         TRACE.replace('\n', " \r\n"),
         TRACE.replace('\t', "  "),
     ] {
-        assert_eq!(replay(&variant).as_ref(), Ok(&lab));
+        assert_eq!(read_with_trace(&variant).unwrap(), lab);
     }
-    assert!(
-        replay(&TRACE.replace("30000000", "3,0"))
-            .unwrap_err()
-            .starts_with("jobs.tsv:2:1: \"3,0\" is not a number")
-    );
 }
 
 #[test]
-fn damaged_experiments_and_traces_are_refused_or_can_be_written() {
-    let pieces = [
+fn a_mistake_in_a_trace_has_its_place() {
+    let message = read_with_trace(&TRACE.replace("30000000", "3,0")).unwrap_err();
+    assert!(message.starts_with("jobs.tsv:2:1: \"3,0\" is not a number"));
+}
+
+/// Replaces up to two bytes of `text` with something that may well confuse the reader.
+fn damage(text: &str, rng: &mut Rng) -> String {
+    const PIECES: &[&str] = &[
         "",
         "0",
         "9",
@@ -301,31 +298,36 @@ fn damaged_experiments_and_traces_are_refused_or_can_be_written() {
         "nan",
         ", ",
     ];
-    let experiment = format!(
-        "{RICH}sweep: {{speed: [1, 2], seed: 1..3}}\nexpect: [{{at: {{speed: 2}}, quicker_than: ecmp, by: 5%}}]"
-    );
-    let (mut rng, mut accepted) = (Seed(11).rng(), 0);
+    let start = text.floor_char_boundary(rng.below(text.len()));
+    let piece = rng.pick(PIECES);
+    let end = text.floor_char_boundary(start + rng.below(3));
+    format!("{}{piece}{}", &text[..start], &text[end..])
+}
+
+#[test]
+fn damaged_experiments_and_traces_are_refused_or_can_be_written() {
+    let sweep = "sweep: {speed: [1, 2], seed: 1..3}";
+    let expect = "expect: [{at: {speed: 2}, quicker_than: ecmp, by: 5%}]";
+    let experiment = format!("{DETAILED_LAB}{sweep}\n{expect}");
+    let mut rng = Seed(11).rng();
+    let mut accepted = 0;
     for turn in 0..3000 {
-        let mut text = if turn % 3 == 0 {
-            TRACE.into()
+        let text;
+        let result;
+        if turn % 3 == 0 {
+            text = damage(TRACE, &mut rng);
+            result = read_with_trace(&text);
         } else {
-            experiment.clone()
-        };
-        let start = text.floor_char_boundary(rng.below(text.len()));
-        let piece = *rng.pick(&pieces);
-        text.replace_range(start..text.floor_char_boundary(start + rng.below(3)), piece);
-        if let Ok(lab) = if turn % 3 == 0 {
-            replay(&text)
-        } else {
-            read(&text)
-        } {
+            text = damage(&experiment, &mut rng);
+            result = read(&text);
+        }
+        if let Ok(lab) = result {
             accepted += 1;
-            assert_eq!(
-                read(&lab_file(&lab)).map(|again| lab_file(&again)),
-                Ok(lab_file(&lab)),
-                "{text}"
-            );
+            let written = lab_file(&lab);
+            let written_again = read(&written).map(|again| lab_file(&again));
+            assert_eq!(written_again, Ok(written), "{text}");
         }
     }
+    // The test says little unless both outcomes are common.
     assert!((100..2900).contains(&accepted), "{accepted}");
 }

@@ -25,11 +25,10 @@ pub(crate) enum Setting<'a> {
     Count(&'a mut usize, RangeInclusive<usize>),
     Time(&'a mut Duration, Minimum),
     Flag(&'a mut bool),
-    /// The size of a buffer.
-    Size(&'a mut Bytes),
-    Part(&'a mut Share, RangeInclusive<f64>),
+    BufferSize(&'a mut Bytes),
+    Share(&'a mut Share, RangeInclusive<f64>),
     /// How fast a task computes in one phase. With `None`, the phase takes no time.
-    Cost(&'a mut Option<Rate>),
+    ComputeRate(&'a mut Option<Rate>),
 }
 
 /// How short a time may be.
@@ -42,7 +41,7 @@ pub(crate) enum Minimum {
 
 /// Every field of `engine`, under its key in a lab file.
 pub(crate) fn settings(engine: &mut Engine) -> Vec<(&'static str, Setting<'_>)> {
-    use Setting::{Cost, Count, Flag, Part, Size, Time};
+    use Setting::{BufferSize, ComputeRate, Count, Flag, Share, Time};
 
     // These patterns have no `..`, so that a new setting does not compile until it has its key.
     let Engine {
@@ -80,7 +79,7 @@ pub(crate) fn settings(engine: &mut Engine) -> Vec<(&'static str, Setting<'_>)> 
     vec![
         ("map_slots", Count(map_slots, 1..=64)),
         ("reduce_slots", Count(reduce_slots, 1..=64)),
-        ("slow_start", Part(slow_start, 0.0..=1.0)),
+        ("slow_start", Share(slow_start, 0.0..=1.0)),
         ("heartbeat", Time(heartbeat, WAIT)),
         ("out_of_band", Flag(out_of_band)),
         ("task_start", Time(task_start, WAIT)),
@@ -88,21 +87,21 @@ pub(crate) fn settings(engine: &mut Engine) -> Vec<(&'static str, Setting<'_>)> 
         ("input_copies", Count(input_copies, 1..=16)),
         ("remote_reads", Flag(remote_reads)),
         ("rack_aware", Flag(rack_aware)),
-        ("sort_buffer", Size(sort_buffer)),
-        ("spill_at", Part(spill_at, 0.1..=1.0)),
+        ("sort_buffer", BufferSize(sort_buffer)),
+        ("spill_at", Share(spill_at, 0.1..=1.0)),
         ("merge_factor", Count(merge_factor, 2..=1000)),
         ("parallel_copies", Count(parallel_copies, 1..=256)),
         ("poll", Time(poll, WAIT)),
         ("idle_sleep", Time(idle_sleep, WAIT)),
         ("redial", Time(redial, WAIT)),
-        ("shuffle_buffer", Size(shuffle_buffer)),
-        ("merge_at", Part(merge_at, 0.1..=HIGHEST_MERGE_AT)),
+        ("shuffle_buffer", BufferSize(shuffle_buffer)),
+        ("merge_at", Share(merge_at, 0.1..=HIGHEST_MERGE_AT)),
         ("reduce_from_memory", Flag(reduce_from_memory)),
-        ("map_rate", Cost(map)),
-        ("sort_rate", Cost(sort)),
-        ("spill_rate", Cost(spill)),
-        ("merge_rate", Cost(merge)),
-        ("reduce_rate", Cost(reduce)),
+        ("map_rate", ComputeRate(map)),
+        ("sort_rate", ComputeRate(sort)),
+        ("spill_rate", ComputeRate(spill)),
+        ("merge_rate", ComputeRate(merge)),
+        ("reduce_rate", ComputeRate(reduce)),
         ("stop_after_maps", Flag(stop_after_maps)),
         ("patience", Time(patience, TIMEOUT)),
     ]
@@ -115,13 +114,13 @@ impl Setting<'_> {
             Self::Count(field, range) => *field = values::count(text, key, range)?,
             Self::Time(field, minimum) => *field = time(text, key, minimum)?,
             Self::Flag(field) => *field = values::flag(text)?,
-            Self::Size(field) => *field = values::within(text, key, BUFFER_SIZES)?,
-            Self::Part(field, range) => {
+            Self::BufferSize(field) => *field = values::within(text, key, BUFFER_SIZES)?,
+            Self::Share(field, range) => {
                 let shares = Share(*range.start())..=Share(*range.end());
                 *field = values::within(text, key, shares)?;
             }
-            Self::Cost(field) if text.eq_ignore_ascii_case("none") => *field = None,
-            Self::Cost(field) => *field = Some(compute_rate(text, key)?),
+            Self::ComputeRate(field) if text.eq_ignore_ascii_case("none") => *field = None,
+            Self::ComputeRate(field) => *field = Some(compute_rate(text, key)?),
         }
         Ok(())
     }

@@ -6,8 +6,6 @@ use crate::document::{Item, Value};
 use crate::{OwnRouting, ProgramKind, SwitchKind};
 
 const KEYS: &[&str] = &["script", "controller", "port"];
-const SWITCH_KINDS: &[(&str, SwitchKind)] =
-    &[("builtin", SwitchKind::Builtin), ("ovs", SwitchKind::Ovs)];
 const OPENFLOW_PORT: u16 = 6653;
 const MOST_ROUTINGS: usize = 1000;
 
@@ -29,7 +27,7 @@ impl Reader {
             self.lab.routing = routing;
         }
         let switch = self.field(root, "switch", |text| {
-            values::choice(text, "kind of switch", SWITCH_KINDS)
+            values::choice(text, "kind of switch", &SwitchKind::BY_NAME)
         });
         self.lab.switch = switch.unwrap_or_default();
     }

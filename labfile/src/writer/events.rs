@@ -47,31 +47,7 @@ impl<'a> EventEntry<'a> {
     /// An event that changes the links of several pairs of nodes takes one entry for each pair.
     pub fn all_of(lab: &'a Lab, event: &'a Event) -> Vec<Self> {
         let Event { at, action } = event;
-        let mut actions = match action {
-            EventAction::Link(changes) => changes
-                .iter()
-                .map(|&(link, change)| link_action(lab, link, change))
-                .collect(),
-            EventAction::Disk(disk, DiskChange { read, write }) => vec![Action::Disk {
-                disk: values::text(&lab.disks[disk.0].name),
-                read: read.map(values::byte_rate),
-                write: write.map(values::byte_rate),
-            }],
-            EventAction::Traffic {
-                from,
-                to,
-                rate,
-                lasting,
-            } => vec![Action::Traffic {
-                traffic: values::host_names(lab, &[*from, *to]),
-                rate: rate.map(values::bit_rate),
-                lasting: values::time(*lasting),
-            }],
-            EventAction::Command(host, command) => vec![Action::Command {
-                host: values::host_name(lab, *host),
-                command: values::text(command),
-            }],
-        };
+        let mut actions = actions_of(lab, action);
         // One entry covers all parallel links.
         actions.dedup();
         actions
@@ -81,6 +57,34 @@ impl<'a> EventEntry<'a> {
                 action,
             })
             .collect()
+    }
+}
+
+fn actions_of<'a>(lab: &'a Lab, action: &'a EventAction) -> Vec<Action<'a>> {
+    match action {
+        EventAction::Link(changes) => changes
+            .iter()
+            .map(|&(link, change)| link_action(lab, link, change))
+            .collect(),
+        EventAction::Disk(disk, DiskChange { read, write }) => vec![Action::Disk {
+            disk: values::text(&lab.disks[disk.0].name),
+            read: read.map(values::byte_rate),
+            write: write.map(values::byte_rate),
+        }],
+        EventAction::Traffic {
+            from,
+            to,
+            rate,
+            lasting,
+        } => vec![Action::Traffic {
+            traffic: values::host_names(lab, &[*from, *to]),
+            rate: rate.map(values::bit_rate),
+            lasting: values::time(*lasting),
+        }],
+        EventAction::Command(host, command) => vec![Action::Command {
+            host: values::host_name(lab, *host),
+            command: values::text(command),
+        }],
     }
 }
 

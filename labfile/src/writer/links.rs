@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::values::{self, List, Text};
 use crate::{Lab, Link, Queue, Shape, ShapeChange};
 
-/// One setting of a link.
+/// One setting of a link: a value for both directions, or one for each.
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(untagged)]
 enum Directed {
@@ -14,7 +14,7 @@ enum Directed {
 }
 
 impl Directed {
-    /// The reader sets a value for both directions or for neither.
+    /// The reader sets a value for both directions or for neither, so a lone one does not occur.
     fn of(values: [Option<String>; 2]) -> Option<Self> {
         let [there, back] = values;
         if there == back {
@@ -67,17 +67,23 @@ impl ShapeTexts {
             usual_queue,
             mtu,
         } = change;
-        let none_if = |is_taken_away: bool| is_taken_away.then(|| "none".to_owned());
-        let queue = queue.map(|queue| match queue {
-            Queue::Bytes(bytes) => values::size(bytes),
-            Queue::Packets(count) => format!("{count} packets"),
-        });
+        let rate = match rate {
+            Some(rate) => Some(values::bit_rate(rate)),
+            None if unshape => Some("none".into()),
+            None => None,
+        };
+        let queue = match queue {
+            Some(Queue::Bytes(bytes)) => Some(values::size(bytes)),
+            Some(Queue::Packets(count)) => Some(format!("{count} packets")),
+            None if usual_queue => Some("none".into()),
+            None => None,
+        };
         Self {
-            rate: rate.map(values::bit_rate).or(none_if(unshape)),
+            rate,
             delay: delay.map(values::time),
             jitter: jitter.map(values::time),
             loss: loss.map(|loss| loss.to_string()),
-            queue: queue.or(none_if(usual_queue)),
+            queue,
             mtu: mtu.map(|mtu| mtu.to_string()),
         }
     }
@@ -96,6 +102,7 @@ impl ShapeSettings {
         }
     }
 
+    /// Leaves out each setting that is the same in `defaults`.
     fn without(self, defaults: Self) -> Self {
         Self {
             rate: Directed::unless_default(self.rate, defaults.rate),

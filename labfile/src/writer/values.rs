@@ -55,8 +55,9 @@ pub(super) fn node_names(lab: &Lab, nodes: [Node; 2]) -> List<Text<'_>> {
     FlowSeq(nodes.map(|node| text(lab.name_of(node))).into())
 }
 
-/// Uses the largest of `units` that loses nothing. Each is a thousand times the one before.
-fn exact(mut value: u128, units: [&str; 4]) -> String {
+/// Writes `value`, which is in the first of `units`, in the largest one that keeps it whole. Each
+/// unit is a thousand times the one before.
+fn with_largest_unit(mut value: u128, units: [&str; 4]) -> String {
     let mut unit = 0;
     while unit + 1 < units.len() && value > 0 && value.is_multiple_of(1000) {
         value /= 1000;
@@ -66,18 +67,18 @@ fn exact(mut value: u128, units: [&str; 4]) -> String {
 }
 
 pub(super) fn size(size: Bytes) -> String {
-    exact(size.0.into(), ["B", "kB", "MB", "GB"])
+    with_largest_unit(size.0.into(), ["B", "kB", "MB", "GB"])
 }
 
 pub(super) fn time(time: Duration) -> String {
     if time.is_zero() {
         return "0s".into();
     }
-    exact(time.as_nanos(), ["ns", "us", "ms", "s"])
+    with_largest_unit(time.as_nanos(), ["ns", "us", "ms", "s"])
 }
 
 pub(super) fn bit_rate(rate: Rate) -> String {
-    exact(
+    with_largest_unit(
         rate.bits_per_second().into(),
         ["bit", "kbit", "Mbit", "Gbit"],
     )

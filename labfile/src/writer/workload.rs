@@ -111,19 +111,25 @@ pub(super) enum EngineValue {
     Quantity(String),
 }
 
+impl EngineValue {
+    fn of(setting: Setting) -> Self {
+        match setting {
+            Setting::Count(count, _) => Self::Count(*count),
+            Setting::Flag(flag) => Self::Flag(*flag),
+            Setting::Time(time, _) => Self::Quantity(values::time(*time)),
+            Setting::BufferSize(size) => Self::Quantity(values::size(*size)),
+            Setting::Share(share, _) => Self::Quantity(share.to_string()),
+            Setting::ComputeRate(Some(rate)) => Self::Quantity(values::byte_rate(*rate)),
+            Setting::ComputeRate(None) => Self::Quantity("none".into()),
+        }
+    }
+}
+
 /// The reader's table of the engine's settings names every one of them.
 fn engine_entries(mut engine: Engine) -> Entries<&'static str, EngineValue> {
-    let value_of = |setting| match setting {
-        Setting::Count(count, _) => EngineValue::Count(*count),
-        Setting::Flag(flag) => EngineValue::Flag(*flag),
-        Setting::Time(time, _) => EngineValue::Quantity(values::time(*time)),
-        Setting::Size(size) => EngineValue::Quantity(values::size(*size)),
-        Setting::Part(share, _) => EngineValue::Quantity(share.to_string()),
-        Setting::Cost(rate) => EngineValue::Quantity(rate.map_or("none".into(), values::byte_rate)),
-    };
     settings(&mut engine)
         .into_iter()
-        .map(|(key, setting)| (key, value_of(setting)))
+        .map(|(key, setting)| (key, EngineValue::of(setting)))
         .collect()
 }
 

@@ -23,6 +23,7 @@ const NAMES: [&str; 16] = [
     "a-b_c.d",
 ];
 
+/// Most of these need quotes or escapes in YAML.
 const COMMAND_PIECES: [&str; 16] = [
     "echo",
     " ",
@@ -63,6 +64,7 @@ impl Generator {
         least + self.rng.below(most - least + 1)
     }
 
+    /// A number and one of `units`. A unit such as `001bit` adds digits that make it uneven.
     fn amount(&mut self, least: usize, most: usize, units: &[&'static str]) -> String {
         format!("{}{}", self.number(least, most), self.one_of(units))
     }
@@ -101,7 +103,7 @@ impl Generator {
     }
 
     fn lab(&mut self) -> Value {
-        // One host more than the generator makes, and one switch.
+        // The lab is a dumbbell with one more host, and one more switch called `extra`.
         let host = self.one_of(&NAMES);
         let disk = self.one_of(&NAMES);
         let routing = self.one_of(&NAMES);
@@ -312,7 +314,10 @@ impl Generator {
     }
 
     fn streams(&mut self, host: &str) -> Value {
-        let required = json!({"direction": self.one_of(&["read", "write"]), "size": self.amount(1, 99, &["MB"])});
+        let required = json!({
+            "direction": self.one_of(&["read", "write"]),
+            "size": self.amount(1, 99, &["MB"]),
+        });
         let optional = json!({"count": self.number(1, 9), "hosts": [host, "h3..h4"]});
         self.with_some_of(required, optional)
     }
