@@ -63,6 +63,8 @@ impl Connection {
 pub(super) struct Controllers {
     pub tap: MessageTap,
     listeners: BTreeMap<u64, UnixListener>,
+    /// The listeners that epoll ignores for now, because they could not accept a caller.
+    paused_listeners: BTreeSet<u64>,
     connections: BTreeMap<u64, Connection>,
     last_session_number: u64,
     /// Each switch's roles, in which a session is named by its token.
@@ -79,6 +81,7 @@ impl Controllers {
         Self {
             tap: MessageTap::default(),
             listeners: BTreeMap::new(),
+            paused_listeners: BTreeSet::new(),
             connections: BTreeMap::new(),
             last_session_number: 0,
             roles: BTreeMap::new(),
@@ -103,8 +106,7 @@ impl Controllers {
     /// Serves the listener or session that epoll has reported as ready.
     pub fn serve(&mut self, token: u64, epoll: &Epoll, fabric: &mut Fabric, now: Moment) {
         if self.listeners.contains_key(&token) {
-            // A caller for whom there is no descriptor must not end the switches.
-            let _ = self.accept(token, epoll);
+            self.serve_listener(token, epoll);
             return;
         }
         let Some(Connection { session, .. }) = self.connections.get_mut(&token) else {
@@ -122,6 +124,39 @@ impl Controllers {
             self.ended.insert(token);
         }
         self.to_flush.insert(token);
+    }
+
+    /// A caller for whom there is no descriptor must not end the switches. It stays in the
+    /// listener's queue, so epoll would report the listener again at once.
+    fn serve_listener(&mut self, token: u64, epoll: &Epoll) {
+        if let Err(error) = self.accept(token, epoll)
+            && error.kind() != io::ErrorKind::WouldBlock
+            && self
+                .set_listener_interest(token, EpollFlags::empty(), epoll)
+                .is_ok()
+        {
+            self.paused_listeners.insert(token);
+        }
+    }
+
+    /// Gives the listeners that could not accept a caller another try.
+    pub fn resume_listeners(&mut self, epoll: &Epoll) -> io::Result<()> {
+        while let Some(token) = self.paused_listeners.pop_first() {
+            self.set_listener_interest(token, EpollFlags::EPOLLIN, epoll)?;
+        }
+        Ok(())
+    }
+
+    fn set_listener_interest(
+        &self,
+        token: u64,
+        interest: EpollFlags,
+        epoll: &Epoll,
+    ) -> nix::Result<()> {
+        epoll.modify(
+            &self.listeners[&token],
+            &mut EpollEvent::new(interest, token),
+        )
     }
 
     fn accept(&mut self, listener: u64, epoll: &Epoll) -> io::Result<()> {
@@ -182,5 +217,38 @@ impl Controllers {
         // A child between fork and exec may share the socket, so closing it is not enough.
         let _ = epoll.delete(&session.stream);
         self.roles.entry(session.switch).or_default().forget(token);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::os::fd::OwnedFd;
+    use std::os::unix::net::UnixStream;
+
+    use nix::sys::epoll::{EpollCreateFlags, EpollTimeout};
+
+    use super::*;
+
+    fn is_anything_ready(epoll: &Epoll) -> bool {
+        let mut ready = [EpollEvent::empty()];
+        epoll.wait(&mut ready, EpollTimeout::ZERO).unwrap() > 0
+    }
+
+    #[test]
+    fn a_listener_that_cannot_accept_is_left_alone_until_it_is_resumed() {
+        // Like a listener in a process without descriptors, this is readable and fails to accept.
+        let (socket, mut peer) = UnixStream::pair().unwrap();
+        peer.write_all(b"x").unwrap();
+        let mut controllers = Controllers::new();
+        controllers.add_listener(0, UnixListener::from(OwnedFd::from(socket)));
+        let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).unwrap();
+        controllers.register_listeners(&epoll).unwrap();
+        assert!(is_anything_ready(&epoll));
+
+        controllers.serve_listener(listener_token(0), &epoll);
+        assert!(!is_anything_ready(&epoll));
+        controllers.resume_listeners(&epoll).unwrap();
+        assert!(is_anything_ready(&epoll));
     }
 }

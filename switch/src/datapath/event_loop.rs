@@ -14,7 +14,7 @@ use super::controllers::Controllers;
 use super::fabric::Fabric;
 use super::receiver::FrameReceiver;
 
-/// This is also the precision of rule timeouts.
+/// This is also the precision of rule timeouts, and the longest pause after a failed accept.
 const SWEEP_PERIOD: Duration = Duration::from_millis(250);
 /// After this many frames, timers and sessions get their turn.
 const FRAME_BATCH: usize = 64;
@@ -86,6 +86,7 @@ impl EventLoop {
             self.fabric.release_due(now);
             if now >= next_sweep {
                 self.fabric.sweep(now);
+                self.controllers.resume_listeners(&self.epoll)?;
                 next_sweep = now + SWEEP_PERIOD;
             }
             // No reply leaves before this, so a barrier's answer means that the kernel agrees.
