@@ -1,5 +1,6 @@
 //! Follows a log that another process is writing, as `tail -f` does.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::os::fd::AsFd;
@@ -18,7 +19,7 @@ pub(crate) struct LogTail {
     /// The kernel may have no inotify instance to spare: each user gets only 128 by default.
     watch: Option<Inotify>,
     /// The line being read. It is incomplete if the log ended in the middle of it.
-    line: String,
+    line: Vec<u8>,
 }
 
 impl LogTail {
@@ -27,18 +28,20 @@ impl LogTail {
         Ok(Self {
             reader: BufReader::new(File::open(path)?),
             watch,
-            line: String::new(),
+            line: Vec::new(),
         })
     }
 
-    /// The next line, if all of it has been written yet.
-    pub fn next_line(&mut self) -> Result<Option<&str>> {
-        if self.line.ends_with('\n') {
+    /// The next line, if all of it has been written yet. What is not UTF-8 in it is replaced.
+    pub fn next_line(&mut self) -> Result<Option<Cow<'_, str>>> {
+        if self.line.ends_with(b"\n") {
             self.line.clear();
         }
-        self.reader.read_line(&mut self.line)?;
-        let is_complete = self.line.ends_with('\n');
-        Ok(is_complete.then_some(&self.line))
+        self.reader.read_until(b'\n', &mut self.line)?;
+        if !self.line.ends_with(b"\n") {
+            return Ok(None);
+        }
+        Ok(Some(String::from_utf8_lossy(&self.line)))
     }
 
     /// Returns when the log has been written to, or after `timeout`. Without a watch, it returns
@@ -62,4 +65,25 @@ fn watch_for_writes(path: &Path) -> nix::Result<Inotify> {
     let watch = Inotify::init(InitFlags::IN_NONBLOCK)?;
     watch.add_watch(path, AddWatchFlags::IN_MODIFY)?;
     Ok(watch)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn lines_come_whole_whatever_their_bytes() {
+        let mut log = tempfile::NamedTempFile::new().unwrap();
+        let mut tail = LogTail::open(log.path()).unwrap();
+        // The write ends in the middle of a letter.
+        log.write_all(b"bad \xff\ncaf\xc3").unwrap();
+        assert_eq!(tail.next_line().unwrap().unwrap(), "bad \u{fffd}\n");
+        assert_eq!(tail.next_line().unwrap(), None);
+
+        log.write_all(b"\xa9\n").unwrap();
+        assert_eq!(tail.next_line().unwrap().unwrap(), "café\n");
+        assert_eq!(tail.next_line().unwrap(), None);
+    }
 }

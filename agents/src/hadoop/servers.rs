@@ -14,7 +14,7 @@ use testbed_units::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
 
-pub(super) const SHUFFLE_PORT: u16 = 50060;
+use super::accounts::{Api, SHUFFLE_PORT};
 
 /// The part of the job tracker's `/job/N` that matters here.
 #[derive(Deserialize)]
@@ -38,9 +38,10 @@ impl Servers {
             shuffle,
         })
     }
+}
 
-    /// The host of each of a job's reducers, or `None` for one that has not been started.
-    pub async fn reducer_hosts(&mut self, job: usize) -> Result<Vec<Option<Ipv4Addr>>> {
+impl Api for Servers {
+    async fn reducer_hosts(&mut self, job: usize) -> Result<Vec<Option<Ipv4Addr>>> {
         let path = format!("/job/{job}");
         let response = self.job_tracker.request(Method::GET, &path).await?;
         let body = response.collect().await?.to_bytes();
@@ -48,8 +49,7 @@ impl Servers {
         Ok(status.reducers)
     }
 
-    /// How much of a map's output is for one reducer.
-    pub async fn partition_size(&mut self, map: &str, reducer: usize) -> Result<Bytes> {
+    async fn partition_size(&mut self, map: &str, reducer: usize) -> Result<Bytes> {
         let path = format!("/mapOutput?map={map}&reduce={reducer}");
         let response = self.shuffle.request(Method::HEAD, &path).await?;
         let headers = response.headers();
