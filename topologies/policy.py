@@ -17,12 +17,16 @@ def choose(paths: list[list[str]], size: int) -> list[str]:
     return paths[0]
 
 
+# To be offered connections that no agent announces too, such as those of a `traffic` workload,
+# take the `#` off the next line. Their size is not known, and is given as 0.
+# print(json.dumps({"offer": "connections"}), flush=True)
+
 for line in sys.stdin:
     event = json.loads(line)
     if event["event"] == "network":
         rates = {(link["from"], link["to"]): link["bits_per_second"] for link in event["links"]}
     elif event["event"] == "transfer":
-        running[event["id"]] = choose(event["paths"], event["bytes"])
+        running[event["id"]] = choose(event["paths"], event["bytes"] or 0)
         print(json.dumps({"path": running[event["id"]], "reason": "my choice"}), flush=True)
     elif event["event"] == "done":
         del running[event["id"]]

@@ -18,7 +18,7 @@ pub struct Placement {
     pub decided: Moment,
     /// How long the policy took to make the decision.
     pub latency: Duration,
-    /// When the last switch confirmed its rule.
+    /// When the last switch confirmed its rule. It stays `None` if a switch refused one.
     pub effective: Option<Moment>,
     /// When its rule was removed, or another took over.
     pub withdrawn: Option<Moment>,
@@ -48,6 +48,15 @@ impl Placement {
     }
 }
 
+/// A rule or group that a switch did not take.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub at: Moment,
+    pub switch: SwitchId,
+    /// The name of the OpenFlow error, such as `FLOW_TABLE_FULL`.
+    pub error: String,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct History {
     pub placements: Vec<Placement>,
@@ -59,4 +68,7 @@ pub struct History {
     /// The bytes, headers included, that the rules for announced services had matched in their
     /// first switches by the time they were removed.
     pub counted_by_rules: Bytes,
+    /// Of very many refusals, only the first ones are kept.
+    #[serde(default)]
+    pub refusals: Vec<Refusal>,
 }

@@ -6,6 +6,7 @@
 //! and to the prediction agents. On a network that somebody else built, an [`Explorer`] draws the
 //! map first, and [`standalone`] connects that to the switches.
 
+mod accept;
 mod arp;
 mod discovery;
 mod engine;
@@ -18,6 +19,7 @@ mod pins;
 pub mod policy;
 mod poller;
 mod prefix;
+mod refusals;
 mod routes;
 mod rules;
 pub mod server;
@@ -26,7 +28,7 @@ pub mod standalone;
 
 pub use discovery::Explorer;
 pub use engine::Engine;
-pub use history::{History, Placement};
+pub use history::{History, Placement, Refusal};
 pub use map::{AttachedHost, Hop, NetworkMap, Path};
 pub use outbox::Outgoing;
 pub use policy::Policy;

@@ -30,6 +30,8 @@ const COOKIE_MARK: u64 = 1 << 48;
 struct Pin {
     /// The hop of the first switch, then those of later ones.
     hops: Vec<Hop>,
+    /// What the first switch does with the flow's packets.
+    first_action: Action,
     cookie: u64,
     /// Its rules go after this long without a packet.
     idle_seconds: u16,
@@ -39,6 +41,8 @@ struct Pin {
     stale_switches: BTreeSet<SwitchId>,
     /// The transaction ids of the barriers that have been sent for this pin.
     barriers: Vec<u32>,
+    /// The transaction ids of its rules, by which a switch would refuse them.
+    rules: Vec<u32>,
     /// Indices into [`History::placements`]. The last is this pin's own, and the others are of the
     /// earlier paths that it is about to replace.
     history_entries: Vec<usize>,
@@ -49,8 +53,8 @@ impl Pin {
         self.hops[0]
     }
 
-    fn rule(&self, flow: Flow, port: PortNo) -> FlowMod {
-        let mut rule = FlowMod::add(priority(flow), match_flow(flow), vec![Action::output(port)]);
+    fn rule(&self, flow: Flow, action: Action) -> FlowMod {
+        let mut rule = FlowMod::add(priority(flow), match_flow(flow), vec![action]);
         rule.idle_timeout = self.idle_seconds;
         rule.filter.cookie = self.cookie;
         rule
@@ -74,6 +78,8 @@ pub(crate) struct Pins {
     flows_by_cookie: BTreeMap<u64, Flow>,
     /// The flow that each unanswered barrier is for.
     flows_by_barrier: BTreeMap<u32, Flow>,
+    /// The flow of each pin's rule, by the rule's transaction id.
+    flows_by_rule: BTreeMap<u32, Flow>,
     last_cookie: u64,
     rule_count: usize,
     /// [`CONNECTION_IDLE_TIMEOUT`] in whole real seconds, which is what OpenFlow takes.
@@ -111,6 +117,7 @@ impl Pins {
             pins: BTreeMap::new(),
             flows_by_cookie: BTreeMap::new(),
             flows_by_barrier: BTreeMap::new(),
+            flows_by_rule: BTreeMap::new(),
             last_cookie: COOKIE_MARK,
             rule_count: 0,
             connection_idle_seconds: idle_timeout.as_secs_f64().ceil() as u16,
@@ -144,6 +151,11 @@ impl Pins {
         (self.pins[&flow].first_hop().switch == switch).then_some(flow)
     }
 
+    /// The flow whose pin has the rule that was sent with this transaction id.
+    pub fn flow_of_rule(&self, xid: u32) -> Option<Flow> {
+        self.flows_by_rule.get(&xid).copied()
+    }
+
     /// Pins a flow to `hops`, in place of any earlier path. `record` is called only while a history
     /// is kept.
     pub fn place(
@@ -154,16 +166,11 @@ impl Pins {
         now: Moment,
         outbox: &mut Outbox,
     ) {
-        self.last_cookie += 1;
-        let mut pin = Pin {
-            cookie: self.last_cookie,
-            idle_seconds: self.idle_seconds(flow),
-            unconfirmed: hops.len(),
-            hops,
-            stale_switches: BTreeSet::new(),
-            barriers: Vec::new(),
-            history_entries: Vec::new(),
+        let Some(first) = hops.first() else {
+            return;
         };
+        let first_action = Action::output(first.port);
+        let mut pin = self.new_pin(flow, hops, first_action);
         if let Some(earlier) = self.take(flow) {
             let mut stale = earlier.stale_switches;
             stale.extend(earlier.hops.iter().map(|hop| hop.switch));
@@ -172,15 +179,48 @@ impl Pins {
             pin.stale_switches = stale;
             pin.history_entries = earlier.history_entries;
         }
-        self.rule_count += pin.hops.len();
         if let Some(history) = &mut self.history {
             pin.history_entries.push(history.placements.len());
             history.placements.push(record());
+        }
+        self.install(flow, pin, now, outbox);
+    }
+
+    /// Gives a flow that has no pin a rule with `action` in its first switch alone. That is no
+    /// placement, so the history has no entry for it. `hop` is for packets that come to the
+    /// controller meanwhile.
+    pub fn pass(&mut self, flow: Flow, hop: Hop, action: Action, now: Moment, outbox: &mut Outbox) {
+        if !self.pins.contains_key(&flow) {
+            let pin = self.new_pin(flow, vec![hop], action);
+            self.install(flow, pin, now, outbox);
+        }
+    }
+
+    fn new_pin(&mut self, flow: Flow, hops: Vec<Hop>, first_action: Action) -> Pin {
+        self.last_cookie += 1;
+        Pin {
+            cookie: self.last_cookie,
+            idle_seconds: self.idle_seconds(flow),
+            unconfirmed: hops.len(),
+            hops,
+            first_action,
+            stale_switches: BTreeSet::new(),
+            barriers: Vec::new(),
+            rules: Vec::new(),
+            history_entries: Vec::new(),
+        }
+    }
+
+    fn install(&mut self, flow: Flow, mut pin: Pin, now: Moment, outbox: &mut Outbox) {
+        self.rule_count += pin.hops.len();
+        if let Some(history) = &mut self.history {
             history.most_rules = history.most_rules.max(self.rule_count);
         }
         for &hop in pin.hops[1..].iter().rev() {
-            let rule = pin.rule(flow, hop.port);
-            outbox.send(hop.switch, Message::FlowMod(rule));
+            let rule = pin.rule(flow, Action::output(hop.port));
+            let xid = outbox.send(hop.switch, Message::FlowMod(rule));
+            pin.rules.push(xid);
+            self.flows_by_rule.insert(xid, flow);
             let xid = outbox.send(hop.switch, Message::BarrierRequest);
             pin.barriers.push(xid);
             self.flows_by_barrier.insert(xid, flow);
@@ -234,6 +274,9 @@ impl Pins {
         for xid in &pin.barriers {
             self.flows_by_barrier.remove(xid);
         }
+        for xid in &pin.rules {
+            self.flows_by_rule.remove(xid);
+        }
         self.rule_count -= pin.hops.len();
         Some(pin)
     }
@@ -260,9 +303,11 @@ impl Pins {
         };
         if pin.unconfirmed == 1 {
             let first = pin.first_hop();
-            let mut rule = pin.rule(flow, first.port);
+            let mut rule = pin.rule(flow, pin.first_action);
             rule.flags = FlowMod::SEND_FLOW_REMOVED;
-            outbox.send(first.switch, Message::FlowMod(rule));
+            let xid = outbox.send(first.switch, Message::FlowMod(rule));
+            pin.rules.push(xid);
+            self.flows_by_rule.insert(xid, flow);
             // Usually nothing depends on this rule's confirmation, and asking for one would cost
             // each new connection time.
             if !pin.stale_switches.is_empty() || !pin.history_entries.is_empty() {

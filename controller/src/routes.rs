@@ -13,7 +13,7 @@ use crate::flow_match::match_protocol;
 use crate::outbox::Outbox;
 use crate::prefix::Prefix;
 use crate::rules::{self, CATCHER_PRIORITY, STANDING_PRIORITY};
-use crate::{NetworkMap, Policy};
+use crate::{Hop, NetworkMap, Policy};
 
 /// The standing rules that one switch has been sent.
 #[derive(Default)]
@@ -72,7 +72,12 @@ impl Routes {
 
     /// The action that sends a packet out of one of `ports`. Several ports need a group, which is
     /// added to the switch the first time.
-    fn action_for(&mut self, switch: SwitchId, ports: &[PortNo], outbox: &mut Outbox) -> Action {
+    pub fn action_for(
+        &mut self,
+        switch: SwitchId,
+        ports: &[PortNo],
+        outbox: &mut Outbox,
+    ) -> Action {
         if let [only] = ports {
             return Action::output(*only);
         }
@@ -119,18 +124,30 @@ fn wanted_rules(
     wanted
 }
 
+/// The ports by which a switch sends to the host at `end`. There are none if no path leads there.
+pub(crate) fn standing_ports(
+    switch: SwitchId,
+    end: Hop,
+    map: &NetworkMap,
+    policy: &dyn Policy,
+) -> Vec<PortNo> {
+    if end.switch == switch {
+        return vec![end.port];
+    }
+    let steps = map.shortest_steps(switch, end.switch);
+    if steps.is_empty() {
+        return Vec::new();
+    }
+    policy.standing_ports(&steps)
+}
+
 fn address_ranges(switch: SwitchId, map: &NetworkMap, policy: &dyn Policy) -> Vec<AddressRange> {
     let mut ranges: Vec<AddressRange> = Vec::new();
     for (address, host) in map.hosts() {
-        let ports = if host.at.switch == switch {
-            vec![host.at.port]
-        } else {
-            let steps = map.shortest_steps(switch, host.at.switch);
-            if steps.is_empty() {
-                continue;
-            }
-            policy.standing_ports(&steps)
-        };
+        let ports = standing_ports(switch, host.at, map, policy);
+        if ports.is_empty() {
+            continue;
+        }
         let address = address.to_bits();
         if let Some(range) = ranges.last_mut()
             && range.last + 1 == address

@@ -3,28 +3,33 @@
 //! One task owns the engine. Each connection has a task of its own, which puts what it reads into
 //! the engine's queue of inputs, as other threads do through a [`Controller`].
 
+use std::io::ErrorKind;
 use std::os::unix::net as blocking;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use testbed_openflow::Envelope;
 use testbed_units::{Announcement, Moment, Rate, SwitchId};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, Interest};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::session::{self, Output};
-use crate::{Engine, History, Hop, Placement};
+use crate::{Engine, History, Hop, Placement, accept};
 
 const MAX_QUEUED_INPUTS: usize = 4096;
 const MAX_ANNOUNCEMENT_BYTES: u64 = 1024;
-const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(10);
+/// When a script fails, it may be about to end, and its exit code and last words then say more than
+/// the controller can. So the controller stands still for this long, and closes nothing.
+const SCRIPT_GRACE: Duration = Duration::from_secs(1);
 const STOPPED: &str = "the controller has stopped";
 
 enum Input {
     Message(SwitchId, Envelope),
     Lost(SwitchId, anyhow::Error),
     Announcement(Announcement),
+    /// The policy's program has written or read something, which the next step sees to.
+    ProgramActivity,
     Rates(Vec<(Hop, Option<Rate>)>),
     WhenReady(oneshot::Sender<()>),
     History(oneshot::Sender<History>),
@@ -40,7 +45,7 @@ impl Controller {
     /// Returns the handle, and the loop for the caller to run on a thread of its own.
     /// `switches` are connections in the order of the engine's map; agents connect to `agents`.
     pub fn prepare(
-        engine: Engine,
+        mut engine: Engine,
         switches: Vec<blocking::UnixStream>,
         agents: blocking::UnixListener,
     ) -> (Self, impl FnOnce() -> Result<()> + Send) {
@@ -54,6 +59,10 @@ impl Controller {
                 .build()?;
             runtime.block_on(async {
                 listen_to_agents(agents, &inputs)?;
+                if let Some(socket) = engine.program_socket() {
+                    let socket = UnixStream::from_std(socket.try_clone()?)?;
+                    tokio::spawn(watch_program(socket, inputs.clone()));
+                }
                 let outputs = open_sessions(switches, &inputs)?;
                 Server::new(engine, outputs).run(inbox).await
             })
@@ -61,7 +70,7 @@ impl Controller {
         (controller, run)
     }
 
-    /// Returns once every switch forwards.
+    /// Returns once every switch forwards, and what a script has asked for is in force.
     pub fn wait_until_ready(&self) -> Result<()> {
         self.ask(Input::WhenReady)
     }
@@ -112,11 +121,21 @@ impl Server {
     async fn run(mut self, mut inbox: mpsc::Receiver<Input>) -> Result<()> {
         let mut batch = Vec::new();
         loop {
+            // Whoever waits has stated the links' rates before, so a script hears the right ones.
+            if self.engine.is_ready() && !self.waiting_until_ready.is_empty() {
+                self.engine.start_program(Moment::now());
+            }
             for (switch, packet) in self.engine.step(Moment::now()) {
                 self.outputs[switch.0].send(&packet);
             }
             if let Some(why) = self.engine.failure() {
+                tokio::time::sleep(SCRIPT_GRACE).await;
                 bail!("{why}");
+            }
+            if self.engine.is_ready() && !self.engine.awaits_program() {
+                for reply_to in self.waiting_until_ready.drain(..) {
+                    let _ = reply_to.send(());
+                }
             }
             let until_next_step = self.engine.next_step().since(Moment::now());
             tokio::select! {
@@ -125,11 +144,6 @@ impl Server {
             }
             for input in batch.drain(..) {
                 self.on_input(input)?;
-            }
-            if self.engine.is_ready() {
-                for reply_to in self.waiting_until_ready.drain(..) {
-                    let _ = reply_to.send(());
-                }
             }
         }
     }
@@ -144,6 +158,7 @@ impl Server {
                 tracing::debug!(?announcement, "an agent has announced a flow");
                 self.engine.on_announcement(announcement, Moment::now());
             }
+            Input::ProgramActivity => {}
             Input::Rates(rates) => self.engine.set_rates(&rates),
             Input::WhenReady(reply_to) => self.waiting_until_ready.push(reply_to),
             Input::Recent(reply_to) => {
@@ -198,6 +213,23 @@ fn open_session(
     Ok(output)
 }
 
+/// Wakes the engine's task each time that the program has written or read something.
+async fn watch_program(socket: UnixStream, inputs: mpsc::Sender<Input>) {
+    while let Ok(ready) = socket.ready(Interest::READABLE | Interest::WRITABLE).await {
+        // The policy does the reading and writing. Tokio waits for the next change only once it has
+        // been told that the socket would block.
+        for interest in [Interest::READABLE, Interest::WRITABLE] {
+            let _ = socket.try_io::<()>(interest, || Err(ErrorKind::WouldBlock.into()));
+        }
+        // A closed socket stays ready for good.
+        let is_closed = ready.is_read_closed() || ready.is_write_closed();
+        let sent = inputs.send(Input::ProgramActivity).await;
+        if sent.is_err() || is_closed {
+            return;
+        }
+    }
+}
+
 fn listen_to_agents(listener: blocking::UnixListener, inputs: &mpsc::Sender<Input>) -> Result<()> {
     listener.set_nonblocking(true)?;
     let listener = UnixListener::from_std(listener)?;
@@ -207,13 +239,8 @@ fn listen_to_agents(listener: blocking::UnixListener, inputs: &mpsc::Sender<Inpu
 
 async fn accept_agents(listener: UnixListener, inputs: mpsc::Sender<Input>) {
     loop {
-        match listener.accept().await {
-            Ok((stream, _)) => {
-                tokio::spawn(read_agent(stream, inputs.clone()));
-            }
-            // The process is most likely out of file descriptors.
-            Err(_) => tokio::time::sleep(ACCEPT_RETRY_DELAY).await,
-        }
+        let (stream, _) = accept::with_back_off(|| listener.accept()).await;
+        tokio::spawn(read_agent(stream, inputs.clone()));
     }
 }
 

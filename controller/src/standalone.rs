@@ -12,20 +12,20 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
-use crate::Explorer;
 use crate::session::{self, Output};
+use crate::{Explorer, accept};
 
 const MAX_QUEUED_INPUTS: usize = 1024;
 const MAX_PEERS: usize = 8192;
 const MAX_UNSENT_BYTES: usize = 16 << 20;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(10);
 
 /// Peers are numbered as they connect, and no number is used twice.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct PeerId(u64);
 
 enum Input {
+    Connected(TcpStream, SocketAddr),
     Message(PeerId, Envelope),
     Closed(PeerId),
 }
@@ -72,6 +72,16 @@ pub fn serve(
     runtime.block_on(server.run(listener, tell))
 }
 
+async fn accept_peers(listener: TcpListener, inputs: mpsc::Sender<Input>) {
+    loop {
+        let (stream, address) = accept::with_back_off(|| listener.accept()).await;
+        let sent = inputs.send(Input::Connected(stream, address)).await;
+        if sent.is_err() {
+            return;
+        }
+    }
+}
+
 impl Server {
     async fn run(
         mut self,
@@ -80,6 +90,7 @@ impl Server {
     ) -> Result<()> {
         let listener = TcpListener::from_std(listener)?;
         let (inputs, mut inbox) = mpsc::channel(MAX_QUEUED_INPUTS);
+        tokio::spawn(accept_peers(listener, inputs.clone()));
         let mut batch = Vec::new();
         loop {
             self.step(Moment::now());
@@ -88,16 +99,14 @@ impl Server {
             }
             let until_next_step = self.explorer.next_step().since(Moment::now());
             tokio::select! {
-                accepted = listener.accept() => match accepted {
-                    Ok((stream, address)) => self.add_peer(stream, address, inputs.clone()),
-                    // The process is most likely out of file descriptors, until some peer leaves.
-                    Err(_) => tokio::time::sleep(ACCEPT_RETRY_DELAY).await,
-                },
                 _ = inbox.recv_many(&mut batch, MAX_QUEUED_INPUTS) => {}
                 () = tokio::time::sleep(until_next_step) => {}
             }
             for input in batch.drain(..) {
                 match input {
+                    Input::Connected(stream, address) => {
+                        self.add_peer(stream, address, inputs.clone())
+                    }
                     Input::Message(id, packet) => self.on_message(id, packet),
                     Input::Closed(id) => self.remove_peer(id),
                 }

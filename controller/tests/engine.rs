@@ -1,79 +1,21 @@
 //! The messages that the engine sends to switches.
 
 mod diamond;
+mod switches;
 
 use std::time::Duration;
 
-use etherparse::PacketBuilder;
 use testbed_controller::policy::Routing;
 use testbed_controller::{Engine, NetworkMap, Outgoing};
-use testbed_openflow::{
-    Action, Envelope, Field, FlowCommand, Match, Message, NO_BUFFER, PacketIn, PacketInReason,
-    PortNo,
-};
-use testbed_units::{Moment, Seed, SwitchId};
+use testbed_openflow::{Action, Message, PortNo};
+use testbed_units::{Seed, SwitchId};
 
 use diamond::*;
+use switches::*;
 
 fn engine_on(map: NetworkMap, routing: &str) -> Engine {
     let routing = Routing::named(routing).unwrap();
     Engine::new(map, routing, (routing.build)(SETTING), SETTING.speed).unwrap()
-}
-
-/// The rules that `messages` add to one switch, each as its match and its first action.
-fn rules_added(messages: &[Outgoing], switch: usize) -> Vec<String> {
-    let mut rules = Vec::new();
-    for (receiver, packet) in messages {
-        if let Message::FlowMod(rule) = &packet.message
-            && rule.command == FlowCommand::Add
-            && receiver.0 == switch
-        {
-            let action = &rule.instructions[0].actions()[0];
-            rules.push(format!("{} {action}", rule.filter.matching));
-        }
-    }
-    rules
-}
-
-/// Confirms every barrier among `messages`, and returns what the engine sends next.
-fn answer_barriers(engine: &mut Engine, messages: &[Outgoing], now: Moment) -> Vec<Outgoing> {
-    for (switch, packet) in messages {
-        if packet.message == Message::BarrierRequest {
-            let reply = Envelope {
-                xid: packet.xid,
-                message: Message::BarrierReply,
-            };
-            engine.on_message(*switch, reply, now).unwrap();
-        }
-    }
-    engine.step(now)
-}
-
-/// Hands the engine a frame that came in at port 1 of switch 0, and returns what it sends next.
-fn packet_in(engine: &mut Engine, frame: Vec<u8>) -> Vec<Outgoing> {
-    let message = Message::PacketIn(PacketIn {
-        buffer: NO_BUFFER,
-        total_len: 0,
-        reason: PacketInReason::Action,
-        table: 0,
-        cookie: 0,
-        context: Match::any().with(Field::InPort, 1u32),
-        frame,
-    });
-    let packet = Envelope { xid: 0, message };
-    engine.on_message(SwitchId(0), packet, START).unwrap();
-    engine.step(START)
-}
-
-/// The frame with which host 1 connects from its port 4000 to port 80 of host 5.
-fn syn_frame() -> Vec<u8> {
-    let builder = PacketBuilder::ethernet2([2; 6], [4; 6])
-        .ipv4(host(1).octets(), host(5).octets(), 64)
-        .tcp(4000, 80, 1, 1000)
-        .syn();
-    let mut frame = Vec::new();
-    builder.write(&mut frame, &[]).unwrap();
-    frame
 }
 
 #[test]
@@ -100,16 +42,7 @@ fn default_takes_the_core_listed_first_and_ecmp_takes_both() {
 
 #[test]
 fn a_path_is_installed_from_the_far_end_where_there_is_a_choice() {
-    // Four switches stand in a row, with two links from each to the next but for the last step.
-    let links = [
-        [hop(0, 1), hop(1, 3)],
-        [hop(0, 2), hop(1, 4)],
-        [hop(1, 1), hop(2, 3)],
-        [hop(1, 2), hop(2, 4)],
-        [hop(2, 1), hop(3, 3)],
-    ];
-    let map = NetworkMap::new(4, &links, hosts_at(&[hop(0, 9), hop(3, 9)]));
-    let mut engine = engine_on(map, "predictive");
+    let mut engine = engine_on(row_with_two_choices(), "predictive");
     let set_up = engine.step(START);
     assert!(!engine.is_ready());
     answer_barriers(&mut engine, &set_up, START);
@@ -140,9 +73,9 @@ fn a_path_is_installed_from_the_far_end_where_there_is_a_choice() {
 fn a_caught_packet_goes_on_and_damaged_ones_do_no_harm() {
     let mut engine = engine_on(diamond(), "least-loaded");
     engine.step(START);
-    let frame = syn_frame();
+    let frame = syn_frame(connection(1, 5));
 
-    let messages = packet_in(&mut engine, frame.clone());
+    let messages = packet_in(&mut engine, frame.clone(), START);
     let rules = rules_added(&messages, 0);
     assert!(
         rules[0].ends_with("tcp_src=4000,tcp_dst=80 output:5"),
@@ -161,8 +94,32 @@ fn a_caught_packet_goes_on_and_damaged_ones_do_no_harm() {
         let mut damaged = frame[..frame.len() - bytes_cut_off].to_vec();
         let index = rng.below(damaged.len());
         damaged[index] = rng.below(256) as u8;
-        for (switch, _) in packet_in(&mut engine, damaged) {
+        for (switch, _) in packet_in(&mut engine, damaged, START) {
             assert_eq!(switch, SwitchId(0));
         }
     }
+}
+
+#[test]
+fn flowcomb_schedules_a_flow_anew_when_its_default_path_has_failed() {
+    // Three cores join the edges, by ports 5, 6 and 7. Each link holds one host's traffic.
+    let mut links = Vec::new();
+    for core in 2..=4 {
+        links.push([hop(0, core + 3), hop(core, 1)]);
+        links.push([hop(1, core + 3), hop(core, 2)]);
+    }
+    let mut engine = engine_on(
+        NetworkMap::new(5, &links, diamond().hosts().clone()),
+        "flowcomb",
+    );
+    engine.on_announcement(expected(1, 5, 1000), START);
+    engine.step(START);
+    fail_port(&mut engine, 5, START);
+
+    // The first flow now fills the path by port 6, so the second has to take port 7.
+    engine.on_announcement(expected(1, 5, 1000), START);
+    engine.on_announcement(expected(2, 6, 1000), START);
+    let rules = rules_added(&engine.step(START), 0);
+    assert_eq!(rules.len(), 1, "{rules:?}");
+    assert!(rules[0].ends_with("output:7"), "{rules:?}");
 }

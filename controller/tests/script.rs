@@ -1,65 +1,103 @@
-//! What a routing script is told, and what becomes of its answers, right or wrong.
+//! What a routing script is told, and what becomes of its answers, right or wrong, quick or slow.
 
 mod diamond;
+mod switches;
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
 use serde_json::{Value, json};
-use testbed_controller::Policy;
-use testbed_controller::policy::script::{Names, Script};
-use testbed_controller::policy::{Decision, PolicyEvent};
+use testbed_controller::policy::script::{self, Script};
+use testbed_controller::{Engine, Outgoing, Placement};
+use testbed_openflow::FlowCommand;
+use testbed_units::{Announcement, Bytes, Flow, Moment};
 
 use diamond::*;
+use switches::*;
 
-/// The script policy, with the test in the place of the program.
+const BY_PORT_6: &str = "{\"path\": [\"left\", \"down\", \"right\"]}\r\n";
+const NO_PATH: &str = "{\"path\": null}\n";
+const REQUEST: &str = "{\"offer\": \"connections\"}\n";
+
+/// An engine under a script, with the test in the place of the script and of the switches.
 struct Trial {
-    policy: Script,
-    program: BufReader<UnixStream>,
+    engine: Engine,
+    script: BufReader<UnixStream>,
+    now: Moment,
 }
 
 impl Trial {
-    /// The program has already printed `answers`.
-    fn new(answers: &str) -> Self {
-        let (controller_end, mut program_end) = UnixStream::pair().unwrap();
-        program_end.write_all(answers.as_bytes()).unwrap();
-        let names = Names {
-            switches: ["left", "right", "up", "down"].map(String::from).into(),
-            hosts: (1..=8).map(|n| (host(n), format!("h{n}"))).collect(),
-        };
+    /// The script has been sent the network, and has done nothing yet.
+    fn starting() -> Self {
+        let (policy, script_end) = Script::new(names(), SETTING.speed).unwrap();
+        script_end.set_nonblocking(true).unwrap();
+        let policy = Box::new(policy);
+        let mut engine = Engine::new(diamond(), &script::ROUTING, policy, SETTING.speed).unwrap();
+        let set_up = engine.step(START);
+        engine.start_program(START);
+        answer_barriers(&mut engine, &set_up, START);
+        engine.start_history();
         Self {
-            policy: Script::new(controller_end, names, SETTING.speed).unwrap(),
-            program: BufReader::new(program_end),
+            engine,
+            script: BufReader::new(script_end),
+            now: START,
         }
     }
 
-    fn announce(&mut self, source: usize, destination: usize, bytes: u64) -> Vec<Decision> {
-        let event = PolicyEvent::Announcement(expected(source, destination, bytes));
-        self.policy.decide(event, &diamond(), START)
+    /// The script has printed `request`, and has then read the network.
+    fn started(request: &str) -> Self {
+        let mut trial = Self::starting();
+        let catchers = trial.print(request);
+        let network = trial.next_notice().unwrap();
+        assert_eq!(network["links"].as_array().unwrap().len(), 8);
+        answer_barriers(&mut trial.engine, &catchers, START);
+        assert!(trial.engine.is_ready() && !trial.engine.awaits_program());
+        trial
     }
 
-    /// The next line that the program was sent.
-    fn next_notice(&mut self) -> Value {
+    fn wait(&mut self, milliseconds: u64) -> Vec<Outgoing> {
+        self.now = self.now + Duration::from_millis(milliseconds);
+        self.engine.step(self.now)
+    }
+
+    fn print(&mut self, text: &str) -> Vec<Outgoing> {
+        self.script.get_mut().write_all(text.as_bytes()).unwrap();
+        self.wait(0)
+    }
+
+    fn announce(&mut self, source: usize, destination: usize, bytes: u64) -> Vec<Outgoing> {
+        self.engine
+            .on_announcement(expected(source, destination, bytes), self.now);
+        self.wait(0)
+    }
+
+    fn catch(&mut self, flow: Flow) -> Vec<Outgoing> {
+        packet_in(&mut self.engine, syn_frame(flow), self.now)
+    }
+
+    /// The next line that the script was sent, if there is one.
+    fn next_notice(&mut self) -> Option<Value> {
         let mut line = String::new();
-        self.program.read_line(&mut line).unwrap();
-        serde_json::from_str(&line).unwrap()
+        self.script.read_line(&mut line).ok()?;
+        Some(serde_json::from_str(&line).unwrap())
+    }
+
+    fn placements(&self) -> &[Placement] {
+        &self.engine.history().unwrap().placements
+    }
+
+    #[track_caller]
+    fn assert_has_failed(&self, advice: &str) {
+        let why = self.engine.failure().unwrap();
+        assert!(why.contains(advice), "{why}");
     }
 }
 
 #[test]
 fn a_script_hears_of_each_transfer_once_and_its_path_is_taken() {
-    let mut trial = Trial::new("{\"path\": [\"left\", \"down\", \"right\"]}\r\n{\"path\": null}\n");
-    let decisions = trial.announce(1, 5, 700);
-    let [Decision::Place { path, .. }] = &decisions[..] else {
-        panic!("{decisions:?}");
-    };
-    assert_eq!(path[0], hop(0, 6));
-    assert_eq!(trial.announce(1, 5, 900), []);
-    assert_eq!(trial.announce(2, 5, 100), []);
-    assert_eq!(trial.announce(1, 5, 0), [Decision::Release(service(1, 5))]);
-
-    let network = trial.next_notice();
-    assert_eq!(network["links"].as_array().unwrap().len(), 8);
+    let mut trial = Trial::started("");
+    assert_eq!(trial.announce(1, 5, 700), []);
     let first_transfer = json!({
         "event": "transfer",
         "id": 1,
@@ -68,27 +106,211 @@ fn a_script_hears_of_each_transfer_once_and_its_path_is_taken() {
         "bytes": 700,
         "paths": [["left", "up", "right"], ["left", "down", "right"]],
     });
-    assert_eq!(trial.next_notice(), first_transfer);
-    let _second_transfer = trial.next_notice();
-    assert_eq!(trial.next_notice(), json!({"event": "done", "id": 1}));
-}
+    assert_eq!(trial.next_notice().unwrap(), first_transfer);
+    assert!(rules_added(&trial.print(BY_PORT_6), 0)[0].ends_with("output:6"));
 
-#[track_caller]
-fn assert_gives_up(answer: &str, advice: &str) {
-    let decisions = Trial::new(answer).announce(1, 5, 700);
-    let [Decision::GiveUp(why)] = &decisions[..] else {
-        panic!("{decisions:?}");
-    };
-    assert!(why.contains(advice), "{why}");
+    assert_eq!(trial.announce(1, 5, 900), []);
+    trial.announce(2, 5, 100);
+    assert_eq!(trial.next_notice().unwrap()["id"], 2);
+    assert_eq!(trial.print(NO_PATH), []);
+
+    let ended = trial.announce(1, 5, 0);
+    assert_eq!(flow_mods(&ended, 0, FlowCommand::DeleteStrict).len(), 1);
+    assert_eq!(
+        trial.next_notice().unwrap(),
+        json!({"event": "done", "id": 1})
+    );
 }
 
 #[test]
-fn a_script_that_is_wrong_or_silent_is_told_what_to_do() {
-    assert_gives_up("hello\n", "print anything else to stderr");
-    assert_gives_up("{}\n", "missing field `path`");
-    assert_gives_up(
-        "{\"path\": [\"left\", \"right\"]}\n",
-        "choose one of its \"paths\"",
+fn a_script_that_is_wrong_is_told_what_to_do() {
+    let endless = "x".repeat(20_000);
+    for (answer, advice) in [
+        ("hello\n", "print anything else to stderr"),
+        (&endless, "print anything else to stderr"),
+        ("{}\n", "missing field `path`"),
+        (
+            "{\"path\": [\"left\", \"right\"]}\n",
+            "choose one of its \"paths\"",
+        ),
+    ] {
+        let mut trial = Trial::started("");
+        trial.announce(1, 5, 700);
+        trial.print(answer);
+        trial.assert_has_failed(advice);
+    }
+}
+
+#[test]
+fn a_slow_script_is_timed_for_each_answer_and_not_for_its_backlog() {
+    let mut trial = Trial::started("");
+    for destination in 5..=8 {
+        trial.announce(1, destination, 700);
+    }
+    for _ in 5..=8 {
+        trial.wait(1500);
+        trial.print(BY_PORT_6);
+    }
+    assert_eq!(trial.engine.failure(), None);
+    let latencies: Vec<_> = trial
+        .placements()
+        .iter()
+        .map(|placed| placed.latency)
+        .collect();
+    assert_eq!(latencies, [Duration::from_millis(1500); 4]);
+}
+
+#[test]
+fn a_byte_now_and_then_is_no_answer() {
+    let mut trial = Trial::started("");
+    trial.announce(1, 5, 700);
+    for _ in 0..3 {
+        trial.wait(600);
+        trial.print(" ");
+    }
+    assert_eq!(trial.engine.failure(), None);
+    assert_eq!(trial.engine.next_step(), START + Duration::from_secs(2));
+    trial.wait(200);
+    trial.assert_has_failed("did not answer transfer 1 within 2s");
+}
+
+#[test]
+fn an_answer_is_dropped_if_its_transfer_has_ended_even_if_the_flow_has_a_new_one() {
+    let mut trial = Trial::started("");
+    trial.announce(1, 5, 700);
+    // This transfer is over before its turn comes, so the script never hears of it.
+    trial.announce(2, 6, 700);
+    trial.announce(2, 6, 0);
+    trial.announce(1, 5, 0);
+    trial.announce(1, 5, 800);
+    assert_eq!(trial.print(BY_PORT_6), []);
+
+    assert_eq!(trial.next_notice().unwrap()["bytes"], 700);
+    assert_eq!(trial.next_notice().unwrap()["event"], "done");
+    assert_eq!(trial.next_notice().unwrap()["bytes"], 800);
+    assert_eq!(trial.next_notice(), None);
+}
+
+#[test]
+fn an_answer_is_dropped_if_a_link_has_failed_meanwhile() {
+    let mut trial = Trial::started("");
+    trial.announce(1, 5, 700);
+    fail_port(&mut trial.engine, 6, START);
+    assert_eq!(trial.print(BY_PORT_6), []);
+    assert_eq!(trial.engine.failure(), None);
+
+    trial.announce(1, 5, 700);
+    for event in ["transfer", "done", "network"] {
+        assert_eq!(trial.next_notice().unwrap()["event"], event);
+    }
+    assert_eq!(
+        trial.next_notice().unwrap()["paths"],
+        json!([["left", "up", "right"]])
     );
-    assert_gives_up("", "flush it");
+}
+
+#[test]
+fn a_script_that_answers_without_reading_holds_nothing_up() {
+    let mut trial = Trial::started("");
+    // The notices of these transfers are more than a socket holds.
+    for port in 1..5000 {
+        let announcement = Announcement::Expected {
+            flow: Flow::tcp((host(1), port), (host(5), 80)),
+            total: Bytes(1),
+            outstanding: Bytes(1),
+        };
+        trial.engine.on_announcement(announcement, START);
+        trial.print(BY_PORT_6);
+    }
+    assert_eq!(trial.placements().len(), 4999);
+}
+
+#[test]
+fn the_start_lasts_until_a_script_reads_or_ten_seconds_have_passed() {
+    let mut reading = Trial::starting();
+    reading.wait(3000);
+    assert!(reading.engine.awaits_program());
+    reading.next_notice().unwrap();
+    assert_eq!(reading.wait(0), [], "it gets no catchers");
+    assert!(!reading.engine.awaits_program());
+
+    let mut silent = Trial::starting();
+    silent.wait(10_000);
+    assert!(!silent.engine.awaits_program());
+    assert_eq!(silent.engine.failure(), None);
+}
+
+#[test]
+fn a_request_is_in_force_before_the_engine_is_ready() {
+    let mut trial = Trial::starting();
+    let catchers = trial.print(REQUEST);
+    assert_eq!(
+        rules_added(&catchers, 0).len(),
+        8,
+        "TCP and UDP of four hosts"
+    );
+    assert!(!trial.engine.is_ready());
+    answer_barriers(&mut trial.engine, &catchers, START);
+    assert!(trial.engine.is_ready());
+}
+
+#[test]
+fn a_late_or_unknown_request_is_refused() {
+    let mut late = Trial::started("");
+    late.print(REQUEST);
+    late.assert_has_failed("too late");
+
+    let mut unknown = Trial::starting();
+    unknown.print("{\"offer\": \"packets\"}\n");
+    unknown.assert_has_failed("the only request is");
+}
+
+#[test]
+fn a_connection_is_hashed_until_its_answer_comes_and_is_done_when_idle() {
+    let mut trial = Trial::started(REQUEST);
+    let caught = trial.catch(connection(1, 5));
+    assert!(rules_added(&caught, 0)[0].ends_with("tcp_dst=80 group:1"));
+    assert!(ends_with_packet_out(&caught));
+    assert_eq!(trial.placements(), []);
+    assert_eq!(
+        trial.catch(connection(1, 5)).len(),
+        1,
+        "it is only passed on"
+    );
+
+    let transfer = json!({
+        "event": "transfer",
+        "id": 1,
+        "from": "h1",
+        "to": "h5",
+        "bytes": null,
+        "protocol": "tcp",
+        "from_port": 4000,
+        "to_port": 80,
+        "paths": [["left", "up", "right"], ["left", "down", "right"]],
+    });
+    assert_eq!(trial.next_notice().unwrap(), transfer);
+    let placed = trial.print(BY_PORT_6);
+    assert!(rules_added(&placed, 0)[0].ends_with("tcp_dst=80 output:6"));
+
+    expire(
+        &mut trial.engine,
+        flow_mods(&placed, 0, FlowCommand::Add)[0],
+        START,
+    );
+    assert_eq!(
+        trial.next_notice().unwrap(),
+        json!({"event": "done", "id": 1})
+    );
+}
+
+#[test]
+fn a_connection_of_an_announced_transfer_is_not_offered_again() {
+    let mut trial = Trial::started(REQUEST);
+    trial.announce(1, 5, 700);
+    let caught = trial.catch(Flow::tcp((host(1), SHUFFLE_PORT), (host(5), 4000)));
+    assert!(rules_added(&caught, 0)[0].ends_with("tcp_src=50060 group:1"));
+    trial.print(BY_PORT_6);
+    assert_eq!(trial.next_notice().unwrap()["bytes"], 700);
+    assert_eq!(trial.next_notice(), None);
 }

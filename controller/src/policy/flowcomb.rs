@@ -56,6 +56,12 @@ impl Policy for FlowComb {
                 Vec::from_iter(self.schedule(flow, map, now))
             }
             PolicyEvent::Unplaced(flow) => self.release(flow),
+            PolicyEvent::LinksChanged => {
+                // The flows that are left were on default paths, which may have changed. Like the
+                // others, they are scheduled anew when they are next announced.
+                self.flows.clear();
+                Vec::new()
+            }
             PolicyEvent::Tick => self.release_expired(now),
             _ => Vec::new(),
         }

@@ -57,7 +57,7 @@ impl Policy for Hedera {
             PolicyEvent::Unplaced(flow) => {
                 self.flows.remove(&flow);
             }
-            PolicyEvent::Announcement(_) => {}
+            PolicyEvent::Announcement(_) | PolicyEvent::LinksChanged => {}
         }
         Vec::new()
     }

@@ -2,6 +2,7 @@
 //! [`Decision`]s. A [`Routing`] gives it a name, and says which events it needs.
 
 use std::borrow::Cow;
+use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use testbed_openflow::{PortNo, Traffic};
@@ -53,8 +54,12 @@ pub enum PolicyEvent {
     },
     /// A placed flow's counter has been read. It shows all that the flow has carried.
     Counted(Flow, Traffic),
-    /// A flow has lost its path, because it was idle or because a link failed or came back.
+    /// A flow has lost its path, because it was idle, because a link failed or came back, or
+    /// because a switch refused its rule.
     Unplaced(Flow),
+    /// A link has failed or come back, so the standing rules may lead elsewhere. Every placed flow
+    /// has just been [`Self::Unplaced`].
+    LinksChanged,
     /// All counters have been read. While there are none to read, this comes about once a second.
     Tick,
 }
@@ -67,6 +72,9 @@ pub enum Decision {
         path: Path,
         reason: Cow<'static, str>,
     },
+    /// Lets a flow that is not placed follow the standing rules, in place of coming to the
+    /// controller. Like a placed flow, it is [`PolicyEvent::Unplaced`] once it is idle.
+    Pass(Flow),
     /// Returns a flow to the standing rules.
     Release(Flow),
     /// Ends the lab, for this reason.
@@ -87,4 +95,39 @@ pub trait Policy: Send {
     fn decide(&mut self, _event: PolicyEvent, _map: &NetworkMap, _now: Moment) -> Vec<Decision> {
         Vec::new()
     }
+
+    /// The other program that makes this policy's decisions, if there is one.
+    fn program(&mut self) -> Option<&mut dyn Program> {
+        None
+    }
+}
+
+/// A decision that came some time after the event that called for it.
+#[derive(Debug)]
+pub struct LateDecision {
+    pub decision: Decision,
+    /// How long the program took to make it.
+    pub latency: Duration,
+}
+
+/// The side of a policy that talks to another program. No method waits for that program.
+pub trait Program {
+    /// A socket in non-blocking mode. Whenever it becomes readable or writable, [`Self::exchange`]
+    /// is due.
+    fn socket(&self) -> &UnixStream;
+
+    /// Opens the conversation. Further calls do nothing.
+    fn start(&mut self, map: &NetworkMap, now: Moment);
+
+    /// Whether [`Self::wants_first_packets`] is settled.
+    fn has_started(&self) -> bool;
+
+    /// Whether the policy is to be told of each [`PolicyEvent::FirstPacket`].
+    fn wants_first_packets(&self) -> bool;
+
+    /// Writes what the program takes, and returns what it has decided since the last call.
+    fn exchange(&mut self, map: &NetworkMap, now: Moment) -> Vec<LateDecision>;
+
+    /// When [`Self::exchange`] is due even if the socket is quiet.
+    fn next_exchange(&self, now: Moment) -> Option<Moment>;
 }

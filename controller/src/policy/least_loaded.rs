@@ -45,7 +45,7 @@ impl Policy for LeastLoaded {
                 self.set_busy(flow, false);
                 self.flows.remove(&flow);
             }
-            PolicyEvent::Announcement(_) | PolicyEvent::Tick => {}
+            PolicyEvent::Announcement(_) | PolicyEvent::LinksChanged | PolicyEvent::Tick => {}
         }
         Vec::new()
     }

@@ -15,7 +15,9 @@ mod predictive;
 mod reservations;
 pub mod script;
 
-pub use interface::{ACKNOWLEDGEMENTS, Decision, Policy, PolicyEvent, PolicySettings, Routing};
+pub use interface::{
+    ACKNOWLEDGEMENTS, Decision, LateDecision, Policy, PolicyEvent, PolicySettings, Program, Routing,
+};
 
 pub const ROUTINGS: &[Routing] = &[
     default::ROUTING,

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use testbed_controller::policy::PolicySettings;
+use testbed_controller::policy::script::Names;
 use testbed_controller::{AttachedHost, Hop, NetworkMap};
 use testbed_openflow::{MacAddress, PortNo};
 use testbed_units::{Announcement, Bytes, Flow, Moment, Seed, Speed, SwitchId};
@@ -61,6 +62,32 @@ pub fn diamond() -> NetworkMap {
         }
     }
     NetworkMap::new(4, &links, hosts_at(&host_ports))
+}
+
+/// What a script calls the parts of the [`diamond`].
+pub fn names() -> Names {
+    Names {
+        switches: ["left", "right", "up", "down"].map(String::from).into(),
+        hosts: (1..=8).map(|n| (host(n), format!("h{n}"))).collect(),
+    }
+}
+
+/// Four switches in a row, with two links from each to the next but for the last step, and a host
+/// at each end.
+pub fn row_with_two_choices() -> NetworkMap {
+    let links = [
+        [hop(0, 1), hop(1, 3)],
+        [hop(0, 2), hop(1, 4)],
+        [hop(1, 1), hop(2, 3)],
+        [hop(1, 2), hop(2, 4)],
+        [hop(2, 1), hop(3, 3)],
+    ];
+    NetworkMap::new(4, &links, hosts_at(&[hop(0, 9), hop(3, 9)]))
+}
+
+/// A connection from port 4000 of one host to port 80 of another.
+pub fn connection(source: usize, destination: usize) -> Flow {
+    Flow::tcp((host(source), 4000), (host(destination), 80))
 }
 
 /// All that one host's shuffle server sends to another host.

@@ -78,6 +78,7 @@ impl Policy for Predictive {
             PolicyEvent::Unplaced(flow) => {
                 self.ledger.take(flow);
             }
+            PolicyEvent::LinksChanged => {}
             PolicyEvent::Tick => self.release_expired(now),
         }
         self.ledger.take_decisions()

@@ -1,15 +1,10 @@
 //! The lines of JSON that the controller and a routing script exchange.
 
-use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
-use std::os::unix::net::UnixStream;
-use std::time::Duration;
-
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use testbed_units::{Flow, Protocol};
 
-/// How long a script may take to read or to answer. The controller does nothing else meanwhile.
-const TIMEOUT: Duration = Duration::from_secs(2);
-const MAX_ANSWER_BYTES: u64 = 16 << 10;
 /// How much of a wrong answer an error message quotes.
 const MAX_QUOTED_CHARS: usize = 100;
 
@@ -18,18 +13,50 @@ const MAX_QUOTED_CHARS: usize = 100;
 #[serde(tag = "event", rename_all = "lowercase")]
 pub(super) enum Notice<'a> {
     Network(&'a Network),
-    /// A transfer has been predicted. Only this notice gets an [`Answer`].
+    /// A transfer has been predicted, or has begun. Only this notice gets an [`Answer`].
     Transfer {
         id: u64,
         from: &'a str,
         to: &'a str,
-        bytes: u64,
+        /// Nobody knows the size of a connection that was not announced.
+        bytes: Option<u64>,
+        #[serde(flatten)]
+        ports: Option<Ports>,
         /// The paths to choose from, each as the names of its switches.
         paths: &'a [Vec<String>],
     },
     Done {
         id: u64,
     },
+}
+
+impl Notice<'_> {
+    pub fn to_line(&self) -> String {
+        // Going through a `Value` puts the keys in alphabetical order. No notice makes it fail.
+        serde_json::to_value(self).unwrap_or_default().to_string()
+    }
+}
+
+/// What tells a connection from others between the same hosts.
+#[derive(Serialize)]
+pub(super) struct Ports {
+    protocol: &'static str,
+    from_port: Option<u16>,
+    to_port: Option<u16>,
+}
+
+impl Ports {
+    pub fn of(flow: Flow) -> Self {
+        let protocol = match flow.protocol {
+            Protocol::Tcp => "tcp",
+            Protocol::Udp => "udp",
+        };
+        Self {
+            protocol,
+            from_port: flow.source_port,
+            to_port: flow.destination_port,
+        }
+    }
 }
 
 /// The network's rates are emulated ones, as in the lab file.
@@ -64,48 +91,45 @@ pub(super) struct Answer {
     pub reason: Option<String>,
 }
 
-/// The script's input and output.
-pub(super) struct Connection {
-    stream: BufReader<UnixStream>,
-}
-
-impl Connection {
-    pub fn new(stream: UnixStream) -> std::io::Result<Self> {
-        stream.set_read_timeout(Some(TIMEOUT))?;
-        stream.set_write_timeout(Some(TIMEOUT))?;
-        Ok(Self {
-            stream: BufReader::new(stream),
-        })
-    }
-
-    pub fn send(&mut self, notice: &Notice) -> Result<()> {
-        // Going through a `Value` puts the keys in alphabetical order.
-        let line = format!("{}\n", serde_json::to_value(notice)?);
-        self.stream
-            .get_ref()
-            .write_all(line.as_bytes())
-            .context("it has stopped reading its input")
-    }
-
-    /// Waits for the answer to the transfer with this id.
-    pub fn receive(&mut self, transfer: u64) -> Result<Answer> {
-        let mut line = String::new();
-        let mut limited = self.stream.by_ref().take(MAX_ANSWER_BYTES);
-        match limited.read_line(&mut line) {
-            Ok(0) => bail!("it closed its output"),
-            Ok(_) => {}
-            Err(error) if error.kind() == ErrorKind::WouldBlock => bail!(
-                "it did not answer transfer {transfer} within {TIMEOUT:?}; print one line for \
-                 each, and flush it"
-            ),
-            Err(error) => return Err(error).context("read its answer"),
-        }
-        serde_json::from_str(&line).map_err(|why| {
-            let start: String = line.trim().chars().take(MAX_QUOTED_CHARS).collect();
+impl Answer {
+    pub fn parse(line: &str, transfer: u64) -> Result<Self> {
+        serde_json::from_str(line).map_err(|why| {
             anyhow!(
-                "it answered transfer {transfer} with `{start}`, not with a line like \
-                 {{\"path\": [\"s1\", \"s2\"]}} ({why}); print anything else to stderr"
+                "it answered transfer {transfer} with `{}`, not with a line like \
+                 {{\"path\": [\"s1\", \"s2\"]}} ({why}); print anything else to stderr",
+                start_of(line)
             )
         })
     }
+}
+
+/// What a script may ask to be offered, in its first line.
+#[derive(Deserialize)]
+#[serde(tag = "offer", rename_all = "lowercase")]
+pub(super) enum Request {
+    /// Each direction of every TCP or UDP connection that no agent has announced.
+    Connections,
+}
+
+impl Request {
+    /// Whether a line is meant as a request, be it a valid one or not.
+    pub fn is_meant_by(line: &str) -> bool {
+        let Ok(Value::Object(keys)) = serde_json::from_str(line) else {
+            return false;
+        };
+        keys.contains_key("offer")
+    }
+
+    pub fn parse(line: &str) -> Result<Self> {
+        serde_json::from_str(line).map_err(|_| {
+            anyhow!(
+                "it asked for `{}`; the only request is {{\"offer\": \"connections\"}}",
+                start_of(line)
+            )
+        })
+    }
+}
+
+fn start_of(line: &str) -> String {
+    line.trim().chars().take(MAX_QUOTED_CHARS).collect()
 }

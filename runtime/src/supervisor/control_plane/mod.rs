@@ -29,8 +29,6 @@ pub use relay::Relay;
 const OUTSIDE_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long to wait for a controller that the lab has only just started itself.
 const START_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long a failed controller leaves to its script, whose own end says more about the cause.
-const SCRIPT_GRACE: Duration = Duration::from_millis(250);
 
 pub struct ControlPlane {
     /// `None` under another controller, or without any.
@@ -155,11 +153,7 @@ impl BuiltIn {
         keep_running("controller", move || {
             // New connections may be waiting for its decisions.
             process::make_thread_punctual();
-            let outcome = run();
-            if outcome.is_err() {
-                std::thread::sleep(SCRIPT_GRACE);
-            }
-            outcome.with_context(|| format!("the routing {name} failed"))
+            run().with_context(|| format!("the routing {name} failed"))
         })?;
         Ok(Self {
             controller,

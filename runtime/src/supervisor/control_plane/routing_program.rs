@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Result};
 use testbed_controller::Policy;
+use testbed_controller::policy::Program;
 use testbed_controller::policy::script::{Names, Script};
 use testbed_labfile::{OwnRouting, RealLab};
 
@@ -13,11 +14,16 @@ use crate::linux::{children, signals};
 use crate::supervisor::shell::{Shell, after_saying};
 use crate::supervisor::threads::fail;
 
+struct ScriptSockets {
+    /// This becomes the script's standard input and output.
+    script_end: UnixStream,
+    /// This stays open for as long as the script runs. A script that saw its input end would exit
+    /// with code 0, and that would be reported in place of what it had done wrong.
+    controller_end: UnixStream,
+}
+
 /// Returns the policy that asks the script.
 pub fn start_script(routing: &OwnRouting, lab: &RealLab, shell: &Shell) -> Result<Box<dyn Policy>> {
-    let (ours, theirs) = UnixStream::pair()?;
-    start(routing, Some(theirs), shell)?;
-
     let mut names = Names {
         switches: lab.switches.clone(),
         hosts: Default::default(),
@@ -27,15 +33,20 @@ pub fn start_script(routing: &OwnRouting, lab: &RealLab, shell: &Shell) -> Resul
             names.hosts.insert(address.ip, host.name.clone());
         }
     }
-    Ok(Box::new(Script::new(ours, names, lab.speed)?))
+    let (script, script_end) = Script::new(names, lab.speed)?;
+    let sockets = ScriptSockets {
+        script_end,
+        controller_end: script.socket().try_clone()?,
+    };
+    start(routing, Some(sockets), shell)?;
+    Ok(Box::new(script))
 }
 
 pub fn start_controller(routing: &OwnRouting, shell: &Shell) -> Result<()> {
     start(routing, None, shell)
 }
 
-/// `stdio` becomes the program's standard input and output.
-fn start(routing: &OwnRouting, stdio: Option<UnixStream>, shell: &Shell) -> Result<()> {
+fn start(routing: &OwnRouting, sockets: Option<ScriptSockets>, shell: &Shell) -> Result<()> {
     let OwnRouting {
         name,
         command: line,
@@ -43,15 +54,18 @@ fn start(routing: &OwnRouting, stdio: Option<UnixStream>, shell: &Shell) -> Resu
     } = routing.clone();
     let log = shell.open_log(&format!("routing+{name}"))?;
     let mut command = shell.command(&line, &log)?;
-    if let Some(socket) = stdio {
-        command.stdin(OwnedFd::from(socket.try_clone()?));
-        command.stdout(OwnedFd::from(socket));
+    let mut controller_end = None;
+    if let Some(sockets) = sockets {
+        command.stdin(OwnedFd::from(sockets.script_end.try_clone()?));
+        command.stdout(OwnedFd::from(sockets.script_end));
+        controller_end = Some(sockets.controller_end);
     }
     signals::unblock_for(&mut command);
 
     tracing::info!(routing = name, line, "starting the routing's program");
     let log_path = log.path;
     let on_exit = move |code| {
+        let _open_until_now = controller_end;
         fail(&format!(
             "the routing {name}, `{line}`, ended with code {code}{}; \
              --logs DIR keeps all that it printed",

@@ -1,9 +1,11 @@
 //! The controller's behaviour. The engine takes switches' messages and agents' announcements,
-//! consults the policy, and queues messages for the switches. It does no I/O, and reads a clock
-//! only to time the policy.
+//! consults the policy, and queues messages for the switches. It does no I/O of its own, and reads
+//! a clock only to time the policy.
+
+mod decisions;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::ensure;
 use testbed_openflow::{
@@ -16,16 +18,16 @@ use crate::flow_match::{FrameFlow, flow_of_frame};
 use crate::history::{History, Placement};
 use crate::outbox::{Outbox, Outgoing};
 use crate::pins::Pins;
-use crate::policy::{Decision, PolicyEvent, Routing};
+use crate::policy::{PolicyEvent, Routing};
 use crate::poller::Poller;
+use crate::refusals::RefusedFlows;
 use crate::routes::Routes;
-use crate::{Hop, NetworkMap, Path, Policy, arp, rules};
+use crate::{Hop, NetworkMap, Policy, arp, rules};
 
 /// The limit for all switches together. Each rule costs about a kilobyte while the lab starts.
 const MAX_RULES: usize = 1_000_000;
 /// Further connections take a shortest path through the controller, until others have ended.
 const MAX_PLACED_FLOWS: usize = 100_000;
-const MAX_RECENT_PLACEMENTS: usize = 1024;
 /// How often a policy may act when nothing happens.
 const TICK_PERIOD: Duration = Duration::from_secs(1);
 
@@ -34,12 +36,17 @@ pub struct Engine {
     policy: Box<dyn Policy>,
     routes: BTreeMap<SwitchId, Routes>,
     pins: Pins,
+    refused: RefusedFlows,
+    /// Whether the packets of flows that are not placed come to the controller.
+    catches_flows: bool,
     poller: Poller,
     outbox: Outbox,
     /// The unanswered barriers that end each switch's set-up, by transaction id.
     set_up_barriers: BTreeMap<u32, SwitchId>,
     links_changed: bool,
     next_tick: Moment,
+    /// When the policy's program has to be looked at, even if it is silent.
+    next_exchange: Option<Moment>,
     /// The total that the history last recorded for each announced flow.
     announced_totals: BTreeMap<Flow, Bytes>,
     /// Once rates have been stated, those that switches give for their ports are ignored.
@@ -64,11 +71,14 @@ impl Engine {
             policy,
             routes: BTreeMap::new(),
             pins: Pins::new(speed),
+            refused: RefusedFlows::default(),
+            catches_flows: poll_period.is_some(),
             poller: Poller::new(poll_period),
             outbox: Outbox::default(),
             set_up_barriers: BTreeMap::new(),
             links_changed: false,
             next_tick: Moment::ORIGIN,
+            next_exchange: None,
             announced_totals: BTreeMap::new(),
             has_stated_rates: false,
             failure: None,
@@ -113,15 +123,10 @@ impl Engine {
         self.links_changed = true;
     }
 
-    fn poll_period(&self) -> bool {
-        self.poller.wanted_period.is_some()
-    }
-
     fn update_rules(&mut self, switch: SwitchId) {
-        let needs_catchers = self.poll_period();
         let routes = self.routes.entry(switch).or_default();
         routes.update(switch, &self.map, &*self.policy, &mut self.outbox);
-        if needs_catchers {
+        if self.catches_flows {
             routes.update_catchers(switch, &self.map, &mut self.outbox);
         }
     }
@@ -167,7 +172,10 @@ impl Engine {
         now: Moment,
     ) -> Result<(), ErrorCode> {
         match packet.message {
-            Message::Error(failure) => return Err(failure.code),
+            Message::Error(error) => {
+                self.on_error(switch, packet.xid, &error, now);
+                return Err(error.code);
+            }
             Message::Hello(hello) if !hello.is_compatible() => {
                 return Err(ErrorCode::HELLO_INCOMPATIBLE);
             }
@@ -210,7 +218,7 @@ impl Engine {
             self.outbox.send_frame(switch, in_port, reply);
             return;
         }
-        if !self.poll_period() {
+        if !self.catches_flows {
             return;
         }
         let Some(FrameFlow { flow, opens }) = flow_of_frame(&packet.frame) else {
@@ -219,6 +227,7 @@ impl Engine {
         if self.starts_at(flow, switch)
             && flow.is_one_connection()
             && self.pins.first_port(flow).is_none()
+            && !self.refused.contains(flow)
             && self.pins.count() < MAX_PLACED_FLOWS
         {
             self.consult(PolicyEvent::FirstPacket { flow, opens }, now);
@@ -320,53 +329,24 @@ impl Engine {
         }
     }
 
-    /// Tells the policy what has happened, and carries out its decisions.
-    fn consult(&mut self, event: PolicyEvent, now: Moment) {
-        let start = Instant::now();
-        let decisions = self.policy.decide(event, &self.map, now);
-        let latency = start.elapsed();
-        tracing::trace!(?event, ?latency, "consulted the policy");
-        for decision in decisions {
-            tracing::debug!(?decision, "the policy has decided");
-            match decision {
-                Decision::Place { flow, path, reason } => {
-                    self.place(flow, &path, &reason, latency, now);
-                }
-                Decision::Release(flow) => self.pins.release(flow, now, &mut self.outbox),
-                Decision::GiveUp(why) => {
-                    self.failure.get_or_insert(why);
-                }
-            }
-        }
-    }
-
-    fn place(&mut self, flow: Flow, path: &Path, reason: &str, latency: Duration, now: Moment) {
-        if path.is_empty() {
-            return;
-        }
-        // The record is costly to make, so it is made only for those who keep it.
-        let record = || Placement::new(flow, path, &self.map, reason, latency, now);
-        if let Some(recent) = &mut self.recent
-            && recent.len() < MAX_RECENT_PLACEMENTS
-        {
-            recent.push(record());
-        }
-        let hops = self.map.deciding_hops(path);
-        self.pins.place(flow, hops, record, now, &mut self.outbox);
-    }
-
     /// When [`Self::step`] is next due, even if nothing is heard.
     pub fn next_step(&self) -> Moment {
-        self.next_tick
+        match self.next_exchange {
+            Some(next_exchange) => next_exchange.min(self.next_tick),
+            None => self.next_tick,
+        }
     }
 
-    /// Acts on changed links and on the time, and returns all messages that wait to be sent.
+    /// Acts on changed links, on the time and on a program's answers. Returns all messages that
+    /// wait to be sent.
     pub fn step(&mut self, now: Moment) -> Vec<Outgoing> {
         if self.links_changed {
             self.links_changed = false;
             self.reroute(now);
         }
         self.tick_if_due(now);
+        // This follows the rerouting, so that no answer puts a flow on a link that has just failed.
+        self.exchange_with_program(now);
         self.outbox.take()
     }
 
@@ -382,6 +362,7 @@ impl Engine {
         for flow in flows {
             self.consult(PolicyEvent::Unplaced(flow), now);
         }
+        self.consult(PolicyEvent::LinksChanged, now);
     }
 
     fn tick_if_due(&mut self, now: Moment) {
@@ -394,6 +375,7 @@ impl Engine {
             return;
         }
         self.next_tick = now + period;
+        self.review_refused_flows(now);
         if poll_period.is_some() {
             // The policy gets its tick once all the counters are in.
             self.poller.poll(&self.pins, now, &mut self.outbox);
