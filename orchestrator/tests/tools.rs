@@ -83,3 +83,35 @@ fn every_drawing_shows_every_node_and_link() {
         assert!(text.contains(name) && text.contains("100 Mbit/s"), "{text}");
     }
 }
+
+/// The remedy that `doctor` gives while a `user.*` sysctl is 0. The sysctl is set in a new user
+/// namespace, so the machine's own stays as it is. `launcher` goes before the program's name.
+fn remedy_for_zero_limit(limit: &str, launcher: &str) -> String {
+    let script = format!("echo 0 >/proc/sys/user/{limit} && exec {launcher} \"$0\" doctor --json");
+    let output = Command::new("unshare")
+        .args(["--map-root-user", "sh", "-c", &script])
+        .arg(env!("CARGO_BIN_EXE_testbed"))
+        .output()
+        .unwrap();
+    assert!(!output.stdout.is_empty(), "{output:?}");
+    assert_eq!(output.status.code(), Some(1), "{output:?}");
+    let doctor: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    let checks = doctor["checks"].as_array().unwrap();
+    let namespaces = checks.iter().find(|check| check["name"] == "namespaces");
+    namespaces.unwrap()["remedy"].as_str().unwrap().into()
+}
+
+#[test]
+fn doctor_names_the_sysctl_that_forbids_a_kind_of_namespace() {
+    // Without this capability `doctor` makes a user namespace, as it does for an ordinary user.
+    let rootless = "setpriv --bounding-set=-sys_admin";
+    for kind in ["mnt", "net", "pid"] {
+        let limit = format!("max_{kind}_namespaces");
+        let command = format!("`sudo sysctl user.{limit}=10000`");
+        for launcher in ["", rootless] {
+            let remedy = remedy_for_zero_limit(&limit, launcher);
+            assert!(remedy.contains(&command), "{launcher}: {remedy}");
+            assert!(!remedy.contains("use sudo"), "{launcher}: {remedy}");
+        }
+    }
+}

@@ -39,11 +39,25 @@ const RESTRICTIONS: [Restriction; 3] = [
     },
 ];
 
+/// Sysctls that at 0 keep everyone, root too, from making a kind of namespace that labs need.
+const NAMESPACE_LIMITS: [&str; 3] = [
+    "user.max_mnt_namespaces",
+    "user.max_net_namespaces",
+    "user.max_pid_namespaces",
+];
+
+/// A value for those sysctls that is enough for many large labs.
+const AMPLE_NAMESPACES: u32 = 10_000;
+
 impl Restriction {
     fn is_in_force(&self) -> bool {
-        let path = format!("/proc/sys/{}", self.key.replace('.', "/"));
-        fs::read_to_string(path).is_ok_and(|value| value.trim() == self.blocking_value)
+        sysctl_is(self.key, self.blocking_value)
     }
+}
+
+fn sysctl_is(key: &str, value: &str) -> bool {
+    let path = format!("/proc/sys/{}", key.replace('.', "/"));
+    fs::read_to_string(path).is_ok_and(|text| text.trim() == value)
 }
 
 pub struct Machine {
@@ -51,15 +65,20 @@ pub struct Machine {
     pub kernel: String,
     is_root: bool,
     in_container: bool,
+    /// Those of [`NAMESPACE_LIMITS`] that are 0.
+    zero_limits: Vec<&'static str>,
 }
 
 impl Machine {
+    /// Call this before entering a user namespace, which has its own user ids and `user.*` sysctls.
     pub fn this_one() -> Result<Self> {
         let mut markers = CONTAINER_MARKERS.iter().map(Path::new);
+        let limits = NAMESPACE_LIMITS.into_iter();
         Ok(Self {
             kernel: kernel::release()?,
             is_root: geteuid().is_root(),
             in_container: markers.any(Path::exists),
+            zero_limits: limits.filter(|key| sysctl_is(key, "0")).collect(),
         })
     }
 
@@ -97,7 +116,23 @@ impl Machine {
         }
     }
 
+    fn remedy_for_zero_limits(&self) -> String {
+        let mut command = String::from("sudo sysctl");
+        for key in &self.zero_limits {
+            command += &format!(" {key}={AMPLE_NAMESPACES}");
+        }
+        let place = if self.in_container {
+            " outside the container"
+        } else {
+            ""
+        };
+        format!("a limit of 0 forbids them, even to root: run `{command}`{place}")
+    }
+
     pub fn remedy_for_namespaces(&self) -> String {
+        if !self.zero_limits.is_empty() {
+            return self.remedy_for_zero_limits();
+        }
         let restriction = RESTRICTIONS.iter().find(|each| each.is_in_force());
         if !self.in_container
             && let Some(restriction) = restriction
