@@ -8,8 +8,9 @@ use crate::Need::*;
 use crate::bench::*;
 
 crate::tests! {
-    the_page_shows_a_running_lab_and_changes_its_links: [Program("chromedriver")],
-    the_page_replays_two_routings_side_by_side: [Program("chromedriver")],
+    the_page_shows_a_running_lab_and_changes_its_links:
+        [Program("chromium"), Program("chromedriver")],
+    the_page_replays_two_routings_side_by_side: [Program("chromium"), Program("chromedriver")],
     a_request_needs_the_token_and_our_own_host_and_origin: [],
 }
 
