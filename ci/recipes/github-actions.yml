@@ -1,17 +1,21 @@
-# A sweep in four shards, merged into one report. Copy this to .github/workflows/, and set the two values
-# under `env`.
+# A sweep in four shards, merged into one report. Copy this to .github/workflows/, and set the two
+# values under `env`.
 name: experiment
 on: [workflow_dispatch, pull_request]
 
 env:
   LAB: lab.yaml
-  TESTBED_REPOSITORY: ${{ vars.TESTBED_REPOSITORY }}
+  # Where testbed's source is, as OWNER/NAME. This value suits testbed's own repository and forks.
+  TESTBED_REPOSITORY: ${{ github.repository }}
 
 jobs:
   build:
     runs-on: ubuntu-latest
     steps:
-      - run: cargo install --locked --git "$TESTBED_REPOSITORY" --root . testbed
+      - uses: actions/checkout@v4
+        with:
+          repository: ${{ env.TESTBED_REPOSITORY }}
+      - run: cargo install --locked --path orchestrator --root .
       - uses: actions/upload-artifact@v4
         with: {name: testbed, path: bin/testbed}
 
@@ -29,7 +33,8 @@ jobs:
       - name: Run this shard
         env:
           SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
-        # Code 3 is an untrusted run. The report leaves it out, and fails if too little is left.
+        # Code 3 is an untrusted run. The report leaves it out, and fails if an expectation is then
+        # undecided.
         run: |
           chmod +x bin/testbed
           sudo bin/testbed compare "$LAB" --repeat 8 --shard "$SHARD" --out results || [ $? = 3 ]
