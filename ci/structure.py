@@ -177,7 +177,7 @@ def check_lines() -> Iterator[str]:
                 place = f"{file.relative_to(ROOT)}:{index + 1}"
                 if len(line) > LONGEST_LINE:
                     yield f"{place}: break this line; the limit is {LONGEST_LINE} columns"
-                if re.search(r"\blet \(.*,.*\)(: .*)? =( \(|$)", line):
+                if re.search(r"\blet \([\w, ]*,[\w, ]*\)(: .*)? =( \(|$)", line):
                     value = line.split(" =", 1)[1] or lines[index + 1]
                     if value.strip().startswith("("):
                         yield f"{place}: write one `let` for each value"

@@ -1,9 +1,9 @@
 //! OpenFlow 1.3 messages as Rust values and as bytes, for both the switch and the controller. No
 //! I/O happens here.
 //!
-//! [`Framer`] cuts a byte stream into messages, and [`Envelope::parse`] and [`Envelope::emit`] convert
-//! between their bytes and [`Message`]s. Whatever cannot be parsed yields a [`Refusal`], which
-//! carries the error code that the specification prescribes for it.
+//! [`Framer`] cuts a byte stream into messages, and [`Envelope::parse`] and [`Envelope::emit`]
+//! convert between their bytes and [`Message`]s. Whatever cannot be parsed yields a [`Refusal`],
+//! which carries the error code that the specification prescribes for it.
 //!
 //! Start reading at `message.rs`, which lists every message, and at `packet.rs`, which adds the
 //! header. `codec.rs` and `layout.rs` have the means by which each structure is read and written.

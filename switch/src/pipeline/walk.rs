@@ -27,7 +27,7 @@ const MAX_EDITS: usize = 64;
 const BYTES_PER_STEP: usize = 1024;
 /// The cookie of a packet-in that no single rule has caused.
 const NO_COOKIE: u64 = u64::MAX;
-/// [`Instruction::execution_order`] numbers the kinds of instruction in the order in which they run.
+/// [`Instruction::execution_order`] gives each kind of instruction one of these numbers.
 const INSTRUCTION_TURNS: Range<u8> = 0..6;
 
 /// Shows the packet to a meter, and returns the band that it exceeds.
