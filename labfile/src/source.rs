@@ -10,7 +10,7 @@ use crate::problems::Place;
 use crate::study::Study;
 use crate::{BadInput, Lab, bundled, generators, limits, names, overlay, reader, yaml};
 
-pub(crate) use crate::text_file::read_text;
+use crate::text_file::read_text;
 
 /// Reads and checks a lab, leaving its sweep aside. Each of `settings` is a `key=value` that
 /// overrides the file.

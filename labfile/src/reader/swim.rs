@@ -17,7 +17,7 @@ use super::values::{self, Parsed};
 use crate::document::Item;
 use crate::limits;
 use crate::problems::{Place, Source};
-use crate::source::read_text;
+use crate::text_file::read_text;
 
 const KEYS: &[&str] = &[
     "trace",

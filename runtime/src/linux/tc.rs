@@ -1,6 +1,5 @@
 //! Requests about queueing disciplines and filters. Layouts are those of `linux/pkt_sched.h`.
 
-use std::collections::HashMap;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 
@@ -8,7 +7,7 @@ use anyhow::Result;
 use netlink_packet_core::{DefaultNla, Emitable, NLM_F_CREATE, NLM_F_REPLACE};
 use netlink_packet_route::RouteNetlinkMessage as Message;
 use netlink_packet_route::tc::{
-    TcAttribute, TcBpfFlags, TcFilterBpfOption, TcHandle, TcMessage, TcOption, TcStats2,
+    TcAttribute, TcBpfFlags, TcFilterBpfOption, TcHandle, TcMessage, TcOption,
 };
 use testbed_switch::DeviceIndex;
 use testbed_units::{Bytes, Rate, Share};

@@ -28,7 +28,7 @@ const BYTES_PER_STEP: usize = 1024;
 /// The cookie of a packet-in that no single rule has caused.
 const NO_COOKIE: u64 = u64::MAX;
 /// [`Instruction::execution_order`] gives each kind of instruction one of these numbers.
-const INSTRUCTION_TURNS: Range<u8> = 0..6;
+const EXECUTION_ORDERS: Range<u8> = 0..6;
 
 /// Shows the packet to a meter, and returns the band that it exceeds.
 type Police<'a> = &'a mut dyn FnMut(MeterId) -> Option<BandKind>;
@@ -159,7 +159,7 @@ impl<'a> Walk<'a> {
         action_set: &mut ActionSet,
     ) -> Result<Option<u8>, Dropped> {
         let mut next_table = None;
-        for turn in INSTRUCTION_TURNS {
+        for turn in EXECUTION_ORDERS {
             let Some(instruction) = rule
                 .instructions
                 .iter()
