@@ -1,83 +1,98 @@
 //! From two samples of a lab's counters to what happened between them.
 
+use std::iter::zip;
 use std::time::Duration;
 
 use testbed_results::fidelity::intervals::{DiskTime, Interval, WireUse};
 use testbed_runtime::linux::load::DiskUse;
 use testbed_runtime::recording::{Sample, WireSample};
-use testbed_units::Rate;
 use testbed_workloads::storage::DiskPerformance;
 
-pub fn between([before, after]: &[Sample; 2]) -> Interval {
-    let length = after.at.since(before.at).max(Duration::from_micros(1));
-    let share =
-        |earlier: Duration, later: Duration| later.saturating_sub(earlier).div_duration_f64(length);
-    let time_for = |rate: Rate, bytes| rate.time_for(bytes).div_duration_f64(length);
-    let wire = |(before, after): (&WireSample, &WireSample)| {
-        let sent = after.sent.saturating_sub(before.sent);
-        WireUse {
-            sent,
-            used: after
-                .rate
-                .filter(|_| before.rate == after.rate)
-                .map(|rate| time_for(rate, sent)),
-            queued: after.queued,
-            drops: after
-                .drops
-                .map(|drops| drops.saturating_sub(before.drops.unwrap_or(0))),
-        }
-    };
-    let disk = |((was, before), (disk, after)): (
-        &(DiskPerformance, DiskUse),
-        &(DiskPerformance, DiskUse),
-    )| {
-        let moved = [0, 1].map(|way| after.moved[way].saturating_sub(before.moved[way]));
-        let ways = [disk.read, disk.write]
-            .into_iter()
-            .zip(moved)
-            .filter(|_| was == disk);
-        let combine = if disk.contended {
-            std::ops::Add::add
-        } else {
-            f64::max
-        };
-        let used = ways
-            .filter_map(|(rate, bytes)| Some(time_for(rate?, bytes)))
-            .reduce(combine);
-        // What has no limit may take as long as it likes.
-        let has_free_work = [disk.read, disk.write]
-            .iter()
-            .zip(moved)
-            .any(|(rate, bytes)| rate.is_none() && bytes.0 > 0);
-        DiskTime {
-            moved,
-            used,
-            busy: if has_free_work {
-                0.0
-            } else {
-                share(before.busy, after.busy).min(1.0)
-            },
-        }
-    };
-    let thread = |(before, after): (&[Duration; 2], &[Duration; 2])| {
-        share(before.iter().sum(), after.iter().sum()).min(1.0)
-    };
+/// An interval counts as at least this long, since times are divided by its length.
+const SHORTEST_INTERVAL: Duration = Duration::from_micros(1);
+
+pub fn between(before: &Sample, after: &Sample) -> Interval {
+    let length = after.at.since(before.at).max(SHORTEST_INTERVAL);
     let cores = after.cores.count.max(1) as f64;
+    let idle = share_of(length, before.cores.idle, after.cores.idle) / cores;
+    let stolen = share_of(length, before.cores.stolen, after.cores.stolen) / cores;
+    // The thread that took the sample is one of those that could run.
+    let other_runnable = after.cores.runnable.saturating_sub(1);
     Interval {
         from: before.at,
         length,
-        wires: before.wires.iter().zip(&after.wires).map(wire).collect(),
-        disks: before.disks.iter().zip(&after.disks).map(disk).collect(),
-        busy: (1.0 - share(before.cores.idle, after.cores.idle) / cores).max(0.0),
-        stolen: (share(before.cores.stolen, after.cores.stolen) / cores).min(1.0),
-        // The thread that took the sample is one of them.
-        crowding: after.cores.runnable.saturating_sub(1) as f64 / cores,
-        threads: before
-            .threads
-            .iter()
-            .zip(&after.threads)
-            .map(thread)
+        wires: zip(&before.wires, &after.wires)
+            .map(|(before, after)| wire_use(length, before, after))
+            .collect(),
+        disks: zip(&before.disks, &after.disks)
+            .map(|(before, after)| disk_time(length, before, after))
+            .collect(),
+        busy: (1.0 - idle).max(0.0),
+        stolen: stolen.min(1.0),
+        crowding: other_runnable as f64 / cores,
+        threads: zip(&before.threads, &after.threads)
+            .map(|(before, after)| thread_use(length, before, after))
             .collect(),
         frames_lost: after.frames_lost.saturating_sub(before.frames_lost),
+    }
+}
+
+/// How much a counter of time has grown, as a share of the interval's length.
+fn share_of(length: Duration, before: Duration, after: Duration) -> f64 {
+    after.saturating_sub(before).div_duration_f64(length)
+}
+
+/// The share of the interval for which a thread ran or waited for a core.
+fn thread_use(length: Duration, before: &[Duration; 2], after: &[Duration; 2]) -> f64 {
+    share_of(length, before.iter().sum(), after.iter().sum()).min(1.0)
+}
+
+fn wire_use(length: Duration, before: &WireSample, after: &WireSample) -> WireUse {
+    let sent = after.sent.saturating_sub(before.sent);
+    let steady_rate = if before.rate == after.rate {
+        after.rate
+    } else {
+        None
+    };
+    let drops_before = before.drops.unwrap_or(0);
+    WireUse {
+        sent,
+        used: steady_rate.map(|rate| rate.time_for(sent).div_duration_f64(length)),
+        queued: after.queued,
+        drops: after.drops.map(|drops| drops.saturating_sub(drops_before)),
+    }
+}
+
+fn disk_time(
+    length: Duration,
+    (limits_before, before): &(DiskPerformance, DiskUse),
+    (limits, after): &(DiskPerformance, DiskUse),
+) -> DiskTime {
+    let read = after.moved[0].saturating_sub(before.moved[0]);
+    let written = after.moved[1].saturating_sub(before.moved[1]);
+    let reading = limits
+        .read
+        .map(|rate| rate.time_for(read).div_duration_f64(length));
+    let writing = limits
+        .write
+        .map(|rate| rate.time_for(written).div_duration_f64(length));
+    let used = match (reading, writing) {
+        (Some(reading), Some(writing)) if limits.contended => Some(reading + writing),
+        (Some(reading), Some(writing)) => Some(reading.max(writing)),
+        _ => reading.or(writing),
+    };
+
+    // Work that has no limit may take as long as it likes.
+    let has_unlimited_work =
+        (limits.read.is_none() && read.0 > 0) || (limits.write.is_none() && written.0 > 0);
+    let busy = if has_unlimited_work {
+        0.0
+    } else {
+        share_of(length, before.busy, after.busy).min(1.0)
+    };
+    DiskTime {
+        moved: [read, written],
+        used: if limits_before == limits { used } else { None },
+        busy,
     }
 }

@@ -1,14 +1,15 @@
 //! Runs of a workload.
 //!
 //! A `campaign` makes the runs that `choices` has picked. Each `run` gets a recording from the
-//! runtime, which `measures` turns into a result and its tables. `forecast` asks the models what a
-//! run would give.
+//! runtime, which `measures` turns into a result and `rows` into its tables. `forecast` asks the
+//! models what a run would give.
 
 pub mod campaign;
 pub mod choices;
+mod clock;
 pub mod forecast;
 pub mod intervals;
 mod measures;
 mod prediction;
-
+mod rows;
 mod run;

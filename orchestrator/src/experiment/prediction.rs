@@ -1,6 +1,7 @@
 //! Sets what the controller heard and did against what the workload really sent.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use testbed_controller::{History, Placement};
 use testbed_labfile::{Lab, tiers};
@@ -9,172 +10,227 @@ use testbed_runtime::recording::Recording;
 use testbed_units::{Bytes, Flow, Moment};
 use testbed_workloads::journal::{Purpose, Transfer};
 
+use super::clock::SHORTEST_RUN_SECONDS;
+
 /// What became of one transfer.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Fate {
+pub(super) struct TransferOutcome {
     /// When an agent had announced it.
     pub detected: Option<Moment>,
     /// When it was put on another path than the default one.
     pub rerouted: Option<Moment>,
     pub was_placed_in_advance: bool,
-    /// The last of the history's placements that held it.
+    /// The position of the last of the history's placements that held it.
     pub placement: Option<usize>,
 }
 
-/// One for each transfer. An agent announces totals, so a transfer counts as announced once the total covers it
-/// and all of its flow that started before it.
-pub(super) fn fates(lab: &Lab, transfers: &[Transfer], history: &History) -> Vec<Fate> {
-    let mut placements: BTreeMap<Flow, Vec<&Placement>> = BTreeMap::new();
-    let mut totals: BTreeMap<Flow, Vec<(Moment, Bytes)>> = BTreeMap::new();
-    for placement in history
-        .placements
-        .iter()
-        .filter(|placement| placement.effective.is_some())
-    {
-        placements
-            .entry(placement.flow)
-            .or_default()
-            .push(placement);
+impl TransferOutcome {
+    fn was_detected_by(&self, deadline: Moment) -> bool {
+        self.detected.is_some_and(|detected| detected <= deadline)
     }
-    history
-        .announcements
-        .iter()
-        .for_each(|&(when, flow, total)| totals.entry(flow).or_default().push((when, total)));
-    let mut order: Vec<_> = (0..transfers.len()).collect();
-    order.sort_by_key(|&index| transfers[index].started);
-    let (mut sent, mut fates) = (
-        BTreeMap::<Flow, Bytes>::new(),
-        vec![Fate::default(); transfers.len()],
-    );
-    for index in order {
-        let Transfer {
-            source,
-            source_port,
-            destination,
-            destination_port,
-            started,
-            ended,
-            bytes,
-            ..
-        } = transfers[index];
-        let own = Flow::tcp(
-            (lab.hosts[source.0].ip(), source_port),
-            (lab.hosts[destination.0].ip(), destination_port),
+}
+
+struct Announcement {
+    at: Moment,
+    total: Bytes,
+}
+
+/// The controller's history, grouped by flow. Each list keeps the history's order.
+#[derive(Default)]
+struct HistoryByFlow<'a> {
+    /// Only the placements that took effect are here.
+    placements: BTreeMap<Flow, Vec<&'a Placement>>,
+    announcements: BTreeMap<Flow, Vec<Announcement>>,
+}
+
+impl<'a> HistoryByFlow<'a> {
+    fn of(history: &'a History) -> Self {
+        let mut grouped = Self::default();
+        for placement in &history.placements {
+            if placement.effective.is_some() {
+                let of_flow = grouped.placements.entry(placement.flow).or_default();
+                of_flow.push(placement);
+            }
+        }
+        for &(at, flow, total) in &history.announcements {
+            let of_flow = grouped.announcements.entry(flow).or_default();
+            of_flow.push(Announcement { at, total });
+        }
+        grouped
+    }
+
+    /// When the total that was announced for `flow` first reached `bytes`.
+    fn when_announced(&self, flow: Flow, bytes: Bytes) -> Option<Moment> {
+        let announcements = self.announcements.get(&flow)?;
+        let too_small = announcements.partition_point(|announcement| announcement.total < bytes);
+        Some(announcements.get(too_small)?.at)
+    }
+
+    /// The placements of `flow` that were in effect at some time during `transfer`.
+    fn placements_during(&self, flow: Flow, transfer: &Transfer) -> &[&'a Placement] {
+        let Some(placements) = self.placements.get(&flow) else {
+            return &[];
+        };
+        let start = placements.partition_point(|placement| {
+            placement
+                .withdrawn
+                .is_some_and(|withdrawn| withdrawn <= transfer.started)
+        });
+        let end =
+            placements.partition_point(|placement| placement.effective < Some(transfer.ended));
+        &placements[start..end.max(start)]
+    }
+}
+
+/// The outcome of each transfer. An agent announces totals, so a transfer counts as announced once
+/// the total covers it and all of its flow that started before it.
+pub(super) fn outcomes(
+    lab: &Lab,
+    transfers: &[Transfer],
+    history: &History,
+) -> Vec<TransferOutcome> {
+    let by_flow = HistoryByFlow::of(history);
+    let mut start_order: Vec<usize> = (0..transfers.len()).collect();
+    start_order.sort_by_key(|&index| transfers[index].started);
+
+    let mut sent: BTreeMap<Flow, Bytes> = BTreeMap::new();
+    let mut outcomes = vec![TransferOutcome::default(); transfers.len()];
+    for index in start_order {
+        let transfer = &transfers[index];
+        let connection = Flow::tcp(
+            (lab.hosts[transfer.source.0].ip(), transfer.source_port),
+            (
+                lab.hosts[transfer.destination.0].ip(),
+                transfer.destination_port,
+            ),
         );
-        let announced_as = if transfers[index].purpose == Purpose::Shuffle {
-            own.with_any_destination_port()
+        let service = connection.with_any_destination_port();
+        let announced_as = if transfer.purpose == Purpose::Shuffle {
+            service
         } else {
-            own
+            connection
         };
-        let needed = *sent
-            .entry(announced_as)
-            .and_modify(|sent| *sent += bytes)
-            .or_insert(bytes);
-        let totals = totals.get(&announced_as).map_or(&[][..], Vec::as_slice);
+        let sent_so_far = sent.entry(announced_as).or_default();
+        *sent_so_far += transfer.bytes;
+
+        let outcome = &mut outcomes[index];
+        outcome.detected = by_flow.when_announced(announced_as, *sent_so_far);
+
         // A connection's own rule wins over its service's.
-        let during = |flow| {
-            let spells = placements.get(&flow).map_or(&[][..], Vec::as_slice);
-            let over = spells.partition_point(|spell| {
-                spell
-                    .withdrawn
-                    .is_some_and(|withdrawn| withdrawn <= started)
-            });
-            &spells[over..spells
-                .partition_point(|spell| spell.effective < Some(ended))
-                .max(over)]
-        };
-        let spells = Some(during(own))
-            .filter(|spells| !spells.is_empty())
-            .unwrap_or_else(|| during(own.with_any_destination_port()));
-        fates[index] = Fate {
-            detected: totals
-                .get(totals.partition_point(|&(_, total)| total < needed))
-                .map(|&(when, _)| when),
-            rerouted: spells
-                .last()
-                .filter(|last| last.is_detour)
-                .and_then(|last| last.effective),
-            placement: spells
-                .last()
-                .and_then(|&last| history.placements.element_offset(last)),
-            was_placed_in_advance: spells
-                .first()
-                .is_some_and(|first| first.effective <= Some(started)),
-        };
+        let mut placements = by_flow.placements_during(connection, transfer);
+        if placements.is_empty() {
+            placements = by_flow.placements_during(service, transfer);
+        }
+        if let Some(first) = placements.first() {
+            outcome.was_placed_in_advance = first.effective <= Some(transfer.started);
+        }
+        if let Some(&last) = placements.last() {
+            outcome.placement = history.placements.element_offset(last);
+            if last.is_detour {
+                outcome.rerouted = last.effective;
+            }
+        }
     }
-    fates
+    outcomes
+}
+
+/// Counts of the transfers of one purpose that went from one rack to another.
+#[derive(Default)]
+struct CrossRackTally {
+    transfers: usize,
+    detected_before_start: usize,
+    detected_before_end: usize,
+    rerouted: usize,
+    bytes: Bytes,
+    bytes_placed_in_advance: Bytes,
+}
+
+impl CrossRackTally {
+    fn add(&mut self, transfer: &Transfer, outcome: &TransferOutcome) {
+        self.transfers += 1;
+        self.bytes += transfer.bytes;
+        if outcome.was_detected_by(transfer.started) {
+            self.detected_before_start += 1;
+        }
+        if outcome.was_detected_by(transfer.ended) {
+            self.detected_before_end += 1;
+        }
+        if outcome.rerouted.is_some() {
+            self.rerouted += 1;
+        }
+        if outcome.was_placed_in_advance {
+            self.bytes_placed_in_advance += transfer.bytes;
+        }
+    }
+
+    fn share_of_transfers(&self, count: usize) -> Option<f64> {
+        if self.transfers == 0 {
+            return None;
+        }
+        Some(count as f64 / self.transfers as f64)
+    }
+
+    fn share_of_bytes(&self, bytes: Bytes) -> Option<f64> {
+        if self.bytes.0 == 0 {
+            return None;
+        }
+        Some(bytes.0 as f64 / self.bytes.0 as f64)
+    }
 }
 
 pub(super) fn summarise(
     lab: &Lab,
     recording: &Recording,
     history: &History,
-    fates: &[Fate],
+    outcomes: &[TransferOutcome],
 ) -> Prediction {
-    let (racks, journal) = (tiers::cluster(lab).racks, &recording.journal);
-    let crossing = |purpose| {
-        let crosses = |transfer: &Transfer| {
-            transfer.purpose == purpose && racks[transfer.source.0] != racks[transfer.destination.0]
-        };
-        journal
-            .transfers
-            .iter()
-            .zip(fates)
-            .filter(|(transfer, _)| crosses(transfer))
-            .collect::<Vec<_>>()
-    };
-    let share = |of: &[(&Transfer, &Fate)], holds: fn(&Transfer, &Fate) -> bool| {
-        (!of.is_empty()).then(|| {
-            of.iter()
-                .filter(|(transfer, fate)| holds(transfer, fate))
-                .count() as f64
-                / of.len() as f64
-        })
-    };
-    let before_end: fn(&Transfer, &Fate) -> bool =
-        |transfer, fate| fate.detected.is_some_and(|when| when <= transfer.ended);
-    let shuffle = crossing(Purpose::Shuffle);
-    let cross_rack_bytes: Bytes = shuffle.iter().map(|(transfer, _)| transfer.bytes).sum();
-    let in_advance: Bytes = shuffle
-        .iter()
-        .filter(|(_, fate)| fate.was_placed_in_advance)
-        .map(|(transfer, _)| transfer.bytes)
-        .sum();
-    let mut latencies: Vec<_> = history
+    let journal = &recording.journal;
+    let racks = tiers::cluster(lab).racks;
+    let mut shuffle = CrossRackTally::default();
+    let mut replicas = CrossRackTally::default();
+    for (transfer, outcome) in journal.transfers.iter().zip(outcomes) {
+        if racks[transfer.source.0] == racks[transfer.destination.0] {
+            continue;
+        }
+        match transfer.purpose {
+            Purpose::Shuffle => shuffle.add(transfer, outcome),
+            Purpose::Replica => replicas.add(transfer, outcome),
+            _ => {}
+        }
+    }
+
+    let mut latencies: Vec<Duration> = history
         .placements
         .iter()
         .map(|placement| placement.latency)
         .collect();
     latencies.sort();
-    let percentile = |rank: usize| {
-        latencies
-            .get(latencies.len() * rank / 100)
-            .map(|latency| latency.as_secs_f64())
-    };
+    let real_seconds = journal.ended.since(journal.started).as_secs_f64();
+    let agent_seconds = recording.observations.cost_of_agents.as_secs_f64();
     Prediction {
-        detected_before_start: share(&shuffle, |transfer, fate| {
-            fate.detected.is_some_and(|when| when <= transfer.started)
-        }),
-        detected_before_end: share(&shuffle, before_end),
-        replicas_detected_before_end: share(&crossing(Purpose::Replica), before_end),
-        rerouted: share(&shuffle, |_, fate| fate.rerouted.is_some()),
-        share_placed_in_advance: (cross_rack_bytes.0 > 0)
-            .then(|| in_advance.0 as f64 / cross_rack_bytes.0 as f64),
-        cross_rack_bytes,
+        detected_before_start: shuffle.share_of_transfers(shuffle.detected_before_start),
+        detected_before_end: shuffle.share_of_transfers(shuffle.detected_before_end),
+        replicas_detected_before_end: replicas.share_of_transfers(replicas.detected_before_end),
+        rerouted: shuffle.share_of_transfers(shuffle.rerouted),
+        share_placed_in_advance: shuffle.share_of_bytes(shuffle.bytes_placed_in_advance),
+        cross_rack_bytes: shuffle.bytes,
         bytes_counted_by_rules: history.counted_by_rules,
         decisions: latencies.len(),
-        median_decision_seconds: percentile(50),
-        p99_decision_seconds: percentile(99),
+        median_decision_seconds: percentile_seconds(&latencies, 50),
+        p99_decision_seconds: percentile_seconds(&latencies, 99),
         most_rules: history.most_rules,
-        cores_used_by_agents: recording.observations.cost_of_agents.as_secs_f64()
-            / journal.ended.since(journal.started).as_secs_f64().max(1e-6),
+        cores_used_by_agents: agent_seconds / real_seconds.max(SHORTEST_RUN_SECONDS),
     }
+}
+
+fn percentile_seconds(sorted: &[Duration], percent: usize) -> Option<f64> {
+    sorted
+        .get(sorted.len() * percent / 100)
+        .map(Duration::as_secs_f64)
 }
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use testbed_units::HostId;
     use testbed_workloads::job::Task;
 
@@ -198,37 +254,46 @@ mod tests {
         };
         let flow = Flow::tcp((lab.hosts[0].ip(), 50060), (lab.hosts[2].ip(), 0))
             .with_any_destination_port();
-        let (switches, reason, decided, latency) = Default::default();
         let placement = Placement {
             flow,
-            switches,
+            switches: Vec::new(),
             is_detour: true,
-            reason,
-            decided,
-            latency,
+            reason: String::new(),
+            decided: Moment::ORIGIN,
+            latency: Duration::ZERO,
             effective: Some(at(10)),
             withdrawn: Some(at(20)),
         };
-        let announcements = vec![(at(8), flow, Bytes(20)), (at(13), flow, Bytes(30))];
         let history = History {
             placements: vec![placement],
-            announcements,
+            announcements: vec![(at(8), flow, Bytes(20)), (at(13), flow, Bytes(30))],
             ..History::default()
         };
-        let fate =
-            |detected: Option<u64>, rerouted: Option<u64>, was_placed_in_advance, placement| Fate {
-                placement,
-                detected: detected.map(at),
-                rerouted: rerouted.map(at),
-                was_placed_in_advance,
-            };
+
+        let after_placement = TransferOutcome {
+            detected: Some(at(13)),
+            rerouted: Some(at(10)),
+            was_placed_in_advance: true,
+            placement: Some(0),
+        };
+        let before_placement = TransferOutcome {
+            detected: Some(at(8)),
+            ..TransferOutcome::default()
+        };
+        let across_placement = TransferOutcome {
+            detected: Some(at(8)),
+            rerouted: Some(at(10)),
+            was_placed_in_advance: false,
+            placement: Some(0),
+        };
+        let after_withdrawal = TransferOutcome::default();
         assert_eq!(
-            fates(&lab, &[12, 1, 9, 21].map(transfer), &history),
+            outcomes(&lab, &[12, 1, 9, 21].map(transfer), &history),
             [
-                fate(Some(13), Some(10), true, Some(0)),
-                fate(Some(8), None, false, None),
-                fate(Some(8), Some(10), false, Some(0)),
-                fate(None, None, false, None)
+                after_placement,
+                before_placement,
+                across_placement,
+                after_withdrawal
             ]
         );
     }

@@ -1,132 +1,147 @@
-//! The frames of a saved run.
+//! The frames of a saved run. There is one for each sample of the run, and it shows the moment at
+//! which its sample ends.
 
 use std::collections::BTreeSet;
 
 use testbed_labfile::{EventAction, Lab};
 use testbed_results::RunResult;
-use testbed_results::tables::{MachineRow, Tables};
+use testbed_results::tables::{DecisionRow, DiskRow, LinkRow, Tables, TaskRow, TransferRow};
 
-use super::scene::{self, DiskLoad, Frame, MOST_LISTED, Passage, WireLoad};
+use super::scene::{self, DiskLoad, Frame, ListedFlow, MOST_LISTED, WireLoad};
 
-fn switches(path: &str) -> Vec<String> {
-    path.split_whitespace().map(Into::into).collect()
+/// A sample counts as at least this long, since its bytes are divided by its length.
+const SHORTEST_SAMPLE_SECONDS: f64 = 1e-6;
+
+pub(super) fn frames(lab: &Lab, result: &RunResult, tables: &Tables) -> Vec<Frame> {
+    let mut frames = frames_with_loads(lab, result, tables);
+    add_phases(&mut frames, &tables.tasks);
+    add_transfers(&mut frames, &tables.transfers);
+    add_decisions(&mut frames, &tables.decisions);
+    frames
 }
 
-/// One for each sample of the run.
-pub(super) fn frames(lab: &Lab, result: &RunResult, tables: &Tables) -> Vec<Frame> {
-    let (mut links, mut events) = (lab.links.clone(), lab.events.iter().peekable());
-    let (mut wires, mut disks) = (tables.links.iter(), tables.disks.iter());
-    let sample = |&MachineRow {
-                      start_seconds,
-                      end_seconds,
-                      ..
-                  }| {
-        while let Some(event) = events.next_if(|event| event.at.as_secs_f64() <= end_seconds) {
+/// Frames that show the links, the disks and the verdict, and nothing of the workload yet.
+fn frames_with_loads(lab: &Lab, result: &RunResult, tables: &Tables) -> Vec<Frame> {
+    let mut links = lab.links.clone();
+    let mut events = lab.events.iter().peekable();
+    // For each sample in turn, these tables have a row for every wire and for every disk.
+    let mut wire_rows = tables.links.iter();
+    let mut disk_rows = tables.disks.iter();
+    let mut frames = Vec::new();
+    for sample in &tables.machine {
+        while let Some(event) = events.next_if(|next| next.at.as_secs_f64() <= sample.end_seconds) {
             if let EventAction::Link(changes) = &event.action {
-                changes
-                    .iter()
-                    .for_each(|&(id, change)| links[id.0] = links[id.0].changed(change));
+                for &(id, change) in changes {
+                    links[id.0] = links[id.0].changed(change);
+                }
             }
         }
-        let length = (end_seconds - start_seconds).max(1e-6);
-        let (wires, disks) = (
-            wires.by_ref().take(2 * links.len()),
-            disks.by_ref().take(lab.disks.len()),
-        );
-        Frame {
-            seconds: end_seconds,
-            wires: wires
-                .map(|row| {
-                    WireLoad::new(
-                        row.utilisation,
-                        row.bytes,
-                        length,
-                        row.queued_bytes,
-                        row.drops,
-                    )
-                })
-                .collect(),
+        let length = (sample.end_seconds - sample.start_seconds).max(SHORTEST_SAMPLE_SECONDS);
+        let wires = wire_rows.by_ref().take(2 * links.len());
+        let disks = disk_rows.by_ref().take(lab.disks.len());
+        frames.push(Frame {
+            seconds: sample.end_seconds,
+            wires: wires.map(|row| wire_load(row, length)).collect(),
             links_down: scene::links_down(&links),
-            disks: disks
-                .map(|row| {
-                    DiskLoad::new(row.utilisation, [row.bytes_read, row.bytes_written], length)
-                })
-                .collect(),
+            disks: disks.map(|row| disk_load(row, length)).collect(),
             is_trusted: result.fidelity.is_trusted(),
-            fidelity: scene::verdict_in_words(&result.fidelity, ["trusted", "untrusted"]),
+            fidelity: scene::verdict_in_words(&result.fidelity, "trusted", "untrusted"),
             ..Frame::default()
-        }
-    };
-    let mut frames: Vec<_> = tables.machine.iter().map(sample).collect();
-    // Each frame shows the moment at which its sample ends.
-    let first_after = |seconds: f64| {
-        tables
-            .machine
-            .partition_point(|sample| sample.end_seconds < seconds)
-    };
+        });
+    }
+    frames
+}
 
-    let mut busy = vec![BTreeSet::new(); frames.len()];
-    for task in &tables.tasks {
-        for tasks in busy
-            .iter_mut()
-            .take(first_after(task.end_seconds))
-            .skip(first_after(task.start_seconds))
-        {
-            tasks.insert((task.kind, task.phase, task.job, task.index));
+fn wire_load(row: &LinkRow, seconds: f64) -> WireLoad {
+    WireLoad::new(
+        row.utilisation,
+        row.bytes,
+        seconds,
+        row.queued_bytes,
+        row.drops,
+    )
+}
+
+fn disk_load(row: &DiskRow, seconds: f64) -> DiskLoad {
+    DiskLoad::new(
+        row.utilisation,
+        [row.bytes_read, row.bytes_written],
+        seconds,
+    )
+}
+
+/// The position of the first frame at or after this time. It is past the end if there is none.
+fn first_frame_from(frames: &[Frame], seconds: f64) -> usize {
+    frames.partition_point(|frame| frame.seconds < seconds)
+}
+
+fn add_phases(frames: &mut [Frame], tasks: &[TaskRow]) {
+    // Each frame has a set, so that a task counts once even if it has several rows for a phase.
+    let mut running = vec![BTreeSet::new(); frames.len()];
+    for task in tasks {
+        let start = first_frame_from(frames, task.start_seconds);
+        let end = first_frame_from(frames, task.end_seconds);
+        for in_frame in running.iter_mut().take(end).skip(start) {
+            in_frame.insert((task.kind, task.phase, task.job, task.index));
         }
     }
-    for (frame, tasks) in frames.iter_mut().zip(busy) {
-        frame.phases =
-            scene::count_phases(tasks.into_iter().map(|(kind, phase, ..)| (kind, phase)));
+    for (frame, in_frame) in frames.iter_mut().zip(running) {
+        let phases = in_frame.into_iter().map(|(kind, phase, ..)| (kind, phase));
+        frame.phases = scene::count_phases(phases);
     }
-    for transfer in tables
-        .transfers
-        .iter()
-        .filter(|transfer| transfer.source != transfer.destination)
-    {
-        for frame in frames
-            .iter_mut()
-            .take(first_after(transfer.end_seconds) + 1)
-            .skip(first_after(transfer.start_seconds))
-        {
+}
+
+fn add_transfers(frames: &mut [Frame], transfers: &[TransferRow]) {
+    for transfer in transfers {
+        if transfer.source == transfer.destination {
+            continue;
+        }
+        let first = first_frame_from(frames, transfer.start_seconds);
+        let last = first_frame_from(frames, transfer.end_seconds);
+        for frame in frames.iter_mut().take(last + 1).skip(first) {
             frame.transfer_count += 1;
-            let foreseen = if transfer
-                .detected_seconds
-                .is_some_and(|at| at <= transfer.start_seconds)
-            {
-                ", predicted"
-            } else {
-                ""
-            };
-            frame
-                .transfers
-                .extend((frame.transfer_count <= MOST_LISTED).then(|| Passage {
-                    from: transfer.source.clone(),
-                    to: transfer.destination.clone(),
-                    switches: switches(transfer.path.as_deref().unwrap_or_default()),
-                    remark: format!(
-                        "{}, {}{foreseen}",
-                        format!("{:?}", transfer.purpose).to_lowercase(),
-                        transfer.bytes
-                    ),
-                }));
+            if frame.transfer_count <= MOST_LISTED {
+                frame.transfers.push(listed_transfer(transfer));
+            }
         }
     }
-    for decision in tables
-        .decisions
-        .iter()
-        .filter(|decision| scene::is_worth_showing(&decision.reason))
+}
+
+fn listed_transfer(transfer: &TransferRow) -> ListedFlow {
+    let purpose = format!("{:?}", transfer.purpose).to_lowercase();
+    let mut remark = format!("{purpose}, {}", transfer.bytes);
+    if let Some(detected) = transfer.detected_seconds
+        && detected <= transfer.start_seconds
     {
-        let frame = frames.get_mut(first_after(decision.decided_seconds));
-        if let Some(frame) = frame.filter(|frame| frame.decisions.len() < MOST_LISTED) {
-            let (from, to) = (decision.source.clone(), decision.destination.clone());
-            frame.decisions.push(Passage {
-                from,
-                to,
-                switches: switches(&decision.path),
+        remark.push_str(", predicted");
+    }
+    ListedFlow {
+        from: transfer.source.clone(),
+        to: transfer.destination.clone(),
+        switches: switch_names(transfer.path.as_deref().unwrap_or_default()),
+        remark,
+    }
+}
+
+fn add_decisions(frames: &mut [Frame], decisions: &[DecisionRow]) {
+    for decision in decisions {
+        if !scene::is_worth_showing(&decision.reason) {
+            continue;
+        }
+        let position = first_frame_from(frames, decision.decided_seconds);
+        if let Some(frame) = frames.get_mut(position)
+            && frame.decisions.len() < MOST_LISTED
+        {
+            frame.decisions.push(ListedFlow {
+                from: decision.source.clone(),
+                to: decision.destination.clone(),
+                switches: switch_names(&decision.path),
                 remark: decision.reason.clone(),
             });
         }
     }
-    frames
+}
+
+fn switch_names(path: &str) -> Vec<String> {
+    path.split_whitespace().map(String::from).collect()
 }

@@ -10,9 +10,10 @@ use testbed_units::Bytes;
 use testbed_workloads::job::TaskKind;
 use testbed_workloads::journal::Phase;
 
-/// Of transfers and of decisions, in one frame.
+/// A frame lists at most this many transfers, and at most this many decisions.
 pub(super) const MOST_LISTED: usize = 40;
 
+/// The network, as it stays from one frame to the next.
 #[derive(Clone, Serialize)]
 pub(super) struct Scene {
     title: String,
@@ -32,7 +33,7 @@ struct SceneNode {
 
 #[derive(Clone, Serialize)]
 struct SceneLink {
-    /// Positions among the nodes.
+    /// The positions of the link's two ends in the scene's list of nodes.
     ends: [usize; 2],
     summary: String,
     queues: [Option<Bytes>; 2],
@@ -41,12 +42,13 @@ struct SceneLink {
 impl Scene {
     pub fn of(lab: &Lab, title: String) -> Self {
         let tiers = tiers::arrange(lab);
-        let (xs, heights) = (drawing::spread(lab, &tiers), tiers::heights(&tiers));
+        let x_positions = drawing::spread(lab, &tiers);
+        let heights = tiers::heights(&tiers);
         let numbers: HashMap<_, _> = lab.nodes().zip(0..).collect();
         let node = |node| SceneNode {
             name: lab.name_of(node).into(),
             is_host: matches!(node, Node::Host(_)),
-            x: xs[&node],
+            x: x_positions[&node],
             tier: heights[&node],
         };
         let link = |link: &Link| SceneLink {
@@ -64,7 +66,8 @@ impl Scene {
     }
 }
 
-/// Per cent of its rate, bits a second, queued bytes and drops. A tuple, since there are many.
+/// The per cent of a wire's rate that is used, its bits a second, its queued bytes and its drops.
+/// There are many of these, so the page gets each as an array, without keys.
 #[derive(Clone, Serialize)]
 pub(super) struct WireLoad(Option<u8>, u64, u64, u64);
 
@@ -78,14 +81,14 @@ impl WireLoad {
     ) -> Self {
         Self(
             used.map(percent),
-            (sent.0 as f64 * 8.0 / seconds) as u64,
+            bits_per_second(sent, seconds),
             queued.unwrap_or_default().0,
             drops.unwrap_or(0),
         )
     }
 }
 
-/// Per cent of its time, then bytes a second read and written.
+/// The per cent of a disk's time that is used, then the bytes a second that it read and wrote.
 #[derive(Clone, Serialize)]
 pub(super) struct DiskLoad(Option<u8>, [u64; 2]);
 
@@ -98,31 +101,36 @@ impl DiskLoad {
     }
 }
 
+pub(super) fn bits_per_second(bytes: Bytes, seconds: f64) -> u64 {
+    (bytes.0 as f64 * 8.0 / seconds) as u64
+}
+
 fn percent(share: f64) -> u8 {
     (share * 100.0).round().min(100.0) as u8
 }
 
 /// A transfer, or the controller's decision about one.
 #[derive(Clone, Serialize)]
-pub(super) struct Passage {
+pub(super) struct ListedFlow {
     pub from: String,
     pub to: String,
-    /// Empty where it is not known.
+    /// The path. It is empty where it is not known.
     pub switches: Vec<String>,
     pub remark: String,
 }
 
+/// What the lab is doing at one moment.
 #[derive(Clone, Default, Serialize)]
 pub(super) struct Frame {
     pub seconds: f64,
-    /// Two for each link.
+    /// Each link has two wires.
     pub wires: Vec<WireLoad>,
     pub links_down: Vec<usize>,
     pub disks: Vec<DiskLoad>,
     pub phases: Vec<(String, usize)>,
-    pub transfers: Vec<Passage>,
+    pub transfers: Vec<ListedFlow>,
     pub transfer_count: usize,
-    pub decisions: Vec<Passage>,
+    pub decisions: Vec<ListedFlow>,
     pub is_trusted: bool,
     pub fidelity: String,
 }
@@ -143,19 +151,26 @@ pub(super) fn count_phases(
     tasks: impl IntoIterator<Item = (TaskKind, Phase)>,
 ) -> Vec<(String, usize)> {
     let mut counts = BTreeMap::new();
-    tasks
-        .into_iter()
-        .for_each(|key| *counts.entry(key).or_insert(0) += 1);
+    for kind_and_phase in tasks {
+        *counts.entry(kind_and_phase).or_insert(0) += 1;
+    }
     counts
         .into_iter()
         .map(|((kind, phase), count)| (format!("{kind:?}: {phase:?}").to_lowercase(), count))
         .collect()
 }
 
-/// `words` are for a verdict that is good, and for one that is not.
-pub(super) fn verdict_in_words(fidelity: &Fidelity, words: [&str; 2]) -> String {
+/// Returns `if_trusted`, or else `if_untrusted` with the first piece of evidence.
+pub(super) fn verdict_in_words(
+    fidelity: &Fidelity,
+    if_trusted: &str,
+    if_untrusted: &str,
+) -> String {
+    if fidelity.is_trusted() {
+        return if_trusted.into();
+    }
     match fidelity.evidence.first() {
-        Some(evidence) if !fidelity.is_trusted() => format!("{}: {}", words[1], evidence.text),
-        _ => words[usize::from(!fidelity.is_trusted())].into(),
+        Some(evidence) => format!("{if_untrusted}: {}", evidence.text),
+        None => if_untrusted.into(),
     }
 }

@@ -28,7 +28,7 @@ impl Jobs {
             .process_group(0)
             .spawn()
             .context("start a command")?;
-        let number = self.on(node).map(|job| job.number).max().unwrap_or(0) + 1;
+        let number = self.on_node(node).map(|job| job.number).max().unwrap_or(0) + 1;
         inform(&format!("[{number}] {script}"));
         self.0.push(Job {
             number,
@@ -39,12 +39,12 @@ impl Jobs {
         Ok(())
     }
 
-    fn on(&self, node: &str) -> impl DoubleEndedIterator<Item = &Job> {
+    fn on_node(&self, node: &str) -> impl DoubleEndedIterator<Item = &Job> {
         self.0.iter().filter(move |job| job.node == node)
     }
 
     pub fn list(&self, node: &str) -> Vec<String> {
-        self.on(node)
+        self.on_node(node)
             .map(|job| format!("[{}] {}", job.number, job.script))
             .collect()
     }
@@ -52,7 +52,7 @@ impl Jobs {
     /// `name` is a job's number or the start of its command, as after `%` in a shell.
     pub fn kill(&self, node: &str, name: &str) -> Result<()> {
         let job = self
-            .on(node)
+            .on_node(node)
             .rfind(|job| job.number.to_string() == name || job.script.starts_with(name));
         let job = job.ok_or_else(|| {
             BadInput(format!(
@@ -60,10 +60,9 @@ impl Jobs {
             ))
         })?;
         // The child has not been waited for, so its number is still its own.
-        Ok(killpg(
-            Pid::from_raw(job.process.id() as i32),
-            Signal::SIGTERM,
-        )?)
+        let group = Pid::from_raw(job.process.id() as i32);
+        killpg(group, Signal::SIGTERM)?;
+        Ok(())
     }
 
     pub fn forget_finished(&mut self) {

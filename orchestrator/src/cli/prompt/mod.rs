@@ -1,15 +1,16 @@
-//! The prompt. Each command that can take long runs as a child process, so Ctrl-C ends that and
-//! nothing else.
+//! The prompt: it reads lines, and executes the `command` that each one is parsed into.
+//!
+//! Each command that can take long runs as a child process (see `launcher`), so Ctrl-C ends that
+//! and nothing else.
 
+mod command;
 mod completion;
 mod jobs;
+mod launcher;
 mod listings;
-mod meaning;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, IsTerminal, stdin};
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
@@ -19,23 +20,29 @@ use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Editor};
 use testbed_labfile::{BadInput, RealLab};
 use testbed_runtime::client::Client;
-use testbed_runtime::linux::{process, signals};
-use testbed_units::SwitchId;
+use testbed_runtime::linux::signals;
 
 use super::exit::Exit;
 use super::output::{Format, inform, say};
+use super::probes;
+use command::Command;
+use completion::Completions;
 use jobs::Jobs;
-use meaning::Meaning;
+use launcher::Launcher;
 
-const DEEPEST_SOURCE: usize = 16;
+const MOST_SOURCE_DEPTH: usize = 16;
+const MOST_HISTORY_LINES: usize = 1000;
+/// This file is in the user's home folder.
+const HISTORY_FILE: &str = ".testbed_history";
 
 struct Prompt<'a> {
     client: &'a Client,
     lab: &'a RealLab,
+    launcher: Launcher<'a>,
     jobs: Jobs,
-    /// Only then may commands read the standard input: otherwise it holds the next commands.
     is_interactive: bool,
-    files_open: usize,
+    /// How many files `source` is reading, one inside the other.
+    source_depth: usize,
     has_ended: bool,
 }
 
@@ -43,41 +50,45 @@ struct Prompt<'a> {
 pub(super) fn run(client: &Client) -> Result<Exit> {
     signals::catch(&[Signal::SIGINT, Signal::SIGQUIT])?;
     signals::stop_cutting(&[Signal::SIGTERM, Signal::SIGHUP])?;
-    let (lab, is_interactive) = (client.describe()?.lab, stdin().is_terminal());
+    let lab = client.describe()?.lab;
+    let is_interactive = stdin().is_terminal();
     let mut prompt = Prompt {
         client,
         lab: &lab,
+        launcher: Launcher {
+            client,
+            lab: &lab,
+            shares_stdin: is_interactive,
+        },
         jobs: Jobs::default(),
         is_interactive,
-        files_open: 0,
+        source_depth: 0,
         has_ended: false,
     };
     if is_interactive {
-        prompt.converse()
+        prompt.run_interactively()
     } else {
-        prompt.obey_all(stdin().lock())
+        prompt.run_script(stdin().lock())
     }
 }
 
 impl Prompt<'_> {
-    fn converse(&mut self) -> Result<Exit> {
+    fn run_interactively(&mut self) -> Result<Exit> {
         let config = Config::builder()
             .completion_type(CompletionType::List)
             .auto_add_history(true)
-            .max_history_size(1000)?;
+            .max_history_size(MOST_HISTORY_LINES)?;
         let mut editor: Editor<_, FileHistory> = Editor::with_config(config.build())?;
-        editor.set_helper(Some(completion::Words::of(self.lab)));
+        editor.set_helper(Some(Completions::of(self.lab)));
+        let history = std::env::home_dir().unwrap_or_default().join(HISTORY_FILE);
         // The prompt works just as well without a history.
-        let history = std::env::home_dir()
-            .unwrap_or_default()
-            .join(".testbed_history");
         let _ = editor.load_history(&history);
         inform("Type help for the commands, and exit or Ctrl-D to leave.");
         while !self.has_ended {
             match editor.readline(&format!("{}> ", self.lab.name)) {
                 Ok(line) => {
                     let _ = editor.append_history(&history);
-                    Exit::after(self.obey(&line));
+                    Exit::after(self.run_line(&line));
                     if signals::take_interrupt() {
                         inform("");
                     }
@@ -90,16 +101,20 @@ impl Prompt<'_> {
         Ok(Exit::DONE)
     }
 
-    fn obey_all(&mut self, script: impl BufRead) -> Result<Exit> {
+    /// Goes on after a line has failed. In the exit code, bad input outranks any other failure.
+    fn run_script(&mut self, script: impl BufRead) -> Result<Exit> {
         let mut worst = Exit::DONE;
         for line in script.lines() {
-            worst = match Exit::after(self.obey(&line.context("read a command")?)) {
-                _ if signals::was_interrupted() => return Ok(Exit::INTERRUPTED),
-                Exit::DONE => worst,
-                _ if worst == Exit::BAD_INPUT => worst,
-                Exit::BAD_INPUT => Exit::BAD_INPUT,
-                _ => Exit::FAILED,
-            };
+            let line = line.context("read a command")?;
+            let exit = Exit::after(self.run_line(&line));
+            if signals::was_interrupted() {
+                return Ok(Exit::INTERRUPTED);
+            }
+            if exit == Exit::BAD_INPUT {
+                worst = Exit::BAD_INPUT;
+            } else if exit != Exit::DONE && worst == Exit::DONE {
+                worst = Exit::FAILED;
+            }
             if self.has_ended {
                 break;
             }
@@ -107,117 +122,69 @@ impl Prompt<'_> {
         Ok(worst)
     }
 
-    fn obey(&mut self, line: &str) -> Result<Exit> {
+    fn run_line(&mut self, line: &str) -> Result<Exit> {
         self.jobs.forget_finished();
-        match meaning::of(line, self.lab)? {
-            Meaning::Nothing => {}
-            Meaning::Leave => self.has_ended = true,
-            Meaning::Show(listing) => say(&listing(&self.client.describe()?.lab))?,
-            Meaning::PingPair => {
-                return super::probes::ping(self.client, 2, Format { json: false });
+        let command = command::parse(line, self.lab)?;
+        self.execute(command)
+    }
+
+    fn execute(&mut self, command: Command) -> Result<Exit> {
+        match command {
+            Command::Nothing => Ok(Exit::DONE),
+            Command::Exit => {
+                self.has_ended = true;
+                Ok(Exit::DONE)
             }
-            Meaning::Testbed(verb, rest) => {
-                return self.shell(&format!(
-                    "\"$TESTBED\" {verb} --lab {} {rest}",
-                    self.lab.name
-                ));
+            Command::Show(listing) => {
+                // Links may have changed since the prompt started.
+                let lab = self.client.describe()?.lab;
+                say(&listing(&lab))?;
+                Ok(Exit::DONE)
             }
-            Meaning::Outside(script) => return self.shell(script),
-            Meaning::Ofctl(verb, rest) => return self.ofctl(verb, rest),
-            // A program's own code 2 is a failure, not a mistake at the prompt.
-            Meaning::On(node, script) => {
-                return Ok(Exit::done_if(
-                    self.wait_for(self.on(node, script))? == Exit::DONE,
-                ));
+            Command::PingPair => probes::ping(self.client, 2, Format { json: false }),
+            Command::Testbed { name, arguments } => self.launcher.run_testbed(name, &arguments),
+            Command::Shell { script } => self.launcher.run_shell(script),
+            Command::Ofctl { name, arguments } => self.launcher.run_ofctl(name, arguments),
+            Command::Foreground { node, script } => self.launcher.run_on_node(node, script),
+            Command::Background { node, script } => {
+                let process = self.launcher.command_on_node(node, script);
+                self.jobs.start(node, script, process)?;
+                Ok(Exit::DONE)
             }
-            Meaning::Background(node, script) => {
-                self.jobs.start(node, script, self.on(node, script))?
+            Command::Jobs { node } => {
+                for line in self.jobs.list(node) {
+                    say(&line)?;
+                }
+                Ok(Exit::DONE)
             }
-            Meaning::Jobs(node) => self.jobs.list(node).iter().try_for_each(|line| say(line))?,
-            Meaning::Kill(node, job) => self.jobs.kill(node, job)?,
-            Meaning::Source(path) => return self.source(path),
-            Meaning::Time(line) => {
-                let (start, exit) = (Instant::now(), self.obey(line));
-                inform(&format!("took {:.3} s", start.elapsed().as_secs_f64()));
-                return exit;
+            Command::Kill { node, job } => {
+                self.jobs.kill(node, job)?;
+                Ok(Exit::DONE)
             }
+            Command::Source { path } => self.source(path),
+            Command::Time { line } => self.time(line),
         }
-        Ok(Exit::DONE)
     }
 
     fn source(&mut self, path: &str) -> Result<Exit> {
-        if self.files_open == DEEPEST_SOURCE {
+        if self.source_depth == MOST_SOURCE_DEPTH {
             self.has_ended = !self.is_interactive;
             bail!(BadInput(format!(
-                "over {DEEPEST_SOURCE} files source each other; is there a cycle?"
+                "over {MOST_SOURCE_DEPTH} files source each other; is there a cycle?"
             )));
         }
         let file =
             File::open(path).map_err(|error| BadInput(format!("cannot read {path}: {error}")))?;
-        self.files_open += 1;
-        let exit = self.obey_all(BufReader::new(file));
-        self.files_open -= 1;
+        self.source_depth += 1;
+        let exit = self.run_script(BufReader::new(file));
+        self.source_depth -= 1;
         exit
     }
 
-    fn on(&self, node: &str, script: &str) -> Command {
-        process::own_program(&[
-            "exec",
-            "--lab",
-            &self.lab.name,
-            node,
-            "--",
-            "sh",
-            "-c",
-            script,
-        ])
-    }
-
-    /// Through a shell, so that output can be piped and redirected.
-    fn shell(&self, script: &str) -> Result<Exit> {
-        let mut command = Command::new("sh");
-        command
-            .args(["-c", script])
-            .env("TESTBED", std::env::current_exe()?);
-        command.env("OVS_RUNDIR", self.client.folder.open_vswitch());
-        self.wait_for(command)
-    }
-
-    fn ofctl(&self, verb: &str, rest: &str) -> Result<Exit> {
-        let hint = "this dpctl command needs ovs-ofctl, from the package openvswitch-common";
-        let program = process::find_program("ovs-ofctl").context(hint)?;
-        let mut all_succeeded = true;
-        for (index, name) in self
-            .lab
-            .switches
-            .iter()
-            .enumerate()
-            .take_while(|_| !signals::was_interrupted())
-        {
-            say(&format!("*** {name}"))?;
-            let mut command = Command::new("sh");
-            command.args([
-                "-c",
-                &format!("\"$0\" -O OpenFlow13 --no-names {verb} \"unix:$1\" {rest}"),
-            ]);
-            command
-                .arg(&program)
-                .arg(self.client.folder.switch_socket(SwitchId(index)));
-            all_succeeded &= self.wait_for(command)? == Exit::DONE;
-        }
-        Ok(Exit::done_if(all_succeeded))
-    }
-
-    fn wait_for(&self, mut command: Command) -> Result<Exit> {
-        if !self.is_interactive {
-            command.stdin(Stdio::null());
-        }
-        let status = command.status().context("start a command")?;
-        Ok(Exit(
-            status
-                .code()
-                .or(status.signal().map(|signal| 128 + signal))
-                .unwrap_or(1) as u8,
-        ))
+    fn time(&mut self, line: &str) -> Result<Exit> {
+        let start = Instant::now();
+        let exit = self.run_line(line);
+        inform(&format!("took {:.3} s", start.elapsed().as_secs_f64()));
+        exit
     }
 }

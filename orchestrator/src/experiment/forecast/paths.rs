@@ -1,0 +1,132 @@
+//! Tells the simulation which wires a transfer takes under a routing.
+
+use std::collections::HashMap;
+
+use testbed_controller::policy::{PolicySettings, Routing};
+use testbed_controller::{Hop, NetworkMap, Policy};
+use testbed_labfile::{Lab, Node};
+use testbed_runtime::plan::{Home, Plan};
+use testbed_units::{HostId, Rng, Seed};
+use testbed_workloads::model::{Hardware, Router, Wire};
+
+/// A wire that leaves a host.
+#[derive(Clone)]
+struct Uplink {
+    wire: Wire,
+    far_end: Node,
+}
+
+/// The controller's map of a lab, and which of the model's wires leaves each port and host.
+pub(super) struct Network<'a> {
+    lab: &'a Lab,
+    map: NetworkMap,
+    wire_of_hop: HashMap<Hop, Wire>,
+    /// For each host, the wires that leave it.
+    uplinks: Vec<Vec<Uplink>>,
+}
+
+impl<'a> Network<'a> {
+    pub fn of(lab: &'a Lab) -> Self {
+        // Only the ports and their neighbours are taken from the plan, and no speed changes those.
+        let real = lab.clone().ignoring_speed();
+        let plan = Plan::for_lab(&real, false);
+        let mut wire_of_hop = HashMap::new();
+        let mut uplinks = vec![Vec::new(); lab.hosts.len()];
+        let devices = plan.cables.iter().flat_map(|cable| &cable.ends);
+        for (index, device) in devices.enumerate() {
+            let wire = Wire(index);
+            match device.home {
+                Home::Port(hop) => {
+                    wire_of_hop.insert(hop, wire);
+                }
+                Home::Host(host, _) => {
+                    let [_, far_end] = lab.wire_ends(index);
+                    uplinks[host.0].push(Uplink { wire, far_end });
+                }
+            }
+        }
+        Self {
+            lab,
+            map: plan.network_map(&real),
+            wire_of_hop,
+            uplinks,
+        }
+    }
+}
+
+/// Stands in for a routing during one simulation.
+pub(super) struct PathChooser<'a> {
+    network: &'a Network<'a>,
+    hardware: &'a Hardware,
+    policy: Box<dyn Policy>,
+    /// A routing that places flows is taken to find the emptiest path as each one starts.
+    places_flows: bool,
+    /// This stands in for the hash by which a switch picks one of several ports.
+    rng: Rng,
+}
+
+impl<'a> PathChooser<'a> {
+    pub fn new(
+        network: &'a Network<'a>,
+        hardware: &'a Hardware,
+        routing: &Routing,
+        seed: Seed,
+    ) -> Self {
+        let settings = PolicySettings {
+            seed,
+            speed: network.lab.speed,
+        };
+        Self {
+            network,
+            hardware,
+            policy: (routing.build)(settings),
+            places_flows: routing.places_flows(),
+            rng: seed.for_purpose("model's hash").rng(),
+        }
+    }
+
+    /// The number of flows on a wire for each bit a second of its rate, if one more joins them.
+    fn fullness(&self, wire: Wire, flows: usize) -> f64 {
+        let rate = match self.hardware.wires[wire.0] {
+            Some(rate) => rate.bits_per_second() as f64,
+            None => f64::MAX,
+        };
+        (flows + 1) as f64 / rate
+    }
+}
+
+impl Router for PathChooser<'_> {
+    fn route(&mut self, from: HostId, to: HostId, flows_on: &dyn Fn(Wire) -> usize) -> Vec<Wire> {
+        let network = self.network;
+        let uplinks = &network.uplinks[from.0];
+        if let Some(direct) = uplinks
+            .iter()
+            .find(|uplink| uplink.far_end == Node::Host(to))
+        {
+            return vec![direct.wire];
+        }
+
+        let from_ip = network.lab.hosts[from.0].ip();
+        let to_ip = network.lab.hosts[to.0].ip();
+        let path = if self.places_flows {
+            network.map.cheapest_path(from_ip, to_ip, |hop| {
+                let wire = network.wire_of_hop[&hop];
+                self.fullness(wire, flows_on(wire))
+            })
+        } else {
+            network.map.path_by_choice(from_ip, to_ip, |steps| {
+                let ports = self.policy.standing_ports(steps);
+                *self.rng.pick(&ports)
+            })
+        };
+
+        let mut wires = Vec::new();
+        if let Some(uplink) = uplinks.first() {
+            wires.push(uplink.wire);
+        }
+        if let Some(hops) = path {
+            wires.extend(hops.iter().map(|hop| network.wire_of_hop[hop]));
+        }
+        wires
+    }
+}

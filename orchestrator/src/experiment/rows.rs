@@ -1,0 +1,183 @@
+//! Turns a supervisor's recording into the rows of a run's tables, in emulated time.
+
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+
+use testbed_controller::Placement;
+use testbed_labfile::Lab;
+use testbed_results::fidelity::intervals::Interval;
+use testbed_results::tables::{
+    self, DecisionRow, DiskRow, LinkRow, MachineRow, Tables, TaskRow, TransferRow,
+};
+use testbed_runtime::recording::Recording;
+use testbed_units::SwitchId;
+use testbed_workloads::journal::{Span, Transfer};
+
+use super::clock::{RunClock, rounded};
+use super::prediction::TransferOutcome;
+
+/// `outcomes` has one entry for each transfer of the recording.
+pub(super) fn tables(
+    lab: &Lab,
+    clock: RunClock,
+    recording: &Recording,
+    intervals: &[Interval],
+    outcomes: &[TransferOutcome],
+) -> Tables {
+    let journal = &recording.journal;
+    let placements = match &recording.history {
+        Some(history) => history.placements.as_slice(),
+        None => &[],
+    };
+    let rows = RowMaker::new(lab, clock);
+    let mut tables = Tables::default();
+    for span in &journal.spans {
+        tables.tasks.push(rows.task(span));
+    }
+    for (index, (transfer, outcome)) in journal.transfers.iter().zip(outcomes).enumerate() {
+        // A transfer that no placement held took the path of the standing rules.
+        let path = match outcome.placement {
+            Some(placement) => Some(placements[placement].switches.as_slice()),
+            None => recording.paths.get(index).and_then(Option::as_deref),
+        };
+        tables
+            .transfers
+            .push(rows.transfer(transfer, outcome, path));
+    }
+    for placement in placements {
+        tables.decisions.push(rows.decision(placement));
+    }
+    for interval in intervals {
+        rows.add_interval(&mut tables, interval);
+    }
+    tables
+}
+
+struct RowMaker<'a> {
+    lab: &'a Lab,
+    clock: RunClock,
+    host_names: BTreeMap<Ipv4Addr, &'a str>,
+}
+
+impl<'a> RowMaker<'a> {
+    fn new(lab: &'a Lab, clock: RunClock) -> Self {
+        let host_names = lab.hosts.iter().map(|host| (host.ip(), host.name.as_str()));
+        Self {
+            lab,
+            clock,
+            host_names: host_names.collect(),
+        }
+    }
+
+    fn task(&self, span: &Span) -> TaskRow {
+        let lateness = span.late.compute + span.late.disk;
+        TaskRow {
+            job: span.task.job + 1,
+            kind: span.task.kind,
+            index: span.task.index,
+            host: self.lab.hosts[span.host.0].name.clone(),
+            phase: span.phase,
+            start_seconds: self.clock.seconds(span.started),
+            end_seconds: self.clock.seconds(span.ended),
+            bytes: span.bytes,
+            late_seconds: self.clock.seconds(self.clock.started + lateness),
+        }
+    }
+
+    fn transfer(
+        &self,
+        transfer: &Transfer,
+        outcome: &TransferOutcome,
+        path: Option<&[SwitchId]>,
+    ) -> TransferRow {
+        TransferRow {
+            job: transfer.task.job + 1,
+            purpose: transfer.purpose,
+            source: self.lab.hosts[transfer.source.0].name.clone(),
+            source_port: transfer.source_port,
+            destination: self.lab.hosts[transfer.destination.0].name.clone(),
+            destination_port: transfer.destination_port,
+            start_seconds: self.clock.seconds(transfer.started),
+            end_seconds: self.clock.seconds(transfer.ended),
+            bytes: transfer.bytes,
+            retries: transfer.retries,
+            path: path.map(|switches| self.path_text(switches)),
+            detected_seconds: outcome.detected.map(|moment| self.clock.seconds(moment)),
+            rerouted_seconds: outcome.rerouted.map(|moment| self.clock.seconds(moment)),
+        }
+    }
+
+    fn decision(&self, placement: &Placement) -> DecisionRow {
+        let flow = placement.flow;
+        DecisionRow {
+            decided_seconds: self.clock.seconds(placement.decided),
+            source: self.host_name(flow.source),
+            source_port: flow.source_port,
+            destination: self.host_name(flow.destination),
+            destination_port: flow.destination_port,
+            path: self.path_text(&placement.switches),
+            is_detour: placement.is_detour,
+            reason: tables::inert(&placement.reason),
+            latency_real_seconds: rounded(placement.latency.as_secs_f64()),
+            effective_seconds: placement.effective.map(|moment| self.clock.seconds(moment)),
+            withdrawn_seconds: placement.withdrawn.map(|moment| self.clock.seconds(moment)),
+        }
+    }
+
+    /// Adds a row for each wire, a row for each disk and a row for the machine.
+    fn add_interval(&self, tables: &mut Tables, interval: &Interval) {
+        let start_seconds = self.clock.seconds(interval.from);
+        let end_seconds = self.clock.seconds(interval.from + interval.length);
+        for (index, wire) in interval.wires.iter().enumerate() {
+            let [from, to] = self.lab.wire_ends(index);
+            tables.links.push(LinkRow {
+                // A link has two wires, and the table counts links from 1.
+                link: index / 2 + 1,
+                from: self.lab.name_of(from).into(),
+                to: self.lab.name_of(to).into(),
+                start_seconds,
+                end_seconds,
+                bytes: wire.sent,
+                utilisation: wire.used.map(rounded),
+                queued_bytes: wire.queued,
+                drops: wire.drops,
+            });
+        }
+        for (disk, time) in self.lab.disks.iter().zip(&interval.disks) {
+            let [bytes_read, bytes_written] = time.moved;
+            tables.disks.push(DiskRow {
+                disk: disk.name.clone(),
+                start_seconds,
+                end_seconds,
+                bytes_read,
+                bytes_written,
+                utilisation: time.used.map(rounded),
+            });
+        }
+        let busiest_thread = interval.threads.iter().copied().fold(0.0, f64::max);
+        tables.machine.push(MachineRow {
+            start_seconds,
+            end_seconds,
+            cpu_busy: rounded(interval.busy),
+            cpu_stolen: rounded(interval.stolen),
+            busiest_network_thread: rounded(busiest_thread),
+            frames_lost: interval.frames_lost,
+        });
+    }
+
+    /// The name of the host with this address, or the address itself if no host has it.
+    fn host_name(&self, ip: Ipv4Addr) -> String {
+        match self.host_names.get(&ip) {
+            Some(&name) => name.into(),
+            None => ip.to_string(),
+        }
+    }
+
+    fn path_text(&self, switches: &[SwitchId]) -> String {
+        let names: Vec<&str> = switches
+            .iter()
+            .map(|switch| self.lab.switches[switch.0].as_str())
+            .collect();
+        names.join(" ")
+    }
+}

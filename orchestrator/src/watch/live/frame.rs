@@ -1,0 +1,110 @@
+//! Turns a snapshot of a running lab into a frame.
+
+use std::net::Ipv4Addr;
+
+use testbed_controller::Placement;
+use testbed_labfile::Lab;
+use testbed_results::fidelity::intervals::Interval;
+use testbed_results::fidelity::{self, CpuUse};
+use testbed_runtime::recording::{SeenFlow, Snapshot};
+use testbed_units::{Rate, SwitchId};
+use testbed_workloads::journal::Journal;
+
+use crate::watch::scene::{self, DiskLoad, Frame, ListedFlow, MOST_LISTED, WireLoad};
+
+/// The loads are those of the last of `intervals`, which ends at the snapshot. The verdict is on
+/// all of them. There is no frame without an interval.
+pub(super) fn of_snapshot(lab: &Lab, snapshot: &Snapshot, intervals: &[Interval]) -> Option<Frame> {
+    let last = intervals.last()?;
+    let length = lab.speed.emulated_time(last.length).as_secs_f64();
+    let now = snapshot.sample.at;
+    let clock_started = snapshot.job_started.unwrap_or(snapshot.lab_started);
+
+    let journal = Journal {
+        started: intervals[0].from,
+        ended: now,
+        ..Journal::default()
+    };
+    let verdict = fidelity::judge(lab, &journal, &CpuUse::default(), intervals);
+    let is_idle = snapshot.phases.is_empty()
+        && last.wires.iter().all(|wire| wire.sent.0 == 0)
+        && last.uses().all(|used| used == 0.0);
+    let fidelity = if is_idle {
+        "idle".into()
+    } else {
+        scene::verdict_in_words(&verdict, "keeping up", "falling behind")
+    };
+
+    let wires = last
+        .wires
+        .iter()
+        .map(|wire| WireLoad::new(wire.used, wire.sent, length, wire.queued, wire.drops));
+    let disks = last
+        .disks
+        .iter()
+        .map(|disk| DiskLoad::new(disk.used, disk.moved, length));
+    let phases = snapshot
+        .phases
+        .iter()
+        .map(|&(task, phase)| (task.kind, phase));
+    let transfers = snapshot
+        .flows
+        .iter()
+        .map(|flow| listed_transfer(lab, flow, length));
+    let decisions = snapshot
+        .placements
+        .iter()
+        .filter(|placement| scene::is_worth_showing(&placement.reason))
+        .map(|placement| listed_decision(lab, placement));
+    Some(Frame {
+        seconds: lab
+            .speed
+            .emulated_time(now.since(clock_started))
+            .as_secs_f64(),
+        wires: wires.collect(),
+        links_down: scene::links_down(&lab.links),
+        disks: disks.collect(),
+        phases: scene::count_phases(phases),
+        transfers: transfers.take(MOST_LISTED).collect(),
+        transfer_count: snapshot.flows.len(),
+        decisions: decisions.take(MOST_LISTED).collect(),
+        is_trusted: is_idle || verdict.is_trusted(),
+        fidelity,
+    })
+}
+
+fn listed_transfer(lab: &Lab, flow: &SeenFlow, seconds: f64) -> ListedFlow {
+    let rate = Rate::from_bits_per_second(scene::bits_per_second(flow.bytes, seconds));
+    ListedFlow {
+        from: lab.hosts[flow.from.0].name.clone(),
+        to: lab.hosts[flow.to.0].name.clone(),
+        switches: switch_names(lab, &flow.switches),
+        remark: rate.to_string(),
+    }
+}
+
+fn listed_decision(lab: &Lab, placement: &Placement) -> ListedFlow {
+    ListedFlow {
+        from: host_name(lab, placement.flow.source),
+        to: host_name(lab, placement.flow.destination),
+        switches: switch_names(lab, &placement.switches),
+        remark: placement.reason.clone(),
+    }
+}
+
+fn switch_names(lab: &Lab, switches: &[SwitchId]) -> Vec<String> {
+    switches
+        .iter()
+        .map(|switch| lab.switches[switch.0].clone())
+        .collect()
+}
+
+/// The name of the host with this address, or the address itself if no host has it.
+fn host_name(lab: &Lab, ip: Ipv4Addr) -> String {
+    for host in &lab.hosts {
+        if host.addresses.iter().any(|address| address.ip == ip) {
+            return host.name.clone();
+        }
+    }
+    ip.to_string()
+}

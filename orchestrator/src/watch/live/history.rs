@@ -1,0 +1,131 @@
+//! The latest frames of a running lab, and which of them a page has yet to see.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use serde::{Deserialize, Serialize};
+use testbed_labfile::Lab;
+use testbed_runtime::client::Client;
+
+use crate::watch::scene::{Frame, Scene};
+
+/// The oldest frame is dropped once all frames together hold more wires than this.
+const MOST_WIRES: usize = 500_000;
+/// No more frames than this are kept, however small the lab is.
+const MOST_FRAMES: usize = 2400;
+
+#[derive(Clone)]
+pub(super) struct RunningLab {
+    pub client: Client,
+    /// The lab in emulated terms.
+    pub lab: Lab,
+}
+
+/// What a page has already. It sends back these three fields of the last `News` that it got.
+#[derive(Clone, Copy, Deserialize)]
+pub(in crate::watch) struct Seen {
+    #[serde(rename = "lab")]
+    lab_number: u64,
+    revision: u64,
+    #[serde(rename = "seen")]
+    frames_ever: usize,
+}
+
+/// What a page lacks.
+#[derive(Serialize)]
+pub(in crate::watch) struct News {
+    is_up: bool,
+    #[serde(rename = "lab")]
+    lab_number: u64,
+    revision: u64,
+    /// This is `None` if the page has this revision already.
+    scene: Option<Scene>,
+    #[serde(rename = "seen")]
+    frames_ever: usize,
+    #[serde(rename = "kept")]
+    frames_kept: usize,
+    frames: Vec<Frame>,
+}
+
+#[derive(Default)]
+pub(super) struct FrameHistory {
+    /// This is `None` while no lab is up.
+    running_lab: Option<RunningLab>,
+    scene: Option<Scene>,
+    /// This goes up with each lab, and with each job that a lab starts.
+    lab_number: u64,
+    /// This goes up with each change of the scene.
+    revision: u64,
+    frames: VecDeque<Frame>,
+    /// How many frames there have been under this lab number, including those that were dropped.
+    frames_ever: usize,
+}
+
+impl FrameHistory {
+    pub fn running_lab(&self) -> Option<&RunningLab> {
+        self.running_lab.as_ref()
+    }
+
+    /// Forgets the lab, its scene and its frames, and moves on to the next lab number.
+    pub fn start_over(&mut self) {
+        *self = Self {
+            lab_number: self.lab_number + 1,
+            revision: self.revision,
+            ..Self::default()
+        };
+    }
+
+    pub fn set_lab(&mut self, running_lab: RunningLab, scene: Scene) {
+        self.running_lab = Some(running_lab);
+        self.scene = Some(scene);
+        self.revision += 1;
+    }
+
+    /// Notes that the lab has gone down. Its scene and frames stay.
+    pub fn mark_down(&mut self) {
+        self.running_lab = None;
+    }
+
+    /// Adds a frame of a lab with so many links.
+    pub fn push(&mut self, frame: Frame, link_count: usize) {
+        self.frames.push_back(frame);
+        self.frames_ever += 1;
+        let most_frames = MOST_FRAMES.min(MOST_WIRES / (2 * link_count + 1));
+        if self.frames.len() > most_frames {
+            self.frames.pop_front();
+        }
+    }
+
+    pub fn news(&self, seen: Seen) -> News {
+        let unseen = if seen.lab_number == self.lab_number {
+            self.frames_ever.saturating_sub(seen.frames_ever)
+        } else {
+            self.frames_ever
+        };
+        let first_unseen = self.frames.len().saturating_sub(unseen);
+        let scene = if seen.revision == self.revision {
+            None
+        } else {
+            self.scene.clone()
+        };
+        News {
+            is_up: self.running_lab.is_some(),
+            lab_number: self.lab_number,
+            revision: self.revision,
+            scene,
+            frames_ever: self.frames_ever,
+            frames_kept: self.frames.len(),
+            frames: self.frames.range(first_unseen..).cloned().collect(),
+        }
+    }
+}
+
+/// The history, which the follower writes and the server reads.
+#[derive(Default)]
+pub(super) struct SharedHistory(Mutex<FrameHistory>);
+
+impl SharedHistory {
+    pub fn lock(&self) -> MutexGuard<'_, FrameHistory> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,82 @@
+//! The view of a running lab.
+//!
+//! The `follower` takes snapshots of the lab on a thread of its own. `frame` turns each into a
+//! frame, and `history` keeps the latest. This file answers what the page asks about the lab.
+
+mod follower;
+mod frame;
+mod history;
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+use testbed_labfile::{BadInput, LinkChange, LinkId, ShapeChange, values};
+use testbed_runtime::openflow::{self, RuleJson};
+
+pub(super) use history::{News, Seen};
+use history::{RunningLab, SharedHistory};
+
+/// The page gets at most this many of a switch's rules.
+const MOST_RULES: usize = 500;
+
+#[derive(Serialize)]
+pub(super) struct Rules {
+    /// How many rules the switch has, including any that are left out of `rules`.
+    count: usize,
+    rules: Vec<RuleJson>,
+}
+
+pub(super) struct Live {
+    history: Arc<SharedHistory>,
+}
+
+impl Live {
+    /// Starts a thread that follows the lab of that name, or whichever lab is up.
+    pub fn start(wanted: Option<String>) -> Self {
+        let history = Arc::new(SharedHistory::default());
+        let for_follower = history.clone();
+        std::thread::spawn(move || follower::follow(&for_follower, wanted.as_deref()));
+        Self { history }
+    }
+
+    pub fn news(&self, seen: Seen) -> News {
+        self.history.lock().news(seen)
+    }
+
+    pub fn rules(&self, switch: &str) -> Result<Rules> {
+        let RunningLab { client, lab } = self.running_lab()?;
+        let socket = client.folder.switch_socket(lab.switch(switch)?);
+        let (rules, _groups) = openflow::rules_and_groups(&socket)?;
+        Ok(Rules {
+            count: rules.len(),
+            rules: rules.iter().take(MOST_RULES).map(RuleJson::of).collect(),
+        })
+    }
+
+    /// Changes both directions of a link. `rate` is emulated, and written as in a lab file.
+    pub fn change_link(&self, link: usize, up: Option<bool>, rate: Option<&str>) -> Result<()> {
+        let RunningLab { client, lab } = self.running_lab()?;
+        ensure!(
+            link < lab.links.len(),
+            BadInput("the lab has no such link".into())
+        );
+
+        let mut shape = ShapeChange::default();
+        if let Some(rate) = rate {
+            values::set_shape(&mut shape, "rate", rate.trim()).map_err(BadInput)?;
+        }
+        shape.rate = shape.rate.map(|rate| lab.speed.real_rate(rate));
+        let change = LinkChange {
+            shapes: [shape; 2],
+            up,
+            ..LinkChange::default()
+        };
+        client.change_links(vec![(LinkId(link), change)])
+    }
+
+    fn running_lab(&self) -> Result<RunningLab, BadInput> {
+        let running = self.history.lock().running_lab().cloned();
+        running.ok_or(BadInput("the lab has gone down".into()))
+    }
+}
