@@ -11,6 +11,7 @@ mod document;
 mod generators;
 mod ids;
 pub mod import;
+pub mod incident;
 pub mod limits;
 mod link;
 mod lookup;

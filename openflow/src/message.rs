@@ -86,3 +86,13 @@ pub struct ErrorMessage {
 }
 layout!(ErrorMessage { code, data });
 layout!(ErrorCode { 0, 1 });
+
+impl Message {
+    /// Whether it asks a switch to treat packets differently from now on.
+    pub fn changes_forwarding(&self) -> bool {
+        matches!(
+            self,
+            Self::FlowMod(_) | Self::GroupMod(_) | Self::MeterMod(_) | Self::PortMod(_)
+        )
+    }
+}

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use testbed_controller::{History, Placement};
 use testbed_labfile::Link;
+use testbed_labfile::incident::JournalEntry;
 use testbed_units::{Bytes, HostId, Moment, Rate, SwitchId};
 use testbed_workloads::job::Task;
 use testbed_workloads::journal::{Journal, Phase};
@@ -15,7 +16,7 @@ use crate::linux::load::{Cores, DiskUse};
 /// One direction of a link. Counters run from the start of the lab.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct WireSample {
-    /// `None` while it is unshaped or down.
+    /// As the kernel has it. `None` while the wire is unshaped or down.
     pub rate: Option<Rate>,
     pub sent: Bytes,
     pub queued: Option<Bytes>,
@@ -45,6 +46,8 @@ pub struct Observations {
     /// The CPU time of taking the samples.
     pub cost: Duration,
     pub cost_of_agents: Duration,
+    /// For each host of a built-in workload, the packets that its TCP has sent again.
+    pub resent_packets: Vec<u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -56,8 +59,8 @@ pub struct Recording {
     /// For each transfer, the switches that the standing rules took it through, as far as that is
     /// known.
     pub paths: Vec<Option<Vec<SwitchId>>>,
-    /// Whether a link or disk was changed from outside.
-    pub was_disturbed: bool,
+    /// All that has happened to the lab beyond its file.
+    pub incidents: Vec<JournalEntry>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -59,6 +59,14 @@ impl Workload {
         }
     }
 
+    /// Whether its flows are cut off after a fixed time, with data still on the way.
+    pub fn is_cut_off(&self) -> bool {
+        match self {
+            Self::Traffic(traffic) => matches!(traffic.amount, Amount::Lasting(_)),
+            Self::MapReduce { .. } | Self::Streams(_) | Self::Command { .. } => false,
+        }
+    }
+
     /// Where the jobs' input and output will lie.
     pub fn layout(&self, cluster: Cluster, seed: Seed) -> Layout {
         Layout {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use testbed_controller::History;
 use testbed_labfile::Lab;
 use testbed_results::fidelity::intervals::Interval;
-use testbed_results::fidelity::{self, CpuUse};
+use testbed_results::fidelity::{self, CpuUse, RunFacts};
 use testbed_results::tables::Tables;
 use testbed_results::{FORMAT, JobTimes, Machine, RunResult, VERSION};
 use testbed_runtime::linux::kernel;
@@ -42,9 +42,22 @@ pub(super) fn measure(
     let check = journal.check.as_ref();
     let checksum = check.and_then(|check| check.checksum);
     let is_right = check.map(|check| check.fault.is_none());
+    let facts = RunFacts {
+        work: journal,
+        incidents: &recording.incidents,
+        intervals: &intervals,
+        cpu: cpu_use(observations),
+        resent_packets: &observations.resent_packets,
+    };
+    let (fidelity, incident_notes) = fidelity::judge_run(lab, &facts);
     let mut notes = description.notes;
-    if recording.was_disturbed {
-        notes.push("a link or disk was changed by hand during the run".into());
+    for note in incident_notes
+        .into_iter()
+        .chain(routing_note(lab, recording))
+    {
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
     }
 
     let result = RunResult {
@@ -65,7 +78,7 @@ pub(super) fn measure(
         bytes_checked: is_right,
         fault: check.and_then(|check| check.fault.clone()),
         checksum: checksum.map(|checksum| format!("{checksum:x}")),
-        fidelity: fidelity::judge(lab, journal, &cpu_use(observations), &intervals),
+        fidelity,
         prediction: history
             .map(|history| prediction::summarise(lab, recording, history, &outcomes)),
         map_costs: MapCosts::measured(&journal.spans, lab.speed),
@@ -75,6 +88,21 @@ pub(super) fn measure(
     };
     let tables = rows::tables(lab, clock, recording, &intervals, &outcomes);
     Ok((result, tables))
+}
+
+/// Says so if a routing that places flows has placed none, though there was traffic to place.
+fn routing_note(lab: &Lab, recording: &Recording) -> Option<String> {
+    let has_decided = !recording.history.as_ref()?.placements.is_empty();
+    let mut transfers = recording.journal.transfers.iter();
+    let is_own_command = !lab.workload.as_ref()?.is_built_in();
+    let had_traffic = is_own_command || transfers.any(|it| it.source != it.destination);
+    if has_decided || !had_traffic {
+        return None;
+    }
+    Some(format!(
+        "the routing {} decided nothing, so all traffic followed its standing rules",
+        lab.routing
+    ))
 }
 
 fn intervals_of(observations: &Observations) -> Vec<Interval> {

@@ -9,6 +9,7 @@ mod cleanup;
 mod controllers;
 mod differential;
 mod disks;
+mod disturbances;
 mod experiments;
 mod hosts;
 mod inspection;
@@ -163,6 +164,7 @@ fn main() {
         sorts::TESTS,
         workloads::TESTS,
         experiments::TESTS,
+        disturbances::TESTS,
         released::TESTS,
         cleanup::TESTS,
     ];

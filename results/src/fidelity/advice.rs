@@ -4,8 +4,8 @@ use testbed_labfile::Lab;
 use testbed_units::Speed;
 use testbed_workloads::Workload;
 
+use super::cause::Cause;
 use super::intervals::{Interval, mean_over_time};
-use super::shortfalls::Cause;
 
 /// The share of the cores that a suggested speed aims to keep busy.
 const TARGET_CPU_SHARE: f64 = 0.5;
@@ -69,12 +69,7 @@ fn special_remedy(cause: Cause, lab: &Lab) -> Option<&'static str> {
         Cause::Cpu | Cause::Drops if is_traffic_without_rates(lab) => {
             Some("give the links a rate; without one they run as fast as the machine can")
         }
-        Cause::Cpu
-        | Cause::Drops
-        | Cause::Steal
-        | Cause::LateCompute
-        | Cause::SlowDisk
-        | Cause::SlowLink => None,
+        _ => None,
     }
 }
 

@@ -11,8 +11,9 @@ use testbed_units::Moment;
 use testbed_workloads::Workload;
 use testbed_workloads::patterns::Amount;
 
+use super::cause::Cause;
 use super::intervals::Interval;
-use super::shortfalls::{Cause, Shortfall};
+use super::shortfalls::Shortfall;
 
 /// The real seconds that one cause cost in one interval.
 #[derive(Clone, Copy, Default)]
@@ -100,13 +101,7 @@ fn costliest(shortfalls: &[Shortfall], slack: f64) -> Option<Shortfall> {
 fn share_lost(shortfall: &Shortfall, slack: f64) -> f64 {
     match shortfall.cause {
         Cause::FastDisk | Cause::FastLink | Cause::MissingQueue => shortfall.share,
-        Cause::Cpu
-        | Cause::Steal
-        | Cause::LateCompute
-        | Cause::UnscaledCommand
-        | Cause::SlowDisk
-        | Cause::SlowLink
-        | Cause::Drops => shortfall.share.min(slack),
+        _ => shortfall.share.min(slack),
     }
 }
 

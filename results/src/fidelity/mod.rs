@@ -1,13 +1,20 @@
-//! Judges whether the machine kept up with a run. This is pure logic: samples and the workload's
-//! journal go in, and a verdict comes out.
+//! Decides whether a run counts. This is pure logic: what was recorded goes in, and a verdict comes
+//! out.
 //!
-//! [`judge`] takes three steps, with a file for each. `shortfalls` finds what was wrong in each
-//! interval, `costs` weighs that by what it can have cost the job, and `advice` suggests a remedy.
+//! [`judge_run`] asks two questions. Did the machine keep up? `shortfalls` finds what was wrong in
+//! each interval, `costs` weighs that by what it can have cost the job, and `advice` suggests a
+//! remedy. And was the run left alone? `disturbances` reads the lab's journal for that, and
+//! `stray_traffic` sets the bytes on the links against the workload's.
 
 mod advice;
+mod cause;
 mod costs;
+#[cfg(test)]
+mod disturbance_tests;
+mod disturbances;
 pub mod intervals;
 mod shortfalls;
+mod stray_traffic;
 #[cfg(test)]
 mod tests;
 
@@ -15,13 +22,15 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use testbed_labfile::Lab;
+use testbed_labfile::incident::JournalEntry;
 use testbed_units::{Moment, Speed};
 use testbed_workloads::journal::Journal;
 
 use costs::CauseCost;
+use disturbances::Disturbance;
 use intervals::{Interval, mean_over_time, total_seconds};
 
-pub use shortfalls::Cause;
+pub use cause::Cause;
 
 /// The share of a job's time that may be in doubt.
 const TOLERANCE: f64 = 0.09;
@@ -44,7 +53,8 @@ pub struct Evidence {
     pub cause: Cause,
     pub text: String,
     pub doubtful_seconds: f64,
-    /// The stretch that has the middle 80% of the doubtful seconds.
+    /// The stretch that a disturbance may have touched, or that has the middle 80% of a
+    /// shortfall's doubtful seconds.
     pub from_seconds: f64,
     pub to_seconds: f64,
 }
@@ -54,7 +64,7 @@ pub struct Fidelity {
     pub verdict: Verdict,
     /// The share of the job's time that the machine may have added or taken away.
     pub doubtful_share: f64,
-    /// The costliest cause comes first.
+    /// Disturbances come first, in order of time, and then the shortfalls with the costliest first.
     pub evidence: Vec<Evidence>,
     pub remedy: Option<String>,
     pub suggested_speed: Option<Speed>,
@@ -78,8 +88,73 @@ pub struct CpuUse {
     pub of_monitor: Duration,
 }
 
-/// `lab` is in emulated time, and the other arguments are in real time.
-pub fn judge(lab: &Lab, journal: &Journal, cpu: &CpuUse, intervals: &[Interval]) -> Fidelity {
+/// All that is known of a run that has ended, in real time.
+pub struct RunFacts<'a> {
+    pub work: &'a Journal,
+    /// All that has happened to the lab beyond its file.
+    pub incidents: &'a [JournalEntry],
+    pub intervals: &'a [Interval],
+    pub cpu: CpuUse,
+    /// For each host of a built-in workload, the packets that its TCP has sent again.
+    pub resent_packets: &'a [u64],
+}
+
+/// Returns the verdict, and notes on the run's incidents.
+pub fn judge_run(lab: &Lab, facts: &RunFacts) -> (Fidelity, Vec<String>) {
+    let mut fidelity = judge_machine(lab, facts.work, &facts.cpu, facts.intervals);
+    let review = disturbances::review(
+        lab,
+        facts.work,
+        facts.incidents,
+        facts.intervals,
+        facts.resent_packets,
+    );
+    let Some(first) = review.disturbances.first() else {
+        return (fidelity, review.notes);
+    };
+
+    // What follows a disturbance, such as a shortage of CPU, is no reason to slow the lab down.
+    fidelity.verdict = Verdict::Untrusted;
+    fidelity.remedy = Some(first.remedy.into());
+    fidelity.suggested_speed = None;
+    let job_seconds = seconds_into_job(facts.work.ended, lab, facts.work);
+    let mut evidence = Vec::new();
+    for disturbance in &review.disturbances {
+        let of_disturbance = evidence_of_disturbance(disturbance, lab, facts.work);
+        let share = of_disturbance.doubtful_seconds / job_seconds.max(f64::MIN_POSITIVE);
+        fidelity.doubtful_share = fidelity.doubtful_share.max(share);
+        fidelity.evidence.retain(|it| it.cause != disturbance.cause);
+        evidence.push(of_disturbance);
+    }
+    fidelity.evidence.splice(..0, evidence);
+    (fidelity, review.notes)
+}
+
+fn seconds_into_job(moment: Moment, lab: &Lab, journal: &Journal) -> f64 {
+    let real_time = moment.min(journal.ended).since(journal.started);
+    lab.speed.emulated_time(real_time).as_secs_f64()
+}
+
+fn evidence_of_disturbance(disturbance: &Disturbance, lab: &Lab, journal: &Journal) -> Evidence {
+    let from_seconds = seconds_into_job(disturbance.from, lab, journal);
+    let to_seconds = seconds_into_job(disturbance.until, lab, journal);
+    Evidence {
+        cause: disturbance.cause,
+        text: disturbance.text.clone(),
+        doubtful_seconds: to_seconds - from_seconds,
+        from_seconds,
+        to_seconds,
+    }
+}
+
+/// Whether the machine has kept up, which can also be asked of a lab that is merely up. `lab` is in
+/// emulated time, and the other arguments are in real time.
+pub fn judge_machine(
+    lab: &Lab,
+    journal: &Journal,
+    cpu: &CpuUse,
+    intervals: &[Interval],
+) -> Fidelity {
     let seconds = total_seconds(intervals);
     let shortfalls = shortfalls::find(lab, intervals, &journal.spans);
 
@@ -122,16 +197,12 @@ fn evidence_of(
     journal: &Journal,
     intervals: &[Interval],
 ) -> Evidence {
-    let seconds_into_job = |moment: Moment| {
-        let real_time = moment.min(journal.ended).since(journal.started);
-        lab.speed.emulated_time(real_time).as_secs_f64()
-    };
     Evidence {
         cause,
         text: describe(cause, cost.culprit(), lab, intervals),
         doubtful_seconds: cost.seconds() * lab.speed.factor(),
-        from_seconds: seconds_into_job(cost.interval_reaching(STRETCH_START).from),
-        to_seconds: seconds_into_job(cost.interval_reaching(STRETCH_END).to),
+        from_seconds: seconds_into_job(cost.interval_reaching(STRETCH_START).from, lab, journal),
+        to_seconds: seconds_into_job(cost.interval_reaching(STRETCH_END).to, lab, journal),
     }
 }
 
@@ -166,5 +237,12 @@ fn describe(cause: Cause, culprit: Option<usize>, lab: &Lab, intervals: &[Interv
             let frames: u64 = intervals.iter().map(|interval| interval.frames_lost).sum();
             format!("{frames} frames were dropped outside the links' own queues")
         }
+        Cause::ChangedQueue
+        | Cause::ChangedByHand
+        | Cause::StrayTraffic
+        | Cause::Paused
+        | Cause::AgentEnded
+        | Cause::StartFailed
+        | Cause::RefusedRule => "the run was disturbed".into(),
     }
 }

@@ -1,12 +1,12 @@
 //! The ways in which a machine can fail its lab. Each is measured as the share of an interval that
 //! it would have cost if everything had depended on it.
 
-use serde::{Deserialize, Serialize};
 use testbed_labfile::Lab;
 use testbed_units::Bytes;
 use testbed_workloads::Workload;
 use testbed_workloads::journal::{Phase, Span};
 
+use super::cause::Cause;
 use super::intervals::{Interval, mean_over_time};
 
 /// Links and disks are judged over this many samples at a time.
@@ -21,21 +21,6 @@ const DISK_TOLERANCE: f64 = 1.05;
 /// The switches' thread has a queue of its own, which hides all but saturation. Its busy share is
 /// raised to this power, so that it counts only when close to 1.
 const SATURATION_EXPONENT: i32 = 8;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Cause {
-    Cpu,
-    Steal,
-    LateCompute,
-    UnscaledCommand,
-    SlowDisk,
-    SlowLink,
-    Drops,
-    FastDisk,
-    FastLink,
-    MissingQueue,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Shortfall {

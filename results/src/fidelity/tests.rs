@@ -42,7 +42,7 @@ fn healthy_intervals(first_wire_use: f64) -> Vec<Interval> {
     intervals
 }
 
-fn judge_run(intervals: &[Interval], spans: Vec<Span>) -> Fidelity {
+fn judge(intervals: &[Interval], spans: Vec<Span>) -> Fidelity {
     let mut lab = testbed_labfile::load("single", &["hosts.h1.disk.read=1MB/s".into()]).unwrap();
     lab.links[0].shapes[0].rate = Some(Rate::from_bits_per_second(100_000_000));
     let journal = Journal {
@@ -50,12 +50,12 @@ fn judge_run(intervals: &[Interval], spans: Vec<Span>) -> Fidelity {
         spans,
         ..Journal::default()
     };
-    judge(&lab, &journal, &CpuUse::default(), intervals)
+    judge_machine(&lab, &journal, &CpuUse::default(), intervals)
 }
 
 #[test]
 fn each_shortfall_is_named_with_its_time() {
-    assert!(judge_run(&healthy_intervals(0.5), vec![]).is_trusted());
+    assert!(judge(&healthy_intervals(0.5), vec![]).is_trusted());
     type Spoil = fn(&mut Interval);
     let cases: [(Cause, Spoil); 9] = [
         (Cause::Cpu, |interval| interval.threads[1] = 0.9),
@@ -82,7 +82,7 @@ fn each_shortfall_is_named_with_its_time() {
         for interval in &mut intervals[second_half] {
             spoil(interval);
         }
-        let fidelity = judge_run(&intervals, vec![]);
+        let fidelity = judge(&intervals, vec![]);
         assert!(!fidelity.is_trusted(), "{fidelity:#?}");
         assert_eq!(fidelity.evidence[0].cause, cause, "{fidelity:#?}");
         assert!(fidelity.evidence[0].from_seconds >= 2.5, "{fidelity:#?}");
@@ -105,9 +105,9 @@ fn lateness_costs_nothing_while_the_bottleneck_is_full() {
         bytes: Bytes(0),
         late,
     };
-    assert!(judge_run(&healthy_intervals(0.98), vec![span]).is_trusted());
+    assert!(judge(&healthy_intervals(0.98), vec![span]).is_trusted());
 
-    let fidelity = judge_run(&healthy_intervals(0.5), vec![span]);
+    let fidelity = judge(&healthy_intervals(0.5), vec![span]);
     assert_eq!(fidelity.evidence[0].cause, Cause::LateCompute);
     assert!(
         (fidelity.doubtful_share - 0.4).abs() < 1e-6,

@@ -46,6 +46,10 @@ pub fn doubt(fidelity: &Fidelity) -> String {
     if let Some(remedy) = &fidelity.remedy {
         parts.push(remedy.clone());
     }
+    let first = fidelity.evidence.first();
+    if first.is_some_and(|evidence| evidence.cause.is_disturbance()) {
+        return format!("it was disturbed: {}", parts.join("; "));
+    }
     let percent = fidelity.doubtful_share * 100.0;
     format!(
         "{percent:.0}% of its time is in doubt: {}",

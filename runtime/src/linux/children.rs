@@ -11,10 +11,13 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::Pid;
 use rustix::process::{WaitOptions, WaitStatus, wait};
 
-type OnExit = Box<dyn FnOnce(i32) + Send>;
+struct Watcher {
+    on_exit: Box<dyn FnOnce(i32) + Send>,
+    on_stop: Option<Box<dyn Fn() + Send>>,
+}
 
-/// What to call when a child ends, by its PID.
-static WATCHED: Mutex<BTreeMap<i32, OnExit>> = Mutex::new(BTreeMap::new());
+/// What to call when a child ends or is stopped, by its PID.
+static WATCHED: Mutex<BTreeMap<i32, Watcher>> = Mutex::new(BTreeMap::new());
 
 /// Starts reaping, and has the usual signals end the process: process 1 would ignore them.
 /// No second thread may exist yet.
@@ -41,10 +44,23 @@ fn reap_ended_children() {
     let mut watched = WATCHED.lock().unwrap_or_else(PoisonError::into_inner);
     // This waits through rustix, because nix has no name for a real-time signal, and would lose the
     // end of a child that got one.
-    while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
-        if let Some(on_exit) = watched.remove(&pid.as_raw_pid()) {
-            on_exit(exit_code(status));
+    while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
+        let pid = pid.as_raw_pid();
+        if status.stopped() {
+            if let Some(on_stop) = watched.get(&pid).and_then(|it| it.on_stop.as_ref()) {
+                on_stop();
+            }
+        } else if let Some(watcher) = watched.remove(&pid) {
+            (watcher.on_exit)(exit_code(status));
         }
+    }
+}
+
+/// Has `on_stop` called whenever a signal stops a child that [`spawn`] started. It must not block.
+pub fn watch_for_stops(child: Pid, on_stop: impl Fn() + Send + 'static) {
+    let mut watched = WATCHED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(watcher) = watched.get_mut(&child.as_raw()) {
+        watcher.on_stop = Some(Box::new(on_stop));
     }
 }
 
@@ -61,7 +77,11 @@ pub fn spawn(command: &mut Command, on_exit: impl FnOnce(i32) + Send + 'static) 
     // Held throughout, so that the reaper cannot see the child before it is listed.
     let mut watched = WATCHED.lock().unwrap_or_else(PoisonError::into_inner);
     let pid = command.spawn()?.id();
-    watched.insert(pid as i32, Box::new(on_exit));
+    let watcher = Watcher {
+        on_exit: Box::new(on_exit),
+        on_stop: None,
+    };
+    watched.insert(pid as i32, watcher);
     Ok(Pid::from_raw(pid as i32))
 }
 

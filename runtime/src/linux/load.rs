@@ -102,6 +102,18 @@ pub fn backlog_drops() -> u64 {
 }
 
 /// The letter that `ps` shows for the thread.
+/// The packets that TCP has sent again, in the network namespace of the process.
+pub fn resent_packets(process: Pid) -> io::Result<u64> {
+    let text = fs::read_to_string(format!("/proc/{process}/net/snmp"))?;
+    // Each protocol has a line of names, and then a line of values.
+    let mut lines = text.lines().filter(|line| line.starts_with("Tcp:"));
+    let names = lines.next().unwrap_or_default().split(' ');
+    let values = lines.next().unwrap_or_default().split(' ');
+    let found = names.zip(values).find(|&(name, _)| name == "RetransSegs");
+    let count = found.and_then(|(_, value)| value.parse().ok());
+    count.ok_or_else(|| io::Error::other("TCP has no count of RetransSegs"))
+}
+
 fn state(thread: Pid) -> Option<char> {
     let stat = fs::read_to_string(format!("/proc/{thread}/stat")).ok()?;
     let (_, after_name) = stat.rsplit_once(") ")?;

@@ -1,15 +1,19 @@
-//! Reads the qdiscs that the kernel has. Layouts are those of `linux/rtnetlink.h` and
-//! `linux/gen_stats.h`.
+//! Reads the qdiscs that the kernel has. Layouts are those of `linux/rtnetlink.h`,
+//! `linux/gen_stats.h` and `linux/pkt_sched.h`.
 
 use std::collections::HashMap;
+use std::ffi::CStr;
+use std::time::Duration;
 
 use anyhow::Result;
 use netlink_packet_route::RouteNetlinkMessage as Message;
 use netlink_packet_route::tc::TcMessage;
 use testbed_switch::DeviceIndex;
-use testbed_units::Bytes;
+use testbed_units::{Bytes, Rate};
 
 use super::netlink::{Netlink, find_attribute, u32_at, u64_at};
+use super::tc;
+use crate::plan::Qdisc;
 
 // Offsets in `tcmsg`.
 const DEVICE_OFFSET: usize = 4;
@@ -22,8 +26,55 @@ const STATISTICS_QUEUE: u16 = 3;
 const BACKLOG_OFFSET: usize = 4;
 const DROPS_OFFSET: usize = 8;
 
+// Offsets in `tc_tbf_qopt` and `tc_netem_qopt`.
+const TBF_RATE_OFFSET: usize = 8;
+const TBF_LIMIT_OFFSET: usize = 24;
+const NETEM_LOSS_OFFSET: usize = 8;
+const NETEM_ATTRIBUTES_OFFSET: usize = 24;
+
+/// The settings that the kernel gives back exactly as they were set.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Settings {
+    TokenBucket {
+        rate: Rate,
+        queue: Bytes,
+    },
+    Netem {
+        delay: Duration,
+        jitter: Duration,
+        loss: u32,
+    },
+    /// Of a kind that labs do not use.
+    #[default]
+    Unknown,
+}
+
+impl Settings {
+    /// What the kernel should say of a qdisc that the lab has set.
+    pub fn of(planned: Qdisc) -> Self {
+        match planned {
+            Qdisc::TokenBucket { rate, queue, .. } => Self::TokenBucket {
+                rate: Rate::from_bytes_per_second(rate.bytes_per_second()),
+                queue,
+            },
+            Qdisc::Netem {
+                delay,
+                jitter,
+                loss,
+            } => Self::Netem {
+                delay,
+                jitter,
+                loss: tc::netem_loss(loss),
+            },
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct FoundQdisc {
+    /// As `tc` names it.
+    pub kind: String,
+    pub settings: Settings,
     /// The major number of its handle.
     pub handle: u16,
     pub sent: Bytes,
@@ -50,11 +101,48 @@ fn parse(entry: &[u8]) -> Option<(DeviceIndex, FoundQdisc)> {
     let statistics = find_attribute(attributes, libc::TCA_STATS2)?;
     let basic = find_attribute(statistics, STATISTICS_BASIC)?;
     let queue = find_attribute(statistics, STATISTICS_QUEUE)?;
+    let kind = CStr::from_bytes_until_nul(find_attribute(attributes, libc::TCA_KIND)?).ok()?;
+    let options = find_attribute(attributes, libc::TCA_OPTIONS).unwrap_or_default();
+    let settings = match kind.to_bytes() {
+        b"tbf" => parse_token_bucket(options),
+        b"netem" => parse_netem(options),
+        _ => None,
+    };
     let qdisc = FoundQdisc {
+        kind: kind.to_string_lossy().into_owned(),
+        settings: settings.unwrap_or_default(),
         handle: (u32_at(entry, HANDLE_OFFSET)? >> 16) as u16,
         sent: Bytes(u64_at(basic, 0)?),
         backlog: Bytes(u32_at(queue, BACKLOG_OFFSET)?.into()),
         drops: u32_at(queue, DROPS_OFFSET)?,
     };
     Some((device, qdisc))
+}
+
+fn parse_token_bucket(options: &[u8]) -> Option<Settings> {
+    let parameters = find_attribute(options, tc::TBF_PARAMETERS)?;
+    // The wide rate is only there if the narrow one cannot hold it.
+    let bytes_per_second = match find_attribute(options, tc::TBF_RATE64) {
+        Some(wide) => u64_at(wide, 0)?,
+        None => u32_at(parameters, TBF_RATE_OFFSET)?.into(),
+    };
+    Some(Settings::TokenBucket {
+        rate: Rate::from_bytes_per_second(bytes_per_second),
+        queue: Bytes(u32_at(parameters, TBF_LIMIT_OFFSET)?.into()),
+    })
+}
+
+fn parse_netem(options: &[u8]) -> Option<Settings> {
+    let attributes = options.get(NETEM_ATTRIBUTES_OFFSET..)?;
+    let time = |kind| {
+        Some(Duration::from_nanos(u64_at(
+            find_attribute(attributes, kind)?,
+            0,
+        )?))
+    };
+    Some(Settings::Netem {
+        delay: time(tc::NETEM_LATENCY64)?,
+        jitter: time(tc::NETEM_JITTER64)?,
+        loss: u32_at(options, NETEM_LOSS_OFFSET)?,
+    })
 }

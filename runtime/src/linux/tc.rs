@@ -18,20 +18,21 @@ use super::netlink::{Change, Netlink};
 use crate::plan::Qdisc;
 
 const TCA_OPTIONS: u16 = 2;
-const TBF_PARAMETERS: u16 = 1;
-const TBF_RATE64: u16 = 4;
+pub(super) const TBF_PARAMETERS: u16 = 1;
+pub(super) const TBF_RATE64: u16 = 4;
 const TBF_BURST: u16 = 6;
 const LINKLAYER_ETHERNET: u8 = 1;
 const NETEM_RATE: u16 = 6;
 const NETEM_RATE64: u16 = 8;
-const NETEM_LATENCY64: u16 = 10;
-const NETEM_JITTER64: u16 = 11;
+pub(super) const NETEM_LATENCY64: u16 = 10;
+pub(super) const NETEM_JITTER64: u16 = 11;
 
 /// Netem never holds this many packets: the queue is the token bucket's.
 const NETEM_PACKET_LIMIT: u32 = 10_000_000;
 /// Given a rate, however high, netem keeps packets in order despite jitter.
 const NETEM_BYTES_PER_SECOND: u64 = 1 << 50;
 const FILTER_PRIORITY: u32 = 1;
+const FIFO_HANDLES: [u16; 2] = [0x100, 0x101];
 
 fn tc_message(device: DeviceIndex, parent: TcHandle, major: u16, kind: &str) -> TcMessage {
     let mut message = TcMessage::with_index(device.0.into());
@@ -66,8 +67,13 @@ fn token_bucket_options(rate: Rate, bucket: Bytes, queue: Bytes) -> Vec<u8> {
     attributes.concat()
 }
 
+/// Netem counts a chance in parts of the largest `u32`.
+pub(super) fn netem_loss(loss: Share) -> u32 {
+    (loss.0 * f64::from(u32::MAX)) as u32
+}
+
 fn netem_options(delay: Duration, jitter: Duration, loss: Share) -> Vec<u8> {
-    let loss = (loss.0 * f64::from(u32::MAX)) as u32;
+    let loss = netem_loss(loss);
     let parts = [
         // `tc_netem_qopt`, of which only the limit and the loss are set.
         words(&[0, NETEM_PACKET_LIMIT, loss, 0, 0, 0]),
@@ -136,7 +142,7 @@ fn set_qdisc(device: DeviceIndex, name: &str, depth: u16, qdisc: Qdisc) -> Chang
 /// with another handle, so two are put there in turn.
 pub fn empty_queue(device: DeviceIndex, depth: usize, room: Bytes) -> [Change; 2] {
     let parent = parent_at(depth as u16 + 1);
-    [0x100, 0x101].map(|handle| {
+    FIFO_HANDLES.map(|handle| {
         let mut message = tc_message(device, parent, handle, "bfifo");
         let options = words(&[room.0 as u32]);
         message.attributes.push(options_attribute(options));
@@ -146,6 +152,22 @@ pub fn empty_queue(device: DeviceIndex, depth: usize, room: Bytes) -> [Change; 2
             flags: NLM_F_CREATE | NLM_F_REPLACE,
         }
     })
+}
+
+/// Whether [`empty_queue`] has put the qdisc with this handle there.
+pub fn is_own_fifo(handle: u16) -> bool {
+    FIFO_HANDLES.contains(&handle)
+}
+
+/// Removes the device's root qdisc, with all below it. The kernel refuses if there is none.
+pub fn remove_qdiscs(device: DeviceIndex, name: &str) -> Change {
+    let mut message = TcMessage::with_index(device.0.into());
+    message.header.parent = TcHandle::ROOT;
+    Change {
+        what: format!("remove the qdiscs of {name}"),
+        message: Message::DelQueueDiscipline(message),
+        flags: 0,
+    }
 }
 
 /// Tries a qdisc in a throwaway namespace.

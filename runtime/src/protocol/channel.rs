@@ -77,11 +77,8 @@ impl Channel {
         self.send(&answer)
     }
 
-    pub fn reply_to<R: Request>(&self, _request: &R, outcome: Result<R::Reply>) -> Result<()> {
-        match outcome {
-            Ok(reply) => self.send(&Answer::Done(reply)),
-            Err(why) => self.send_failure(&why),
-        }
+    pub fn reply_to<R: Request>(&self, _request: &R, reply: R::Reply) -> Result<()> {
+        self.send(&Answer::Done(reply))
     }
 
     /// The caller has to wait until it is asked: a buffered read of the request would drop the

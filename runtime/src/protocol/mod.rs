@@ -10,8 +10,8 @@ pub(crate) mod requests;
 pub(crate) use channel::Channel;
 pub use channel::Gone;
 pub use replies::{
-    Captured, Counters, Departure, Description, DirectionCounters, Lookup, MatchedRule, Throughput,
-    Treatment,
+    Alteration, Captured, Counters, Departure, Description, DirectionCounters, Lookup, MatchedRule,
+    Throughput, Treatment,
 };
 pub use values::{Options, Stream, Tap};
 

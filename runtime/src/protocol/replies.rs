@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use testbed_labfile::RealLab;
+use testbed_labfile::incident::QdiscChange;
 use testbed_labfile::mechanisms::Mechanisms;
-use testbed_units::{Bytes, PortNo};
+use testbed_units::{Bytes, PortNo, Rate};
 
 use super::values::Options;
 
@@ -67,13 +68,32 @@ pub struct Throughput {
 }
 
 /// The counters of one direction of a link, from the start of the lab.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct DirectionCounters {
     pub sent: Bytes,
     /// `None` where there is no queue.
     pub queued: Option<Bytes>,
     /// `None` where there is no queue.
     pub drops: Option<u64>,
+    pub alteration: Option<Alteration>,
+}
+
+/// How the qdiscs that the kernel has on a wire differ from those that the lab put there.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Alteration {
+    pub change: QdiscChange,
+    /// Of the slowest token bucket that is there now. The limits of other kinds are not known.
+    pub rate: Option<Rate>,
+}
+
+impl DirectionCounters {
+    /// The rate that the kernel has, on a wire whose shape has the rate `intended`.
+    pub fn rate(&self, intended: Option<Rate>) -> Option<Rate> {
+        match &self.alteration {
+            Some(alteration) => alteration.rate,
+            None => intended,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use testbed_labfile::incident::Incident;
 use testbed_labfile::{DiskChange, DiskId, LinkChange, LinkId, Node, RealLab};
 use testbed_units::{HostId, PortNo, SwitchId};
 
@@ -31,6 +32,32 @@ pub(crate) struct Launch {
 
 impl Request for Launch {
     type Reply = Description;
+}
+
+impl AnyRequest {
+    /// What the lab's journal must say of the request. `None` if it only looks. The server notes
+    /// this before it serves any request, and a new kind cannot be left out here.
+    pub fn incident(&self) -> Option<Incident> {
+        match self {
+            Self::Describe(_)
+            | Self::ReadCounters(_)
+            | Self::TakeSnapshot(_)
+            | Self::Explain(_)
+            | Self::Capture(_)
+            | Self::Run(_) => None,
+            Self::Enter(request) => Some(Incident::ProgramStarted(request.node)),
+            Self::Ping(_) => Some(Incident::Pings),
+            Self::Measure(Measure { stream }) => Some(Incident::TestTraffic {
+                from: stream.from,
+                to: stream.to,
+            }),
+            Self::ChangeLinks(request) => {
+                let &(first, _) = request.changes.first()?;
+                Some(Incident::LinkChanged(first))
+            }
+            Self::ChangeDisk(request) => Some(Incident::DiskChanged(request.disk)),
+        }
+    }
 }
 
 /// Gives each request its reply type, and its place in [`AnyRequest`].

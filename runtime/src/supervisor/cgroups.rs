@@ -156,6 +156,10 @@ impl Cgroups {
         self.disks.get(disk.0)
     }
 
+    pub fn has_killed_for_memory(&self, host: HostId) -> bool {
+        self.hosts[host.0].iter().any(Group::has_killed_for_memory)
+    }
+
     pub fn procs_files(&self, host: HostId) -> Vec<PathBuf> {
         self.hosts[host.0].iter().map(Group::procs_file).collect()
     }

@@ -11,6 +11,7 @@ use super::cgroups::{Cgroups, Homes};
 use super::control_plane::{ControlPlane, Relay};
 use super::disks::Disks;
 use super::hosts::{self, Hosts};
+use super::journal::Journal;
 use super::network::Network;
 use super::shell::Shell;
 use crate::linux::namespace::{self, side_by_side};
@@ -27,6 +28,7 @@ pub struct Emulation {
     pub disks: Arc<Disks>,
     pub hosts: Hosts,
     pub control_plane: ControlPlane,
+    pub journal: Journal,
     pub started: Moment,
     rootless: bool,
     notes: Vec<String>,
@@ -34,15 +36,20 @@ pub struct Emulation {
 
 impl Emulation {
     /// Returns once the lab forwards. Leaves the calling thread in the switches' namespace.
-    pub fn build(launch: &Launch, homes: Homes, rootless: bool) -> Result<Self> {
+    pub fn build(
+        launch: &Launch,
+        homes: Homes,
+        rootless: bool,
+        shell: Shell,
+        journal: Journal,
+    ) -> Result<Self> {
         let Launch {
             options, folder, ..
         } = launch;
         let lab = Arc::new(launch.lab.clone());
-        let shell = Shell::new(options, folder);
+
         let mut notes = homes.notes.clone();
 
-        namespace::mount_proc()?;
         namespace::mount_tmpfs(&folder.inside(), "mode=0700")?;
         hosts::publish_names(&lab, folder)?;
         // The relay's thread must start while this one is still in the caller's network namespace.
@@ -56,7 +63,7 @@ impl Emulation {
             let disks = Disks::create(&lab, folder, &cgroups, rootless)?;
             Ok((disks, cgroups))
         };
-        let build_network = || Network::build(&lab, options, folder);
+        let build_network = || Network::build(&lab, options, folder, journal.clone());
         let ((disks, cgroups), network) = side_by_side(build_storage, build_network)?;
         tracing::info!(
             datapath = ?network.switches.datapath(),
@@ -74,7 +81,15 @@ impl Emulation {
         notes.extend(disks.capacity_notes(&lab, options.probes_disks)?);
         let disks = disks.start_governing()?;
         let started = Moment::now();
-        let hosts = Hosts::new(&lab, folder, &network, &disks, &cgroups, shell);
+        let hosts = Hosts::new(
+            &lab,
+            folder,
+            &network,
+            &disks,
+            cgroups,
+            shell,
+            journal.clone(),
+        );
         hosts.run_start_commands()?;
 
         Ok(Self {
@@ -85,6 +100,7 @@ impl Emulation {
             disks,
             hosts,
             control_plane,
+            journal,
             started,
             rootless,
             notes,
@@ -115,11 +131,17 @@ impl Emulation {
             disks: self.disks.mechanism().map(Into::into),
             delay: lab.is_ever_impaired().then(|| delay.into()),
         };
+        let mut notes = self.notes.clone();
+        for entry in self.journal.entries() {
+            if entry.incident.concerns_owner() {
+                notes.push(entry.incident.in_words(&lab));
+            }
+        }
         Description {
             lab,
             options: self.options.clone(),
             mechanisms,
-            notes: self.notes.clone(),
+            notes,
             age: Moment::now().since(self.started),
         }
     }

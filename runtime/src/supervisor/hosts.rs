@@ -5,20 +5,26 @@ use std::io::Write;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::unistd::Pid;
+use testbed_labfile::incident::Incident;
 use testbed_labfile::{Node, RealLab};
 use testbed_units::HostId;
 
 use super::cgroups::Cgroups;
 use super::disks::Disks;
+use super::journal::Journal;
 use super::network::{Network, Sites};
-use super::shell::Shell;
+use super::shell::{self, Shell};
 use crate::linux::entry::{Entry, Tie};
 use crate::linux::{children, namespace};
 use crate::registry::LabFolder;
+
+/// How long `start` commands are watched for a failure before the lab counts as up.
+const START_GRACE: Duration = Duration::from_millis(200);
 
 /// Covers `/etc/hosts`, for the lab only, with a copy that lists its hosts first.
 pub fn publish_names(lab: &RealLab, folder: &LabFolder) -> Result<()> {
@@ -40,6 +46,13 @@ fn spare_folder(folder: &LabFolder) -> PathBuf {
     folder.inside().join("sys")
 }
 
+/// How a command line has ended.
+pub struct CommandEnd {
+    pub code: i32,
+    /// The last line of its host's log.
+    pub last_words: Option<String>,
+}
+
 /// Starts processes on the lab's hosts.
 pub struct Hosts {
     lab: Arc<RealLab>,
@@ -48,6 +61,8 @@ pub struct Hosts {
     /// For each host, how a program enters it.
     entries: Vec<Entry>,
     shell: Shell,
+    cgroups: Cgroups,
+    journal: Journal,
 }
 
 impl Hosts {
@@ -56,8 +71,9 @@ impl Hosts {
         folder: &LabFolder,
         network: &Network,
         disks: &Disks,
-        cgroups: &Cgroups,
+        cgroups: Cgroups,
         shell: Shell,
+        journal: Journal,
     ) -> Self {
         let entry_of = |host: HostId| Entry {
             cgroups: cgroups.procs_files(host),
@@ -70,6 +86,8 @@ impl Hosts {
             sites: network.sites.clone(),
             entries: lab.host_ids().map(entry_of).collect(),
             shell,
+            cgroups,
+            journal,
         }
     }
 
@@ -105,34 +123,68 @@ impl Hosts {
         Ok(pid)
     }
 
+    /// Has the journal told whenever a signal stops this process, which the run depends on.
+    pub fn note_stops(&self, host: HostId, process: Pid) {
+        let journal = self.journal.clone();
+        children::watch_for_stops(process, move || {
+            journal.note(Incident::ProcessStopped(host))
+        });
+    }
+
+    /// The hosts on which the kernel has killed a process for being over the memory limit.
+    pub fn out_of_memory(&self) -> Vec<HostId> {
+        let hosts = self.lab.host_ids();
+        hosts
+            .filter(|&host| self.cgroups.has_killed_for_memory(host))
+            .collect()
+    }
+
     /// Starts a command line of the lab's file. It prints to the host's log, as does its failure.
     pub fn spawn_shell(
         &self,
         host: HostId,
         line: &str,
-        on_exit: impl FnOnce(i32) + Send + 'static,
-    ) -> Result<()> {
+        on_exit: impl FnOnce(CommandEnd) + Send + 'static,
+    ) -> Result<Pid> {
         let name = self.lab.hosts[host.0].name.clone();
         let mut log = self.shell.open_log(&name)?;
         let command = self.shell.command(line, &log)?;
         let line = line.to_owned();
         self.spawn(host, command, move |code| {
             tracing::info!(host = name, line, code, "a command has ended");
+            let last_words = shell::last_line(&log.path);
             if code != 0 {
                 let failure = format!("testbed: {line:?} ended with code {code}\n");
                 let _ = log.file.write_all(failure.as_bytes());
             }
-            on_exit(code);
-        })?;
-        Ok(())
+            on_exit(CommandEnd { code, last_words });
+        })
     }
 
+    /// Waits a moment, so that a command that fails at once is in the journal on return.
     pub fn run_start_commands(&self) -> Result<()> {
+        // Nothing is sent. The channel closes when the last command has ended.
+        let (is_running, all_have_ended) = mpsc::channel::<()>();
         for (id, host) in self.lab.host_ids().zip(&self.lab.hosts) {
             for line in &host.start {
-                self.spawn_shell(id, line, |_| {})?;
+                let journal = self.journal.clone();
+                let is_running = is_running.clone();
+                let own_line = line.clone();
+                self.spawn_shell(id, line, move |end| {
+                    if end.code != 0 {
+                        journal.note(Incident::StartFailed {
+                            host: id,
+                            line: own_line,
+                            code: end.code,
+                            last_words: end.last_words,
+                        });
+                    }
+                    drop(is_running);
+                })?;
             }
         }
+        drop(is_running);
+        let _ = all_have_ended.recv_timeout(START_GRACE);
         Ok(())
     }
 }

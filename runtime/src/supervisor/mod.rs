@@ -4,13 +4,16 @@
 //!
 //! `startup.rs` builds an `Emulation`, and `server.rs` then serves requests about it. The emulation
 //! has four parts, each of which owns its state: `network`, `disks`, `hosts` and `control_plane`.
-//! `run` carries out the workload on them, and `probes` are the tests that users ask for.
+//! `run` carries out the workload on them, and `probes` are the tests that users ask for. Whatever
+//! happens to the lab beyond its file is noted in the `journal`.
 
 mod cgroups;
 mod control_plane;
 mod disks;
 mod emulation;
 mod hosts;
+mod journal;
+mod log_limit;
 mod network;
 mod probes;
 mod run;

@@ -57,54 +57,59 @@ impl Server {
             return Ok(());
         }
         let mut caller = Channel::new(socket);
-        let request = caller.receive()?;
+        let request: AnyRequest = caller.receive()?;
         tracing::debug!(?request, "serving a request");
 
+        let journal = &self.emulation.journal;
+        let outcome = match request.incident() {
+            Some(incident) => journal.note_during(incident, || self.answer(request, &mut caller)),
+            None => self.answer(request, &mut caller),
+        };
+        match outcome {
+            Ok(()) => Ok(()),
+            Err(why) => caller.send_failure(&why),
+        }
+    }
+
+    fn answer(&self, request: AnyRequest, caller: &mut Channel) -> Result<()> {
         let emulation = &self.emulation;
         let network = &emulation.network;
         match request {
-            AnyRequest::Describe(request) => caller.reply_to(&request, Ok(emulation.describe())),
-            AnyRequest::ReadCounters(request) => caller.reply_to(&request, network.counters()),
-            AnyRequest::TakeSnapshot(request) => caller.reply_to(&request, self.snapshot()),
-            AnyRequest::Enter(request) => self.admit(&request, &mut caller),
+            AnyRequest::Describe(request) => caller.reply_to(&request, emulation.describe()),
+            AnyRequest::ReadCounters(request) => caller.reply_to(&request, network.counters()?),
+            AnyRequest::TakeSnapshot(request) => caller.reply_to(&request, self.snapshot()?),
+            AnyRequest::Enter(request) => self.admit(&request, caller),
             AnyRequest::Ping(request) => {
                 let lab = emulation.lab_now();
-                let lost = ping::all_pairs(&lab, request.hosts, network, caller.socket());
+                let lost = ping::all_pairs(&lab, request.hosts, network, caller.socket())?;
                 caller.reply_to(&request, lost)
             }
             AnyRequest::Measure(request) => {
                 let lab = emulation.lab_now();
-                let throughput = traffic::send(&lab, network, request.stream, caller.socket());
+                let throughput = traffic::send(&lab, network, request.stream, caller.socket())?;
                 caller.reply_to(&request, throughput)
             }
             AnyRequest::ChangeLinks(request) => {
-                let changed = self.change_by_hand(|| emulation.change_links(&request.changes));
-                caller.reply_to(&request, changed)
+                emulation.change_links(&request.changes)?;
+                caller.reply_to(&request, ())
             }
             AnyRequest::ChangeDisk(request) => {
-                let changed =
-                    self.change_by_hand(|| emulation.disks.change(request.disk, request.change));
-                caller.reply_to(&request, changed)
+                emulation.disks.change(request.disk, request.change)?;
+                caller.reply_to(&request, ())
             }
             AnyRequest::Explain(request) => {
-                caller.reply_to(&request, routes::explain(network, &request))
+                caller.reply_to(&request, routes::explain(network, &request)?)
             }
             AnyRequest::Capture(request) => {
                 let file = caller.ask_for_file()?;
-                let captured = capture::run(network, request.tap, request.most, file, &caller);
+                let captured = capture::run(network, request.tap, request.most, file, caller)?;
                 caller.reply_to(&request, captured)
             }
             AnyRequest::Run(request) => {
-                let recording = run::run_workload(emulation, &self.run, &caller);
+                let recording = run::run_workload(emulation, &self.run, caller)?;
                 caller.reply_to(&request, recording)
             }
         }
-    }
-
-    fn change_by_hand(&self, change: impl FnOnce() -> Result<()>) -> Result<()> {
-        change()?;
-        self.run.note_disturbance();
-        Ok(())
     }
 
     /// Hands the caller what it needs to start a program on the node.
@@ -114,7 +119,7 @@ impl Server {
         let pid = namespace::open_own("pid")?;
         let network = &self.emulation.network.sites.of_node(request.node).namespace;
 
-        caller.reply_to(request, Ok(self.emulation.hosts.entry(request.node)))?;
+        caller.reply_to(request, self.emulation.hosts.entry(request.node))?;
         caller.receive::<()>()?;
         let files = [user.as_fd(), mount.as_fd(), pid.as_fd(), network.as_fd()];
         descriptors::send(caller.socket(), &files)?;
@@ -130,9 +135,17 @@ impl Server {
         let sampler = Sampler::new(emulation, &self.run.workers())
             .or_else(|_| Sampler::new(emulation, &[]))?;
         let placements = emulation.control_plane.take_recent_placements()?;
-        let links = emulation.network.links();
+        let sample = sampler.sample()?;
+        let mut links = emulation.network.links();
+        // The view shows the rates that the kernel has, which a program may have changed.
+        for (link, wires) in links.iter_mut().zip(sample.wires.chunks(2)) {
+            if link.is_up() {
+                link.shapes[0].rate = wires[0].rate;
+                link.shapes[1].rate = wires[1].rate;
+            }
+        }
         Ok(Snapshot {
-            sample: sampler.sample()?,
+            sample,
             links,
             lab_started: emulation.started,
             job_started,

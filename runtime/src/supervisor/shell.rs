@@ -5,19 +5,33 @@ use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
+use testbed_units::Bytes;
 
-use crate::protocol::Options;
-use crate::registry::LabFolder;
+use super::journal::Journal;
+use super::log_limit::LogLimit;
+use super::threads::lock;
+use crate::protocol::requests::Launch;
 
 /// How much of a log's end is searched for its last line.
 const TAIL_BYTES: u16 = 1000;
+/// In the lab's own folder, which is in memory: the limit of one log, and of all hosts' together.
+const LONGEST_LOG: Bytes = Bytes(16_000_000);
+const LOGS_IN_MEMORY: Bytes = Bytes(512_000_000);
+/// In the folder that `--logs` names.
+const LONGEST_KEPT_LOG: Bytes = Bytes(64_000_000);
 
 /// Where the lab's programs start, and where their output goes.
 pub struct Shell {
     working_folder: PathBuf,
     log_folder: PathBuf,
+    /// The most that one log may hold.
+    longest_log: Bytes,
+    /// Starts with the first log, so that a lab without programs has no thread for it.
+    log_limit: Mutex<Option<Arc<LogLimit>>>,
+    journal: Journal,
 }
 
 pub struct Log {
@@ -26,18 +40,43 @@ pub struct Log {
 }
 
 impl Shell {
-    pub fn new(options: &Options, folder: &LabFolder) -> Self {
+    pub fn new(launch: &Launch, journal: Journal) -> Self {
+        let options = &launch.options;
+        let share_of_memory = Bytes(LOGS_IN_MEMORY.0 / launch.lab.hosts.len().max(1) as u64);
+        let (log_folder, longest_log) = match &options.logs {
+            Some(folder) => (folder.clone(), LONGEST_KEPT_LOG),
+            None => (launch.folder.host_logs(), share_of_memory.min(LONGEST_LOG)),
+        };
         Self {
             working_folder: options.working_folder.clone(),
-            log_folder: options.logs.clone().unwrap_or(folder.host_logs()),
+            log_folder,
+            longest_log,
+            log_limit: Mutex::default(),
+            journal,
         }
     }
 
-    /// Opens a log for appending.
+    /// Opens a program's log for appending, and keeps it from growing without end.
     pub fn open_log(&self, name: &str) -> Result<Log> {
+        let log = self.open_unwatched_log(name)?;
+        self.limit_log(name, &log.file)?;
+        Ok(log)
+    }
+
+    /// This may start a thread, which a process must not have until it has its namespaces.
+    pub fn limit_log(&self, name: &str, file: &File) -> Result<()> {
+        let mut started = lock(&self.log_limit);
+        let limit = match &*started {
+            Some(limit) => limit,
+            None => started.insert(LogLimit::start(self.longest_log, self.journal.clone())?),
+        };
+        limit.watch(name, file)
+    }
+
+    pub fn open_unwatched_log(&self, name: &str) -> Result<Log> {
         let path = self.log_folder.join(format!("{name}.log"));
         let mut options = File::options();
-        options.create(true).append(true);
+        options.create(true).read(true).append(true);
         // The folder may be another user's, who could have left a link there.
         options.custom_flags(libc::O_NOFOLLOW);
         let opened = fs::create_dir_all(&self.log_folder).and_then(|()| options.open(&path));
@@ -59,14 +98,19 @@ impl Shell {
 
 /// The end of a log as the end of a sentence, or nothing if the log is empty.
 pub fn after_saying(log: &Path) -> String {
+    match last_line(log) {
+        Some(line) => format!(" after saying {line:?}"),
+        None => String::new(),
+    }
+}
+
+pub fn last_line(log: &Path) -> Option<String> {
     let mut tail = Vec::new();
     if let Ok(mut file) = File::open(log) {
         // A shorter file is read from its start.
         let _ = file.seek(SeekFrom::End(-i64::from(TAIL_BYTES)));
         let _ = file.take(TAIL_BYTES.into()).read_to_end(&mut tail);
     }
-    match String::from_utf8_lossy(&tail).trim().lines().next_back() {
-        Some(line) => format!(" after saying {:?}", line.trim()),
-        None => String::new(),
-    }
+    let text = String::from_utf8_lossy(&tail);
+    Some(text.trim().lines().next_back()?.trim().into())
 }

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::cgroups::Homes;
 use super::emulation::Emulation;
+use super::journal::Journal;
 use super::server;
 use super::shell::Shell;
 use super::threads::{fail, keep_running};
@@ -34,7 +35,7 @@ pub fn main() -> Result<()> {
     };
     match build(&launch, &owner) {
         Ok((emulation, listener)) => {
-            owner.reply_to(&launch, Ok(emulation.describe()))?;
+            owner.reply_to(&launch, emulation.describe())?;
             drop(launch);
             server::serve(emulation, &listener)
         }
@@ -49,10 +50,14 @@ fn open_lifeline() -> Result<Channel> {
 }
 
 fn build(launch: &Launch, owner: &Channel) -> Result<(Emulation, UnixListener)> {
+    let journal = Journal::default();
+    let shell = Shell::new(launch, journal.clone());
+    let mut own_log = None;
     if let Some(filter) = &launch.log_filter {
         let owners_stderr = owner.ask_for_file()?;
-        let log = Shell::new(&launch.options, &launch.folder).open_log(LOG_NAME)?;
-        logging::start_in_supervisor(filter, log.file, owners_stderr)?;
+        let log = shell.open_unwatched_log(LOG_NAME)?.file;
+        logging::start_in_supervisor(filter, log.try_clone()?, owners_stderr)?;
+        own_log = Some(log);
     }
 
     let homes = Homes::prepare(launch)?;
@@ -63,9 +68,13 @@ fn build(launch: &Launch, owner: &Channel) -> Result<(Emulation, UnixListener)> 
     tracing::info!(rootless, "the lab has its own namespaces");
     children::start_reaper()?;
     follow_owner()?;
+    namespace::mount_proc()?;
+    if let Some(log) = &own_log {
+        shell.limit_log(LOG_NAME, log)?;
+    }
 
     let listener = listen(&launch.folder.control_socket())?;
-    let emulation = Emulation::build(launch, homes, rootless)?;
+    let emulation = Emulation::build(launch, homes, rootless, shell, journal)?;
     Ok((emulation, listener))
 }
 

@@ -74,6 +74,10 @@ pub(super) struct Controllers {
     /// The sessions that are closed after their next flush.
     ended: BTreeSet<u64>,
     read_buffer: Vec<u8>,
+    /// For each switch, the session that was the first to change it.
+    first_writers: BTreeMap<usize, u64>,
+    /// The switches that a further session has changed, and when that first happened.
+    pub second_writes: BTreeMap<usize, Moment>,
 }
 
 impl Controllers {
@@ -88,6 +92,8 @@ impl Controllers {
             to_flush: BTreeSet::new(),
             ended: BTreeSet::new(),
             read_buffer: vec![0; READ_BUFFER_BYTES],
+            first_writers: BTreeMap::new(),
+            second_writes: BTreeMap::new(),
         }
     }
 
@@ -116,7 +122,12 @@ impl Controllers {
         let roles = self.roles.entry(switch).or_default();
         let handle = |message| {
             roles.handle(token, message, |allowed| {
-                fabric.handle(switch, allowed, now)
+                let is_change = allowed.changes_forwarding();
+                let replies = fabric.handle(switch, allowed, now)?;
+                if is_change && *self.first_writers.entry(switch).or_insert(token) != token {
+                    self.second_writes.entry(switch).or_insert(now);
+                }
+                Ok(replies)
             })
         };
         let outcome = session.serve(&mut self.read_buffer, &mut self.tap, handle);

@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use anyhow::{Context, Result, bail};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use testbed_openflow::PortNo;
-use testbed_units::{Moment, Seed};
+use testbed_units::{Moment, Seed, SwitchId};
 
 use super::controllers::Controllers;
 use super::event_loop::{Call, EventLoop};
@@ -122,6 +122,16 @@ impl Datapath {
     /// A copy of each OpenFlow message from now on, until the receiver is dropped.
     pub fn subscribe_to_messages(&self) -> Result<mpsc::Receiver<CapturedMessage>> {
         self.call(|event_loop| event_loop.controllers.tap.subscribe())
+    }
+
+    /// The switches that a second OpenFlow connection has changed, and when it first did.
+    pub fn changes_by_second_connections(&self) -> Result<Vec<(SwitchId, Moment)>> {
+        self.call(|event_loop| {
+            let writes = event_loop.controllers.second_writes.iter();
+            writes
+                .map(|(&switch, &at)| (SwitchId(switch), at))
+                .collect()
+        })
     }
 
     pub fn health(&self) -> Result<Health> {

@@ -28,6 +28,9 @@ fn notify_of(removed: Vec<FlowRemoved>) -> Outcome {
 
 impl Switch {
     pub fn handle(&mut self, message: Message, now: Moment) -> Outcome {
+        if message.changes_forwarding() {
+            self.last_change = now;
+        }
         match message {
             Message::EchoRequest(data) => reply(Message::EchoReply(data)),
             Message::BarrierRequest => reply(Message::BarrierReply),

@@ -29,6 +29,8 @@ pub struct Switch {
     /// This differs between switches, or all of them would split the same flows the same way.
     pub(super) hash_seed: Seed,
     pub(super) started: Moment,
+    /// When a rule, a group, a meter or a port was last changed, or a rule timed out.
+    pub(super) last_change: Moment,
     pub(super) config: SwitchConfig,
     pub(super) ports: BTreeMap<PortNo, PortState>,
     pub(super) groups: Groups,
@@ -44,6 +46,7 @@ impl Switch {
             name,
             hash_seed: seed.for_purpose("select groups").mix(datapath.0),
             started: now,
+            last_change: now,
             config: SwitchConfig {
                 flags: 0,
                 miss_send_len: DEFAULT_MISS_SEND_LEN,
@@ -131,6 +134,15 @@ impl Switch {
         self.tables.get(&table)?.get(id)
     }
 
+    /// When a rule that is still there was added.
+    pub fn rule_added(&self, table: u8, id: RuleId) -> Option<Moment> {
+        self.tables.get(&table)?.added(id)
+    }
+
+    pub fn last_change(&self) -> Moment {
+        self.last_change
+    }
+
     pub fn rule_count(&self) -> usize {
         self.tables.values().map(FlowTable::rule_count).sum()
     }
@@ -141,6 +153,7 @@ impl Switch {
         let mut notices: Option<Vec<Message>> = None;
         for table in self.tables.values_mut() {
             if let Some(removed) = table.expire(now) {
+                self.last_change = now;
                 let more = removed.into_iter().map(Message::FlowRemoved);
                 notices.get_or_insert_default().extend(more);
             }

@@ -56,6 +56,10 @@ impl FlowTable {
         self.rules.get(&id).map(|rule| &rule.entry)
     }
 
+    pub fn added(&self, id: RuleId) -> Option<Moment> {
+        self.rules.get(&id).map(|rule| rule.created)
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = &FlowStats> {
         self.rules.values().map(|rule| &rule.entry)
     }

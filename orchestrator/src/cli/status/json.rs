@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use testbed_labfile::mechanisms::Mechanisms;
-use testbed_labfile::{DiskId, Link, RealLab};
+use testbed_labfile::{DiskId, Link, RealLab, Shape};
 use testbed_runtime::protocol::{Counters, Description, DirectionCounters};
 use testbed_runtime::registry::LabFolder;
 use testbed_units::{Bytes, Rate, Seed, Share, SwitchId};
@@ -83,6 +83,8 @@ struct WireJson<'a> {
     queued_bytes: Option<Bytes>,
     sent_bytes: Bytes,
     drops: Option<u64>,
+    /// What a program has done to the lab's qdiscs, if anything.
+    altered: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -149,7 +151,7 @@ impl<'a> StatusJson<'a> {
 impl<'a> WireJson<'a> {
     /// The direction of the link that starts at `end`.
     fn of(lab: &'a RealLab, link: &Link, end: usize, counted: &DirectionCounters) -> Self {
-        let shape = link.shapes[end];
+        let (shape, queue) = shape_in_kernel(link, end, counted);
         Self {
             from: lab.name_of(link.ends[end]),
             to: lab.name_of(link.ends[1 - end]),
@@ -159,10 +161,11 @@ impl<'a> WireJson<'a> {
             jitter_seconds: shape.jitter.as_secs_f64(),
             loss: shape.loss,
             mtu: shape.mtu,
-            queue_bytes: link.queue(end),
+            queue_bytes: queue,
             queued_bytes: counted.queued,
             sent_bytes: counted.sent,
             drops: counted.drops,
+            altered: counted.alteration.as_ref().map(|it| it.change.in_words()),
         }
     }
 }
@@ -171,4 +174,19 @@ impl<'a> WireJson<'a> {
 pub fn users_of(lab: &RealLab, disk: DiskId) -> Vec<&str> {
     let users = lab.hosts.iter().filter(|host| host.disk == Some(disk));
     users.map(|host| host.name.as_str()).collect()
+}
+
+/// The shape and the queue of a wire, without what a program has taken away from it.
+pub fn shape_in_kernel(
+    link: &Link,
+    end: usize,
+    counted: &DirectionCounters,
+) -> (Shape, Option<Bytes>) {
+    let mut shape = link.shapes[end];
+    shape.rate = counted.rate(shape.rate);
+    if counted.alteration.is_some() {
+        shape.queue = None;
+        return (shape, None);
+    }
+    (shape, link.queue(end))
 }

@@ -5,7 +5,7 @@ use testbed_labfile::{DiskId, RealLab, SwitchKind};
 use testbed_runtime::protocol::{Counters, Description};
 use testbed_units::Rate;
 
-use super::json::users_of;
+use super::json::{shape_in_kernel, users_of};
 use crate::cli::output::{cell, table};
 use crate::cli::words::{self, counted};
 
@@ -30,6 +30,13 @@ pub fn status(description: &Description, pid: i32, counters: &Counters) -> Strin
     }
     for note in &description.notes {
         text += &format!("note: {note}\n");
+    }
+
+    for (wire, counted) in counters.links.iter().flatten().enumerate() {
+        if let Some(alteration) = &counted.alteration {
+            let change = alteration.change.in_words();
+            text += &format!("note: the link {} {change}\n", lab.wire_name(wire));
+        }
     }
 
     text += "\n";
@@ -58,12 +65,13 @@ fn link_table(lab: &RealLab, counters: &Counters) -> String {
     for (link, both_ways) in lab.links.iter().zip(&counters.links) {
         let state = if link.is_up() { "up" } else { "DOWN" };
         for (end, counted) in both_ways.iter().enumerate() {
+            let (shape, queue) = shape_in_kernel(link, end, counted);
             rows.push(vec![
                 lab.name_of(link.ends[end]).into(),
                 lab.name_of(link.ends[1 - end]).into(),
                 state.into(),
-                link.shapes[end].to_string(),
-                cell(link.queue(end)),
+                shape.to_string(),
+                cell(queue),
                 cell(counted.queued),
                 counted.sent.to_string(),
                 cell(counted.drops),

@@ -25,7 +25,7 @@ pub(super) fn of_snapshot(lab: &Lab, snapshot: &Snapshot, intervals: &[Interval]
         ended: now,
         ..Journal::default()
     };
-    let verdict = fidelity::judge(lab, &journal, &CpuUse::default(), intervals);
+    let verdict = fidelity::judge_machine(lab, &journal, &CpuUse::default(), intervals);
     let is_idle = snapshot.phases.is_empty()
         && last.wires.iter().all(|wire| wire.sent.0 == 0)
         && last.uses().all(|used| used == 0.0);

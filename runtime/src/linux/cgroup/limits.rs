@@ -150,6 +150,17 @@ impl Group {
         Ok(())
     }
 
+    /// Whether the kernel has killed a member for being over the group's memory limit.
+    pub fn has_killed_for_memory(&self) -> bool {
+        let file = match self.version {
+            Version::V1 => "memory.oom_control",
+            Version::V2 => "memory.events",
+        };
+        let text = self.read(file).unwrap_or_default();
+        let kills = text.lines().find_map(|line| line.strip_prefix("oom_kill "));
+        kills.is_some_and(|count| count != "0")
+    }
+
     /// Swap is not a way around the limit, where the kernel accounts for it.
     pub fn limit_memory(&self, limit: Bytes) -> Result<()> {
         let limit = (limit.0 / LARGEST_PAGE * LARGEST_PAGE) as i64;

@@ -99,6 +99,10 @@ impl ControlPlane {
         })
     }
 
+    pub fn is_built_in(&self) -> bool {
+        self.built_in.is_some()
+    }
+
     /// Call this after links have changed.
     pub fn learn_rates(&self, network: &Network) -> Result<()> {
         match &self.built_in {

@@ -1,6 +1,8 @@
 //! The lab's links and switches. This applies the plan, and later changes links and reads counters.
 
 mod built_in;
+mod inspection;
+mod links;
 mod open_vswitch;
 mod sites;
 mod switches;
@@ -9,22 +11,25 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use testbed_controller::Hop;
-use testbed_labfile::{BadInput, Link, LinkChange, LinkId, RealLab, SwitchKind};
+use testbed_labfile::incident::Incident;
+use testbed_labfile::{Link, LinkChange, LinkId, RealLab, SwitchKind};
 use testbed_switch::DeviceIndex;
 use testbed_units::{Moment, Rate, Share};
 
+use super::journal::Journal;
 use super::threads::lock;
 use crate::linux::devices::{self, LOOPBACK};
 use crate::linux::namespace::side_by_side;
-use crate::linux::netlink::Change;
+use crate::linux::qdisc_dump::FoundQdisc;
 use crate::linux::{means_unavailable, qdisc_dump, tc};
 use crate::plan::{Plan, Qdisc};
 use crate::protocol::{Counters, DirectionCounters, Options};
 use crate::recording::WireSample;
 use crate::registry::LabFolder;
 use built_in::Prepared;
+use links::{LinkChanger, LinkState};
 use open_vswitch::OpenVSwitch;
 pub use sites::{Site, Sites};
 pub use switches::{Switches, controller_sockets};
@@ -36,20 +41,19 @@ pub struct Network {
     pub sites: Arc<Sites>,
     pub switches: Switches,
     /// Locked for the whole of a change, so that nobody sees half of one.
-    state: Mutex<State>,
-}
-
-struct State {
-    /// The links with all changes so far.
-    links: Vec<Link>,
-    /// The devices that have ever had a rate. They keep their token bucket when it is taken away.
-    shaped: BTreeSet<DeviceIndex>,
+    state: Mutex<LinkState>,
+    journal: Journal,
 }
 
 /// Building.
 impl Network {
     /// Leaves the calling thread in the switches' namespace.
-    pub fn build(lab: &Arc<RealLab>, options: &Options, folder: &LabFolder) -> Result<Self> {
+    pub fn build(
+        lab: &Arc<RealLab>,
+        options: &Options,
+        folder: &LabFolder,
+        journal: Journal,
+    ) -> Result<Self> {
         let uses_netem = lab.is_ever_impaired() && kernel_has_netem()?;
         let plan = Plan::for_lab(lab, uses_netem);
         for (id, link) in lab.link_states() {
@@ -81,7 +85,7 @@ impl Network {
                 folder,
             )?),
         };
-        let state = State {
+        let state = LinkState {
             links: lab.links.clone(),
             shaped: shaped_devices(lab, &plan),
         };
@@ -91,6 +95,7 @@ impl Network {
             sites: Arc::new(sites),
             switches,
             state: Mutex::new(state),
+            journal,
         })
     }
 }
@@ -137,108 +142,16 @@ fn shaped_devices(lab: &RealLab, plan: &Plan) -> BTreeSet<DeviceIndex> {
 
 /// Changing links.
 impl Network {
-    /// Changes nothing unless all of `changes` make sense.
+    /// Makes all of `changes`, or none.
     pub fn change_links(&self, changes: &[(LinkId, LinkChange)]) -> Result<()> {
-        let mut state = lock(&self.state);
-        for &(id, change) in changes {
-            let changed = state.links[id.0].changed(change);
-            open_vswitch::check_link(&self.lab, &self.plan, id, &changed)?;
-            if let Some(why) = changed.contradiction() {
-                bail!(BadInput(format!("{}: {why}", self.lab.link_name(id))));
-            }
-        }
-
-        let old_tuning = self.plan.tuning(&state.links);
-        for &(id, change) in changes {
-            let old = state.links[id.0];
-            let new = old.changed(change);
-            tracing::info!(
-                link = self.lab.link_name(id),
-                up = new.is_up(),
-                shape = new.summary(),
-                "changing a link"
-            );
-            if old.shapes != new.shapes {
-                self.reshape(id, &old, &new, &mut state.shaped)?;
-            }
-            self.set_state(id, &old, &new)?;
-            state.links[id.0] = new;
-        }
-
-        let tuning = self.plan.tuning(&state.links);
-        if tuning != old_tuning {
-            self.sites.tune_hosts(&self.plan, tuning)?;
-        }
-        Ok(())
-    }
-
-    fn reshape(
-        &self,
-        id: LinkId,
-        old: &Link,
-        new: &Link,
-        shaped: &mut BTreeSet<DeviceIndex>,
-    ) -> Result<()> {
-        for (end, device) in self.plan.cables[id.0].ends.iter().enumerate() {
-            let was_shaped = shaped.contains(&device.index);
-            let before = self.plan.qdiscs(id, old, end, was_shaped);
-            let after = self.plan.qdiscs(id, new, end, was_shaped);
-            let emptying = self.empty_if_stuck(device.index, &before, &after);
-            let setting = tc::set_qdiscs(device.index, &device.name, after);
-            self.sites.of(device).apply(setting.chain(emptying))?;
-            if new.shapes[end].rate.is_some() {
-                shaped.insert(device.index);
-            }
-        }
-        Ok(())
-    }
-
-    /// A queued burst that is larger than the new bucket could never leave, nor anything behind it.
-    fn empty_if_stuck(
-        &self,
-        device: DeviceIndex,
-        before: &[Qdisc],
-        after: &[Qdisc],
-    ) -> Vec<Change> {
-        if let Some(&Qdisc::TokenBucket {
-            bucket: old_bucket, ..
-        }) = before.last()
-            && let Some(&Qdisc::TokenBucket { bucket, queue, .. }) = after.last()
-            && bucket < old_bucket.min(self.plan.largest_burst)
-        {
-            return tc::empty_queue(device, after.len() - 1, queue).into();
-        }
-        Vec::new()
-    }
-
-    /// Takes the link down or brings it up, if that has changed, and tells the switches how it is
-    /// now. They hear of a failure at once, and of a repair when the link really carries packets.
-    fn set_state(&self, id: LinkId, old: &Link, new: &Link) -> Result<()> {
-        if old.is_up() && !new.is_up() {
-            self.tell_switches(id, new)?;
-            self.set_ports_up(id, false)?;
-        } else if !old.is_up() && new.is_up() {
-            self.set_ports_up(id, true)?;
-            for veth in self.plan.cables[id.0].veths() {
-                self.sites.wait_for_carrier(veth)?;
-            }
-        }
-        self.tell_switches(id, new)
-    }
-
-    /// Only ports change state: a host's own device would lose its routes.
-    fn set_ports_up(&self, id: LinkId, up: bool) -> Result<()> {
-        let ports = self.plan.cables[id.0].ports();
-        self.sites
-            .fabric
-            .apply(ports.map(|(_, device, _)| devices::set_up(device.index, up)))
-    }
-
-    fn tell_switches(&self, id: LinkId, link: &Link) -> Result<()> {
-        for (device, _, port_link) in self.plan.port_links(id, link) {
-            self.switches.set_link(device.index, port_link)?;
-        }
-        Ok(())
+        let mut changer = LinkChanger {
+            lab: &self.lab,
+            plan: &self.plan,
+            sites: &self.sites,
+            switches: &self.switches,
+            state: &mut lock(&self.state),
+        };
+        changer.change(changes)
     }
 }
 
@@ -280,7 +193,11 @@ impl Network {
         for (link, counters) in state.links.iter().zip(self.link_counters(&state)?) {
             for (shape, counted) in link.shapes.iter().zip(counters) {
                 wires.push(WireSample {
-                    rate: if link.is_up() { shape.rate } else { None },
+                    rate: if link.is_up() {
+                        counted.rate(shape.rate)
+                    } else {
+                        None
+                    },
                     sent: counted.sent,
                     queued: counted.queued,
                     drops: counted.drops,
@@ -290,48 +207,66 @@ impl Network {
         Ok((now, wires))
     }
 
-    fn link_counters(&self, state: &State) -> Result<Vec<[DirectionCounters; 2]>> {
-        // A device's own counters cost much more to read than its queue's.
-        let needs_devices = state.shaped.len() < 2 * state.links.len();
+    /// Each look at the kernel's qdiscs also checks that they are the lab's, and tells the journal
+    /// if they are not.
+    fn link_counters(&self, state: &LinkState) -> Result<Vec<[DirectionCounters; 2]>> {
         // Indexes are unique in the whole lab, so one map can hold the devices of all namespaces.
-        let mut devices = HashMap::new();
-        let mut queues = HashMap::new();
-        for site in self.sites.hosts.iter().chain([&self.sites.fabric]) {
-            let mut netlink = site.netlink();
-            if needs_devices {
-                devices.extend(devices::states(&mut netlink)?);
-            }
-            queues.extend(qdisc_dump::read(&mut netlink)?);
+        let mut qdiscs = HashMap::new();
+        for site in self.sites.all() {
+            qdiscs.extend(qdisc_dump::read(&mut site.netlink())?);
+        }
+        let mut counters = Vec::new();
+        for id in self.lab.link_ids() {
+            counters.push([0, 1].map(|end| {
+                let found = qdiscs.remove(&self.plan.device((id, end)).index);
+                self.count_queue(state, id, end, &found.unwrap_or_default())
+            }));
         }
 
-        let counters_of = |id: LinkId, end: usize| {
-            let device = self.plan.device((id, end)).index;
-            if state.shaped.contains(&device) {
-                // The link's queue is that of the lowest qdisc.
-                let depth = self.plan.qdiscs(id, &state.links[id.0], end, true).len() - 1;
-                let mut found = queues.get(&device).into_iter().flatten();
-                if let Some(queue) = found.find(|it| tc::depth_of(it.handle) == Some(depth)) {
-                    return DirectionCounters {
-                        sent: queue.sent,
-                        queued: Some(queue.backlog),
-                        drops: Some(queue.drops.into()),
-                    };
+        // A device's own counters cost much more to read, so only a wire without a queue uses them.
+        if counters.iter().flatten().any(|wire| wire.queued.is_none()) {
+            let mut devices = HashMap::new();
+            for site in self.sites.all() {
+                devices.extend(devices::states(&mut site.netlink())?);
+            }
+            for (cable, both_ways) in self.plan.cables.iter().zip(&mut counters) {
+                for (device, wire) in cable.ends.iter().zip(both_ways) {
+                    if let (None, Some(device)) = (wire.queued, devices.get(&device.index)) {
+                        wire.sent = device.sent;
+                    }
                 }
             }
-            let sent = devices
-                .get(&device)
-                .map(|device| device.sent)
-                .unwrap_or_default();
-            DirectionCounters {
-                sent,
-                queued: None,
-                drops: None,
-            }
+        }
+        Ok(counters)
+    }
+
+    fn count_queue(
+        &self,
+        state: &LinkState,
+        link: LinkId,
+        end: usize,
+        found: &[FoundQdisc],
+    ) -> DirectionCounters {
+        let is_shaped = state.shaped.contains(&self.plan.device((link, end)).index);
+        let planned = self.plan.qdiscs(link, &state.links[link.0], end, is_shaped);
+        let mut counters = DirectionCounters {
+            alteration: inspection::alteration(&planned, found),
+            ..DirectionCounters::default()
         };
-        Ok(self
-            .lab
-            .link_ids()
-            .map(|id| [counters_of(id, 0), counters_of(id, 1)])
-            .collect())
+        if let Some(alteration) = &counters.alteration {
+            let change = alteration.change.clone();
+            self.journal
+                .note_once(Incident::QdiscsChanged { link, end, change });
+        }
+
+        // The link's queue is that of the lowest of the lab's qdiscs.
+        let lowest = planned.len().checked_sub(1);
+        let queue = found.iter().find(|it| tc::depth_of(it.handle) == lowest);
+        if is_shaped && let Some(queue) = queue {
+            counters.sent = queue.sent;
+            counters.queued = Some(queue.backlog);
+            counters.drops = Some(queue.drops.into());
+        }
+        counters
     }
 }

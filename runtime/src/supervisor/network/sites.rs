@@ -81,6 +81,10 @@ impl Sites {
         Ok(sites)
     }
 
+    pub(super) fn all(&self) -> impl Iterator<Item = &Site> {
+        self.hosts.iter().chain([&self.fabric])
+    }
+
     pub fn of(&self, device: &Device) -> &Site {
         match device.home {
             Home::Host(host, _) => &self.hosts[host.0],

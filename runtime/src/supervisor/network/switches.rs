@@ -8,7 +8,7 @@ use testbed_labfile::mechanisms::DatapathKind;
 use testbed_labfile::{BadInput, RealLab, SwitchKind};
 use testbed_switch::DeviceIndex;
 use testbed_switch::datapath::{Datapath, Health, PortLink};
-use testbed_units::SwitchId;
+use testbed_units::{Moment, SwitchId};
 
 use super::built_in::BuiltInSwitches;
 use super::open_vswitch::{self, OpenVSwitch};
@@ -72,6 +72,15 @@ impl Switches {
             Self::BuiltIn(switches) => switches.datapath.set_link(device, link),
             // Open vSwitch watches its devices itself.
             Self::Ovs(_) => Ok(()),
+        }
+    }
+
+    /// The switches that a second OpenFlow connection has changed, and when it first did. Open
+    /// vSwitch does not tell.
+    pub fn changes_by_second_connections(&self) -> Result<Vec<(SwitchId, Moment)>> {
+        match self {
+            Self::BuiltIn(switches) => switches.datapath.changes_by_second_connections(),
+            Self::Ovs(_) => Ok(Vec::new()),
         }
     }
 

@@ -9,7 +9,7 @@ use testbed_labfile::RealLab;
 use testbed_openflow::{Action, FlowStats};
 use testbed_switch::frame::Frame;
 use testbed_switch::pipeline::Switch;
-use testbed_units::{HostId, PortNo, SwitchId};
+use testbed_units::{HostId, Moment, PortNo, SwitchId};
 use testbed_workloads::journal::Transfer;
 
 use crate::plan::{Home, Plan};
@@ -29,6 +29,18 @@ pub struct Arrival {
 pub struct Route {
     pub switches: Vec<SwitchId>,
     pub receiver: HostId,
+    /// When the newest of the rules on the way was added.
+    newest_rule: Moment,
+    /// When a switch on the way last had anything added, changed or removed.
+    last_change: Moment,
+}
+
+/// Whether rules that have been removed again are accounted for elsewhere.
+#[derive(Clone, Copy)]
+pub enum Removals {
+    /// The built-in controller has them in its history.
+    AreRecorded,
+    AreUnknown,
 }
 
 /// What one switch would do with a frame.
@@ -106,9 +118,18 @@ fn follow(switches: &[Switch], far_ends: &BTreeMap<Hop, Home>, arrival: Arrival)
     let mut at = arrival.at;
     let mut frame = Frame::from_bytes(arrival.frame);
     let mut crossed = Vec::new();
+    let mut newest_rule = Moment::ORIGIN;
+    let mut last_change = Moment::ORIGIN;
     while crossed.len() <= switches.len() {
         crossed.push(at.switch);
-        let forwarding = switches[at.switch.0].trace(at.port, &frame.bytes);
+        let switch = &switches[at.switch.0];
+        let forwarding = switch.trace(at.port, &frame.bytes);
+        last_change = last_change.max(switch.last_change());
+        for &(table, rule) in &forwarding.lookups {
+            if let Some(added) = rule.and_then(|id| switch.rule_added(table, id)) {
+                newest_rule = newest_rule.max(added);
+            }
+        }
         let departure = forwarding.departures.into_iter().next()?;
         frame = departure.edited(frame);
         let way_out = Hop {
@@ -121,6 +142,8 @@ fn follow(switches: &[Switch], far_ends: &BTreeMap<Hop, Home>, arrival: Arrival)
                 return Some(Route {
                     switches: crossed,
                     receiver,
+                    newest_rule,
+                    last_change,
                 });
             }
         }
@@ -128,20 +151,27 @@ fn follow(switches: &[Switch], far_ends: &BTreeMap<Hop, Home>, arrival: Arrival)
     None
 }
 
-/// The paths that the rules now in the switches give to the transfers of a job.
+/// The paths that the rules now in the switches give to the transfers of a job. A transfer that
+/// may have met other rules has none.
 pub fn paths_of(
     network: &Network,
     lab: &RealLab,
     transfers: &[Transfer],
+    removals: Removals,
 ) -> Result<Vec<Option<Vec<SwitchId>>>> {
     let arrivals = transfers
         .iter()
         .map(|transfer| first_arrival(&network.plan, lab, transfer));
     let routes = follow_all(network, arrivals.collect())?;
-    Ok(routes
-        .into_iter()
-        .map(|route| Some(route?.switches))
-        .collect())
+    let mut paths = Vec::new();
+    for (transfer, route) in transfers.iter().zip(routes) {
+        let was_in_force = |route: &Route| match removals {
+            Removals::AreRecorded => route.newest_rule <= transfer.started,
+            Removals::AreUnknown => route.last_change <= transfer.started,
+        };
+        paths.push(route.filter(was_in_force).map(|route| route.switches));
+    }
+    Ok(paths)
 }
 
 /// A packet of the transfer, as it reaches its first switch. `None` if it meets no switch.

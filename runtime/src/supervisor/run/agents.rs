@@ -3,6 +3,7 @@
 use anyhow::Result;
 use nix::unistd::Pid;
 use testbed_agents::{Setup, Watched};
+use testbed_labfile::incident::Incident;
 use testbed_labfile::{AgentKind, Host};
 
 use super::workers::EngineFolder;
@@ -31,11 +32,12 @@ pub fn start(emulation: &Emulation) -> Result<Vec<Pid>> {
         };
         let mut command = own_program(&["internal", "agent"]);
         command.arg(serde_json::to_string(&setup)?);
-        // The job goes on without the agent, and the share of transfers that were detected shows
-        // it.
-        let name = host.name.clone();
-        let on_exit = move |code| tracing::warn!(host = name, code, "an agent has ended");
-        processes.push(emulation.hosts.spawn(id, command, on_exit)?);
+        // The job goes on without the agent, but no longer under the routing that was asked for.
+        let journal = emulation.journal.clone();
+        let on_exit = move |code| journal.note(Incident::AgentEnded { host: id, code });
+        let process = emulation.hosts.spawn(id, command, on_exit)?;
+        emulation.hosts.note_stops(id, process);
+        processes.push(process);
     }
     Ok(processes)
 }

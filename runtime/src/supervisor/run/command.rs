@@ -26,7 +26,7 @@ pub async fn run(
     for (index, &host) in hosts.iter().enumerate() {
         let started = Moment::now();
         let exit_sender = exit_sender.clone();
-        emulation.hosts.spawn_shell(host, line, move |code| {
+        let process = emulation.hosts.spawn_shell(host, line, move |end| {
             let span = Span {
                 task: Task {
                     job: 0,
@@ -40,8 +40,9 @@ pub async fn run(
                 bytes: Bytes(0),
                 late: Lateness::default(),
             };
-            let _ = exit_sender.send((code, span));
+            let _ = exit_sender.send((end.code, span));
         })?;
+        emulation.hosts.note_stops(host, process);
     }
 
     while journal.spans.len() < hosts.len() {

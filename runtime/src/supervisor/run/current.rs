@@ -1,7 +1,6 @@
-//! What other requests may know of the run that is under way, and what they may tell it.
+//! What other requests may know of the run that is under way.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::unistd::Pid;
 use testbed_units::Moment;
@@ -16,7 +15,6 @@ use crate::supervisor::threads::lock;
 pub struct CurrentRun {
     timed: Mutex<Option<Timed>>,
     board: ActivePhases,
-    was_disturbed: AtomicBool,
 }
 
 /// What is known once the clock has started.
@@ -50,14 +48,5 @@ impl CurrentRun {
 
     pub fn phases(&self) -> Vec<(Task, Phase)> {
         lock(&self.board).iter().copied().collect()
-    }
-
-    /// A link or a disk has been changed from outside.
-    pub fn note_disturbance(&self) {
-        self.was_disturbed.store(true, Ordering::SeqCst);
-    }
-
-    pub(super) fn was_disturbed(&self) -> bool {
-        self.was_disturbed.load(Ordering::SeqCst)
     }
 }

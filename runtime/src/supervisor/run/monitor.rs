@@ -10,6 +10,7 @@ use nix::time::ClockId;
 use nix::unistd::Pid;
 use testbed_units::Moment;
 
+use super::pauses::PauseDetector;
 use super::sampler::Sampler;
 use crate::linux::load::{self, ThreadGauge};
 use crate::linux::process;
@@ -28,6 +29,7 @@ pub struct Monitor {
     /// Dropping this stops the thread.
     keep_going: mpsc::Sender<()>,
     thread: JoinHandle<Result<Observations>>,
+    pauses: PauseDetector,
 }
 
 impl Monitor {
@@ -40,14 +42,22 @@ impl Monitor {
         let agent_time_before = cpu_time_of(&agents);
         let sampler = Sampler::new(emulation, workers).context("watch the lab's threads")?;
         let user_time_before = load::user_time_in_namespace()?;
+        let workers = workers.to_vec();
+        let pauses = PauseDetector::start(emulation.journal.clone())?;
         let first = sampler.sample()?;
 
         let (keep_going, stop) = mpsc::channel();
         let watch = move || {
             process::make_thread_punctual();
             let samples = sample_until_stopped(&sampler, first, &stop)?;
+            // Hosts send nothing before the clock starts, so their counters were at zero.
+            let mut resent_packets = Vec::new();
+            for worker in workers {
+                resent_packets.push(load::resent_packets(worker)?);
+            }
             Ok(Observations {
                 samples,
+                resent_packets,
                 cost: own_cpu_time()?,
                 user_time: load::user_time_in_namespace()?.saturating_sub(user_time_before),
                 cost_of_agents: cpu_time_of(&agents).saturating_sub(agent_time_before),
@@ -56,12 +66,17 @@ impl Monitor {
         let thread = std::thread::Builder::new()
             .name("monitor".into())
             .spawn(watch)?;
-        Ok(Self { keep_going, thread })
+        Ok(Self {
+            keep_going,
+            thread,
+            pauses,
+        })
     }
 
     /// Takes one last sample.
     pub fn stop(self) -> Result<Observations> {
         drop(self.keep_going);
+        self.pauses.stop()?;
         let observations = self
             .thread
             .join()

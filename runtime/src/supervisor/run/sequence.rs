@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use nix::unistd::Pid;
+use testbed_controller::History;
+use testbed_labfile::incident::{Incident, JournalEntry};
 use testbed_labfile::{BadInput, EventAction, tiers};
 use testbed_units::SwitchId;
 use testbed_workloads::Workload;
@@ -15,12 +17,12 @@ use super::current::CurrentRun;
 use super::monitor::Monitor;
 use super::timeline::Timeline;
 use super::workers::Workers;
-use super::{agents, command, memory};
+use super::{agents, command, diagnosis, memory};
 use crate::protocol::Channel;
 use crate::recording::{Observations, Recording};
 use crate::supervisor::disks::Regime;
 use crate::supervisor::emulation::Emulation;
-use crate::supervisor::probes::routes;
+use crate::supervisor::probes::routes::{self, Removals};
 
 /// Sends progress to `caller` on the way.
 pub fn run_workload(
@@ -51,25 +53,26 @@ pub fn run_workload(
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let journal = runtime.block_on(async {
+    let outcome = runtime.block_on(async {
         tokio::select! {
-            journal = carry_out(workload, &mut stopwatch) => journal,
-            Some(why) = alarms.recv() => Err(why),
-        }
-    })?;
+        journal = carry_out(workload, &mut stopwatch) => journal,
+        Some(why) = alarms.recv() => Err(why)}
+    });
+    let journal = outcome.map_err(|why| diagnosis::explain_failure(emulation, why))?;
     let State::Stopped(observations) = stopwatch.state else {
         anyhow::bail!("no samples")
     };
 
     let history = emulation.control_plane.history()?;
-    let was_disturbed = current.was_disturbed();
-    let paths = paths_taken(emulation, &journal, was_disturbed)?;
+    note_changed_rules(emulation, history.as_ref())?;
+    let incidents = emulation.journal.entries();
+    let paths = paths_taken(emulation, &journal, &incidents)?;
     Ok(Recording {
         journal,
         observations,
         history,
         paths,
-        was_disturbed,
+        incidents,
     })
 }
 
@@ -111,19 +114,55 @@ async fn carry_out(workload: &Workload, stopwatch: &mut Stopwatch<'_>) -> Result
     }
 }
 
-/// Rules that have changed since say nothing of the paths that transfers took, so a run in which
-/// links changed has none.
+/// The controller and the switches keep these incidents themselves, on their own threads.
+fn note_changed_rules(emulation: &Emulation, history: Option<&History>) -> Result<()> {
+    for refusal in history.iter().flat_map(|history| &history.refusals) {
+        let incident = Incident::RuleRefused {
+            switch: refusal.switch,
+            error: refusal.error.clone(),
+        };
+        emulation.journal.note_at(incident, refusal.at, None);
+    }
+    // Any other controller may well use several connections.
+    if emulation.control_plane.is_built_in() {
+        for (switch, at) in emulation.network.switches.changes_by_second_connections()? {
+            emulation
+                .journal
+                .note_at(Incident::RulesChanged(switch), at, None);
+        }
+    }
+    Ok(())
+}
+
+/// Paths are looked up after the job, so they are known only where the rules that give them are
+/// those that the transfers met. After a change of links, or of rules by hand, none is.
 fn paths_taken(
     emulation: &Emulation,
     journal: &Journal,
-    was_disturbed: bool,
+    incidents: &[JournalEntry],
 ) -> Result<Vec<Option<Vec<SwitchId>>>> {
     let mut events = emulation.lab.events.iter();
     let has_link_event = events.any(|event| matches!(event.action, EventAction::Link(_)));
-    if was_disturbed || has_link_event {
+    let was_changed = incidents.iter().any(|entry| {
+        matches!(
+            entry.incident,
+            Incident::LinkChanged(_) | Incident::RulesChanged(_)
+        )
+    });
+    if was_changed || has_link_event {
         return Ok(Vec::new());
     }
-    routes::paths_of(&emulation.network, &emulation.lab, &journal.transfers)
+    let removals = if emulation.control_plane.is_built_in() {
+        Removals::AreRecorded
+    } else {
+        Removals::AreUnknown
+    };
+    routes::paths_of(
+        &emulation.network,
+        &emulation.lab,
+        &journal.transfers,
+        removals,
+    )
 }
 
 /// Follows a workload's progress, and starts and stops all that belongs to its timed part.

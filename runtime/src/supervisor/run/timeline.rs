@@ -97,10 +97,11 @@ impl Player {
     fn start_command(&self, host: HostId, line: &str, at: Duration) -> Result<()> {
         let alarm = self.alarm.clone();
         let name = format!("the command {line:?} of the event at {at:?}");
-        self.emulation.hosts.spawn_shell(host, line, move |code| {
-            if code != 0 {
-                alarm.raise(anyhow!("{name} ended with code {code}"));
+        self.emulation.hosts.spawn_shell(host, line, move |end| {
+            if end.code != 0 {
+                alarm.raise(anyhow!("{name} ended with code {}", end.code));
             }
-        })
+        })?;
+        Ok(())
     }
 }

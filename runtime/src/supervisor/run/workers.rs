@@ -69,7 +69,9 @@ impl Workers {
         for (id, host) in lab.host_ids().zip(&lab.hosts) {
             let log = folder.log_of(&host.name);
             File::create(&log)?;
-            processes.push(start_worker(emulation, id, &folder, alarm)?);
+            let process = start_worker(emulation, id, &folder, alarm)?;
+            emulation.hosts.note_stops(id, process);
+            processes.push(process);
             tracker.hosts.push(WorkerHost {
                 name: host.name.clone(),
                 address: host.ip(),

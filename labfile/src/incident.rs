@@ -1,0 +1,151 @@
+//! What can happen to a lab that is up, beyond what its file asks for.
+//!
+//! The runtime writes each [`Incident`] into the lab's journal, and does not judge it. The verdict
+//! reads the journal, and decides whether a run counts.
+
+use serde::{Deserialize, Serialize};
+use testbed_units::{Bytes, HostId, Moment, SwitchId};
+
+use crate::{DiskId, Lab, LinkId, Node};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JournalEntry {
+    pub incident: Incident,
+    pub from: Moment,
+    /// `None` while it goes on, or if its effect lasts.
+    pub until: Option<Moment>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Incident {
+    /// By a command or by the live view, and not by an event.
+    LinkChanged(LinkId),
+    DiskChanged(DiskId),
+    /// `testbed iperf`.
+    TestTraffic {
+        from: HostId,
+        to: HostId,
+    },
+    /// `testbed pingall`.
+    Pings,
+    /// `testbed exec`.
+    ProgramStarted(Node),
+    /// Another program than the lab's controller has changed a rule, a group, a meter or a port.
+    RulesChanged(SwitchId),
+    RuleRefused {
+        switch: SwitchId,
+        error: String,
+    },
+    /// The kernel has other qdiscs on this end of the link than the lab put there.
+    QdiscsChanged {
+        link: LinkId,
+        end: usize,
+        change: QdiscChange,
+    },
+    /// The supervisor did not run for this long.
+    Paused,
+    /// A signal has stopped a worker, an agent or the workload's command.
+    ProcessStopped(HostId),
+    AgentEnded {
+        host: HostId,
+        code: i32,
+    },
+    StartFailed {
+        host: HostId,
+        line: String,
+        code: i32,
+        /// The last line of the host's log.
+        last_words: Option<String>,
+    },
+    LogCut {
+        name: String,
+        limit: Bytes,
+    },
+}
+
+/// Kinds of qdisc are named as `tc` names them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum QdiscChange {
+    /// The lab's qdiscs are gone, and none has taken their place.
+    Removed,
+    /// The lab's qdiscs have other settings, or have given way to these.
+    Replaced(Vec<String>),
+    /// The lab's qdiscs are intact, if it had any, and these have joined them.
+    Added(Vec<String>),
+}
+
+impl QdiscChange {
+    /// Goes on from "the link h1 -> s1".
+    pub fn in_words(&self) -> String {
+        match self {
+            Self::Removed => "had lost its queue, and with it its rate".into(),
+            Self::Replaced(kinds) => {
+                format!("had its qdisc replaced by another {}", kinds.join(" and "))
+            }
+            Self::Added(kinds) => format!("had {} added to its qdiscs", kinds.join(" and ")),
+        }
+    }
+}
+
+impl Incident {
+    /// Whether `up` and `status` should tell of it, since nobody may have noticed.
+    pub fn concerns_owner(&self) -> bool {
+        matches!(self, Self::StartFailed { .. } | Self::LogCut { .. })
+    }
+
+    pub fn in_words<Time>(&self, lab: &Lab<Time>) -> String {
+        let name_of = |host: &HostId| &lab.hosts[host.0].name;
+        match self {
+            Self::LinkChanged(link) => {
+                format!("the link {} was changed by hand", lab.link_name(*link))
+            }
+            Self::DiskChanged(disk) => {
+                format!("the disk {} was changed by hand", lab.disks[disk.0].name)
+            }
+            Self::TestTraffic { from, to } => format!(
+                "`testbed iperf` sent traffic from {} to {}",
+                name_of(from),
+                name_of(to)
+            ),
+            Self::Pings => "`testbed pingall` sent pings".into(),
+            Self::ProgramStarted(node) => {
+                format!("a program was started by hand on {}", lab.name_of(*node))
+            }
+            Self::RulesChanged(switch) => format!(
+                "another program than the controller changed the rules of {}",
+                lab.switches[switch.0]
+            ),
+            Self::RuleRefused { switch, error } => {
+                format!("{} refused a rule: {error}", lab.switches[switch.0])
+            }
+            Self::QdiscsChanged { link, end, change } => {
+                let wire = lab.wire_name(2 * link.0 + end);
+                format!("the link {wire} {}", change.in_words())
+            }
+            Self::Paused => "the lab was paused".into(),
+            Self::ProcessStopped(host) => {
+                format!("a signal stopped a process of the run on {}", name_of(host))
+            }
+            Self::AgentEnded { host, code } => {
+                format!("the agent on {} ended with code {code}", name_of(host))
+            }
+            Self::StartFailed {
+                host,
+                line,
+                code,
+                last_words,
+            } => {
+                let host = name_of(host);
+                let mut text =
+                    format!("the start command {line:?} on {host} ended with code {code}");
+                if let Some(words) = last_words {
+                    text += &format!(" after saying {words:?}");
+                }
+                text
+            }
+            Self::LogCut { name, limit } => {
+                format!("{name}.log grew past {limit}, and its middle was cut out")
+            }
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! Why a run may not be trusted. `docs/fidelity.md` explains each cause to users.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    // Shortfalls of the machine, which are weighed.
+    Cpu,
+    Steal,
+    LateCompute,
+    UnscaledCommand,
+    SlowDisk,
+    SlowLink,
+    Drops,
+    FastDisk,
+    FastLink,
+
+    // Disturbances, each of which spoils a run.
+    MissingQueue,
+    ChangedQueue,
+    ChangedByHand,
+    StrayTraffic,
+    Paused,
+    AgentEnded,
+    StartFailed,
+    RefusedRule,
+}
+
+impl Cause {
+    pub fn is_disturbance(self) -> bool {
+        self >= Self::MissingQueue
+    }
+}

@@ -1,0 +1,95 @@
+//! Sets the qdiscs that the kernel has on a device against those that the lab put there. Pure.
+
+use testbed_labfile::incident::QdiscChange;
+use testbed_units::Rate;
+
+use crate::linux::qdisc_dump::{FoundQdisc, Settings};
+use crate::linux::tc;
+use crate::plan::Qdisc;
+use crate::protocol::Alteration;
+
+/// Kinds that hold no packets on their way out.
+const NOT_QUEUES: [&str; 4] = ["noqueue", "noop", "clsact", "ingress"];
+
+/// `planned` is from the root down. `None` if the kernel has just that.
+pub fn alteration(planned: &[Qdisc], found: &[FoundQdisc]) -> Option<Alteration> {
+    let mut intact = 0;
+    let mut foreign = Vec::new();
+    for qdisc in found {
+        let depth = tc::depth_of(qdisc.handle);
+        let wanted = depth.and_then(|depth| planned.get(depth));
+        if wanted.is_some_and(|&wanted| Settings::of(wanted) == qdisc.settings) {
+            intact += 1;
+        } else if !NOT_QUEUES.contains(&&*qdisc.kind) && !tc::is_own_fifo(qdisc.handle) {
+            foreign.push(qdisc.kind.clone());
+        }
+    }
+
+    let change = match (intact == planned.len(), foreign.is_empty()) {
+        (true, true) => return None,
+        (true, false) => QdiscChange::Added(foreign),
+        (false, true) => QdiscChange::Removed,
+        (false, false) => QdiscChange::Replaced(foreign),
+    };
+    Some(Alteration {
+        change,
+        rate: slowest_bucket(found),
+    })
+}
+
+fn slowest_bucket(found: &[FoundQdisc]) -> Option<Rate> {
+    let rates = found.iter().filter_map(|qdisc| match qdisc.settings {
+        Settings::TokenBucket { rate, .. } => Some(rate),
+        Settings::Netem { .. } | Settings::Unknown => None,
+    });
+    rates.min()
+}
+
+#[cfg(test)]
+mod tests {
+    use testbed_units::Bytes;
+
+    use super::*;
+
+    fn bucket(megabits: u64) -> Qdisc {
+        Qdisc::TokenBucket {
+            rate: Rate::from_bits_per_second(megabits * 1_000_000),
+            bucket: Bytes(3000),
+            queue: Bytes(150_000),
+        }
+    }
+
+    fn found(handle: u16, kind: &str, settings: Settings) -> FoundQdisc {
+        FoundQdisc {
+            handle,
+            kind: kind.into(),
+            settings,
+            ..FoundQdisc::default()
+        }
+    }
+
+    #[test]
+    fn each_way_of_changing_a_stack_is_told_apart() {
+        let planned = [bucket(10)];
+        let ours = found(1, "tbf", Settings::of(bucket(10)));
+        let cache = found(0xffff, "clsact", Settings::Unknown);
+        let outcome = |qdiscs: &[FoundQdisc]| {
+            let altered = alteration(&planned, qdiscs)?;
+            Some((altered.change, altered.rate.map(Rate::bits_per_second)))
+        };
+        assert_eq!(outcome(&[ours.clone(), cache.clone()]), None);
+        assert_eq!(outcome(&[cache]), Some((QdiscChange::Removed, None)));
+
+        let faster = found(1, "tbf", Settings::of(bucket(50)));
+        let replaced = QdiscChange::Replaced(vec!["tbf".into()]);
+        assert_eq!(outcome(&[faster]), Some((replaced, Some(50_000_000))));
+
+        let of_open_vswitch = found(1, "htb", Settings::Unknown);
+        let replaced = QdiscChange::Replaced(vec!["htb".into()]);
+        assert_eq!(outcome(&[of_open_vswitch]), Some((replaced, None)));
+
+        let below = found(0x8001, "pfifo", Settings::Unknown);
+        let added = QdiscChange::Added(vec!["pfifo".into()]);
+        assert_eq!(outcome(&[ours, below]), Some((added, Some(10_000_000))));
+    }
+}

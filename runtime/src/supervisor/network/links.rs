@@ -1,0 +1,170 @@
+//! Changes the links of a lab that is up.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+use testbed_labfile::incident::QdiscChange;
+use testbed_labfile::{BadInput, Link, LinkChange, LinkId, RealLab};
+use testbed_switch::DeviceIndex;
+
+use super::sites::Sites;
+use super::switches::Switches;
+use super::{inspection, open_vswitch};
+use crate::linux::netlink::Change;
+use crate::linux::{devices, qdisc_dump, tc};
+use crate::plan::{Plan, Qdisc};
+
+/// What the links should be just now.
+pub struct LinkState {
+    /// With all changes so far.
+    pub links: Vec<Link>,
+    /// The devices that have ever had a rate. They keep their token bucket when it is taken away.
+    pub shaped: BTreeSet<DeviceIndex>,
+}
+
+pub struct LinkChanger<'a> {
+    pub lab: &'a RealLab,
+    pub plan: &'a Plan,
+    pub sites: &'a Sites,
+    pub switches: &'a Switches,
+    pub state: &'a mut LinkState,
+}
+
+impl LinkChanger<'_> {
+    /// Makes all of `changes`, or none: if the kernel refuses a step, those before it are undone.
+    pub fn change(&mut self, changes: &[(LinkId, LinkChange)]) -> Result<()> {
+        let before = self.state.links.clone();
+        let mut wanted = before.clone();
+        for &(id, change) in changes {
+            wanted[id.0] = wanted[id.0].changed(change);
+            open_vswitch::check_link(self.lab, self.plan, id, &wanted[id.0])?;
+            if let Some(why) = wanted[id.0].contradiction() {
+                bail!(BadInput(format!("{}: {why}", self.lab.link_name(id))));
+            }
+        }
+
+        let ids: Vec<LinkId> = changes.iter().map(|&(id, _)| id).collect();
+        let Err(why) = self.apply(&ids, &wanted) else {
+            return Ok(());
+        };
+        for &id in &ids {
+            // The step that failed may well fail again, and must not keep the others from working.
+            let _ = self.apply_to_link(id, before[id.0]);
+        }
+        let _ = self.sites.tune_hosts(self.plan, self.plan.tuning(&before));
+        Err(why.context("the change was undone"))
+    }
+
+    fn apply(&mut self, ids: &[LinkId], wanted: &[Link]) -> Result<()> {
+        let old_tuning = self.plan.tuning(&self.state.links);
+        for &id in ids {
+            self.apply_to_link(id, wanted[id.0])?;
+        }
+        let tuning = self.plan.tuning(wanted);
+        if tuning != old_tuning {
+            self.sites.tune_hosts(self.plan, tuning)?;
+        }
+        Ok(())
+    }
+
+    /// Takes every step even if one fails, and then returns the first failure.
+    fn apply_to_link(&mut self, id: LinkId, new: Link) -> Result<()> {
+        let name = self.lab.link_name(id);
+        tracing::info!(
+            name,
+            up = new.is_up(),
+            shape = new.summary(),
+            "changing a link"
+        );
+        let old = std::mem::replace(&mut self.state.links[id.0], new);
+        let first_end = self.reshape(id, 0, &old, &new);
+        let second_end = self.reshape(id, 1, &old, &new);
+        let carrier = self.set_state(id, &old, &new);
+        first_end.and(second_end).and(carrier)
+    }
+
+    /// Also puts the lab's qdiscs back, if a program has replaced them.
+    fn reshape(&mut self, id: LinkId, end: usize, old: &Link, new: &Link) -> Result<()> {
+        let device = self.plan.device((id, end));
+        let site = self.sites.of(device);
+        let was_shaped = self.state.shaped.contains(&device.index);
+        let before = self.plan.qdiscs(id, old, end, was_shaped);
+        let after = self.plan.qdiscs(id, new, end, was_shaped);
+        if after.is_empty() {
+            return Ok(());
+        }
+
+        let found = qdisc_dump::read(&mut site.netlink())?.remove(&device.index);
+        let alteration = inspection::alteration(&before, &found.unwrap_or_default());
+        let mut changes = Vec::new();
+        let mut emptying = Vec::new();
+        match alteration.map(|alteration| alteration.change) {
+            Some(QdiscChange::Removed) => {}
+            Some(QdiscChange::Replaced(_)) => {
+                changes.push(tc::remove_qdiscs(device.index, &device.name));
+            }
+            Some(QdiscChange::Added(_)) if before.is_empty() => {
+                changes.push(tc::remove_qdiscs(device.index, &device.name));
+            }
+            Some(QdiscChange::Added(_)) | None if before == after => return Ok(()),
+            Some(QdiscChange::Added(_)) | None => {
+                emptying = self.empty_if_stuck(device.index, &before, &after);
+            }
+        }
+        changes.extend(tc::set_qdiscs(device.index, &device.name, after));
+        changes.extend(emptying);
+        site.apply(changes)?;
+        if new.shapes[end].rate.is_some() {
+            self.state.shaped.insert(device.index);
+        }
+        Ok(())
+    }
+
+    /// A queued burst that is larger than the new bucket could never leave, nor anything behind it.
+    fn empty_if_stuck(
+        &self,
+        device: DeviceIndex,
+        before: &[Qdisc],
+        after: &[Qdisc],
+    ) -> Vec<Change> {
+        if let Some(&Qdisc::TokenBucket {
+            bucket: old_bucket, ..
+        }) = before.last()
+            && let Some(&Qdisc::TokenBucket { bucket, queue, .. }) = after.last()
+            && bucket < old_bucket.min(self.plan.largest_burst)
+        {
+            return tc::empty_queue(device, after.len() - 1, queue).into();
+        }
+        Vec::new()
+    }
+
+    /// Takes the link down or brings it up, if that has changed, and tells the switches how it is
+    /// now. They hear of a failure at once, and of a repair when the link really carries packets.
+    fn set_state(&self, id: LinkId, old: &Link, new: &Link) -> Result<()> {
+        if old.is_up() && !new.is_up() {
+            self.tell_switches(id, new)?;
+            self.set_ports_up(id, false)?;
+        } else if !old.is_up() && new.is_up() {
+            self.set_ports_up(id, true)?;
+            for veth in self.plan.cables[id.0].veths() {
+                self.sites.wait_for_carrier(veth)?;
+            }
+        }
+        self.tell_switches(id, new)
+    }
+
+    /// Only ports change state: a host's own device would lose its routes.
+    fn set_ports_up(&self, id: LinkId, up: bool) -> Result<()> {
+        let ports = self.plan.cables[id.0].ports();
+        self.sites
+            .fabric
+            .apply(ports.map(|(_, device, _)| devices::set_up(device.index, up)))
+    }
+
+    fn tell_switches(&self, id: LinkId, link: &Link) -> Result<()> {
+        for (device, _, port_link) in self.plan.port_links(id, link) {
+            self.switches.set_link(device.index, port_link)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,81 @@
+//! Looks for the cause of a run that has failed, where the error itself shows only the symptom.
+
+use anyhow::{Error, anyhow};
+use testbed_labfile::{Node, RealLab};
+
+use crate::supervisor::emulation::Emulation;
+
+pub fn explain_failure(emulation: &Emulation, why: Error) -> Error {
+    let lab = emulation.lab_now();
+    if let Some(host) = emulation.hosts.out_of_memory().first() {
+        let host = &lab.hosts[host.0];
+        let limit = host.memory.unwrap_or_default();
+        return anyhow!(
+            "{} ran out of its memory limit of {limit}, so {why:#}; raise hosts.{0}.memory",
+            host.name
+        );
+    }
+    match mtu_mismatch(&lab) {
+        Some(mismatch) => anyhow!("{why:#}; {mismatch}"),
+        None => why,
+    }
+}
+
+/// TCP fits its packets to the links of its two hosts. It learns nothing of a narrower link between
+/// them, so its connections open and then stall.
+fn mtu_mismatch(lab: &RealLab) -> Option<String> {
+    let mut host_mtus = Vec::new();
+    for host in lab.host_ids() {
+        let links = lab.links_of(Node::Host(host));
+        host_mtus.extend(
+            links
+                .map(|(link, end)| lab.links[link.0].shapes[end].mtu)
+                .max(),
+        );
+    }
+    host_mtus.sort_unstable();
+    let &largest_packet = host_mtus.iter().nth_back(1)?;
+
+    let mut narrowest: Option<(u32, usize)> = None;
+    for (index, link) in lab.links.iter().enumerate() {
+        for (end, shape) in link.shapes.iter().enumerate() {
+            let is_from_switch = matches!(link.ends[end], Node::Switch(_));
+            // A host tells its peers of its own link's MTU.
+            let is_announced = matches!(link.ends[1 - end], Node::Host(_))
+                && link.shapes[1 - end].mtu <= shape.mtu;
+            let limit = narrowest.map_or(largest_packet, |(mtu, _)| mtu);
+            if is_from_switch && !is_announced && shape.mtu < limit {
+                narrowest = Some((shape.mtu, 2 * index + end));
+            }
+        }
+    }
+    let (mtu, wire) = narrowest?;
+    Some(format!(
+        "the likely cause is that hosts send packets of {largest_packet} bytes, and the link {} \
+         drops those over its MTU of {mtu}; give the hosts' links the same mtu",
+        lab.wire_name(wire)
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn mismatch_in(links: &str) -> Option<String> {
+        let settings = [format!("links={links}")];
+        let lab = testbed_labfile::load("linear,2", &settings).unwrap();
+        mtu_mismatch(&lab.ignoring_speed())
+    }
+
+    #[test]
+    fn only_a_narrow_link_between_hosts_is_blamed() {
+        assert_eq!(mismatch_in("[]"), None);
+        assert_eq!(mismatch_in("[{ends: [h1, s1], mtu: 1000}]"), None);
+        assert_eq!(mismatch_in("[{ends: [s1, s2], mtu: 9000}]"), None);
+        let text = mismatch_in("[{ends: [s1, s2], mtu: 1000}]").unwrap();
+        assert!(
+            text.contains("1500 bytes") && text.contains("MTU of 1000"),
+            "{text}"
+        );
+    }
+}
