@@ -1,4 +1,4 @@
-//! Runs that something interferes with. Each must end untrusted, with the cause, a time and a remedy.
+//! Runs that something interferes with. Each must end untrusted, with a cause and a remedy.
 
 use std::fs;
 use std::process::Child;
@@ -21,7 +21,7 @@ crate::tests! {
     a_run_without_its_agents_is_untrusted: [Root],
     a_failed_start_command_is_told_by_up_status_and_run: [],
     a_replaced_qdisc_is_untrusted: [Root, Program("tc")],
-    status_has_the_kernels_rate_and_link_set_restores_ours: [Root, Program("tc"), Program("iperf3")],
+    link_set_restores_a_replaced_qdisc: [Root, Program("tc"), Program("iperf3")],
     a_queue_of_open_vswitch_shows_in_status: [Root, Program("ovs-vswitchd")],
     a_link_change_that_fails_half_way_is_undone: [Root, Program("ip")],
     a_talkative_command_has_its_log_cut: [],
@@ -226,7 +226,7 @@ fn a_replaced_qdisc_is_untrusted() {
     assert_says(&assert_untrusted(run, "changed_queue"), "h1 -> leaf1");
 }
 
-fn status_has_the_kernels_rate_and_link_set_restores_ours() {
+fn link_set_restores_a_replaced_qdisc() {
     let bench = Bench::with(PAIR);
     assert!(bench.link("h1", "s1")["altered"].is_null());
     let replacements = [

@@ -157,7 +157,7 @@ fn bearing(incident: &Incident, lab: &Lab, was_paused_long: bool) -> Bearing {
         }
         Incident::StartFailed { .. } => Bearing::Lasting(
             Cause::StartFailed,
-            "mend the command, or end it with `|| true` if it may fail; --logs DIR keeps its output",
+            "mend the command, or end it with `|| true` if it may fail",
         ),
     }
 }

@@ -1,7 +1,7 @@
 //! Notices when the whole lab stands still, as under SIGSTOP or in a paused VM.
 //!
 //! A thread does nothing but sleep for a moment, over and over. If it wakes much too late, nothing
-//! else can have run either. The monitor could not tell, since a sample may have to wait for a lock.
+//! else can have run either. The monitor could not tell, since a sample may wait for a lock.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
