@@ -54,5 +54,8 @@ pub enum Claim {
     NoSlowerThan {
         other: String,
         by: f64,
+        /// Whether the whole interval must be within `by`, and not only its better end.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        strict: bool,
     },
 }

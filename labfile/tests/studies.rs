@@ -204,6 +204,11 @@ fn mistakes_in_experiments_name_their_cause() {
         ("expect: [{time_below: 5}]", "needs a unit"),
         ("expect: [{routing: ecmp}]", "exactly one of"),
         (
+            "expect: [{quicker_than: ecmp, strict: true}]",
+            "3:39: only no_slower_than has a strict form",
+        ),
+        ("expect: [{no_slower_than: ecmp, strict: very}]", "3:41: "),
+        (
             "expect: [{time_below: 5s, at: {speed: 2}}]",
             "unknown swept key",
         ),

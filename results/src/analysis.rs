@@ -13,6 +13,10 @@ use crate::manifest::{Experiment, Manifest};
 
 pub use crate::statistics::{Change, Estimate};
 
+/// A figure of zero has no ratio to another, and is taken as the least that a run can measure.
+const LEAST_SECONDS: f64 = 1e-6;
+const LEAST_BITS_PER_SECOND: f64 = 1.0;
+
 /// The figure that an experiment is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -53,12 +57,21 @@ impl Measure {
         }
     }
 
+    /// The run's value of this measure, but above zero, so that it has a ratio to another.
+    pub fn positive(self, run: &RunResult) -> f64 {
+        if self == Self::JobTime {
+            self.of(run).max(LEAST_SECONDS)
+        } else {
+            self.of(run).max(LEAST_BITS_PER_SECOND)
+        }
+    }
+
     /// The measure in a form of which less is better: the job's seconds, or the seconds per bit.
     pub fn cost(self, run: &RunResult) -> f64 {
         if self == Self::JobTime {
-            run.job_seconds
+            self.positive(run)
         } else {
-            self.of(run).max(1.0).recip()
+            self.positive(run).recip()
         }
     }
 
@@ -101,6 +114,26 @@ pub struct Cell {
     pub bits_per_second: Option<Estimate>,
     /// The change in the experiment's measure, against the baseline's runs with the same seeds.
     pub change: Option<Change>,
+    /// Whether the routing places flows, but chose no path in any run that counts. The figures are
+    /// then those of its fallback.
+    pub decided_nothing: bool,
+}
+
+fn decided_nothing(run: &RunResult) -> bool {
+    run.prediction
+        .is_some_and(|prediction| prediction.decisions == 0)
+}
+
+/// Whether the lab's workload can send anything from one host to another.
+fn uses_network(lab: &Lab) -> bool {
+    if lab.hosts.len() < 2 {
+        return false;
+    }
+    match &lab.workload {
+        Some(Workload::MapReduce { engine, .. }) => !engine.stop_after_maps || engine.remote_reads,
+        Some(Workload::Traffic(_) | Workload::Command { .. }) => true,
+        Some(Workload::Streams(_)) | None => false,
+    }
 }
 
 /// The runs of an experiment, summed up in one [`Cell`] for each routing at each point.
@@ -110,6 +143,7 @@ pub struct Analysis<'a> {
     pub runs: &'a [RunResult],
     /// Sorted by point, and then in the order of the manifest's routings.
     pub cells: Vec<Cell>,
+    labs: &'a [Lab],
     /// The key is the point and the routing.
     by_cell: BTreeMap<(usize, &'a str), Vec<&'a RunResult>>,
 }
@@ -127,6 +161,7 @@ impl<'a> Analysis<'a> {
             measure: Measure::for_labs(&experiment.labs),
             runs,
             cells: Vec::new(),
+            labs: &experiment.labs,
             by_cell,
         };
         for point in 1..=manifest.points.len() {
@@ -148,8 +183,15 @@ impl<'a> Analysis<'a> {
             counted_runs: counted.len(),
             job_seconds: Estimate::of(counted.iter().map(|run| run.job_seconds)),
             bits_per_second: Estimate::of(counted.iter().filter_map(|run| run.bits_per_second)),
-            change: self.change(point, routing, self.manifest.baseline(), Measure::of),
+            change: self.change(point, routing, self.manifest.baseline(), Measure::positive),
+            decided_nothing: !counted.is_empty() && counted.iter().all(|run| decided_nothing(run)),
         }
+    }
+
+    /// Whether the cell's routing decided nothing though the lab has traffic to route. In a lab of
+    /// disks alone, nobody needs to be told.
+    pub fn left_traffic_to_fallback(&self, cell: &Cell) -> bool {
+        cell.decided_nothing && uses_network(&self.labs[cell.point - 1])
     }
 
     pub fn runs_of<'s>(&'s self, point: usize, routing: &'s str) -> &'s [&'s RunResult] {

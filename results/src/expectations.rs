@@ -21,7 +21,7 @@ pub enum Outcome {
 pub struct Judgement {
     pub expectation: String,
     pub outcome: Outcome,
-    /// What was measured, or why nothing was.
+    /// What was measured, or why nothing was. Any warnings follow.
     pub detail: String,
     /// Whether it was skipped for want of runs, rather than because it is about others.
     #[serde(skip)]
@@ -55,11 +55,20 @@ fn in_words(routing: &str, claim: &Claim) -> String {
         Claim::QuickerThan { ref other, by } => {
             format!("{routing} is at least {} quicker than {other}", Share(by))
         }
-        Claim::NoSlowerThan { ref other, by: 0.0 } => {
-            format!("{routing} is no slower than {other}")
-        }
-        Claim::NoSlowerThan { ref other, by } => {
-            format!("{routing} is at most {} slower than {other}", Share(by))
+        Claim::NoSlowerThan {
+            ref other,
+            by,
+            strict,
+        } => {
+            let form = if strict { " (strict)" } else { "" };
+            if by == 0.0 {
+                format!("{routing} is no slower than {other}{form}")
+            } else {
+                format!(
+                    "{routing} is at most {} slower than {other}{form}",
+                    Share(by)
+                )
+            }
         }
     }
 }
@@ -72,6 +81,27 @@ fn change_against(analysis: &Analysis, cell: &Cell, other: &str) -> Option<Chang
         return None;
     }
     Some(change)
+}
+
+/// The plain form holds unless the interval proves a loss over `allowance`, so noise helps it. The
+/// strict form holds only if the interval rules such a loss out.
+fn check_no_slower(change: Change, allowance: f64, strict: bool) -> Check {
+    let mut detail = change.to_string();
+    let Some([least_loss, greatest_loss]) = change.interval else {
+        if strict {
+            detail += "; the strict form needs an interval, so use at least two seeds";
+        }
+        let holds = !strict && change.share <= allowance;
+        return Check { holds, detail };
+    };
+    let may_hold = least_loss <= allowance;
+    let surely_holds = greatest_loss <= allowance;
+    if may_hold && !surely_holds {
+        detail += "; warning: the interval is too wide to show this, so use more seeds or a \
+                   larger `by`";
+    }
+    let holds = if strict { surely_holds } else { may_hold };
+    Check { holds, detail }
 }
 
 /// Returns `None` if too few runs count.
@@ -100,21 +130,15 @@ fn check(analysis: &Analysis, cell: &Cell, claim: &Claim) -> Option<Check> {
             let change = change_against(analysis, cell, other)?;
             let is_noise = change.beyond_noise == Some(false);
             Check {
-                holds: change.share < -by && !is_noise,
+                holds: change.share < -by && !is_noise && !cell.decided_nothing,
                 detail: change.to_string(),
             }
         }
-        Claim::NoSlowerThan { ref other, by } => {
-            let change = change_against(analysis, cell, other)?;
-            let least_slowdown = match change.interval {
-                Some([low, _]) => low,
-                None => change.share,
-            };
-            Check {
-                holds: least_slowdown <= by,
-                detail: change.to_string(),
-            }
-        }
+        Claim::NoSlowerThan {
+            ref other,
+            by,
+            strict,
+        } => check_no_slower(change_against(analysis, cell, other)?, by, strict),
     };
     Some(check)
 }
@@ -146,9 +170,14 @@ fn judge_cell(analysis: &Analysis, cell: &Cell, claim: &Claim) -> Judgement {
     if analysis.missing_runs() > 0 {
         return undecided(expectation, "the experiment is not complete");
     }
-    let Some(Check { holds, detail }) = check(analysis, cell, claim) else {
+    let Some(Check { holds, mut detail }) = check(analysis, cell, claim) else {
         return undecided(expectation, "too few trusted runs");
     };
+    let fails_for_lack_of_decisions =
+        cell.decided_nothing && matches!(claim, Claim::QuickerThan { .. });
+    if fails_for_lack_of_decisions || analysis.left_traffic_to_fallback(cell) {
+        detail += &format!("; {} decided nothing and ran as its fallback", cell.routing);
+    }
     let outcome = if holds {
         Outcome::Passed
     } else {

@@ -9,6 +9,7 @@ use crate::analysis::{Analysis, Cell, Change, Measure};
 const NO_FIGURE: &str = "-";
 
 /// A cell with its mean of the experiment's measure.
+#[derive(Clone, Copy)]
 struct RankedCell<'a> {
     cell: &'a Cell,
     mean: f64,
@@ -25,31 +26,90 @@ impl Analysis<'_> {
             );
         };
         let measure = self.measure.name();
-        let best_routing = &best.cell.routing;
-        let best_mean = self.measure.text(best.mean);
-        let has_one_point = self.manifest.points.len() == 1;
 
-        let finding = if has_one_point && others.is_empty() {
-            format!("the {measure} under {best_routing} routing is {best_mean}")
-        } else if has_one_point {
-            let comparisons: Vec<String> = others
-                .iter()
-                .map(|other| self.compare_cells(best.cell, other.cell))
-                .collect();
-            let comparisons = join_with_and(&comparisons);
-            format!("{best_routing} has the best {measure}, {best_mean}: {comparisons}")
+        let finding = if self.manifest.points.len() == 1 {
+            self.compare_routings_at_one_point(&ranked, *best)
         } else if self.manifest.routings.len() > 1 {
             self.compare_routings_over_sweep()
         } else {
             let worst = others.last().unwrap_or(best);
             format!(
-                "the {measure} goes from {} at {} to {best_mean} at {}",
+                "the {measure} goes from {} at {} to {} at {}",
                 self.measure.text(worst.mean),
                 self.manifest.label(worst.cell.point),
+                self.measure.text(best.mean),
                 self.manifest.label(best.cell.point)
             )
         };
-        format!("On {lab}, {finding}.")
+        let mut parts = vec![finding];
+        for routing in &self.manifest.routings {
+            parts.extend(self.remark_on_fallback(routing));
+        }
+        format!("On {lab}, {}.", parts.join("; "))
+    }
+
+    /// A phrase that says where a routing decided nothing, if it did so anywhere.
+    fn remark_on_fallback(&self, routing: &str) -> Option<String> {
+        let fallback_points = self
+            .cells
+            .iter()
+            .filter(|cell| cell.routing == routing && self.left_traffic_to_fallback(cell))
+            .count();
+        if fallback_points == 0 {
+            return None;
+        }
+        let mut remark = format!("{routing} decided nothing and ran as its fallback");
+        let points = self.manifest.points.len();
+        if fallback_points < points {
+            remark += &format!(" at {fallback_points} of {points} points");
+        }
+        Some(remark)
+    }
+
+    /// If no routing can win, the phrase only gives the figure of `best_mean`.
+    fn compare_routings_at_one_point(
+        &self,
+        ranked: &[RankedCell],
+        best_mean: RankedCell,
+    ) -> String {
+        let mut comparisons = Vec::new();
+        let winner = self.winner(ranked);
+        if let Some(winner) = winner {
+            for other in ranked {
+                let is_rival = !other.cell.decided_nothing || self.leads(winner.cell, other.cell);
+                if is_rival && other.cell.routing != winner.cell.routing {
+                    comparisons.push(self.compare_cells(winner.cell, other.cell));
+                }
+            }
+        }
+        let named = winner.unwrap_or(best_mean);
+        let routing = &named.cell.routing;
+        let measure = self.measure.name();
+        let mean = self.measure.text(named.mean);
+        if comparisons.is_empty() {
+            return format!("the {measure} under {routing} routing is {mean}");
+        }
+        let comparisons = join_with_and(&comparisons);
+        format!("{routing} has the best {measure}, {mean}: {comparisons}")
+    }
+
+    /// The cell that leads seed by seed, of those that can win. The best mean is only the first
+    /// candidate, because one long seed, or one that was left out, can reverse two means.
+    fn winner<'c>(&self, ranked: &[RankedCell<'c>]) -> Option<RankedCell<'c>> {
+        let mut candidates = ranked.iter().filter(|each| !each.cell.decided_nothing);
+        let mut winner = candidates.next()?;
+        for candidate in candidates {
+            if self.leads(candidate.cell, winner.cell) {
+                winner = candidate;
+            }
+        }
+        Some(*winner)
+    }
+
+    /// Whether a cell does better than another of its point, on the seeds that they share.
+    fn leads(&self, cell: &Cell, other: &Cell) -> bool {
+        let change = self.change(cell.point, &cell.routing, &other.routing, Measure::cost);
+        change.is_some_and(|change| change.share < 0.0)
     }
 
     /// The cells that have a mean, the best first.
@@ -72,7 +132,7 @@ impl Analysis<'_> {
     /// A phrase such as `36% below ecmp`, for two cells of one point.
     fn compare_cells(&self, best: &Cell, other: &Cell) -> String {
         let name = &other.routing;
-        let Some(change) = self.change(best.point, &best.routing, name, Measure::of) else {
+        let Some(change) = self.change(best.point, &best.routing, name, Measure::positive) else {
             return format!("with no seed in common with {name}");
         };
         let percent = change.share.abs() * 100.0;
@@ -97,22 +157,25 @@ impl Analysis<'_> {
 
     /// A phrase such as `ecmp beats default at 2 of 3 points, by up to 36%`.
     fn wins_and_losses(&self, routing: &str, baseline: &str) -> String {
-        let changes: Vec<Change> = self
-            .cells
-            .iter()
-            .filter(|cell| cell.routing == routing)
-            .filter_map(|cell| cell.change)
-            .collect();
+        let mut changes = Vec::new();
+        for cell in self.cells.iter().filter(|cell| cell.routing == routing) {
+            if let Some(change) = cell.change {
+                changes.push((cell, change));
+            }
+        }
         if changes.is_empty() {
             return format!("{routing} could not be compared with {baseline}");
         }
         // A point with a single pair of runs counts only if no point has more.
-        let has_single_seeds = changes.iter().all(|change| change.interval.is_none());
-        let gains: Vec<f64> = changes
-            .iter()
-            .filter(|change| change.beyond_noise.unwrap_or(has_single_seeds))
-            .map(|change| self.gain(change))
-            .collect();
+        let has_single_seeds = changes.iter().all(|(_, change)| change.interval.is_none());
+        let mut gains = Vec::new();
+        for (cell, change) in &changes {
+            let gain = self.gain(change);
+            let is_gain_of_fallback = cell.decided_nothing && gain > 0.0;
+            if change.beyond_noise.unwrap_or(has_single_seeds) && !is_gain_of_fallback {
+                gains.push(gain);
+            }
+        }
         let points = changes.len();
         let wins = gains.iter().filter(|&&gain| gain > 0.0).count();
         let losses = gains.iter().filter(|&&gain| gain < 0.0).count();
@@ -201,7 +264,11 @@ impl Analysis<'_> {
     fn table_row(&self, cell: &Cell) -> Vec<String> {
         let estimate = self.estimate(cell);
         let mut row = self.manifest.points[cell.point - 1].values.clone();
-        row.push(cell.routing.clone());
+        if self.left_traffic_to_fallback(cell) {
+            row.push(format!("{} (decided nothing)", cell.routing));
+        } else {
+            row.push(cell.routing.clone());
+        }
         row.push(match estimate {
             Some(estimate) => self.measure.text(estimate.mean),
             None => NO_FIGURE.into(),

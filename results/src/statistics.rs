@@ -1,4 +1,4 @@
-//! Means with 95% confidence intervals, by Student's t.
+//! Means, and changes in percent, with 95% confidence intervals, by Student's t.
 
 use serde::Serialize;
 
@@ -7,6 +7,11 @@ const FIRST_QUANTILES: [f64; 4] = [12.706, 4.303, 3.182, 2.776];
 /// The Cornish-Fisher series (Abramowitz and Stegun, 26.7.5), with the normal quantile put in.
 /// These are the coefficients of a polynomial in 1 / degrees of freedom, the highest power first.
 const SERIES_COEFFICIENTS: [f64; 5] = [1.591, 2.556, 2.822, 2.372, 1.960];
+/// A share is rounded to a multiple of one over this, so that the last bits of a logarithm do not
+/// put a loss of exactly 10% over an allowance of 10%.
+const STEPS_PER_SHARE: f64 = 1e12;
+/// An interval from two unlike pairs can end at a number of dozens of digits.
+const LARGEST_PRINTED_PERCENT: f64 = 10_000.0;
 
 /// The two-sided 95% quantile of Student's t, for at least one degree of freedom.
 fn quantile(degrees_of_freedom: usize) -> f64 {
@@ -59,6 +64,9 @@ impl Estimate {
 }
 
 /// How one thing differs from another, as a share of the other: -0.4 is 40% less.
+///
+/// The mean and the interval are taken of the logarithm of each pair's ratio. A long run thus
+/// weighs no more than a short one, and swapping the two sides gives the inverse ratio.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Change {
     pub share: f64,
@@ -70,26 +78,30 @@ pub struct Change {
 }
 
 impl Change {
-    /// Each pair has the one's value and the other's, measured under the same conditions.
+    /// Each pair has the one's value and the other's, measured under the same conditions. Returns
+    /// `None` if there are no pairs, or if a value is not positive.
     pub fn of(pairs: &[[f64; 2]]) -> Option<Self> {
-        let difference = Estimate::of(pairs.iter().map(|[own, other]| own - other))?;
-        let base = Estimate::of(pairs.iter().map(|[_, other]| *other))?.mean;
-        if base.is_nan() || base <= 0.0 {
+        let log_ratio = Estimate::of(pairs.iter().map(|[own, other]| own.ln() - other.ln()))?;
+        if !log_ratio.mean.is_finite() {
             return None;
         }
-        let interval = difference.margin.map(|margin| {
-            let low = (difference.mean - margin) / base;
-            let high = (difference.mean + margin) / base;
+        let interval = log_ratio.margin.map(|margin| {
+            let low = share_of_log_ratio(log_ratio.mean - margin);
+            let high = share_of_log_ratio(log_ratio.mean + margin);
             [low, high]
         });
         let beyond_noise = interval.map(|[low, high]| low > 0.0 || high < 0.0);
         Some(Self {
-            share: difference.mean / base,
+            share: share_of_log_ratio(log_ratio.mean),
             interval,
             beyond_noise,
             pairs: pairs.len(),
         })
     }
+}
+
+fn share_of_log_ratio(log_ratio: f64) -> f64 {
+    (log_ratio.exp_m1() * STEPS_PER_SHARE).round() / STEPS_PER_SHARE
 }
 
 /// Prints `-36.4% (-38.0 to -34.8)`, and a word if that proves nothing.
@@ -99,7 +111,13 @@ impl std::fmt::Display for Change {
         let Some([low, high]) = self.interval else {
             return f.write_str(" (one pair)");
         };
-        write!(f, " ({:+.1} to {:+.1})", low * 100.0, high * 100.0)?;
+        write!(f, " ({:+.1} to ", low * 100.0)?;
+        let high_percent = high * 100.0;
+        if high_percent > LARGEST_PRINTED_PERCENT {
+            write!(f, "over {LARGEST_PRINTED_PERCENT:+})")?;
+        } else {
+            write!(f, "{high_percent:+.1})")?;
+        }
         if self.beyond_noise != Some(true) {
             f.write_str(", inside the noise")?;
         }
@@ -111,25 +129,78 @@ impl std::fmt::Display for Change {
 mod tests {
     use super::*;
 
+    #[track_caller]
+    fn assert_close(value: f64, expected: f64) {
+        assert!((value - expected).abs() < 0.0005, "{value}, not {expected}");
+    }
+
+    /// The values are from `scipy.stats.t.ppf(0.975, freedom)`.
     #[test]
-    fn quantiles_are_those_of_the_printed_tables() {
-        for (freedom, printed) in [
-            (2, 4.303),
-            (5, 2.571),
-            (9, 2.262),
-            (30, 2.042),
-            (1000, 1.962),
+    fn quantiles_are_those_of_scipy() {
+        for (freedom, expected) in [
+            (1, 12.70620),
+            (2, 4.30265),
+            (3, 3.18245),
+            (4, 2.77645),
+            (5, 2.57058),
+            (6, 2.44691),
+            (9, 2.26216),
+            (30, 2.04227),
+            (1000, 1.96234),
         ] {
-            assert!((quantile(freedom) - printed).abs() < 0.002, "{freedom}");
+            assert_close(quantile(freedom), expected);
         }
     }
 
+    /// The values are from `scipy.stats.ttest_1samp`, on the first group of Student's sleep data.
     #[test]
-    fn pairing_finds_a_small_steady_gain_among_large_differences_of_seeds() {
-        let change = Change::of(&[[9.0, 10.0], [19.1, 20.0], [28.9, 30.0]]).unwrap();
-        assert_eq!(change.to_string(), "-5.0% (-6.2 to -3.8)");
-        let noisy = Change::of(&[[9.0, 10.0], [20.5, 20.0]]).unwrap();
-        assert_eq!(noisy.beyond_noise, Some(false));
-        assert_eq!(Change::of(&[[9.0, 10.0]]).unwrap().beyond_noise, None);
+    fn an_estimate_is_that_of_scipy() {
+        let estimate =
+            Estimate::of([0.7, -1.6, -0.2, -1.2, -0.1, 3.4, 3.7, 0.8, 0.0, 2.0]).unwrap();
+        assert_close(estimate.mean, 0.75);
+        assert_close(estimate.spread.unwrap(), 1.78901);
+        assert_close(estimate.margin.unwrap(), 1.27978);
+        assert_eq!(Estimate::of([3.0]).unwrap().margin, None);
+        assert_eq!(Estimate::of([]), None);
+    }
+
+    /// The values are from `scipy.stats.ttest_1samp`, on the logarithms of the ratios.
+    #[test]
+    fn changes_are_those_of_scipy() {
+        let text = |pairs: &[[f64; 2]]| Change::of(pairs).unwrap().to_string();
+        assert_eq!(
+            text(&[[9.0, 10.0], [19.1, 20.0], [28.9, 30.0]]),
+            "-6.1% (-14.3 to +2.9), inside the noise"
+        );
+        assert_eq!(
+            text(&[[9.0, 10.0], [20.5, 20.0]]),
+            "-4.0% (-58.0 to +119.4), inside the noise"
+        );
+        let slower = [
+            [12.0, 10.0],
+            [13.0, 11.0],
+            [15.0, 12.0],
+            [11.0, 10.0],
+            [14.0, 11.0],
+            [16.0, 12.0],
+        ];
+        assert_eq!(text(&slower), "+22.1% (+13.8 to +30.9)");
+    }
+
+    #[test]
+    fn one_pair_has_no_interval_and_equal_pairs_show_no_change() {
+        let single = Change::of(&[[9.0, 10.0]]).unwrap();
+        assert_eq!(single.to_string(), "-10.0% (one pair)");
+        assert_eq!(single.beyond_noise, None);
+        let equal = Change::of(&[[9.0, 9.0], [20.0, 20.0]]).unwrap();
+        assert_eq!(equal.beyond_noise, Some(false));
+    }
+
+    #[test]
+    fn only_positive_values_have_a_change() {
+        assert_eq!(Change::of(&[]), None);
+        for pair in [[0.0, 1.0], [1.0, 0.0], [-1.0, -2.0], [f64::NAN, 1.0]] {
+            assert_eq!(Change::of(&[[1.0, 2.0], pair]), None, "{pair:?}");
+        }
     }
 }

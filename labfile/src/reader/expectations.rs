@@ -29,7 +29,14 @@ const CLAIMS: &[(&str, Kind)] = &[
     ("quicker_than", Kind::QuickerThan),
     ("no_slower_than", Kind::NoSlowerThan),
 ];
-const COMMON_KEYS: &[&str] = &["routing", "at", "by"];
+const COMMON_KEYS: &[&str] = &["routing", "at", "by", "strict"];
+
+/// What `by` and `strict` say about a comparison of two routings.
+#[derive(Clone, Copy)]
+struct Allowance {
+    margin: Share,
+    strict: bool,
+}
 
 fn margin(text: &str, kind: Kind) -> Parsed<Share> {
     match kind {
@@ -38,6 +45,15 @@ fn margin(text: &str, kind: Kind) -> Parsed<Share> {
         }
         Kind::TimeBelow | Kind::TimeAbove | Kind::ThroughputAbove => {
             Err("only quicker_than and no_slower_than take a margin".into())
+        }
+    }
+}
+
+fn strict(text: &str, kind: Kind) -> Parsed<bool> {
+    match kind {
+        Kind::NoSlowerThan => values::flag(text),
+        Kind::TimeBelow | Kind::TimeAbove | Kind::ThroughputAbove | Kind::QuickerThan => {
+            Err("only no_slower_than has a strict form".into())
         }
     }
 }
@@ -86,7 +102,12 @@ impl Reader {
             .get("routing")
             .and_then(|name| self.routing_named(name));
         let margin = self.field(item, "by", |text| margin(text, kind));
-        let claim = self.read_claim(kind, value, routing.as_deref(), margin.unwrap_or_default());
+        let strict = self.field(item, "strict", |text| strict(text, kind));
+        let allowance = Allowance {
+            margin: margin.unwrap_or_default(),
+            strict: strict.unwrap_or(false),
+        };
+        let claim = self.read_claim(kind, value, routing.as_deref(), allowance);
         let at = match item.get("at") {
             Some(map) => self.read_swept_values(map, axes),
             None => BTreeMap::new(),
@@ -130,7 +151,7 @@ impl Reader {
         kind: Kind,
         value: &Item,
         routing: Option<&str>,
-        margin: Share,
+        allowance: Allowance,
     ) -> Option<Claim> {
         let claim = match kind {
             Kind::TimeBelow => Claim::SecondsBelow(self.value(value, seconds)?),
@@ -138,11 +159,12 @@ impl Reader {
             Kind::ThroughputAbove => Claim::BitsPerSecondAbove(self.value(value, bits_per_second)?),
             Kind::QuickerThan => Claim::QuickerThan {
                 other: self.routing_other_than(routing, value)?,
-                by: margin.0,
+                by: allowance.margin.0,
             },
             Kind::NoSlowerThan => Claim::NoSlowerThan {
                 other: self.routing_other_than(routing, value)?,
-                by: margin.0,
+                by: allowance.margin.0,
+                strict: allowance.strict,
             },
         };
         Some(claim)

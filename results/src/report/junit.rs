@@ -10,7 +10,7 @@ struct TestCase {
     class: &'static str,
     name: String,
     outcome: Outcome,
-    /// Why it failed or was skipped.
+    /// Why it failed or was skipped, or what an expectation that passed has measured.
     message: String,
 }
 
@@ -20,7 +20,8 @@ impl TestCase {
         let name = escape(&self.name);
         let message = escape(&self.message);
         let content = match self.outcome {
-            Outcome::Passed => String::new(),
+            Outcome::Passed if message.is_empty() => String::new(),
+            Outcome::Passed => format!("<system-out>{message}</system-out>"),
             Outcome::Failed => format!("<failure message=\"{message}\"/>"),
             Outcome::Skipped => format!("<skipped message=\"{message}\"/>"),
         };

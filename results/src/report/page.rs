@@ -28,8 +28,8 @@ const STYLE: &str = "\
     figcaption,.aside{font-size:.9em;color:#555}\
     pre{overflow-x:auto;font-size:.8em;background:#f6f6f6;padding:.8em}";
 
-const METHOD: &str = "Times are emulated. Intervals are Student's, at 95%. A difference is taken \
-    seed by seed, and is inside the noise if its interval includes zero.";
+const METHOD: &str = "Times are emulated. Intervals are Student's, at 95%. A change is the \
+    geometric mean of each seed's ratio, and is inside the noise if its interval includes zero.";
 
 fn table_cell(tag: &str, column: &Column, text: &str) -> String {
     let class = if column.is_numeric {
