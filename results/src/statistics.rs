@@ -176,6 +176,10 @@ mod tests {
             text(&[[9.0, 10.0], [20.5, 20.0]]),
             "-4.0% (-58.0 to +119.4), inside the noise"
         );
+        assert_eq!(
+            text(&[[10.0, 10.0], [30.0, 10.0]]),
+            "+73.2% (-99.8 to over +10000), inside the noise"
+        );
         let slower = [
             [12.0, 10.0],
             [13.0, 11.0],

@@ -84,6 +84,10 @@ fn quicker_than_needs_a_gain_beyond_the_noise() {
         ("quicker_than: ecmp", SIXES, Skipped),
     ];
     assert_outcomes(SORT, &cases);
+    assert_eq!(
+        lines(&with_claim(SORT, "quicker_than: default", SIXES)),
+        ["Passed, flowcomb is quicker than default: -40.0% (-40.0 to -40.0)"]
+    );
 }
 
 #[test]
@@ -96,7 +100,7 @@ fn no_slower_than_fails_only_on_a_proven_loss() {
         ("no_slower_than: default", ELEVENS, Failed),
         ("no_slower_than: default, by: 9%", ELEVENS, Failed),
         ("no_slower_than: default, by: 10%", ELEVENS, Passed),
-        ("no_slower_than: default, by: 5%", &[10.4], Passed),
+        ("no_slower_than: default, by: 5%", &[10.5], Passed),
         ("no_slower_than: default, by: 5%", &[10.6], Failed),
         ("no_slower_than: ecmp", SIXES, Skipped),
     ];
@@ -116,6 +120,25 @@ fn the_strict_form_needs_the_whole_interval() {
         (&within(5), &[6.0], Failed),
     ];
     assert_outcomes(SORT, &cases);
+}
+
+#[test]
+fn only_the_strict_form_asks_for_a_second_seed() {
+    let detail = |claim| {
+        with_claim(SORT, claim, &[6.0])
+            .judgements()
+            .remove(0)
+            .detail
+    };
+    assert_eq!(detail("no_slower_than: default"), "-40.0% (one pair)");
+    assert!(detail("no_slower_than: default, strict: true").ends_with("at least two seeds"));
+}
+
+#[test]
+fn a_comparison_with_an_absent_routing_is_not_undecided() {
+    let judgements = with_claim(SORT, "quicker_than: ecmp", SIXES).judgements();
+    assert_eq!(judgements[0].detail, "not among these runs");
+    assert!(!judgements[0].is_undecided);
 }
 
 #[test]
