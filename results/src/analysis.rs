@@ -141,6 +141,8 @@ pub struct Analysis<'a> {
     pub manifest: &'a Manifest,
     pub measure: Measure,
     pub runs: &'a [RunResult],
+    /// How many of the missing runs have failed or are damaged.
+    pub failed_runs: usize,
     /// Sorted by point, and then in the order of the manifest's routings.
     pub cells: Vec<Cell>,
     labs: &'a [Lab],
@@ -160,6 +162,7 @@ impl<'a> Analysis<'a> {
             manifest,
             measure: Measure::for_labs(&experiment.labs),
             runs,
+            failed_runs: 0,
             cells: Vec::new(),
             labs: &experiment.labs,
             by_cell,

@@ -1,6 +1,6 @@
 //! Puts an [`Analysis`] into words and into a table, for the terminal and for the report.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::RunResult;
 use crate::analysis::{Analysis, Cell, Change, Measure};
@@ -210,7 +210,8 @@ impl Analysis<'_> {
         let all = runs.len();
         let untrusted = runs.iter().filter(|run| !run.fidelity.is_trusted()).count();
         let faulty = runs.iter().filter(|run| run.fault.is_some()).count();
-        let missing = self.missing_runs();
+        let failed = self.failed_runs;
+        let missing = self.missing_runs().saturating_sub(failed);
 
         let mut parts = Vec::new();
         if untrusted > 0 {
@@ -224,12 +225,16 @@ impl Analysis<'_> {
         if parts.is_empty() {
             parts.push(format!("{all} of {all} trusted"));
         }
+        if failed > 0 {
+            parts.push(format!("{failed} failed or damaged"));
+        }
         if missing > 0 {
             parts.push(format!("{missing} not made yet"));
         }
         if mechanisms_differ_at_some_point(runs) {
             parts.push("not all made with the same datapath, disks and delay".into());
         }
+        parts.extend(mixed_releases(runs));
         format!("Runs: {}.", parts.join("; "))
     }
 
@@ -286,6 +291,20 @@ impl Analysis<'_> {
         }
         row
     }
+}
+
+/// A phrase that names the releases that made the runs, if there are several.
+fn mixed_releases(runs: &[RunResult]) -> Option<String> {
+    let releases: BTreeSet<&str> = runs
+        .iter()
+        .map(|run| run.machine.testbed.as_str())
+        .collect();
+    let count = releases.len();
+    if count < 2 {
+        return None;
+    }
+    let list = Vec::from_iter(releases).join(", ");
+    Some(format!("made by {count} releases of testbed ({list})"))
 }
 
 /// Whether two runs of one point differ in their datapath, or in how disks or delay were emulated.

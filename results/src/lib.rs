@@ -6,6 +6,7 @@
 //! The other modules, in the order in which an experiment meets them:
 //!
 //! - [`manifest`] plans the runs: each routing, at each point of a sweep, with each seed.
+//! - [`inputs`] records the files that the runs' commands read.
 //! - [`fidelity`] judges whether the machine kept up with a run, so that it can be trusted.
 //! - [`tables`] holds the detail of a run, such as its tasks and transfers.
 //! - [`analysis`] takes means over the trusted runs, and compares routings.
@@ -18,15 +19,18 @@
 pub mod analysis;
 pub mod drawing;
 pub mod expectations;
+mod failure;
 pub mod fidelity;
 mod files;
 mod findings;
 pub mod folder;
 pub mod forecast;
+pub mod inputs;
 pub mod manifest;
 pub mod report;
 mod run;
 mod statistics;
 pub mod tables;
 
+pub use failure::{Failure, FailureKind};
 pub use run::{FORMAT, JobTimes, Machine, Prediction, RunResult, VERSION};

@@ -12,6 +12,7 @@ use testbed_labfile::study::{Expectation, Study};
 use testbed_labfile::{self as labfile, BadInput, Lab, limits};
 use testbed_units::Seed;
 
+use crate::inputs::{self, Command, Digests};
 use crate::{FORMAT, RunResult, VERSION};
 
 /// A line of a lab file that is quoted in a message is cut to this many characters.
@@ -21,7 +22,7 @@ const LONGEST_QUOTE: usize = 160;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
     pub format: u32,
-    /// The version of testbed.
+    /// The version of testbed that last took the experiment up. Each run states its own.
     pub testbed: String,
     pub name: String,
     pub routings: Vec<String>,
@@ -32,6 +33,9 @@ pub struct Manifest {
     pub axes: Vec<String>,
     pub expectations: Vec<Expectation>,
     pub points: Vec<SavedPoint>,
+    /// The files that the labs' commands name. They are filled in when the manifest is saved.
+    #[serde(default)]
+    pub files: Digests,
 }
 
 /// One point of a sweep.
@@ -138,6 +142,7 @@ impl Experiment {
             axes: study.axes,
             expectations: study.expectations,
             points,
+            files: Digests::default(),
         };
         Self { manifest, labs }.checked()
     }
@@ -156,6 +161,11 @@ impl Experiment {
         experiment
             .checked()
             .map_err(|why| BadInput(format!("{}: {why}", origin.display())))
+    }
+
+    /// Each different shell command that the runs start.
+    pub fn commands(&self) -> BTreeSet<Command> {
+        inputs::commands(&self.labs, &self.manifest.routings)
     }
 
     /// Drops repeated routings and seeds, and refuses an experiment that cannot be run.
@@ -278,12 +288,6 @@ impl Manifest {
 
     /// What keeps the two from being one experiment. One may have more seeds after the other's.
     pub fn difference_from(&self, other: &Self) -> Option<String> {
-        if self.testbed != other.testbed {
-            return Some(format!(
-                "one is of testbed {}, the other of {}",
-                self.testbed, other.testbed
-            ));
-        }
         if self.routings != other.routings {
             return Some(format!(
                 "one has the routings {}, the other {}",
@@ -303,7 +307,8 @@ impl Manifest {
         if self.points != other.points {
             return Some(describe_lab_difference(&self.points, &other.points));
         }
-        None
+        let path = self.files.first_different(&other.files)?;
+        Some(format!("the file {path} differs"))
     }
 }
 

@@ -7,17 +7,18 @@ use testbed_labfile::study::Study;
 use testbed_results::RunResult;
 use testbed_results::expectations::Judgement;
 use testbed_results::folder::{Folder, RunFolder};
+use testbed_results::inputs;
 use testbed_results::manifest::Experiment;
-use testbed_results::report::Report;
+use testbed_results::report::{self, Report};
 use testbed_runtime::protocol::Options;
 use testbed_units::Speed;
 
 use super::arguments::common::{BuildFlags, Source};
 use super::arguments::experiments::{Compare, Rerun, Run};
 use super::exit::Exit;
-use super::findings;
-use super::output::{Format, inform, note};
+use super::output::{Format, complain, inform, note};
 use super::progress::{self, Lines};
+use super::{findings, preview};
 use crate::experiment::campaign::Campaign;
 use crate::experiment::choices;
 
@@ -68,17 +69,34 @@ pub(super) fn rerun(rerun: Rerun, format: Format) -> Result<Exit> {
         ));
     }
     let mut experiment = if is_one_run {
-        choices::repeat_of(&RunFolder(rerun.folder))?
+        choices::repeat_of(&RunFolder(rerun.folder.clone()))?
     } else {
-        Folder(rerun.folder).experiment()?
+        Folder(rerun.folder.clone()).experiment()?
     };
     experiment.manifest.testbed = testbed_results::VERSION.into();
+
+    let mut options = Options::default();
+    let restored = inputs::restore(
+        &experiment.commands(),
+        &experiment.manifest.files,
+        &rerun.folder,
+        &options.working_folder,
+    )?;
+    if let Some(restored) = &restored {
+        note(&format!(
+            "missing or changed here: {}; the commands run in a temporary folder with the saved \
+             copies, and what they write there is not kept",
+            restored.unusable.join(", ")
+        ));
+        options.working_folder = restored.folder.path().into();
+    }
     let campaign = Campaign {
         experiment,
         shard: rerun.shard,
         out: rerun.out,
-        options: Options::default(),
+        options,
     };
+    preview::show(&campaign);
     if is_one_run {
         make_one(&campaign, format)
     } else {
@@ -99,7 +117,7 @@ fn load_study(source: &Source, speed: Option<Speed>, build: &BuildFlags) -> Resu
 }
 
 fn make_one(campaign: &Campaign, format: Format) -> Result<Exit> {
-    let results = progress::follow(campaign, Lines::None)?;
+    let results = progress::follow(campaign, Lines::None)?.results;
     let result = results.first().context("no run")?;
     let report = Report::of(&campaign.experiment, &results);
     let text = format!(
@@ -115,32 +133,37 @@ fn make_one(campaign: &Campaign, format: Format) -> Result<Exit> {
         expectations: &report.judgements,
     };
     format.print(&data, &text)?;
-    write_report(campaign)?;
-    Ok(exit_after(&report))
-}
-
-fn make_many(campaign: &Campaign, format: Format) -> Result<Exit> {
-    let results = progress::follow(campaign, Lines::ForEachRun)?;
-    let report = Report::of(&campaign.experiment, &results);
-    format.print(&report.summary(), &findings::of_experiment(&report))?;
-    write_report(campaign)?;
-    if results.len() < campaign.runs().len() {
+    if write_report(campaign)? == Exit::FAILED {
         return Ok(Exit::FAILED);
     }
     Ok(exit_after(&report))
 }
 
-fn write_report(campaign: &Campaign) -> Result<()> {
-    if let Some(out) = &campaign.out
-        && let Some(page) = campaign.write_report()?
-    {
+fn make_many(campaign: &Campaign, format: Format) -> Result<Exit> {
+    let tally = progress::follow(campaign, Lines::ForEachRun)?;
+    let report = Report::of(&campaign.experiment, &tally.results).with_failures(tally.failures);
+    format.print(&report.summary(), &findings::of_experiment(&report))?;
+    if write_report(campaign)? == Exit::FAILED || tally.results.len() < campaign.runs().len() {
+        return Ok(Exit::FAILED);
+    }
+    Ok(exit_after(&report))
+}
+
+/// The exit code says whether a saved run turned out to be damaged.
+fn write_report(campaign: &Campaign) -> Result<Exit> {
+    let damaged = campaign.write_report()?;
+    for failure in &damaged {
+        complain(&failure.cause);
+    }
+    if let Some(out) = &campaign.out {
+        let page = out.join(report::PAGE);
         inform(&format!(
             "saved in {}; open {}",
             out.display(),
             page.display()
         ));
     }
-    Ok(())
+    Ok(Exit::done_if(damaged.is_empty()))
 }
 
 fn exit_after(report: &Report) -> Exit {

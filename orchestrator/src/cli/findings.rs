@@ -28,13 +28,18 @@ pub(super) fn of_run(run: &RunResult, measure: Measure) -> String {
     parts.join(", ")
 }
 
-/// The table of all runs, what follows from it, and the expectations.
+/// The runs that failed, the table of the others, what follows from it, and the expectations.
 pub(super) fn of_experiment(report: &Report) -> String {
     let analysis = &report.analysis;
     let (headings, rows) = analysis.table();
     let headings: Vec<&str> = headings.iter().map(String::as_str).collect();
+    let mut failures = String::new();
+    for failure in report.failures() {
+        let name = analysis.manifest.name_of(&failure.id());
+        failures += &format!("FAILED  {name}: {}\n\n", failure.cause);
+    }
     format!(
-        "{}\n{}\n{}\n{}",
+        "{failures}{}\n{}\n{}\n{}",
         table(&headings, rows),
         analysis.answer(),
         analysis.verdict(),
@@ -55,8 +60,11 @@ pub(super) fn of_expectations(report: &Report) -> String {
     text
 }
 
-/// Whether a run's output was wrong, or an expectation was not met.
+/// Whether a run failed, is damaged or had a wrong output, or an expectation was not met.
 pub(super) fn has_failure(report: &Report) -> bool {
+    if !report.failures().is_empty() {
+        return true;
+    }
     let mut runs = report.analysis.runs.iter();
     let mut judgements = report.judgements.iter();
     runs.any(|run| run.fault.is_some()) || judgements.any(|each| each.outcome == Outcome::Failed)

@@ -21,6 +21,7 @@ mod lifecycle;
 mod mininet;
 mod model;
 mod output;
+mod preview;
 mod probes;
 mod progress;
 mod prompt;

@@ -13,7 +13,7 @@ use testbed_workloads::tracker::Progress;
 use super::findings;
 use super::output::{complain, inform, note};
 use super::words::counted;
-use crate::experiment::campaign::{Campaign, Observer};
+use crate::experiment::campaign::{Campaign, Observer, Tally};
 
 const TEMPLATE: &str = "{bar:30} {percent:>3}% {elapsed:>3}  {wide_msg}";
 const REDRAW_PERIOD: Duration = Duration::from_millis(500);
@@ -26,7 +26,7 @@ pub(super) enum Lines {
 }
 
 /// Carries the campaign out, and shows how it goes.
-pub(super) fn follow(campaign: &Campaign, lines: Lines) -> Result<Vec<RunResult>> {
+pub(super) fn follow(campaign: &Campaign, lines: Lines) -> Result<Tally> {
     let bar = ProgressBar::no_length()
         .with_style(ProgressStyle::with_template(TEMPLATE)?)
         .with_finish(ProgressFinish::AndClear);
@@ -81,6 +81,14 @@ impl Observer for Display<'_> {
         self.current_run = Some(name.into());
         self.bar
             .set_message(self.about_current_run("building the lab"));
+    }
+
+    fn waiting(&mut self) {
+        let text = "another testbed is making the same runs in this folder; each is made once";
+        if self.notes_shown.insert(text.into()) {
+            self.bar.suspend(|| note(text));
+        }
+        self.bar.set_message(self.about_current_run("waiting"));
     }
 
     fn progressed(&mut self, progress: Progress) {

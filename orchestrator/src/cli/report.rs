@@ -24,7 +24,7 @@ pub(super) fn write(command: &ReportCommand, format: Format) -> Result<Exit> {
     let out = output_folder(command)?;
 
     let results = saved.results();
-    let mut report = Report::of(&saved.experiment, &results);
+    let mut report = Report::of(&saved.experiment, &results).with_failures(saved.failures());
     report.write(&saved, command.point, forecast, &out)?;
     format.print(&report.summary(), &findings::of_experiment(&report))?;
     inform(&format!("wrote {}", out.join(report::PAGE).display()));

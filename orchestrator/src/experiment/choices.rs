@@ -69,10 +69,7 @@ pub fn repeat_of(saved: &RunFolder) -> Result<Experiment> {
         expectations: Vec::new(),
     });
     let datapath = Some(earlier.mechanisms.datapath);
-    Ok(Experiment::new(
-        study,
-        routings,
-        vec![earlier.seed],
-        datapath,
-    )?)
+    let mut experiment = Experiment::new(study, routings, vec![earlier.seed], datapath)?;
+    experiment.manifest.files = saved.digests()?;
+    Ok(experiment)
 }

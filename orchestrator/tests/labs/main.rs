@@ -11,6 +11,7 @@ mod differential;
 mod disks;
 mod disturbances;
 mod experiments;
+mod folders;
 mod hosts;
 mod inspection;
 mod links;
@@ -165,6 +166,7 @@ fn main() {
         workloads::TESTS,
         experiments::TESTS,
         disturbances::TESTS,
+        folders::TESTS,
         released::TESTS,
         cleanup::TESTS,
     ];

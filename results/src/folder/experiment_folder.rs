@@ -1,75 +1,35 @@
-//! The folder of an experiment, which `--out` names: its manifest, and a folder for each run.
+//! The folder of an experiment, which `--out` names: its manifest, a folder for each run, and a
+//! file for each run that failed.
 
-use std::fs::{self, File, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
-use testbed_labfile::{BadInput, Lab};
+use testbed_labfile::BadInput;
 
-use super::json;
 use super::run_folder::RunFolder;
-use crate::RunResult;
-use crate::files::{self, UNFINISHED};
-use crate::manifest::{Experiment, Manifest, RunId};
-use crate::tables::Tables;
+use super::{json, locks};
+use crate::files;
+use crate::manifest::{Experiment, RunId};
+use crate::{Failure, FailureKind};
 
-const MANIFEST_FILE: &str = "experiment.json";
-const RUNS_FOLDER: &str = "runs";
+pub(super) const MANIFEST_FILE: &str = "experiment.json";
+pub(super) const RUNS_FOLDER: &str = "runs";
+pub(super) const FAILURES_FOLDER: &str = "failures";
 
 pub struct Folder(pub PathBuf);
 
 impl Folder {
-    /// Makes the folder, or takes up one that holds a part of the same experiment.
-    pub fn for_experiment(path: &Path, manifest: &Manifest) -> Result<Self> {
-        if !path.is_file() {
-            files::create_folders(path)?;
-        }
-        if is_used_for_something_else(path) {
-            bail!(BadInput(format!(
-                "{} is in use for something else; choose a new or empty folder for --out",
-                path.display()
-            )));
-        }
-        let folder = Self(path.into());
-        folder.save_manifest(manifest)?;
-        files::subfolder(path, RUNS_FOLDER)?;
-        Ok(folder)
-    }
-
-    /// Writes the manifest, or updates a saved one of the same experiment. The longer of the two
-    /// lists of seeds is kept.
-    fn save_manifest(&self, manifest: &Manifest) -> Result<()> {
-        let file = self.0.join(MANIFEST_FILE);
-        files::create_once(&file, &json::pretty(manifest)?)?;
-        let saved = self.experiment()?.manifest;
-        if let Some(why) = saved.difference_from(manifest) {
-            bail!(BadInput(format!(
-                "{} holds the results of another experiment ({why}); choose a new folder for --out",
-                self.0.display()
-            )));
-        }
-        let mut updated = manifest.clone();
-        if saved.seeds.len() > updated.seeds.len() {
-            updated.seeds = saved.seeds.clone();
-        }
-        if updated != saved {
-            files::replace_file(&file, &json::pretty(&updated)?)?;
-        }
-        Ok(())
-    }
-
     /// Whether `path` is the folder of an experiment.
     pub fn is_one(path: &Path) -> bool {
         path.join(MANIFEST_FILE).exists()
     }
 
-    /// Keeps other shards from drawing a report until the returned file is dropped. Not every
-    /// shared file system has locks, and without them this returns `None`.
+    /// Keeps other processes from changing the manifest or drawing a report until the returned
+    /// file is dropped. Without locks this returns `None`.
     pub fn lock(&self) -> Option<File> {
-        let folder = File::open(&self.0).ok()?;
-        folder.lock().ok()?;
-        Some(folder)
+        let file = locks::open(&self.0, "folder")?;
+        file.lock().ok()?;
+        Some(file)
     }
 
     pub fn experiment(&self) -> Result<Experiment, BadInput> {
@@ -97,51 +57,21 @@ impl Folder {
             .map(RunFolder)
     }
 
-    /// Saves a run whole or not at all.
-    pub fn save(&self, lab: &Lab, result: &RunResult, tables: &Tables) -> Result<()> {
-        let id = RunId::of(result);
-        self.write_run(&id, lab, result, tables).with_context(|| {
-            format!(
-                "save {}; the runs before it are safe, and the same command goes on from here",
-                self.run(&id).0.display()
-            )
-        })
+    pub(super) fn failure_file(&self, id: &RunId) -> PathBuf {
+        let name = format!("{}.json", id.folder_name());
+        self.0.join(FAILURES_FOLDER).join(name)
     }
 
-    fn write_run(&self, id: &RunId, lab: &Lab, result: &RunResult, tables: &Tables) -> Result<()> {
-        let runs = self.0.join(RUNS_FOLDER);
-        let draft_prefix = format!("{UNFINISHED}{}.", id.folder_name());
-        remove_old_drafts(&runs, &draft_prefix)?;
-
-        let mut draft = tempfile::Builder::new()
-            .prefix(&draft_prefix)
-            .permissions(Permissions::from_mode(0o777))
-            .tempdir_in(&runs)?;
-        RunFolder(draft.path().into()).write(lab, result, tables)?;
-        files::give_to_sudo_user(draft.path());
-
-        // Renaming fails rather than replace a folder that has anything in it.
-        fs::rename(draft.path(), self.run(id).0)?;
-        draft.disable_cleanup(true);
-        File::open(&runs)?.sync_all()?;
-        Ok(())
-    }
-}
-
-fn is_used_for_something_else(path: &Path) -> bool {
-    if path.is_file() {
-        return true;
-    }
-    let is_empty = files::visible_entries(path).is_empty();
-    !is_empty && !Folder::is_one(path)
-}
-
-/// Removes what a killed process left of the run whose drafts start with `prefix`.
-fn remove_old_drafts(runs: &Path, prefix: &str) -> Result<()> {
-    for entry in fs::read_dir(runs)?.flatten() {
-        if entry.file_name().to_string_lossy().starts_with(prefix) {
-            fs::remove_dir_all(entry.path())?;
+    /// Why the last attempt at a run failed, if it did.
+    pub(super) fn failure(&self, id: &RunId) -> Option<Failure> {
+        let file = self.failure_file(id);
+        if !file.exists() {
+            return None;
         }
+        let cause = match json::read::<Failure>(&file) {
+            Ok(saved) => saved.cause,
+            Err(why) => format!("the cause is lost, since {why}"),
+        };
+        Some(Failure::new(id, FailureKind::Failed, cause))
     }
-    Ok(())
 }

@@ -7,13 +7,15 @@ use testbed_labfile::BadInput;
 
 use super::experiment_folder::Folder;
 use super::run_folder::RunFolder;
-use crate::RunResult;
 use crate::manifest::{Experiment, Manifest, RunId};
+use crate::{Failure, FailureKind, RunResult};
 
 /// An experiment, and those of its runs that exist.
 pub struct Saved {
     pub experiment: Experiment,
     pub runs: BTreeMap<RunId, (RunResult, RunFolder)>,
+    /// These may include runs that were made after all, later or in another shard.
+    failures: BTreeMap<RunId, Failure>,
 }
 
 impl Saved {
@@ -24,11 +26,34 @@ impl Saved {
             .collect()
     }
 
+    /// The runs that have no result because they failed, or because it cannot be read.
+    pub fn failures(&self) -> Vec<Failure> {
+        let mut failures = Vec::new();
+        for (id, failure) in &self.failures {
+            if !self.runs.contains_key(id) {
+                failures.push(failure.clone());
+            }
+        }
+        failures
+    }
+
     /// Adds the runs in `shard`, each of which must be in that shard's own `manifest`.
     fn add_runs(&mut self, shard: &Folder, manifest: &Manifest) -> Result<(), BadInput> {
         let planned: BTreeSet<RunId> = manifest.runs(None).into_iter().collect();
+        for id in &planned {
+            if let Some(failure) = shard.failure(id) {
+                self.failures.insert(id.clone(), failure);
+            }
+        }
         for folder in shard.run_folders() {
-            let result = folder.result()?;
+            let result = match folder.result() {
+                Ok(result) => result,
+                Err(why) => {
+                    let failure = damage_in(&folder, &why, &planned)?;
+                    self.failures.insert(failure.id(), failure);
+                    continue;
+                }
+            };
             let id = RunId::of(&result);
             let belongs = planned.contains(&id)
                 && result.lab == manifest.name
@@ -54,6 +79,29 @@ impl Saved {
     }
 }
 
+/// The failure of a run whose result cannot be read, so that only its folder's name tells which
+/// run it is.
+fn damage_in(
+    folder: &RunFolder,
+    why: &BadInput,
+    planned: &BTreeSet<RunId>,
+) -> Result<Failure, BadInput> {
+    let Some(id) = planned
+        .iter()
+        .find(|id| folder.0.ends_with(id.folder_name()))
+    else {
+        return Err(BadInput(format!(
+            "{} is not a run of the experiment around it; move it away",
+            folder.0.display()
+        )));
+    };
+    Ok(Failure::new(
+        id,
+        FailureKind::Damaged,
+        folder.with_remedy(why),
+    ))
+}
+
 /// Reads shards of one experiment. The merged experiment has the longest of their lists of seeds.
 pub fn merge(paths: &[PathBuf]) -> Result<Saved, BadInput> {
     let Some(first) = paths.first() else {
@@ -62,6 +110,7 @@ pub fn merge(paths: &[PathBuf]) -> Result<Saved, BadInput> {
     let mut saved = Saved {
         experiment: Folder(first.clone()).experiment()?,
         runs: BTreeMap::new(),
+        failures: BTreeMap::new(),
     };
     for path in paths {
         let shard = Folder(path.clone());
@@ -77,6 +126,7 @@ pub fn merge(paths: &[PathBuf]) -> Result<Saved, BadInput> {
         if manifest.seeds.len() > merged.seeds.len() {
             merged.seeds = manifest.seeds.clone();
         }
+        merged.files.absorb(&manifest.files);
         saved.add_runs(&shard, &manifest)?;
     }
     Ok(saved)

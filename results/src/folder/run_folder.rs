@@ -7,11 +7,13 @@ use serde::de::DeserializeOwned;
 use testbed_labfile::{self as labfile, BadInput, Lab};
 
 use super::json;
+use crate::inputs::{Digests, Snapshot};
 use crate::tables::{Row, Tables, to_csv};
 use crate::{RunResult, files};
 
 const RESULT_FILE: &str = "run.json";
 const LAB_FILE: &str = "lab.yaml";
+const DIGESTS_FILE: &str = "files.json";
 
 #[derive(Clone, Debug)]
 pub struct RunFolder(pub PathBuf);
@@ -32,6 +34,23 @@ impl RunFolder {
         labfile::load_saved(&path, &text)
     }
 
+    /// The files that the run's commands named.
+    pub fn digests(&self) -> Result<Digests, BadInput> {
+        let path = self.0.join(DIGESTS_FILE);
+        if !path.exists() {
+            return Ok(Digests::default());
+        }
+        json::read(&path)
+    }
+
+    /// Adds what to do about it to the complaint that one of the run's files cannot be read.
+    pub(crate) fn with_remedy(&self, why: &BadInput) -> String {
+        format!(
+            "{why}; delete {}, and the command that made it will make it again",
+            self.0.display()
+        )
+    }
+
     pub fn tables(&self) -> Result<Tables, BadInput> {
         Ok(Tables {
             decisions: self.read_table("decisions")?,
@@ -44,7 +63,17 @@ impl RunFolder {
     }
 
     /// Writes all files of a run. The folder must not have its final name yet.
-    pub(super) fn write(&self, lab: &Lab, result: &RunResult, tables: &Tables) -> Result<()> {
+    pub(super) fn write(
+        &self,
+        lab: &Lab,
+        result: &RunResult,
+        tables: &Tables,
+        inputs: &Snapshot,
+    ) -> Result<()> {
+        if !inputs.digests.read.is_empty() {
+            files::create_file(&self.0.join(DIGESTS_FILE), &json::pretty(&inputs.digests)?)?;
+            inputs.save_copies(&self.0)?;
+        }
         files::create_file(&self.0.join(LAB_FILE), labfile::lab_file(lab).as_bytes())?;
         files::create_file(&self.0.join(RESULT_FILE), &json::pretty(result)?)?;
         self.write_table("decisions", &tables.decisions)?;

@@ -1,16 +1,14 @@
 //! Picks one typical run of each routing, and makes the figures that show those runs in detail.
 
-use anyhow::Result;
-
 use super::Report;
 use super::distributions::{self, Series};
 use super::figure::{Details, Figure};
 use super::load::{loaded_topology, use_over_time};
 use super::timeline::timeline;
-use crate::RunResult;
 use crate::folder::Saved;
 use crate::manifest::RunId;
 use crate::tables::Tables;
+use crate::{Failure, FailureKind, RunResult};
 
 struct TypicalRun<'a> {
     /// The position of its routing in the experiment, which sets its colour.
@@ -19,7 +17,8 @@ struct TypicalRun<'a> {
 }
 
 impl Report<'_> {
-    pub(super) fn details(&self, saved: &Saved) -> Result<Details> {
+    /// A run whose tables cannot be read gets no figures, and is added to `damaged`.
+    pub(super) fn details(&self, saved: &Saved, damaged: &mut Vec<Failure>) -> Details {
         let typical_runs = self.typical_runs();
         let job_times = typical_runs.iter().map(|each| each.run.job_seconds);
         let longest_seconds = job_times.fold(0.0, f64::max);
@@ -28,8 +27,16 @@ impl Report<'_> {
         let mut transfers = Vec::new();
         let mut reroutes = Vec::new();
         for TypicalRun { routing_index, run } in typical_runs {
-            let (_, folder) = &saved.runs[&RunId::of(run)];
-            let tables = folder.tables()?;
+            let id = RunId::of(run);
+            let (_, folder) = &saved.runs[&id];
+            let tables = match folder.tables() {
+                Ok(tables) => tables,
+                Err(why) => {
+                    let cause = folder.with_remedy(&why);
+                    damaged.push(Failure::new(&id, FailureKind::DamagedTable, cause));
+                    continue;
+                }
+            };
             self.add_figures_of_run(&mut details, run, &tables, longest_seconds);
 
             let series = |values| Series {
@@ -58,7 +65,7 @@ impl Report<'_> {
                 .reroutes
                 .push(Figure::of_chart("reroutes", caption, chart));
         }
-        Ok(details)
+        details
     }
 
     /// Each routing's median run: among its runs that count, or among all if none counts.

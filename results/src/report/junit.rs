@@ -3,8 +3,8 @@
 use html_escape::encode_double_quoted_attribute;
 
 use super::{Report, doubt};
-use crate::RunResult;
 use crate::expectations::Outcome;
+use crate::{FailureKind, RunResult};
 
 struct TestCase {
     class: &'static str,
@@ -40,6 +40,16 @@ fn escape(text: &str) -> String {
 impl Report<'_> {
     pub(super) fn junit(&self) -> String {
         let mut cases = Vec::new();
+        for failure in &self.failures {
+            // A run with a damaged table has a case of the class `run` too, for its result.
+            let has_result = failure.kind == FailureKind::DamagedTable;
+            cases.push(TestCase {
+                class: if has_result { "tables" } else { "run" },
+                name: self.analysis.manifest.name_of(&failure.id()),
+                outcome: Outcome::Failed,
+                message: failure.cause.clone(),
+            });
+        }
         for judgement in &self.judgements {
             cases.push(TestCase {
                 class: "expect",

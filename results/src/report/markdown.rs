@@ -53,6 +53,13 @@ impl Report<'_> {
         if let Some(left_out) = self.left_out_table() {
             tables.push(table(&left_out));
         }
-        format!("## {name}\n\n{answer} {verdict}\n\n{}", tables.join("\n"))
+        let failures = match self.failures_table() {
+            Some(failures) => table(&failures) + "\n",
+            None => String::new(),
+        };
+        format!(
+            "## {name}\n\n{failures}{answer} {verdict}\n\n{}",
+            tables.join("\n")
+        )
     }
 }

@@ -30,7 +30,7 @@ use crate::files::{replace_file, subfolder};
 use crate::folder::Saved;
 use crate::forecast::{Forecast, Forecaster};
 use crate::manifest::{Experiment, RunId};
-use crate::{FORMAT, RunResult};
+use crate::{FORMAT, Failure, RunResult};
 
 pub const PAGE: &str = "report.html";
 
@@ -62,6 +62,7 @@ pub fn doubt(fidelity: &Fidelity) -> String {
 pub struct Summary<'a> {
     format: u32,
     lab: &'a str,
+    failures: &'a [Failure],
     answer: String,
     measure: Measure,
     baseline: &'a str,
@@ -77,6 +78,7 @@ pub struct Report<'a> {
     experiment: &'a Experiment,
     pub analysis: Analysis<'a>,
     pub judgements: Vec<Judgement>,
+    failures: Vec<Failure>,
     /// The keys are points of the sweep.
     forecasts: BTreeMap<usize, Forecast>,
     /// The point of the sweep whose runs are shown in detail.
@@ -91,9 +93,22 @@ impl<'a> Report<'a> {
             experiment,
             judgements: expectations::judge(&analysis),
             analysis,
+            failures: Vec::new(),
             forecasts: BTreeMap::new(),
             shown_point: first_point.unwrap_or(1),
         }
+    }
+
+    /// Says which of the missing runs have failed or are damaged.
+    pub fn with_failures(mut self, failures: Vec<Failure>) -> Self {
+        self.analysis.failed_runs = failures.len();
+        self.failures = failures;
+        self
+    }
+
+    /// After [`Self::write`], these include the runs whose tables it could not read.
+    pub fn failures(&self) -> &[Failure] {
+        &self.failures
     }
 
     pub fn summary(&self) -> Summary<'_> {
@@ -101,6 +116,7 @@ impl<'a> Report<'a> {
         Summary {
             format: FORMAT,
             lab: &analysis.manifest.name,
+            failures: &self.failures,
             answer: analysis.answer(),
             measure: analysis.measure,
             baseline: analysis.manifest.baseline(),
@@ -143,7 +159,9 @@ impl<'a> Report<'a> {
         if overview.is_empty() || self.analysis.manifest.routings.len() > 1 {
             overview.push(self.routings_figure());
         }
-        let details = self.details(saved)?;
+        let mut damaged = Vec::new();
+        let details = self.details(saved, &mut damaged);
+        self.failures.extend(damaged);
 
         let plots = subfolder(out, "plots")?;
         for figure in overview.iter().chain(details.all()) {

@@ -123,11 +123,11 @@ impl Report<'_> {
         html + "</html>\n"
     }
 
-    /// Everything before the first section: the title, the answer and the verdict.
+    /// Everything before the first section: the title, failed runs, the answer and the verdict.
     fn top_of_page(&self) -> String {
         let analysis = &self.analysis;
         let is_sound = analysis.missing_runs() == 0 && analysis.runs.iter().all(RunResult::counts);
-        let verdict_class = if is_sound {
+        let verdict_class = if is_sound && self.failures.is_empty() {
             "verdict"
         } else {
             "verdict doubtful"
@@ -142,9 +142,11 @@ impl Report<'_> {
              <title>{name}: testbed report</title>\n\
              <style>{STYLE}</style>\n\
              <h1>{name}</h1>\n\
+             {failures}\
              <p class=answer>{answer}</p>\n\
              <p class='{verdict_class}'>{verdict}</p>\n",
             name = encode_text(&analysis.manifest.name),
+            failures = table_if_any(self.failures_table()),
             answer = encode_text(&analysis.answer()),
             verdict = encode_text(&analysis.verdict()),
         )

@@ -96,6 +96,16 @@ impl Report<'_> {
         Table { columns, rows }
     }
 
+    pub(super) fn failures_table(&self) -> Option<Table> {
+        let columns = vec![Column::text("failed or damaged run"), Column::text("cause")];
+        let mut rows = Vec::new();
+        for failure in &self.failures {
+            let name = self.analysis.manifest.name_of(&failure.id());
+            rows.push(vec![name, failure.cause.clone()]);
+        }
+        Table::unless_empty(columns, rows)
+    }
+
     pub(super) fn expectations_table(&self) -> Option<Table> {
         let columns = vec![
             Column::text("expectation"),

@@ -1,0 +1,45 @@
+//! Lists the shell commands that the runs of an experiment start.
+
+use std::collections::BTreeSet;
+
+use testbed_labfile::{EventAction, Lab};
+use testbed_workloads::Workload;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Command {
+    /// What starts it, such as `workload` or `routing mine`.
+    pub role: String,
+    pub line: String,
+}
+
+/// Each different command of the labs. Of their own routings, only those in `routings` are started.
+pub fn commands(labs: &[Lab], routings: &[String]) -> BTreeSet<Command> {
+    let mut commands = BTreeSet::new();
+    let mut add = |role: &str, line: &str| {
+        commands.insert(Command {
+            role: role.into(),
+            line: line.into(),
+        });
+    };
+    for lab in labs {
+        for routing in &lab.routings {
+            if routings.contains(&routing.name) {
+                add(&format!("routing {}", routing.name), &routing.command);
+            }
+        }
+        for line in lab.hosts.iter().flat_map(|host| &host.start) {
+            add("start", line);
+        }
+        for event in &lab.events {
+            if let EventAction::Command(_, line) = &event.action {
+                add("event", line);
+            }
+        }
+        match &lab.workload {
+            Some(Workload::Command { line, .. }) => add("workload", line),
+            Some(Workload::MapReduce { .. } | Workload::Traffic(_) | Workload::Streams(_))
+            | None => {}
+        }
+    }
+    commands
+}
