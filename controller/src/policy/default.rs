@@ -3,12 +3,13 @@
 use testbed_openflow::PortNo;
 use testbed_units::SwitchId;
 
-use super::{Policy, Routing};
+use super::{PathInModel, Policy, Routing};
 
 pub const ROUTING: Routing = Routing {
     name: "default",
     agents: None,
     poll_period: None,
+    in_model: PathInModel::Standing,
     build: |_| Box::new(FirstListed),
 };
 

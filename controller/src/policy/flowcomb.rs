@@ -11,13 +11,14 @@ use testbed_units::{AnnounceMode, Announcement, Bytes, Flow, Moment, SwitchId};
 use super::default::FirstListed;
 use super::demand::natural_demands;
 use super::reservations::Reservations;
-use super::{Decision, Policy, PolicyEvent, Routing};
+use super::{Decision, PathInModel, Policy, PolicyEvent, Routing};
 use crate::{NetworkMap, Path};
 
 pub const ROUTING: Routing = Routing {
     name: "flowcomb",
     agents: Some(AnnounceMode::EachSecond),
     poll_period: None,
+    in_model: PathInModel::StandingOrEmpty,
     build: |setting| {
         Box::new(FlowComb {
             flows: BTreeMap::new(),

@@ -10,13 +10,14 @@ use testbed_units::{Flow, Moment, Rate, Rng};
 use super::demand::natural_demands;
 use super::meter::Meter;
 use super::reservations::Reservations;
-use super::{Decision, Policy, PolicyEvent, Routing};
+use super::{Decision, PathInModel, Policy, PolicyEvent, Routing};
 use crate::{NetworkMap, Path};
 
 pub const ROUTING: Routing = Routing {
     name: "hedera",
     agents: None,
     poll_period: Some(Duration::from_secs(5)),
+    in_model: PathInModel::Standing,
     build: |setting| {
         Box::new(Hedera {
             flows: BTreeMap::new(),

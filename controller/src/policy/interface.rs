@@ -23,7 +23,19 @@ pub struct Routing {
     /// placed, and has to place that flow. The counters of placed flows are then read this often,
     /// in emulated time.
     pub poll_period: Option<Duration>,
+    pub in_model: PathInModel,
     pub build: fn(PolicySettings) -> Box<dyn Policy>,
+}
+
+/// The path that the flow model gives a flow under a routing. In the model, a flow never moves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PathInModel {
+    /// The one that [`Policy::standing_ports`] gives.
+    Standing,
+    /// The one that has the fewest flows for its rate.
+    Emptiest,
+    /// The standing one, unless that has a flow between its switches and another path has none.
+    StandingOrEmpty,
 }
 
 impl Routing {

@@ -8,13 +8,14 @@ use std::time::Duration;
 use testbed_units::{Flow, Moment};
 
 use super::meter::Meter;
-use super::{Decision, Policy, PolicyEvent, Routing};
+use super::{Decision, PathInModel, Policy, PolicyEvent, Routing};
 use crate::{Hop, NetworkMap, Path};
 
 pub const ROUTING: Routing = Routing {
     name: "least-loaded",
     agents: None,
     poll_period: Some(Duration::from_millis(100)),
+    in_model: PathInModel::Emptiest,
     build: |_| Box::new(LeastLoaded::default()),
 };
 

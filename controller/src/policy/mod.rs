@@ -16,7 +16,7 @@ mod reservations;
 pub mod script;
 
 pub use interface::{
-    ACKNOWLEDGEMENTS, Decision, LateDecision, Policy, PolicyEvent, PolicySettings, Program, Routing,
+    ACKNOWLEDGEMENTS, Decision, LateDecision, PathInModel, Policy, PolicyEvent, PolicySettings, Program, Routing,
 };
 
 pub const ROUTINGS: &[Routing] = &[

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use testbed_results::FailureKind;
 use testbed_labfile::BadInput;
 use testbed_results::RunResult;
 use testbed_results::folder::{self, RunFolder};
@@ -26,6 +27,10 @@ impl SavedRun {
         }
 
         let mut saved = folder::merge(&[path.into()])?;
+        let failures = saved.failures();
+        if let Some(damaged) = failures.iter().find(|it| it.kind == FailureKind::Damaged) {
+            return Err(BadInput(damaged.cause.clone()));
+        }
         if saved.runs.is_empty() {
             return Err(BadInput(format!("{} has no run yet", path.display())));
         }

@@ -16,7 +16,7 @@ use std::time::Duration;
 use testbed_openflow::Traffic;
 use testbed_units::{AnnounceMode, Announcement, Bytes, Flow, Moment, Protocol, Speed};
 
-use super::{ACKNOWLEDGEMENTS, Decision, Policy, PolicyEvent, Routing};
+use super::{ACKNOWLEDGEMENTS, Decision, PathInModel, Policy, PolicyEvent, Routing};
 use crate::NetworkMap;
 use ledger::{FlowState, Ledger};
 use moves::Mover;
@@ -27,6 +27,7 @@ pub const ROUTING: Routing = Routing {
     name: "predictive",
     agents: Some(AnnounceMode::AtOnce),
     poll_period: Some(POLL_PERIOD),
+    in_model: PathInModel::Emptiest,
     build: |setting| Box::new(Predictive::new(setting.speed)),
 };
 

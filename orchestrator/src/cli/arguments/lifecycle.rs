@@ -41,7 +41,7 @@ pub struct Up {
     /// Run a test, then take the lab down
     #[arg(long, help_heading = MININET)]
     pub test: Option<Test>,
-    /// Accepted; MAC addresses always follow hosts' numbers
+    /// Accepted; the n-th host always has the address 02:00:00:00:00:n
     #[arg(long, help_heading = MININET)]
     pub mac: bool,
 }

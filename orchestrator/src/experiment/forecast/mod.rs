@@ -9,7 +9,7 @@ mod paths;
 
 use std::time::Duration;
 
-use testbed_controller::policy::Routing;
+use testbed_controller::policy::{PathInModel, Routing};
 use testbed_labfile::{Lab, tiers};
 use testbed_results::forecast::{Forecast, RoutingForecast};
 use testbed_units::Seed;
@@ -71,8 +71,8 @@ fn forecast_routings(
     names: &[String],
 ) -> Vec<RoutingForecast> {
     let network = Network::of(lab);
-    // The model treats all routings that place flows alike, so only the first is simulated.
-    let mut times_when_placed: Option<Vec<Times>> = None;
+    // Routings that take the emptiest path are alike in the model, so only one is simulated.
+    let mut times_on_emptiest_paths: Option<Vec<Times>> = None;
     let mut forecasts = Vec::new();
     for routing in names.iter().filter_map(|name| Routing::named(name)) {
         let simulate_layouts = || {
@@ -83,8 +83,8 @@ fn forecast_routings(
             }
             times
         };
-        let times: &[Times] = if routing.places_flows() {
-            times_when_placed.get_or_insert_with(simulate_layouts)
+        let times: &[Times] = if routing.in_model == PathInModel::Emptiest {
+            times_on_emptiest_paths.get_or_insert_with(simulate_layouts)
         } else {
             &simulate_layouts()
         };

@@ -1,13 +1,17 @@
 //! Tells the simulation which wires a transfer takes under a routing.
 
+use std::net::Ipv4Addr;
 use std::collections::HashMap;
 
-use testbed_controller::policy::{PolicySettings, Routing};
-use testbed_controller::{Hop, NetworkMap, Policy};
+use testbed_controller::policy::{PathInModel, PolicySettings, Routing};
+use testbed_controller::{Hop, NetworkMap, Path, Policy};
 use testbed_labfile::{Lab, Node};
 use testbed_runtime::plan::{Home, Plan};
 use testbed_units::{HostId, Rng, Seed};
 use testbed_workloads::model::{Hardware, Router, Wire};
+
+/// How many flows are on a wire just now.
+type FlowsOn<'a> = &'a dyn Fn(Wire) -> usize;
 
 /// A wire that leaves a host.
 #[derive(Clone)]
@@ -59,8 +63,7 @@ pub(super) struct PathChooser<'a> {
     network: &'a Network<'a>,
     hardware: &'a Hardware,
     policy: Box<dyn Policy>,
-    /// A routing that places flows is taken to find the emptiest path as each one starts.
-    places_flows: bool,
+    kind: PathInModel,
     /// This stands in for the hash by which a switch picks one of several ports.
     rng: Rng,
 }
@@ -80,9 +83,29 @@ impl<'a> PathChooser<'a> {
             network,
             hardware,
             policy: (routing.build)(settings),
-            places_flows: routing.places_flows(),
+            kind: routing.in_model,
             rng: seed.for_purpose("model's hash").rng(),
         }
+    }
+
+    fn standing_path(&mut self, from: Ipv4Addr, to: Ipv4Addr) -> Option<Path> {
+        self.network.map.path_by_choice(from, to, |steps| {
+            let ports = self.policy.standing_ports(steps);
+            *self.rng.pick(&ports)
+        })
+    }
+
+    fn emptiest_path(&self, from: Ipv4Addr, to: Ipv4Addr, flows_on: FlowsOn) -> Option<Path> {
+        self.network.map.cheapest_path(from, to, |hop| {
+            let wire = self.network.wire_of_hop[&hop];
+            self.fullness(wire, flows_on(wire))
+        })
+    }
+
+    fn is_empty_between_switches(&self, path: &Path, flows_on: FlowsOn) -> bool {
+        // The last hop leads to the receiver, and is the same on every path.
+        let mut between_switches = path.iter().rev().skip(1);
+        between_switches.all(|hop| flows_on(self.network.wire_of_hop[hop]) == 0)
     }
 
     /// The number of flows on a wire for each bit a second of its rate, if one more joins them.
@@ -96,7 +119,7 @@ impl<'a> PathChooser<'a> {
 }
 
 impl Router for PathChooser<'_> {
-    fn route(&mut self, from: HostId, to: HostId, flows_on: &dyn Fn(Wire) -> usize) -> Vec<Wire> {
+    fn route(&mut self, from: HostId, to: HostId, flows_on: FlowsOn) -> Vec<Wire> {
         let network = self.network;
         let uplinks = &network.uplinks[from.0];
         if let Some(direct) = uplinks
@@ -108,16 +131,16 @@ impl Router for PathChooser<'_> {
 
         let from_ip = network.lab.hosts[from.0].ip();
         let to_ip = network.lab.hosts[to.0].ip();
-        let path = if self.places_flows {
-            network.map.cheapest_path(from_ip, to_ip, |hop| {
-                let wire = network.wire_of_hop[&hop];
-                self.fullness(wire, flows_on(wire))
-            })
-        } else {
-            network.map.path_by_choice(from_ip, to_ip, |steps| {
-                let ports = self.policy.standing_ports(steps);
-                *self.rng.pick(&ports)
-            })
+        let path = match self.kind {
+            PathInModel::Standing => self.standing_path(from_ip, to_ip),
+            PathInModel::Emptiest => self.emptiest_path(from_ip, to_ip, flows_on),
+            PathInModel::StandingOrEmpty => {
+                let standing = self.standing_path(from_ip, to_ip);
+                let emptiest = self.emptiest_path(from_ip, to_ip, flows_on);
+                let is_empty = |path: &Path| self.is_empty_between_switches(path, flows_on);
+                let mut in_order = standing.iter().chain(&emptiest);
+                in_order.find(|path| is_empty(path)).cloned().or(standing)
+            }
         };
 
         let mut wires = Vec::new();
