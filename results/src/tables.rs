@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use testbed_units::Bytes;
 use testbed_workloads::job::TaskKind;
-use testbed_workloads::journal::{Phase, Purpose};
+use testbed_workloads::work_log::{Phase, Purpose};
 
 /// Makes a row type that knows its columns, so that a table without rows still has a heading.
 macro_rules! row {

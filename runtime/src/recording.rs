@@ -8,8 +8,8 @@ use testbed_labfile::Link;
 use testbed_labfile::incident::JournalEntry;
 use testbed_units::{Bytes, HostId, Moment, Rate, SwitchId};
 use testbed_workloads::job::Task;
-use testbed_workloads::journal::{Journal, Phase};
 use testbed_workloads::storage::DiskPerformance;
+use testbed_workloads::work_log::{Phase, WorkLog};
 
 use crate::linux::load::{Cores, DiskUse};
 
@@ -52,7 +52,7 @@ pub struct Observations {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Recording {
-    pub journal: Journal,
+    pub work_log: WorkLog,
     pub observations: Observations,
     /// `None` for a routing that places no flows.
     pub history: Option<History>,

@@ -8,12 +8,11 @@
 //! Start reading at [`Workload`], which lists all that can run. For MapReduce, go on to [`job`] and
 //! [`engine`] for what is asked, [`layout`] for where its parts go, and [`schedule`] for when they
 //! start. None of those does any I/O. The tracker and the workers carry them out, and return a
-//! [`journal`] of what they did.
+//! [`work_log`] of what they did.
 
 mod cluster;
 pub mod engine;
 pub mod job;
-pub mod journal;
 pub mod layout;
 pub mod model;
 pub mod pace;
@@ -24,6 +23,7 @@ pub mod runs;
 pub mod schedule;
 pub mod storage;
 pub mod tracker;
+pub mod work_log;
 pub mod worker;
 mod workload;
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use testbed_units::{Bytes, Moment, Rate};
 
 use crate::engine::time_at;
-use crate::journal::Lateness;
+use crate::work_log::Lateness;
 
 /// How far a thread may fall behind and still make up for it by sleeping less.
 const SLACK: Duration = Duration::from_millis(100);

@@ -15,12 +15,12 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::mpsc;
 
 use crate::job::Task;
-use crate::journal::{Phase, Span, Transfer};
 use crate::layout::{Block, Footprint, Layout};
 use crate::patterns::Amount;
 use crate::records::Summary;
 use crate::schedule::Dispatch;
 use crate::storage::{Direction, Storage};
+use crate::work_log::{Phase, Span, Transfer};
 
 /// How often a worker sends [`WorkerMessage::Pulse`].
 pub(crate) const PULSE_PERIOD: Duration = Duration::from_secs(1);

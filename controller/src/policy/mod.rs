@@ -16,7 +16,8 @@ mod reservations;
 pub mod script;
 
 pub use interface::{
-    ACKNOWLEDGEMENTS, Decision, LateDecision, PathInModel, Policy, PolicyEvent, PolicySettings, Program, Routing,
+    ACKNOWLEDGEMENTS, Decision, LateDecision, PathInModel, Policy, PolicyEvent, PolicySettings,
+    Program, Routing,
 };
 
 pub const ROUTINGS: &[Routing] = &[

@@ -16,8 +16,8 @@ use testbed_runtime::recording::{Observations, Recording};
 use testbed_units::Bytes;
 use testbed_workloads::Workload;
 use testbed_workloads::job::TaskKind;
-use testbed_workloads::journal::{Journal, Purpose};
 use testbed_workloads::model::interference::MapCosts;
+use testbed_workloads::work_log::{Purpose, WorkLog};
 
 use super::clock::{RunClock, SHORTEST_RUN_SECONDS, rounded};
 use super::{intervals, prediction, rows};
@@ -27,23 +27,23 @@ pub(super) fn measure(
     description: Description,
     recording: &Recording,
 ) -> Result<(RunResult, Tables)> {
-    let journal = &recording.journal;
+    let work_log = &recording.work_log;
     let observations = &recording.observations;
     let history = recording.history.as_ref();
     let clock = RunClock {
-        started: journal.started,
+        started: work_log.started,
         speed: lab.speed,
     };
     let intervals = intervals_of(observations);
     let no_history = History::default();
-    let outcomes = prediction::outcomes(lab, &journal.transfers, history.unwrap_or(&no_history));
-    let job_seconds = clock.seconds(journal.ended);
+    let outcomes = prediction::outcomes(lab, &work_log.transfers, history.unwrap_or(&no_history));
+    let job_seconds = clock.seconds(work_log.ended);
 
-    let check = journal.check.as_ref();
+    let check = work_log.check.as_ref();
     let checksum = check.and_then(|check| check.checksum);
     let is_right = check.map(|check| check.fault.is_none());
     let facts = RunFacts {
-        work: journal,
+        work: work_log,
         incidents: &recording.incidents,
         intervals: &intervals,
         cpu: cpu_use(observations),
@@ -69,10 +69,10 @@ pub(super) fn measure(
         seed: description.options.seed,
         speed: lab.speed,
         job_seconds,
-        map_stage_seconds: map_stage_seconds(journal, clock),
-        shuffle_seconds: shuffle_seconds(journal, clock),
-        bits_per_second: bits_per_second(lab, journal, job_seconds),
-        jobs: job_times(lab, journal, clock),
+        map_stage_seconds: map_stage_seconds(work_log, clock),
+        shuffle_seconds: shuffle_seconds(work_log, clock),
+        bits_per_second: bits_per_second(lab, work_log, job_seconds),
+        jobs: job_times(lab, work_log, clock),
         // Only real records have a checksum, and only they can be in order.
         sorted: if checksum.is_some() { is_right } else { None },
         bytes_checked: is_right,
@@ -81,7 +81,7 @@ pub(super) fn measure(
         fidelity,
         prediction: history
             .map(|history| prediction::summarise(lab, recording, history, &outcomes)),
-        map_costs: MapCosts::measured(&journal.spans, lab.speed),
+        map_costs: MapCosts::measured(&work_log.spans, lab.speed),
         mechanisms: description.mechanisms,
         machine: machine(observations)?,
         notes,
@@ -93,7 +93,7 @@ pub(super) fn measure(
 /// Says so if a routing that places flows has placed none, though there was traffic to place.
 fn routing_note(lab: &Lab, recording: &Recording) -> Option<String> {
     let has_decided = !recording.history.as_ref()?.placements.is_empty();
-    let mut transfers = recording.journal.transfers.iter();
+    let mut transfers = recording.work_log.transfers.iter();
     let is_own_command = !lab.workload.as_ref()?.is_built_in();
     let had_traffic = is_own_command || transfers.any(|it| it.source != it.destination);
     if has_decided || !had_traffic {
@@ -113,8 +113,8 @@ fn intervals_of(observations: &Observations) -> Vec<Interval> {
 }
 
 /// When the last map ended.
-fn map_stage_seconds(journal: &Journal, clock: RunClock) -> Option<f64> {
-    let maps = journal
+fn map_stage_seconds(work_log: &WorkLog, clock: RunClock) -> Option<f64> {
+    let maps = work_log
         .spans
         .iter()
         .filter(|span| span.task.kind == TaskKind::Map);
@@ -123,8 +123,8 @@ fn map_stage_seconds(journal: &Journal, clock: RunClock) -> Option<f64> {
 }
 
 /// The time from the start of the shuffle's first transfer to the end of its last.
-fn shuffle_seconds(journal: &Journal, clock: RunClock) -> Option<f64> {
-    let shuffle = journal
+fn shuffle_seconds(work_log: &WorkLog, clock: RunClock) -> Option<f64> {
+    let shuffle = work_log
         .transfers
         .iter()
         .filter(|transfer| transfer.purpose == Purpose::Shuffle);
@@ -136,21 +136,21 @@ fn shuffle_seconds(journal: &Journal, clock: RunClock) -> Option<f64> {
 }
 
 /// The throughput of a workload that is a pattern of traffic or of streams.
-fn bits_per_second(lab: &Lab, journal: &Journal, job_seconds: f64) -> Option<f64> {
+fn bits_per_second(lab: &Lab, work_log: &WorkLog, job_seconds: f64) -> Option<f64> {
     if !matches!(
         lab.workload,
         Some(Workload::Traffic(_) | Workload::Streams(_))
     ) {
         return None;
     }
-    let moved: Bytes = journal.spans.iter().map(|span| span.bytes).sum();
+    let moved: Bytes = work_log.spans.iter().map(|span| span.bytes).sum();
     let bits = moved.0 as f64 * 8.0;
     Some((bits / job_seconds.max(SHORTEST_RUN_SECONDS)).round())
 }
 
-fn job_times(lab: &Lab, journal: &Journal, clock: RunClock) -> Vec<JobTimes> {
+fn job_times(lab: &Lab, work_log: &WorkLog, clock: RunClock) -> Vec<JobTimes> {
     let mut times = Vec::new();
-    for (job, &end) in lab.jobs().iter().zip(&journal.job_ends) {
+    for (job, &end) in lab.jobs().iter().zip(&work_log.job_ends) {
         times.push(JobTimes {
             arrival_seconds: job.arrival.as_secs_f64(),
             end_seconds: clock.seconds(end),

@@ -8,7 +8,7 @@ use testbed_labfile::{Lab, tiers};
 use testbed_results::Prediction;
 use testbed_runtime::recording::Recording;
 use testbed_units::{Bytes, Flow, Moment};
-use testbed_workloads::journal::{Purpose, Transfer};
+use testbed_workloads::work_log::{Purpose, Transfer};
 
 use super::clock::SHORTEST_RUN_SECONDS;
 
@@ -184,11 +184,11 @@ pub(super) fn summarise(
     history: &History,
     outcomes: &[TransferOutcome],
 ) -> Prediction {
-    let journal = &recording.journal;
+    let work_log = &recording.work_log;
     let racks = tiers::cluster(lab).racks;
     let mut shuffle = CrossRackTally::default();
     let mut replicas = CrossRackTally::default();
-    for (transfer, outcome) in journal.transfers.iter().zip(outcomes) {
+    for (transfer, outcome) in work_log.transfers.iter().zip(outcomes) {
         if racks[transfer.source.0] == racks[transfer.destination.0] {
             continue;
         }
@@ -205,7 +205,7 @@ pub(super) fn summarise(
         .map(|placement| placement.latency)
         .collect();
     latencies.sort();
-    let real_seconds = journal.ended.since(journal.started).as_secs_f64();
+    let real_seconds = work_log.ended.since(work_log.started).as_secs_f64();
     let agent_seconds = recording.observations.cost_of_agents.as_secs_f64();
     Prediction {
         detected_before_start: shuffle.share_of_transfers(shuffle.detected_before_start),

@@ -11,7 +11,7 @@ use testbed_results::tables::{
 };
 use testbed_runtime::recording::Recording;
 use testbed_units::SwitchId;
-use testbed_workloads::journal::{Span, Transfer};
+use testbed_workloads::work_log::{Span, Transfer};
 
 use super::clock::{RunClock, rounded};
 use super::prediction::TransferOutcome;
@@ -24,17 +24,17 @@ pub(super) fn tables(
     intervals: &[Interval],
     outcomes: &[TransferOutcome],
 ) -> Tables {
-    let journal = &recording.journal;
+    let work_log = &recording.work_log;
     let placements = match &recording.history {
         Some(history) => history.placements.as_slice(),
         None => &[],
     };
     let rows = RowMaker::new(lab, clock);
     let mut tables = Tables::default();
-    for span in &journal.spans {
+    for span in &work_log.spans {
         tables.tasks.push(rows.task(span));
     }
-    for (index, (transfer, outcome)) in journal.transfers.iter().zip(outcomes).enumerate() {
+    for (index, (transfer, outcome)) in work_log.transfers.iter().zip(outcomes).enumerate() {
         // A transfer that no placement held took the path of the standing rules.
         let path = match outcome.placement {
             Some(placement) => Some(placements[placement].switches.as_slice()),

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use testbed_results::FailureKind;
 use testbed_labfile::BadInput;
+use testbed_results::FailureKind;
 use testbed_results::RunResult;
 use testbed_results::folder::{self, RunFolder};
 

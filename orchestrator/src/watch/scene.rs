@@ -8,7 +8,7 @@ use testbed_results::drawing::{self, LOAD_COLOURS};
 use testbed_results::fidelity::Fidelity;
 use testbed_units::Bytes;
 use testbed_workloads::job::TaskKind;
-use testbed_workloads::journal::Phase;
+use testbed_workloads::work_log::Phase;
 
 /// A frame lists at most this many transfers, and at most this many decisions.
 pub(super) const MOST_LISTED: usize = 40;

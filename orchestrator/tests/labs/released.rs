@@ -77,12 +77,25 @@ fn report_draws_the_same_means_from_saved_results() {
     let mut saved = read_json(&bench, "results/summary.json");
     let summary = bench.json("report results");
     // The first release took a change from differences, and it is now taken from ratios.
-    for (index, mean) in saved["means"].as_array_mut().unwrap().iter_mut().enumerate() {
-        let Some(old) = mean["change"].as_object_mut() else { continue };
+    for (index, mean) in saved["means"]
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .enumerate()
+    {
+        let Some(old) = mean["change"].as_object_mut() else {
+            continue;
+        };
         let new = &summary["means"][index]["change"];
         let old_share = old.remove("share").unwrap().as_f64().unwrap();
-        assert!((new["share"].as_f64().unwrap() - old_share).abs() < 0.02, "{new}");
-        assert_eq!(old.remove("interval").unwrap().is_array(), new["interval"].is_array());
+        assert!(
+            (new["share"].as_f64().unwrap() - old_share).abs() < 0.02,
+            "{new}"
+        );
+        assert_eq!(
+            old.remove("interval").unwrap().is_array(),
+            new["interval"].is_array()
+        );
     }
     for key in ["means", "runs", "expectations", "models"] {
         assert_has_all_of(&saved[key], &summary[key]);

@@ -6,7 +6,7 @@ use testbed_labfile::incident::{Incident, JournalEntry, QdiscChange};
 use testbed_labfile::{DiskId, LinkId, Node};
 use testbed_units::{Bytes, HostId, SwitchId};
 use testbed_workloads::job::Task;
-use testbed_workloads::journal::{Purpose, Transfer};
+use testbed_workloads::work_log::{Purpose, Transfer};
 
 use super::intervals::{DiskTime, WireUse};
 use super::*;
@@ -111,11 +111,11 @@ impl Trial {
             ended: at(10.0),
             retries: 0,
         };
-        let work = Journal {
+        let work = WorkLog {
             started: at(0.0),
             ended: at(10.0),
             transfers: vec![transfer],
-            ..Journal::default()
+            ..WorkLog::default()
         };
         let facts = RunFacts {
             work: &work,

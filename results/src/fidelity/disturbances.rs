@@ -8,7 +8,7 @@ use std::time::Duration;
 use testbed_labfile::incident::{Incident, JournalEntry, QdiscChange};
 use testbed_labfile::{EventAction, Lab};
 use testbed_units::Moment;
-use testbed_workloads::journal::Journal;
+use testbed_workloads::work_log::WorkLog;
 
 use super::cause::Cause;
 use super::intervals::Interval;
@@ -51,7 +51,7 @@ enum Bearing {
 /// `resent` has the packets that each host's TCP sent again.
 pub(super) fn review(
     lab: &Lab,
-    work: &Journal,
+    work: &WorkLog,
     journal: &[JournalEntry],
     intervals: &[Interval],
     resent: &[u64],
@@ -173,7 +173,7 @@ fn has_commands(lab: &Lab) -> bool {
     has_timed_commands(lab) || lab.hosts.iter().any(|host| !host.start.is_empty())
 }
 
-fn was_paused_long(work: &Journal, journal: &[JournalEntry]) -> bool {
+fn was_paused_long(work: &WorkLog, journal: &[JournalEntry]) -> bool {
     let mut paused = Duration::ZERO;
     for entry in journal {
         if entry.incident == Incident::Paused {

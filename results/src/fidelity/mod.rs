@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use testbed_labfile::Lab;
 use testbed_labfile::incident::JournalEntry;
 use testbed_units::{Moment, Speed};
-use testbed_workloads::journal::Journal;
+use testbed_workloads::work_log::WorkLog;
 
 use costs::CauseCost;
 use disturbances::Disturbance;
@@ -90,7 +90,7 @@ pub struct CpuUse {
 
 /// All that is known of a run that has ended, in real time.
 pub struct RunFacts<'a> {
-    pub work: &'a Journal,
+    pub work: &'a WorkLog,
     /// All that has happened to the lab beyond its file.
     pub incidents: &'a [JournalEntry],
     pub intervals: &'a [Interval],
@@ -130,14 +130,14 @@ pub fn judge_run(lab: &Lab, facts: &RunFacts) -> (Fidelity, Vec<String>) {
     (fidelity, review.notes)
 }
 
-fn seconds_into_job(moment: Moment, lab: &Lab, journal: &Journal) -> f64 {
-    let real_time = moment.min(journal.ended).since(journal.started);
+fn seconds_into_job(moment: Moment, lab: &Lab, work_log: &WorkLog) -> f64 {
+    let real_time = moment.min(work_log.ended).since(work_log.started);
     lab.speed.emulated_time(real_time).as_secs_f64()
 }
 
-fn evidence_of_disturbance(disturbance: &Disturbance, lab: &Lab, journal: &Journal) -> Evidence {
-    let from_seconds = seconds_into_job(disturbance.from, lab, journal);
-    let to_seconds = seconds_into_job(disturbance.until, lab, journal);
+fn evidence_of_disturbance(disturbance: &Disturbance, lab: &Lab, work_log: &WorkLog) -> Evidence {
+    let from_seconds = seconds_into_job(disturbance.from, lab, work_log);
+    let to_seconds = seconds_into_job(disturbance.until, lab, work_log);
     Evidence {
         cause: disturbance.cause,
         text: disturbance.text.clone(),
@@ -151,12 +151,12 @@ fn evidence_of_disturbance(disturbance: &Disturbance, lab: &Lab, journal: &Journ
 /// emulated time, and the other arguments are in real time.
 pub fn judge_machine(
     lab: &Lab,
-    journal: &Journal,
+    work_log: &WorkLog,
     cpu: &CpuUse,
     intervals: &[Interval],
 ) -> Fidelity {
     let seconds = total_seconds(intervals);
-    let shortfalls = shortfalls::find(lab, intervals, &journal.spans);
+    let shortfalls = shortfalls::find(lab, intervals, &work_log.spans);
 
     let mut doubtful_share = 0.0;
     let mut evidence = Vec::new();
@@ -164,7 +164,7 @@ pub fn judge_machine(
         let share = cost.seconds() / seconds;
         doubtful_share += share;
         if share >= SMALLEST_LISTED_SHARE {
-            evidence.push(evidence_of(cause, &cost, lab, journal, intervals));
+            evidence.push(evidence_of(cause, &cost, lab, work_log, intervals));
         }
     }
     evidence.sort_by(|a, b| b.doubtful_seconds.total_cmp(&a.doubtful_seconds));
@@ -194,15 +194,15 @@ fn evidence_of(
     cause: Cause,
     cost: &CauseCost,
     lab: &Lab,
-    journal: &Journal,
+    work_log: &WorkLog,
     intervals: &[Interval],
 ) -> Evidence {
     Evidence {
         cause,
         text: describe(cause, cost.culprit(), lab, intervals),
         doubtful_seconds: cost.seconds() * lab.speed.factor(),
-        from_seconds: seconds_into_job(cost.interval_reaching(STRETCH_START).from, lab, journal),
-        to_seconds: seconds_into_job(cost.interval_reaching(STRETCH_END).to, lab, journal),
+        from_seconds: seconds_into_job(cost.interval_reaching(STRETCH_START).from, lab, work_log),
+        to_seconds: seconds_into_job(cost.interval_reaching(STRETCH_END).to, lab, work_log),
     }
 }
 

@@ -4,7 +4,7 @@
 use testbed_labfile::Lab;
 use testbed_units::Bytes;
 use testbed_workloads::Workload;
-use testbed_workloads::journal::{Phase, Span};
+use testbed_workloads::work_log::{Phase, Span};
 
 use super::cause::Cause;
 use super::intervals::{Interval, mean_over_time};

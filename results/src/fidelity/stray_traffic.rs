@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use testbed_labfile::{EventAction, Lab, Node};
 use testbed_units::{Bytes, HostId, Moment};
-use testbed_workloads::journal::{Journal, Purpose, Transfer};
+use testbed_workloads::work_log::{Purpose, Transfer, WorkLog};
 
 use super::intervals::Interval;
 
@@ -52,7 +52,7 @@ pub(super) struct StrayTraffic {
 /// `resent` has the packets that each host's TCP sent again.
 pub(super) fn find(
     lab: &Lab,
-    work: &Journal,
+    work: &WorkLog,
     intervals: &[Interval],
     resent: &[u64],
 ) -> Option<StrayTraffic> {
@@ -88,7 +88,7 @@ pub(super) fn find(
 
 struct Accounting<'a> {
     lab: &'a Lab,
-    work: &'a Journal,
+    work: &'a WorkLog,
     intervals: &'a [Interval],
     /// The data in a full packet, on the link with the smallest MTU.
     payload: f64,
@@ -96,7 +96,7 @@ struct Accounting<'a> {
 }
 
 impl<'a> Accounting<'a> {
-    fn new(lab: &'a Lab, work: &'a Journal, intervals: &'a [Interval]) -> Self {
+    fn new(lab: &'a Lab, work: &'a WorkLog, intervals: &'a [Interval]) -> Self {
         let shapes = lab.links.iter().flat_map(|link| &link.shapes);
         let mtus: Vec<u32> = shapes.map(|shape| shape.mtu).collect();
         let smallest = mtus.iter().copied().min().unwrap_or(1500);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use testbed_units::{Bytes, HostId, Rate};
 use testbed_workloads::job::Task;
-use testbed_workloads::journal::{Lateness, Phase, Span};
+use testbed_workloads::work_log::{Lateness, Phase, Span};
 
 use super::intervals::{DiskTime, WireUse};
 use super::*;
@@ -45,12 +45,12 @@ fn healthy_intervals(first_wire_use: f64) -> Vec<Interval> {
 fn judge(intervals: &[Interval], spans: Vec<Span>) -> Fidelity {
     let mut lab = testbed_labfile::load("single", &["hosts.h1.disk.read=1MB/s".into()]).unwrap();
     lab.links[0].shapes[0].rate = Some(Rate::from_bits_per_second(100_000_000));
-    let journal = Journal {
+    let work_log = WorkLog {
         ended: Moment::ORIGIN + STEP * STEPS,
         spans,
-        ..Journal::default()
+        ..WorkLog::default()
     };
-    judge_machine(&lab, &journal, &CpuUse::default(), intervals)
+    judge_machine(&lab, &work_log, &CpuUse::default(), intervals)
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Cumulative distributions over the transfers of a run, with a line for each routing.
 
-use testbed_workloads::journal::Purpose;
+use testbed_workloads::work_log::Purpose;
 
 use super::chart::{Axis, Chart, Mark, Point, Tick, colours};
 use crate::tables::Tables;

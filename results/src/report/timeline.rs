@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use testbed_labfile::Lab;
 use testbed_workloads::job::TaskKind;
-use testbed_workloads::journal::Phase;
+use testbed_workloads::work_log::Phase;
 
 use super::chart::{Axis, Chart, Mark, Tick, colours};
 use crate::tables::{Tables, TaskRow};

@@ -10,8 +10,8 @@ use testbed_units::{Bytes, Rate, Speed};
 use super::hardware::seconds_per_byte;
 use crate::engine::{Engine, round_up, time_at};
 use crate::job::{Job, TaskKind};
-use crate::journal::{Phase, Span};
 use crate::storage::DiskPerformance;
+use crate::work_log::{Phase, Span};
 
 /// Longer times are cut to this. It is over thirty years.
 const MOST_SECONDS: f64 = 1e9;

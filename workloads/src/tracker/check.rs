@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use testbed_units::Bytes;
 
 use crate::job::{Data, Job};
-use crate::journal::{Purpose, Transfer};
 use crate::layout::Block;
 use crate::records::{RECORD_BYTES, Summary};
+use crate::work_log::{Purpose, Transfer};
 
 /// For each block of one job's output, a summary of each copy that was found.
 pub type Copies = BTreeMap<Block, Vec<Summary>>;

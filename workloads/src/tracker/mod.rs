@@ -15,9 +15,9 @@ use testbed_units::Seed;
 use tokio::net::UnixListener;
 
 use crate::job::{Data, Job};
-use crate::journal::{Check, Journal};
 use crate::protocol::{Order, WorkerMessage};
 use crate::records::Summary;
+use crate::work_log::{Check, WorkLog};
 use crate::{Cluster, WorkerHost, Workload};
 use api::Api;
 use check::Copies;
@@ -41,7 +41,7 @@ pub struct Tracker {
 impl Tracker {
     /// Runs the workload to its end. The workers exit when the Tokio runtime that this ran on is
     /// dropped.
-    pub async fn run(self, mut on_progress: impl FnMut(Progress) -> Result<()>) -> Result<Journal> {
+    pub async fn run(self, mut on_progress: impl FnMut(Progress) -> Result<()>) -> Result<WorkLog> {
         let layout = self.workload.layout(self.cluster.clone(), self.seed);
         let api = Api::serve(to_async(&self.api)?, &layout.jobs);
 
@@ -61,15 +61,15 @@ impl Tracker {
             // A command is not run by workers.
             Workload::Command { .. } => {}
         }
-        let mut journal = timed.stop();
+        let mut work_log = timed.stop();
 
         on_progress(Progress::Verifying)?;
         let has_output = !layout.jobs.is_empty() && !layout.engine.stop_after_maps;
         if has_output {
-            let copies = read_back_output(&mut workers, layout.jobs.len(), &mut journal).await?;
-            journal.check = Some(check_output(&layout.jobs, &inputs, &copies, &journal));
+            let copies = read_back_output(&mut workers, layout.jobs.len(), &mut work_log).await?;
+            work_log.check = Some(check_output(&layout.jobs, &inputs, &copies, &work_log));
         }
-        Ok(journal)
+        Ok(work_log)
     }
 }
 
@@ -96,7 +96,7 @@ async fn wait_for_input(workers: &mut Workers, job_count: usize) -> Result<Vec<S
 async fn read_back_output(
     workers: &mut Workers,
     job_count: usize,
-    journal: &mut Journal,
+    work_log: &mut WorkLog,
 ) -> Result<Vec<Copies>> {
     workers.send_to_all(Order::Verify);
     let mut copies = vec![Copies::new(); job_count];
@@ -111,7 +111,7 @@ async fn read_back_output(
             }
             // A host in the middle of a chain tells of its transfer itself, and that message can
             // arrive after the block's writer has said that it is done.
-            WorkerMessage::Moved(transfer) => journal.transfers.push(transfer),
+            WorkerMessage::Moved(transfer) => work_log.transfers.push(transfer),
             other => bail!("a worker sent {other:?} after the job"),
         }
     }
@@ -119,11 +119,11 @@ async fn read_back_output(
 }
 
 /// `inputs` and `copies` have an entry for each job. Only the first fault is named.
-fn check_output(jobs: &[Job], inputs: &[Summary], copies: &[Copies], journal: &Journal) -> Check {
+fn check_output(jobs: &[Job], inputs: &[Summary], copies: &[Copies], work_log: &WorkLog) -> Check {
     let is_all_real = jobs.iter().all(|job| job.data == Data::Real);
     let checksum = is_all_real.then(|| inputs.iter().map(|input| input.checksum).sum());
 
-    let shuffled = check::bytes_shuffled(jobs.len(), &journal.transfers);
+    let shuffled = check::bytes_shuffled(jobs.len(), &work_log.transfers);
     let fault = jobs.iter().enumerate().find_map(|(index, job)| {
         check::fault_of(index, job, &inputs[index], &copies[index], shuffled[index])
     });

@@ -1,5 +1,5 @@
 //! The timed part of a run. The tracker hands out tasks, and writes what the workers say of them
-//! into the journal.
+//! into the work log.
 
 use std::collections::BTreeSet;
 use std::pin::pin;
@@ -13,16 +13,16 @@ use super::api::Api;
 use super::progress::{ActivePhases, Progress};
 use super::workers::{Received, Workers};
 use crate::job::{Task, TaskKind};
-use crate::journal::{Journal, Phase, Purpose};
 use crate::layout::Layout;
 use crate::protocol::{Order, WorkerMessage};
 use crate::schedule::{Dispatch, Schedule};
+use crate::work_log::{Phase, Purpose, WorkLog};
 
 pub(super) struct TimedRun<'a, F> {
     workers: &'a mut Workers,
     board: &'a ActivePhases,
     on_progress: F,
-    journal: Journal,
+    work_log: WorkLog,
     /// Progress is counted in steps. Each task is one, and so is each transfer of a shuffle.
     steps: usize,
     steps_done: usize,
@@ -31,25 +31,25 @@ pub(super) struct TimedRun<'a, F> {
 impl<'a, F: FnMut(Progress) -> Result<()>> TimedRun<'a, F> {
     /// Starts the clock.
     pub fn start(workers: &'a mut Workers, board: &'a ActivePhases, on_progress: F) -> Self {
-        let journal = Journal {
+        let work_log = WorkLog {
             started: Moment::now(),
-            ..Journal::default()
+            ..WorkLog::default()
         };
-        workers.send_to_all(Order::Begin(journal.started));
+        workers.send_to_all(Order::Begin(work_log.started));
         Self {
             workers,
             board,
             on_progress,
-            journal,
+            work_log,
             steps: 0,
             steps_done: 0,
         }
     }
 
     /// Stops the clock.
-    pub fn stop(mut self) -> Journal {
-        self.journal.ended = Moment::now();
-        self.journal
+    pub fn stop(mut self) -> WorkLog {
+        self.work_log.ended = Moment::now();
+        self.work_log
     }
 
     /// Sends all orders at once, and waits until their tasks are done.
@@ -69,13 +69,13 @@ impl<'a, F: FnMut(Progress) -> Result<()>> TimedRun<'a, F> {
     pub async fn run_jobs(&mut self, layout: &Layout, api: &Api) -> Result<()> {
         self.steps = count_steps(layout);
         let mut schedule = Schedule::new(layout);
-        let started = self.journal.started;
+        let started = self.work_log.started;
         loop {
             for dispatch in schedule.step(Moment::now().since(started)) {
                 self.send_dispatch(dispatch, api);
             }
             if let Some(ends) = schedule.ends() {
-                self.journal.job_ends = ends.into_iter().map(|end| started + end).collect();
+                self.work_log.job_ends = ends.into_iter().map(|end| started + end).collect();
                 return Ok(());
             }
             self.wait_for_next_step(&mut schedule).await?;
@@ -100,7 +100,7 @@ impl<'a, F: FnMut(Progress) -> Result<()>> TimedRun<'a, F> {
     /// Records the workers' messages until a task is done, or the schedule's next step is due.
     async fn wait_for_next_step(&mut self, schedule: &mut Schedule<'_>) -> Result<()> {
         let time_left = match schedule.next_step() {
-            Some(due) => (self.journal.started + due).since(Moment::now()),
+            Some(due) => (self.work_log.started + due).since(Moment::now()),
             None => Duration::MAX,
         };
         let mut deadline = pin!(tokio::time::sleep(time_left));
@@ -124,10 +124,10 @@ impl<'a, F: FnMut(Progress) -> Result<()>> TimedRun<'a, F> {
             }
             WorkerMessage::Spent(span) => {
                 self.lock_board().remove(&(span.task, span.phase));
-                self.journal.spans.push(span);
+                self.work_log.spans.push(span);
             }
             WorkerMessage::Moved(transfer) => {
-                self.journal.transfers.push(transfer);
+                self.work_log.transfers.push(transfer);
                 if transfer.purpose == Purpose::Shuffle {
                     self.count_step()?;
                 }

@@ -12,11 +12,11 @@ use tokio::sync::oneshot;
 use super::state::Worker;
 use crate::engine::{Engine, round_up};
 use crate::job::{Data, Job, Task};
-use crate::journal::{Phase, Span};
 use crate::pace::Pace;
 use crate::protocol::WorkerMessage;
 use crate::runs::{Merge, Run};
 use crate::storage::{FileRange, Piece, REQUEST_BYTES, Writer};
+use crate::work_log::{Phase, Span};
 
 /// How far the priority of a thread that handles real records is lowered. All hosts share the
 /// machine's few cores, and one host's sorting must not hold up another's transfers.
@@ -98,7 +98,7 @@ impl Activity {
         self.pace.wait(|| self.worker.network.block_on(future))
     }
 
-    /// Shows the phase to whoever is watching. The journal is not affected.
+    /// Shows the phase to whoever is watching. The work log is not affected.
     pub fn show_phase(&mut self, phase: Phase) {
         if self.shown_phase == Some(phase) {
             return;
@@ -108,7 +108,7 @@ impl Activity {
         self.worker.tracker.send(&message);
     }
 
-    /// Records the time since the last phase in the journal, as `phase`.
+    /// Records the time since the last phase in the work log, as `phase`.
     pub fn end_phase(&mut self, phase: Phase, bytes: Bytes) {
         let now = Moment::now();
         let span = Span {
@@ -125,7 +125,7 @@ impl Activity {
         self.worker.tracker.send(&WorkerMessage::Spent(span));
     }
 
-    /// Leaves the time since the last phase out of the journal, because another thread records it.
+    /// Leaves the time since the last phase out of the work log, because another thread records it.
     pub fn skip_phase(&mut self) {
         self.phase_began = Moment::now();
     }

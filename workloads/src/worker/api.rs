@@ -6,8 +6,8 @@ use testbed_units::{Bytes, HostId};
 
 use super::attempt::attempt_name;
 use crate::job::Task;
-use crate::journal::Purpose;
 use crate::layout::Block;
+use crate::work_log::Purpose;
 
 /// Hadoop's port for map outputs.
 pub(super) const SHUFFLE_PORT: u16 = 50060;

@@ -26,8 +26,8 @@ use tokio::time::{sleep, timeout};
 use super::api::Target;
 use super::state::Worker;
 use crate::job::Task;
-use crate::journal::{Purpose, Transfer};
 use crate::protocol::WorkerMessage;
+use crate::work_log::{Purpose, Transfer};
 
 /// These ports lie below the range from which the kernel picks.
 const SOURCE_PORTS: Range<usize> = 10_000..32_768;

@@ -9,9 +9,9 @@ use super::output::Output;
 use super::sort_buffer::{Finished, SortBuffer};
 use super::split::Split;
 use crate::job::{Data, Job, in_proportion, whole_records};
-use crate::journal::Phase;
 use crate::records::RECORD_BYTES;
 use crate::storage::{Piece, REQUEST_BYTES};
+use crate::work_log::Phase;
 
 /// Runs a map that reads its split from the host `source`.
 pub(super) fn run(mut activity: Activity, source: HostId) -> Result<()> {

@@ -12,9 +12,9 @@ use super::api::Target;
 use super::download::Download;
 use super::state::Worker;
 use crate::job::Task;
-use crate::journal::Phase;
 use crate::patterns::Amount;
 use crate::storage::{Direction, FileRange, Piece, REQUEST_BYTES};
+use crate::work_log::Phase;
 
 /// A flow that lasts for a given time asks for this size, which is more than any flow can carry.
 const ENDLESS: Bytes = Bytes(1 << 60);

@@ -9,9 +9,9 @@ use super::segments::Shuffled;
 use super::shuffle::shuffle;
 use crate::engine::time_at;
 use crate::job::in_proportion;
-use crate::journal::Phase;
 use crate::runs::{Merge, Run, next_pass};
 use crate::storage::{Piece, REQUEST_BYTES};
+use crate::work_log::Phase;
 
 pub(super) fn run(mut activity: Activity) -> Result<()> {
     let reporter_began = activity.start_up();

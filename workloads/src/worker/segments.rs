@@ -13,8 +13,8 @@ use tokio::task::JoinSet;
 use super::activity::Activity;
 use super::state::Worker;
 use crate::job::Task;
-use crate::journal::Phase;
 use crate::runs::Run;
+use crate::work_log::Phase;
 
 /// A share of the shuffle buffer, counted in records. Dropping it frees that share.
 pub(super) type Reservation = OwnedSemaphorePermit;

@@ -10,10 +10,10 @@ use testbed_units::{Bytes, Moment};
 use super::activity::Activity;
 use super::state::MapOutput;
 use crate::job::whole_records;
-use crate::journal::Phase;
 use crate::records::{RECORD_BYTES, sort_and_partition};
 use crate::runs::{Run, next_pass};
 use crate::storage::Piece;
+use crate::work_log::Phase;
 
 /// A sorted part of a map's output that has been written to disk.
 struct Spill {

@@ -1,7 +1,7 @@
 //! Tells the simulation which wires a transfer takes under a routing.
 
-use std::net::Ipv4Addr;
 use std::collections::HashMap;
+use std::net::Ipv4Addr;
 
 use testbed_controller::policy::{PathInModel, PolicySettings, Routing};
 use testbed_controller::{Hop, NetworkMap, Path, Policy};

@@ -8,7 +8,7 @@ use testbed_results::fidelity::intervals::Interval;
 use testbed_results::fidelity::{self, CpuUse};
 use testbed_runtime::recording::{SeenFlow, Snapshot};
 use testbed_units::{Rate, SwitchId};
-use testbed_workloads::journal::Journal;
+use testbed_workloads::work_log::WorkLog;
 
 use crate::watch::scene::{self, DiskLoad, Frame, ListedFlow, MOST_LISTED, WireLoad};
 
@@ -20,12 +20,12 @@ pub(super) fn of_snapshot(lab: &Lab, snapshot: &Snapshot, intervals: &[Interval]
     let now = snapshot.sample.at;
     let clock_started = snapshot.job_started.unwrap_or(snapshot.lab_started);
 
-    let journal = Journal {
+    let work_log = WorkLog {
         started: intervals[0].from,
         ended: now,
-        ..Journal::default()
+        ..WorkLog::default()
     };
-    let verdict = fidelity::judge_machine(lab, &journal, &CpuUse::default(), intervals);
+    let verdict = fidelity::judge_machine(lab, &work_log, &CpuUse::default(), intervals);
     let is_idle = snapshot.phases.is_empty()
         && last.wires.iter().all(|wire| wire.sent.0 == 0)
         && last.uses().all(|used| used == 0.0);

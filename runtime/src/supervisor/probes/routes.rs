@@ -10,7 +10,7 @@ use testbed_openflow::{Action, FlowStats};
 use testbed_switch::frame::Frame;
 use testbed_switch::pipeline::Switch;
 use testbed_units::{HostId, Moment, PortNo, SwitchId};
-use testbed_workloads::journal::Transfer;
+use testbed_workloads::work_log::Transfer;
 
 use crate::plan::{Home, Plan};
 use crate::protocol::requests::Explain;

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use testbed_units::{Bytes, HostId, Moment};
 use testbed_workloads::job::{Task, TaskKind};
-use testbed_workloads::journal::{Journal, Lateness, Phase, Span};
 use testbed_workloads::tracker::Progress;
+use testbed_workloads::work_log::{Lateness, Phase, Span, WorkLog};
 use tokio::sync::mpsc::unbounded_channel;
 
 use crate::supervisor::emulation::Emulation;
@@ -15,11 +15,11 @@ pub async fn run(
     hosts: &[HostId],
     line: &str,
     mut on_progress: impl FnMut(Progress) -> Result<()>,
-) -> Result<Journal> {
+) -> Result<WorkLog> {
     on_progress(Progress::Running(0))?;
-    let mut journal = Journal {
+    let mut work_log = WorkLog {
         started: Moment::now(),
-        ..Journal::default()
+        ..WorkLog::default()
     };
 
     let (exit_sender, mut exits) = unbounded_channel();
@@ -45,18 +45,18 @@ pub async fn run(
         emulation.hosts.note_stops(host, process);
     }
 
-    while journal.spans.len() < hosts.len() {
+    while work_log.spans.len() < hosts.len() {
         let (code, span) = exits.recv().await.context("no command is left")?;
         let name = &emulation.lab.hosts[span.host.0].name;
         ensure!(
             code == 0,
             "the command on {name} ended with code {code}; --logs DIR keeps what it printed"
         );
-        journal.spans.push(span);
-        let percent = journal.spans.len() * 100 / hosts.len();
+        work_log.spans.push(span);
+        let percent = work_log.spans.len() * 100 / hosts.len();
         on_progress(Progress::Running(percent as u8))?;
     }
-    journal.ended = Moment::now();
+    work_log.ended = Moment::now();
     on_progress(Progress::Verifying)?;
-    Ok(journal)
+    Ok(work_log)
 }

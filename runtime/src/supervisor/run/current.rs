@@ -5,8 +5,8 @@ use std::sync::Mutex;
 use nix::unistd::Pid;
 use testbed_units::Moment;
 use testbed_workloads::job::Task;
-use testbed_workloads::journal::Phase;
 use testbed_workloads::tracker::ActivePhases;
+use testbed_workloads::work_log::Phase;
 
 use crate::supervisor::threads::lock;
 

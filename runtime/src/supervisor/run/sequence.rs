@@ -9,8 +9,8 @@ use testbed_labfile::incident::{Incident, JournalEntry};
 use testbed_labfile::{BadInput, EventAction, tiers};
 use testbed_units::SwitchId;
 use testbed_workloads::Workload;
-use testbed_workloads::journal::Journal;
 use testbed_workloads::tracker::Progress;
+use testbed_workloads::work_log::WorkLog;
 
 use super::alarm::Alarm;
 use super::current::CurrentRun;
@@ -55,10 +55,10 @@ pub fn run_workload(
         .build()?;
     let outcome = runtime.block_on(async {
         tokio::select! {
-        journal = carry_out(workload, &mut stopwatch) => journal,
+        work_log = carry_out(workload, &mut stopwatch) => work_log,
         Some(why) = alarms.recv() => Err(why)}
     });
-    let journal = outcome.map_err(|why| diagnosis::explain_failure(emulation, why))?;
+    let work_log = outcome.map_err(|why| diagnosis::explain_failure(emulation, why))?;
     let State::Stopped(observations) = stopwatch.state else {
         anyhow::bail!("no samples")
     };
@@ -66,9 +66,9 @@ pub fn run_workload(
     let history = emulation.control_plane.history()?;
     note_changed_rules(emulation, history.as_ref())?;
     let incidents = emulation.journal.entries();
-    let paths = paths_taken(emulation, &journal, &incidents)?;
+    let paths = paths_taken(emulation, &work_log, &incidents)?;
     Ok(Recording {
-        journal,
+        work_log,
         observations,
         history,
         paths,
@@ -87,7 +87,7 @@ fn check_room(emulation: &Emulation, workload: &Workload) -> Result<()> {
     memory::check_room_for(&footprints, &emulation.folder)
 }
 
-async fn carry_out(workload: &Workload, stopwatch: &mut Stopwatch<'_>) -> Result<Journal> {
+async fn carry_out(workload: &Workload, stopwatch: &mut Stopwatch<'_>) -> Result<WorkLog> {
     let emulation = stopwatch.emulation;
     match workload {
         Workload::MapReduce { .. } | Workload::Traffic(_) | Workload::Streams(_) => {
@@ -138,7 +138,7 @@ fn note_changed_rules(emulation: &Emulation, history: Option<&History>) -> Resul
 /// those that the transfers met. After a change of links, or of rules by hand, none is.
 fn paths_taken(
     emulation: &Emulation,
-    journal: &Journal,
+    work_log: &WorkLog,
     incidents: &[JournalEntry],
 ) -> Result<Vec<Option<Vec<SwitchId>>>> {
     let mut events = emulation.lab.events.iter();
@@ -160,7 +160,7 @@ fn paths_taken(
     routes::paths_of(
         &emulation.network,
         &emulation.lab,
-        &journal.transfers,
+        &work_log.transfers,
         removals,
     )
 }

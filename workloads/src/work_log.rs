@@ -82,7 +82,7 @@ pub struct Check {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Journal {
+pub struct WorkLog {
     pub started: Moment,
     pub ended: Moment,
     /// When the tracker knew each MapReduce job to be done.
