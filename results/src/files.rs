@@ -30,7 +30,7 @@ pub(crate) fn give_to_sudo_user(path: &Path) {
 }
 
 /// Makes a folder and its parents. Those that were there already keep their owner.
-pub(crate) fn create_folders(path: &Path) -> Result<()> {
+pub fn create_folders(path: &Path) -> Result<()> {
     let mut so_far = PathBuf::new();
     for component in path.components() {
         so_far.push(component);
@@ -72,8 +72,11 @@ pub(crate) fn visible_entries(folder: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-fn write_and_sync(mut file: &File, content: &[u8]) -> io::Result<()> {
+fn give_file_to_sudo_user(file: &File) {
     let _ = fchown(file, sudo_user(), sudo_group());
+}
+
+fn write_and_sync(mut file: &File, content: &[u8]) -> io::Result<()> {
     file.write_all(content)?;
     file.sync_all()
 }
@@ -81,19 +84,27 @@ fn write_and_sync(mut file: &File, content: &[u8]) -> io::Result<()> {
 /// Writes a new file in place, so its folder must be one that does not have its final name yet.
 pub(crate) fn create_file(path: &Path, content: &[u8]) -> io::Result<()> {
     let file = File::create_new(path)?;
+    give_file_to_sudo_user(&file);
     write_and_sync(&file, content)
 }
 
-/// Writes a temporary file beside `path`, for the caller to rename.
-fn write_draft(path: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
+/// Makes an empty temporary file beside `path`, for the caller to fill and rename.
+pub(crate) fn create_draft(path: &Path) -> io::Result<NamedTempFile> {
     let draft = Builder::new()
         .prefix(UNFINISHED)
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(path.parent().unwrap_or(path))?;
+    give_file_to_sudo_user(draft.as_file());
+    Ok(draft)
+}
+
+fn write_draft(path: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
+    let draft = create_draft(path)?;
     write_and_sync(draft.as_file(), content)?;
     Ok(draft)
 }
 
+/// Writes a file of a folder of results. A link at `path` is replaced, and not followed.
 pub fn replace_file(path: &Path, content: &[u8]) -> Result<()> {
     write_replacing(path, content).with_context(|| format!("write {}", path.display()))
 }

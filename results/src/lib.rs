@@ -13,6 +13,7 @@
 //! - [`expectations`] checks those means against what the lab file expects.
 //! - [`forecast`] holds what the analytical models predict.
 //! - [`report`] makes a page of it all, and [`drawing`] draws the network.
+//! - [`output`] writes a drawing, or anything else, to a path that the user named.
 //!
 //! The names of serialized fields are keys and columns of saved files, and must not change.
 
@@ -27,6 +28,7 @@ pub mod folder;
 pub mod forecast;
 pub mod inputs;
 pub mod manifest;
+pub mod output;
 pub mod report;
 mod run;
 mod statistics;

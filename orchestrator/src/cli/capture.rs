@@ -5,18 +5,23 @@ use std::io::{IsTerminal, stdout};
 use std::net::Shutdown;
 use std::os::fd::AsFd;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use nix::sys::signal::Signal;
 use testbed_labfile::{BadInput, RealLab, SwitchKind};
+use testbed_results::output::{Kind, Output, is_stdout};
 use testbed_runtime::linux::signals::{self, CutOnInterrupt};
 use testbed_runtime::protocol::Tap;
 
 use super::arguments::live::Capture;
 use super::exit::Exit;
-use super::output::{Format, inform};
+use super::output::{Format, inform, note};
 use super::words::counted;
 
 pub(super) fn record(capture: &Capture, format: Format) -> Result<Exit> {
+    let output = match &capture.out {
+        Some(path) if !is_stdout(path) => Some(Output::check(path, Kind::Capture)?),
+        _ => None,
+    };
     let client = capture.target.find()?;
     let lab = client.describe()?.lab;
     let (tap, what) = match &capture.a {
@@ -24,15 +29,15 @@ pub(super) fn record(capture: &Capture, format: Format) -> Result<Exit> {
         switch => (openflow_tap(&lab, switch.as_deref())?, "OpenFlow".into()),
     };
 
-    let path = capture.out.as_ref().filter(|path| path.as_os_str() != "-");
-    let file = match path {
-        Some(path) => File::create(path).with_context(|| format!("create {}", path.display()))?,
-        None if stdout().is_terminal() || format.json => bail!(BadInput(
-            "a capture is binary; add -w FILE, or pipe it to `tshark -r -`".into()
-        )),
-        None => stdout().as_fd().try_clone_to_owned()?.into(),
+    let running = if let Some(output) = &output {
+        let opened = output.open()?;
+        let running = client.capture(tap, capture.count, opened.file())?;
+        // An earlier capture gives way only now that this one has started.
+        opened.publish()?;
+        running
+    } else {
+        client.capture(tap, capture.count, &binary_stdout(format)?)?
     };
-    let running = client.capture(tap, capture.count, &file)?;
 
     signals::catch_once(&[Signal::SIGINT, Signal::SIGTERM])?;
     let _stops_at_interrupt = CutOnInterrupt::new(running.stopper()?);
@@ -44,18 +49,30 @@ pub(super) fn record(capture: &Capture, format: Format) -> Result<Exit> {
         })?;
     }
     inform(&format!("capturing {what}"));
+    if output.as_ref().is_some_and(Output::replaces) {
+        note("replaced the earlier capture in that file");
+    }
     let captured = running.wait()?;
 
     let mut summary = format!("captured {}", counted(captured.packets as usize, "packet"));
     if captured.missed > 0 {
         summary += &format!("; {} more came too fast to be written", captured.missed);
     }
-    if path.is_some() {
+    if output.is_some() {
         format.print(&captured, &summary)?;
     } else {
         inform(&summary);
     }
     Ok(Exit::DONE)
+}
+
+fn binary_stdout(format: Format) -> Result<File> {
+    if stdout().is_terminal() || format.json {
+        bail!(BadInput(
+            "a capture is binary; add -w FILE, or pipe it to `tshark -r -`".into()
+        ));
+    }
+    Ok(stdout().as_fd().try_clone_to_owned()?.into())
 }
 
 fn openflow_tap(lab: &RealLab, switch: Option<&str>) -> Result<Tap, BadInput> {

@@ -1,13 +1,13 @@
 //! Commands that write something to start from: `init`, `import`, `schema`, `completions`, `man`.
 
-use std::fs::{self, File};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
-use clap::CommandFactory;
+use anyhow::{Result, bail};
+use clap::{Command, CommandFactory};
+use clap_mangen::Man;
 use serde::Serialize;
 use testbed_labfile::{BadInput, bundled, import, names};
+use testbed_results::output::{Kind, Output, create_folders, is_stdout};
 
 use super::arguments::Cli;
 use super::exit::Exit;
@@ -31,21 +31,16 @@ struct ManJson {
     file: PathBuf,
 }
 
-/// Writes all of the files or none, and never over another.
-fn write_new(files: &[(PathBuf, &str)]) -> Result<()> {
+/// Writes the files, unless any of them is refused. Returns whether one replaced an earlier one.
+fn write_all(files: &[(PathBuf, impl AsRef<[u8]>)], kind: Kind) -> Result<bool> {
+    let mut outputs = Vec::new();
     for (path, _) in files {
-        if path.symlink_metadata().is_ok() {
-            let name = path.display();
-            bail!(BadInput(format!(
-                "{name} exists already; move it away first"
-            )));
-        }
+        outputs.push(Output::check(path, kind)?);
     }
-    for (path, text) in files {
-        let written = File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
-        written.with_context(|| format!("write {}", path.display()))?;
+    for (output, (_, content)) in outputs.iter().zip(files) {
+        output.write(content.as_ref())?;
     }
-    Ok(())
+    Ok(outputs.iter().any(Output::replaces))
 }
 
 pub(super) fn init(wanted: &str, format: Format) -> Result<Exit> {
@@ -60,7 +55,7 @@ pub(super) fn init(wanted: &str, format: Format) -> Result<Exit> {
     for (file, program) in bundled::programs_of(lab_file) {
         contents.push((file.into(), program));
     }
-    write_new(&contents)?;
+    write_all(&contents, Kind::Other)?;
 
     let paths = contents.iter().map(|(path, _)| path.display().to_string());
     let files: Vec<String> = paths.collect();
@@ -75,11 +70,11 @@ pub(super) fn init(wanted: &str, format: Format) -> Result<Exit> {
 pub(super) fn import(file: &Path, out: Option<&Path>, format: Format) -> Result<Exit> {
     let imported = import::import(file)?;
     let text = match out {
-        Some(out) => {
-            write_new(&[(out.into(), &imported.lab_file)])?;
+        Some(out) if !is_stdout(out) => {
+            Output::check(out, Kind::Other)?.write(imported.lab_file.as_bytes())?;
             format!("wrote {}", out.display())
         }
-        None => imported.lab_file.clone(),
+        _ => imported.lab_file.clone(),
     };
     for remark in &imported.notes {
         note(remark);
@@ -104,10 +99,28 @@ pub(super) fn completions(shell: clap_complete::Shell) -> Result<Exit> {
     Ok(Exit::DONE)
 }
 
+/// The path and text of the page of `command`, and of each command under it.
+fn man_pages(command: &Command, folder: &Path) -> Result<Vec<(PathBuf, Vec<u8>)>> {
+    let page = Man::new(command.clone());
+    let mut text = Vec::new();
+    page.render(&mut text)?;
+    let mut pages = vec![(folder.join(page.get_filename()), text)];
+    for subcommand in command.get_subcommands() {
+        if !subcommand.is_hide_set() {
+            pages.extend(man_pages(subcommand, folder)?);
+        }
+    }
+    Ok(pages)
+}
+
 pub(super) fn manual(folder: &Path, format: Format) -> Result<Exit> {
-    let writing = || format!("write to {}", folder.display());
-    fs::create_dir_all(folder).with_context(writing)?;
-    clap_mangen::generate_to(Cli::command(), folder).with_context(writing)?;
+    let mut program = Cli::command().disable_help_subcommand(true);
+    program.build();
+    let pages = man_pages(&program, folder)?;
+    create_folders(folder)?;
+    if write_all(&pages, Kind::ManPage)? {
+        note("replaced the earlier pages");
+    }
 
     let file = folder.join("testbed.1");
     let text = format!("wrote {}, and a page for each command", file.display());

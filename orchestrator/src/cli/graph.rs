@@ -1,14 +1,15 @@
 //! `graph`.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use clap::ValueEnum;
 use serde::Serialize;
 use testbed_labfile::{BadInput, RealLab};
 use testbed_results::drawing;
+use testbed_results::output::{Kind, Output, is_stdout};
 
 use super::arguments::live::{Graph, GraphFormat};
 use super::exit::Exit;
-use super::output::Format;
+use super::output::{Format, note};
 
 /// Has one key: the drawing itself, or the file that it was written to.
 #[derive(Serialize)]
@@ -25,9 +26,15 @@ pub(super) fn draw(graph: &Graph, format: Format) -> Result<Exit> {
         GraphFormat::Dot => drawing::dot(&lab),
         GraphFormat::Mermaid => drawing::mermaid(&lab),
     };
-    if let Some(path) = &graph.out {
+    if let Some(path) = &graph.out
+        && !is_stdout(path)
+    {
         let name = path.to_string_lossy();
-        std::fs::write(path, drawing).with_context(|| format!("write {name}"))?;
+        let output = Output::check(path, Kind::Picture)?;
+        output.write(drawing.as_bytes())?;
+        if output.replaces() {
+            note(&format!("replaced the earlier picture in {name}"));
+        }
         format.print(&GraphJson::File(&name), &format!("wrote {name}"))?;
     } else {
         format.print(&GraphJson::Graph(&drawing), &drawing)?;

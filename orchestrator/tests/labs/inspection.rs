@@ -15,6 +15,7 @@ crate::tests! {
     trace_says_why_a_packet_is_dropped: [Program("ovs-ofctl")],
     a_captured_link_holds_valid_wire_packets: [Rootless, Program("tshark"), Program("ping")],
     the_captured_openflow_channel_is_well_formed: [Program("tshark")],
+    a_capture_replaces_an_earlier_one_only_once_it_has_started: [],
     an_outside_controller_is_reached_on_the_callers_loopback: [Rootless],
 }
 
@@ -119,6 +120,21 @@ fn the_captured_openflow_channel_is_well_formed() {
     }
     let invalid = "_ws.malformed || !openflow_v4 || tcp.analysis.flags";
     assert_eq!(count_packets(&bench, invalid), 0);
+}
+
+fn a_capture_replaces_an_earlier_one_only_once_it_has_started() {
+    let bench = Bench::with("topology: single");
+    let saved = || std::fs::read(bench.path("out.pcapng")).unwrap();
+    bench.ok("capture h1 --time 100ms -w out.pcapng");
+    let earlier = saved();
+    bench.run("capture h9 -w out.pcapng").fails_with(2, "h9");
+    assert_eq!(saved(), earlier);
+
+    let again = bench.run("capture h2 --time 100ms -w out.pcapng");
+    assert!(again.stderr.contains("replaced the earlier"), "{again:#?}");
+    again.success();
+    assert_ne!(saved(), earlier);
+    bench.ok("capture h1 --time 100ms -w /dev/null");
 }
 
 fn an_outside_controller_is_reached_on_the_callers_loopback() {
