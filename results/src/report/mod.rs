@@ -27,12 +27,15 @@ use crate::analysis::{Analysis, Cell, Measure};
 use crate::expectations::{self, Judgement};
 use crate::fidelity::Fidelity;
 use crate::files::{replace_file, subfolder};
+use crate::folder::Folder;
 use crate::folder::Saved;
 use crate::forecast::{Forecast, Forecaster};
 use crate::manifest::{Experiment, RunId};
 use crate::{FORMAT, Failure, RunResult};
+use crate::output::{Kind, Output};
 
 pub const PAGE: &str = "report.html";
+const PLOTS: &str = "plots";
 
 /// Why a run is not trusted, and what to do about it.
 pub fn doubt(fidelity: &Fidelity) -> String {
@@ -163,10 +166,10 @@ impl<'a> Report<'a> {
         let details = self.details(saved, &mut damaged);
         self.failures.extend(damaged);
 
-        let plots = subfolder(out, "plots")?;
+        let mut plots = Vec::new();
         for figure in overview.iter().chain(details.all()) {
-            let path = plots.join(format!("{}.svg", figure.file_stem));
-            replace_file(&path, figure.svg.as_bytes())?;
+            let path = out.join(PLOTS).join(format!("{}.svg", figure.file_stem));
+            plots.push((path, &figure.svg));
         }
         let files = [
             ("runs.csv", self.runs_csv()?),
@@ -175,9 +178,31 @@ impl<'a> Report<'a> {
             ("junit.xml", self.junit().into()),
             (PAGE, self.page(&overview, &details).into()),
         ];
+        if !holds_results_or_a_report(out)? {
+            for (path, _) in &plots {
+                Output::check(path, Kind::Other)?;
+            }
+            for (name, _) in &files {
+                Output::check(&out.join(name), Kind::Other)?;
+            }
+        }
+
+        subfolder(out, PLOTS)?;
+        for (path, svg) in plots {
+            replace_file(&path, svg.as_bytes())?;
+        }
         for (name, content) in files {
             replace_file(&out.join(name), &content)?;
         }
         Ok(())
     }
+}
+
+/// In any other folder, a file with a name such as `summary.md` is the user's own.
+fn holds_results_or_a_report(folder: &Path) -> Result<bool> {
+    if Folder::is_one(folder) {
+        return Ok(true);
+    }
+    let page = Output::check(&folder.join(PAGE), Kind::ReportPage)?;
+    Ok(page.replaces())
 }
