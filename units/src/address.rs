@@ -13,9 +13,9 @@ pub struct Address {
 }
 
 impl Address {
-    /// The subnet, as its first address.
+    /// The subnet, as its first address. A prefix over 32 counts as 32.
     pub fn network(self) -> Self {
-        let host_bits = u32::BITS - u32::from(self.prefix);
+        let host_bits = u32::BITS.saturating_sub(self.prefix.into());
         // A prefix of 0 needs a shift by all 32 bits, which `<<` does not allow.
         let mask = u32::MAX.checked_shl(host_bits).unwrap_or(0);
         Self {

@@ -20,7 +20,7 @@ pub use announcement::{AnnounceMode, Announcement};
 pub use flow::{Flow, Protocol};
 pub use identifiers::{HostId, PortNo, SwitchId};
 pub use moment::Moment;
-pub use quantity::{Bytes, Rate, Share};
+pub use quantity::{Bytes, Contrast, Rate, Share};
 pub use seed::{Rng, Seed};
 pub use speed::Speed;
 pub use spelling::{UnitError, parse_duration};

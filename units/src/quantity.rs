@@ -1,4 +1,4 @@
-//! Sizes, rates and shares, and how they print.
+//! Sizes, rates and shares, and how they print. `{}` rounds a size or a rate, and `{:#}` does not.
 
 use std::fmt;
 use std::iter::Sum;
@@ -6,6 +6,52 @@ use std::ops::{Add, AddAssign};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+const PREFIXES: [&str; 5] = ["", "k", "M", "G", "T"];
+/// A bit is this many thousandths of a byte.
+const MILLIBYTES_PER_BIT: u128 = 125;
+
+/// A quantity and the limit that a message sets it against. They read alike only if they are equal.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Contrast {
+    pub value: String,
+    pub limit: String,
+}
+
+impl Contrast {
+    /// Both are rounded as usual, unless that would hide their difference.
+    pub fn of<T: fmt::Display>(value: T, limit: T) -> Self {
+        let rounded = Self {
+            value: value.to_string(),
+            limit: limit.to_string(),
+        };
+        if rounded.value != rounded.limit {
+            return rounded;
+        }
+        Self {
+            value: format!("{value:#}"),
+            limit: format!("{limit:#}"),
+        }
+    }
+
+    /// Like [`Self::of`], for rates as disks are quoted.
+    pub fn of_disk_rates(value: Rate, limit: Rate) -> Self {
+        Self::of(DiskRate(value), DiskRate(limit))
+    }
+}
+
+/// A rate that prints in bytes a second.
+struct DiskRate(Rate);
+
+impl fmt::Display for DiskRate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if f.alternate() {
+            let millibytes = u128::from(self.0.bits_per_second()) * MILLIBYTES_PER_BIT;
+            return f.pad(&format_exactly(millibytes, "B/s"));
+        }
+        f.pad(&self.0.format_as_bytes())
+    }
+}
 
 /// An amount of data. Its arithmetic saturates, and so never overflows.
 #[derive(
@@ -50,7 +96,7 @@ impl Sum for Bytes {
 
 impl fmt::Display for Bytes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format_with_prefix(self.0, "B"))
+        write_quantity(f, self.0, "B")
     }
 }
 
@@ -106,7 +152,7 @@ impl Rate {
 
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format_with_prefix(self.0, "bit/s"))
+        write_quantity(f, self.0, "bit/s")
     }
 }
 
@@ -122,18 +168,46 @@ impl fmt::Display for Share {
     }
 }
 
+fn write_quantity(f: &mut fmt::Formatter<'_>, value: u64, unit: &str) -> fmt::Result {
+    if f.alternate() {
+        f.pad(&format_exactly(u128::from(value) * 1000, unit))
+    } else {
+        f.pad(&format_with_prefix(value, unit))
+    }
+}
+
+/// The position in [`PREFIXES`] of the prefix that suits `value`.
+fn power_of_1000(value: u128) -> usize {
+    let power = (value.max(1).ilog10() / 3) as usize;
+    power.min(PREFIXES.len() - 1)
+}
+
+/// Writes an amount, given in thousandths of `unit`, with all of its digits: `2.000000001 GB`.
+fn format_exactly(thousandths: u128, unit: &str) -> String {
+    let power = power_of_1000(thousandths / 1000);
+    let decimals = 3 * (power + 1);
+    let divisor = 10u128.pow(decimals as u32);
+    let whole = thousandths / divisor;
+    let fraction = thousandths % divisor;
+    let digits = format!("{whole}.{fraction:0decimals$}");
+    let number = digits.trim_end_matches('0').trim_end_matches('.');
+    format!("{number} {}{unit}", PREFIXES[power])
+}
+
 /// Writes `value` with a decimal prefix and about four significant digits, as in `12.35 MB`.
 fn format_with_prefix(value: u64, unit: &str) -> String {
-    const PREFIXES: [&str; 5] = ["", "k", "M", "G", "T"];
-
-    let power_of_1000 = (value.max(1).ilog10() / 3) as usize;
-    let power_of_1000 = power_of_1000.min(PREFIXES.len() - 1);
-    let prefix = PREFIXES[power_of_1000];
-    let scaled = value as f64 / 1000f64.powi(power_of_1000 as i32);
+    let power = power_of_1000(value.into());
+    let scaled = value as f64 / 1000f64.powi(power as i32);
     let rounded = if scaled < 100.0 {
         (scaled * 100.0).round() / 100.0
     } else {
         (scaled * 10.0).round() / 10.0
     };
-    format!("{rounded} {prefix}{unit}")
+    // One amount must have one spelling, so what rounds to 1000 MB is written as 1 GB.
+    if rounded == 1000.0
+        && let Some(next_prefix) = PREFIXES.get(power + 1)
+    {
+        return format!("1 {next_prefix}{unit}");
+    }
+    format!("{rounded} {}{unit}", PREFIXES[power])
 }

@@ -182,6 +182,18 @@ struct Prefix {
     factor: f64,
     /// The letter as it is properly written. It never has the `i` of a binary prefix.
     letter: &'static str,
+    is_binary: bool,
+}
+
+impl Prefix {
+    /// The prefix as it is properly written, such as `k` or `Ki`.
+    fn spelling(&self) -> String {
+        if self.is_binary {
+            format!("{}i", self.letter.to_uppercase())
+        } else {
+            self.letter.into()
+        }
+    }
 }
 
 /// Splits `MiB` into a prefix, whose factor is 2²⁰ and whose letter is `M`, and the rest, `B`.
@@ -190,16 +202,20 @@ fn split_prefix(unit: &str) -> (Prefix, &str) {
         let Some(rest) = strip_prefix_of_any_case(unit, letter) else {
             continue;
         };
-        if let Some(rest) = strip_prefix_of_any_case(rest, "i") {
-            let factor = 1024f64.powi(power);
-            return (Prefix { factor, letter }, rest);
-        }
-        let factor = 1000f64.powi(power);
-        return (Prefix { factor, letter }, rest);
+        let after_i = strip_prefix_of_any_case(rest, "i");
+        let is_binary = after_i.is_some();
+        let base: f64 = if is_binary { 1024.0 } else { 1000.0 };
+        let prefix = Prefix {
+            factor: base.powi(power),
+            letter,
+            is_binary,
+        };
+        return (prefix, after_i.unwrap_or(rest));
     }
     let no_prefix = Prefix {
         factor: 1.0,
         letter: "",
+        is_binary: false,
     };
     (no_prefix, unit)
 }
@@ -211,10 +227,11 @@ fn strip_prefix_of_any_case<'a>(text: &'a str, prefix: &str) -> Option<&'a str> 
 
 /// The base unit is one bit a second.
 fn parse_rate_unit(unit: &str) -> Unit {
-    let (Prefix { factor, letter }, rest) = split_prefix(unit);
-    let bits = Unit::Factor(factor);
-    let bytes = Unit::Factor(factor * BITS_PER_BYTE);
-    let bits_or_bytes = || Unit::Ambiguous(format!("{letter}bit"), format!("{letter}B/s"));
+    let (prefix, rest) = split_prefix(unit);
+    let bits = Unit::Factor(prefix.factor);
+    let bytes = Unit::Factor(prefix.factor * BITS_PER_BYTE);
+    let spelling = prefix.spelling();
+    let bits_or_bytes = || Unit::Ambiguous(format!("{spelling}bit"), format!("{spelling}B/s"));
 
     let lowercase = rest.to_ascii_lowercase();
     let Some(amount_unit) = strip_per_second(&lowercase) else {
@@ -245,7 +262,7 @@ fn strip_per_second(unit: &str) -> Option<&str> {
     endings.iter().find_map(|ending| unit.strip_suffix(ending))
 }
 
-/// The base unit is one byte.
+/// The base unit is one byte. No size is ever given in bits, so `Mb` and `mb` are megabytes too.
 fn parse_size_unit(unit: &str) -> Unit {
     let (prefix, rest) = split_prefix(unit);
     match rest.to_ascii_lowercase().as_str() {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use testbed_units::{Bytes, Rate, Seed, Share, parse_duration};
+use testbed_units::{Address, Bytes, Contrast, Rate, Seed, Share, parse_duration};
 
 #[test]
 fn every_spelling_of_a_rate_is_the_same_rate() {
@@ -44,6 +44,8 @@ fn unclear_quantities_are_refused_with_a_remedy() {
     let refusal = |text: &str| text.parse::<Rate>().unwrap_err().to_string();
     assert!(refusal("100").contains("needs a unit; write 100Mbit"));
     assert!(refusal("100mb/s").contains("write 100Mbit or 100MB/s"));
+    assert!(refusal("100MiB").contains("write 100Mibit or 100MiB/s"));
+    assert!(refusal("100kib").contains("write 100Kibit or 100KiB/s"));
     assert!(refusal("100M").contains("ambiguous"));
     assert!(refusal("1,5Mbit").contains("comma"));
     assert!(refusal("-1Mbit").contains("negative"));
@@ -100,4 +102,44 @@ fn arbitrary_text_is_read_or_refused_with_a_reason() {
 #[test]
 fn the_generator_is_splitmix64() {
     assert_eq!(Seed(0).rng().next_u64(), 0xe220_a839_7b1d_cdaf);
+}
+
+#[test]
+fn a_size_is_in_bytes_whatever_its_case() {
+    for text in ["100MB", "100Mb", "100mb"] {
+        assert_eq!(text.parse(), Ok(Bytes(100_000_000)), "{text}");
+    }
+    assert!("100Mbit".parse::<Bytes>().is_err());
+}
+
+#[test]
+fn a_quantity_reads_differently_from_its_limit() {
+    let limit = Bytes(2_000_000_000);
+    assert_eq!(Contrast::of(Bytes(2_512_345_678), limit).value, "2.51 GB");
+    let close = Contrast::of(Bytes(2_000_000_001), limit);
+    assert_eq!([close.value, close.limit], ["2.000000001 GB", "2 GB"]);
+    let under_a_prefix = Contrast::of(Bytes(999_990), Bytes(1_000_000));
+    assert_eq!(under_a_prefix.value, "999.99 kB");
+
+    let mut rng = Seed(3).rng();
+    for _ in 0..5000 {
+        let number = rng.next_u64() >> (1 + rng.below(63));
+        let value = Rate::from_bits_per_second(number + 1);
+        let limit = Rate::from_bits_per_second(number);
+        for contrast in [
+            Contrast::of(value, limit),
+            Contrast::of_disk_rates(value, limit),
+        ] {
+            assert_ne!(contrast.value, contrast.limit);
+        }
+    }
+}
+
+#[test]
+fn any_prefix_length_has_a_network() {
+    let ip = [10, 1, 2, 3].into();
+    let network = |prefix| Address { ip, prefix }.network().ip.octets();
+    assert_eq!(network(0), [0; 4]);
+    assert_eq!(network(16), [10, 1, 0, 0]);
+    assert_eq!([32, 33, 255].map(network), [[10, 1, 2, 3]; 3]);
 }

@@ -1,6 +1,6 @@
 //! The check that what a workload stores fits on the lab's disks.
 
-use testbed_units::Bytes;
+use testbed_units::{Bytes, Contrast};
 use testbed_workloads::layout::Footprint;
 use testbed_workloads::storage::REQUEST_BYTES;
 
@@ -45,10 +45,11 @@ impl<Time> Lab<Time> {
         for (disk, usage) in self.disks.iter().zip(usages) {
             let needed = usage.disk_size();
             if needed > disk.size {
+                let sizes = Contrast::of(needed, disk.size);
                 return Err(format!(
-                    "the job needs a disk of {needed} where {} has {}; raise the disk's size, \
+                    "the job needs a disk of {} where {} has {}; raise the disk's size, \
                      shrink the job, or use \"data: sized\"",
-                    disk.name, disk.size
+                    sizes.value, disk.name, sizes.limit
                 ));
             }
         }

@@ -40,7 +40,9 @@ where
     let value = text.parse::<T>().map_err(|error| error.to_string())?;
     if !range.contains(&value) {
         let (least, most) = range.into_inner();
-        return Err(format!("{what} must be from {least} to {most}, not {text}"));
+        return Err(format!(
+            "{what} must be from {least:#} to {most:#}, not {text}"
+        ));
     }
     Ok(value)
 }
@@ -95,7 +97,8 @@ pub fn name(text: &str) -> Parsed<String> {
 
 /// A command line for the shell.
 pub(super) fn command(text: &str) -> Parsed<String> {
-    if text.is_empty() || text.len() > LONGEST_COMMAND || text.contains('\0') {
+    let length = text.chars().count();
+    if !(1..=LONGEST_COMMAND).contains(&length) || text.contains('\0') {
         return Err(format!(
             "a command has 1 to {LONGEST_COMMAND} characters, and no NUL"
         ));
