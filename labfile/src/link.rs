@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use testbed_units::{Bytes, Rate, Share};
+use testbed_units::{Bytes, Contrast, Rate, Share};
 
 use crate::{Node, limits};
 
@@ -218,14 +218,15 @@ impl Link {
         };
         let packet = shape.full_packet();
         if queue < packet {
+            let Contrast { value, limit } = Contrast::of(queue, packet);
             return Err(format!(
-                "a queue of {queue} cannot hold one packet of {packet}"
+                "a queue of {value} cannot hold one packet of {limit}"
             ));
         }
         if queue > limits::QUEUE {
+            let Contrast { value, limit } = Contrast::of(queue, limits::QUEUE);
             return Err(format!(
-                "a queue of {queue} is over the limit of {}; set a smaller one",
-                limits::QUEUE
+                "a queue of {value} is over the limit of {limit}; set a smaller one"
             ));
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use testbed_units::{Rate, Speed};
+use testbed_units::{Contrast, Rate, Speed};
 
 use crate::{BadInput, EventAction, Lab, RealLab, limits};
 
@@ -85,8 +85,9 @@ fn check_rates(what: &str, rates: &[&mut Rate], range: RangeInclusive<Rate>) -> 
     for rate in rates {
         let limit = (**rate).clamp(*range.start(), *range.end());
         if limit != **rate {
+            let Contrast { value, limit } = Contrast::of(**rate, limit);
             return Err(format!(
-                "a {what} would really run at {rate}, which is past the limit of {limit}"
+                "a {what} would really run at {value}, which is past the limit of {limit}"
             ));
         }
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use testbed_labfile::RealLab;
-use testbed_units::{Bytes, Moment, Rate};
+use testbed_units::{Bytes, Contrast, Moment, Rate};
 use testbed_workloads::job::Data;
 use testbed_workloads::pace::Pace;
 use testbed_workloads::storage::{Piece, REQUEST_BYTES, Storage};
@@ -52,10 +52,10 @@ pub fn shortfalls(lab: &RealLab, storages: &[Storage]) -> Result<Vec<String>> {
 /// The machine delivers `possible` on one disk, and on `at_once` disks at the same time.
 fn shortfall(verb: &str, limits: &[Rate], possible: Rate, at_once: u64) -> Option<String> {
     let note = |which: &str, asked: Rate, possible: Rate| {
+        let rates = Contrast::of_disk_rates(possible, asked);
         format!(
             "this machine can {verb} about {} on {which}, less than the {} that the lab allows",
-            possible.format_as_bytes(),
-            asked.format_as_bytes()
+            rates.value, rates.limit
         )
     };
     let fastest = *limits.iter().max()?;

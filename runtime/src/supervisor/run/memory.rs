@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::statvfs::statvfs;
-use testbed_units::Bytes;
+use testbed_units::{Bytes, Contrast};
 use testbed_workloads::layout::Footprint;
 
 use crate::registry::LabFolder;
@@ -16,10 +16,11 @@ pub fn check_room_for(footprints: &[Footprint], folder: &LabFolder) -> Result<()
     let tmpfs = statvfs(&folder.inside())?;
     let room_in_tmpfs = Bytes(tmpfs.blocks_available() * tmpfs.fragment_size());
     let room = room_in_memory.min(room_in_tmpfs);
+    let Contrast { value, limit } = Contrast::of(stored, room);
     ensure!(
         stored <= room,
-        "the job stores {stored} on disks that live in memory, and this machine has room for \
-         {room}; shrink the job, or use \"data: sized\""
+        "the job stores {value} on disks that live in memory, and this machine has room for \
+         {limit}; shrink the job, or use \"data: sized\""
     );
     Ok(())
 }
