@@ -22,6 +22,14 @@ fn testbed(folder: &Path, words: &str) -> Outcome {
     }
 }
 
+/// What a command prints. It must succeed.
+#[track_caller]
+fn printed_by(folder: &Path, words: &str) -> String {
+    let outcome = testbed(folder, words);
+    assert_eq!(outcome.code, Some(0), "{words}");
+    outcome.stdout
+}
+
 #[test]
 fn init_writes_a_lab_with_its_program_and_overwrites_nothing() {
     let temporary = tempfile::tempdir().unwrap();
@@ -58,13 +66,13 @@ fn commands_in(help: &str) -> Vec<&str> {
 fn every_command_has_an_example_a_man_page_and_completion() {
     let temporary = tempfile::tempdir().unwrap();
     let folder = temporary.path();
-    let help = testbed(folder, "--help").stdout;
-    let completions = testbed(folder, "completions bash").stdout;
-    testbed(folder, "man .");
+    let help = printed_by(folder, "--help");
+    let completions = printed_by(folder, "completions bash");
+    printed_by(folder, "man .");
     let commands = commands_in(&help);
     assert!(commands.len() > 25);
     for command in commands {
-        let own_help = testbed(folder, &format!("{command} --help")).stdout;
+        let own_help = printed_by(folder, &format!("{command} --help"));
         assert!(own_help.contains("Example"), "{command}");
         assert!(folder.join(format!("testbed-{command}.1")).exists());
         assert!(completions.contains(&format!("testbed,{command})")));
@@ -78,7 +86,7 @@ fn every_drawing_shows_every_node_and_link() {
         ("dot", "\" -- \"", "\"ovs6\""),
         ("mermaid", " --- ", "\"ovs6\""),
     ] {
-        let text = testbed(Path::new("."), &format!("graph fig2 --format {format}")).stdout;
+        let text = printed_by(Path::new("."), &format!("graph fig2 --format {format}"));
         assert_eq!(text.matches(link).count(), 26, "{text}");
         assert!(text.contains(name) && text.contains("100 Mbit/s"), "{text}");
     }
@@ -105,7 +113,7 @@ fn remedy_for_zero_limit(limit: &str, launcher: &str) -> String {
 fn doctor_names_the_sysctl_that_forbids_a_kind_of_namespace() {
     // Without this capability `doctor` makes a user namespace, as it does for an ordinary user.
     let rootless = "setpriv --bounding-set=-sys_admin";
-    for kind in ["mnt", "net", "pid"] {
+    for kind in ["mnt", "net", "pid", "uts"] {
         let limit = format!("max_{kind}_namespaces");
         let command = format!("`sudo sysctl user.{limit}=10000`");
         for launcher in ["", rootless] {

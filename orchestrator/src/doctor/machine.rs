@@ -40,10 +40,11 @@ const RESTRICTIONS: [Restriction; 3] = [
 ];
 
 /// Sysctls that at 0 keep everyone, root too, from making a kind of namespace that labs need.
-const NAMESPACE_LIMITS: [&str; 3] = [
+const NAMESPACE_LIMITS: [&str; 4] = [
     "user.max_mnt_namespaces",
     "user.max_net_namespaces",
     "user.max_pid_namespaces",
+    "user.max_uts_namespaces",
 ];
 
 /// A value for those sysctls that is enough for many large labs.

@@ -4,7 +4,8 @@ mod finding;
 mod machine;
 mod trials;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use nix::sched::{CloneFlags, unshare};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::ForkResult;
 use testbed_runtime::linux::children;
@@ -59,6 +60,8 @@ fn finish_isolating(rootless: bool) -> Result<String> {
     namespace::mount_proc()?;
     namespace::mount_tmpfs(trials::SCRATCH.as_ref(), "mode=0700")?;
     NetworkNamespace::enter_new()?;
+    // Each host has a UTS namespace, which holds its name.
+    unshare(CloneFlags::CLONE_NEWUTS).context("create a UTS namespace")?;
     if rootless {
         Ok("through a user namespace".into())
     } else {
