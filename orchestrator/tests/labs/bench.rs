@@ -28,13 +28,38 @@ pub fn scaled<T>(usual: T, slow: T) -> T {
 /// Of a link's rate, what TCP with timestamps delivers.
 pub const GOODPUT: f64 = 1448.0 / 1514.0;
 
-/// A limit may be missed on a busy machine, but never exceeded.
+/// A measurement may be this many times its limit, since a first burst is let through.
+const CEILING: f64 = 1.05;
+/// How often a rate is measured before a miss of the floor counts.
+const ATTEMPTS: usize = 3;
+
+/// The share of its limit that a measurement must reach. A link at two thirds of its rate does not.
+pub fn floor() -> f64 {
+    scaled(0.85, 0.6)
+}
+
+/// For a measurement that cannot be repeated. Prefer [`assert_shaped_with_retries`].
 #[track_caller]
 pub fn assert_shaped(measured: f64, limit: f64) {
     assert!(
-        (limit * 0.6..=limit * 1.05).contains(&measured),
+        (limit * floor()..=limit * CEILING).contains(&measured),
         "{measured} against a limit of {limit}"
     );
+}
+
+/// A busy machine may miss the floor, so that is measured again. It never excuses the ceiling.
+#[track_caller]
+pub fn assert_shaped_with_retries(limit: f64, mut measure: impl FnMut() -> f64) {
+    let mut too_low = Vec::new();
+    for _ in 0..ATTEMPTS {
+        let measured = measure();
+        if measured >= limit * floor() {
+            assert_shaped(measured, limit);
+            return;
+        }
+        too_low.push(measured);
+    }
+    panic!("{too_low:?} against a limit of {limit}");
 }
 
 #[track_caller]
@@ -231,6 +256,11 @@ impl Bench {
     /// The round trips that the real `ping` saw, in milliseconds and in order of size.
     pub fn ping(&self, from: &str, arguments: &str) -> Vec<f64> {
         let text = Outcome::of(self.start_on(from, &format!("ping -n {arguments}"))).stdout;
+        // Lost pings are a result, but a `ping` that never ran is not.
+        assert!(
+            text.contains("packets transmitted"),
+            "ping {arguments}: {text}"
+        );
         let mut times: Vec<f64> = text.lines().filter_map(round_trip_in).collect();
         times.sort_by(f64::total_cmp);
         times

@@ -318,7 +318,8 @@ fn down_waits_for_neither_a_slow_disk_nor_a_suspended_exec() {
         processes(&bench).iter().any(is_blocked)
     });
     signal(writer.id(), Signal::SIGSTOP);
-    assert_eq!(bench.run("down").stderr, "");
+    let down = bench.run("down");
+    assert!(down.code == 0 && down.stderr.is_empty(), "{down:#?}");
     eventually("the loop device is free", || kernel_state() == before);
     signal(writer.id(), Signal::SIGCONT);
     assert_eq!(Outcome::of(writer).code, 128 + 9);

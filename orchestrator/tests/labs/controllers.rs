@@ -87,6 +87,7 @@ fn an_os_ken_controller_is_compared_with_a_built_in_routing() {
     let compare =
         "\"$0\" --json compare learning-switch.yaml --repeat 1 --set workload.sort.size=8MB";
     let outcome = bench.shell(&format!("PATH=\"$TESTBED_OS_KEN/bin:$PATH\" {compare}"));
+    assert!([0, 3].contains(&outcome.code), "{outcome:#?}");
     let Ok(summary) = serde_json::from_str::<serde_json::Value>(&outcome.stdout) else {
         panic!("{outcome:#?}")
     };

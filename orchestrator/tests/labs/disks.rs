@@ -64,10 +64,9 @@ fn reads_and_even_buffered_writes_keep_to_the_limits() {
         ("--rw=write", write),
         ("--rw=read --direct=1", read),
     ] {
-        assert_shaped(
-            megabytes_a_second(start_fio(&bench, "h1", arguments)),
-            limit,
-        );
+        assert_shaped_with_retries(limit, || {
+            megabytes_a_second(start_fio(&bench, "h1", arguments))
+        });
     }
 }
 
@@ -87,7 +86,7 @@ fn hosts_that_share_a_disk_split_it_by_stream() {
         let other = megabytes_a_second(other_fio);
         // The two do not start at quite the same moment, so each has the disk alone for a little.
         assert!(
-            (read * 0.6..read * scaled(1.1, 1.3)).contains(&(one + other)),
+            (read * floor()..read * scaled(1.1, 1.3)).contains(&(one + other)),
             "{one} + {other}"
         );
         assert!(
@@ -101,14 +100,12 @@ fn a_live_change_keeps_the_other_limit() {
     let bench = lab();
     let Limits { read, write } = limits();
     bench.ok(&format!("disk h2 set --write {}MB/s", write / 2.0));
-    assert_shaped(
-        megabytes_a_second(start_fio(&bench, "h1", "--rw=write --direct=1")),
-        write / 2.0,
-    );
-    assert_shaped(
-        megabytes_a_second(start_fio(&bench, "h1", "--rw=read --direct=1")),
-        read,
-    );
+    assert_shaped_with_retries(write / 2.0, || {
+        megabytes_a_second(start_fio(&bench, "h1", "--rw=write --direct=1"))
+    });
+    assert_shaped_with_retries(read, || {
+        megabytes_a_second(start_fio(&bench, "h1", "--rw=read --direct=1"))
+    });
 }
 
 fn cutting_a_limit_under_load_lets_no_flood_through() {
@@ -144,21 +141,21 @@ fn reads_and_writes_share_a_contended_disk() {
     let Limits { read, write } = limits();
     // Two jobs of one fio start and end together, so neither has the disk alone.
     let jobs = "--rw=read --direct=1 --name=u --rw=write --direct=1";
-    let [reads, writes] = reads_and_writes(start_fio(&bench, "h1", jobs));
-    assert_shaped(reads / read + writes / write, 1.0);
-    assert!(
-        reads / read > 0.25 && writes / write > 0.25,
-        "{reads} and {writes}"
-    );
+    assert_shaped_with_retries(1.0, || {
+        let [reads, writes] = reads_and_writes(start_fio(&bench, "h1", jobs));
+        assert!(
+            reads / read > 0.25 && writes / write > 0.25,
+            "{reads} and {writes}"
+        );
+        reads / read + writes / write
+    });
 }
 
 fn a_spindle_slows_down_with_its_streams() {
     let bench = lab_with("slowdown: 25%");
     let read = limits().read;
-    let five_streams = start_fio(
-        &bench,
-        "h1",
-        "--rw=read --direct=1 --numjobs=5 --filename=t.0.0",
-    );
-    assert_shaped(megabytes_a_second(five_streams), read / 2.0);
+    let five_streams = "--rw=read --direct=1 --numjobs=5 --filename=t.0.0";
+    assert_shaped_with_retries(read / 2.0, || {
+        megabytes_a_second(start_fio(&bench, "h1", five_streams))
+    });
 }

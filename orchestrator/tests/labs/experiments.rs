@@ -51,14 +51,13 @@ fn a_lab_past_the_machine_is_untrusted_and_fits_at_a_lower_speed() {
     );
 
     let slowed = "run lab.yaml --speed 0.002 --set workload.traffic.size=3MB";
-    let mut attempts = (0..3).map(|_| bench.measure(slowed));
-    let run = attempts
-        .find(|run| run["fidelity"]["verdict"] == "trusted")
-        .expect("no run was trusted");
-    assert_shaped(
-        number(&run["bits_per_second"]),
-        hosts as f64 * 10e9 * GOODPUT,
-    );
+    assert_shaped_with_retries(hosts as f64 * 10e9 * GOODPUT, || {
+        let mut attempts = (0..3).map(|_| bench.measure(slowed));
+        let run = attempts
+            .find(|run| run["fidelity"]["verdict"] == "trusted")
+            .expect("no run was trusted");
+        number(&run["bits_per_second"])
+    });
 }
 
 fn a_run_whose_queue_is_removed_is_untrusted() {
@@ -177,7 +176,8 @@ fn shards_merge_into_a_report_that_outside_tools_read() {
         let runs =
             bench.measure(&format!("compare lab.yaml --shard {shard} --out {out}"))["runs"].take();
         assert!(
-            runs.as_array().unwrap().len() == 2 && runs[0]["point"] == runs[1]["point"],
+            runs.as_array().unwrap().len() == 2
+                && number(&runs[0]["point"]) == number(&runs[1]["point"]),
             "{runs}"
         );
     }

@@ -74,6 +74,7 @@ fn loss_is_binomial_and_strikes_single_packets() {
         "{sent}"
     );
     let back = bench.json("iperf h2 h1 --udp 1Mbit --time 1s");
+    assert!(number(&back["sent"]) > 0.0, "{back}");
     assert_eq!(back["sent"], back["received"]);
 
     // Bursts of up to 45 packets: were they lost whole, TCP would see a hundredth of these gaps.
@@ -91,7 +92,7 @@ fn loss_is_binomial_and_strikes_single_packets() {
 fn tcp_fills_a_long_link() {
     let rate = scaled(100.0, 4.0);
     let bench = Bench::with(&pair_with(&format!("rate: {rate}Mbit, delay: 10ms")));
-    assert_shaped(bench.iperf3("h1", "h2"), rate * 1e6 * GOODPUT);
+    assert_shaped_with_retries(rate * 1e6 * GOODPUT, || bench.iperf3("h1", "h2"));
     assert_eq!(bench.json("status")["datapath"]["frames_lost"], 0);
 }
 
@@ -191,7 +192,7 @@ fn a_live_change_keeps_connections_counters_and_other_settings() {
         "{link}"
     );
     assert!(goodput(&iperf3_report(flow)) > rate * 1e6 * 0.3);
-    assert_shaped(bench.iperf3("h1", "h2"), rate / 2.0 * 1e6 * GOODPUT);
+    assert_shaped_with_retries(rate / 2.0 * 1e6 * GOODPUT, || bench.iperf3("h1", "h2"));
     assert_round_trip(&bench.ping("h1", "-c 5 -i 0.1 h2"), 10.0);
 
     // Twice, the bucket becomes smaller than the bursts that are queued.
@@ -219,10 +220,9 @@ fn a_live_change_keeps_connections_counters_and_other_settings() {
         rate / 4.0
     ));
     assert_round_trip(&bench.ping("h1", "-c 5 -i 0.1 h2"), 40.0);
-    assert_shaped(
-        number(&bench.json("iperf h2 h1 --time 3s")["bits_per_second"]),
-        rate / 4.0 * 1e6 * GOODPUT,
-    );
+    assert_shaped_with_retries(rate / 4.0 * 1e6 * GOODPUT, || {
+        number(&bench.json("iperf h2 h1 --time 3s")["bits_per_second"])
+    });
 
     bench.ok("link h1 s1 down");
     assert_eq!(bench.run("pingall").code, 1);

@@ -66,20 +66,16 @@ fn links_are_shaped_both_ways_and_use_cubic() {
         "{{topology: dumbbell, links: [{{ends: [h1, s1], rate: {rate}Mbit}}]}}"
     ));
     for (from, to) in [("h1", "h3"), ("h3", "h1")] {
-        let report = iperf3_report(bench.start_iperf3(from, to, "--time 2"));
-        assert_shaped(goodput(&report), rate * 1e6 * GOODPUT);
-        assert_eq!(
-            [
-                &report["sender_tcp_congestion"],
-                &report["receiver_tcp_congestion"]
-            ],
-            ["cubic"; 2]
-        );
+        assert_shaped_with_retries(rate * 1e6 * GOODPUT, || {
+            let report = iperf3_report(bench.start_iperf3(from, to, "--time 2"));
+            assert_eq!(report["sender_tcp_congestion"], "cubic");
+            assert_eq!(report["receiver_tcp_congestion"], "cubic");
+            goodput(&report)
+        });
     }
-    assert_shaped(
-        number(&bench.json("iperf h3 h1 --time 2s")["bits_per_second"]),
-        rate * 1e6 * GOODPUT,
-    );
+    assert_shaped_with_retries(rate * 1e6 * GOODPUT, || {
+        number(&bench.json("iperf h3 h1 --time 2s")["bits_per_second"])
+    });
 }
 
 /// Starts a flow across the bottleneck, and pings once the queue overflows. Returns the flow and
@@ -110,16 +106,15 @@ fn assert_queue_fills(bench: &Bench) -> serde_json::Value {
         "{{topology: dumbbell, defaults: {{link: {{rate: {access}Mbit}}}}, links: [{bottleneck}]}}"
     );
     let up = bench.up(&lab, "");
-    // A stolen core reorders packets, and CUBIC then takes a minute to fill the queue. A flow whose
-    // socket still owned its packets would never fill it, however often it were tried.
-    let first_success = (0..10).find_map(|_| ping_behind_a_full_queue(bench));
-    let (flow, times) = first_success.expect("the queue overflows");
-    let median = times[times.len() / 2];
-    assert!((80.0..scaled(175.0, 220.0)).contains(&median), "{times:?}");
-    assert_shaped(
-        goodput(&iperf3_report(flow)),
-        f64::from(rate) * 1e6 * GOODPUT,
-    );
+    assert_shaped_with_retries(f64::from(rate) * 1e6 * GOODPUT, || {
+        // A stolen core reorders packets, and CUBIC then takes a minute to fill the queue. A flow
+        // whose socket still owned its packets would never fill it, however often it were tried.
+        let first_success = (0..10).find_map(|_| ping_behind_a_full_queue(bench));
+        let (flow, times) = first_success.expect("the queue overflows");
+        let median = times[times.len() / 2];
+        assert!((80.0..scaled(175.0, 220.0)).contains(&median), "{times:?}");
+        goodput(&iperf3_report(flow))
+    });
     assert_eq!(bench.json("status")["datapath"]["frames_lost"], 0);
     up
 }

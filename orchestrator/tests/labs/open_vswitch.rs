@@ -37,7 +37,7 @@ fn open_vswitch_forwards_shapes_and_fails_over() {
             .contains("Open vSwitch")
     );
     bench.assert_all_pings_return(4);
-    assert_shaped(bench.iperf3("h1", "h3"), scaled(20e6, 2e6) * GOODPUT);
+    assert_shaped_with_retries(scaled(20e6, 2e6) * GOODPUT, || bench.iperf3("h1", "h3"));
     assert!(bench.ok("flows left").contains("output:3 (s3)"));
     bench.ok("link left s3 down");
     eventually("the other core takes over", || {

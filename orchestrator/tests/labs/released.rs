@@ -98,6 +98,7 @@ fn report_draws_the_same_means_from_saved_results() {
         );
     }
     for key in ["means", "runs", "expectations", "models"] {
+        assert!(!saved[key].is_null(), "{key}");
         assert_has_all_of(&saved[key], &summary[key]);
     }
     let page = fs::read_to_string(bench.path("results/report.html")).unwrap();
@@ -126,7 +127,7 @@ fn rerun_takes_a_saved_experiment_and_a_saved_run() {
     let saved = read_json(&bench, &format!("{folder}/run.json"));
     let again = bench.measure(&format!("rerun {folder}"));
     for key in ["routing", "seed", "checksum", "sorted"] {
-        assert_eq!(again[key], saved[key]);
+        assert_eq!(again.get(key), Some(&saved[key]), "{key}");
     }
 }
 
@@ -207,6 +208,7 @@ fn commands_keep_their_json_keys_and_exit_codes() {
     let bench = bench_with_fixtures();
     let commands: Vec<ReleasedCommand> =
         serde_json::from_value(read_json(&bench, "commands.json")).unwrap();
+    assert!(!commands.is_empty());
     for released in commands {
         let command = &released.command;
         let outcome = bench.run(&format!("--json {command}"));

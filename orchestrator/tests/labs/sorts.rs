@@ -102,10 +102,8 @@ fn sort_on_a_slow_disk(bench: &Bench) -> Value {
 }
 
 fn a_job_is_no_quicker_than_its_disks() {
-    assert_ne!(
-        sort_on_a_slow_disk(&Bench::new())["mechanisms"]["disks"],
-        "paced"
-    );
+    let run = sort_on_a_slow_disk(&Bench::new());
+    assert_ne!(run["mechanisms"]["disks"].as_str().unwrap(), "paced");
 }
 
 fn an_ordinary_user_gets_paced_disks_and_is_told() {
@@ -136,6 +134,15 @@ fn enters_the_core(row: &Value) -> bool {
     row["to"].as_str().unwrap().starts_with('c')
 }
 
+/// Some of the rows must have a path, and none a longer one than a fat tree needs.
+fn assert_paths_are_short(routing: &str, rows: &[Value]) {
+    let paths: Vec<_> = rows.iter().filter_map(|row| row["path"].as_str()).collect();
+    assert!(!paths.is_empty(), "{routing}");
+    for path in paths {
+        assert!(path.split(' ').count() <= 5, "{routing}: {path}");
+    }
+}
+
 fn every_policy_carries_a_replicated_sort_and_leaves_no_loop() {
     let lab = "{topology: 'fattree,4', defaults: {link: {rate: 20Mbit}}, \
                workload: {sort: {size: 6400kB, block: 200kB, replication: 3}}}";
@@ -152,11 +159,15 @@ fn every_policy_carries_a_replicated_sort_and_leaves_no_loop() {
         let into_core = total_bytes(links.iter().filter(|row| enters_the_core(row)));
         let transferred = total_bytes(rows("transfers").iter());
         // No shortest path enters the core twice.
-        assert!(into_core < 1.3 * transferred, "{routing}");
-        for decision in rows("decisions") {
-            let path = decision["path"].as_str().unwrap();
-            assert!(path.split(' ').count() <= 5);
-        }
+        assert!(
+            into_core > 0.0 && into_core < 1.3 * transferred,
+            "{routing}"
+        );
+        let decisions = rows("decisions");
+        // These two act on a timer, and so short a job may be over before they do.
+        let may_not_decide = ["flowcomb", "hedera"].contains(&routing);
+        assert!(may_not_decide || !decisions.is_empty(), "{routing}");
+        assert_paths_are_short(routing, &[decisions, rows("transfers")].concat());
         let detected = number(&run["prediction"]["replicas_detected_before_end"]);
         assert!(
             (detected > 0.5) == (routing == "predictive"),
@@ -168,11 +179,15 @@ fn every_policy_carries_a_replicated_sort_and_leaves_no_loop() {
 fn predictive_untangles_strides_and_outlives_its_agents() {
     let lab = "{topology: 'fattree,4', defaults: {link: {rate: 10Mbit}}, \
                workload: {traffic: {pattern: stride, step: 4, for: 3s}}}";
-    let (run, rows) = Bench::new().run_and_save(lab, "--routing predictive");
-    assert_shaped(number(&run["bits_per_second"]), 16.0 * 10e6 * GOODPUT);
+    let mut links = Vec::new();
+    assert_shaped_with_retries(16.0 * 10e6 * GOODPUT, || {
+        let (run, rows) = Bench::new().run_and_save(lab, "--routing predictive");
+        links = rows("links");
+        number(&run["bits_per_second"])
+    });
     // Only if no two flows share a link do all 16 links into the core carry one at the end.
     let mut used = BTreeSet::new();
-    for row in rows("links") {
+    for row in links {
         let is_late = number(&row["start_seconds"]) > 2.0;
         if is_late && enters_the_core(&row) && number(&row["utilisation"]) > 0.5 {
             used.insert(row["link"].as_u64());
@@ -197,6 +212,8 @@ fn predictive_goes_round_a_slow_link() {
         "{{hosts: h1..h2, switches: s1..s4, defaults: {{link: {{rate: 20Mbit}}}}, \
          links: {links}, workload: {workload}}}"
     );
-    let (run, _) = Bench::new().run_and_save(&lab, "--routing predictive");
-    assert_shaped(number(&run["bits_per_second"]), 20e6 * GOODPUT);
+    assert_shaped_with_retries(20e6 * GOODPUT, || {
+        let (run, _) = Bench::new().run_and_save(&lab, "--routing predictive");
+        number(&run["bits_per_second"])
+    });
 }

@@ -132,13 +132,13 @@ fn rewritten_bursts_stay_in_the_kernel_and_keep_their_checksums() {
             &format!("--datapath {datapath}"),
         );
         add_rewriting_rules(&bench);
-        let client = bench.start_iperf3("h1", "h2", "--port 80 --time 2");
-        let capture = bench.run("capture s2 h2 --count 300 -w h2.pcapng");
-        assert_shaped(
-            goodput(&iperf3_report(client)),
-            f64::from(rate) * 1e6 * GOODPUT,
-        );
-        capture.success();
+        let mut attempts = 0.0;
+        assert_shaped_with_retries(f64::from(rate) * 1e6 * GOODPUT, || {
+            attempts += 1.0;
+            let client = bench.start_iperf3("h1", "h2", "--port 80 --time 2");
+            bench.ok("capture s2 h2 --count 300 -w h2.pcapng");
+            goodput(&iperf3_report(client))
+        });
         let fields =
             "-e ip.checksum.status -e tcp.checksum.status -e ip.src -e ip.ttl -e tcp.dstport";
         let checks = "-o tcp.check_checksum:TRUE -o ip.check_checksum:TRUE";
@@ -148,7 +148,7 @@ fn rewritten_bursts_stay_in_the_kernel_and_keep_their_checksums() {
         assert_eq!(seen.success(), "1\t1\t10.0.0.7\t63\t5201\n");
         let frames = number(&bench.json("status")["datapath"]["frames_in_userspace"]);
         assert_eq!(
-            frames < 40.0,
+            frames < 40.0 * attempts,
             datapath == "ebpf",
             "{frames} frames reached userspace"
         );
@@ -212,7 +212,7 @@ fn ovs_ofctl_understands_every_answer_and_tshark_every_message() {
         [1, 0]
     );
     signal(capture.id(), nix::sys::signal::Signal::SIGINT);
-    Outcome::of(capture);
+    Outcome::of(capture).success();
     let count = |filter: &str| {
         bench
             .shell(&format!("tshark -r channel.pcapng -Y '{filter}'"))

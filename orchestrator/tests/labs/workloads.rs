@@ -87,7 +87,9 @@ fn hadoops_waits_round_tasks_up_in_emulated_time() {
             .iter()
             .filter(|row| row["phase"] == "init" || row["phase"] == "shutdown");
         assert_eq!(waits.count(), 8);
-        assert!(run["sorted"].is_null() && run["bytes_checked"].is_null());
+        for key in ["sorted", "bytes_checked"] {
+            assert_eq!(run.get(key), Some(&Value::Null), "{run}");
+        }
     }
 }
 
@@ -131,21 +133,24 @@ fn patterns_streams_and_commands_are_timed() {
         )
     };
     let bench = Bench::new();
-    let (run, rows) = bench.run_and_save(&lab("traffic: {pattern: incast, to: h2, size: 1MB}"), "");
-    assert_shaped(number(&run["bits_per_second"]), 20e6 * GOODPUT);
-    assert_eq!(
-        bytes_where(&rows("transfers"), &[("destination", "h2".into())]),
-        3e6
-    );
+    assert_shaped_with_retries(20e6 * GOODPUT, || {
+        let (run, rows) =
+            bench.run_and_save(&lab("traffic: {pattern: incast, to: h2, size: 1MB}"), "");
+        assert_eq!(
+            bytes_where(&rows("transfers"), &[("destination", "h2".into())]),
+            3e6
+        );
+        number(&run["bits_per_second"])
+    });
 
     // The throttle's burst would let all of this through at once.
     let (run, _) = bench.run_and_save(&lab("streams: {direction: read, size: 1MB, hosts: h1}"), "");
     assert!(number(&run["job_seconds"]) >= 0.15, "{run}");
-    let (run, _) = bench.run_and_save(
-        &lab("streams: {direction: write, count: 3, size: 10MB, hosts: h1}"),
-        "--speed 5",
-    );
-    assert_shaped(number(&run["bits_per_second"]), 80e6 / 2.0);
+    let writes = lab("streams: {direction: write, count: 3, size: 10MB, hosts: h1}");
+    assert_shaped_with_retries(80e6 / 2.0, || {
+        let (run, _) = bench.run_and_save(&writes, "--speed 5");
+        number(&run["bits_per_second"])
+    });
 
     let (run, rows) = bench.run_and_save(
         &lab("command: {run: 'sleep 0.3; touch ran-on-$TESTBED_HOST', hosts: [h2, h4]}"),
@@ -181,7 +186,10 @@ fn fetches_outlast_an_outage_but_not_a_partition() {
         "",
     );
     assert!(
-        run["sorted"] == true && rows("transfers").iter().any(|row| row["retries"] != 0),
+        run["sorted"] == true
+            && rows("transfers")
+                .iter()
+                .any(|row| number(&row["retries"]) > 0.0),
         "{run}"
     );
     bench.write("lab.yaml", &with_events(cut));

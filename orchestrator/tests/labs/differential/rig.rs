@@ -5,6 +5,7 @@ use std::io::{Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::time::Duration;
 
 use nix::sys::socket::{AddressFamily, LinkAddr, SockFlag, SockType, bind, socket};
 use testbed_openflow::*;
@@ -13,6 +14,9 @@ use testbed_switch::datapath::FrameReceiver;
 use testbed_units::Bytes;
 
 use crate::bench::eventually;
+
+/// A switch that takes longer than this to answer has hung.
+const LONGEST_SILENCE: Duration = Duration::from_secs(120);
 
 /// The frames that have left one port.
 pub type Frames = Vec<Vec<u8>>;
@@ -53,8 +57,10 @@ impl Rig {
         )
         .unwrap();
         bind(sender.as_raw_fd(), &device(0)).unwrap();
+        let switch = UnixStream::connect(switch).unwrap();
+        switch.set_read_timeout(Some(LONGEST_SILENCE)).unwrap();
         Self {
-            switch: UnixStream::connect(switch).unwrap(),
+            switch,
             framer: Framer::default(),
             sender,
             taps: (1..4).map(open_tap).collect(),
@@ -87,6 +93,7 @@ impl Rig {
             }
             let mut buffer = [0; 4096];
             let count = self.switch.read(&mut buffer).unwrap();
+            assert!(count > 0, "the switch has hung up");
             self.framer.push(&buffer[..count]);
         }
     }
@@ -104,7 +111,9 @@ impl Rig {
     }
 
     fn await_all_sent(&mut self) {
-        while self.ports()[0].received.packets < self.sent {}
+        eventually("the switch has received every frame", || {
+            self.ports()[0].received.packets >= self.sent
+        });
     }
 
     /// Each tapped port's frames, once as many have come as the switch says that it has sent.
