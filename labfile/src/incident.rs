@@ -75,7 +75,7 @@ pub enum QdiscChange {
 }
 
 impl QdiscChange {
-    /// Goes on from "the link h1 -> s1".
+    /// Goes on from "the link h1→s1".
     pub fn in_words(&self) -> String {
         match self {
             Self::Removed => "had lost its queue, and with it its rate".into(),

@@ -1,5 +1,6 @@
 //! Runs that something interferes with. Each must end untrusted, with a cause and a remedy.
 
+use std::os::unix::fs::MetadataExt;
 use std::fs;
 use std::process::Child;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::Need::{Program, Root};
-use crate::bench::{Bench, Outcome, assert_shaped, eventually, number, signal};
+use crate::bench::{Bench, NOBODY, Outcome, assert_shaped, eventually, number, signal};
 
 crate::tests! {
     a_paused_lab_is_untrusted: [Root],
@@ -24,7 +25,7 @@ crate::tests! {
     link_set_restores_a_replaced_qdisc: [Root, Program("tc"), Program("iperf3")],
     a_queue_of_open_vswitch_shows_in_status: [Root, Program("ovs-vswitchd")],
     a_link_change_that_fails_half_way_is_undone: [Root, Program("ip")],
-    a_talkative_command_has_its_log_cut: [],
+    a_talkative_command_has_its_log_cut: [Root],
     a_worker_over_its_memory_limit_is_named: [Root],
     a_routing_that_decided_nothing_says_so_and_cannot_win: [],
     a_script_may_ask_for_unannounced_connections: [Program("python3")],
@@ -223,7 +224,7 @@ fn a_replaced_qdisc_is_untrusted() {
     let run = start_sort(&bench, "run lab.yaml");
     let slower = "tc qdisc change dev h1-eth0 root tbf rate 15mbit burst 20kb limit 150kb";
     bench.on("h1", slower);
-    assert_says(&assert_untrusted(run, "changed_queue"), "h1 -> leaf1");
+    assert_says(&assert_untrusted(run, "changed_queue"), "h1→leaf1");
 }
 
 fn link_set_restores_a_replaced_qdisc() {
@@ -242,7 +243,7 @@ fn link_set_restores_a_replaced_qdisc() {
         let link = bench.link("h1", "s1");
         assert_eq!(link["bits_per_second"], rate, "{change}");
         assert!(link["altered"].is_string(), "{change}");
-        assert!(bench.ok("status").contains("note: the link h1 -> s1 "));
+        assert!(bench.ok("status").contains("note: the link h1→s1 "));
 
         bench.ok("link h1 s1 set --rate 10Mbit");
         assert!(
@@ -280,7 +281,13 @@ fn a_talkative_command_has_its_log_cut() {
     let talk = "echo first; head -c 200000000 /dev/zero; echo last; touch done";
     let bench = Bench::new();
     let lab = format!("{{topology: minimal, hosts: {{h1: {{start: ['{talk}']}}}}}}");
-    bench.up(&lab, "--logs logs");
+    bench.write("lab.yaml", &lab);
+    let mut under_sudo = bench.command("up lab.yaml --logs logs");
+    under_sudo.env("SUDO_UID", NOBODY.to_string());
+    Outcome::of(under_sudo.spawn().unwrap()).success();
+    for made in ["logs", "logs/h1.log"] {
+        assert_eq!(fs::metadata(bench.path(made)).unwrap().uid(), NOBODY);
+    }
     eventually("the log is cut", || {
         let log = fs::metadata(bench.path("logs/h1.log")).unwrap();
         bench.path("done").exists() && log.len() <= 64_000_000

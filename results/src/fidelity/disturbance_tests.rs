@@ -57,7 +57,7 @@ impl Trial {
             busy: 0.1,
             stolen: 0.0,
             crowding: 0.0,
-            threads: vec![0.1; 3],
+            threads: vec![0.0; 3],
             frames_lost: 0,
         };
         let settings = [

@@ -221,24 +221,35 @@ impl<'a> Accounting<'a> {
     /// The stretch in which the host's links carried the most beyond its transfers, each of which
     /// is taken to have flowed evenly. This is the run of intervals with the largest sum.
     fn when(&self, host: HostId, way: Way) -> (Moment, Moment) {
-        let is_own = |transfer: &&Transfer| {
-            let ends = [transfer.source, transfer.destination];
-            ends[way as usize] == host && ends[0] != ends[1]
-        };
-        let transfers: Vec<&Transfer> = self.work.transfers.iter().filter(is_own).collect();
-        let with_headers = (self.payload + HEADERS + ETHERNET_HEADER + LARGEST_ACK) / self.payload;
+        // Each of the host's transfers, with the bytes on this wire for each byte of its data.
+        let mut transfers = Vec::new();
+        for transfer in &self.work.transfers {
+            let (near, far) = match way {
+                Way::Sent => (transfer.source, transfer.destination),
+                Way::Received => (transfer.destination, transfer.source),
+            };
+            if near == host && far != host {
+                let frame = self.payload + HEADERS + ETHERNET_HEADER;
+                transfers.push((transfer, frame / self.payload * SHORT_PACKETS));
+            } else if far == host && near != host {
+                transfers.push((transfer, LARGEST_ACK / self.payload));
+            }
+        }
 
         let mut best = (self.work.started, self.work.ended);
         let mut best_sum = 0.0;
         let mut sum = 0.0;
         let mut from = self.work.started;
         for (interval, carried) in self.intervals.iter().zip(self.carried(host, way)) {
-            let data: f64 = transfers.iter().map(|it| bytes_in(it, interval)).sum();
+            let mut expected = 0.0;
+for (transfer, factor) in &transfers {
+ expected += bytes_in(transfer, interval) * factor;
+}
             if sum <= 0.0 {
                 sum = 0.0;
                 from = interval.from;
             }
-            sum += carried - data * with_headers;
+            sum += carried - expected;
             if sum > best_sum {
                 best_sum = sum;
                 best = (from, interval.from + interval.length);

@@ -1,8 +1,8 @@
 //! The command lines of a lab's file, and their logs.
 
-use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::os::unix::fs::{OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
@@ -75,11 +75,7 @@ impl Shell {
 
     pub fn open_unwatched_log(&self, name: &str) -> Result<Log> {
         let path = self.log_folder.join(format!("{name}.log"));
-        let mut options = File::options();
-        options.create(true).read(true).append(true);
-        // The folder may be another user's, who could have left a link there.
-        options.custom_flags(libc::O_NOFOLLOW);
-        let opened = fs::create_dir_all(&self.log_folder).and_then(|()| options.open(&path));
+        let opened = create_folder(&self.log_folder).and_then(|()| open_or_create(&path));
         let file = opened.with_context(|| format!("open {}", path.display()))?;
         Ok(Log { file, path })
     }
@@ -94,6 +90,46 @@ impl Shell {
         command.stderr(log.file.try_clone()?);
         Ok(command)
     }
+}
+
+fn create_folder(path: &Path) -> io::Result<()> {
+    if path.is_dir() {
+        return Ok(());
+    }
+    if let Some(parent) = path.parent() {
+        create_folder(parent)?;
+    }
+    match fs::create_dir(path) {
+        Ok(()) => give_to_sudo_user(&open_no_link(path, File::options().read(true))?),
+        // Another lab may log to the same folder.
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+        Err(error) => return Err(error),
+    }
+    Ok(())
+}
+
+fn open_or_create(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    options.read(true).append(true);
+    match open_no_link(path, options.clone().create_new(true)) {
+        Ok(file) => {
+            give_to_sudo_user(&file);
+            Ok(file)
+        }
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => open_no_link(path, &mut options),
+        Err(error) => Err(error),
+    }
+}
+
+/// The folder may be another user's, who could have left a link there.
+fn open_no_link(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    options.custom_flags(libc::O_NOFOLLOW).open(path)
+}
+
+/// Without root, and on file systems that have no owners, this does nothing.
+fn give_to_sudo_user(file: &File) {
+    let id_in = |variable| std::env::var(variable).ok()?.parse().ok();
+    let _ = fchown(file, id_in("SUDO_UID"), id_in("SUDO_GID"));
 }
 
 /// The end of a log as the end of a sentence, or nothing if the log is empty.
