@@ -1,7 +1,7 @@
 //! Runs that something interferes with. Each must end untrusted, with a cause and a remedy.
 
-use std::os::unix::fs::MetadataExt;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::process::Child;
 use std::time::Duration;
 

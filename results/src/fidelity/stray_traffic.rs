@@ -242,9 +242,9 @@ impl<'a> Accounting<'a> {
         let mut from = self.work.started;
         for (interval, carried) in self.intervals.iter().zip(self.carried(host, way)) {
             let mut expected = 0.0;
-for (transfer, factor) in &transfers {
- expected += bytes_in(transfer, interval) * factor;
-}
+            for (transfer, factor) in &transfers {
+                expected += bytes_in(transfer, interval) * factor;
+            }
             if sum <= 0.0 {
                 sum = 0.0;
                 from = interval.from;

@@ -31,8 +31,8 @@ use crate::folder::Folder;
 use crate::folder::Saved;
 use crate::forecast::{Forecast, Forecaster};
 use crate::manifest::{Experiment, RunId};
-use crate::{FORMAT, Failure, RunResult};
 use crate::output::{Kind, Output};
+use crate::{FORMAT, Failure, RunResult};
 
 pub const PAGE: &str = "report.html";
 const PLOTS: &str = "plots";

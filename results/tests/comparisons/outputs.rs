@@ -4,7 +4,9 @@ use std::fs;
 
 use serde_json::json;
 use testbed_labfile::study::Claim;
-use testbed_results::folder::{self, Folder};
+use testbed_results::folder::{self, Writer};
+use testbed_results::inputs::Snapshot;
+use testbed_results::manifest::RunId;
 use testbed_results::report::{PAGE, Report};
 use testbed_results::tables::Tables;
 
@@ -18,10 +20,14 @@ fn warnings_are_in_every_file_of_the_report() {
     let experiment = &fixed.experiment;
 
     let out = tempfile::tempdir().unwrap();
-    let results = Folder::for_experiment(out.path(), &experiment.manifest).unwrap();
+    let inputs = Snapshot::take(&experiment.commands(), out.path());
+    let writer = Writer::open(out.path(), &experiment.manifest, &inputs).unwrap();
     for run in &fixed.runs {
         let lab = &experiment.labs[0];
-        results.save(lab, run, &Tables::default()).unwrap();
+        let claim = writer.claim(&RunId::of(run)).unwrap();
+        writer
+            .save(&claim, lab, run, &Tables::default(), &inputs)
+            .unwrap();
     }
     let saved = folder::merge(&[out.path().into()]).unwrap();
     let mut report = Report::of(experiment, &fixed.runs);

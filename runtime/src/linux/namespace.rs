@@ -151,3 +151,16 @@ pub fn side_by_side<A: Send, B>(
         Ok((first_outcome?, second_outcome?))
     })
 }
+
+/// Runs `work` on a thread to which `folder` looks empty, if the folder exists and can be covered.
+pub fn with_folder_hidden<T: Send>(
+    folder: &Path,
+    work: impl FnOnce() -> Result<T> + Send,
+) -> Result<T> {
+    on_own_thread(|| {
+        if folder.exists() && unshare(CloneFlags::CLONE_NEWNS).is_ok() {
+            let _ = mount_tmpfs(folder, "mode=0700");
+        }
+        work()
+    })
+}

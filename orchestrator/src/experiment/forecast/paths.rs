@@ -1,6 +1,5 @@
 //! Tells the simulation which wires a transfer takes under a routing.
 
-use std::collections::HashMap;
 use std::net::Ipv4Addr;
 
 use testbed_controller::policy::{PathInModel, PolicySettings, Routing};
@@ -24,7 +23,8 @@ struct Uplink {
 pub(super) struct Network<'a> {
     lab: &'a Lab,
     map: NetworkMap,
-    wire_of_hop: HashMap<Hop, Wire>,
+    /// For each switch, the wires that leave its ports, from port 1 on.
+    port_wires: Vec<Vec<Wire>>,
     /// For each host, the wires that leave it.
     uplinks: Vec<Vec<Uplink>>,
 }
@@ -34,15 +34,14 @@ impl<'a> Network<'a> {
         // Only the ports and their neighbours are taken from the plan, and no speed changes those.
         let real = lab.clone().ignoring_speed();
         let plan = Plan::for_lab(&real, false);
-        let mut wire_of_hop = HashMap::new();
+        let mut port_wires = vec![Vec::new(); lab.switches.len()];
         let mut uplinks = vec![Vec::new(); lab.hosts.len()];
         let devices = plan.cables.iter().flat_map(|cable| &cable.ends);
         for (index, device) in devices.enumerate() {
             let wire = Wire(index);
             match device.home {
-                Home::Port(hop) => {
-                    wire_of_hop.insert(hop, wire);
-                }
+                // Ports are numbered in the order of their links.
+                Home::Port(hop) => port_wires[hop.switch.0].push(wire),
                 Home::Host(host, _) => {
                     let [_, far_end] = lab.wire_ends(index);
                     uplinks[host.0].push(Uplink { wire, far_end });
@@ -52,9 +51,13 @@ impl<'a> Network<'a> {
         Self {
             lab,
             map: plan.network_map(&real),
-            wire_of_hop,
+            port_wires,
             uplinks,
         }
+    }
+
+    fn wire_of(&self, hop: Hop) -> Wire {
+        self.port_wires[hop.switch.0][hop.port.0 as usize - 1]
     }
 }
 
@@ -97,7 +100,7 @@ impl<'a> PathChooser<'a> {
 
     fn emptiest_path(&self, from: Ipv4Addr, to: Ipv4Addr, flows_on: FlowsOn) -> Option<Path> {
         self.network.map.cheapest_path(from, to, |hop| {
-            let wire = self.network.wire_of_hop[&hop];
+            let wire = self.network.wire_of(hop);
             self.fullness(wire, flows_on(wire))
         })
     }
@@ -105,7 +108,7 @@ impl<'a> PathChooser<'a> {
     fn is_empty_between_switches(&self, path: &Path, flows_on: FlowsOn) -> bool {
         // The last hop leads to the receiver, and is the same on every path.
         let mut between_switches = path.iter().rev().skip(1);
-        between_switches.all(|hop| flows_on(self.network.wire_of_hop[hop]) == 0)
+        between_switches.all(|hop| flows_on(self.network.wire_of(*hop)) == 0)
     }
 
     /// The number of flows on a wire for each bit a second of its rate, if one more joins them.
@@ -148,7 +151,7 @@ impl Router for PathChooser<'_> {
             wires.push(uplink.wire);
         }
         if let Some(hops) = path {
-            wires.extend(hops.iter().map(|hop| network.wire_of_hop[hop]));
+            wires.extend(hops.iter().map(|hop| network.wire_of(*hop)));
         }
         wires
     }

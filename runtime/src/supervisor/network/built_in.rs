@@ -13,7 +13,7 @@ use testbed_switch::datapath::{Datapath, FrameReceiver, SwitchSetup};
 use testbed_switch::pipeline::Switch;
 use testbed_units::{Bytes, Moment, Seed, SwitchId};
 
-use crate::linux::namespace::side_by_side;
+use crate::linux::namespace::{side_by_side, with_folder_hidden};
 use crate::linux::unix_socket::listen;
 use crate::linux::{means_unavailable, process};
 use crate::plan::{Plan, UPCALL};
@@ -24,6 +24,7 @@ const RING_MEMORY: Bytes = Bytes(32 << 20);
 const LEAST_CACHE_ENTRIES: u32 = 1 << 16;
 const CACHE_ENTRIES_PER_HOST: u32 = 512;
 const MOST_CACHE_ENTRIES: u32 = 1 << 20;
+const KERNEL_TYPES: &str = "/sys/kernel/btf";
 const NO_EBPF: &str =
     "eBPF is not allowed here, so the switches forward in userspace, which is slower";
 
@@ -102,7 +103,10 @@ fn load_cache(lab: &RealLab, wanted: Option<DatapathKind>) -> Result<Option<Kern
         return Ok(None);
     }
     let entries = LEAST_CACHE_ENTRIES + CACHE_ENTRIES_PER_HOST * lab.hosts.len() as u32;
-    match KernelCache::load(UPCALL, entries.min(MOST_CACHE_ENTRIES)) {
+    let load = || KernelCache::load(UPCALL, entries.min(MOST_CACHE_ENTRIES));
+    // The loader parses these megabytes whenever it finds them, though our program needs none of
+    // them. That would be half of a small lab's start-up.
+    match with_folder_hidden(KERNEL_TYPES.as_ref(), load) {
         Ok(cache) => Ok(Some(cache)),
         Err(why) if wanted.is_none() && means_unavailable(&why) => {
             tracing::info!("cannot load the eBPF flow cache: {why:#}");
