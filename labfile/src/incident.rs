@@ -42,6 +42,8 @@ pub enum Incident {
         end: usize,
         change: QdiscChange,
     },
+    /// A program such as `ip` has taken a device of the link down.
+    LinkCut(LinkId),
     /// The supervisor did not run for this long.
     Paused,
     /// A signal has stopped a worker, an agent or the workload's command.
@@ -122,6 +124,7 @@ impl Incident {
                 let wire = lab.wire_name(2 * link.0 + end);
                 format!("the link {wire} {}", change.in_words())
             }
+            Self::LinkCut(link) => format!("a program took the link {} down", lab.link_name(*link)),
             Self::Paused => "the lab was paused".into(),
             Self::ProcessStopped(host) => {
                 format!("a signal stopped a process of the run on {}", name_of(host))

@@ -34,7 +34,7 @@ pub const DISK_RATE: RangeInclusive<Rate> =
 pub const DISK_SIZE: RangeInclusive<Bytes> = Bytes(8_000_000)..=Bytes(1_000_000_000_000);
 /// A disk has one inode for this much of its size.
 pub const DISK_SIZE_PER_FILE: Bytes = Bytes(65_536);
-pub const MEMORY: RangeInclusive<Bytes> = Bytes(8_000_000)..=Bytes(1 << 50);
+pub const MEMORY: RangeInclusive<Bytes> = Bytes(8_000_000)..=Bytes(2_000_000_000_000_000);
 
 pub const BLOCK: RangeInclusive<Bytes> = Bytes(100)..=Bytes(2_000_000_000);
 pub const REDUCERS: usize = 10_000;

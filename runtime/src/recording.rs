@@ -18,6 +18,8 @@ use crate::linux::load::{Cores, DiskUse};
 pub struct WireSample {
     /// As the kernel has it. `None` while the wire is unshaped or down.
     pub rate: Option<Rate>,
+    /// Whether a program has taken the link down.
+    pub is_cut: bool,
     pub sent: Bytes,
     pub queued: Option<Bytes>,
     pub drops: Option<u64>,

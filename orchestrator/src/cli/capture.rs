@@ -67,7 +67,12 @@ pub(super) fn record(capture: &Capture, format: Format) -> Result<Exit> {
 }
 
 fn binary_stdout(format: Format) -> Result<File> {
-    if stdout().is_terminal() || format.json {
+    if format.json {
+        bail!(BadInput(
+            "--json needs stdout for itself; add -w FILE".into()
+        ));
+    }
+    if stdout().is_terminal() {
         bail!(BadInput(
             "a capture is binary; add -w FILE, or pipe it to `tshark -r -`".into()
         ));

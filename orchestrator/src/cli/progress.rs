@@ -7,6 +7,8 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use testbed_results::RunResult;
 use testbed_results::analysis::Measure;
+use testbed_results::folder::Folder;
+use testbed_results::manifest::RunId;
 use testbed_runtime::linux;
 use testbed_workloads::tracker::Progress;
 
@@ -63,15 +65,22 @@ impl Display<'_> {
 }
 
 impl Observer for Display<'_> {
-    fn planned(&mut self, saved: usize, to_make: usize) {
+    fn planned(&mut self, saved: &[RunResult], to_make: usize) {
         if let Some(out) = &self.campaign.out
-            && saved > 0
+            && !saved.is_empty()
         {
-            let saved = counted(saved, "run");
+            let count = counted(saved.len(), "run");
             note(&format!(
-                "{} already has {saved}; {to_make} to go",
+                "{} already has {count}; {to_make} to go",
                 out.display()
             ));
+            if let Some(untrusted) = saved.iter().find(|run| !run.fidelity.is_trusted()) {
+                let folder = Folder(out.clone()).run(&RunId::of(untrusted));
+                note(&format!(
+                    "an untrusted run stays; to make it again, delete its folder, such as {}",
+                    folder.0.display()
+                ));
+            }
         }
         self.bar.set_length(to_make as u64 * 100);
         self.bar.enable_steady_tick(REDRAW_PERIOD);

@@ -32,7 +32,7 @@ pub struct Campaign {
 /// Is told how a campaign goes. A run's `name` is for people.
 pub trait Observer {
     /// `saved` runs are in the folder already, and `to_make` will follow.
-    fn planned(&mut self, saved: usize, to_make: usize);
+    fn planned(&mut self, saved: &[RunResult], to_make: usize);
     fn started(&mut self, name: &str);
     /// Another process is making the run, in the same folder.
     fn waiting(&mut self);
@@ -90,7 +90,7 @@ impl Campaign {
                 None => to_make.push(id),
             }
         }
-        observer.planned(tally.results.len(), to_make.len());
+        observer.planned(&tally.results, to_make.len());
 
         for id in to_make {
             ensure!(!signals::was_interrupted(), "interrupted");

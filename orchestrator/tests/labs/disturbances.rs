@@ -21,6 +21,8 @@ crate::tests! {
     rules_changed_by_another_program_are_untrusted: [Root, Program("ovs-ofctl")],
     a_run_without_its_agents_is_untrusted: [Root],
     a_failed_start_command_is_told_by_up_status_and_run: [],
+    a_link_taken_down_with_ip_is_untrusted_and_can_be_repaired: [Root, Program("ip")],
+    an_mtu_mismatch_is_named: [],
     a_replaced_qdisc_is_untrusted: [Root, Program("tc")],
     link_set_restores_a_replaced_qdisc: [Root, Program("tc"), Program("iperf3")],
     a_queue_of_open_vswitch_shows_in_status: [Root, Program("ovs-vswitchd")],
@@ -217,6 +219,30 @@ workload: {command: {hosts: [h1], run: sleep 0.2}}
     assert!(bench.ok("status").contains(told));
     let run = bench.start("--json run lab.yaml");
     assert_says(&assert_untrusted(run, "start_failed"), told);
+}
+
+fn a_link_taken_down_with_ip_is_untrusted_and_can_be_repaired() {
+    let bench = Bench::new();
+    let run = start_sort(&bench, "run lab.yaml");
+    bench.on("leaf1", "ip link set leaf1-eth1 down");
+    assert_eq!(bench.link("h1", "leaf1")["up"], false);
+    bench.ok("link h1 leaf1 up");
+    assert_eq!(bench.link("h1", "leaf1")["up"], true);
+    let evidence = assert_untrusted(run, "changed_by_hand");
+    assert_says(&evidence, "a program took the link h1-leaf1 down");
+}
+
+fn an_mtu_mismatch_is_named() {
+    let bench = Bench::new();
+    let lab = "
+topology: linear,2
+links: [{ends: [s1, s2], mtu: 1000}]
+workload: {traffic: {pattern: stride, for: 1s}}
+";
+    bench.write("lab.yaml", lab);
+    bench
+        .run("run lab.yaml")
+        .fails_with(1, "over its MTU of 1000");
 }
 
 fn a_replaced_qdisc_is_untrusted() {

@@ -176,6 +176,7 @@ fn a_lasting_incident_spoils_the_run_unless_it_came_after_the_end() {
         (Incident::LinkChanged(LinkId(0)), Cause::ChangedByHand),
         (Incident::DiskChanged(DiskId(0)), Cause::ChangedByHand),
         (Incident::RulesChanged(SwitchId(0)), Cause::ChangedByHand),
+        (Incident::LinkCut(LinkId(0)), Cause::ChangedByHand),
         (qdiscs(QdiscChange::Removed), Cause::MissingQueue),
         (qdiscs(QdiscChange::Replaced(vec![])), Cause::ChangedQueue),
         (qdiscs(QdiscChange::Added(vec![])), Cause::ChangedQueue),
@@ -234,6 +235,11 @@ fn what_the_labs_own_commands_may_have_done_is_only_noted() {
         assert_eq!(trial.spoiled_by(), None);
         assert_eq!(trial.judge().1.len(), 1);
     }
+    let by_hand = Trial::new()
+        .set("hosts.h1.start=[server]")
+        .with(Incident::ProgramStarted(Node::Host(HostId(0))), 1.0, None)
+        .with(qdiscs(QdiscChange::Added(vec![])), 2.0, None);
+    assert_eq!(by_hand.spoiled_by(), Some((Cause::ChangedQueue, 2.0, 10.0)));
     let crashed = Trial::new().set(event).with(start_failure(1), 2.0, None);
     assert_eq!(crashed.spoiled_by(), Some((Cause::StartFailed, 2.0, 10.0)));
 }
@@ -278,4 +284,29 @@ fn resent_packets_and_events_explain_bytes() {
         None
     );
     assert!(extra().set(&traffic_at("11s")).spoiled_by().is_some());
+}
+
+#[test]
+fn a_disturbance_comes_before_the_shortfalls_and_hides_none() {
+    let mut trial = Trial::new().with(qdiscs(QdiscChange::Removed), 8.0, None);
+    for interval in &mut trial.intervals[..8] {
+        interval.stolen = 0.4;
+    }
+    trial.intervals[9].wires[0].queued = None;
+    let (fidelity, _) = trial.judge();
+    let causes: Vec<Cause> = fidelity.evidence.iter().map(|it| it.cause).collect();
+    assert_eq!(causes, [Cause::MissingQueue, Cause::Steal]);
+    assert_eq!(fidelity.suggested_speed, None);
+}
+
+#[test]
+fn the_smallest_stray_traffic_that_is_seen() {
+    let with_extra = |bytes| {
+        let mut trial = Trial::new();
+        trial.intervals[5].wires[0].sent += Bytes(bytes);
+        trial.spoiled_by()
+    };
+    // Short packets may add 9 kB and the connection 2 kB. 1% of the link and 50 kB are harmless.
+    assert_eq!(with_extra(300_000), None);
+    assert_eq!(with_extra(320_000), Some((Cause::StrayTraffic, 5.0, 6.0)));
 }

@@ -38,6 +38,14 @@ pub(super) struct Review {
     pub notes: Vec<String>,
 }
 
+/// What else is known of a run, which decides how an incident bears on it.
+struct Context {
+    was_paused_long: bool,
+    has_timed_commands: bool,
+    /// The lab has commands of its own, and nobody has started another program in it.
+    only_own_programs: bool,
+}
+
 /// How an incident bears on a run.
 enum Bearing {
     /// It spoils the run from then on, even if it happened before the clock started.
@@ -57,10 +65,17 @@ pub(super) fn review(
     resent: &[u64],
 ) -> Review {
     let mut review = Review::default();
-    let was_paused_long = was_paused_long(work, journal);
+    let was_entered = journal.iter().any(|entry| {
+        matches!(entry.incident, Incident::ProgramStarted(_)) && entry.from < work.ended
+    });
+    let context = Context {
+        was_paused_long: was_paused_long(work, journal),
+        has_timed_commands: has_timed_commands(lab),
+        only_own_programs: has_commands(lab) && !was_entered,
+    };
     for entry in journal.iter().filter(|entry| entry.from < work.ended) {
         let text = entry.incident.in_words(lab);
-        let (cause, remedy, until) = match bearing(&entry.incident, lab, was_paused_long) {
+        let (cause, remedy, until) = match bearing(&entry.incident, &context) {
             Bearing::Lasting(cause, remedy) => (cause, remedy, work.ended),
             Bearing::Passing(cause, remedy) => (cause, remedy, entry.until.unwrap_or(work.ended)),
             Bearing::WorthANote if !review.notes.contains(&text) => {
@@ -104,30 +119,32 @@ impl Review {
     }
 }
 
+const LEAVE_ALONE: &str = "leave a lab alone while it runs, or put the change into its `events`";
 const KEEP_TRAFFIC_OUT: &str = "keep other traffic out of a run, or put it into the lab's `events`";
 const KEEP_RUNNING: &str = "make the run again, and keep the machine from pausing or sleeping";
 
 /// There is no wildcard here, so a new kind of incident has to be given its bearing.
-fn bearing(incident: &Incident, lab: &Lab, was_paused_long: bool) -> Bearing {
+fn bearing(incident: &Incident, context: &Context) -> Bearing {
     match incident {
-        Incident::LinkChanged(_) | Incident::DiskChanged(_) => Bearing::Lasting(
-            Cause::ChangedByHand,
-            "leave a lab alone while it runs, or put the change into its `events`",
-        ),
+        Incident::LinkChanged(_) | Incident::DiskChanged(_) => {
+            Bearing::Lasting(Cause::ChangedByHand, LEAVE_ALONE)
+        }
         Incident::TestTraffic { .. } => Bearing::Passing(Cause::StrayTraffic, KEEP_TRAFFIC_OUT),
         Incident::Pings | Incident::LogCut { .. } => Bearing::WorthANote,
         // What such a program does to the links is seen, unless it can hide behind a command.
-        Incident::ProgramStarted(_) if !has_timed_commands(lab) => Bearing::WorthANote,
+        Incident::ProgramStarted(_) if !context.has_timed_commands => Bearing::WorthANote,
         Incident::ProgramStarted(_) => Bearing::Lasting(
             Cause::ChangedByHand,
             "start it from the lab's file, since its traffic cannot be told from a command's",
         ),
         // The lab's own commands are part of the experiment, and may be the ones that did this.
         Incident::RulesChanged(_)
+        | Incident::LinkCut(_)
         | Incident::QdiscsChanged {
             change: QdiscChange::Added(_),
             ..
-        } if has_commands(lab) => Bearing::WorthANote,
+        } if context.only_own_programs => Bearing::WorthANote,
+        Incident::LinkCut(_) => Bearing::Lasting(Cause::ChangedByHand, LEAVE_ALONE),
         Incident::RulesChanged(_) => Bearing::Lasting(
             Cause::ChangedByHand,
             "leave the rules to the routing, or write a routing of your own",
@@ -143,7 +160,9 @@ fn bearing(incident: &Incident, lab: &Lab, was_paused_long: bool) -> Bearing {
             Cause::RefusedRule,
             "use fewer flows at a time, or a routing that needs fewer rules",
         ),
-        Incident::Paused if was_paused_long => Bearing::Passing(Cause::Paused, KEEP_RUNNING),
+        Incident::Paused if context.was_paused_long => {
+            Bearing::Passing(Cause::Paused, KEEP_RUNNING)
+        }
         Incident::Paused => Bearing::None,
         Incident::ProcessStopped(_) => Bearing::Lasting(Cause::Paused, KEEP_RUNNING),
         Incident::AgentEnded { .. } => Bearing::Lasting(
@@ -151,7 +170,7 @@ fn bearing(incident: &Incident, lab: &Lab, was_paused_long: bool) -> Bearing {
             "make the run again; if nobody ended the agent, -v shows why it did",
         ),
         Incident::StartFailed { code, .. }
-            if ASKED_TO_END.contains(code) && has_timed_commands(lab) =>
+            if ASKED_TO_END.contains(code) && context.has_timed_commands =>
         {
             Bearing::WorthANote
         }

@@ -115,3 +115,88 @@ fn lateness_costs_nothing_while_the_bottleneck_is_full() {
     );
     assert_eq!(fidelity.remedy.unwrap(), "try --speed 0.4");
 }
+
+/// The verdict on the lab `minimal` with these settings, of which `spoil` changes every interval.
+fn judge_lab(settings: &[&str], cpu: CpuUse, spoil: impl Fn(&mut Interval)) -> Fidelity {
+    let mut settings: Vec<String> = settings.iter().map(|&setting| setting.into()).collect();
+    settings.push("hosts.h1.disk.read=1MB/s".into());
+    let lab = testbed_labfile::load("minimal", &settings).unwrap();
+    let mut intervals = healthy_intervals(0.5);
+    for interval in &mut intervals {
+        spoil(interval);
+    }
+    let work_log = WorkLog {
+        ended: Moment::ORIGIN + STEP * STEPS,
+        ..WorkLog::default()
+    };
+    judge_machine(&lab, &work_log, &cpu, &intervals)
+}
+
+#[track_caller]
+fn assert_close(value: f64, wanted: f64) {
+    assert!((value - wanted).abs() < 1e-6, "{value} is not {wanted}");
+}
+
+#[test]
+fn figures_are_in_cores_and_in_emulated_seconds() {
+    let cpu = CpuUse {
+        cores: 4,
+        of_other_programs: Duration::from_secs(10),
+        of_monitor: Duration::from_secs(1),
+    };
+    let fidelity = judge_lab(&["speed=2"], cpu, |interval| interval.stolen = 0.25);
+    assert_close(fidelity.cores_busy, 2.0);
+    assert_close(fidelity.cores_used_by_others, 2.0);
+    assert_close(fidelity.cores_used_by_monitor, 0.2);
+    assert_close(fidelity.doubtful_share, 0.25);
+    assert_close(fidelity.evidence[0].doubtful_seconds, 2.5);
+    let remedy = "stop the other programs, which used 2.0 cores, or try --speed 1";
+    assert_eq!(fidelity.remedy.unwrap(), remedy);
+}
+
+#[test]
+fn the_evidence_names_the_worst_wire() {
+    let spoil = |interval: &mut Interval| {
+        let is_late = interval.from >= Moment::ORIGIN + STEP * STEPS / 2;
+        let (wire, used) = if is_late { (3, 1.5) } else { (1, 1.3) };
+        interval.wires[wire].used = Some(used);
+    };
+    let fidelity = judge_lab(&[], CpuUse::default(), spoil);
+    assert_eq!(
+        fidelity.evidence[0].text,
+        "the link s1→h2 sent above its rate"
+    );
+}
+
+#[test]
+fn a_lower_speed_is_advised_only_where_it_helps() {
+    const TRAFFIC: &str = "workload.traffic={pattern: stride, for: 5s}";
+    type Spoil = fn(&mut Interval);
+    let short_of_cpu: Spoil = |interval| interval.threads[0] = 1.0;
+    let cases: [(&[&str], Spoil, &str); 6] = [
+        (&[], short_of_cpu, "try --speed"),
+        (
+            &[TRAFFIC, "defaults.link.rate=1Gbit"],
+            short_of_cpu,
+            "try --speed",
+        ),
+        (&[TRAFFIC], short_of_cpu, "give the links a rate"),
+        (&[], |it| it.wires[2].queued = None, "change links with"),
+        (
+            &[],
+            |it| it.wires[2].used = Some(1.4),
+            "make the job longer",
+        ),
+        (
+            &["speed=2", "workload.command.run=job"],
+            |_| {},
+            "run it at --speed 1",
+        ),
+    ];
+    for (settings, spoil, start) in cases {
+        let fidelity = judge_lab(settings, CpuUse::default(), spoil);
+        let remedy = fidelity.remedy.unwrap();
+        assert!(remedy.starts_with(start), "{remedy}");
+        assert_eq!(fidelity.suggested_speed.is_some(), start == "try --speed");
+    }
+}

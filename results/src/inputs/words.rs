@@ -25,6 +25,12 @@ impl Paths {
                 folder.push(&word);
             }
             self.add_word(&previous, &word, &folder);
+            if previous == "-m" {
+                // Python takes the name of a module there.
+                let module = word.replace('.', "/");
+                self.add_word(&previous, &format!("{module}.py"), &folder);
+                self.add_word(&previous, &format!("{module}/__main__.py"), &folder);
+            }
             if let Some((option, value)) = word.split_once('=') {
                 self.add_word(option, value, &folder);
             }
@@ -103,6 +109,7 @@ mod tests {
             ("cd sub && ./job", "sub/job"),
             ("CONFIG=faucet.yaml faucet", "faucet.yaml"),
             ("sort<data", "data"),
+            ("python3 -m mine.policy", "mine/policy.py"),
         ] {
             assert!(possible_inputs([line]).contains(path), "{line}");
         }

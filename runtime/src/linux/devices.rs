@@ -148,6 +148,8 @@ pub fn add_route(route: Route, congestion: &str) -> Change {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DeviceState {
     pub is_enabled: bool,
+    /// A veth has a carrier while both of its ends are enabled.
+    pub has_carrier: bool,
     /// Whether its qdisc is active, which the kernel does some time after a carrier appears.
     pub is_running: bool,
     pub sent: Bytes,
@@ -172,8 +174,10 @@ fn parse_state(entry: &[u8]) -> Option<(DeviceIndex, DeviceState)> {
     let attributes = entry.get(ATTRIBUTES_OFFSET..)?;
     let operation = find_attribute(attributes, libc::IFLA_OPERSTATE)?;
     let statistics = find_attribute(attributes, libc::IFLA_STATS64)?;
+    let flags = u32_at(entry, FLAGS_OFFSET)?;
     let state = DeviceState {
-        is_enabled: u32_at(entry, FLAGS_OFFSET)? & libc::IFF_UP as u32 != 0,
+        is_enabled: flags & libc::IFF_UP as u32 != 0,
+        has_carrier: flags & libc::IFF_LOWER_UP as u32 != 0,
         is_running: operation == [libc::IF_OPER_UP as u8],
         sent: Bytes(u64_at(statistics, TX_BYTES_OFFSET)?),
     };

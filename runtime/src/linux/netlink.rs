@@ -118,6 +118,19 @@ impl Netlink {
         Ok(payloads)
     }
 
+    /// For a socket that has subscribed: whether any notice has come since the last call.
+    pub fn take_notices(&self) -> bool {
+        let mut has_come = false;
+        loop {
+            match self.0.recv(&mut Vec::with_capacity(HEADER_BYTES), 0) {
+                Ok(_) => has_come = true,
+                // The kernel had to drop some, and those that it kept come next.
+                Err(error) if error.raw_os_error() == Some(libc::ENOBUFS) => has_come = true,
+                Err(_) => return has_come,
+            }
+        }
+    }
+
     fn receive_datagram(&self) -> Result<Vec<u8>> {
         let mut datagram = Vec::with_capacity(LARGEST_DATAGRAM);
         self.0

@@ -76,6 +76,8 @@ pub struct DirectionCounters {
     /// `None` where there is no queue.
     pub drops: Option<u64>,
     pub alteration: Option<Alteration>,
+    /// Whether a program has taken the link down, though it should be up.
+    pub is_cut: bool,
 }
 
 /// How the qdiscs that the kernel has on a wire differ from those that the lab put there.

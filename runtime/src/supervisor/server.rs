@@ -137,11 +137,12 @@ impl Server {
         let placements = emulation.control_plane.take_recent_placements()?;
         let sample = sampler.sample()?;
         let mut links = emulation.network.links();
-        // The view shows the rates that the kernel has, which a program may have changed.
+        // The view shows the links as the kernel has them, since a program may have changed them.
         for (link, wires) in links.iter_mut().zip(sample.wires.chunks(2)) {
             if link.is_up() {
                 link.shapes[0].rate = wires[0].rate;
                 link.shapes[1].rate = wires[1].rate;
+                link.enabled = !wires[0].is_cut;
             }
         }
         Ok(Snapshot {

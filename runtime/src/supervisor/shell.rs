@@ -123,7 +123,12 @@ fn open_or_create(path: &Path) -> io::Result<File> {
 
 /// The folder may be another user's, who could have left a link there.
 fn open_no_link(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
-    options.custom_flags(libc::O_NOFOLLOW).open(path)
+    match options.custom_flags(libc::O_NOFOLLOW).open(path) {
+        Err(error) if error.raw_os_error() == Some(libc::ELOOP) => Err(io::Error::other(
+            "it is a symbolic link, which is not followed",
+        )),
+        opened => opened,
+    }
 }
 
 /// Without root, and on file systems that have no owners, this does nothing.

@@ -155,7 +155,7 @@ impl<'a> WireJson<'a> {
         Self {
             from: lab.name_of(link.ends[end]),
             to: lab.name_of(link.ends[1 - end]),
-            up: link.is_up(),
+            up: link.is_up() && !counted.is_cut,
             bits_per_second: shape.rate,
             delay_seconds: shape.delay.as_secs_f64(),
             jitter_seconds: shape.jitter.as_secs_f64(),

@@ -63,7 +63,8 @@ fn forwarding(mechanisms: &Mechanisms, counters: &Counters) -> String {
 fn link_table(lab: &RealLab, counters: &Counters) -> String {
     let mut rows = Vec::new();
     for (link, both_ways) in lab.links.iter().zip(&counters.links) {
-        let state = if link.is_up() { "up" } else { "DOWN" };
+        let is_up = link.is_up() && !both_ways[0].is_cut;
+        let state = if is_up { "up" } else { "DOWN" };
         for (end, counted) in both_ways.iter().enumerate() {
             let (shape, queue) = shape_in_kernel(link, end, counted);
             rows.push(vec![

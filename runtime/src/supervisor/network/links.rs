@@ -20,6 +20,8 @@ pub struct LinkState {
     pub links: Vec<Link>,
     /// The devices that have ever had a rate. They keep their token bucket when it is taken away.
     pub shaped: BTreeSet<DeviceIndex>,
+    /// The links that should be up, and that a program has taken down.
+    pub cut: BTreeSet<LinkId>,
 }
 
 pub struct LinkChanger<'a> {
@@ -144,7 +146,7 @@ impl LinkChanger<'_> {
         if old.is_up() && !new.is_up() {
             self.tell_switches(id, new)?;
             self.set_ports_up(id, false)?;
-        } else if !old.is_up() && new.is_up() {
+        } else if new.is_up() && (!old.is_up() || self.state.cut.contains(&id)) {
             self.set_ports_up(id, true)?;
             for veth in self.plan.cables[id.0].veths() {
                 self.sites.wait_for_carrier(veth)?;

@@ -8,7 +8,7 @@ mod sites;
 mod switches;
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -22,6 +22,7 @@ use super::journal::Journal;
 use super::threads::lock;
 use crate::linux::devices::{self, LOOPBACK};
 use crate::linux::namespace::side_by_side;
+use crate::linux::netlink::Netlink;
 use crate::linux::qdisc_dump::FoundQdisc;
 use crate::linux::{means_unavailable, qdisc_dump, tc};
 use crate::plan::{Plan, Qdisc};
@@ -43,6 +44,8 @@ pub struct Network {
     /// Locked for the whole of a change, so that nobody sees half of one.
     state: Mutex<LinkState>,
     journal: Journal,
+    /// Hears of every change to a device of the switches' namespace.
+    device_notices: Netlink,
 }
 
 /// Building.
@@ -85,7 +88,10 @@ impl Network {
                 folder,
             )?),
         };
+        let device_notices = Netlink::open()?;
+        device_notices.subscribe(libc::RTNLGRP_LINK)?;
         let state = LinkState {
+            cut: BTreeSet::new(),
             links: lab.links.clone(),
             shaped: shaped_devices(lab, &plan),
         };
@@ -96,6 +102,7 @@ impl Network {
             switches,
             state: Mutex::new(state),
             journal,
+            device_notices,
         })
     }
 }
@@ -149,7 +156,7 @@ impl Network {
             plan: &self.plan,
             sites: &self.sites,
             switches: &self.switches,
-            state: &mut lock(&self.state),
+            state: &mut *self.current_state()?,
         };
         changer.change(changes)
     }
@@ -157,6 +164,26 @@ impl Network {
 
 /// Reading the network's state.
 impl Network {
+    /// Locks the state, after looking for links that a program has taken down. Every link has a
+    /// port in the switches' namespace, which loses its carrier whichever end was meant.
+    fn current_state(&self) -> Result<MutexGuard<'_, LinkState>> {
+        let mut state = lock(&self.state);
+        if !self.device_notices.take_notices() {
+            return Ok(state);
+        }
+        let devices = devices::states(&mut self.sites.fabric.netlink())?;
+        let has_carrier = |index| devices.get(&index).is_some_and(|it| it.has_carrier);
+        state.cut.clear();
+        for (id, cable) in self.lab.link_ids().zip(&self.plan.cables) {
+            let is_whole = cable.ports().all(|(_, port, _)| has_carrier(port.index));
+            if state.links[id.0].is_up() && !is_whole {
+                state.cut.insert(id);
+                self.journal.note_once(Incident::LinkCut(id));
+            }
+        }
+        Ok(state)
+    }
+
     /// The links with all changes so far.
     pub fn links(&self) -> Vec<Link> {
         lock(&self.state).links.clone()
@@ -176,7 +203,7 @@ impl Network {
     pub fn counters(&self) -> Result<Counters> {
         let health = self.switches.health()?;
         Ok(Counters {
-            links: self.link_counters(&lock(&self.state))?,
+            links: self.link_counters(&*self.current_state()?)?,
             rules: health.rules,
             cached_flows: health.cached_flows,
             frames_in_userspace: health.frames_in_userspace,
@@ -187,7 +214,7 @@ impl Network {
     /// Both directions of every link, and the moment at which they were read. That is later than
     /// the call if a change was under way.
     pub fn sample_wires(&self) -> Result<(Moment, Vec<WireSample>)> {
-        let state = lock(&self.state);
+        let state = self.current_state()?;
         let now = Moment::now();
         let mut wires = Vec::new();
         for (link, counters) in state.links.iter().zip(self.link_counters(&state)?) {
@@ -199,6 +226,7 @@ impl Network {
                         None
                     },
                     sent: counted.sent,
+                    is_cut: counted.is_cut,
                     queued: counted.queued,
                     drops: counted.drops,
                 });
@@ -251,6 +279,7 @@ impl Network {
         let planned = self.plan.qdiscs(link, &state.links[link.0], end, is_shaped);
         let mut counters = DirectionCounters {
             alteration: inspection::alteration(&planned, found),
+            is_cut: state.cut.contains(&link),
             ..DirectionCounters::default()
         };
         if let Some(alteration) = &counters.alteration {

@@ -1,7 +1,9 @@
 //! Looks for the cause of a run that has failed, where the error itself shows only the symptom.
 
-use anyhow::{Error, anyhow};
+use anyhow::{Error, Result, anyhow, bail};
 use testbed_labfile::{Node, RealLab};
+use testbed_workloads::Workload;
+use testbed_workloads::work_log::WorkLog;
 
 use crate::supervisor::emulation::Emulation;
 
@@ -19,6 +21,22 @@ pub fn explain_failure(emulation: &Emulation, why: Error) -> Error {
         Some(mismatch) => anyhow!("{why:#}; {mismatch}"),
         None => why,
     }
+}
+
+/// A flow that lasts for a fixed time ends without an error even if all its packets were too large.
+pub fn check_flows_moved(emulation: &Emulation, work_log: &WorkLog) -> Result<()> {
+    let lab = emulation.lab_now();
+    let is_cut_off = lab.workload.as_ref().is_some_and(Workload::is_cut_off);
+    let stalled = work_log.transfers.iter().find(|flow| flow.bytes.0 == 0);
+    if is_cut_off
+        && let Some(flow) = stalled
+        && let Some(mismatch) = mtu_mismatch(&lab)
+    {
+        let from = &lab.hosts[flow.source.0].name;
+        let to = &lab.hosts[flow.destination.0].name;
+        bail!("the flow from {from} to {to} delivered nothing; {mismatch}");
+    }
+    Ok(())
 }
 
 /// TCP fits its packets to the links of its two hosts. It learns nothing of a narrower link between

@@ -59,6 +59,7 @@ pub fn run_workload(
         Some(why) = alarms.recv() => Err(why)}
     });
     let work_log = outcome.map_err(|why| diagnosis::explain_failure(emulation, why))?;
+    diagnosis::check_flows_moved(emulation, &work_log)?;
     let State::Stopped(observations) = stopwatch.state else {
         anyhow::bail!("no samples")
     };
@@ -146,7 +147,7 @@ fn paths_taken(
     let was_changed = incidents.iter().any(|entry| {
         matches!(
             entry.incident,
-            Incident::LinkChanged(_) | Incident::RulesChanged(_)
+            Incident::LinkChanged(_) | Incident::LinkCut(_) | Incident::RulesChanged(_)
         )
     });
     if was_changed || has_link_event {
