@@ -48,7 +48,7 @@ def times(summary: Any) -> Rows:
 
 def model_errors(summary: Any, what: str) -> Rows:
     predicted = {row["routing"]: row["job_seconds"] for row in summary["models"]["1"]["routings"]}
-    for routing in ["default", "ecmp"]:
+    for routing in predicted:
         measured = mean(run["job_seconds"] for run in trusted(summary, routing))
         yield f"flow model, {what}, {routing}", f"{predicted[routing] / measured - 1:+.1%}", "10%"
 
@@ -106,6 +106,10 @@ def fig2(testbed: Testbed) -> Rows:
     yield "predictive's shuffle against the cut bound", f"{span / bound - 1:+.1%}", "10%"
     for key, target in [("share_placed_in_advance", "50%"), ("cores_used_by_agents", "5%")]:
         yield key.replace("_", " "), f"{mean(run['prediction'][key] for run in runs):.1%}", target
+    yield from model_errors(summary, "fig2")
+    published = ["--routing", "hedera,flowcomb", "--seed", "11", "--repeat", "3"]
+    summary = compare(testbed, "fig2-published", "fig2", *published)
+    yield from times(summary)
     yield from model_errors(summary, "fig2")
 
 

@@ -105,3 +105,26 @@ fn have_settled(before: &[Demand], after: &[Demand]) -> bool {
     let mut pairs = before.iter().zip(after);
     pairs.all(|(old, new)| (new.bits_per_second - old.bits_per_second).abs() < SETTLED_CHANGE)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn demands(flows: &[(char, char)]) -> Vec<u64> {
+        let rates = natural_demands(flows, |_| Rate::from_bits_per_second(300));
+        rates.into_iter().map(Rate::bits_per_second).collect()
+    }
+
+    #[test]
+    fn a_sender_gives_to_one_flow_what_the_receiver_of_another_cannot_take() {
+        let flows = [('a', 'x'), ('b', 'x'), ('c', 'x'), ('a', 'y')];
+        assert_eq!(demands(&flows), [100, 100, 100, 200]);
+    }
+
+    #[test]
+    fn a_receiver_meets_a_modest_demand_in_full() {
+        let mut flows = vec![('b', 'x'), ('c', 'x'), ('a', 'x')];
+        flows.extend(['p', 'q', 'r', 's'].map(|receiver| ('a', receiver)));
+        assert_eq!(demands(&flows), [120, 120, 60, 60, 60, 60, 60]);
+    }
+}

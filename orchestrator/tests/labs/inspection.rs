@@ -17,6 +17,7 @@ crate::tests! {
     the_captured_openflow_channel_is_well_formed: [Program("tshark")],
     a_capture_replaces_an_earlier_one_only_once_it_has_started: [],
     an_outside_controller_is_reached_on_the_callers_loopback: [Rootless],
+    the_log_is_off_until_it_is_asked_for: [],
 }
 
 fn trace_names_the_path_that_traffic_takes() {
@@ -163,4 +164,30 @@ fn an_outside_controller_is_reached_on_the_callers_loopback() {
     bench
         .run(&format!("up single --controller tcp:127.0.0.1:{port}"))
         .fails_with(1, &format!("no controller answered at 127.0.0.1:{port}"));
+}
+
+fn the_log_is_off_until_it_is_asked_for() {
+    let bench = Bench::new();
+    let log_of = |flags: &str, filter: &str| {
+        let mut up = bench.command(&format!("up minimal --test pingall {flags}"));
+        let outcome = Outcome::of(up.env("TESTBED_LOG", filter).spawn().unwrap());
+        assert_eq!(outcome.code, 0, "{outcome:#?}");
+        outcome.stderr
+    };
+    assert!(!log_of("", "").contains("INFO"));
+
+    let verbose = log_of("-v --logs logs", "");
+    let of_supervisor = "the switches have their rules";
+    assert!(
+        verbose.contains(of_supervisor) && !verbose.contains("DEBUG"),
+        "{verbose}"
+    );
+    let kept = std::fs::read_to_string(bench.path("logs/testbed+supervisor.log")).unwrap();
+    assert!(kept.contains(of_supervisor), "{kept}");
+
+    let one_part = log_of("", "testbed_runtime::client=debug");
+    assert!(
+        one_part.contains("DEBUG") && !one_part.contains(of_supervisor),
+        "{one_part}"
+    );
 }
