@@ -21,8 +21,8 @@ fn a_value_just_past_its_limit_does_not_read_like_the_limit() {
         "1.513 kB cannot hold one packet of 1.514 kB",
     );
     assert_refused(
-        "hosts: {h1: {memory: 1125.9TB}}",
-        "to 1125.899906842624 TB, not 1125.9TB",
+        "hosts: {h1: {memory: 2000.001TB}}",
+        "to 2000 TB, not 2000.001TB",
     );
 }
 

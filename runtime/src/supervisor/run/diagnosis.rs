@@ -27,14 +27,13 @@ pub fn explain_failure(emulation: &Emulation, why: Error) -> Error {
 pub fn check_flows_moved(emulation: &Emulation, work_log: &WorkLog) -> Result<()> {
     let lab = emulation.lab_now();
     let is_cut_off = lab.workload.as_ref().is_some_and(Workload::is_cut_off);
-    let stalled = work_log.transfers.iter().find(|flow| flow.bytes.0 == 0);
+    let stalled = work_log.spans.iter().find(|flow| flow.bytes.0 == 0);
     if is_cut_off
         && let Some(flow) = stalled
         && let Some(mismatch) = mtu_mismatch(&lab)
     {
-        let from = &lab.hosts[flow.source.0].name;
-        let to = &lab.hosts[flow.destination.0].name;
-        bail!("the flow from {from} to {to} delivered nothing; {mismatch}");
+        let receiver = &lab.hosts[flow.host.0].name;
+        bail!("a flow to {receiver} delivered nothing; {mismatch}");
     }
     Ok(())
 }
