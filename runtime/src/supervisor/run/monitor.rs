@@ -50,7 +50,7 @@ impl Monitor {
         let watch = move || {
             process::make_thread_punctual();
             let samples = sample_until_stopped(&sampler, first, &stop)?;
-            // Hosts send nothing before the clock starts, so their counters were at zero.
+            // These count from the start of the lab, which is before any of the workload's packets.
             let mut resent_packets = Vec::new();
             for worker in workers {
                 resent_packets.push(load::resent_packets(worker)?);
