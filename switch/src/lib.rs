@@ -21,4 +21,4 @@ pub mod pipeline;
 mod protocols;
 
 pub use cache::KernelCache;
-pub use device::DeviceIndex;
+pub use device::{DeviceIndex, QUEUES_HANDLE, queue_class};

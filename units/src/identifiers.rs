@@ -1,4 +1,4 @@
-//! The numbers by which all crates refer to hosts, switches and ports.
+//! The numbers by which all crates refer to hosts, switches, ports, queues and jobs.
 
 use std::fmt;
 
@@ -11,6 +11,31 @@ pub struct HostId(pub usize);
 /// A switch's position in the lab's list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct SwitchId(pub usize);
+
+/// A job, as its application numbers it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct JobId(pub usize);
+
+/// One of the queues that share a wire, in a lab that has queues. A lower number is served first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct QueueId(pub u8);
+
+impl QueueId {
+    /// How many queues a wire has. HTB, which serves them, knows no more priorities.
+    pub const COUNT: usize = 8;
+    /// The queue of all packets that nobody has given another.
+    pub const FIRST: Self = Self(0);
+    pub const LAST: Self = Self(Self::COUNT as u8 - 1);
+
+    /// The queue with this number, if there is one.
+    pub fn numbered(number: u64) -> Option<Self> {
+        (number < Self::COUNT as u64).then_some(Self(number as u8))
+    }
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        (Self::FIRST.0..=Self::LAST.0).map(Self)
+    }
+}
 
 /// A port of a switch. Real ports count from 1, and OpenFlow reserves the highest numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -18,7 +18,7 @@ mod spelling;
 pub use address::Address;
 pub use announcement::{AnnounceMode, Announcement};
 pub use flow::{Flow, Protocol};
-pub use identifiers::{HostId, PortNo, SwitchId};
+pub use identifiers::{HostId, JobId, PortNo, QueueId, SwitchId};
 pub use moment::Moment;
 pub use quantity::{Bytes, Contrast, Rate, Share};
 pub use seed::{Rng, Seed};
