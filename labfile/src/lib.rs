@@ -15,6 +15,7 @@ pub mod incident;
 pub mod limits;
 mod link;
 mod lookup;
+mod measure;
 pub mod mechanisms;
 mod model;
 pub mod names;
@@ -33,6 +34,7 @@ mod yaml;
 pub use bad_input::BadInput;
 pub use ids::{DiskId, LinkId, Node};
 pub use link::{Link, LinkChange, Queue, Shape, ShapeChange};
+pub use measure::TimeMeasure;
 pub use model::{
     AgentKind, Disk, DiskChange, Emulated, Event, EventAction, Host, Lab, Precision, Real, RealLab,
     SwitchKind,

@@ -12,7 +12,7 @@ use testbed_workloads::Workload;
 use testbed_workloads::job::Job;
 use testbed_workloads::storage::DiskPerformance;
 
-use crate::{DiskId, Link, LinkChange, LinkId, Node, OwnRouting};
+use crate::{DiskId, Link, LinkChange, LinkId, Node, OwnRouting, TimeMeasure};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -74,6 +74,8 @@ pub struct Lab<Time = Emulated> {
     pub links: Vec<Link>,
     pub disks: Vec<Disk>,
     pub workload: Option<Workload>,
+    /// What a comparison ranks by. `None` is the job time, or the throughput of a pattern.
+    pub measure: Option<TimeMeasure>,
     /// The speed of runs. A lab that is merely up keeps real time.
     pub speed: Speed,
     /// The events are in order of time.
@@ -164,6 +166,7 @@ impl Lab {
             links: Vec::new(),
             disks: Vec::new(),
             workload: None,
+            measure: None,
             speed: Speed::REAL,
             events: Vec::new(),
             time: PhantomData,

@@ -153,6 +153,7 @@ fn relabel<From, To>(lab: Lab<From>) -> Lab<To> {
         links: lab.links,
         disks: lab.disks,
         workload: lab.workload,
+        measure: lab.measure,
         speed: lab.speed,
         events: lab.events,
         time: PhantomData,

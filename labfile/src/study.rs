@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use testbed_units::Seed;
 
-use crate::Lab;
+use crate::{Lab, TimeMeasure};
 
 /// A lab with its `sweep:` and its `expect:`.
 #[derive(Clone, Debug)]
@@ -38,6 +38,9 @@ pub struct Expectation {
     /// The claim is only about the points that have these values.
     pub at: BTreeMap<String, String>,
     pub claim: Claim,
+    /// The time that the claim is about, if the expectation names one. Otherwise it is the lab's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measure: Option<TimeMeasure>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,6 +49,7 @@ pub enum Claim {
     SecondsBelow(f64),
     SecondsAbove(f64),
     BitsPerSecondAbove(f64),
+    RetransmittedPacketsBelow(u64),
     /// `by` is a share of the other's time.
     QuickerThan {
         other: String,
@@ -58,4 +62,17 @@ pub enum Claim {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         strict: bool,
     },
+}
+
+impl Claim {
+    /// Only such a claim follows a `measure`.
+    pub fn is_about_time(&self) -> bool {
+        match self {
+            Self::SecondsBelow(_)
+            | Self::SecondsAbove(_)
+            | Self::QuickerThan { .. }
+            | Self::NoSlowerThan { .. } => true,
+            Self::BitsPerSecondAbove(_) | Self::RetransmittedPacketsBelow(_) => false,
+        }
+    }
 }

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use testbed_labfile::Lab;
+use testbed_labfile::{Lab, TimeMeasure};
 use testbed_units::Rate;
 use testbed_workloads::Workload;
 
@@ -21,9 +21,24 @@ const LEAST_BITS_PER_SECOND: f64 = 1.0;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Measure {
+    /// The time until the last job has ended.
     JobTime,
+    #[serde(rename = "mean_job_seconds")]
+    MeanJobTime,
+    #[serde(rename = "p95_job_seconds")]
+    P95JobTime,
     NetworkThroughput,
     DiskThroughput,
+}
+
+impl From<TimeMeasure> for Measure {
+    fn from(measure: TimeMeasure) -> Self {
+        match measure {
+            TimeMeasure::LastEnd => Self::JobTime,
+            TimeMeasure::Mean => Self::MeanJobTime,
+            TimeMeasure::P95 => Self::P95JobTime,
+        }
+    }
 }
 
 impl Measure {
@@ -41,6 +56,9 @@ impl Measure {
     }
 
     fn for_lab(lab: &Lab) -> Self {
+        if let Some(named) = lab.measure {
+            return named.into();
+        }
         match lab.workload {
             Some(Workload::Traffic(_)) => Self::NetworkThroughput,
             Some(Workload::Streams(_)) => Self::DiskThroughput,
@@ -48,18 +66,37 @@ impl Measure {
         }
     }
 
+    /// Whether it is in seconds, of which less is better. The others are in bits per second.
+    pub fn is_time(self) -> bool {
+        match self {
+            Self::JobTime | Self::MeanJobTime | Self::P95JobTime => true,
+            Self::NetworkThroughput | Self::DiskThroughput => false,
+        }
+    }
+
+    /// Whether it is taken over the times of the single jobs.
+    pub fn is_over_jobs(self) -> bool {
+        matches!(self, Self::MeanJobTime | Self::P95JobTime)
+    }
+
+    /// The run's value of this measure, if its workload has one.
+    fn measured_in(self, run: &RunResult) -> Option<f64> {
+        match self {
+            Self::JobTime => Some(run.job_seconds),
+            Self::MeanJobTime => run.mean_job_seconds,
+            Self::P95JobTime => run.p95_job_seconds,
+            Self::NetworkThroughput | Self::DiskThroughput => run.bits_per_second,
+        }
+    }
+
     /// The run's value of this measure, in seconds or in bits per second.
     pub fn of(self, run: &RunResult) -> f64 {
-        if self == Self::JobTime {
-            run.job_seconds
-        } else {
-            run.bits_per_second.unwrap_or(0.0)
-        }
+        self.measured_in(run).unwrap_or(0.0)
     }
 
     /// The run's value of this measure, but above zero, so that it has a ratio to another.
     pub fn positive(self, run: &RunResult) -> f64 {
-        if self == Self::JobTime {
+        if self.is_time() {
             self.of(run).max(LEAST_SECONDS)
         } else {
             self.of(run).max(LEAST_BITS_PER_SECOND)
@@ -68,7 +105,7 @@ impl Measure {
 
     /// The measure in a form of which less is better: the job's seconds, or the seconds per bit.
     pub fn cost(self, run: &RunResult) -> f64 {
-        if self == Self::JobTime {
+        if self.is_time() {
             self.positive(run)
         } else {
             self.positive(run).recip()
@@ -76,17 +113,18 @@ impl Measure {
     }
 
     pub fn name(self) -> &'static str {
-        if self == Self::JobTime {
-            "job time"
-        } else {
-            "throughput"
+        match self {
+            Self::JobTime => "job time",
+            Self::MeanJobTime => "mean job time",
+            Self::P95JobTime => "p95 job time",
+            Self::NetworkThroughput | Self::DiskThroughput => "throughput",
         }
     }
 
     /// The unit for a chart's axis: its name, and its size in seconds or in bits per second.
     pub fn unit(self) -> (&'static str, f64) {
         match self {
-            Self::JobTime => ("s", 1.0),
+            Self::JobTime | Self::MeanJobTime | Self::P95JobTime => ("s", 1.0),
             Self::NetworkThroughput => ("Mbit/s", 1e6),
             Self::DiskThroughput => ("MB/s", 8e6),
         }
@@ -96,6 +134,8 @@ impl Measure {
         let rate = Rate::from_bits_per_second(value as u64);
         match self {
             Self::JobTime => format!("{value:.2} s"),
+            // Most jobs of a trace take a fraction of a second.
+            Self::MeanJobTime | Self::P95JobTime => format!("{value:.3} s"),
             Self::NetworkThroughput => rate.to_string(),
             Self::DiskThroughput => rate.format_as_bytes(),
         }
@@ -111,12 +151,28 @@ pub struct Cell {
     pub runs: usize,
     pub counted_runs: usize,
     pub job_seconds: Option<Estimate>,
+    pub mean_job_seconds: Option<Estimate>,
+    pub p95_job_seconds: Option<Estimate>,
     pub bits_per_second: Option<Estimate>,
+    pub retransmitted_packets: Option<Estimate>,
     /// The change in the experiment's measure, against the baseline's runs with the same seeds.
     pub change: Option<Change>,
+    /// The same for `job_seconds`, whatever the measure is.
+    pub job_seconds_change: Option<Change>,
     /// Whether the routing places flows, but chose no path in any run that counts. The figures are
     /// then those of its fallback.
     pub decided_nothing: bool,
+}
+
+impl Cell {
+    pub fn estimate_of(&self, measure: Measure) -> Option<Estimate> {
+        match measure {
+            Measure::JobTime => self.job_seconds,
+            Measure::MeanJobTime => self.mean_job_seconds,
+            Measure::P95JobTime => self.p95_job_seconds,
+            Measure::NetworkThroughput | Measure::DiskThroughput => self.bits_per_second,
+        }
+    }
 }
 
 fn decided_nothing(run: &RunResult) -> bool {
@@ -141,6 +197,8 @@ pub struct Analysis<'a> {
     pub manifest: &'a Manifest,
     pub measure: Measure,
     pub runs: &'a [RunResult],
+    /// Whether any run has more than one job.
+    pub has_several_jobs: bool,
     /// How many of the missing runs have failed or are damaged.
     pub failed_runs: usize,
     /// Sorted by point, and then in the order of the manifest's routings.
@@ -162,6 +220,7 @@ impl<'a> Analysis<'a> {
             manifest,
             measure: Measure::for_labs(&experiment.labs),
             runs,
+            has_several_jobs: runs.iter().any(|run| run.jobs.len() > 1),
             failed_runs: 0,
             cells: Vec::new(),
             labs: &experiment.labs,
@@ -178,15 +237,24 @@ impl<'a> Analysis<'a> {
 
     fn summarise(&self, point: usize, routing: &str) -> Cell {
         let counted: Vec<&RunResult> = self.counted(point, routing).collect();
+        let estimate = |value_of: fn(&RunResult) -> Option<f64>| {
+            Estimate::of(counted.iter().copied().filter_map(value_of))
+        };
+        let baseline = self.manifest.baseline();
+        let change_in = |measure| self.change(measure, point, routing, baseline, Measure::positive);
         Cell {
             point,
             values: self.manifest.values_at(point),
             routing: routing.to_owned(),
             runs: self.runs_of(point, routing).len(),
             counted_runs: counted.len(),
-            job_seconds: Estimate::of(counted.iter().map(|run| run.job_seconds)),
-            bits_per_second: Estimate::of(counted.iter().filter_map(|run| run.bits_per_second)),
-            change: self.change(point, routing, self.manifest.baseline(), Measure::positive),
+            job_seconds: estimate(|run| Some(run.job_seconds)),
+            mean_job_seconds: estimate(|run| run.mean_job_seconds),
+            p95_job_seconds: estimate(|run| run.p95_job_seconds),
+            bits_per_second: estimate(|run| run.bits_per_second),
+            retransmitted_packets: estimate(|run| Some(run.retransmitted_packets? as f64)),
+            change: change_in(self.measure),
+            job_seconds_change: change_in(Measure::JobTime),
             decided_nothing: !counted.is_empty() && counted.iter().all(|run| decided_nothing(run)),
         }
     }
@@ -223,17 +291,28 @@ impl<'a> Analysis<'a> {
 
     /// The cell's estimate of the experiment's measure.
     pub fn estimate(&self, cell: &Cell) -> Option<Estimate> {
-        if self.measure == Measure::JobTime {
-            cell.job_seconds
+        cell.estimate_of(self.measure)
+    }
+
+    /// With several jobs, a plain "job time" could be taken for the time of one of them.
+    pub fn name_of(&self, measure: Measure) -> &'static str {
+        if measure == Measure::JobTime && self.has_several_jobs {
+            "time to the last job's end"
         } else {
-            cell.bits_per_second
+            measure.name()
         }
     }
 
-    /// How `figure` under `routing` differs from that under `other`, over the seeds for which both
-    /// have a run that counts. A routing is not compared with itself.
+    /// The name of the experiment's measure.
+    pub fn measure_name(&self) -> &'static str {
+        self.name_of(self.measure)
+    }
+
+    /// How `figure` of a measure under `routing` differs from that under `other`, over the seeds
+    /// for which both have a run that counts. A routing is not compared with itself.
     pub fn change(
         &self,
+        measure: Measure,
         point: usize,
         routing: &str,
         other: &str,
@@ -248,8 +327,11 @@ impl<'a> Analysis<'a> {
             .collect();
         let mut pairs = Vec::new();
         for run in self.counted(point, routing) {
-            if let Some(other_run) = others_by_seed.get(&run.seed) {
-                pairs.push([figure(self.measure, run), figure(self.measure, other_run)]);
+            if let Some(other_run) = others_by_seed.get(&run.seed)
+                && measure.measured_in(run).is_some()
+                && measure.measured_in(other_run).is_some()
+            {
+                pairs.push([figure(measure, run), figure(measure, other_run)]);
             }
         }
         Change::of(&pairs)

@@ -4,7 +4,7 @@ use serde::Serialize;
 use testbed_labfile::study::{Claim, Expectation};
 use testbed_units::Share;
 
-use crate::analysis::{Analysis, Cell, Change, Measure};
+use crate::analysis::{Analysis, Cell, Change, Estimate, Measure};
 
 /// Two routings are compared on at least this many seeds, unless the experiment has fewer.
 const FEWEST_PAIRS: usize = 2;
@@ -39,17 +39,39 @@ struct Check {
 fn other_routing(claim: &Claim) -> Option<&String> {
     match claim {
         Claim::QuickerThan { other, .. } | Claim::NoSlowerThan { other, .. } => Some(other),
-        Claim::SecondsBelow(_) | Claim::SecondsAbove(_) | Claim::BitsPerSecondAbove(_) => None,
+        Claim::SecondsBelow(_)
+        | Claim::SecondsAbove(_)
+        | Claim::BitsPerSecondAbove(_)
+        | Claim::RetransmittedPacketsBelow(_) => None,
     }
 }
 
-fn in_words(routing: &str, claim: &Claim) -> String {
+/// The measure that an expectation's claim about time follows.
+fn measure_of(analysis: &Analysis, expectation: &Expectation) -> Measure {
+    expectation.measure.map_or(analysis.measure, Measure::from)
+}
+
+/// The measure is named only if the lab file has chosen it.
+fn in_words(analysis: &Analysis, routing: &str, expectation: &Expectation) -> String {
+    let mut words = claim_in_words(routing, &expectation.claim);
+    let is_chosen = expectation.measure.is_some() || analysis.measure.is_over_jobs();
+    if is_chosen && expectation.claim.is_about_time() {
+        let measure = measure_of(analysis, expectation);
+        words += &format!(" in {}", analysis.name_of(measure));
+    }
+    words
+}
+
+fn claim_in_words(routing: &str, claim: &Claim) -> String {
     match *claim {
         Claim::SecondsBelow(limit) => format!("{routing} takes under {limit} s"),
         Claim::SecondsAbove(limit) => format!("{routing} takes over {limit} s"),
         Claim::BitsPerSecondAbove(rate) => {
             let rate = Measure::NetworkThroughput.text(rate);
             format!("{routing} moves over {rate}")
+        }
+        Claim::RetransmittedPacketsBelow(limit) => {
+            format!("{routing} retransmits under {limit} packets")
         }
         Claim::QuickerThan { ref other, by: 0.0 } => format!("{routing} is quicker than {other}"),
         Claim::QuickerThan { ref other, by } => {
@@ -74,8 +96,13 @@ fn in_words(routing: &str, claim: &Claim) -> String {
 }
 
 /// How the cell's cost differs from that of the routing `other`. `None` if too few runs count.
-fn change_against(analysis: &Analysis, cell: &Cell, other: &str) -> Option<Change> {
-    let change = analysis.change(cell.point, &cell.routing, other, Measure::cost)?;
+fn change_against(
+    analysis: &Analysis,
+    cell: &Cell,
+    other: &str,
+    measure: Measure,
+) -> Option<Change> {
+    let change = analysis.change(measure, cell.point, &cell.routing, other, Measure::cost)?;
     let pairs_needed = FEWEST_PAIRS.min(analysis.manifest.seeds.len());
     if change.pairs < pairs_needed {
         return None;
@@ -104,30 +131,54 @@ fn check_no_slower(change: Change, allowance: f64, strict: bool) -> Check {
     Check { holds, detail }
 }
 
+/// A claim about a figure that the runs lack fails.
+fn not_measured(why: &str) -> Check {
+    Check {
+        holds: false,
+        detail: why.into(),
+    }
+}
+
 /// Returns `None` if too few runs count.
-fn check(analysis: &Analysis, cell: &Cell, claim: &Claim) -> Option<Check> {
-    let seconds = cell.job_seconds?.mean;
-    let check = match *claim {
+fn check(analysis: &Analysis, cell: &Cell, expectation: &Expectation) -> Option<Check> {
+    if cell.counted_runs == 0 {
+        return None;
+    }
+    let measure = measure_of(analysis, expectation);
+    // In a lab that is compared by throughput, a limit in seconds is on the job time.
+    let time = if measure.is_time() {
+        measure
+    } else {
+        Measure::JobTime
+    };
+    let Some(Estimate { mean: seconds, .. }) = cell.estimate_of(time) else {
+        return Some(not_measured("this workload has no jobs"));
+    };
+    let check = match expectation.claim {
         Claim::SecondsBelow(limit) => Check {
             holds: seconds < limit,
-            detail: Measure::JobTime.text(seconds),
+            detail: time.text(seconds),
         },
         Claim::SecondsAbove(limit) => Check {
             holds: seconds > limit,
-            detail: Measure::JobTime.text(seconds),
+            detail: time.text(seconds),
+        },
+        Claim::RetransmittedPacketsBelow(limit) => match cell.retransmitted_packets {
+            Some(packets) => Check {
+                holds: packets.mean < limit as f64,
+                detail: format!("{:.0} packets", packets.mean),
+            },
+            None => not_measured("these runs have no count of retransmitted packets"),
         },
         Claim::BitsPerSecondAbove(least) => match cell.bits_per_second {
             Some(rate) => Check {
                 holds: rate.mean > least,
                 detail: Measure::NetworkThroughput.text(rate.mean),
             },
-            None => Check {
-                holds: false,
-                detail: "only traffic and streams have a throughput".into(),
-            },
+            None => not_measured("only traffic and streams have a throughput"),
         },
         Claim::QuickerThan { ref other, by } => {
-            let change = change_against(analysis, cell, other)?;
+            let change = change_against(analysis, cell, other, measure)?;
             let is_noise = change.beyond_noise == Some(false);
             Check {
                 holds: change.share < -by && !is_noise && !cell.decided_nothing,
@@ -138,7 +189,7 @@ fn check(analysis: &Analysis, cell: &Cell, claim: &Claim) -> Option<Check> {
             ref other,
             by,
             strict,
-        } => check_no_slower(change_against(analysis, cell, other)?, by, strict),
+        } => check_no_slower(change_against(analysis, cell, other, measure)?, by, strict),
     };
     Some(check)
 }
@@ -161,8 +212,8 @@ fn applies_to(expectation: &Expectation, cell: &Cell, routings: &[String]) -> bo
     routing_matches && point_matches
 }
 
-fn judge_cell(analysis: &Analysis, cell: &Cell, claim: &Claim) -> Judgement {
-    let mut expectation = in_words(&cell.routing, claim);
+fn judge_cell(analysis: &Analysis, cell: &Cell, expected: &Expectation) -> Judgement {
+    let mut expectation = in_words(analysis, &cell.routing, expected);
     let label = analysis.manifest.label(cell.point);
     if !label.is_empty() {
         expectation += &format!(" at {label}");
@@ -170,11 +221,11 @@ fn judge_cell(analysis: &Analysis, cell: &Cell, claim: &Claim) -> Judgement {
     if analysis.missing_runs() > 0 {
         return undecided(expectation, "the experiment is not complete");
     }
-    let Some(Check { holds, mut detail }) = check(analysis, cell, claim) else {
+    let Some(Check { holds, mut detail }) = check(analysis, cell, expected) else {
         return undecided(expectation, "too few trusted runs");
     };
     let fails_for_lack_of_decisions =
-        cell.decided_nothing && matches!(claim, Claim::QuickerThan { .. });
+        cell.decided_nothing && matches!(expected.claim, Claim::QuickerThan { .. });
     if fails_for_lack_of_decisions || analysis.left_traffic_to_fallback(cell) {
         detail += &format!("; {} decided nothing and ran as its fallback", cell.routing);
     }
@@ -200,10 +251,10 @@ fn undecided(expectation: String, why: &str) -> Judgement {
     }
 }
 
-fn not_among_the_runs(expectation: &Expectation) -> Judgement {
+fn not_among_the_runs(analysis: &Analysis, expectation: &Expectation) -> Judgement {
     let routing = expectation.routing.as_deref().unwrap_or("each routing");
     Judgement {
-        expectation: in_words(routing, &expectation.claim),
+        expectation: in_words(analysis, routing, expectation),
         outcome: Outcome::Skipped,
         detail: "not among these runs".into(),
         is_undecided: false,
@@ -221,10 +272,10 @@ pub fn judge(analysis: &Analysis) -> Vec<Judgement> {
             .filter(|cell| applies_to(expectation, cell, &manifest.routings))
             .collect();
         if cells.is_empty() {
-            judgements.push(not_among_the_runs(expectation));
+            judgements.push(not_among_the_runs(analysis, expectation));
         }
         for cell in cells {
-            judgements.push(judge_cell(analysis, cell, &expectation.claim));
+            judgements.push(judge_cell(analysis, cell, expectation));
         }
     }
     judgements

@@ -6,7 +6,7 @@ use crate::RunResult;
 use crate::analysis::{Analysis, Cell, Change, Measure};
 
 /// Stands in a table for a figure that there is none of.
-const NO_FIGURE: &str = "-";
+pub(crate) const NO_FIGURE: &str = "-";
 
 /// A cell with its mean of the experiment's measure.
 #[derive(Clone, Copy)]
@@ -25,7 +25,7 @@ impl Analysis<'_> {
                 "There is no answer for {lab}, because it has no trusted run with the right output."
             );
         };
-        let measure = self.measure.name();
+        let measure = self.measure_name();
 
         let finding = if self.manifest.points.len() == 1 {
             self.compare_routings_at_one_point(&ranked, *best)
@@ -84,13 +84,30 @@ impl Analysis<'_> {
         }
         let named = winner.unwrap_or(best_mean);
         let routing = &named.cell.routing;
-        let measure = self.measure.name();
+        let measure = self.measure_name();
         let mean = self.measure.text(named.mean);
         if comparisons.is_empty() {
             return format!("the {measure} under {routing} routing is {mean}");
         }
         let comparisons = join_with_and(&comparisons);
-        format!("{routing} has the best {measure}, {mean}: {comparisons}")
+        let mut finding = format!("{routing} has the best {measure}, {mean}: {comparisons}");
+        if let Some(remark) = self.remark_on_last_end(named.cell) {
+            finding += &format!("; {remark}");
+        }
+        finding
+    }
+
+    /// A phrase that says when the last job ended, if the routings are ranked by something else.
+    fn remark_on_last_end(&self, cell: &Cell) -> Option<String> {
+        if !self.measure.is_over_jobs() {
+            return None;
+        }
+        let end = Measure::JobTime.text(cell.job_seconds?.mean);
+        let mut remark = format!("its last job ends at {end}");
+        if let Some(change) = cell.job_seconds_change {
+            remark += &format!(", {}", change_in_words(change, self.manifest.baseline()));
+        }
+        Some(remark)
     }
 
     /// The cell that leads seed by seed, of those that can win. The best mean is only the first
@@ -108,7 +125,13 @@ impl Analysis<'_> {
 
     /// Whether a cell does better than another of its point, on the seeds that they share.
     fn leads(&self, cell: &Cell, other: &Cell) -> bool {
-        let change = self.change(cell.point, &cell.routing, &other.routing, Measure::cost);
+        let change = self.change(
+            self.measure,
+            cell.point,
+            &cell.routing,
+            &other.routing,
+            Measure::cost,
+        );
         change.is_some_and(|change| change.share < 0.0)
     }
 
@@ -121,7 +144,7 @@ impl Analysis<'_> {
                 ranked.push(RankedCell { cell, mean });
             }
         }
-        if self.measure == Measure::JobTime {
+        if self.measure.is_time() {
             ranked.sort_by(|a, b| a.mean.total_cmp(&b.mean));
         } else {
             ranked.sort_by(|a, b| b.mean.total_cmp(&a.mean));
@@ -132,16 +155,16 @@ impl Analysis<'_> {
     /// A phrase such as `36% below ecmp`, for two cells of one point.
     fn compare_cells(&self, best: &Cell, other: &Cell) -> String {
         let name = &other.routing;
-        let Some(change) = self.change(best.point, &best.routing, name, Measure::positive) else {
+        let Some(change) = self.change(
+            self.measure,
+            best.point,
+            &best.routing,
+            name,
+            Measure::positive,
+        ) else {
             return format!("with no seed in common with {name}");
         };
-        let percent = change.share.abs() * 100.0;
-        let direction = if change.share < 0.0 { "below" } else { "above" };
-        match change.beyond_noise {
-            Some(true) => format!("{percent:.0}% {direction} {name}"),
-            Some(false) => format!("inside the noise of {name}"),
-            None => format!("{percent:.0}% {direction} {name} on a single seed"),
-        }
+        change_in_words(change, name)
     }
 
     fn compare_routings_over_sweep(&self) -> String {
@@ -152,7 +175,11 @@ impl Analysis<'_> {
                 phrases.push(self.wins_and_losses(routing, baseline));
             }
         }
-        phrases.join("; ")
+        let phrases = phrases.join("; ");
+        if self.has_several_jobs || self.measure.is_over_jobs() {
+            return format!("by {}, {phrases}", self.measure_name());
+        }
+        phrases
     }
 
     /// A phrase such as `ecmp beats default at 2 of 3 points, by up to 36%`.
@@ -197,7 +224,7 @@ impl Analysis<'_> {
 
     /// The share of a change, signed so that an improvement is positive.
     fn gain(&self, change: &Change) -> f64 {
-        if self.measure == Measure::JobTime {
+        if self.measure.is_time() {
             -change.share
         } else {
             change.share
@@ -250,14 +277,20 @@ impl Analysis<'_> {
         (self.table_headings(), rows)
     }
 
-    fn table_headings(&self) -> Vec<String> {
+    /// The headings of the columns that say which cell a row is about.
+    pub(crate) fn cell_headings(&self) -> Vec<String> {
         let mut headings = Vec::new();
         for axis in 0..self.manifest.axes.len() {
             let name = self.manifest.short_name(axis);
             headings.push(name.trim_start_matches('>').to_owned());
         }
         headings.push("routing".into());
-        headings.push(format!(">{}", self.measure.name()));
+        headings
+    }
+
+    fn table_headings(&self) -> Vec<String> {
+        let mut headings = self.cell_headings();
+        headings.push(format!(">{}", self.measure_name()));
         headings.push(">95% interval".into());
         headings.push(">counted".into());
         if self.manifest.routings.len() > 1 {
@@ -266,14 +299,20 @@ impl Analysis<'_> {
         headings
     }
 
-    fn table_row(&self, cell: &Cell) -> Vec<String> {
-        let estimate = self.estimate(cell);
+    /// What a cell has under [`Self::cell_headings`].
+    pub(crate) fn cell_labels(&self, cell: &Cell) -> Vec<String> {
         let mut row = self.manifest.points[cell.point - 1].values.clone();
         if self.left_traffic_to_fallback(cell) {
             row.push(format!("{} (decided nothing)", cell.routing));
         } else {
             row.push(cell.routing.clone());
         }
+        row
+    }
+
+    fn table_row(&self, cell: &Cell) -> Vec<String> {
+        let estimate = self.estimate(cell);
+        let mut row = self.cell_labels(cell);
         row.push(match estimate {
             Some(estimate) => self.measure.text(estimate.mean),
             None => NO_FIGURE.into(),
@@ -290,6 +329,17 @@ impl Analysis<'_> {
             });
         }
         row
+    }
+}
+
+/// `other` is the routing that the change is against.
+fn change_in_words(change: Change, other: &str) -> String {
+    let percent = change.share.abs() * 100.0;
+    let direction = if change.share < 0.0 { "below" } else { "above" };
+    match change.beyond_noise {
+        Some(true) => format!("{percent:.0}% {direction} {other}"),
+        Some(false) => format!("inside the noise of {other}"),
+        None => format!("{percent:.0}% {direction} {other} on a single seed"),
     }
 }
 

@@ -286,7 +286,8 @@ impl Manifest {
             .unwrap_or(&self.routings[0])
     }
 
-    /// What keeps the two from being one experiment. One may have more seeds after the other's.
+    /// What keeps the two from being one experiment. One may have more seeds after the other's, or
+    /// rank the same runs by another measure.
     pub fn difference_from(&self, other: &Self) -> Option<String> {
         if self.routings != other.routings {
             return Some(format!(
@@ -304,8 +305,10 @@ impl Manifest {
         if self.axes != other.axes || self.points.len() != other.points.len() {
             return Some("their sweeps differ".into());
         }
-        if self.points != other.points {
-            return Some(describe_lab_difference(&self.points, &other.points));
+        let points = without_measures(&self.points);
+        let other_points = without_measures(&other.points);
+        if points != other_points {
+            return Some(describe_lab_difference(&points, &other_points));
         }
         let path = self.files.first_different(&other.files)?;
         Some(format!("the file {path} differs"))
@@ -315,6 +318,16 @@ impl Manifest {
 /// What follows the last dot of a key: `rate` for `links.rate`.
 fn last_part(key: &str) -> &str {
     key.rsplit_once('.').map_or(key, |(_, last)| last)
+}
+
+/// The points without the line `measure:` of their labs, which has no effect on a run.
+fn without_measures(points: &[SavedPoint]) -> Vec<SavedPoint> {
+    let mut points = points.to_vec();
+    for point in &mut points {
+        let lines = point.lab.split_inclusive('\n');
+        point.lab = lines.filter(|line| !line.starts_with("measure:")).collect();
+    }
+    points
 }
 
 /// Quotes the first line in which the points' lab files differ, if there is one.

@@ -9,10 +9,12 @@ use testbed_units::{Bytes, Seed, Speed};
 use testbed_workloads::model::interference::MapCosts;
 
 use crate::fidelity::Fidelity;
+use crate::statistics::{Estimate, percentile};
 
 /// The version of the layout of a folder of results, and of all files in it.
 pub const FORMAT: u32 = 1;
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+const MICROSECONDS_PER_SECOND: f64 = 1e6;
 
 /// What one run measured, in emulated time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,13 +27,19 @@ pub struct RunResult {
     pub routing: String,
     pub seed: Seed,
     pub speed: Speed,
+    /// The time until the last job has ended.
     pub job_seconds: f64,
+    /// These two are of the jobs' times from arrival to end. See [`Self::with_job_measures`].
+    pub mean_job_seconds: Option<f64>,
+    pub p95_job_seconds: Option<f64>,
     /// The time until the last map has ended.
     pub map_stage_seconds: Option<f64>,
     /// The time from the start of the first shuffle transfer to the end of the last.
     pub shuffle_seconds: Option<f64>,
     /// The throughput of all flows or streams of a pattern together.
     pub bits_per_second: Option<f64>,
+    /// The packets that TCP has sent again, on all hosts together.
+    pub retransmitted_packets: Option<u64>,
     pub jobs: Vec<JobTimes>,
     /// Only real records can be sorted. Of sized data, the amounts are checked.
     pub sorted: Option<bool>,
@@ -54,12 +62,41 @@ impl RunResult {
     pub fn counts(&self) -> bool {
         self.fidelity.is_trusted() && self.fault.is_none()
     }
+
+    /// Works out the mean and the 95th percentile from `jobs`. The first release saved neither.
+    #[must_use]
+    pub fn with_job_measures(mut self) -> Self {
+        let times = self.sorted_job_seconds();
+        let mean = Estimate::of(times.iter().copied());
+        self.mean_job_seconds = mean.map(|estimate| rounded(estimate.mean));
+        self.p95_job_seconds = percentile(&times, 95);
+        self
+    }
+
+    /// Each job's time from arrival to end, the shortest first.
+    pub(crate) fn sorted_job_seconds(&self) -> Vec<f64> {
+        let mut times: Vec<f64> = self.jobs.iter().map(JobTimes::seconds).collect();
+        times.sort_by(f64::total_cmp);
+        times
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobTimes {
     pub arrival_seconds: f64,
     pub end_seconds: f64,
+}
+
+impl JobTimes {
+    /// The time from arrival to end. A job with nothing to do may end a rounding error early.
+    pub fn seconds(&self) -> f64 {
+        rounded(self.end_seconds - self.arrival_seconds).max(0.0)
+    }
+}
+
+/// Rounds seconds to the six decimals that the other times of a run have.
+fn rounded(seconds: f64) -> f64 {
+    (seconds * MICROSECONDS_PER_SECOND).round() / MICROSECONDS_PER_SECOND
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

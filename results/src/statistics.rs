@@ -25,6 +25,12 @@ fn quantile(degrees_of_freedom: usize) -> f64 {
     sum
 }
 
+/// The percentile by nearest rank: the least value that `percent` of all values do not exceed.
+pub(crate) fn percentile(sorted_values: &[f64], percent: usize) -> Option<f64> {
+    let rank = (sorted_values.len() * percent).div_ceil(100);
+    sorted_values.get(rank.checked_sub(1)?).copied()
+}
+
 /// A mean, and how sure it is.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Estimate {

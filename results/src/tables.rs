@@ -1,9 +1,13 @@
 //! The detail of a run, as rows. Times are emulated seconds from the job's start.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use testbed_units::Bytes;
 use testbed_workloads::job::TaskKind;
 use testbed_workloads::work_log::{Phase, Purpose};
+
+use crate::JobTimes;
 
 /// Makes a row type that knows its columns, so that a table without rows still has a heading.
 macro_rules! row {
@@ -20,6 +24,17 @@ macro_rules! row {
 
 pub trait Row: Serialize {
     const COLUMNS: &[&str];
+}
+
+row! {
+    /// One job. Its shuffled bytes are those that went from one host to another.
+    JobRow {
+        job: usize,
+        arrival_seconds: f64,
+        end_seconds: f64,
+        seconds: f64,
+        shuffled_bytes: Bytes,
+    }
 }
 
 row! {
@@ -117,6 +132,28 @@ pub struct Tables {
     pub links: Vec<LinkRow>,
     pub disks: Vec<DiskRow>,
     pub machine: Vec<MachineRow>,
+}
+
+/// The table of jobs follows from the run's result and its transfers, so [`Tables`] lacks it.
+pub(crate) fn job_rows(jobs: &[JobTimes], transfers: &[TransferRow]) -> Vec<JobRow> {
+    let mut shuffled: BTreeMap<usize, Bytes> = BTreeMap::new();
+    for transfer in transfers {
+        if transfer.purpose == Purpose::Shuffle && transfer.source != transfer.destination {
+            *shuffled.entry(transfer.job).or_default() += transfer.bytes;
+        }
+    }
+    let mut rows = Vec::new();
+    for (index, times) in jobs.iter().enumerate() {
+        let job = index + 1;
+        rows.push(JobRow {
+            job,
+            arrival_seconds: times.arrival_seconds,
+            end_seconds: times.end_seconds,
+            seconds: times.seconds(),
+            shuffled_bytes: shuffled.get(&job).copied().unwrap_or_default(),
+        });
+    }
+    rows
 }
 
 /// Puts a quote before text that starts like a formula, which a spreadsheet would otherwise run.

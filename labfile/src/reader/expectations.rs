@@ -17,6 +17,7 @@ enum Kind {
     TimeBelow,
     TimeAbove,
     ThroughputAbove,
+    RetransmittedBelow,
     QuickerThan,
     NoSlowerThan,
 }
@@ -26,10 +27,11 @@ const CLAIMS: &[(&str, Kind)] = &[
     ("time_below", Kind::TimeBelow),
     ("time_above", Kind::TimeAbove),
     ("throughput_above", Kind::ThroughputAbove),
+    ("retransmitted_packets_below", Kind::RetransmittedBelow),
     ("quicker_than", Kind::QuickerThan),
     ("no_slower_than", Kind::NoSlowerThan),
 ];
-const COMMON_KEYS: &[&str] = &["routing", "at", "by", "strict"];
+const COMMON_KEYS: &[&str] = &["routing", "at", "by", "strict", "measure"];
 
 /// What `by` and `strict` say about a comparison of two routings.
 #[derive(Clone, Copy)]
@@ -43,7 +45,7 @@ fn margin(text: &str, kind: Kind) -> Parsed<Share> {
         Kind::QuickerThan | Kind::NoSlowerThan => {
             values::within(text, "a margin", Share(0.0)..=Share(1.0))
         }
-        Kind::TimeBelow | Kind::TimeAbove | Kind::ThroughputAbove => {
+        Kind::TimeBelow | Kind::TimeAbove | Kind::ThroughputAbove | Kind::RetransmittedBelow => {
             Err("only quicker_than and no_slower_than take a margin".into())
         }
     }
@@ -52,9 +54,11 @@ fn margin(text: &str, kind: Kind) -> Parsed<Share> {
 fn strict(text: &str, kind: Kind) -> Parsed<bool> {
     match kind {
         Kind::NoSlowerThan => values::flag(text),
-        Kind::TimeBelow | Kind::TimeAbove | Kind::ThroughputAbove | Kind::QuickerThan => {
-            Err("only no_slower_than has a strict form".into())
-        }
+        Kind::TimeBelow
+        | Kind::TimeAbove
+        | Kind::ThroughputAbove
+        | Kind::RetransmittedBelow
+        | Kind::QuickerThan => Err("only no_slower_than has a strict form".into()),
     }
 }
 
@@ -66,6 +70,15 @@ fn seconds(text: &str) -> Parsed<f64> {
 fn bits_per_second(text: &str) -> Parsed<f64> {
     let rate = text.parse::<Rate>().map_err(|error| error.to_string())?;
     Ok(rate.bits_per_second() as f64)
+}
+
+fn packets(text: &str) -> Parsed<u64> {
+    match text.parse() {
+        Ok(count) if count > 0 => Ok(count),
+        _ => Err(format!(
+            "a limit on packets is a whole number from 1, not {text:?}"
+        )),
+    }
 }
 
 /// The label of the step that `value` names, spelt as in the sweep.
@@ -112,10 +125,19 @@ impl Reader {
             Some(map) => self.read_swept_values(map, axes),
             None => BTreeMap::new(),
         };
+        let measure = self.read_measure(item);
+        let claim = claim?;
+        if let Some(named) = item.get("measure")
+            && !claim.is_about_time()
+        {
+            let why = "only a claim about time takes a measure";
+            self.problems.add(&named.place, why);
+        }
         Some(Expectation {
             routing,
             at,
-            claim: claim?,
+            claim,
+            measure,
         })
     }
 
@@ -157,6 +179,9 @@ impl Reader {
             Kind::TimeBelow => Claim::SecondsBelow(self.value(value, seconds)?),
             Kind::TimeAbove => Claim::SecondsAbove(self.value(value, seconds)?),
             Kind::ThroughputAbove => Claim::BitsPerSecondAbove(self.value(value, bits_per_second)?),
+            Kind::RetransmittedBelow => {
+                Claim::RetransmittedPacketsBelow(self.value(value, packets)?)
+            }
             Kind::QuickerThan => Claim::QuickerThan {
                 other: self.routing_other_than(routing, value)?,
                 by: allowance.margin.0,

@@ -22,6 +22,7 @@ const KEYS: &[&str] = &[
     "switches",
     "links",
     "workload",
+    "measure",
     "events",
     "speed",
     "sweep",
@@ -63,6 +64,7 @@ impl Reader {
                 self.read_events(events, root);
             }
         }
+        self.lab.measure = self.read_measure(root);
         if let Some(speed) = root.get("speed") {
             self.read_speed(speed);
         }

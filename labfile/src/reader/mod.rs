@@ -14,6 +14,7 @@ mod jobs;
 mod lab;
 mod links;
 mod map_reduce;
+mod measure;
 mod nodes;
 mod routings;
 mod state;

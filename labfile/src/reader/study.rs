@@ -25,9 +25,10 @@ pub(crate) fn read_study(
     let sweep = take_section(&mut root, "sweep");
     let expect = take_section(&mut root, "expect");
 
-    // Of the lab, these two sections refer only to the routings.
+    // Of the lab, these two sections refer only to the routings and the workload.
     let mut reader = Reader::new(String::new());
     reader.lab.routings.clone_from(&lab.routings);
+    reader.lab.workload.clone_from(&lab.workload);
     let mut axes = match &sweep {
         Some(section) => reader.read_sweep(section),
         None => Vec::new(),

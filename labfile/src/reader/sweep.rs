@@ -9,7 +9,7 @@ use crate::document::{Item, Value};
 use crate::limits;
 use crate::problems::Place;
 
-const UNSWEEPABLE_KEYS: &[&str] = &["name", "extends", "sweep", "expect"];
+const UNSWEEPABLE_KEYS: &[&str] = &["name", "extends", "sweep", "expect", "measure"];
 /// These make no points of their own. Every point is run with each of their values.
 const CROSSED_KEYS: &[&str] = &["routing", "seed"];
 

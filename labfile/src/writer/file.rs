@@ -9,7 +9,7 @@ use super::events::EventEntry;
 use super::links::LinkEntry;
 use super::values::{self, Entries, List, Text};
 use super::workload::WorkloadSection;
-use crate::{Disk, Host, Lab, OwnRouting, Precision, ProgramKind, SwitchKind};
+use crate::{Disk, Host, Lab, OwnRouting, Precision, ProgramKind, SwitchKind, TimeMeasure};
 
 /// The text of a lab file that means the same as `lab`.
 pub fn lab_file(lab: &Lab) -> String {
@@ -37,6 +37,8 @@ struct LabFile<'a> {
     links: Vec<FlowMap<LinkEntry<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     workload: Option<WorkloadSection<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    measure: Option<TimeMeasure>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     events: Vec<FlowMap<EventEntry<'a>>>,
 }
@@ -54,6 +56,7 @@ impl<'a> LabFile<'a> {
             links,
             disks,
             workload,
+            measure,
             speed,
             events,
             time: _,
@@ -78,6 +81,7 @@ impl<'a> LabFile<'a> {
             workload: workload
                 .as_ref()
                 .map(|workload| WorkloadSection::of(lab, workload)),
+            measure: *measure,
             events: events.map(FlowMap).collect(),
         }
     }

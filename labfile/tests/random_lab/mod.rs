@@ -126,6 +126,7 @@ impl Generator {
             "congestion": self.one_of(&["reno", "bbr"]),
             "precision": self.one_of(&["burst", "packet"]),
             "speed": self.one_of(&["0.5", "1", "1.2345678", "2"]),
+            "measure": "job_seconds",
             "events": self.events(host, disk),
         });
         self.with_some_of(required, optional)

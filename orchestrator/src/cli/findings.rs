@@ -9,8 +9,11 @@ use super::output::table;
 
 /// One run's time, check and verdict.
 pub(super) fn of_run(run: &RunResult, measure: Measure) -> String {
-    let mut parts = vec![Measure::JobTime.text(run.job_seconds)];
-    if let Some(rate) = run.bits_per_second {
+    let times = report::job_figures(run).unwrap_or_else(|| Measure::JobTime.text(run.job_seconds));
+    let mut parts = vec![times];
+    if let Some(rate) = run.bits_per_second
+        && !measure.is_time()
+    {
         parts.push(measure.text(rate));
     }
     if let Some(fault) = &run.fault {
@@ -32,19 +35,27 @@ pub(super) fn of_run(run: &RunResult, measure: Measure) -> String {
 pub(super) fn of_experiment(report: &Report) -> String {
     let analysis = &report.analysis;
     let (headings, rows) = analysis.table();
-    let headings: Vec<&str> = headings.iter().map(String::as_str).collect();
+    let mut tables = table_of(&headings, rows);
+    if let Some((headings, rows)) = analysis.jobs_table() {
+        tables += "\n";
+        tables += &table_of(&headings, rows);
+    }
     let mut failures = String::new();
     for failure in report.failures() {
         let name = analysis.manifest.name_of(&failure.id());
         failures += &format!("FAILED  {name}: {}\n\n", failure.cause);
     }
     format!(
-        "{failures}{}\n{}\n{}\n{}",
-        table(&headings, rows),
+        "{failures}{tables}\n{}\n{}\n{}",
         analysis.answer(),
         analysis.verdict(),
         of_expectations(report)
     )
+}
+
+fn table_of(headings: &[String], rows: Vec<Vec<String>>) -> String {
+    let headings: Vec<&str> = headings.iter().map(String::as_str).collect();
+    table(&headings, rows)
 }
 
 pub(super) fn of_expectations(report: &Report) -> String {

@@ -69,9 +69,13 @@ pub(super) fn measure(
         seed: description.options.seed,
         speed: lab.speed,
         job_seconds,
+        // These two follow from `jobs`, below.
+        mean_job_seconds: None,
+        p95_job_seconds: None,
         map_stage_seconds: map_stage_seconds(work_log, clock),
         shuffle_seconds: shuffle_seconds(work_log, clock),
         bits_per_second: bits_per_second(lab, work_log, job_seconds),
+        retransmitted_packets: retransmitted_packets(observations),
         jobs: job_times(lab, work_log, clock),
         // Only real records have a checksum, and only they can be in order.
         sorted: if checksum.is_some() { is_right } else { None },
@@ -87,7 +91,7 @@ pub(super) fn measure(
         notes,
     };
     let tables = rows::tables(lab, clock, recording, &intervals, &outcomes);
-    Ok((result, tables))
+    Ok((result.with_job_measures(), tables))
 }
 
 /// Says so if a routing that places flows has placed none, though there was traffic to place.
@@ -157,6 +161,14 @@ fn job_times(lab: &Lab, work_log: &WorkLog, clock: RunClock) -> Vec<JobTimes> {
         });
     }
     times
+}
+
+/// Only the hosts of a built-in workload are asked for their counts.
+fn retransmitted_packets(observations: &Observations) -> Option<u64> {
+    if observations.resent_packets.is_empty() {
+        return None;
+    }
+    Some(observations.resent_packets.iter().sum())
 }
 
 fn cpu_use(observations: &Observations) -> CpuUse {

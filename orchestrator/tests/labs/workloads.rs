@@ -116,6 +116,12 @@ fn general_jobs_move_the_bytes_that_their_ratios_say() {
         [1, 2, 3, 4].map(moved),
         [[8e4, 8e4], [0.0, 0.0], [5e6, 5e5], [0.0, 6e6]]
     );
+    let jobs = rows("jobs");
+    let total_seconds: f64 = jobs.iter().map(|job| number(&job["seconds"])).sum();
+    assert!((number(&run["mean_job_seconds"]) - total_seconds / 4.0).abs() < 1e-5);
+    assert!(run["retransmitted_packets"].is_u64(), "{run}");
+    // Some of the third job's 5 MB stay on their hosts.
+    assert!((1.0..5e6).contains(&number(&jobs[2]["shuffled_bytes"])));
     assert!(
         run["bytes_checked"] == true
             && run["sorted"].is_null()

@@ -7,6 +7,7 @@ use testbed_labfile::BadInput;
 
 use super::experiment_folder::Folder;
 use super::run_folder::RunFolder;
+use crate::analysis::Measure;
 use crate::manifest::{Experiment, Manifest, RunId};
 use crate::{Failure, FailureKind, RunResult};
 
@@ -114,15 +115,16 @@ pub fn merge(paths: &[PathBuf]) -> Result<Saved, BadInput> {
     };
     for path in paths {
         let shard = Folder(path.clone());
-        let manifest = shard.experiment()?.manifest;
-        let merged = &mut saved.experiment.manifest;
-        if let Some(why) = reason_not_to_merge(merged, &manifest) {
+        let experiment = shard.experiment()?;
+        if let Some(why) = reason_not_to_merge(&saved.experiment, &experiment) {
             return Err(BadInput(format!(
                 "{} and {} are not of one experiment: {why}",
                 first.display(),
                 path.display()
             )));
         }
+        let manifest = experiment.manifest;
+        let merged = &mut saved.experiment.manifest;
         if manifest.seeds.len() > merged.seeds.len() {
             merged.seeds = manifest.seeds.clone();
         }
@@ -132,12 +134,15 @@ pub fn merge(paths: &[PathBuf]) -> Result<Saved, BadInput> {
     Ok(saved)
 }
 
-fn reason_not_to_merge(merged: &Manifest, shard: &Manifest) -> Option<String> {
-    if let Some(why) = merged.difference_from(shard) {
+fn reason_not_to_merge(merged: &Experiment, shard: &Experiment) -> Option<String> {
+    if let Some(why) = merged.manifest.difference_from(&shard.manifest) {
         return Some(why);
     }
-    if merged.expectations != shard.expectations {
+    if merged.manifest.expectations != shard.manifest.expectations {
         return Some("their expectations differ".into());
+    }
+    if Measure::for_labs(&merged.labs) != Measure::for_labs(&shard.labs) {
+        return Some("their measures differ".into());
     }
     None
 }

@@ -8,7 +8,7 @@ use testbed_labfile::{self as labfile, BadInput, Lab};
 
 use super::json;
 use crate::inputs::{Digests, Snapshot};
-use crate::tables::{Row, Tables, to_csv};
+use crate::tables::{Row, Tables, job_rows, to_csv};
 use crate::{RunResult, files};
 
 const RESULT_FILE: &str = "run.json";
@@ -25,7 +25,8 @@ impl RunFolder {
     }
 
     pub fn result(&self) -> Result<RunResult, BadInput> {
-        json::read_versioned(&self.0.join(RESULT_FILE))
+        let result: RunResult = json::read_versioned(&self.0.join(RESULT_FILE))?;
+        Ok(result.with_job_measures())
     }
 
     pub fn lab(&self) -> Result<Lab, BadInput> {
@@ -77,6 +78,7 @@ impl RunFolder {
         files::create_file(&self.0.join(LAB_FILE), labfile::lab_file(lab).as_bytes())?;
         files::create_file(&self.0.join(RESULT_FILE), &json::pretty(result)?)?;
         self.write_table("decisions", &tables.decisions)?;
+        self.write_table("jobs", &job_rows(&result.jobs, &tables.transfers))?;
         self.write_table("tasks", &tables.tasks)?;
         self.write_table("transfers", &tables.transfers)?;
         self.write_table("links", &tables.links)?;

@@ -3,6 +3,7 @@
 use super::Report;
 use super::distributions::{self, Series};
 use super::figure::{Details, Figure};
+use super::job_timeline::job_timeline;
 use super::load::{loaded_topology, use_over_time};
 use super::timeline::timeline;
 use crate::folder::Saved;
@@ -24,6 +25,7 @@ impl Report<'_> {
         let longest_seconds = job_times.fold(0.0, f64::max);
 
         let mut details = Details::default();
+        self.add_job_figures(&mut details, &typical_runs, longest_seconds);
         let mut transfers = Vec::new();
         let mut reroutes = Vec::new();
         for TypicalRun { routing_index, run } in typical_runs {
@@ -86,6 +88,49 @@ impl Report<'_> {
         typical_runs
     }
 
+    fn name_in_caption(&self, run: &RunResult) -> String {
+        let mut name = self.name_of(run);
+        if !run.counts() {
+            name += " (left out of the means)";
+        }
+        name
+    }
+
+    /// Adds a timeline for each run that has several jobs, and one plot of all their job times.
+    fn add_job_figures(&self, details: &mut Details, runs: &[TypicalRun], end_seconds: f64) {
+        let mut all_series = Vec::new();
+        for &TypicalRun { routing_index, run } in runs {
+            if run.jobs.len() < 2 {
+                continue;
+            }
+            details.job_timelines.push(Figure::of_chart(
+                &format!("jobs-{}", run.routing),
+                format!(
+                    "Each job from its arrival to its end: {}.",
+                    self.name_in_caption(run)
+                ),
+                job_timeline(&run.jobs, &run.routing, routing_index, end_seconds),
+            ));
+            all_series.push(Series {
+                routing_index,
+                routing: &run.routing,
+                values: run.sorted_job_seconds(),
+            });
+        }
+        if all_series.is_empty() {
+            return;
+        }
+        let caption = format!(
+            "Cumulative distribution of the jobs' times from arrival to end, in each routing's \
+             median run{}.",
+            self.at_shown_point()
+        );
+        let chart = distributions::job_chart(&all_series);
+        details
+            .job_times
+            .push(Figure::of_chart("job-times", caption, chart));
+    }
+
     /// Time axes end at `end_seconds`, so that the figures of different runs can be compared.
     fn add_figures_of_run(
         &self,
@@ -96,10 +141,7 @@ impl Report<'_> {
     ) {
         let lab = &self.experiment.labs[self.shown_point - 1];
         let routing = &run.routing;
-        let mut which = self.name_of(run);
-        if !run.counts() {
-            which += " (left out of the means)";
-        }
+        let which = self.name_in_caption(run);
 
         if tables.links.iter().any(|row| row.bytes.0 > 0) {
             details.loads.push(Figure {

@@ -1,4 +1,4 @@
-//! Cumulative distributions over the transfers of a run, with a line for each routing.
+//! Cumulative distributions over the transfers or the jobs of a run, with a line for each routing.
 
 use testbed_workloads::work_log::Purpose;
 
@@ -10,6 +10,10 @@ const HEIGHT: f64 = 260.0;
 const MOST_STEPS: usize = 300;
 /// Shorter transfers are taken to last this long, so that nothing is divided by zero.
 const SHORTEST_SECONDS: f64 = 1e-6;
+/// Job times get a logarithmic axis if the longest is this many times the shortest.
+const LOGARITHMIC_RATIO: f64 = 100.0;
+/// A logarithmic axis has no zero, so shorter jobs are drawn at this time.
+const SHORTEST_JOB_SECONDS: f64 = 1e-3;
 
 pub(super) struct Series<'a> {
     /// The position of the routing in the experiment, which sets the line's colour and dashes.
@@ -48,13 +52,35 @@ pub(super) fn reroute_times(tables: &Tables) -> Vec<f64> {
     times
 }
 
-pub(super) fn transfer_chart(all_series: &[Series]) -> Chart {
-    let longest = all_series
+fn largest_value(all_series: &[Series]) -> f64 {
+    all_series
         .iter()
         .filter_map(|series| series.values.last().copied())
-        .fold(0.0, f64::max);
-    let x_axis = Axis::up_to("Transfer time (s)", longest * 1.02);
+        .fold(0.0, f64::max)
+}
+
+pub(super) fn transfer_chart(all_series: &[Series]) -> Chart {
+    let x_axis = Axis::up_to("Transfer time (s)", largest_value(all_series) * 1.02);
     cumulative_chart(x_axis, "Transfers done (%)", all_series)
+}
+
+pub(super) fn job_chart(all_series: &[Series]) -> Chart {
+    let longest = largest_value(all_series);
+    let shortest = all_series
+        .iter()
+        .filter_map(|series| series.values.first().copied())
+        .fold(longest, f64::min)
+        .max(SHORTEST_JOB_SECONDS);
+    let x_axis = if longest >= shortest * LOGARITHMIC_RATIO {
+        Axis::decades(
+            "Time from arrival to end (s, logarithmic)",
+            shortest,
+            longest,
+        )
+    } else {
+        Axis::up_to("Time from arrival to end (s)", longest * 1.02)
+    };
+    cumulative_chart(x_axis, "Jobs done (%)", all_series)
 }
 
 pub(super) fn reroute_chart(all_series: &[Series]) -> Chart {

@@ -21,6 +21,8 @@ impl Figure {
 /// The figures of single runs, by the section of the page that they go in.
 #[derive(Default)]
 pub(super) struct Details {
+    pub job_times: Vec<Figure>,
+    pub job_timelines: Vec<Figure>,
     pub reroutes: Vec<Figure>,
     pub loads: Vec<Figure>,
     pub use_over_time: Vec<Figure>,
@@ -31,6 +33,8 @@ pub(super) struct Details {
 impl Details {
     pub fn all(&self) -> impl Iterator<Item = &Figure> {
         let sections = [
+            &self.job_times,
+            &self.job_timelines,
             &self.reroutes,
             &self.loads,
             &self.use_over_time,

@@ -2,7 +2,7 @@
 
 use html_escape::encode_double_quoted_attribute;
 
-use super::{Report, doubt};
+use super::{Report, doubt, job_figures};
 use crate::expectations::Outcome;
 use crate::{FailureKind, RunResult};
 
@@ -10,7 +10,7 @@ struct TestCase {
     class: &'static str,
     name: String,
     outcome: Outcome,
-    /// Why it failed or was skipped, or what an expectation that passed has measured.
+    /// Why it failed or was skipped, or what a case that passed has measured.
     message: String,
 }
 
@@ -89,7 +89,7 @@ impl Report<'_> {
         if let Some(fault) = &run.fault {
             case(Outcome::Failed, fault.clone())
         } else if run.fidelity.is_trusted() {
-            case(Outcome::Passed, String::new())
+            case(Outcome::Passed, job_figures(run).unwrap_or_default())
         } else {
             let message = format!("untrusted: {}", doubt(&run.fidelity));
             case(Outcome::Skipped, message)

@@ -6,6 +6,7 @@ mod chart;
 mod details;
 mod distributions;
 mod figure;
+mod job_timeline;
 mod junit;
 mod load;
 mod markdown;
@@ -58,6 +59,20 @@ pub fn doubt(fidelity: &Fidelity) -> String {
         "{percent:.0}% of its time is in doubt: {}",
         parts.join("; ")
     )
+}
+
+/// The figures of a run with several jobs, as in `3 jobs, mean 1.200 s, p95 2.100 s, …`.
+pub fn job_figures(run: &RunResult) -> Option<String> {
+    let count = run.jobs.len();
+    if count < 2 {
+        return None;
+    }
+    let mean = Measure::MeanJobTime.text(run.mean_job_seconds?);
+    let p95 = Measure::P95JobTime.text(run.p95_job_seconds?);
+    let last_end = Measure::JobTime.text(run.job_seconds);
+    Some(format!(
+        "{count} jobs, mean {mean}, p95 {p95}, last ended at {last_end}"
+    ))
 }
 
 /// What `compare --json` and `report --json` print, and `summary.json` holds.

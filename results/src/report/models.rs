@@ -7,8 +7,8 @@ use testbed_workloads::Workload;
 use testbed_workloads::model::interference::MapCosts;
 
 use super::Report;
-use crate::analysis::Cell;
-use crate::forecast::{Forecaster, MapStage};
+use crate::analysis::{Cell, Measure};
+use crate::forecast::{Forecaster, MapStage, RoutingForecast};
 
 /// What a map task cost in a lab with one map slot. The model of interference starts from that.
 struct OneSlotCosts {
@@ -74,20 +74,33 @@ impl Report<'_> {
         lab
     }
 
-    /// The job's time by the flow model.
-    pub(super) fn predicted_seconds(&self, cell: &Cell) -> Option<f64> {
+    pub(super) fn forecast_of(&self, cell: &Cell) -> Option<&RoutingForecast> {
         let routings = &self.forecasts.get(&cell.point)?.routings;
-        let forecast = routings.iter().find(|each| each.routing == cell.routing)?;
-        Some(forecast.job_seconds)
+        routings.iter().find(|each| each.routing == cell.routing)
     }
 
+    /// The experiment's measure by the flow model, if the model has that measure.
+    pub(super) fn predicted_seconds(&self, cell: &Cell) -> Option<f64> {
+        let forecast = self.forecast_of(cell)?;
+        match self.analysis.measure {
+            Measure::JobTime => Some(forecast.job_seconds),
+            Measure::MeanJobTime | Measure::P95JobTime => None,
+            Measure::NetworkThroughput | Measure::DiskThroughput => None,
+        }
+    }
+
+    /// The bound on the experiment's measure. Only the end of the last job has one.
     pub(super) fn lower_bound_seconds(&self, point: usize) -> Option<f64> {
+        if self.analysis.measure != Measure::JobTime {
+            return None;
+        }
         Some(self.forecasts.get(&point)?.bound_seconds)
     }
 
-    /// The forecast of the map stage, if that stage is the whole job.
+    /// The forecast of the map stage, if that stage is all that the experiment measures.
     pub(super) fn map_only_forecast(&self, point: usize) -> Option<MapStage> {
-        if !stops_after_maps(&self.experiment.labs[point - 1]) {
+        let lab = &self.experiment.labs[point - 1];
+        if self.analysis.measure != Measure::JobTime || !stops_after_maps(lab) {
             return None;
         }
         self.forecasts.get(&point)?.map_stage

@@ -50,7 +50,7 @@ impl Report<'_> {
         let end = largest_value.max(largest_interval_end);
         let end = end.min(largest_value * MOST_STRETCH);
 
-        let (initial, rest) = analysis.measure.name().split_at(1);
+        let (initial, rest) = analysis.measure_name().split_at(1);
         let (unit, _) = analysis.measure.unit();
         let title = format!("{}{rest} ({unit})", initial.to_uppercase());
         Axis::up_to(&title, self.in_axis_unit(end * HEADROOM))
@@ -73,7 +73,7 @@ impl Report<'_> {
             chart.add_to_legend("lower bound", Mark::Line(DOTTED), GREY);
         }
 
-        let measure = self.analysis.measure.name();
+        let measure = self.analysis.measure_name();
         let caption = format!("Each routing's {measure}{}.", self.at_shown_point());
         Figure::of_chart("routings", caption, chart)
     }

@@ -107,12 +107,16 @@ fn describe_setup(run: &RunResult) -> String {
 impl Report<'_> {
     pub(super) fn page(&self, overview: &[Figure], details: &Details) -> String {
         let results = figures(overview) + &table(&self.results_table()) + &aside(METHOD);
+        let jobs = table_if_any(self.jobs_table())
+            + &figures(&details.job_times)
+            + &figures(&details.job_timelines);
         let prediction = table_if_any(self.prediction_table()) + &figures(&details.reroutes);
 
         let mut html = self.top_of_page();
         html += &section("Results", &results);
         html += &section("Expectations", &table_if_any(self.expectations_table()));
         html += &section("Runs left out", &table_if_any(self.left_out_table()));
+        html += &section("Jobs", &jobs);
         html += &section("Predicted and measured", &self.model_comparison());
         html += &section("Where the load is", &figures(&details.loads));
         html += &section("Use over time", &figures(&details.use_over_time));

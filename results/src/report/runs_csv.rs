@@ -21,6 +21,16 @@ const COLUMNS: [&str; 12] = [
     "/fidelity/verdict",
     "/fidelity/doubtful_share",
 ];
+/// These follow the swept keys, so that the columns of the first release keep their places.
+const LATER_COLUMNS: [&str; 3] = [
+    "/mean_job_seconds",
+    "/p95_job_seconds",
+    "/retransmitted_packets",
+];
+
+fn heading(pointer: &str) -> &str {
+    pointer.rsplit('/').next().unwrap_or_default()
+}
 
 fn field(run: &Value, pointer: &str) -> String {
     match run.pointer(pointer) {
@@ -39,11 +49,12 @@ impl Report<'_> {
 
         let mut headings = Vec::new();
         for pointer in COLUMNS {
-            headings.push(pointer.rsplit('/').next().unwrap_or_default());
+            headings.push(heading(pointer));
         }
         for key in &swept_keys {
             headings.push(key);
         }
+        headings.extend(LATER_COLUMNS.map(heading));
         writer.write_record(headings.into_iter().map(inert))?;
 
         for run in self.analysis.runs {
@@ -56,6 +67,9 @@ impl Report<'_> {
                 if let Some(value) = run.values.get(key) {
                     record.push(inert(value));
                 }
+            }
+            for pointer in LATER_COLUMNS {
+                record.push(field(&json, pointer));
             }
             writer.write_record(record)?;
         }

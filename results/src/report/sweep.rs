@@ -73,11 +73,13 @@ struct Step {
 impl Report<'_> {
     pub(super) fn sweep_figures(&self) -> Vec<Figure> {
         let manifest = self.analysis.manifest;
-        let measure = self.analysis.measure.name();
+        let measure = self.analysis.measure_name();
         let mut figures = Vec::new();
         for (index, group) in groups(manifest).iter().take(MOST_CHARTS).enumerate() {
             let swept_key = manifest.short_name(0);
-            let mut caption = format!("Mean {measure} with its 95% interval, by {swept_key}");
+            let mut caption = format!(
+                "The {measure}, as a mean over seeds with its 95% interval, by {swept_key}"
+            );
             for (other, value) in group.fixed_values.iter().enumerate() {
                 caption += &format!(", {}={value}", manifest.short_name(other + 1));
             }

@@ -32,6 +32,18 @@ pub(super) struct Table {
 }
 
 impl Table {
+    fn of_analysis(headings: &[String], rows: Vec<Vec<String>>) -> Self {
+        let mut columns = Vec::new();
+        for heading in headings {
+            // The analysis marks a column of numbers with a `>` before its heading.
+            columns.push(match heading.strip_prefix('>') {
+                Some(heading) => Column::numeric(heading),
+                None => Column::text(heading),
+            });
+        }
+        Self { columns, rows }
+    }
+
     fn unless_empty(columns: Vec<Column>, rows: Vec<Vec<String>>) -> Option<Self> {
         if rows.is_empty() {
             return None;
@@ -85,15 +97,12 @@ impl Report<'_> {
 
     pub(super) fn results_table(&self) -> Table {
         let (headings, rows) = self.analysis.table();
-        let mut columns = Vec::new();
-        for heading in &headings {
-            // The analysis marks a column of numbers with a `>` before its heading.
-            columns.push(match heading.strip_prefix('>') {
-                Some(heading) => Column::numeric(heading),
-                None => Column::text(heading),
-            });
-        }
-        Table { columns, rows }
+        Table::of_analysis(&headings, rows)
+    }
+
+    pub(super) fn jobs_table(&self) -> Option<Table> {
+        let (headings, rows) = self.analysis.jobs_table()?;
+        Some(Table::of_analysis(&headings, rows))
     }
 
     pub(super) fn failures_table(&self) -> Option<Table> {
@@ -127,7 +136,7 @@ impl Report<'_> {
         let measure = self.analysis.measure;
         let columns = vec![
             Column::text("run left out"),
-            Column::numeric(measure.name()),
+            Column::numeric(self.analysis.measure_name()),
             Column::text("why"),
         ];
         let mut rows = Vec::new();
@@ -143,8 +152,13 @@ impl Report<'_> {
 
     /// Measured job times beside the flow model's and the lower bound.
     pub(super) fn model_table(&self) -> Option<Table> {
+        let subject = if self.analysis.has_several_jobs {
+            "last job's end"
+        } else {
+            "whole job"
+        };
         let columns = vec![
-            Column::text("whole job"),
+            Column::text(subject),
             Column::numeric("measured"),
             Column::numeric("flow model"),
             Column::numeric("error"),
@@ -158,8 +172,8 @@ impl Report<'_> {
 
     fn model_row(&self, cell: &Cell) -> Option<Vec<String>> {
         let measured = cell.job_seconds?.mean;
-        let predicted = self.predicted_seconds(cell)?;
-        let bound = self.lower_bound_seconds(cell.point)?;
+        let predicted = self.forecast_of(cell)?.job_seconds;
+        let bound = self.forecasts.get(&cell.point)?.bound_seconds;
         Some(vec![
             self.name_of_cell(cell),
             seconds(measured),

@@ -1,12 +1,16 @@
 //! Makes an experiment from the text of a lab file, and runs of it with chosen figures.
 
 use std::fs;
+use std::path::Path;
 
 use serde_json::json;
 use testbed_results::RunResult;
 use testbed_results::analysis::{Analysis, Measure};
 use testbed_results::expectations::{self, Judgement};
-use testbed_results::manifest::Experiment;
+use testbed_results::folder::Writer;
+use testbed_results::inputs::Snapshot;
+use testbed_results::manifest::{Experiment, RunId};
+use testbed_results::tables::Tables;
 use testbed_units::Seed;
 
 pub const SORT: &str = "workload: {sort: {size: 1MB}}";
@@ -62,7 +66,7 @@ impl FixedRuns {
             "mechanisms": {"rootless": false, "switch": "builtin", "datapath": "ebpf"},
             "machine": {"testbed": "0.1.0", "kernel": "6.1", "cores": 2, "date": "2026-01-01"},
         });
-        if Measure::for_labs(&self.experiment.labs) != Measure::JobTime {
+        if !Measure::for_labs(&self.experiment.labs).is_time() {
             run["job_seconds"] = json!(5.0);
             run["bits_per_second"] = json!(figure * 1e6);
         }
@@ -91,6 +95,20 @@ impl FixedRuns {
             }
         }
         self
+    }
+
+    /// Saves the runs, with empty tables, in a new folder or one of the same experiment.
+    pub fn save(&self, out: &Path) {
+        let experiment = &self.experiment;
+        let inputs = Snapshot::take(&experiment.commands(), out);
+        let writer = Writer::open(out, &experiment.manifest, &inputs).unwrap();
+        for run in &self.runs {
+            let lab = &experiment.labs[run.point - 1];
+            let claim = writer.claim(&RunId::of(run)).unwrap();
+            writer
+                .save(&claim, lab, run, &Tables::default(), &inputs)
+                .unwrap();
+        }
     }
 
     pub fn analysis(&self) -> Analysis<'_> {

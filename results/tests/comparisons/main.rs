@@ -3,4 +3,5 @@
 mod answers;
 mod expectations;
 mod fixed_runs;
+mod jobs;
 mod outputs;

@@ -4,11 +4,8 @@ use std::fs;
 
 use serde_json::json;
 use testbed_labfile::study::Claim;
-use testbed_results::folder::{self, Writer};
-use testbed_results::inputs::Snapshot;
-use testbed_results::manifest::RunId;
+use testbed_results::folder;
 use testbed_results::report::{PAGE, Report};
-use testbed_results::tables::Tables;
 
 use crate::fixed_runs::{FixedRuns, SORT};
 
@@ -20,15 +17,7 @@ fn warnings_are_in_every_file_of_the_report() {
     let experiment = &fixed.experiment;
 
     let out = tempfile::tempdir().unwrap();
-    let inputs = Snapshot::take(&experiment.commands(), out.path());
-    let writer = Writer::open(out.path(), &experiment.manifest, &inputs).unwrap();
-    for run in &fixed.runs {
-        let lab = &experiment.labs[0];
-        let claim = writer.claim(&RunId::of(run)).unwrap();
-        writer
-            .save(&claim, lab, run, &Tables::default(), &inputs)
-            .unwrap();
-    }
+    fixed.save(out.path());
     let saved = folder::merge(&[out.path().into()]).unwrap();
     let mut report = Report::of(experiment, &fixed.runs);
     let no_forecast = |_: &_, _: &_, _: &_, _| None;

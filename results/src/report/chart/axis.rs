@@ -6,6 +6,9 @@ const MOST_STEPS: f64 = 8.0;
 const LOGARITHMIC_RATIO: f64 = 10.0;
 /// The room before the first tick and after the last, as a share of the distance between them.
 const MARGIN_SHARE: f64 = 0.06;
+/// No axis reaches beyond these, whatever a saved run says.
+const LEAST_END: f64 = 1e-6;
+const MOST_END: f64 = 1e15;
 
 pub struct Tick {
     pub value: f64,
@@ -54,7 +57,7 @@ impl Axis {
     /// An axis from zero to `end`, with round ticks.
     pub fn up_to(title: &str, end: f64) -> Self {
         let end = if end > 0.0 {
-            end.clamp(1e-6, 1e15)
+            end.clamp(LEAST_END, MOST_END)
         } else {
             1.0
         };
@@ -68,6 +71,29 @@ impl Axis {
             ticks.push(Tick::new(value, &format!("{value:.decimals$}")));
         }
         Self::linear(title, 0.0, end, ticks)
+    }
+
+    /// A logarithmic axis from the power of ten below `least` to a little past `most`, with a tick
+    /// at each power.
+    pub fn decades(title: &str, least: f64, most: f64) -> Self {
+        let least = least.clamp(LEAST_END, MOST_END);
+        let most = most.clamp(LEAST_END, MOST_END);
+        let end = most * (most / least).powf(MARGIN_SHARE / 2.0);
+        let first_power = least.log10().floor() as i32;
+        let last_power = end.log10().floor() as i32;
+        let mut ticks = Vec::new();
+        for power in first_power..=last_power {
+            let value = 10f64.powi(power);
+            let decimals = (-power).max(0) as usize;
+            ticks.push(Tick::new(value, &format!("{value:.decimals$}")));
+        }
+        Self {
+            title: title.into(),
+            ticks,
+            start: 10f64.powi(first_power),
+            end,
+            is_logarithmic: true,
+        }
     }
 
     pub fn job_time(end_seconds: f64) -> Self {
@@ -108,6 +134,18 @@ impl Axis {
             labels.push(Tick::new(row as f64 + 0.5, name));
         }
         Self::rows(title, labels.len(), labels)
+    }
+
+    /// An axis of `count` rows that are counted from 1. The first and some round ones have labels.
+    pub fn numbered_rows(title: &str, count: usize) -> Self {
+        let step = (round_step(count as f64) as usize).max(1);
+        let mut labels = Vec::new();
+        for number in 1..=count {
+            if number == 1 || number.is_multiple_of(step) {
+                labels.push(Tick::new(number as f64 - 0.5, &number.to_string()));
+            }
+        }
+        Self::rows(title, count, labels)
     }
 
     /// Only an axis of rows counts from the top.

@@ -17,11 +17,20 @@ const LEGEND_LINE_HEIGHT: f64 = 20.0;
 const LEGEND_WIDTH: f64 = PLOT_WIDTH + 20.0;
 /// A narrower rectangle is widened to this, so that it still shows.
 const LEAST_RECTANGLE_WIDTH: f64 = 0.3;
+/// A bar is at least this long and this thick, so that one among hundreds still shows.
+const LEAST_BAR_SIZE: f64 = 1.2;
 const HALF_LABEL_HEIGHT: f64 = 5.9;
 /// The labels of both axes share one [`LabelSpace`]. This moves those of the y axis far from the
 /// others there.
 const Y_LABEL_OFFSET: f64 = -1e4;
 const CENTRED: &str = "text-anchor='middle'";
+
+/// A horizontal bar, whose middle is at `y`.
+pub struct Bar {
+    pub from_x: f64,
+    pub to_x: f64,
+    pub y: f64,
+}
 
 struct LegendEntry {
     label: String,
@@ -123,6 +132,19 @@ impl Chart {
             path += &format!("M{x1:.1} {y1:.1}H{x2:.1}V{y2:.1}H{x1:.1}z");
         }
         self.body += &format!("<path d='{path}' fill='{colour}'/>\n");
+    }
+
+    /// `thickness` is in pixels.
+    pub fn bars(&mut self, bars: &[Bar], thickness: f64, colour: &str) {
+        let mut path = String::new();
+        for bar in bars {
+            let (x, y) = self.pixel((bar.from_x, bar.y));
+            let length = (self.pixel_x(bar.to_x) - x).max(LEAST_BAR_SIZE);
+            path += &format!("M{x:.1} {y:.1}h{length:.1}");
+        }
+        let thickness = thickness.max(LEAST_BAR_SIZE);
+        let stroke = format!("stroke='{colour}' stroke-width='{thickness:.1}'");
+        self.body += &format!("<path d='{path}' {stroke}/>\n");
     }
 
     /// Does nothing if the legend has `label` already.

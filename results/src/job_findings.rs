@@ -1,0 +1,61 @@
+//! What an [`Analysis`] says about several jobs, beyond its own measure. Serving short jobs first
+//! lowers the mean, but may delay the last job or make TCP resend, so these are shown together.
+
+use crate::analysis::{Analysis, Cell, Measure};
+use crate::findings::NO_FIGURE;
+
+const TIMES: [Measure; 3] = [Measure::MeanJobTime, Measure::P95JobTime, Measure::JobTime];
+
+impl Analysis<'_> {
+    /// Headings and rows as in [`Self::table`]. A lab of one job has no such table, unless it is
+    /// ranked by a measure of jobs.
+    pub fn jobs_table(&self) -> Option<(Vec<String>, Vec<Vec<String>>)> {
+        if !self.has_several_jobs && !self.measure.is_over_jobs() {
+            return None;
+        }
+        let mut headings = self.cell_headings();
+        headings.push(format!(">{}", Measure::MeanJobTime.name()));
+        headings.push(format!(">{}", Measure::P95JobTime.name()));
+        headings.push(">last job's end".into());
+        headings.push(">retransmitted packets".into());
+        if self.shows_change_of_last_end() {
+            headings.push(format!("last end against {}", self.manifest.baseline()));
+        }
+        let mut rows = Vec::new();
+        for cell in &self.cells {
+            if cell.counted_runs > 0 {
+                rows.push(self.jobs_row(cell));
+            }
+        }
+        if rows.is_empty() {
+            return None;
+        }
+        Some((headings, rows))
+    }
+
+    /// Under the measure `job_seconds`, the main table has this change already.
+    fn shows_change_of_last_end(&self) -> bool {
+        self.measure.is_over_jobs() && self.manifest.routings.len() > 1
+    }
+
+    fn jobs_row(&self, cell: &Cell) -> Vec<String> {
+        let mut row = self.cell_labels(cell);
+        for measure in TIMES {
+            row.push(match cell.estimate_of(measure) {
+                Some(estimate) => measure.text(estimate.mean),
+                None => NO_FIGURE.into(),
+            });
+        }
+        row.push(match cell.retransmitted_packets {
+            Some(estimate) => format!("{:.0}", estimate.mean),
+            None => NO_FIGURE.into(),
+        });
+        if self.shows_change_of_last_end() {
+            row.push(match cell.job_seconds_change {
+                Some(change) => change.to_string(),
+                None => NO_FIGURE.into(),
+            });
+        }
+        row
+    }
+}
