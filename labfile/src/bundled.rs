@@ -21,6 +21,7 @@ const FILES: &[(&str, &str)] = files!(
     "learning-switch.yaml",
     "learning_switch.py",
     "link-rates.yaml",
+    "mixed-sorts.yaml",
     "policy.py",
     "raid-slots.yaml",
     "raid-streams.yaml",

@@ -3,7 +3,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use testbed_workloads::Cluster;
+use testbed_units::{HostId, Rate};
+use testbed_workloads::{Cluster, ExitRates};
 
 use crate::{Lab, Node};
 
@@ -91,20 +92,59 @@ fn parts_up_to<Time>(
     parts
 }
 
-/// The rack and the pod of each host.
+/// The rack and the pod of each host, and the rates of their links.
 pub fn cluster<Time>(lab: &Lab<Time>) -> Cluster {
-    let mut switch_tiers = parts(lab).skip(1);
-    let racks = part_of_each_host(lab, switch_tiers.next());
-    let pods = part_of_each_host(lab, switch_tiers.next());
-    Cluster { racks, pods }
+    let mut tiers = parts(lab);
+    let hosts = Partition::of(lab, tiers.next());
+    let racks = Partition::of(lab, tiers.next());
+    let pods = Partition::of(lab, tiers.next());
+    let exit_rates = lab.host_ids().map(|host| ExitRates {
+        host: hosts.exit_rate_around(host),
+        rack: racks.exit_rate_around(host),
+        pod: pods.exit_rate_around(host),
+    });
+    Cluster {
+        exit_rates: exit_rates.collect(),
+        racks: racks.part_of_host,
+        pods: pods.part_of_host,
+    }
 }
 
-/// In a tier that the lab does not have, all hosts are in one part.
-fn part_of_each_host<Time>(lab: &Lab<Time>, parts: Option<HashMap<Node, usize>>) -> Vec<usize> {
-    let Some(parts) = parts else {
-        return vec![0; lab.hosts.len()];
-    };
-    lab.host_ids()
-        .map(|host| parts[&Node::Host(host)])
-        .collect()
+/// The parts of one tier.
+struct Partition {
+    part_of_host: Vec<usize>,
+    /// For each part, the rate of each wire that leaves it.
+    exits: HashMap<usize, Vec<Option<Rate>>>,
+}
+
+impl Partition {
+    /// In a tier that the lab does not have, all hosts are in one part.
+    fn of<Time>(lab: &Lab<Time>, parts: Option<HashMap<Node, usize>>) -> Self {
+        let parts = parts.unwrap_or_else(|| lab.nodes().map(|node| (node, 0)).collect());
+        let mut exits: HashMap<_, Vec<_>> = HashMap::new();
+        for link in &lab.links {
+            let [a, b] = link.ends.map(|node| parts.get(&node));
+            for (end, shape) in [a, b].into_iter().zip(link.shapes) {
+                if let Some(&part) = end
+                    && a != b
+                {
+                    exits.entry(part).or_default().push(shape.rate);
+                }
+            }
+        }
+        let part_of_host = lab.host_ids().map(|host| parts[&Node::Host(host)]);
+        Self {
+            part_of_host: part_of_host.collect(),
+            exits,
+        }
+    }
+
+    /// There is no limit if any of the wires has none.
+    fn exit_rate_around(&self, host: HostId) -> Option<Rate> {
+        let mut bits_per_second: u64 = 0;
+        for &rate in self.exits.get(&self.part_of_host[host.0])? {
+            bits_per_second = bits_per_second.saturating_add(rate?.bits_per_second());
+        }
+        Some(Rate::from_bits_per_second(bits_per_second))
+    }
 }

@@ -1,7 +1,16 @@
 //! What a workload knows of the hosts that it runs on.
 
 use serde::{Deserialize, Serialize};
-use testbed_units::HostId;
+use testbed_units::{HostId, Rate};
+
+/// How fast data can leave a host, its rack and its pod, over all their links together. `None` is
+/// no limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ExitRates {
+    pub host: Option<Rate>,
+    pub rack: Option<Rate>,
+    pub pod: Option<Rate>,
+}
 
 /// Which hosts are near each other. Each rack lies within one pod.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -11,6 +20,8 @@ pub struct Cluster {
     /// For each host, a number that it shares with those that it reaches through the next tier of
     /// switches.
     pub pods: Vec<usize>,
+    /// There is one for each host, or none if the rates are not known.
+    pub exit_rates: Vec<ExitRates>,
 }
 
 impl Cluster {

@@ -35,8 +35,28 @@ pub fn time_at(rate: Option<Rate>, amount: Bytes) -> Duration {
     rate.map_or(Duration::ZERO, |rate| rate.time_for(amount))
 }
 
+/// Which job gets a slot that is free. No task is ever stopped to make room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Scheduler {
+    /// The job that arrived first.
+    Fifo,
+    /// The job that has the fewest running tasks of the slot's kind.
+    Fair,
+}
+
+/// How the hosts of a job's reducers are chosen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ReducerPlacement {
+    /// They are spread over the list of hosts.
+    Even,
+    /// Each goes where the network would bring it its input soonest.
+    NetworkAware,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Engine {
+    pub scheduler: Scheduler,
+    pub reducer_placement: ReducerPlacement,
     /// How many maps one host runs at once.
     pub map_slots: usize,
     /// How many reducers one host runs at once.
@@ -123,6 +143,8 @@ impl Engine {
 
     /// Hadoop 1.0's defaults. It has none for `task_start` and `compute`, which are our choice.
     pub const HADOOP1: Self = Self {
+        scheduler: Scheduler::Fifo,
+        reducer_placement: ReducerPlacement::Even,
         map_slots: 2,
         reduce_slots: 2,
         slow_start: Share(0.05),
@@ -153,6 +175,15 @@ impl Engine {
         stop_after_maps: false,
         patience: Duration::from_secs(30),
     };
+
+    /// How many of a host's reduce slots one job may hold. A reducer keeps its slot through the
+    /// whole shuffle, so the fair scheduler saves one for other jobs, unless it is the only one.
+    pub fn reduce_slots_of_one_job(&self) -> usize {
+        match self.scheduler {
+            Scheduler::Fifo => self.reduce_slots,
+            Scheduler::Fair => self.reduce_slots.saturating_sub(1).max(1),
+        }
+    }
 
     /// How much of its output a map holds before it spills.
     pub fn spill_size(&self) -> Bytes {

@@ -27,6 +27,6 @@ pub mod work_log;
 pub mod worker;
 mod workload;
 
-pub use cluster::Cluster;
+pub use cluster::{Cluster, ExitRates};
 pub use protocol::WorkerHost;
 pub use workload::Workload;

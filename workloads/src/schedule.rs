@@ -1,17 +1,18 @@
-//! Which task starts where, and when. Jobs are served in order of arrival.
+//! Which task starts where, and when. Jobs are served in order of arrival, or share the slots.
+//! Reducers wait for maps, but a map never needs a reducer's slot, so there can be no deadlock.
 //!
 //! The schedule does no I/O and reads no clock: it is given the time and the finished tasks, and
 //! returns dispatches. The tracker and the simulation can therefore share it.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use testbed_units::HostId;
 
-use crate::engine::round_up;
+use crate::engine::{ReducerPlacement, Scheduler, round_up};
 use crate::job::{Task, TaskKind};
-use crate::layout::Layout;
+use crate::layout::{Layout, ReducerPlacer};
 
 /// Something that the schedule wants done now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,22 +40,39 @@ impl Dispatch {
 #[derive(Default)]
 struct HostState {
     running_maps: usize,
-    running_reduces: usize,
+    running_reduces: Vec<Task>,
     /// Tasks that have finished, and wait for a heartbeat to report them.
     unreported: Vec<Task>,
     next_heartbeat: Duration,
     /// Maps whose split is here. Another holder may have taken some.
-    local_maps: VecDeque<Task>,
+    local_maps: BTreeSet<Task>,
     /// Reducers that may start, and wait for a slot here.
     waiting_reduces: BTreeSet<Task>,
 }
 
+impl HostState {
+    fn running_reduces_of(&self, job: usize) -> usize {
+        let running = self.running_reduces.iter();
+        running.filter(|task| task.job == job).count()
+    }
+}
+
 #[derive(Default)]
 struct JobState {
+    running_maps: usize,
+    running_reduces: usize,
     maps_done: usize,
     tasks_left: usize,
     has_released_reduces: bool,
     ended: Option<Duration>,
+}
+
+/// The first of each job's tasks in a set whose tasks are all of one kind.
+fn first_of_each_job(tasks: &BTreeSet<Task>) -> impl Iterator<Item = Task> {
+    std::iter::successors(tasks.first().copied(), |task| {
+        let next_job = Task::map(task.job + 1, 0);
+        tasks.range(next_job..).next().copied()
+    })
 }
 
 pub struct Schedule<'a> {
@@ -64,6 +82,7 @@ pub struct Schedule<'a> {
     jobs: Vec<JobState>,
     jobs_done: usize,
     waiting_maps: BTreeSet<Task>,
+    placer: ReducerPlacer<'a>,
 }
 
 impl<'a> Schedule<'a> {
@@ -78,12 +97,18 @@ impl<'a> Schedule<'a> {
             jobs: Vec::new(),
             jobs_done: 0,
             waiting_maps: BTreeSet::new(),
+            placer: ReducerPlacer::new(layout),
         }
     }
 
     /// Notes that a task has finished. That takes effect at its host's next heartbeat.
     pub fn on_done(&mut self, task: Task, host: HostId) {
         self.hosts[host.0].unreported.push(task);
+    }
+
+    /// Notes that a reducer has fetched its part of one more map's output.
+    pub fn on_segment_fetched(&mut self, reduce: Task) {
+        self.placer.on_segment_fetched(reduce);
     }
 
     /// When each job was known to be done. It is `None` until all of them are.
@@ -162,7 +187,7 @@ impl<'a> Schedule<'a> {
         for map in self.layout.maps(job) {
             self.waiting_maps.insert(map);
             for holder in self.layout.holders_of_split(map) {
-                self.hosts[holder.0].local_maps.push_back(map);
+                self.hosts[holder.0].local_maps.insert(map);
             }
         }
         self.jobs.push(JobState {
@@ -174,16 +199,21 @@ impl<'a> Schedule<'a> {
 
     /// Lets a job's reducers start, as soon as enough of its maps are done.
     fn release_reduces(&mut self, index: usize) {
-        let maps_needed =
-            self.layout.jobs[index].map_count() as f64 * self.layout.engine.slow_start.0;
+        let engine = &self.layout.engine;
+        let maps = self.layout.jobs[index].map_count() as f64;
+        let mut maps_needed = maps * engine.slow_start.0;
+        if engine.reducer_placement == ReducerPlacement::NetworkAware {
+            // Only a finished map tells how large the partitions are.
+            maps_needed = maps_needed.max(1.0).min(maps);
+        }
         let job = &mut self.jobs[index];
         if job.has_released_reduces || (job.maps_done as f64) < maps_needed {
             return;
         }
         job.has_released_reduces = true;
-        for reduce in self.layout.reducers(index) {
-            let home = self.layout.home(reduce);
-            self.hosts[home.0].waiting_reduces.insert(reduce);
+        let hosts = self.placer.place(index);
+        for (reduce, host) in self.layout.reducers(index).zip(hosts) {
+            self.hosts[host.0].waiting_reduces.insert(reduce);
         }
     }
 
@@ -217,6 +247,7 @@ impl<'a> Schedule<'a> {
             }
             if task.kind == TaskKind::Map {
                 job.maps_done += 1;
+                job.running_maps -= 1;
                 host.running_maps -= 1;
                 out.push(Dispatch::Announce {
                     map: task,
@@ -224,19 +255,38 @@ impl<'a> Schedule<'a> {
                 });
                 self.release_reduces(task.job);
             } else {
-                host.running_reduces -= 1;
+                job.running_reduces -= 1;
+                host.running_reduces.retain(|&running| running != task);
+                self.placer.on_reducer_ended(task);
             }
         }
     }
 
+    /// The task that gets a free slot. `candidates` has one of each job, in order of arrival.
+    fn choose(&self, mut candidates: impl Iterator<Item = Task>) -> Option<Task> {
+        match self.layout.engine.scheduler {
+            Scheduler::Fifo => candidates.next(),
+            Scheduler::Fair => candidates.min_by_key(|&task| self.running_like(task)),
+        }
+    }
+
+    /// How many tasks of the same job and kind are running.
+    fn running_like(&self, task: Task) -> usize {
+        let job = &self.jobs[task.job];
+        if task.kind == TaskKind::Map {
+            job.running_maps
+        } else {
+            job.running_reduces
+        }
+    }
+
     fn start_local_maps(&mut self, id: HostId, out: &mut Vec<Dispatch>) {
-        let host = &mut self.hosts[id.0];
-        while host.running_maps < self.layout.engine.map_slots
-            && let Some(task) = host.local_maps.pop_front()
+        while self.hosts[id.0].running_maps < self.layout.engine.map_slots
+            && let Some(task) = self.choose(first_of_each_job(&self.hosts[id.0].local_maps))
         {
-            let was_waiting = self.waiting_maps.remove(&task);
-            if was_waiting {
-                host.running_maps += 1;
+            self.hosts[id.0].local_maps.remove(&task);
+            if self.waiting_maps.contains(&task) {
+                self.occupy_map_slot(task, id);
                 out.push(Dispatch::start_locally(task, id));
             }
         }
@@ -245,10 +295,10 @@ impl<'a> Schedule<'a> {
     fn start_remote_maps(&mut self, id: HostId, out: &mut Vec<Dispatch>) {
         let free_slots = self.layout.engine.map_slots - self.hosts[id.0].running_maps;
         for _ in 0..self.starts_allowed(free_slots) {
-            let Some(task) = self.waiting_maps.pop_first() else {
+            let Some(task) = self.choose(first_of_each_job(&self.waiting_maps)) else {
                 break;
             };
-            self.hosts[id.0].running_maps += 1;
+            self.occupy_map_slot(task, id);
             out.push(Dispatch::Start {
                 task,
                 host: id,
@@ -257,16 +307,31 @@ impl<'a> Schedule<'a> {
         }
     }
 
+    fn occupy_map_slot(&mut self, map: Task, id: HostId) {
+        self.waiting_maps.remove(&map);
+        self.hosts[id.0].running_maps += 1;
+        self.jobs[map.job].running_maps += 1;
+        self.placer.on_map_started(map, id);
+    }
+
     fn start_reduces(&mut self, id: HostId, out: &mut Vec<Dispatch>) {
-        let free_slots = self.layout.engine.reduce_slots - self.hosts[id.0].running_reduces;
+        let free_slots = self.layout.engine.reduce_slots - self.hosts[id.0].running_reduces.len();
         for _ in 0..self.starts_allowed(free_slots) {
-            let host = &mut self.hosts[id.0];
-            let Some(task) = host.waiting_reduces.pop_first() else {
+            let Some(task) = self.next_reducer(&self.hosts[id.0]) else {
                 break;
             };
-            host.running_reduces += 1;
+            let host = &mut self.hosts[id.0];
+            host.waiting_reduces.remove(&task);
+            host.running_reduces.push(task);
+            self.jobs[task.job].running_reduces += 1;
             out.push(Dispatch::start_locally(task, id));
         }
+    }
+
+    fn next_reducer(&self, host: &HostState) -> Option<Task> {
+        let limit = self.layout.engine.reduce_slots_of_one_job();
+        let waiting = first_of_each_job(&host.waiting_reduces);
+        self.choose(waiting.filter(|task| host.running_reduces_of(task.job) < limit))
     }
 
     /// As in Hadoop, one heartbeat starts at most one remote map and one reducer. An engine without

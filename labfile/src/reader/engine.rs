@@ -4,13 +4,18 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use testbed_units::{Bytes, Rate, Share};
-use testbed_workloads::engine::{Compute, Engine};
+use testbed_workloads::engine::{Compute, Engine, ReducerPlacement, Scheduler};
 
 use super::state::Reader;
 use super::values::{self, Parsed};
 use crate::document::Item;
 
 const PROFILES: &[(&str, Engine)] = &[("lean", Engine::LEAN), ("hadoop1", Engine::HADOOP1)];
+const SCHEDULERS: &[(&str, Scheduler)] = &[("fifo", Scheduler::Fifo), ("fair", Scheduler::Fair)];
+const PLACEMENTS: &[(&str, ReducerPlacement)] = &[
+    ("even", ReducerPlacement::Even),
+    ("network-aware", ReducerPlacement::NetworkAware),
+];
 
 /// A wait of the framework can be turned off, which a timeout cannot.
 const WAIT: Minimum = Minimum::ZeroOr(Duration::from_millis(50));
@@ -29,6 +34,8 @@ pub(crate) enum Setting<'a> {
     Share(&'a mut Share, RangeInclusive<f64>),
     /// How fast a task computes in one phase. With `None`, the phase takes no time.
     ComputeRate(&'a mut Option<Rate>),
+    Scheduler(&'a mut Scheduler),
+    Placement(&'a mut ReducerPlacement),
 }
 
 /// How short a time may be.
@@ -41,10 +48,12 @@ pub(crate) enum Minimum {
 
 /// Every field of `engine`, under its key in a lab file.
 pub(crate) fn settings(engine: &mut Engine) -> Vec<(&'static str, Setting<'_>)> {
-    use Setting::{BufferSize, ComputeRate, Count, Flag, Share, Time};
+    use Setting::{BufferSize, ComputeRate, Count, Flag, Placement, Scheduler, Share, Time};
 
     // These patterns have no `..`, so that a new setting does not compile until it has its key.
     let Engine {
+        scheduler,
+        reducer_placement,
         map_slots,
         reduce_slots,
         slow_start,
@@ -77,6 +86,8 @@ pub(crate) fn settings(engine: &mut Engine) -> Vec<(&'static str, Setting<'_>)> 
         reduce,
     } = compute;
     vec![
+        ("scheduler", Scheduler(scheduler)),
+        ("reducer_placement", Placement(reducer_placement)),
         ("map_slots", Count(map_slots, 1..=64)),
         ("reduce_slots", Count(reduce_slots, 1..=64)),
         ("slow_start", Share(slow_start, 0.0..=1.0)),
@@ -121,6 +132,8 @@ impl Setting<'_> {
             }
             Self::ComputeRate(field) if text.eq_ignore_ascii_case("none") => *field = None,
             Self::ComputeRate(field) => *field = Some(compute_rate(text, key)?),
+            Self::Scheduler(field) => *field = values::choice(text, "scheduler", SCHEDULERS)?,
+            Self::Placement(field) => *field = values::choice(text, "placement", PLACEMENTS)?,
         }
         Ok(())
     }

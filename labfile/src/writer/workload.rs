@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_saphyr::FlowMap;
 use testbed_workloads::Workload;
-use testbed_workloads::engine::Engine;
+use testbed_workloads::engine::{Engine, ReducerPlacement, Scheduler};
 use testbed_workloads::job::{Data, Job};
 use testbed_workloads::patterns::{Amount, Pattern, Streams, Traffic};
 use testbed_workloads::storage::Direction;
@@ -109,11 +109,14 @@ pub(super) enum EngineValue {
     Count(usize),
     Flag(bool),
     Quantity(String),
+    Name(&'static str),
 }
 
 impl EngineValue {
-    fn of(setting: Setting) -> Self {
-        match setting {
+    /// The defaults of settings that are newer than format 1 are left out, so that a lab which does
+    /// not use them is saved as it always was.
+    fn of(setting: Setting) -> Option<Self> {
+        let value = match setting {
             Setting::Count(count, _) => Self::Count(*count),
             Setting::Flag(flag) => Self::Flag(*flag),
             Setting::Time(time, _) => Self::Quantity(values::time(*time)),
@@ -121,7 +124,13 @@ impl EngineValue {
             Setting::Share(share, _) => Self::Quantity(share.to_string()),
             Setting::ComputeRate(Some(rate)) => Self::Quantity(values::byte_rate(*rate)),
             Setting::ComputeRate(None) => Self::Quantity("none".into()),
-        }
+            Setting::Scheduler(Scheduler::Fair) => Self::Name("fair"),
+            Setting::Placement(ReducerPlacement::NetworkAware) => Self::Name("network-aware"),
+            Setting::Scheduler(Scheduler::Fifo) | Setting::Placement(ReducerPlacement::Even) => {
+                return None;
+            }
+        };
+        Some(value)
     }
 }
 
@@ -129,7 +138,7 @@ impl EngineValue {
 fn engine_entries(mut engine: Engine) -> Entries<&'static str, EngineValue> {
     settings(&mut engine)
         .into_iter()
-        .map(|(key, setting)| (key, EngineValue::of(setting)))
+        .filter_map(|(key, setting)| Some((key, EngineValue::of(setting)?)))
         .collect()
 }
 

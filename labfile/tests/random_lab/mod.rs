@@ -279,6 +279,8 @@ impl Generator {
         ] {
             optional[key] = json!(self.flag());
         }
+        optional["scheduler"] = json!(self.one_of(&["fifo", "fair"]));
+        optional["reducer_placement"] = json!(self.one_of(&["even", "network-aware"]));
         for key in ["sort_buffer", "shuffle_buffer"] {
             optional[key] = json!(self.amount(1, 99, &["MB", "MiB"]));
         }

@@ -16,7 +16,8 @@ pub struct Footprint {
 }
 
 impl Layout {
-    /// The footprint on each host, if every map runs where its split lies first.
+    /// The footprint on each host, if every map runs where its split lies first, and every reducer
+    /// where it is planned.
     pub fn footprints(&self) -> Vec<Footprint> {
         let mut hosts = vec![HostNeeds::default(); self.cluster.size()];
         for (index, job) in self.jobs.iter().enumerate() {
@@ -26,8 +27,9 @@ impl Layout {
             for map in self.maps(index) {
                 self.count_map(map, &mut hosts);
             }
-            for (task, output) in job.outputs(index) {
-                self.count_output(task, output, &mut hosts);
+            let writers = self.planned_writers(index);
+            for ((task, output), writer) in job.outputs(index).into_iter().zip(writers) {
+                self.count_output(task, writer, output, &mut hosts);
             }
         }
         let footprint = |host: &HostNeeds| host.footprint(&self.engine);
@@ -50,18 +52,17 @@ impl Layout {
     }
 
     /// Counts a task that writes a part of the job's output. Its input is taken to be as large.
-    fn count_output(&self, task: Task, output: Bytes, hosts: &mut [HostNeeds]) {
+    fn count_output(&self, task: Task, writer: HostId, output: Bytes, hosts: &mut [HostNeeds]) {
         let engine = &self.engine;
-        let home = self.home(task);
         let merge_threshold = engine.shuffle_buffer.part(engine.merge_at);
         if !engine.reduce_from_memory || output > merge_threshold {
-            hosts[home.0].store(output);
+            hosts[writer.0].store(output);
         }
         let buffered = output.min(engine.shuffle_buffer);
-        hosts[home.0].reducers.add_task(buffered);
+        hosts[writer.0].reducers.add_task(buffered);
 
         for (index, size) in self.jobs[task.job].block_sizes(output).enumerate() {
-            let holders = self.holders_of_block(Block { task, index }, home);
+            let holders = self.holders_of_block(Block { task, index }, writer);
             store_on_each(&holders, size, hosts);
         }
     }

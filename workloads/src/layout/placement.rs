@@ -39,9 +39,9 @@ impl Layout {
         (0..count).map(move |index| Task::reduce(job, index))
     }
 
-    /// The host that has the first copy of a map's split, or that runs a reducer. Splits are dealt
-    /// out in turn. If there are fewer reducers than hosts, they are spread evenly over the list of
-    /// hosts, and so over the racks.
+    /// The host that has the first copy of a map's split, or that runs a reducer under even
+    /// placement. Splits are dealt out in turn. If there are fewer reducers than hosts, they are
+    /// spread evenly over the list of hosts, and so over the racks.
     pub fn home(&self, task: Task) -> HostId {
         let job = &self.jobs[task.job];
         let hosts = self.cluster.size();

@@ -1,5 +1,6 @@
 //! The time that no routing can beat: some bytes have to cross each cut of the network, and to pass
 //! each disk, whatever path they take. It holds if every map runs where its split lies first.
+//! Where the reducers' hosts depend on timing, it leaves their transfers and their output out.
 //!
 //! A time that is a plain number is in seconds.
 
@@ -74,12 +75,12 @@ impl Tally<'_> {
                 senders.push(self.add_sender(map));
             }
         }
-        let receivers = self.receivers_of(index);
-        self.shuffles.add_shuffle(&senders, &receivers);
-        self.everything.add_shuffle(&senders, &receivers);
-
-        // A job whose reducers are not run has no output.
-        if runs_reducers || job.reducers == 0 {
+        if runs_reducers && !layout.places_reducers_by_timing() {
+            let receivers = self.receivers_of(index);
+            self.shuffles.add_shuffle(&senders, &receivers);
+            self.everything.add_shuffle(&senders, &receivers);
+            self.add_outputs(index);
+        } else if job.reducers == 0 {
             self.add_outputs(index);
         }
 
@@ -144,10 +145,11 @@ impl Tally<'_> {
 
     fn receivers_of(&self, job: usize) -> Vec<Receiver> {
         let key_ranges = self.layout.jobs[job].key_ranges();
-        let reducers = self.layout.reducers(job).zip(key_ranges);
-        reducers
-            .map(|(reduce, keys)| Receiver {
-                host: self.layout.home(reduce),
+        let hosts = self.layout.planned_reducer_hosts(job).into_iter();
+        hosts
+            .zip(key_ranges)
+            .map(|(host, keys)| Receiver {
+                host,
                 share: keys.end - keys.start,
             })
             .collect()
@@ -156,8 +158,8 @@ impl Tally<'_> {
     fn add_outputs(&mut self, index: usize) {
         let job = &self.layout.jobs[index];
         let reducer_inputs = job.partition_sizes();
-        for (task, output) in job.outputs(index) {
-            let host = self.layout.home(task);
+        let writers = self.layout.planned_writers(index);
+        for ((task, output), host) in job.outputs(index).into_iter().zip(writers) {
             let loads = &mut self.everything;
             let writing = loads.add_disk_work(host, Direction::Write, output);
             if task.kind == TaskKind::Reduce {

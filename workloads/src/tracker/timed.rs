@@ -109,6 +109,11 @@ impl<'a, F: FnMut(Progress) -> Result<()>> TimedRun<'a, F> {
                 received = self.workers.receive() => received?,
                 () = &mut deadline => return Ok(()),
             };
+            if let WorkerMessage::Moved(transfer) = &message
+                && transfer.purpose == Purpose::Shuffle
+            {
+                schedule.on_segment_fetched(transfer.task);
+            }
             if let Some(task) = self.record(message)? {
                 schedule.on_done(task, host);
                 return Ok(());

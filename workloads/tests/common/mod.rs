@@ -16,7 +16,11 @@ pub fn layout(job: Job, engine: Engine, hosts: usize) -> Layout {
     Layout {
         jobs: vec![job],
         engine,
-        cluster: Cluster { racks, pods },
+        cluster: Cluster {
+            racks,
+            pods,
+            ..Cluster::default()
+        },
         seed: Seed(1),
     }
 }

@@ -53,7 +53,7 @@ pub fn forecast(
         bound_seconds: mean_seconds(&bounds, |bound| bound.whole),
         shuffle_bound_seconds: mean_seconds(&bounds, |bound| bound.shuffle),
         map_stage: map_stage::forecast(lab, layouts.first()?, measured),
-        ignored: ignored_by_models(lab),
+        ignored: ignored_by_models(lab, layouts.first()?),
     })
 }
 
@@ -103,7 +103,7 @@ fn mean_seconds<T>(items: &[T], time_of: fn(&T) -> Duration) -> f64 {
 }
 
 /// What the lab has and the models leave out.
-fn ignored_by_models(lab: &Lab) -> Vec<&'static str> {
+fn ignored_by_models(lab: &Lab, layout: &Layout) -> Vec<&'static str> {
     let mut ignored = Vec::new();
     if !lab.events.is_empty() {
         ignored.push("events");
@@ -113,6 +113,9 @@ fn ignored_by_models(lab: &Lab) -> Vec<&'static str> {
     }
     if lab.hosts.iter().any(|host| host.cpu.is_some()) {
         ignored.push("CPU limits");
+    }
+    if layout.places_reducers_by_timing() {
+        ignored.push("shuffles from the bound");
     }
     ignored
 }

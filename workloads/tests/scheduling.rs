@@ -1,0 +1,264 @@
+//! The fair scheduler and the network-aware placement of reducers: what the schedule does under
+//! them, and what that gains in the model.
+
+mod common;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use testbed_units::{Bytes, HostId, Rate, Seed, Share};
+use testbed_workloads::ExitRates;
+use testbed_workloads::engine::{Engine, ReducerPlacement, Scheduler};
+use testbed_workloads::job::{Job, Task, TaskKind};
+use testbed_workloads::layout::Layout;
+use testbed_workloads::model::bound::{Division, lower_bound};
+use testbed_workloads::model::{Hardware, Router, Wire, simulate};
+use testbed_workloads::schedule::{Dispatch, Schedule};
+
+const MB: u64 = 1_000_000;
+const HOSTS: usize = 8;
+const RACKS: usize = 4;
+const HOST_RATE: Option<Rate> = Some(Rate::from_bytes_per_second(4 * MB));
+const RACK_RATE: Option<Rate> = Some(Rate::from_bytes_per_second(2 * MB));
+const LATER: Duration = Duration::from_secs(1);
+
+const FAIR: Engine = Engine {
+    scheduler: Scheduler::Fair,
+    ..Engine::LEAN
+};
+const NETWORK_AWARE: Engine = Engine {
+    reducer_placement: ReducerPlacement::NetworkAware,
+    ..Engine::LEAN
+};
+
+/// A sort with a map for each megabyte.
+fn sort(megabytes: u64, reducers: usize) -> Job {
+    Job::sort(Bytes(megabytes * MB), Bytes(MB), reducers)
+}
+
+fn with_input_on(hosts: &[usize], job: Job) -> Job {
+    let input_hosts = hosts.iter().copied().map(HostId).collect();
+    Job { input_hosts, ..job }
+}
+
+fn later(job: Job) -> Job {
+    let arrival = LATER;
+    Job { arrival, ..job }
+}
+
+/// Racks of two hosts, oversubscribed four to one.
+fn on_racks(jobs: &[Job], engine: Engine) -> Layout {
+    let mut layout = common::layout(jobs[0].clone(), engine, HOSTS);
+    layout.jobs = jobs.into();
+    let rates = ExitRates {
+        host: HOST_RATE,
+        rack: RACK_RATE,
+        pod: None,
+    };
+    layout.cluster.exit_rates = vec![rates; HOSTS];
+    layout
+}
+
+/// Each host has a wire out and a wire in, and after those each rack has.
+struct RackRouter;
+
+impl Router for RackRouter {
+    fn route(&mut self, from: HostId, to: HostId, _: &dyn Fn(Wire) -> usize) -> Vec<Wire> {
+        let mut wires = vec![Wire(2 * from.0), Wire(2 * to.0 + 1)];
+        let [from_rack, to_rack] = [from, to].map(|host| HOSTS + host.0 / 2);
+        if from_rack != to_rack {
+            wires.extend([Wire(2 * from_rack), Wire(2 * to_rack + 1)]);
+        }
+        wires
+    }
+}
+
+/// When the model has the last job end. That must not be before the bound.
+fn seconds_in_model(jobs: &[Job], engine: Engine) -> f64 {
+    let layout = on_racks(jobs, engine);
+    let hardware = Hardware {
+        wires: [vec![HOST_RATE; 2 * HOSTS], vec![RACK_RATE; 2 * RACKS]].concat(),
+        disks: Vec::new(),
+        disk_of: vec![None; HOSTS],
+    };
+    let racks = Division {
+        part_of: layout.cluster.racks.clone(),
+        capacity: vec![[RACK_RATE; 2]; RACKS],
+    };
+    let time = simulate(&layout, &hardware, &mut RackRouter).whole;
+    let bound = lower_bound(&layout, &hardware, &[racks]).whole;
+    assert!(bound <= time.mul_f64(1.0001), "{bound:?}: {layout:#?}");
+    time.as_secs_f64()
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Started {
+    task: Task,
+    host: HostId,
+}
+
+fn step(schedule: &mut Schedule, now: Duration) -> Vec<Started> {
+    let mut started = Vec::new();
+    for dispatch in schedule.step(now) {
+        if let Dispatch::Start { task, host, .. } = dispatch {
+            started.push(Started { task, host });
+        }
+    }
+    started
+}
+
+/// Ends every map as soon as it starts, and returns the reducers that start meanwhile.
+fn run_maps(schedule: &mut Schedule, now: Duration) -> Vec<Started> {
+    let mut reducers = Vec::new();
+    loop {
+        let started = step(schedule, now);
+        if started.is_empty() {
+            return reducers;
+        }
+        for start in started {
+            if start.task.kind == TaskKind::Map {
+                schedule.on_done(start.task, start.host);
+            } else {
+                reducers.push(start);
+            }
+        }
+    }
+}
+
+fn hosts_of(started: &[Started]) -> Vec<usize> {
+    started.iter().map(|start| start.host.0).collect()
+}
+
+#[test]
+fn a_free_map_slot_goes_to_the_job_with_the_fewest_running_maps() {
+    for (engine, next_job) in [(Engine::LEAN, 0), (FAIR, 1)] {
+        let layout = on_racks(&[sort(100, 0), later(sort(16, 0))], engine);
+        let mut schedule = Schedule::new(&layout);
+        let first = step(&mut schedule, Duration::ZERO)[0];
+        assert!(step(&mut schedule, LATER).is_empty());
+        schedule.on_done(first.task, first.host);
+        assert_eq!(step(&mut schedule, LATER)[0].task.job, next_job);
+    }
+}
+
+#[test]
+fn under_the_fair_scheduler_a_large_job_leaves_reduce_slots_for_a_later_one() {
+    for (engine, large, small) in [(Engine::LEAN, 16, 0), (FAIR, 8, 4)] {
+        let layout = on_racks(&[sort(100, 32), later(sort(4, 4))], engine);
+        let mut schedule = Schedule::new(&layout);
+        assert_eq!(run_maps(&mut schedule, Duration::ZERO).len(), large);
+        assert_eq!(run_maps(&mut schedule, LATER).len(), small);
+    }
+}
+
+#[test]
+fn a_hosts_only_reduce_slot_goes_to_the_job_with_the_fewest_running_reducers() {
+    let engine = Engine {
+        reduce_slots: 1,
+        ..FAIR
+    };
+    let layout = on_racks(&[sort(100, 32), later(sort(8, 8))], engine);
+    let mut schedule = Schedule::new(&layout);
+    let first = run_maps(&mut schedule, Duration::ZERO)[0];
+    assert!(run_maps(&mut schedule, LATER).is_empty());
+    schedule.on_done(first.task, first.host);
+    assert_eq!(step(&mut schedule, LATER)[0].task.job, 1);
+}
+
+#[test]
+fn the_reducers_of_small_jobs_spread_over_the_hosts() {
+    for (engine, least_hosts) in [(FAIR, HOSTS / 2), (NETWORK_AWARE, HOSTS)] {
+        let layout = on_racks(&vec![sort(8, 1); HOSTS], engine);
+        let reducers = run_maps(&mut Schedule::new(&layout), Duration::ZERO);
+        let hosts = BTreeSet::from_iter(hosts_of(&reducers));
+        assert!(hosts.len() >= least_hosts, "{hosts:?}");
+    }
+}
+
+#[test]
+fn network_aware_reducers_go_to_their_input_as_far_as_there_are_slots() {
+    let layout = on_racks(&[with_input_on(&[4, 5], sort(16, 5))], NETWORK_AWARE);
+    let reducers = run_maps(&mut Schedule::new(&layout), Duration::ZERO);
+    assert_eq!(reducers.len(), 5);
+    let beside_input = reducers.iter().filter(|start| start.host.0 / 2 == 2);
+    assert_eq!(beside_input.count(), 4);
+
+    // The check of the disks' room expects them there too.
+    let footprints = layout.footprints();
+    let used_hosts = footprints.iter().filter(|host| host.files > 0);
+    assert_eq!(used_hosts.count(), 3);
+}
+
+#[test]
+fn a_network_aware_reducer_avoids_a_rack_only_while_that_has_much_to_fetch() {
+    // Host 0 has the most of either job's input, and so is the best place in an idle network.
+    let job = sort(9, 1);
+    let second_job = later(with_input_on(&[0, 0, 1, 2, 3, 4, 5, 6, 7], job.clone()));
+    let layout = on_racks(&[job, second_job], NETWORK_AWARE);
+    for (segments_fetched, shares_rack) in [(0, false), (9, true)] {
+        let mut schedule = Schedule::new(&layout);
+        let first = run_maps(&mut schedule, Duration::ZERO)[0];
+        for _ in 0..segments_fetched {
+            schedule.on_segment_fetched(first.task);
+        }
+        let second = run_maps(&mut schedule, LATER)[0];
+        assert_eq!(first.host.0 / 2 == second.host.0 / 2, shares_rack);
+    }
+}
+
+#[test]
+fn the_fair_scheduler_overlaps_jobs_that_need_different_links() {
+    let jobs = [
+        with_input_on(&[0, 1], sort(32, 16)),
+        later(with_input_on(&[2, 3], sort(32, 16))),
+    ];
+    let fifo = seconds_in_model(&jobs, Engine::LEAN);
+    let fair = seconds_in_model(&jobs, FAIR);
+    assert!(fair < 0.8 * fifo, "{fair} against {fifo}");
+}
+
+#[test]
+fn network_aware_placement_gains_on_lopsided_jobs_and_loses_nothing_on_even_ones() {
+    let skewed = Job {
+        skew: 1.0,
+        ..sort(32, 8)
+    };
+    let cases = [
+        (with_input_on(&[0, 1], sort(32, 4)), 0.3),
+        (skewed, 0.8),
+        (sort(32, 4), 1.02),
+        (sort(32, 8), 1.02),
+        (sort(35, 16), 1.02),
+    ];
+    for (job, most) in cases {
+        let jobs = [job];
+        let even = seconds_in_model(&jobs, Engine::LEAN);
+        let aware = seconds_in_model(&jobs, NETWORK_AWARE);
+        assert!(aware < most * even, "{aware} against {even}: {jobs:?}");
+    }
+}
+
+#[test]
+fn all_jobs_end_and_none_before_the_bound_whatever_the_slots() {
+    let mut rng = Seed(2).rng();
+    for _ in 0..100 {
+        let engine = Engine {
+            scheduler: *rng.pick(&[Scheduler::Fifo, Scheduler::Fair]),
+            map_slots: 1 + rng.below(2),
+            reduce_slots: 1 + rng.below(3),
+            slow_start: Share(*rng.pick(&[0.0, 0.5, 1.0])),
+            ..*rng.pick(&[Engine::LEAN, NETWORK_AWARE])
+        };
+        let mut jobs = Vec::new();
+        for index in 0..1 + rng.below(3) {
+            jobs.push(Job {
+                arrival: LATER * index as u32,
+                skew: rng.fraction(),
+                replication: 1 + rng.below(2),
+                ..sort(1 + rng.below(12) as u64, rng.below(20))
+            });
+        }
+        let last_arrival = jobs[jobs.len() - 1].arrival;
+        assert!(seconds_in_model(&jobs, engine) > last_arrival.as_secs_f64());
+    }
+}
