@@ -43,6 +43,12 @@ pub const JOBS: usize = 10_000;
 /// This counts, over all jobs, the maps times the larger of reducers and hosts, and the copies of
 /// blocks. Each of them costs a message.
 pub const TRANSFERS: usize = 2_100_000;
+/// This limits each count in a coflow trace: of racks, coflows, mappers and reducers.
+pub const TRACE_COUNT: usize = 1_000_000;
+/// This limits one coflow, as its trace gives it.
+pub const COFLOW_SIZE: Bytes = Bytes(1_000_000_000_000_000);
+/// This counts, over all coflows, the hosts with mappers times the hosts with reducers.
+pub const COFLOW_PAIRS: usize = 12_000_000;
 /// This limits the flows of a traffic pattern, and the disk streams of all hosts together.
 pub const FLOWS: usize = 100_000;
 /// This limits the time of anything that happens during a run.

@@ -9,6 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use testbed_units::{Address, Bytes, HostId, Rate, Share, Speed, SwitchId};
 use testbed_workloads::Workload;
+use testbed_workloads::coflow::Coflows;
 use testbed_workloads::job::Job;
 use testbed_workloads::storage::DiskPerformance;
 
@@ -177,6 +178,10 @@ impl Lab {
 impl<Time> Lab<Time> {
     pub fn jobs(&self) -> &[Job] {
         self.workload.as_ref().map_or(&[], Workload::jobs)
+    }
+
+    pub fn coflows(&self) -> Option<&Coflows> {
+        self.workload.as_ref()?.coflows()
     }
 
     /// The agents that run on each host, under a routing that listens to agents.

@@ -44,7 +44,12 @@ fn reference_to_file(root: &Item) -> Option<&Item> {
     if let Some(parent) = root.get("extends") {
         return Some(parent);
     }
-    root.get("workload")?.get("swim")
+    let workload = root.get("workload")?;
+    if let Some(swim) = workload.get("swim") {
+        return Some(swim);
+    }
+    let trace = workload.get("coflows")?.get("trace")?;
+    trace.as_text().is_some().then_some(trace)
 }
 
 /// A lab without a `name:` is named after its file.

@@ -27,6 +27,7 @@ const MAPS: &[(&str, &str)] = &[
     ("/properties/workload", "{workload: {KEY: 1}}"),
     ("/definitions/job", "{workload: {job: {KEY: 1}}}"),
     ("/definitions/swim", "{workload: {swim: {KEY: 1}}}"),
+    ("/definitions/coflows", "{workload: {coflows: {KEY: 1}}}"),
     ("/definitions/traffic", "{workload: {traffic: {KEY: 1}}}"),
     ("/definitions/streams", "{workload: {streams: {KEY: 1}}}"),
     ("/definitions/command", "{workload: {command: {KEY: 1}}}"),

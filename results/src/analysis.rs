@@ -62,7 +62,8 @@ impl Measure {
         match lab.workload {
             Some(Workload::Traffic(_)) => Self::NetworkThroughput,
             Some(Workload::Streams(_)) => Self::DiskThroughput,
-            Some(Workload::MapReduce { .. } | Workload::Command { .. }) | None => Self::JobTime,
+            Some(Workload::MapReduce { .. } | Workload::Coflows(_) | Workload::Command { .. })
+            | None => Self::JobTime,
         }
     }
 
@@ -187,7 +188,7 @@ fn uses_network(lab: &Lab) -> bool {
     }
     match &lab.workload {
         Some(Workload::MapReduce { engine, .. }) => !engine.stop_after_maps || engine.remote_reads,
-        Some(Workload::Traffic(_) | Workload::Command { .. }) => true,
+        Some(Workload::Coflows(_) | Workload::Traffic(_) | Workload::Command { .. }) => true,
         Some(Workload::Streams(_)) | None => false,
     }
 }

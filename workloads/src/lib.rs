@@ -11,6 +11,7 @@
 //! [`work_log`] of what they did.
 
 mod cluster;
+pub mod coflow;
 pub mod engine;
 pub mod job;
 pub mod layout;

@@ -46,13 +46,27 @@ pub(crate) struct Assignment {
     pub footprint: Footprint,
 }
 
-/// What the tracker tells a worker to do.
+/// A map whose output can be fetched from `host`.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct FinishedMap {
+    pub map: Task,
+    pub host: HostId,
+}
+
+/// What the tracker tells a worker to do.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Order {
     /// Note that the run's clock started at this moment.
     Begin(Moment),
     /// Start a map or a reducer, or note that a map has finished.
     Follow(Dispatch),
+    /// Offer the output of a coflow's map, which has so many bytes for each reducer.
+    Publish { map: Task, segments: Vec<Bytes> },
+    /// Fetch the segments of a coflow's reducer from all these maps at once.
+    Fetch {
+        reduce: Task,
+        maps: Vec<FinishedMap>,
+    },
     /// Fetch a flow of plain traffic from another host.
     Receive {
         task: Task,

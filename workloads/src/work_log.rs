@@ -85,7 +85,7 @@ pub struct Check {
 pub struct WorkLog {
     pub started: Moment,
     pub ended: Moment,
-    /// When the tracker knew each MapReduce job to be done.
+    /// When the tracker knew each MapReduce job to be done, or when each coflow's last flow ended.
     pub job_ends: Vec<Moment>,
     pub spans: Vec<Span>,
     pub transfers: Vec<Transfer>,

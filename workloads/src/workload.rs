@@ -1,10 +1,13 @@
 //! The kinds of workload. Every `match` on them names each kind, so that the compiler lists the
 //! places that a new one needs.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
-use testbed_units::{HostId, Seed, Speed};
+use testbed_units::{HostId, Seed, Share, Speed};
 
 use crate::Cluster;
+use crate::coflow::Coflows;
 use crate::engine::Engine;
 use crate::job::Job;
 use crate::layout::Layout;
@@ -17,6 +20,7 @@ pub enum Workload {
         jobs: Vec<Job>,
         engine: Box<Engine>,
     },
+    Coflows(Coflows),
     Traffic(Traffic),
     Streams(Streams),
     /// A shell command, started on all of `hosts` at once.
@@ -27,26 +31,50 @@ pub enum Workload {
 }
 
 impl Workload {
-    /// Only MapReduce has jobs.
+    /// The MapReduce jobs. Coflows are not among them.
     pub fn jobs(&self) -> &[Job] {
         match self {
             Self::MapReduce { jobs, .. } => jobs,
-            Self::Traffic(_) | Self::Streams(_) | Self::Command { .. } => &[],
+            Self::Coflows(_) | Self::Traffic(_) | Self::Streams(_) | Self::Command { .. } => &[],
         }
+    }
+
+    pub fn coflows(&self) -> Option<&Coflows> {
+        match self {
+            Self::Coflows(coflows) => Some(coflows),
+            Self::MapReduce { .. } | Self::Traffic(_) | Self::Streams(_) | Self::Command { .. } => {
+                None
+            }
+        }
+    }
+
+    /// When each MapReduce job or coflow arrives. Other workloads have no jobs.
+    pub fn arrivals(&self) -> Vec<Duration> {
+        match self {
+            Self::MapReduce { jobs, .. } => jobs.iter().map(|job| job.arrival).collect(),
+            Self::Coflows(coflows) => coflows.jobs.iter().map(|job| job.arrival).collect(),
+            Self::Traffic(_) | Self::Streams(_) | Self::Command { .. } => Vec::new(),
+        }
+    }
+
+    /// The share of a coflow trace's sizes that is sent. It is 100% for other workloads.
+    pub fn size_scale(&self) -> Share {
+        self.coflows()
+            .map_or(Share(1.0), |coflows| coflows.size_scale)
     }
 
     /// Only MapReduce has an engine.
     pub fn engine(&self) -> Option<&Engine> {
         match self {
             Self::MapReduce { engine, .. } => Some(engine),
-            Self::Traffic(_) | Self::Streams(_) | Self::Command { .. } => None,
+            Self::Coflows(_) | Self::Traffic(_) | Self::Streams(_) | Self::Command { .. } => None,
         }
     }
 
     pub fn engine_mut(&mut self) -> Option<&mut Engine> {
         match self {
             Self::MapReduce { engine, .. } => Some(engine),
-            Self::Traffic(_) | Self::Streams(_) | Self::Command { .. } => None,
+            Self::Coflows(_) | Self::Traffic(_) | Self::Streams(_) | Self::Command { .. } => None,
         }
     }
 
@@ -54,7 +82,7 @@ impl Workload {
     /// speed, which a program of the user's does not.
     pub fn is_built_in(&self) -> bool {
         match self {
-            Self::MapReduce { .. } | Self::Traffic(_) | Self::Streams(_) => true,
+            Self::MapReduce { .. } | Self::Coflows(_) | Self::Traffic(_) | Self::Streams(_) => true,
             Self::Command { .. } => false,
         }
     }
@@ -63,7 +91,9 @@ impl Workload {
     pub fn is_cut_off(&self) -> bool {
         match self {
             Self::Traffic(traffic) => matches!(traffic.amount, Amount::Lasting(_)),
-            Self::MapReduce { .. } | Self::Streams(_) | Self::Command { .. } => false,
+            Self::MapReduce { .. } | Self::Coflows(_) | Self::Streams(_) | Self::Command { .. } => {
+                false
+            }
         }
     }
 
@@ -85,6 +115,11 @@ impl Workload {
                     job.arrival = speed.real_time(job.arrival);
                 }
                 **engine = engine.at_speed(speed);
+            }
+            Self::Coflows(coflows) => {
+                for job in &mut coflows.jobs {
+                    job.arrival = speed.real_time(job.arrival);
+                }
             }
             Self::Traffic(traffic) => {
                 if let Amount::Lasting(time) = &mut traffic.amount {

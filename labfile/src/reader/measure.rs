@@ -9,7 +9,7 @@ use crate::document::Item;
 
 fn has_jobs(workload: &Workload) -> bool {
     match workload {
-        Workload::MapReduce { .. } => true,
+        Workload::MapReduce { .. } | Workload::Coflows(_) => true,
         Workload::Traffic(_) | Workload::Streams(_) | Workload::Command { .. } => false,
     }
 }

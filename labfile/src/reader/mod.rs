@@ -3,6 +3,8 @@
 //! Start with `lab.rs`, which reads the sections of a file in order. The file of each section adds
 //! its methods to the `Reader` of `state.rs`.
 
+mod coflow_format;
+mod coflows;
 mod connectivity;
 mod disk_room;
 mod disks;
@@ -21,6 +23,7 @@ mod state;
 mod study;
 mod sweep;
 mod swim;
+mod trace_file;
 mod traffic;
 pub mod values;
 mod workload;

@@ -14,6 +14,8 @@ use crate::{BadInput, Lab, limits, overlay};
 
 /// A start-up command weighs one more for each this many of its bytes.
 const COMMAND_BYTES_PER_WEIGHT: usize = 100;
+/// So many mappers and reducers of a coflow weigh as much as one host.
+const COFLOW_TASKS_PER_WEIGHT: usize = 16;
 
 /// Keys in `pinned` have been given one value from outside, which is then all that they take.
 pub(crate) fn read_study(
@@ -220,5 +222,12 @@ fn weight_of(lab: &Lab) -> usize {
     let of_commands: usize = commands
         .map(|line| 1 + line.len() / COMMAND_BYTES_PER_WEIGHT)
         .sum();
-    lab.hosts.len() + lab.links.len() + lab.events.len() + lab.jobs().len() + of_commands
+    let mut of_jobs = lab.jobs().len();
+    if let Some(coflows) = lab.coflows() {
+        for coflow in &coflows.jobs {
+            let tasks = coflow.mappers.len() + coflow.receivers.len();
+            of_jobs += 1 + tasks / COFLOW_TASKS_PER_WEIGHT;
+        }
+    }
+    lab.hosts.len() + lab.links.len() + lab.events.len() + of_jobs + of_commands
 }

@@ -3,21 +3,18 @@
 //! Each line of a trace is a job: its name, the second of its submission, the gap since the last
 //! one, and the bytes of its input, shuffle and output.
 
-use std::ops::RangeInclusive;
-use std::path::Path;
 use std::rc::Rc;
-use std::time::Duration;
 
-use testbed_units::{Bytes, Share};
+use testbed_units::Bytes;
 use testbed_workloads::job::{Data, Job, whole_records};
 
 use super::jobs::{self, ONE_RECORD};
 use super::state::Reader;
+use super::trace_file::{arrival_after, lines_of};
 use super::values::{self, Parsed};
 use crate::document::Item;
 use crate::limits;
-use crate::problems::{Place, Source};
-use crate::text_file::read_text;
+use crate::problems::Source;
 
 const KEYS: &[&str] = &[
     "trace",
@@ -28,10 +25,8 @@ const KEYS: &[&str] = &[
     "replication",
     "per_reducer",
 ];
-const SCALES: RangeInclusive<Share> = Share(0.0)..=Share(1000.0);
 /// Every number of a trace is below this.
 const NUMBER_LIMIT: f64 = 1e18;
-const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// One line of a trace, in seconds and bytes.
 struct Row {
@@ -121,33 +116,11 @@ impl Replay {
         let earliest = seconds.fold(f64::MAX, f64::min);
         let mut jobs = Vec::new();
         for Submission { second, job } in submissions {
-            match Duration::try_from_secs_f64((second - earliest) * self.time_scale) {
-                Ok(arrival) if arrival <= limits::RUN_TIME => jobs.push(Job { arrival, ..job }),
-                _ => return Err("the trace lasts over a week; lower time_scale".into()),
-            }
+            let arrival = arrival_after((second - earliest) * self.time_scale)?;
+            jobs.push(Job { arrival, ..job });
         }
         Ok(jobs)
     }
-}
-
-/// The folder of the file in which `place` lies. A flag's is the working directory.
-fn folder_of(place: &Place) -> &Path {
-    let working_directory = Path::new("");
-    if place.line == 0 {
-        return working_directory;
-    }
-    Path::new(&place.source.name)
-        .parent()
-        .unwrap_or(working_directory)
-}
-
-fn load_trace(path: &Path) -> Parsed<Rc<Source>> {
-    let text =
-        read_text(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    Ok(Rc::new(Source {
-        name: path.display().to_string(),
-        text: text.trim_start_matches(BYTE_ORDER_MARK).into(),
-    }))
 }
 
 impl Reader {
@@ -174,17 +147,11 @@ impl Reader {
         };
 
         let path = self.required_item(settings, "trace", "jobs.tsv")?;
-        let folder = folder_of(&path.place);
-        let trace = self.value(path, |name| load_trace(&folder.join(name)))?;
+        let trace = self.load_trace(path)?;
         // One job over the limit is enough for the workload to be refused.
         let most_jobs = first.unwrap_or(limits::JOBS + 1);
         let submissions = self.read_submissions(&trace, &replay, most_jobs)?;
         self.ok_or_report(&settings.place, replay.with_arrivals(submissions))
-    }
-
-    fn read_scale(&mut self, settings: &Item, key: &str) -> f64 {
-        let scale = self.field(settings, key, |text| values::within(text, key, SCALES));
-        scale.map_or(1.0, |share| share.0)
     }
 
     /// Only the first mistake of a trace is reported.
@@ -194,16 +161,9 @@ impl Reader {
         replay: &Replay,
         most_jobs: usize,
     ) -> Option<Vec<Submission>> {
-        let numbered_lines = (1..).zip(trace.text.lines());
-        let rows = numbered_lines.filter(|(_, text)| !text.trim().is_empty());
         let mut submissions = Vec::new();
-        for (line, text) in rows.take(most_jobs) {
-            let place = Place {
-                source: trace.clone(),
-                line,
-                column: 1,
-            };
-            submissions.push(self.ok_or_report(&place, replay.submission(text))?);
+        for line in lines_of(trace).take(most_jobs) {
+            submissions.push(self.ok_or_report(&line.place, replay.submission(line.text))?);
         }
         Some(submissions)
     }

@@ -15,6 +15,7 @@ use crate::limits;
 #[derive(Clone, Copy)]
 enum Kind {
     MapReduce(JobSource),
+    Coflows,
     Traffic,
     Streams,
     Command,
@@ -26,6 +27,7 @@ const KINDS: &[(&str, Kind)] = &[
     ("job", Kind::MapReduce(JobSource::OneJob)),
     ("jobs", Kind::MapReduce(JobSource::JobList)),
     ("swim", Kind::MapReduce(JobSource::SwimTrace)),
+    ("coflows", Kind::Coflows),
     ("traffic", Kind::Traffic),
     ("streams", Kind::Streams),
     ("command", Kind::Command),
@@ -51,6 +53,7 @@ impl Reader {
         };
         self.lab.workload = match kind {
             Kind::MapReduce(source) => self.read_map_reduce(section, source, settings),
+            Kind::Coflows => self.read_coflows(settings).map(Workload::Coflows),
             Kind::Traffic => self.read_traffic(settings).map(Workload::Traffic),
             Kind::Streams => self.read_streams(settings).map(Workload::Streams),
             Kind::Command => self.read_command(settings),

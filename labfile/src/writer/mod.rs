@@ -4,6 +4,7 @@
 //! Each map of the file is a struct here, and serde derives its text. The model is taken apart
 //! without `..`, so a field that is added to the model does not compile until it is written too.
 
+mod coflows;
 mod events;
 mod file;
 mod links;

@@ -8,6 +8,7 @@ use testbed_workloads::job::{Data, Job};
 use testbed_workloads::patterns::{Amount, Pattern, Streams, Traffic};
 use testbed_workloads::storage::Direction;
 
+use super::coflows::CoflowsEntry;
 use super::values::{self, Entries, List, Text};
 use crate::Lab;
 use crate::reader::engine::{Setting, settings};
@@ -18,6 +19,9 @@ pub(super) enum WorkloadSection<'a> {
     MapReduce {
         jobs: Vec<FlowMap<JobEntry<'a>>>,
         engine: Entries<&'static str, EngineValue>,
+    },
+    Coflows {
+        coflows: CoflowsEntry,
     },
     Traffic {
         traffic: FlowMap<TrafficEntry<'a>>,
@@ -39,6 +43,9 @@ impl<'a> WorkloadSection<'a> {
                     .map(|job| FlowMap(JobEntry::of(lab, job)))
                     .collect(),
                 engine: engine_entries(**engine),
+            },
+            Workload::Coflows(coflows) => Self::Coflows {
+                coflows: CoflowsEntry::of(lab, coflows),
             },
             Workload::Traffic(traffic) => Self::Traffic {
                 traffic: FlowMap(TrafficEntry::of(lab, traffic)),

@@ -208,12 +208,16 @@ impl Generator {
     }
 
     fn workload(&mut self, host: &str) -> Value {
-        let jobs = match self.one_of(&["sort", "job", "jobs", "traffic", "streams", "command"]) {
+        let kinds = [
+            "sort", "job", "jobs", "coflows", "traffic", "streams", "command",
+        ];
+        let jobs = match self.one_of(&kinds) {
             "sort" => json!({"sort": self.sort(host)}),
             "job" => json!({"job": self.job(host)}),
             "jobs" => {
                 json!({"jobs": [self.job(host), self.job(host), {"size": "1MB", "reducers": 0}]})
             }
+            "coflows" => return json!({"coflows": self.coflows()}),
             "traffic" => return json!({"traffic": self.traffic(host)}),
             "streams" => return json!({"streams": self.streams(host)}),
             _ => return json!({"command": {"run": self.command(), "hosts": [host, "h3"]}}),
@@ -221,6 +225,19 @@ impl Generator {
         let optional =
             json!({"profile": self.one_of(&["lean", "hadoop1"]), "engine": self.engine()});
         self.with_some_of(jobs, optional)
+    }
+
+    fn coflows(&mut self) -> Value {
+        let arrival = self.number(0, 99_999);
+        let megabytes = self.number(0, 99_999) as f64 / 7.0;
+        let row = format!("2 {arrival} 3 0 8 19 2 4:{megabytes} 11:1");
+        let required = json!({"trace": ["20 2", "1 500 1 3 1 5:2.5", row]});
+        let optional = json!({
+            "first": self.number(1, 3),
+            "size_scale": self.percent(1, 300),
+            "time_scale": self.percent(1, 300),
+        });
+        self.with_some_of(required, optional)
     }
 
     fn sort(&mut self, host: &str) -> Value {

@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 use testbed_labfile::Lab;
 use testbed_units::Bytes;
+use testbed_workloads::coflow::Coflows;
 
 use super::arguments::common::Source;
 use super::exit::Exit;
@@ -40,6 +41,9 @@ pub(super) fn check(source: &Source, format: Format) -> Result<Exit> {
             text += &format!("; {} jobs of {input} in all", jobs.len());
         }
     }
+    if let Some(coflows) = lab.coflows() {
+        text += &format!("; {}", describe_coflows(coflows));
+    }
     if points > 1 {
         text += &format!("; a sweep of {points} points");
     }
@@ -55,4 +59,20 @@ pub(super) fn check(source: &Source, format: Format) -> Result<Exit> {
     };
     format.print(&data, &text)?;
     Ok(Exit::DONE)
+}
+
+fn describe_coflows(coflows: &Coflows) -> String {
+    let mut size = Bytes(0);
+    let mut flows = 0;
+    for shuffle in coflows.shuffles() {
+        size += shuffle.size();
+        flows += shuffle.flows().len();
+    }
+    let last_arrival = coflows.jobs.last().map(|job| job.arrival);
+    format!(
+        "{} in {:.1} s, with {size} in {} between hosts",
+        counted(coflows.jobs.len(), "coflow"),
+        last_arrival.unwrap_or_default().as_secs_f64(),
+        counted(flows, "flow")
+    )
 }

@@ -154,9 +154,10 @@ fn bits_per_second(lab: &Lab, work_log: &WorkLog, job_seconds: f64) -> Option<f6
 
 fn job_times(lab: &Lab, work_log: &WorkLog, clock: RunClock) -> Vec<JobTimes> {
     let mut times = Vec::new();
-    for (job, &end) in lab.jobs().iter().zip(&work_log.job_ends) {
+    let arrivals = lab.workload.iter().flat_map(Workload::arrivals);
+    for (arrival, &end) in arrivals.zip(&work_log.job_ends) {
         times.push(JobTimes {
-            arrival_seconds: job.arrival.as_secs_f64(),
+            arrival_seconds: arrival.as_secs_f64(),
             end_seconds: clock.seconds(end),
         });
     }

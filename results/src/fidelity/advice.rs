@@ -79,7 +79,12 @@ fn is_traffic_without_rates(lab: &Lab) -> bool {
             let mut shapes = lab.links.iter().flat_map(|link| link.shapes);
             shapes.all(|shape| shape.rate.is_none())
         }
-        Some(Workload::MapReduce { .. } | Workload::Streams(_) | Workload::Command { .. })
+        Some(
+            Workload::MapReduce { .. }
+            | Workload::Coflows(_)
+            | Workload::Streams(_)
+            | Workload::Command { .. },
+        )
         | None => false,
     }
 }

@@ -131,7 +131,12 @@ fn bottleneck(lab: &Lab, intervals: &[Interval]) -> Option<usize> {
 fn has_fixed_duration(lab: &Lab) -> bool {
     match &lab.workload {
         Some(Workload::Traffic(traffic)) => matches!(traffic.amount, Amount::Lasting(_)),
-        Some(Workload::MapReduce { .. } | Workload::Streams(_) | Workload::Command { .. })
+        Some(
+            Workload::MapReduce { .. }
+            | Workload::Coflows(_)
+            | Workload::Streams(_)
+            | Workload::Command { .. },
+        )
         | None => false,
     }
 }

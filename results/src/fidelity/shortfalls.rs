@@ -92,7 +92,10 @@ fn unscaled_command(lab: &Lab) -> Option<Shortfall> {
             let share = (1.0 - lab.speed.factor().recip()).abs().min(1.0);
             Some(Shortfall::general(Cause::UnscaledCommand, share))
         }
-        Workload::MapReduce { .. } | Workload::Traffic(_) | Workload::Streams(_) => None,
+        Workload::MapReduce { .. }
+        | Workload::Coflows(_)
+        | Workload::Traffic(_)
+        | Workload::Streams(_) => None,
     }
 }
 

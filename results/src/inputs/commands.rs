@@ -37,7 +37,12 @@ pub fn commands(labs: &[Lab], routings: &[String]) -> BTreeSet<Command> {
         }
         match &lab.workload {
             Some(Workload::Command { line, .. }) => add("workload", line),
-            Some(Workload::MapReduce { .. } | Workload::Traffic(_) | Workload::Streams(_))
+            Some(
+                Workload::MapReduce { .. }
+                | Workload::Coflows(_)
+                | Workload::Traffic(_)
+                | Workload::Streams(_),
+            )
             | None => {}
         }
     }

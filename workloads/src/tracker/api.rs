@@ -53,6 +53,16 @@ impl Api {
             .send_modify(|jobs| jobs[reduce.job].reducers[reduce.index] = Some(address));
     }
 
+    /// A coflow is unknown until it arrives. From then on its maps are done and its reducers run.
+    pub fn on_coflow_arrived(&self, maps: usize, reducers: impl Iterator<Item = Ipv4Addr>) {
+        let status = JobStatus {
+            maps,
+            maps_done: maps,
+            reducers: reducers.map(Some).collect(),
+        };
+        self.statuses.send_modify(|jobs| jobs.push(status));
+    }
+
     pub fn on_map_done(&self, map: Task) {
         self.statuses
             .send_modify(|jobs| jobs[map.job].maps_done += 1);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use testbed_units::Bytes;
 
+use crate::coflow::Coflows;
 use crate::job::{Data, Job};
 use crate::layout::Block;
 use crate::records::{RECORD_BYTES, Summary};
@@ -70,6 +71,20 @@ fn fault_of_sizes(job_index: usize, job: &Job, shuffled: Bytes, stored: Bytes) -
     let to_store = job.outputs(job_index).iter().map(|&(_, size)| size).sum();
     if stored != to_store {
         return Some(describe("stored", stored, to_store));
+    }
+    None
+}
+
+/// Names the first coflow of which another amount has arrived than the trace asks for.
+pub fn fault_of_coflows(coflows: &Coflows, transfers: &[Transfer]) -> Option<String> {
+    let shuffled = bytes_shuffled(coflows.jobs.len(), transfers);
+    for (index, shuffle) in coflows.shuffles().enumerate() {
+        let Bytes(found) = shuffled[index];
+        let Bytes(wanted) = shuffle.size();
+        if found != wanted {
+            let number = index + 1;
+            return Some(format!("job {number} shuffled {found} bytes, not {wanted}"));
+        }
     }
     None
 }

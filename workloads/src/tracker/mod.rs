@@ -5,6 +5,7 @@ mod api;
 pub mod check;
 mod plain;
 mod progress;
+mod replay;
 mod timed;
 mod workers;
 
@@ -53,6 +54,7 @@ impl Tracker {
         let mut timed = TimedRun::start(&mut workers, &self.board, &mut on_progress);
         match &self.workload {
             Workload::MapReduce { .. } => timed.run_jobs(&layout, &api).await?,
+            Workload::Coflows(coflows) => timed.run_coflows(coflows, &api).await?,
             Workload::Traffic(traffic) => {
                 let orders = plain::traffic_orders(traffic, &self.cluster, self.seed);
                 timed.run_all(orders).await?;
@@ -68,6 +70,12 @@ impl Tracker {
         if has_output {
             let copies = read_back_output(&mut workers, layout.jobs.len(), &mut work_log).await?;
             work_log.check = Some(check_output(&layout.jobs, &inputs, &copies, &work_log));
+        }
+        if let Some(coflows) = self.workload.coflows() {
+            work_log.check = Some(Check {
+                checksum: None,
+                fault: check::fault_of_coflows(coflows, &work_log.transfers),
+            });
         }
         Ok(work_log)
     }

@@ -11,7 +11,9 @@ use testbed_units::{HostId, Moment};
 
 use super::api::Api;
 use super::progress::{ActivePhases, Progress};
+use super::replay::{self, Replay};
 use super::workers::{Received, Workers};
+use crate::coflow::Coflows;
 use crate::job::{Task, TaskKind};
 use crate::layout::Layout;
 use crate::protocol::{Order, WorkerMessage};
@@ -55,9 +57,7 @@ impl<'a, F: FnMut(Progress) -> Result<()>> TimedRun<'a, F> {
     /// Sends all orders at once, and waits until their tasks are done.
     pub async fn run_all(&mut self, orders: Vec<(HostId, Order)>) -> Result<()> {
         self.steps = orders.len();
-        for (host, order) in orders {
-            self.workers.send(host, order);
-        }
+        self.send_orders(orders);
         while self.steps_done < self.steps {
             let received = self.workers.receive().await?;
             self.record(received.message)?;
@@ -78,7 +78,44 @@ impl<'a, F: FnMut(Progress) -> Result<()>> TimedRun<'a, F> {
                 self.work_log.job_ends = ends.into_iter().map(|end| started + end).collect();
                 return Ok(());
             }
-            self.wait_for_next_step(&mut schedule).await?;
+            let transfers_before = self.work_log.transfers.len();
+            let done = self.wait_for_task(schedule.next_step()).await?;
+            for transfer in &self.work_log.transfers[transfers_before..] {
+                if transfer.purpose == Purpose::Shuffle {
+                    schedule.on_segment_fetched(transfer.task);
+                }
+            }
+            if let Some((task, host)) = done {
+                schedule.on_done(task, host);
+            }
+        }
+    }
+
+    /// Starts each coflow at its arrival, and waits until all have ended.
+    pub async fn run_coflows(&mut self, coflows: &Coflows, api: &Api) -> Result<()> {
+        self.steps = replay::count_steps(coflows);
+        let mut replay = Replay::new(coflows);
+        loop {
+            while let Some(arrival) = replay.arrive(Moment::now().since(self.work_log.started)) {
+                // An agent asks for the reducers as soon as it reads of a map, so they come first.
+                let hosts = arrival.reducers.iter();
+                let addresses = hosts.map(|&host| self.workers.address_of(host));
+                api.on_coflow_arrived(arrival.orders.len(), addresses);
+                self.send_orders(arrival.orders);
+            }
+            if replay.is_over() {
+                self.work_log.job_ends = replay::job_ends(coflows, &self.work_log);
+                return Ok(());
+            }
+            if let Some((task, _)) = self.wait_for_task(replay.next_arrival()).await? {
+                self.send_orders(replay.on_done(task));
+            }
+        }
+    }
+
+    fn send_orders(&self, orders: Vec<(HostId, Order)>) {
+        for (host, order) in orders {
+            self.workers.send(host, order);
         }
     }
 
@@ -97,9 +134,10 @@ impl<'a, F: FnMut(Progress) -> Result<()>> TimedRun<'a, F> {
         }
     }
 
-    /// Records the workers' messages until a task is done, or the schedule's next step is due.
-    async fn wait_for_next_step(&mut self, schedule: &mut Schedule<'_>) -> Result<()> {
-        let time_left = match schedule.next_step() {
+    /// Records the workers' messages until a task is done, and returns it with its host. If the run
+    /// reaches the time `until` first, there is none.
+    async fn wait_for_task(&mut self, until: Option<Duration>) -> Result<Option<(Task, HostId)>> {
+        let time_left = match until {
             Some(due) => (self.work_log.started + due).since(Moment::now()),
             None => Duration::MAX,
         };
@@ -107,16 +145,10 @@ impl<'a, F: FnMut(Progress) -> Result<()>> TimedRun<'a, F> {
         loop {
             let Received { host, message } = tokio::select! {
                 received = self.workers.receive() => received?,
-                () = &mut deadline => return Ok(()),
+                () = &mut deadline => return Ok(None),
             };
-            if let WorkerMessage::Moved(transfer) = &message
-                && transfer.purpose == Purpose::Shuffle
-            {
-                schedule.on_segment_fetched(transfer.task);
-            }
             if let Some(task) = self.record(message)? {
-                schedule.on_done(task, host);
-                return Ok(());
+                return Ok(Some((task, host)));
             }
         }
     }

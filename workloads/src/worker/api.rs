@@ -27,6 +27,9 @@ pub(super) struct Target {
     /// The path always has a query. It also seeds the choice of the source port, so a change to its
     /// spelling changes the routes that ECMP picks.
     pub path: String,
+    /// Whether the answers may lie in a queue that is hardly served. A new connection would fare no
+    /// better, so a silent one is kept for as long as the peer may be out of reach.
+    pub can_starve: bool,
 }
 
 impl Target {
@@ -37,6 +40,7 @@ impl Target {
             host,
             port: BLOCK_PORT,
             path: format!("/split?map={}", attempt_name(map)),
+            can_starve: false,
         }
     }
 
@@ -48,6 +52,7 @@ impl Target {
             host,
             port: SHUFFLE_PORT,
             path: format!("/mapOutput?map={map}&reduce={}", reduce.index),
+            can_starve: false,
         }
     }
 
@@ -58,6 +63,7 @@ impl Target {
             host,
             port: TRAFFIC_PORT,
             path: format!("/traffic?size={size}"),
+            can_starve: false,
         }
     }
 
@@ -70,6 +76,7 @@ impl Target {
             host,
             port: BLOCK_PORT,
             path: format!("/block?task={task}&index={index}&writer={writer}&size={size}"),
+            can_starve: false,
         }
     }
 }

@@ -184,6 +184,9 @@ impl Call {
     /// How long one connection may go unanswered. TCP backs off for ever longer, so after this
     /// long a new connection is quicker.
     fn stall_timeout(&self) -> Duration {
+        if self.target.can_starve {
+            return self.peer_timeout();
+        }
         self.peer_timeout() / 4
     }
 
@@ -262,7 +265,7 @@ impl Call {
 
     /// A receiver sends nothing, so without probes it would wait for a lost sender for ever.
     fn set_keepalive(&self, socket: &TcpSocket) -> io::Result<()> {
-        let idle = (self.stall_timeout() / 2).min(MAX_KEEPALIVE_IDLE);
+        let idle = (self.peer_timeout() / 8).min(MAX_KEEPALIVE_IDLE);
         // An upload cannot be taken up again, and so holds on to its connection for longer.
         let longest_silence = if self.target.purpose == Purpose::Replica {
             self.peer_timeout()

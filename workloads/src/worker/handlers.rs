@@ -46,7 +46,7 @@ pub(super) async fn get_map_output(
     method: Method,
     Query(parameters): Query<Parameters>,
 ) -> Response {
-    let Some(map) = requested_task(&worker, &parameters) else {
+    let Some(map) = task_of_attempt(&parameters.task) else {
         return not_found();
     };
     let Some(segment) = find_segment(&worker, map, parameters.index) else {
@@ -57,7 +57,7 @@ pub(super) async fn get_map_output(
         let size = segment.size();
         let _ = connection.segment.set(ServedSegment { map, size });
     }
-    send_file(worker.storage.clone(), segment, parameters.from)
+    send_file(worker.storage_of_output(map), segment, parameters.from)
 }
 
 pub(super) async fn get_split(

@@ -10,6 +10,7 @@ mod activity;
 mod api;
 mod attempt;
 mod client;
+mod coflow;
 mod download;
 mod handlers;
 mod log;
@@ -35,11 +36,13 @@ use tokio::net::UnixStream;
 
 use crate::job::{Task, TaskKind};
 use crate::layout::Footprint;
-use crate::protocol::{self, Assignment, Order, Outgoing, PULSE_PERIOD, WorkerMessage};
+use crate::protocol::{
+    self, Assignment, FinishedMap, Order, Outgoing, PULSE_PERIOD, WorkerMessage,
+};
 use crate::records::Summary;
 use crate::schedule::Dispatch;
 use activity::Activity;
-use state::{FinishedMap, Worker};
+use state::Worker;
 
 /// Each arriving block holds a thread while it waits for the next host. This limit is so high that
 /// no block has to queue for a thread.
@@ -109,6 +112,14 @@ async fn carry_out(worker: Arc<Worker>, order: Order) {
                 Activity::spawn(&worker, task, reduce::run).await
             };
             send_result(&worker, task, result);
+        }
+        Order::Publish { map, segments } => {
+            let result = coflow::publish(&worker, map, &segments);
+            send_result(&worker, map, result);
+        }
+        Order::Fetch { reduce, maps } => {
+            let result = coflow::fetch(&worker, reduce, maps).await;
+            send_result(&worker, reduce, result);
         }
         Order::Receive {
             task,

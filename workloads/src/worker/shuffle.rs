@@ -16,9 +16,10 @@ use super::activity::Activity;
 use super::api::Target;
 use super::download::Download;
 use super::segments::{Segment, Segments, Shuffled};
-use super::state::{FinishedMap, Worker};
+use super::state::Worker;
 use crate::engine::{Engine, round_up};
 use crate::job::Task;
+use crate::protocol::FinishedMap;
 use crate::records::RECORD_BYTES;
 use crate::runs::Run;
 

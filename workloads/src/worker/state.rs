@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use super::log::Log;
 use crate::job::{Data, Task};
 use crate::layout::{Block, Layout};
-use crate::protocol::{Assignment, Outgoing, WorkerMessage};
+use crate::protocol::{Assignment, FinishedMap, Outgoing, WorkerMessage};
 use crate::storage::{FileRange, Storage};
 
 /// The file that a map has written, which has a partition for each reducer.
@@ -31,13 +31,6 @@ impl MapOutput {
             ..self.file.clone()
         })
     }
-}
-
-/// A map whose output can be fetched from `host`.
-#[derive(Clone, Copy)]
-pub(super) struct FinishedMap {
-    pub map: Task,
-    pub host: HostId,
 }
 
 pub(super) struct Peer {
@@ -101,6 +94,14 @@ impl Worker {
         match self.layout.jobs.get(task.job) {
             Some(job) => job.data,
             None => Data::Sized,
+        }
+    }
+
+    /// Where a map's output is read from. A coflow has no job in the layout, and uses no disk.
+    pub fn storage_of_output(&self, map: Task) -> Storage {
+        match self.layout.jobs.get(map.job) {
+            Some(_) => self.storage.clone(),
+            None => self.storage.unpaced(),
         }
     }
 

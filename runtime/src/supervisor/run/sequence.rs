@@ -91,7 +91,10 @@ fn check_room(emulation: &Emulation, workload: &Workload) -> Result<()> {
 async fn carry_out(workload: &Workload, stopwatch: &mut Stopwatch<'_>) -> Result<WorkLog> {
     let emulation = stopwatch.emulation;
     match workload {
-        Workload::MapReduce { .. } | Workload::Traffic(_) | Workload::Streams(_) => {
+        Workload::MapReduce { .. }
+        | Workload::Coflows(_)
+        | Workload::Traffic(_)
+        | Workload::Streams(_) => {
             let workers = Workers::start(
                 emulation,
                 workload,
