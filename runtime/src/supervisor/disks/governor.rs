@@ -23,12 +23,15 @@ const MOST_DEBT: f64 = 3.0;
 const REPAYMENT_PERIODS: f64 = 6.0;
 /// More of the disk's time than a working throttle lets through in a period, with its burst.
 const FLOOD: f64 = 2.0;
+/// A stream is seen only while it waits, so the count of streams is the most of this many looks.
+const LOOKS_REMEMBERED: usize = 4;
 
 pub(super) struct Governor {
     moved: [Bytes; 2],
     /// Of the read rate and of the write rate.
     shares: [f64; 2],
-    streams: usize,
+    /// How many threads waited for the disk at each of the last looks, the latest first.
+    waiting: [usize; LOOKS_REMEMBERED],
     /// The disk's time that was used beyond what there was, in periods.
     debt: f64,
     /// Whether this is a kernel that [`super::descent`] describes.
@@ -43,7 +46,7 @@ impl Governor {
         Self {
             moved,
             shares: [1.0; 2],
-            streams: 1,
+            waiting: [0; LOOKS_REMEMBERED],
             debt: 0.0,
             may_flood,
             hold: 0.0,
@@ -65,9 +68,10 @@ impl Governor {
         if self.hold > 0.0 {
             return None;
         }
-        // A stream is seen only while it waits, so the count falls slowly.
-        self.streams = waiting.max(self.streams - 1).max(1);
-        let efficiency = disk.efficiency(self.streams);
+        self.waiting.rotate_right(1);
+        self.waiting[0] = waiting;
+        let streams = self.waiting.into_iter().fold(1, usize::max);
+        let efficiency = disk.efficiency(streams);
         let is_shared = disk.contended && used.iter().all(|&used| used > IDLE);
         let total = if disk.contended {
             used[0] + used[1]
@@ -143,7 +147,7 @@ impl Governor {
 
 #[cfg(test)]
 mod tests {
-    use testbed_units::Rate;
+    use testbed_units::{Rate, Share};
 
     use super::*;
 
@@ -166,6 +170,24 @@ mod tests {
             }
         }
         changes
+    }
+
+    #[test]
+    fn streams_that_one_look_misses_do_not_speed_the_disk_up() {
+        let disk = DiskPerformance {
+            read: Some(Rate::of(Bytes(1000), PERIOD)),
+            slowdown: Share(0.25),
+            ..Default::default()
+        };
+        let mut governor = Governor::new([Bytes(0); 2], false);
+        let mut changes = Vec::new();
+        for (look, waiting) in (1..).zip([5, 2, 0, 5, 1, 1, 1, 1]) {
+            let moved = [Bytes(500 * look), Bytes(0)];
+            if let Some([share, _]) = governor.look(&disk, moved, waiting, PERIOD) {
+                changes.push((look, share));
+            }
+        }
+        assert_eq!(changes, [(1, 0.5), (8, 1.0)]);
     }
 
     #[test]
