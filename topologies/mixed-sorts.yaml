@@ -24,3 +24,8 @@ workload:
     - {at: 9s, size: 16MB, block: 1MB, reducers: 4, data: sized}
     - {at: 11s, size: 8MB, block: 500kB, reducers: 4, data: sized}
     - {at: 13s, size: 8MB, block: 500kB, reducers: 4, data: sized}
+
+measure: mean_job_seconds
+
+sweep:
+  routing: [predictive-no-agents, aalo, coflow]

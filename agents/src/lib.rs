@@ -5,8 +5,10 @@
 //! what is read and what is announced: [`hadoop`] is for the built-in MapReduce engine.
 
 mod agent;
+mod announcer;
 pub mod hadoop;
 mod log_tail;
+mod request_tap;
 mod setup;
 
 pub use setup::{Setup, Watched, run};

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 use std::time::Duration;
 
@@ -44,16 +44,18 @@ impl LogTail {
         Ok(Some(String::from_utf8_lossy(&self.line)))
     }
 
-    /// Returns when the log has been written to, or after `timeout`. Without a watch, it returns
-    /// after [`POLL_PERIOD`].
-    pub fn wait_for_write(&self, timeout: Duration) -> Result<()> {
+    /// Returns when the log has been written to, when `other` can be read, or after `timeout`.
+    /// Without a watch, it returns after [`POLL_PERIOD`] at the latest.
+    pub fn wait_for_write(&self, other: Option<BorrowedFd>, timeout: Duration) -> Result<()> {
+        let readable = |fd| PollFd::new(fd, PollFlags::POLLIN);
+        let mut watched = Vec::from_iter(other.map(readable));
         let Some(watch) = &self.watch else {
-            std::thread::sleep(POLL_PERIOD);
+            ppoll(&mut watched, Some(POLL_PERIOD.into()), None)?;
             return Ok(());
         };
-        let mut watched = [PollFd::new(watch.as_fd(), PollFlags::POLLIN)];
-        let ready_count = ppoll(&mut watched, Some(timeout.into()), None)?;
-        if ready_count > 0 {
+        watched.insert(0, readable(watch.as_fd()));
+        ppoll(&mut watched, Some(timeout.into()), None)?;
+        if watched[0].any() == Some(true) {
             // Unread notifications would end the next wait at once.
             watch.read_events()?;
         }

@@ -33,7 +33,13 @@ pub struct Setup {
 pub fn run(setup: Setup) -> Result<()> {
     match setup.watched {
         Watched::BuiltInEngine { log, job_tracker } => {
-            let application = Hadoop::new(setup.address, setup.speed, &log, job_tracker)?;
+            let application = Hadoop::new(
+                setup.address,
+                setup.speed,
+                setup.announcing,
+                &log,
+                job_tracker,
+            )?;
             agent::run(
                 application,
                 setup.announcing,

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use anyhow::Result;
 use testbed_agents::hadoop::{Accounts, Api};
-use testbed_units::{Announcement, Bytes, Flow};
+use testbed_units::{Announcement, Bytes, Flow, JobId};
 
 const SHUFFLE_PORT: u16 = 50060;
 const REDUCER_PORT: u16 = 4000;
@@ -21,7 +21,7 @@ struct FixedApi {
 }
 
 impl Api for FixedApi {
-    async fn reducer_hosts(&mut self, job: usize) -> Result<Vec<Option<Ipv4Addr>>> {
+    async fn reducer_hosts(&mut self, JobId(job): JobId) -> Result<Vec<Option<Ipv4Addr>>> {
         let numbers = self.reducers[&job].iter();
         Ok(numbers.map(|number| number.map(host)).collect())
     }
@@ -68,7 +68,8 @@ fn map_done(job: usize, map: usize) -> String {
 fn served(to: u8, bytes: u64) -> String {
     format!(
         "INFO TaskTracker.clienttrace: src: 10.0.0.1:{SHUFFLE_PORT}, \
-         dest: 10.0.0.{to}:{REDUCER_PORT}, bytes: {bytes}, op: MAPRED_SHUFFLE\n"
+         dest: 10.0.0.{to}:{REDUCER_PORT}, bytes: {bytes}, op: MAPRED_SHUFFLE, \
+         cliID: attempt_1_m_000001_0\n"
     )
 }
 
@@ -136,6 +137,23 @@ async fn jobs_have_their_own_reducers_and_share_the_volume_of_a_host() {
         announcements,
         [expected(2, 601, 601), expected(3, 500, 500)]
     );
+}
+
+#[tokio::test]
+async fn each_job_has_its_own_part_of_a_volume() {
+    let part = |job, outstanding| Announcement::ExpectedOfJob {
+        job: JobId(job),
+        flow: fetch_by(2).with_any_destination_port(),
+        outstanding: Bytes(outstanding),
+    };
+    let mut trial = Trial::new(&[Some(2)]);
+    trial.api.reducers.insert(2, vec![Some(2)]);
+    trial.look(&[map_done(1, 1), map_done(2, 5)]).await;
+    let parts = trial.accounts.take_changed_volumes_of_jobs();
+    assert_eq!(parts, [part(1, 100), part(2, 500)]);
+
+    trial.look(&[served(2, 100)]).await;
+    assert_eq!(trial.accounts.take_changed_volumes_of_jobs(), [part(1, 0)]);
 }
 
 #[tokio::test]

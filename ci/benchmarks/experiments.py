@@ -107,6 +107,9 @@ def fig2(testbed: Testbed) -> Rows:
     for key, target in [("share_placed_in_advance", "50%"), ("cores_used_by_agents", "5%")]:
         yield key.replace("_", " "), f"{mean(run['prediction'][key] for run in runs):.1%}", target
     yield from model_errors(summary, "fig2")
+    plain = ["--routing", "predictive", "--set", "queues=false", *FRESH_SEEDS]
+    for what, measured, _ in times(compare(testbed, "fig2-without-queues", "fig2", *plain)):
+        yield f"{what} without queues", measured, ""
     published = ["--routing", "hedera,flowcomb", "--seed", "11", "--repeat", "3"]
     summary = compare(testbed, "fig2-published", "fig2", *published)
     yield from times(summary)

@@ -13,6 +13,7 @@ from statistics import mean, median
 from typing import Any
 
 import experiments
+import ordering
 from conformance import conformance
 from lab import CHAIN_PAIRS, GOODPUT, Rows, Testbed, chains, iperf3, output_of
 
@@ -65,9 +66,9 @@ def start_up(testbed: Testbed) -> Rows:
     time.sleep(20)
 
 
-def twelve_flows(testbed: Testbed, megabits: int) -> tuple[list[float], float]:
+def twelve_flows(testbed: Testbed, megabits: int, *flags: str) -> tuple[list[float], float]:
     """Each flow's share of the ideal goodput, and the cores in use."""
-    testbed.ask("up", testbed.write(chains(megabits)))
+    testbed.ask("up", testbed.write(chains(megabits)), *flags)
     rates, cores = iperf3(testbed.start_on, CHAIN_PAIRS)
     testbed.ask("down")
     return [rate / (megabits * 1e6 * GOODPUT) for rate in rates], cores
@@ -84,10 +85,13 @@ def forwarding(testbed: Testbed) -> Rows:
         f"slowest {min(shares):.1%}; {cores:.2f} cores",
         "97%; 0.7",
     )
+    shares, cores = twelve_flows(testbed, 100, "--set", "queues=true")
+    yield "the same with queues", f"slowest {min(shares):.1%}; {cores:.2f} cores", "97%"
     shares, cores = twelve_flows(testbed, 1000)
     theirs = mean(mininet(testbed, ["lab.yaml"], "flows")["rates"]) / (1e9 * GOODPUT)
     peer = f"Open vSwitch {theirs:.0%}; {mean(shares) / theirs:.1f}×"
-    yield "the same at 1 Gbit/s", f"{mean(shares):.1%} on {cores:.2f} cores; {peer}", "97%; 3×"
+    measured = f"slowest {min(shares):.1%}; {cores:.2f} cores; {peer}"
+    yield "the same at 1 Gbit/s, without queues", measured, "97%; 3×"
     with Testbed(testbed.binary, rootless=True) as ordinary:
         for megabits, target in [(25, "97%"), (100, "")]:
             shares, cores = twelve_flows(ordinary, megabits)
@@ -134,7 +138,7 @@ def connections(testbed: Testbed) -> Rows:
         measured = (
             f"{min(b[0] for b in bursts):,.0f}/s; entries {entries} → {bursts[-1][1]}; {trail} MB"
         )
-        yield f"new connections, {routing} (3 bursts of 5 s)", measured, "2,000/s; no growth"
+        yield f"new connections, {routing} (3 bursts of 5 s)", measured, "3,000/s; no growth"
         testbed.ask("down")
 
     testbed.ask("up", "fig2", "--routing", "predictive")
@@ -235,6 +239,7 @@ def main() -> None:
     everything += [experiments.fidelity, experiments.speeds, experiments.fig2, experiments.routings]
     everything += [experiments.arrays, experiments.shared, experiments.scale, experiments.paper]
     everything += [experiments.open_vswitch]
+    everything += [ordering.public_trace, ordering.job_order, ordering.permutations]
     groups = {group.__name__: group for group in everything}
     parser = argparse.ArgumentParser(prog="ci/bench")
     parser.add_argument("binary", type=Path, help=argparse.SUPPRESS)

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use testbed_units::{Bytes, Flow, Moment, SwitchId};
+use testbed_units::{Bytes, Flow, Moment, QueueId, SwitchId};
 
 use crate::{NetworkMap, Path};
 
@@ -15,6 +15,8 @@ pub struct Placement {
     /// Whether the path differs from the one that the default routing would take.
     pub is_detour: bool,
     pub reason: String,
+    /// The last queue that the flow had on this path, if it was given one.
+    pub queue: Option<QueueId>,
     pub decided: Moment,
     /// How long the policy took to make the decision.
     pub latency: Duration,
@@ -40,6 +42,7 @@ impl Placement {
             switches: path.iter().map(|hop| hop.switch).collect(),
             is_detour: default_path.as_ref() != Some(path),
             reason: reason.into(),
+            queue: None,
             decided,
             latency,
             effective: None,
@@ -68,6 +71,9 @@ pub struct History {
     /// The bytes, headers included, that the rules for announced services had matched in their
     /// first switches by the time they were removed.
     pub counted_by_rules: Bytes,
+    /// How often a flow went to a queue that is served sooner. Its new packets then overtake those
+    /// that still wait, which TCP may take for lost.
+    pub promotions: usize,
     /// Of very many refusals, only the first ones are kept.
     #[serde(default)]
     pub refusals: Vec<Refusal>,

@@ -1,15 +1,19 @@
-//! Messages that wait to go to switches.
+//! Messages that wait to go to switches, and changes that wait to be made on hosts' own links.
 
 use testbed_openflow::{Envelope, Message, PacketOut, PortNo};
-use testbed_units::SwitchId;
+use testbed_units::{Flow, QueueId, SwitchId};
 
 /// A message, and the switch that it is for.
 pub type Outgoing = (SwitchId, Envelope);
+
+/// A flow, and the queue that it is to take on its sender's own link. `None` is the usual one.
+pub type HostQueueChange = (Flow, Option<QueueId>);
 
 #[derive(Default)]
 pub(crate) struct Outbox {
     packets: Vec<Outgoing>,
     last_xid: u32,
+    pub host_queue_changes: Vec<HostQueueChange>,
 }
 
 impl Outbox {

@@ -15,7 +15,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::session::{self, Output};
-use crate::{Engine, History, Hop, Placement, accept};
+use crate::{Engine, History, Hop, HostQueueChange, Placement, accept};
 
 const MAX_QUEUED_INPUTS: usize = 4096;
 const MAX_ANNOUNCEMENT_BYTES: u64 = 1024;
@@ -24,10 +24,15 @@ const MAX_ANNOUNCEMENT_BYTES: u64 = 1024;
 const SCRIPT_GRACE: Duration = Duration::from_secs(1);
 const STOPPED: &str = "the controller has stopped";
 
+/// Puts flows into queues on their senders' own links.
+pub type HostLinks = Box<dyn Fn(&[HostQueueChange]) + Send>;
+
 enum Input {
     Message(SwitchId, Envelope),
     Lost(SwitchId, anyhow::Error),
     Announcement(Announcement),
+    AgentConnected,
+    AgentCount(oneshot::Sender<usize>),
     /// The policy's program has written or read something, which the next step sees to.
     ProgramActivity,
     Rates(Vec<(Hop, Option<Rate>)>),
@@ -48,6 +53,7 @@ impl Controller {
         mut engine: Engine,
         switches: Vec<blocking::UnixStream>,
         agents: blocking::UnixListener,
+        host_links: HostLinks,
     ) -> (Self, impl FnOnce() -> Result<()> + Send) {
         let (inputs, inbox) = mpsc::channel(MAX_QUEUED_INPUTS);
         let controller = Self {
@@ -64,7 +70,7 @@ impl Controller {
                     tokio::spawn(watch_program(socket, inputs.clone()));
                 }
                 let outputs = open_sessions(switches, &inputs)?;
-                Server::new(engine, outputs).run(inbox).await
+                Server::new(engine, outputs, host_links).run(inbox).await
             })
         };
         (controller, run)
@@ -73,6 +79,11 @@ impl Controller {
     /// Returns once every switch forwards, and what a script has asked for is in force.
     pub fn wait_until_ready(&self) -> Result<()> {
         self.ask(Input::WhenReady)
+    }
+
+    /// How many agents have connected so far. An agent connects once it is watching.
+    pub fn agent_count(&self) -> Result<usize> {
+        self.ask(Input::AgentCount)
     }
 
     /// See [`Engine::set_rates`].
@@ -105,14 +116,18 @@ struct Server {
     engine: Engine,
     /// The connection to each switch, by its [`SwitchId`].
     outputs: Vec<Output>,
+    host_links: HostLinks,
+    agent_count: usize,
     waiting_until_ready: Vec<oneshot::Sender<()>>,
 }
 
 impl Server {
-    fn new(engine: Engine, outputs: Vec<Output>) -> Self {
+    fn new(engine: Engine, outputs: Vec<Output>, host_links: HostLinks) -> Self {
         Self {
             engine,
             outputs,
+            host_links,
+            agent_count: 0,
             waiting_until_ready: Vec::new(),
         }
     }
@@ -127,6 +142,10 @@ impl Server {
             }
             for (switch, packet) in self.engine.step(Moment::now()) {
                 self.outputs[switch.0].send(&packet);
+            }
+            let changes = self.engine.take_host_queue_changes();
+            if !changes.is_empty() {
+                (self.host_links)(&changes);
             }
             if let Some(why) = self.engine.failure() {
                 tokio::time::sleep(SCRIPT_GRACE).await;
@@ -157,6 +176,10 @@ impl Server {
             Input::Announcement(announcement) => {
                 tracing::debug!(?announcement, "an agent has announced a flow");
                 self.engine.on_announcement(announcement, Moment::now());
+            }
+            Input::AgentConnected => self.agent_count += 1,
+            Input::AgentCount(reply_to) => {
+                let _ = reply_to.send(self.agent_count);
             }
             Input::ProgramActivity => {}
             Input::Rates(rates) => self.engine.set_rates(&rates),
@@ -246,6 +269,7 @@ async fn accept_agents(listener: UnixListener, inputs: mpsc::Sender<Input>) {
 
 /// An agent that sends anything but announcements is cut off, and the policy does without it.
 async fn read_agent(stream: UnixStream, inputs: mpsc::Sender<Input>) {
+    let _ = inputs.send(Input::AgentConnected).await;
     let mut reader = BufReader::new(stream);
     while let Some(announcement) = read_announcement(&mut reader).await {
         let sent = inputs.send(Input::Announcement(announcement)).await;

@@ -52,7 +52,8 @@ fn servers_that_cannot_accept_rest_and_then_recover() {
     let agent_listener = UnixListener::bind(&agent_socket).unwrap();
     let map = NetworkMap::new(0, &[], Default::default());
     let engine = Engine::new(map, routing, (routing.build)(SETTING), SETTING.speed).unwrap();
-    let (controller, run) = Controller::prepare(engine, Vec::new(), agent_listener);
+    let (controller, run) =
+        Controller::prepare(engine, Vec::new(), agent_listener, Box::new(|_| {}));
     let in_lab = spawn_watched(run);
 
     // Both servers have their own descriptors once they answer.

@@ -221,3 +221,56 @@ fn predictive_learns_which_way_the_data_goes_at_a_port() {
         [5, 6]
     );
 }
+
+#[test]
+fn predictive_bundles_a_flood_of_connections_for_a_while() {
+    let mut trial = Trial::new("predictive");
+    let connect = |trial: &mut Trial, port| {
+        let flow = Flow::tcp((host(1), port), (host(5), 80));
+        trial.tell(PolicyEvent::FirstPacket { flow, opens: true })
+    };
+    let bundle = Flow {
+        source_port: None,
+        ..connection(1, 5)
+    };
+    // One connection in a tenth of a second is no flood.
+    for port in 1..=50 {
+        assert_eq!(connect(&mut trial, port), 2);
+        trial.count_after(100, &[]);
+    }
+    assert!(!trial.ports.contains_key(&bundle));
+
+    let decisions: usize = (100..200).map(|port| connect(&mut trial, port)).sum();
+    assert!(decisions <= 40, "{decisions}");
+    assert!(trial.ports.contains_key(&bundle) && trial.ports.contains_key(&bundle.reversed()));
+
+    assert_eq!(trial.count_after(2000, &[]), 2);
+    assert_eq!(connect(&mut trial, 200), 2);
+}
+
+#[test]
+fn predictive_serves_first_what_crosses_the_busiest_links_and_lets_nothing_starve() {
+    let fetch_all = |mut trial: Trial| {
+        let transfers = [(1, 5, 1_000), (2, 5, 90_000), (3, 6, 2_000), (4, 3, 2_000)];
+        for (source, destination, kilobytes) in transfers {
+            trial.announce(expected(source, destination, 1000 * kilobytes));
+        }
+        trial.tell(PolicyEvent::Tick);
+        for (source, destination, _) in transfers {
+            let flow = Flow::tcp((host(destination), 4000), (host(source), SHUFFLE_PORT));
+            trial.tell(PolicyEvent::FirstPacket { flow, opens: true });
+        }
+        trial
+    };
+    assert!(fetch_all(Trial::new("predictive")).queues.is_empty());
+
+    let mut trial = fetch_all(Trial::with_queues("predictive"));
+    let in_order = [service(2, 5), service(1, 5), service(3, 6), service(4, 3)];
+    assert_eq!(in_order.map(|flow| trial.queues[&flow]), [1, 2, 3, 5]);
+    assert_eq!(trial.queues.len(), 4);
+
+    trial.wait(100);
+    trial.count_at(service(3, 6), 10);
+    trial.count_at(service(4, 3), 1);
+    assert_eq!(in_order.map(|flow| trial.queues[&flow]), [1, 2, 3, 1]);
+}

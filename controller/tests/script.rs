@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use testbed_controller::policy::script::{self, Script};
 use testbed_controller::{Engine, Outgoing, Placement};
 use testbed_openflow::FlowCommand;
-use testbed_units::{Announcement, Bytes, Flow, Moment};
+use testbed_units::{Announcement, Bytes, Flow, Moment, QueueId};
 
 use diamond::*;
 use switches::*;
@@ -30,7 +30,7 @@ struct Trial {
 impl Trial {
     /// The script has been sent the network, and has done nothing yet.
     fn starting() -> Self {
-        let (policy, script_end) = Script::new(names(), SETTING.speed).unwrap();
+        let (policy, script_end) = Script::new(names(), SETTING.speed, true).unwrap();
         script_end.set_nonblocking(true).unwrap();
         let policy = Box::new(policy);
         let mut engine = Engine::new(diamond(), &script::ROUTING, policy, SETTING.speed).unwrap();
@@ -313,4 +313,43 @@ fn a_connection_of_an_announced_transfer_is_not_offered_again() {
     trial.print(BY_PORT_6);
     assert_eq!(trial.next_notice().unwrap()["bytes"], 700);
     assert_eq!(trial.next_notice(), None);
+}
+
+#[test]
+fn a_priority_holds_on_every_link_of_the_path() {
+    let mut trial = Trial::started("");
+    trial.announce(1, 5, 700);
+    let sent = trial.print("{\"path\": [\"left\", \"down\", \"right\"], \"priority\": 3}\n");
+    for switch in [0, 3, 1] {
+        assert!(
+            rules_added(&sent, switch)
+                .last()
+                .unwrap()
+                .ends_with("set_queue:3")
+        );
+    }
+    let on_host = trial.engine.take_host_queue_changes();
+    assert_eq!(on_host, [(service(1, 5), Some(QueueId(3)))]);
+
+    trial.announce(1, 5, 0);
+    assert_eq!(
+        trial.engine.take_host_queue_changes(),
+        [(service(1, 5), None)]
+    );
+}
+
+#[test]
+fn a_priority_needs_a_queue_and_a_path() {
+    for (answer, advice) in [
+        (
+            json!({"path": ["left", "up", "right"], "priority": 8}),
+            "choose from 0",
+        ),
+        (json!({"path": null, "priority": 1}), "no path"),
+    ] {
+        let mut trial = Trial::started("");
+        trial.announce(1, 5, 700);
+        trial.print(&format!("{answer}\n"));
+        trial.assert_has_failed(advice);
+    }
 }

@@ -43,7 +43,7 @@ struct Trial {
 impl Trial {
     /// The script has just read of a transfer.
     fn with_open_question() -> Self {
-        let (policy, mut script_end) = Script::new(names(), SETTING.speed).unwrap();
+        let (policy, mut script_end) = Script::new(names(), SETTING.speed, true).unwrap();
         script_end.set_read_timeout(Some(TIMEOUT)).unwrap();
         script_end
             .write_all(b"{\"offer\": \"connections\"}\n")
@@ -59,7 +59,8 @@ impl Trial {
         let folder = tempfile::tempdir().unwrap();
         let agent_socket = folder.path().join("agents");
         let listener = UnixListener::bind(&agent_socket).unwrap();
-        let (controller, run) = Controller::prepare(engine.unwrap(), switches, listener);
+        let (controller, run) =
+            Controller::prepare(engine.unwrap(), switches, listener, Box::new(|_| {}));
         let running = thread::spawn(run);
         controller.wait_until_ready().unwrap();
         controller.history().unwrap();

@@ -8,6 +8,7 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = files!(
+    "coflows.yaml",
     "fig2.yaml",
     "fig2-paper.yaml",
     "fig2-replicas.yaml",

@@ -74,6 +74,8 @@ pub enum QdiscChange {
     Replaced(Vec<String>),
     /// The lab's qdiscs are intact, if it had any, and these have joined them.
     Added(Vec<String>),
+    /// The kernel has refused the filter that puts a flow into one of the queues.
+    FilterRefused,
 }
 
 impl QdiscChange {
@@ -84,6 +86,7 @@ impl QdiscChange {
             Self::Replaced(kinds) => {
                 format!("had its qdisc replaced by another {}", kinds.join(" and "))
             }
+            Self::FilterRefused => "could not put a flow into its queue".into(),
             Self::Added(kinds) => format!("had {} added to its qdiscs", kinds.join(" and ")),
         }
     }

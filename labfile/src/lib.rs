@@ -21,6 +21,7 @@ mod model;
 pub mod names;
 mod overlay;
 mod problems;
+mod queues;
 mod reader;
 mod routing;
 mod source;
@@ -39,8 +40,9 @@ pub use model::{
     AgentKind, Disk, DiskChange, Emulated, Event, EventAction, Host, Lab, Precision, Real, RealLab,
     SwitchKind,
 };
+pub use queues::{QueueChoice, Queues};
 pub use reader::values;
-pub use routing::{BUILT_IN_ROUTINGS, OwnRouting, ProgramKind};
+pub use routing::{BUILT_IN_ROUTINGS, OwnRouting, ProgramKind, ROUTINGS_WITH_QUEUES};
 pub use source::{load, load_saved, load_study};
 pub use writer::lab_file;
 

@@ -13,7 +13,8 @@ use testbed_workloads::coflow::Coflows;
 use testbed_workloads::job::Job;
 use testbed_workloads::storage::DiskPerformance;
 
-use crate::{DiskId, Link, LinkChange, LinkId, Node, OwnRouting, TimeMeasure};
+use crate::routing::{ROUTING_THAT_PREFERS_QUEUES, ROUTINGS_WITH_QUEUES};
+use crate::{DiskId, Link, LinkChange, LinkId, Node, OwnRouting, QueueChoice, Queues, TimeMeasure};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -70,6 +71,8 @@ pub struct Lab<Time = Emulated> {
     pub routings: Vec<OwnRouting>,
     pub switch: SwitchKind,
     pub precision: Precision,
+    /// What the lab file says. [`Lab::queues_in_use`] also knows what the routing needs.
+    pub queues: QueueChoice,
     pub hosts: Vec<Host>,
     pub switches: Vec<String>,
     pub links: Vec<Link>,
@@ -168,6 +171,7 @@ impl Lab {
             disks: Vec::new(),
             workload: None,
             measure: None,
+            queues: QueueChoice::default(),
             speed: Speed::REAL,
             events: Vec::new(),
             time: PhantomData,
@@ -184,10 +188,27 @@ impl<Time> Lab<Time> {
         self.workload.as_ref()?.coflows()
     }
 
+    /// The share of a coflow trace's sizes that is sent. It is 100% for other workloads.
+    pub fn size_scale(&self) -> Share {
+        self.coflows()
+            .map_or(Share(1.0), |coflows| coflows.size_scale)
+    }
+
     /// The agents that run on each host, under a routing that listens to agents.
     pub fn agents(&self) -> Option<AgentKind> {
         let workload = self.workload.as_ref()?;
         workload.is_built_in().then_some(AgentKind::BuiltInEngine)
+    }
+
+    /// The queues of the links, if the file or the routing asks for any.
+    pub fn queues_in_use(&self) -> Option<Queues> {
+        let are_needed = ROUTINGS_WITH_QUEUES.contains(&self.routing.as_str());
+        let are_preferred = self.routing == ROUTING_THAT_PREFERS_QUEUES && !self.jobs().is_empty();
+        match self.queues {
+            QueueChoice::On(queues) => Some(queues),
+            QueueChoice::LeftToRouting => (are_needed || are_preferred).then(Queues::default),
+            QueueChoice::Off => are_needed.then(Queues::default),
+        }
     }
 
     /// The routing in use, if it is one that the lab adds.

@@ -11,7 +11,17 @@ pub const BUILT_IN_ROUTINGS: &[&str] = &[
     "flowcomb",
     "hedera",
     "least-loaded",
+    "coflow",
+    "aalo",
+    "aalo-fifo",
 ];
+
+/// These order jobs, so a lab has queues under them even if its file does not say so.
+pub const ROUTINGS_WITH_QUEUES: &[&str] = &["coflow", "aalo", "aalo-fifo"];
+
+/// This routing orders a shuffle's transfers if it can. A lab with MapReduce jobs has queues under
+/// it, unless its file says no.
+pub(crate) const ROUTING_THAT_PREFERS_QUEUES: &str = "predictive";
 
 /// This routing has no controller at all. It is for rules that are written by hand.
 pub(crate) const NO_ROUTING: &str = "none";

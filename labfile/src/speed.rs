@@ -154,6 +154,7 @@ fn relabel<From, To>(lab: Lab<From>) -> Lab<To> {
         disks: lab.disks,
         workload: lab.workload,
         measure: lab.measure,
+        queues: lab.queues,
         speed: lab.speed,
         events: lab.events,
         time: PhantomData,

@@ -56,7 +56,7 @@ pub use mod_command::ModCommand;
 pub use multipart::{Aggregate, Description, MultipartReply, MultipartRequest, Page};
 pub use packet_io::{NO_BUFFER, PacketIn, PacketInReason, PacketOut};
 pub use port::{Port, PortChange, PortMod, PortStats, PortStatus};
-pub use queue::{Queue, QueueConfig, QueueFilter, QueueStats};
+pub use queue::{Queue, QueueConfig, QueueFilter, QueueProperty, QueueStats};
 pub use role::{Role, RoleClaim, Subscriptions};
 pub use switch::{Features, SwitchConfig};
 pub use table::{TableFeatures, TableMod, TableProperty, TableStats};

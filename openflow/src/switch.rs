@@ -18,6 +18,7 @@ layout!(Features { datapath, buffers, tables, auxiliary + pad(2), capabilities +
 impl Features {
     /// The capabilities of keeping statistics of flows, tables, ports and groups.
     pub const STATISTICS: u32 = 0xf;
+    pub const QUEUE_STATISTICS: u32 = 1 << 6;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -12,7 +12,7 @@ use testbed_labfile::{BadInput, LinkId, Node, RealLab};
 use testbed_runtime::client::Client;
 use testbed_runtime::plan::{Home, Plan};
 use testbed_runtime::protocol::{Lookup, Treatment};
-use testbed_units::{HostId, PortNo, SwitchId};
+use testbed_units::{HostId, PortNo, QueueId, SwitchId};
 
 /// A packet that is rewritten on each round never looks the same twice.
 const MOST_CROSSINGS: usize = 20_000;
@@ -114,6 +114,8 @@ pub struct Hop {
     pub actions: Vec<String>,
     /// The ports that it leaves by, and the nodes behind them.
     pub out: Vec<(PortNo, String)>,
+    /// The queue that it is given for each port of `out`.
+    pub queues: Vec<QueueId>,
 }
 
 /// Follows every copy of the packet to its end.
@@ -168,11 +170,13 @@ impl Tracer<'_> {
         // Ports are numbered from 1, in the order of the switch's links.
         let links: Vec<_> = lab.links_of(Node::Switch(switch)).collect();
         let mut out = Vec::new();
+        let mut queues = Vec::new();
         for departure in &treatment.departures {
             let index = (departure.port.0 as usize).checked_sub(1);
             if let Some(&(link, end)) = index.and_then(|index| links.get(index)) {
                 let neighbour = lab.name_of(lab.links[link.0].ends[1 - end]);
                 out.push((departure.port, neighbour.to_owned()));
+                queues.push(departure.queue);
                 let frame = departure.frame.clone();
                 self.to_follow.push_back(Crossing { link, end, frame });
             }
@@ -190,10 +194,12 @@ impl Tracer<'_> {
                 matching: rule.as_ref().map(|rule| rule.matching.clone()),
                 actions: rule.map(|rule| rule.actions).unwrap_or_default(),
                 out: Vec::new(),
+                queues: Vec::new(),
             });
         }
         if let Some(last) = self.journey.hops.last_mut() {
             last.out.extend(out);
+            last.queues.extend(queues);
         }
         Ok(())
     }

@@ -14,6 +14,8 @@ pub type Forecaster = fn(&Lab, &[String], &[Seed], Option<MapCosts>) -> Option<F
 pub struct RoutingForecast {
     pub routing: String,
     pub job_seconds: f64,
+    pub mean_job_seconds: f64,
+    pub p95_job_seconds: f64,
     pub map_stage_seconds: f64,
 }
 

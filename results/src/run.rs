@@ -66,19 +66,36 @@ impl RunResult {
     /// Works out the mean and the 95th percentile from `jobs`. The first release saved neither.
     #[must_use]
     pub fn with_job_measures(mut self) -> Self {
-        let times = self.sorted_job_seconds();
-        let mean = Estimate::of(times.iter().copied());
-        self.mean_job_seconds = mean.map(|estimate| rounded(estimate.mean));
-        self.p95_job_seconds = percentile(&times, 95);
+        let measures = JobMeasures::of(&self.jobs);
+        self.mean_job_seconds = measures.map(|measures| measures.mean_seconds);
+        self.p95_job_seconds = measures.map(|measures| measures.p95_seconds);
         self
     }
+}
 
-    /// Each job's time from arrival to end, the shortest first.
-    pub(crate) fn sorted_job_seconds(&self) -> Vec<f64> {
-        let mut times: Vec<f64> = self.jobs.iter().map(JobTimes::seconds).collect();
-        times.sort_by(f64::total_cmp);
-        times
+/// Figures over the jobs' times from arrival to end.
+#[derive(Clone, Copy, Debug)]
+pub struct JobMeasures {
+    pub mean_seconds: f64,
+    pub p95_seconds: f64,
+}
+
+impl JobMeasures {
+    /// `None` if there are no jobs.
+    pub fn of(jobs: &[JobTimes]) -> Option<Self> {
+        let times = sorted_seconds(jobs);
+        Some(Self {
+            mean_seconds: rounded(Estimate::of(times.iter().copied())?.mean),
+            p95_seconds: percentile(&times, 95)?,
+        })
     }
+}
+
+/// Each job's time from arrival to end, the shortest first.
+pub(crate) fn sorted_seconds(jobs: &[JobTimes]) -> Vec<f64> {
+    let mut times: Vec<f64> = jobs.iter().map(JobTimes::seconds).collect();
+    times.sort_by(f64::total_cmp);
+    times
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -130,5 +147,8 @@ pub struct Prediction {
     pub median_decision_seconds: Option<f64>,
     pub p99_decision_seconds: Option<f64>,
     pub most_rules: usize,
+    /// How often a flow went to a queue that is served sooner, which can reorder its packets.
+    #[serde(default)]
+    pub promotions: usize,
     pub cores_used_by_agents: f64,
 }

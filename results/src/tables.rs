@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use testbed_units::Bytes;
+use testbed_units::{Bytes, QueueId};
 use testbed_workloads::job::TaskKind;
 use testbed_workloads::work_log::{Phase, Purpose};
 
@@ -86,6 +86,21 @@ row! {
 }
 
 row! {
+    /// One priority queue of one direction of a link between two samples, unless it was idle.
+    QueueRow {
+        link: usize,
+        from: String,
+        to: String,
+        queue: QueueId,
+        start_seconds: f64,
+        end_seconds: f64,
+        bytes: Bytes,
+        queued_bytes: Bytes,
+        drops: u64,
+    }
+}
+
+row! {
     DiskRow {
         disk: String,
         start_seconds: f64,
@@ -121,6 +136,7 @@ row! {
         latency_real_seconds: f64,
         effective_seconds: Option<f64>,
         withdrawn_seconds: Option<f64>,
+        queue: Option<QueueId>,
     }
 }
 
@@ -130,6 +146,7 @@ pub struct Tables {
     pub tasks: Vec<TaskRow>,
     pub transfers: Vec<TransferRow>,
     pub links: Vec<LinkRow>,
+    pub queues: Vec<QueueRow>,
     pub disks: Vec<DiskRow>,
     pub machine: Vec<MachineRow>,
 }

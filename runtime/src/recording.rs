@@ -12,9 +12,10 @@ use testbed_workloads::storage::DiskPerformance;
 use testbed_workloads::work_log::{Phase, WorkLog};
 
 use crate::linux::load::{Cores, DiskUse};
+use crate::protocol::QueueCounters;
 
 /// One direction of a link. Counters run from the start of the lab.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct WireSample {
     /// As the kernel has it. `None` while the wire is unshaped or down.
     pub rate: Option<Rate>,
@@ -23,6 +24,8 @@ pub struct WireSample {
     pub sent: Bytes,
     pub queued: Option<Bytes>,
     pub drops: Option<u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub queues: Vec<QueueCounters>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

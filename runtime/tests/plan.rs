@@ -31,13 +31,39 @@ fn lab_files_and_the_controller_know_the_same_routings() {
 }
 
 #[test]
+fn the_routings_that_order_jobs_get_queues() {
+    let ordering = ROUTINGS.iter().filter(|routing| routing.order.is_some());
+    let names: Vec<_> = ordering.map(|routing| routing.name).collect();
+    assert_eq!(labfile::ROUTINGS_WITH_QUEUES, names);
+}
+
+#[test]
+fn only_a_lab_that_uses_queues_has_them() {
+    let queues_with = |line: &str| {
+        let lab = read(&format!(
+            "topology: single\ndefaults: {{link: {{rate: 8Mbit}}}}\n{line}"
+        ))
+        .unwrap();
+        let stack = Plan::for_lab(&lab, false).stack(LinkId(0), &lab.links[0], 0, false);
+        let min_rates = stack.queues?.min_rates;
+        Some(min_rates.map(|rate| rate.bytes_per_second() / 1000))
+    };
+    assert_eq!(queues_with("routing: predictive"), None);
+    assert_eq!(queues_with("routing: coflow"), Some([10; 8]));
+    assert_eq!(
+        queues_with("queues: {1: {min_rate: 50%}}"),
+        Some([10, 500, 10, 10, 10, 10, 10, 10])
+    );
+}
+
+#[test]
 fn a_plan_gives_each_impairment_to_netem_or_to_the_delay_line_but_not_both() {
     let lab = read(example()).unwrap();
     let trunk = LinkId(4);
     let link = &lab.links[trunk.0];
     for has_netem in [false, true] {
         let plan = Plan::for_lab(&lab, has_netem);
-        let stack = plan.qdiscs(trunk, link, 0, false);
+        let stack = plan.stack(trunk, link, 0, false).qdiscs;
         let is_netem = |qdisc: &Qdisc| matches!(qdisc, Qdisc::Netem { .. });
         assert_eq!(stack.iter().any(is_netem), has_netem);
         assert!(matches!(

@@ -26,6 +26,8 @@ static long (*store_bytes)(void *skb, __u32 offset, const void *from, __u32 leng
 static long (*mend_l3)(void *skb, __u32 offset, __u64 from, __u64 to, __u64 size) = (void *)BPF_FUNC_l3_csum_replace;
 static long (*mend_l4)(void *skb, __u32 offset, __u64 from, __u64 to, __u64 flags) = (void *)BPF_FUNC_l4_csum_replace;
 
+typedef __u32 __attribute__((may_alias)) word;
+
 // A device and a packet's headers: as a key, how it came in; in a verdict, how it must leave.
 struct passage {
 	__u32 ifindex;
@@ -41,9 +43,14 @@ struct passage {
 	__u8 is_rewritten;
 };
 
+struct output {
+	struct passage passage;
+	__u32 priority; // chooses the queue of the device
+};
+
 struct verdict {
 	__u32 slot;
-	struct passage outputs[MAX_OUTPUTS]; // up to the first without a device
+	struct output outputs[MAX_OUTPUTS]; // up to the first without a device
 };
 
 struct counter {
@@ -151,7 +158,12 @@ SECTION("classifier") int forward(struct __sk_buff *skb)
 		if (!found)
 			return upcall(skb);
 	}
-	struct verdict verdict = *found;
+	// The entry may be replaced at any time, so it is copied. A plain assignment would have the
+	// compiler load all words before it stores any, which overflows the stack.
+	struct verdict verdict;
+#pragma unroll
+	for (unsigned i = 0; i < sizeof(verdict) / sizeof(__u32); i++)
+		((volatile word *)&verdict)[i] = ((volatile word *)found)[i];
 
 	// An offloaded burst counts as the packets that a wire would carry.
 	__u32 headers = L4_OFFSET + l4_length, length = skb->len, segment = skb->gso_size, packets = 1;
@@ -165,14 +177,16 @@ SECTION("classifier") int forward(struct __sk_buff *skb)
 
 #pragma unroll
 	for (int i = 0; i < MAX_OUTPUTS; i++) {
-		const struct passage *output = &verdict.outputs[i];
+		const struct passage *output = &verdict.outputs[i].passage;
 
 		if (!output->ifindex || (output->is_rewritten && rewrite(skb, &key, output)))
 			break;
+		// Both kinds of redirection keep the priority, and the veth clears it after the qdisc.
+		skb->priority = verdict.outputs[i].priority;
 		// A clone, unlike a redirected original, does not belong to the sender's socket. TCP small
 		// queues would otherwise hold the sender back, and no switch queue would ever fill. Past the
 		// first switch there is no owner, and the original can go on.
-		if (i == 0 && !skb->sk && !verdict.outputs[1].ifindex)
+		if (i == 0 && !skb->sk && !verdict.outputs[1].passage.ifindex)
 			return redirect(output->ifindex, 0);
 		clone_redirect(skb, output->ifindex, 0);
 	}

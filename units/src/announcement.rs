@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, Flow, Speed};
+use crate::{Bytes, Flow, JobId, Speed};
 
 /// How long an announcement holds, in emulated time.
 const LIFETIME: Duration = Duration::from_secs(10);
@@ -20,16 +20,45 @@ pub enum Announcement {
         total: Bytes,
         outstanding: Bytes,
     },
+    /// Of what a service has yet to send to a host, so much belongs to one job.
+    ExpectedOfJob {
+        job: JobId,
+        flow: Flow,
+        outstanding: Bytes,
+    },
+    /// A connection has been asked for data of this job.
+    Serving { job: JobId, flow: Flow },
     /// A connection that could not be foreseen has begun to carry data this way.
     Started(Flow),
-    /// Such a connection has ended.
+    /// A connection has sent all its data.
     Ended(Flow),
 }
 
 impl Announcement {
     pub fn flow(self) -> Flow {
         match self {
-            Self::Expected { flow, .. } | Self::Started(flow) | Self::Ended(flow) => flow,
+            Self::Expected { flow, .. }
+            | Self::ExpectedOfJob { flow, .. }
+            | Self::Serving { flow, .. }
+            | Self::Started(flow)
+            | Self::Ended(flow) => flow,
+        }
+    }
+
+    pub fn job(self) -> Option<JobId> {
+        match self {
+            Self::ExpectedOfJob { job, .. } | Self::Serving { job, .. } => Some(job),
+            Self::Expected { .. } | Self::Started(_) | Self::Ended(_) => None,
+        }
+    }
+
+    /// The bytes that are yet to be sent, if this tells of a volume.
+    pub fn outstanding(self) -> Option<Bytes> {
+        match self {
+            Self::Expected { outstanding, .. } | Self::ExpectedOfJob { outstanding, .. } => {
+                Some(outstanding)
+            }
+            Self::Serving { .. } | Self::Started(_) | Self::Ended(_) => None,
         }
     }
 
@@ -40,11 +69,35 @@ impl Announcement {
     }
 }
 
-/// When a routing wants its agents to announce.
+/// What a routing wants its agents to announce, and when.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AnnounceMode {
     /// Agents announce once a second, and only the shuffle's volumes, as in FlowComb's paper.
     EachSecond,
     /// Agents announce whenever the application may have news.
     AtOnce,
+    /// As [`Self::AtOnce`], and they also tell the job of each volume and of each connection.
+    JobsWithSizes,
+    /// Agents tell the job of each connection at once, and never how much is to come.
+    JobsWithoutSizes,
+}
+
+impl AnnounceMode {
+    pub fn tells_jobs(self) -> bool {
+        matches!(self, Self::JobsWithSizes | Self::JobsWithoutSizes)
+    }
+
+    pub fn tells_sizes(self) -> bool {
+        self != Self::JobsWithoutSizes
+    }
+
+    /// Whether the routing may hear this.
+    pub fn allows(self, announcement: Announcement) -> bool {
+        match announcement {
+            Announcement::Expected { .. } => self.tells_sizes(),
+            Announcement::ExpectedOfJob { .. } => self.tells_sizes() && self.tells_jobs(),
+            Announcement::Serving { .. } => self.tells_jobs(),
+            Announcement::Started(_) | Announcement::Ended(_) => self != Self::EachSecond,
+        }
+    }
 }

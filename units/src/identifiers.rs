@@ -26,6 +26,8 @@ impl QueueId {
     /// The queue of all packets that nobody has given another.
     pub const FIRST: Self = Self(0);
     pub const LAST: Self = Self(Self::COUNT as u8 - 1);
+    /// Where jobs are ordered, other data goes here. It neither starves them nor is starved.
+    pub const OF_OTHER_DATA: Self = Self(4);
 
     /// The queue with this number, if there is one.
     pub fn numbered(number: u64) -> Option<Self> {

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use testbed_units::{HostId, Seed, Share, Speed};
+use testbed_units::{HostId, Seed, Speed};
 
 use crate::Cluster;
 use crate::coflow::Coflows;
@@ -55,12 +55,6 @@ impl Workload {
             Self::Coflows(coflows) => coflows.jobs.iter().map(|job| job.arrival).collect(),
             Self::Traffic(_) | Self::Streams(_) | Self::Command { .. } => Vec::new(),
         }
-    }
-
-    /// The share of a coflow trace's sizes that is sent. It is 100% for other workloads.
-    pub fn size_scale(&self) -> Share {
-        self.coflows()
-            .map_or(Share(1.0), |coflows| coflows.size_scale)
     }
 
     /// Only MapReduce has an engine.

@@ -4,13 +4,14 @@ mod common;
 
 use std::time::Duration;
 
-use testbed_units::{Bytes, HostId, Rate, Rng, Seed};
+use testbed_units::{Bytes, HostId, JobProgress, QueueId, Rate, Rng, Seed, Share};
+use testbed_workloads::coflow::{Coflow, Coflows, Receiver};
 use testbed_workloads::engine::{Compute, Engine};
 use testbed_workloads::job::Job;
-use testbed_workloads::model::bound::{Division, lower_bound};
+use testbed_workloads::model::bound::{Division, lower_bound, lower_bound_of_coflows};
 use testbed_workloads::model::fluid::{Flow, Fluid, Usage};
 use testbed_workloads::model::interference::MapCosts;
-use testbed_workloads::model::{Hardware, Router, Wire, simulate};
+use testbed_workloads::model::{Hardware, JobRanking, Router, Wire, replay, simulate};
 use testbed_workloads::storage::DiskPerformance;
 
 use common::layout;
@@ -221,4 +222,52 @@ fn groots_equations_round_twice_and_charge_every_slot() {
 
     // A last wave that does not fill the slots takes as long as a full one.
     assert_eq!(seconds(out_of_band(7), 1), 5 * 13);
+}
+
+/// A star on which the job that can finish soonest goes first.
+struct OrderingRouter;
+
+impl Router for OrderingRouter {
+    fn route(&mut self, from: HostId, to: HostId, flows: &dyn Fn(Wire) -> usize) -> Vec<Wire> {
+        StarRouter.route(from, to, flows)
+    }
+
+    fn job_ranking(&self) -> Option<&dyn JobRanking> {
+        Some(self)
+    }
+}
+
+impl JobRanking for OrderingRouter {
+    fn queues(&self, jobs: &[JobProgress]) -> Vec<QueueId> {
+        let jobs_ahead = |job: &JobProgress| {
+            let is_ahead = |other: &&JobProgress| other.seconds_to_finish < job.seconds_to_finish;
+            QueueId(jobs.iter().filter(is_ahead).count() as u8)
+        };
+        jobs.iter().map(jobs_ahead).collect()
+    }
+}
+
+#[test]
+fn coflows_that_can_be_worked_out_by_hand() {
+    let coflow = |arrival_seconds, from, megabytes| Coflow {
+        arrival: Duration::from_secs(arrival_seconds),
+        mappers: vec![HostId(from)],
+        receivers: vec![Receiver {
+            host: HostId(0),
+            size: Bytes(megabytes * MB),
+        }],
+    };
+    let coflows = Coflows {
+        jobs: vec![coflow(0, 1, 50), coflow(1, 2, 10)],
+        size_scale: Share(1.0),
+    };
+    let star = Star::new(3, DiskPerformance::default());
+    let ends_under = |router: &mut dyn Router| {
+        let ends = replay(&coflows, &star.hardware, router).job_ends;
+        [0, 1].map(|job| (ends[job].as_secs_f64() * 10.0).round() / 10.0)
+    };
+    assert_eq!(ends_under(&mut StarRouter), [6.0, 3.0]);
+    assert_eq!(ends_under(&mut OrderingRouter), [6.0, 2.0]);
+    let bound = lower_bound_of_coflows(&coflows, &star.hardware, &star.divisions);
+    assert_eq!(bound.whole.as_secs_f64().round(), 6.0);
 }

@@ -87,7 +87,12 @@ fn seconds_in_model(jobs: &[Job], engine: Engine) -> f64 {
     };
     let time = simulate(&layout, &hardware, &mut RackRouter).whole;
     let bound = lower_bound(&layout, &hardware, &[racks]).whole;
-    assert!(bound <= time.mul_f64(1.0001), "{bound:?}: {layout:#?}");
+    // The simulation moves whole records, and the bound exact shares.
+    assert!(
+        bound <= time.mul_f64(1.001),
+        "{time:?} is before {bound:?}: {:?}",
+        layout.jobs
+    );
     time.as_secs_f64()
 }
 
@@ -167,11 +172,12 @@ fn a_hosts_only_reduce_slot_goes_to_the_job_with_the_fewest_running_reducers() {
 
 #[test]
 fn the_reducers_of_small_jobs_spread_over_the_hosts() {
-    for (engine, least_hosts) in [(FAIR, HOSTS / 2), (NETWORK_AWARE, HOSTS)] {
-        let layout = on_racks(&vec![sort(8, 1); HOSTS], engine);
+    // Even placement spreads them by chance, and so needs more jobs.
+    for (engine, jobs) in [(FAIR, 8 * HOSTS), (NETWORK_AWARE, HOSTS)] {
+        let layout = on_racks(&vec![sort(8, 1); jobs], engine);
         let reducers = run_maps(&mut Schedule::new(&layout), Duration::ZERO);
         let hosts = BTreeSet::from_iter(hosts_of(&reducers));
-        assert!(hosts.len() >= least_hosts, "{hosts:?}");
+        assert_eq!(hosts.len(), HOSTS, "{reducers:?}");
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use anyhow::Result;
-use testbed_units::{Announcement, Bytes, Flow};
+use testbed_units::{Announcement, Bytes, Flow, JobId};
 
 use super::log_line::LogLine;
 
@@ -14,7 +14,7 @@ pub(super) const SHUFFLE_PORT: u16 = 50060;
 /// What the log does not say, and Hadoop's servers have to be asked.
 pub trait Api {
     /// The host of each of a job's reducers, or `None` for one that has not been started.
-    fn reducer_hosts(&mut self, job: usize) -> impl Future<Output = Result<Vec<Option<Ipv4Addr>>>>;
+    fn reducer_hosts(&mut self, job: JobId) -> impl Future<Output = Result<Vec<Option<Ipv4Addr>>>>;
 
     /// How much of a map's output is for one reducer.
     fn partition_size(&mut self, map: &str, reducer: usize) -> impl Future<Output = Result<Bytes>>;
@@ -28,6 +28,8 @@ struct Job {
     reducer_hosts: Vec<Option<Ipv4Addr>>,
     /// For each reducer, how many of `finished_maps` have been added to its host's [`Volume`].
     counted_maps: BTreeMap<usize, usize>,
+    /// This job's part of the volume for each host.
+    volumes: BTreeMap<Ipv4Addr, Volume>,
 }
 
 impl Job {
@@ -43,14 +45,30 @@ struct Volume {
     served: Bytes,
 }
 
+impl Volume {
+    fn produce(&mut self, bytes: Bytes) {
+        self.produced = Bytes(self.produced.0.saturating_add(bytes.0));
+    }
+
+    fn serve(&mut self, bytes: Bytes) {
+        self.served = Bytes(self.served.0.saturating_add(bytes.0));
+    }
+
+    fn outstanding(&self) -> Bytes {
+        self.produced.saturating_sub(self.served)
+    }
+}
+
 pub struct Accounts {
     address: Ipv4Addr,
-    jobs: BTreeMap<usize, Job>,
+    jobs: BTreeMap<JobId, Job>,
     /// The jobs that have map outputs which are not in the volumes yet.
-    uncounted_jobs: BTreeSet<usize>,
+    uncounted_jobs: BTreeSet<JobId>,
     volumes: BTreeMap<Ipv4Addr, Volume>,
     /// The hosts whose volume has changed since it was last announced.
     changed_hosts: BTreeSet<Ipv4Addr>,
+    /// The same for each job's part.
+    changed_parts: BTreeSet<(JobId, Ipv4Addr)>,
 }
 
 impl Accounts {
@@ -62,6 +80,7 @@ impl Accounts {
             uncounted_jobs: BTreeSet::new(),
             volumes: BTreeMap::new(),
             changed_hosts: BTreeSet::new(),
+            changed_parts: BTreeSet::new(),
         }
     }
 
@@ -74,10 +93,13 @@ impl Accounts {
                 self.uncounted_jobs.insert(job);
                 None
             }
-            LogLine::Served(flow, bytes) => {
-                let volume = self.volumes.entry(flow.destination).or_default();
-                volume.served = Bytes(volume.served.0.saturating_add(bytes.0));
-                self.changed_hosts.insert(flow.destination);
+            LogLine::Served { job, flow, bytes } => {
+                let host = flow.destination;
+                self.volumes.entry(host).or_default().serve(bytes);
+                self.changed_hosts.insert(host);
+                let parts = &mut self.jobs.entry(job).or_default().volumes;
+                parts.entry(host).or_default().serve(bytes);
+                self.changed_parts.insert((job, host));
                 Some(Announcement::Ended(flow))
             }
             LogLine::Receiving(flow) => Some(Announcement::Started(flow)),
@@ -104,7 +126,20 @@ impl Accounts {
         hosts.iter().map(|&host| self.expected_by(host)).collect()
     }
 
-    async fn count_partitions(&mut self, job_number: usize, api: &mut impl Api) -> Result<()> {
+    /// Announces each job's part of a volume that has changed since the last call.
+    pub fn take_changed_volumes_of_jobs(&mut self) -> Vec<Announcement> {
+        let mut announcements = Vec::new();
+        for (job, host) in std::mem::take(&mut self.changed_parts) {
+            announcements.push(Announcement::ExpectedOfJob {
+                job,
+                flow: self.service_for(host),
+                outstanding: self.jobs[&job].volumes[&host].outstanding(),
+            });
+        }
+        announcements
+    }
+
+    async fn count_partitions(&mut self, job_number: JobId, api: &mut impl Api) -> Result<()> {
         let job = self.jobs.entry(job_number).or_default();
         if job.reducer_hosts.is_empty() || job.has_unstarted_reducers() {
             job.reducer_hosts = api.reducer_hosts(job_number).await?;
@@ -124,21 +159,26 @@ impl Accounts {
             *counted = job.finished_maps.len();
             for map in new_maps {
                 let size = api.partition_size(map, reducer).await?;
-                let volume = self.volumes.entry(host).or_default();
-                volume.produced = Bytes(volume.produced.0.saturating_add(size.0));
+                self.volumes.entry(host).or_default().produce(size);
+                job.volumes.entry(host).or_default().produce(size);
+                self.changed_parts.insert((job_number, host));
                 self.changed_hosts.insert(host);
             }
         }
         Ok(())
     }
 
-    /// What this host's shuffle server has for `host`, whichever port the reducers call from.
     fn expected_by(&self, host: Ipv4Addr) -> Announcement {
         let volume = &self.volumes[&host];
         Announcement::Expected {
-            flow: Flow::tcp((self.address, SHUFFLE_PORT), (host, 0)).with_any_destination_port(),
+            flow: self.service_for(host),
             total: volume.produced,
-            outstanding: volume.produced.saturating_sub(volume.served),
+            outstanding: volume.outstanding(),
         }
+    }
+
+    /// All that this host's shuffle server sends to `host`, whichever port the reducers call from.
+    fn service_for(&self, host: Ipv4Addr) -> Flow {
+        Flow::tcp((self.address, SHUFFLE_PORT), (host, 0)).with_any_destination_port()
     }
 }

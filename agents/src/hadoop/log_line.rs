@@ -1,15 +1,19 @@
-//! The lines of a Hadoop 1 log that tell of transfers.
+//! The lines of a Hadoop 1 log that tell of transfers, and the line of a request for one.
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 
-use testbed_units::{Bytes, Flow};
+use testbed_units::{Bytes, Flow, JobId};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum LogLine<'a> {
     /// A map task has finished on this host, so reducers will fetch its output.
-    MapDone { job: usize, attempt: &'a str },
+    MapDone { job: JobId, attempt: &'a str },
     /// The shuffle server has sent a reducer so much of a map's output.
-    Served(Flow, Bytes),
+    Served {
+        job: JobId,
+        flow: Flow,
+        bytes: Bytes,
+    },
     /// An HDFS block has begun to arrive.
     Receiving(Flow),
     /// All of an HDFS block has arrived.
@@ -21,8 +25,9 @@ impl<'a> LogLine<'a> {
     pub fn parse(line: &'a str) -> Option<Self> {
         if line.contains("op: MAPRED_SHUFFLE") {
             let flow = flow_in(line)?;
-            let bytes = word_after("bytes: ", line)?.parse().ok()?;
-            Some(Self::Served(flow, Bytes(bytes)))
+            let bytes = Bytes(word_after("bytes: ", line)?.parse().ok()?);
+            let job = job_of_map(word_after("cliID: ", line)?)?;
+            Some(Self::Served { job, flow, bytes })
         } else if line.contains("op: HDFS_WRITE") {
             flow_in(line).map(Self::Received)
         } else if line.contains("Receiving block") {
@@ -35,6 +40,12 @@ impl<'a> LogLine<'a> {
             None
         }
     }
+}
+
+/// The job that a request like `/mapOutput?map=attempt_7_m_000003_0&reduce=1` is for.
+pub fn job_of_request(target: &str) -> Option<JobId> {
+    let mut parameters = target.strip_prefix("/mapOutput?")?.split('&');
+    job_of_map(parameters.find_map(|parameter| parameter.strip_prefix("map="))?)
 }
 
 fn word_after<'a>(label: &str, line: &'a str) -> Option<&'a str> {
@@ -56,7 +67,7 @@ fn address_after(label: &str, line: &str) -> Option<(Ipv4Addr, u16)> {
 }
 
 /// The job of a map's attempt: `attempt_7_m_000003_0` belongs to job 7. A reducer's has `_r_`.
-fn job_of_map(attempt: &str) -> Option<usize> {
+fn job_of_map(attempt: &str) -> Option<JobId> {
     // The name goes into a URL as it is.
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
     if !attempt.bytes().all(is_plain) {
@@ -64,5 +75,5 @@ fn job_of_map(attempt: &str) -> Option<usize> {
     }
     let (up_to_job, _) = attempt.split_once("_m_")?;
     let job = up_to_job.rsplit('_').next()?;
-    job.parse().ok()
+    job.parse().ok().map(JobId)
 }

@@ -4,30 +4,42 @@
 //!   arriving.
 //! - The job tracker's HTTP API says where the reducers run.
 //! - The shuffle server's own headers say how large each reducer's partition of an output is.
+//! - The request that a reducer sends to the shuffle server says which job its connection is for.
 
 mod accounts;
 mod log_line;
 mod servers;
 
 use std::net::Ipv4Addr;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use testbed_units::{Announcement, Speed};
+use testbed_units::{AnnounceMode, Announcement, Speed};
 
 use crate::agent::Application;
+use crate::announcer::Announcer;
 use crate::log_tail::{self, LogTail};
+use crate::request_tap::RequestTap;
+use accounts::SHUFFLE_PORT;
 pub use accounts::{Accounts, Api};
-pub use log_line::LogLine;
+pub use log_line::{LogLine, job_of_request};
 use servers::Servers;
 
 /// How often to ask where reducers run, while some have not started. No log here tells of that.
 const TRACKER_POLL_PERIOD: Duration = Duration::from_millis(100);
 
+/// How often to look for requests while a server is being asked.
+const REQUEST_POLL_PERIOD: Duration = Duration::from_millis(5);
+
 pub struct Hadoop {
     speed: Speed,
+    announcing: AnnounceMode,
     log: LogTail,
+    /// Requests are watched only for a routing that asks for jobs.
+    requests: Option<RequestTap>,
     job_tracker: PathBuf,
     /// The connections are made when the first map is done.
     servers: Option<Servers>,
@@ -35,36 +47,58 @@ pub struct Hadoop {
 }
 
 impl Application for Hadoop {
-    async fn look(&mut self) -> Result<Vec<Announcement>> {
-        let mut announcements = self.read_log().context("read the task tracker's log")?;
-        if self.accounts.has_uncounted_outputs() {
-            self.count_outputs()
+    async fn look(&mut self, announcer: &mut Announcer) -> Result<()> {
+        // The log is read first, so that the request of each transfer that it ends has been seen.
+        let from_log = self.read_log().context("read the task tracker's log")?;
+        let mut announcements = read_requests(&mut self.requests)?;
+        announcements.extend(from_log);
+        if self.has_sizes_to_ask_for() {
+            announcer.announce(std::mem::take(&mut announcements))?;
+            self.count_outputs(announcer)
                 .await
                 .context("ask for the sizes of map outputs")?;
         }
         announcements.extend(self.accounts.take_changed_volumes());
-        Ok(announcements)
+        announcements.extend(self.accounts.take_changed_volumes_of_jobs());
+        announcer.announce(announcements)
     }
 
     fn wait_for_change(&mut self, mut timeout: Duration) -> Result<()> {
-        if self.accounts.has_uncounted_outputs() {
+        if self.has_sizes_to_ask_for() {
             let tracker_period = self.speed.real_time(TRACKER_POLL_PERIOD);
             timeout = timeout.min(tracker_period.max(log_tail::POLL_PERIOD));
         }
-        self.log.wait_for_write(timeout)
+        let requests = self.requests.as_ref().map(AsFd::as_fd);
+        self.log.wait_for_write(requests, timeout)
     }
 }
 
 impl Hadoop {
     /// Watches the host that has `address`, from inside its network namespace.
-    pub fn new(address: Ipv4Addr, speed: Speed, log: &Path, job_tracker: PathBuf) -> Result<Self> {
+    pub fn new(
+        address: Ipv4Addr,
+        speed: Speed,
+        announcing: AnnounceMode,
+        log: &Path,
+        job_tracker: PathBuf,
+    ) -> Result<Self> {
+        let mut requests = None;
+        if announcing.tells_jobs() {
+            requests = Some(RequestTap::open(SHUFFLE_PORT).context("watch the shuffle's port")?);
+        }
         Ok(Self {
             speed,
+            announcing,
+            requests,
             log: LogTail::open(log)?,
             job_tracker,
             servers: None,
             accounts: Accounts::new(address),
         })
+    }
+
+    fn has_sizes_to_ask_for(&self) -> bool {
+        self.announcing.tells_sizes() && self.accounts.has_uncounted_outputs()
     }
 
     /// Reads the new lines of the log, and returns the starts and ends of transfers among them.
@@ -76,7 +110,8 @@ impl Hadoop {
         Ok(announcements)
     }
 
-    async fn count_outputs(&mut self) -> Result<()> {
+    /// A busy server may take long to answer, so requests are announced meanwhile.
+    async fn count_outputs(&mut self, announcer: &mut Announcer) -> Result<()> {
         let servers = match &mut self.servers {
             Some(servers) => servers,
             None => {
@@ -84,6 +119,30 @@ impl Hadoop {
                 self.servers.insert(servers)
             }
         };
-        self.accounts.count_outputs(servers).await
+        let mut counting = pin!(self.accounts.count_outputs(servers));
+        if self.requests.is_none() {
+            return counting.await;
+        }
+        loop {
+            match tokio::time::timeout(REQUEST_POLL_PERIOD, &mut counting).await {
+                Ok(outcome) => return outcome,
+                Err(_) => announcer.announce(read_requests(&mut self.requests)?)?,
+            }
+        }
     }
+}
+
+/// Tells the job of each connection that has asked for a map's output since the last call.
+fn read_requests(tap: &mut Option<RequestTap>) -> Result<Vec<Announcement>> {
+    let Some(tap) = tap else {
+        return Ok(Vec::new());
+    };
+    let mut announcements = Vec::new();
+    for request in tap.take_requests().context("read the shuffle's requests")? {
+        if let Some(job) = job_of_request(&request.target) {
+            let flow = request.answer;
+            announcements.push(Announcement::Serving { job, flow });
+        }
+    }
+    Ok(announcements)
 }

@@ -10,7 +10,7 @@ use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper::{Method, Request, Response};
 use hyper_util::rt::TokioIo;
 use serde::Deserialize;
-use testbed_units::Bytes;
+use testbed_units::{Bytes, JobId};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
 
@@ -41,7 +41,7 @@ impl Servers {
 }
 
 impl Api for Servers {
-    async fn reducer_hosts(&mut self, job: usize) -> Result<Vec<Option<Ipv4Addr>>> {
+    async fn reducer_hosts(&mut self, JobId(job): JobId) -> Result<Vec<Option<Ipv4Addr>>> {
         let path = format!("/job/{job}");
         let response = self.job_tracker.request(Method::GET, &path).await?;
         let body = response.collect().await?.to_bytes();

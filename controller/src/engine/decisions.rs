@@ -80,6 +80,9 @@ impl Engine {
             Decision::Place { flow, path, reason } => {
                 self.place(flow, &path, &reason, latency, now);
             }
+            Decision::Prioritise { flow, queue } => {
+                self.pins.set_queue(flow, queue, &mut self.outbox)
+            }
             Decision::Pass(flow) => self.pass(flow, now),
             Decision::Release(flow) => self.pins.release(flow, now, &mut self.outbox),
             Decision::GiveUp(why) => {
@@ -99,8 +102,8 @@ impl Engine {
         {
             recent.push(record());
         }
-        let hops = self.map.deciding_hops(path);
-        self.pins.place(flow, hops, record, now, &mut self.outbox);
+        self.pins
+            .place(flow, path, &self.map, record, now, &mut self.outbox);
     }
 
     /// Has a flow's first switch do with it what its standing rule would, if no catcher were there.

@@ -16,7 +16,7 @@ use testbed_units::{Announcement, Bytes, Flow, Moment, Rate, Speed, SwitchId};
 
 use crate::flow_match::{FrameFlow, flow_of_frame};
 use crate::history::{History, Placement};
-use crate::outbox::{Outbox, Outgoing};
+use crate::outbox::{HostQueueChange, Outbox, Outgoing};
 use crate::pins::Pins;
 use crate::policy::{PolicyEvent, Routing};
 use crate::poller::Poller;
@@ -325,16 +325,24 @@ impl Engine {
                 }
             }
             Announcement::Started(flow) => history.announcements.push((now, flow, Bytes(u64::MAX))),
-            Announcement::Ended(_) => {}
+            Announcement::ExpectedOfJob { .. }
+            | Announcement::Serving { .. }
+            | Announcement::Ended(_) => {}
         }
     }
 
     /// When [`Self::step`] is next due, even if nothing is heard.
     pub fn next_step(&self) -> Moment {
-        match self.next_exchange {
-            Some(next_exchange) => next_exchange.min(self.next_tick),
-            None => self.next_tick,
-        }
+        let wishes = [self.next_exchange, self.policy.next_review()];
+        wishes
+            .into_iter()
+            .flatten()
+            .fold(self.next_tick, Moment::min)
+    }
+
+    /// What has to change on senders' own links, which no switch can do, since the last call.
+    pub fn take_host_queue_changes(&mut self) -> Vec<HostQueueChange> {
+        std::mem::take(&mut self.outbox.host_queue_changes)
     }
 
     /// Acts on changed links, on the time and on a program's answers. Returns all messages that
@@ -345,6 +353,9 @@ impl Engine {
             self.reroute(now);
         }
         self.tick_if_due(now);
+        if self.policy.next_review().is_some_and(|due| due <= now) {
+            self.consult(PolicyEvent::Review, now);
+        }
         // This follows the rerouting, so that no answer puts a flow on a link that has just failed.
         self.exchange_with_program(now);
         self.outbox.take()
@@ -386,9 +397,5 @@ impl Engine {
 }
 
 fn ends_a_flow(announcement: Announcement) -> bool {
-    match announcement {
-        Announcement::Expected { outstanding, .. } => outstanding == Bytes(0),
-        Announcement::Started(_) => false,
-        Announcement::Ended(_) => true,
-    }
+    matches!(announcement, Announcement::Ended(_)) || announcement.outstanding() == Some(Bytes(0))
 }

@@ -8,6 +8,7 @@ pub const ROUTING: Routing = Routing {
     agents: None,
     poll_period: None,
     in_model: PathInModel::Standing,
+    order: None,
     build: |_| Box::new(Ecmp),
 };
 

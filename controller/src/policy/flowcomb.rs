@@ -19,6 +19,7 @@ pub const ROUTING: Routing = Routing {
     agents: Some(AnnounceMode::EachSecond),
     poll_period: None,
     in_model: PathInModel::StandingOrEmpty,
+    order: None,
     build: |setting| {
         Box::new(FlowComb {
             flows: BTreeMap::new(),

@@ -18,6 +18,7 @@ pub const ROUTING: Routing = Routing {
     agents: None,
     poll_period: Some(Duration::from_secs(5)),
     in_model: PathInModel::Standing,
+    order: None,
     build: |setting| {
         Box::new(Hedera {
             flows: BTreeMap::new(),
@@ -58,7 +59,7 @@ impl Policy for Hedera {
             PolicyEvent::Unplaced(flow) => {
                 self.flows.remove(&flow);
             }
-            PolicyEvent::Announcement(_) | PolicyEvent::LinksChanged => {}
+            PolicyEvent::Announcement(_) | PolicyEvent::LinksChanged | PolicyEvent::Review => {}
         }
         Vec::new()
     }

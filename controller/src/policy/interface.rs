@@ -6,8 +6,11 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use testbed_openflow::{PortNo, Traffic};
-use testbed_units::{AnnounceMode, Announcement, Flow, Moment, Seed, Speed, SwitchId};
+use testbed_units::{
+    AnnounceMode, Announcement, Flow, Moment, QueueId, Seed, Share, Speed, SwitchId,
+};
 
+use crate::job_order::JobOrder;
 use crate::{NetworkMap, Path};
 
 /// The reason given for placing the direction of a connection that carries no data.
@@ -24,6 +27,8 @@ pub struct Routing {
     /// in emulated time.
     pub poll_period: Option<Duration>,
     pub in_model: PathInModel,
+    /// How the policy orders jobs, if it does. Such a routing needs a lab with queues.
+    pub order: Option<JobOrder>,
     pub build: fn(PolicySettings) -> Box<dyn Policy>,
 }
 
@@ -51,6 +56,22 @@ pub struct PolicySettings {
     pub seed: Seed,
     /// A policy sees real times and real rates, so it has to scale its own durations by this.
     pub speed: Speed,
+    /// What a trace's sizes have been multiplied by. Thresholds in bytes have to follow.
+    pub size_scale: Share,
+    /// Whether the links have priority queues.
+    pub has_queues: bool,
+}
+
+impl PolicySettings {
+    /// The settings for links without queues, and a workload whose sizes are not scaled.
+    pub const fn new(seed: Seed, speed: Speed) -> Self {
+        Self {
+            seed,
+            speed,
+            size_scale: Share(1.0),
+            has_queues: false,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,6 +95,8 @@ pub enum PolicyEvent {
     LinksChanged,
     /// All counters have been read. While there are none to read, this comes about once a second.
     Tick,
+    /// The time that [`Policy::next_review`] asked for has come.
+    Review,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -84,6 +107,9 @@ pub enum Decision {
         path: Path,
         reason: Cow<'static, str>,
     },
+    /// Puts a placed flow into this queue on every link of its path, the sender's own included.
+    /// It keeps the queue if it is moved, and loses it with its path.
+    Prioritise { flow: Flow, queue: QueueId },
     /// Lets a flow that is not placed follow the standing rules, in place of coming to the
     /// controller. Like a placed flow, it is [`PolicyEvent::Unplaced`] once it is idle.
     Pass(Flow),
@@ -106,6 +132,11 @@ pub trait Policy: Send {
     /// What to do about something that has happened.
     fn decide(&mut self, _event: PolicyEvent, _map: &NetworkMap, _now: Moment) -> Vec<Decision> {
         Vec::new()
+    }
+
+    /// When the policy wants a [`PolicyEvent::Review`], if that cannot wait for the next tick.
+    fn next_review(&self) -> Option<Moment> {
+        None
     }
 
     /// The other program that makes this policy's decisions, if there is one.

@@ -16,6 +16,7 @@ pub const ROUTING: Routing = Routing {
     agents: None,
     poll_period: Some(Duration::from_millis(100)),
     in_model: PathInModel::Emptiest,
+    order: None,
     build: |_| Box::new(LeastLoaded::default()),
 };
 
@@ -46,7 +47,10 @@ impl Policy for LeastLoaded {
                 self.set_busy(flow, false);
                 self.flows.remove(&flow);
             }
-            PolicyEvent::Announcement(_) | PolicyEvent::LinksChanged | PolicyEvent::Tick => {}
+            PolicyEvent::Announcement(_)
+            | PolicyEvent::LinksChanged
+            | PolicyEvent::Review
+            | PolicyEvent::Tick => {}
         }
         Vec::new()
     }

@@ -6,6 +6,11 @@ use testbed_units::{Bytes, Moment, Rate};
 /// Acknowledgements and requests are smaller than this on average, and packets of data larger.
 const SMALL_PACKET_BYTES: u64 = 200;
 
+/// Whether the packets carried data, and not just acknowledgements.
+pub(super) fn is_data(traffic: Traffic) -> bool {
+    traffic.bytes > traffic.packets.saturating_mul(SMALL_PACKET_BYTES)
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Meter {
     counted: Traffic,
@@ -28,7 +33,7 @@ impl Meter {
         self.counted = counted;
         self.read_at = now;
 
-        let carried_data = bytes > packets.saturating_mul(SMALL_PACKET_BYTES);
+        let carried_data = is_data(Traffic { packets, bytes });
         carried_data.then(|| Rate::of(Bytes(bytes), elapsed))
     }
 }

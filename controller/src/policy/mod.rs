@@ -3,6 +3,7 @@
 //! `interface.rs` says what a policy is told and what it may decide. `least_loaded.rs` is a short
 //! one to copy, and `docs/architecture.md` says how to add yours.
 
+mod backlog;
 mod default;
 pub mod demand;
 mod ecmp;
@@ -11,6 +12,7 @@ mod hedera;
 mod interface;
 mod least_loaded;
 mod meter;
+mod ordering;
 mod predictive;
 mod reservations;
 pub mod script;
@@ -28,6 +30,9 @@ pub const ROUTINGS: &[Routing] = &[
     flowcomb::ROUTING,
     hedera::ROUTING,
     least_loaded::ROUTING,
+    ordering::COFLOW,
+    ordering::AALO,
+    ordering::AALO_FIFO,
 ];
 
 impl Routing {

@@ -12,10 +12,7 @@ use testbed_controller::{AttachedHost, Hop, NetworkMap};
 use testbed_openflow::{MacAddress, PortNo};
 use testbed_units::{Announcement, Bytes, Flow, Moment, Seed, Speed, SwitchId};
 
-pub const SETTING: PolicySettings = PolicySettings {
-    seed: Seed(1),
-    speed: Speed::REAL,
-};
+pub const SETTING: PolicySettings = PolicySettings::new(Seed(1), Speed::REAL);
 pub const START: Moment = Moment::ORIGIN;
 pub const SHUFFLE_PORT: u16 = 50060;
 

@@ -6,10 +6,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use testbed_controller::policy::{Decision, PolicyEvent, Routing};
-use testbed_controller::{Hop, NetworkMap, Policy};
+use testbed_controller::policy::{Decision, PolicyEvent, PolicySettings, Routing};
+use testbed_controller::{Hop, NetworkMap, Path, Policy};
 use testbed_openflow::Traffic;
-use testbed_units::{Announcement, Flow, Moment, Rate};
+use testbed_units::{Announcement, Flow, Moment, QueueId, Rate};
 
 use crate::diamond::*;
 
@@ -25,6 +25,9 @@ pub struct Trial {
     pub now: Moment,
     /// The port by which each placed flow leaves its first switch.
     pub ports: BTreeMap<Flow, u32>,
+    pub paths: BTreeMap<Flow, Path>,
+    /// The queue of each placed flow that has been given one.
+    pub queues: BTreeMap<Flow, u8>,
 }
 
 impl Trial {
@@ -42,6 +45,21 @@ impl Trial {
             policy: (routing.build)(SETTING),
             now: START,
             ports: BTreeMap::new(),
+            paths: BTreeMap::new(),
+            queues: BTreeMap::new(),
+        }
+    }
+
+    /// A trial on the diamond, whose links have queues.
+    pub fn with_queues(routing: &str) -> Self {
+        let settings = PolicySettings {
+            has_queues: true,
+            ..SETTING
+        };
+        let build = Routing::named(routing).unwrap().build;
+        Self {
+            policy: build(settings),
+            ..Self::new(routing)
         }
     }
 
@@ -66,9 +84,19 @@ impl Trial {
             match decision {
                 Decision::Place { flow, path, .. } => {
                     self.ports.insert(*flow, path[0].port.0);
+                    self.paths.insert(*flow, path.clone());
                 }
                 Decision::Release(flow) => {
                     self.ports.remove(flow);
+                    self.paths.remove(flow);
+                    self.queues.remove(flow);
+                }
+                Decision::Prioritise {
+                    flow,
+                    queue: QueueId(queue),
+                } => {
+                    assert!(self.ports.contains_key(flow), "{flow} is not placed");
+                    self.queues.insert(*flow, *queue);
                 }
                 Decision::Pass(_) => {}
                 Decision::GiveUp(why) => panic!("{why}"),
@@ -110,6 +138,9 @@ impl Trial {
 
     pub fn wait(&mut self, milliseconds: u64) {
         self.now = self.now + Duration::from_millis(milliseconds);
+        if self.policy.next_review().is_some_and(|due| due <= self.now) {
+            self.tell(PolicyEvent::Review);
+        }
     }
 
     pub fn ports_of(&self, flows: &[Flow]) -> Vec<u32> {

@@ -16,6 +16,7 @@ const KEYS: &[&str] = &[
     "switch",
     "congestion",
     "precision",
+    "queues",
     "defaults",
     "disks",
     "hosts",
@@ -54,6 +55,9 @@ impl Reader {
             values::choice(text, "precision", PRECISIONS)
         });
         self.lab.precision = precision.unwrap_or_default();
+        if let Some(queues) = root.get("queues") {
+            self.lab.queues = self.read_queues(queues).unwrap_or_default();
+        }
 
         self.read_network(root);
         if !self.lab.hosts.is_empty() {

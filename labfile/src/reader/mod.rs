@@ -18,6 +18,7 @@ mod links;
 mod map_reduce;
 mod measure;
 mod nodes;
+mod queues;
 mod routings;
 mod state;
 mod study;

@@ -59,7 +59,9 @@ fn load(path: &Path) -> Parsed<Rc<Source>> {
         read_text(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     Ok(Rc::new(Source {
         name: path.display().to_string(),
-        text: without_byte_order_mark(&text).into(),
+        text: without_byte_order_mark(&text)
+            .replace("\r\n", "\n")
+            .replace('\r', "\n"),
     }))
 }
 

@@ -2,14 +2,17 @@
 
 use serde::Serialize;
 use serde_saphyr::{FlowMap, FlowSeq};
-use testbed_units::Speed;
+use testbed_units::{QueueId, Speed};
 use testbed_workloads::storage::DiskPerformance;
 
 use super::events::EventEntry;
 use super::links::LinkEntry;
 use super::values::{self, Entries, List, Text};
 use super::workload::WorkloadSection;
-use crate::{Disk, Host, Lab, OwnRouting, Precision, ProgramKind, SwitchKind, TimeMeasure};
+use crate::{
+    Disk, Host, Lab, OwnRouting, Precision, ProgramKind, QueueChoice, Queues, SwitchKind,
+    TimeMeasure,
+};
 
 /// The text of a lab file that means the same as `lab`.
 pub fn lab_file(lab: &Lab) -> String {
@@ -27,6 +30,8 @@ struct LabFile<'a> {
     switch: SwitchKind,
     speed: Speed,
     precision: Precision,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    queues: Option<QueuesSection>,
     switches: List<Text<'a>>,
     #[serde(skip_serializing_if = "Entries::is_empty")]
     routings: ByName<'a, RoutingEntry<'a>>,
@@ -51,6 +56,7 @@ impl<'a> LabFile<'a> {
             routings,
             switch,
             precision,
+            queues,
             hosts,
             switches,
             links,
@@ -70,6 +76,7 @@ impl<'a> LabFile<'a> {
             switch: *switch,
             speed: *speed,
             precision: *precision,
+            queues: QueuesSection::of(*queues),
             switches: values::texts(switches),
             routings: routings.iter().map(routing_entry).collect(),
             disks: disks.iter().map(disk_entry).collect(),
@@ -183,4 +190,36 @@ fn host_entry<'a>(lab: &'a Lab, host: &'a Host) -> (&'a str, FlowMap<HostEntry<'
         start: (!start.is_empty()).then(|| values::texts(start)),
     };
     (name, FlowMap(entry))
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum QueuesSection {
+    Flag(bool),
+    Guarantees(Entries<u8, FlowMap<QueueEntry>>),
+}
+
+impl QueuesSection {
+    fn of(choice: QueueChoice) -> Option<Self> {
+        match choice {
+            QueueChoice::LeftToRouting => None,
+            QueueChoice::Off => Some(Self::Flag(false)),
+            QueueChoice::On(queues) => Some(Self::Guarantees(queue_entries(queues))),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct QueueEntry {
+    min_rate: String,
+}
+
+fn queue_entries(queues: Queues) -> Entries<u8, FlowMap<QueueEntry>> {
+    let Queues { min_shares } = queues;
+    let mut entries = Vec::new();
+    for (queue, share) in QueueId::all().zip(min_shares) {
+        let min_rate = share.to_string();
+        entries.push((queue.0, FlowMap(QueueEntry { min_rate })));
+    }
+    Entries(entries)
 }

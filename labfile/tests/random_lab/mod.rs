@@ -127,6 +127,7 @@ impl Generator {
             "precision": self.one_of(&["burst", "packet"]),
             "speed": self.one_of(&["0.5", "1", "1.2345678", "2"]),
             "measure": "job_seconds",
+        "queues": {"3": {"min_rate": self.percent(0, 90)}},
             "events": self.events(host, disk),
         });
         self.with_some_of(required, optional)

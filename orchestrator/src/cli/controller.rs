@@ -26,10 +26,7 @@ pub(super) fn run(address: SocketAddr, name: &str) -> Result<Exit> {
         listener.local_addr()?
     ));
 
-    let settings = PolicySettings {
-        seed: Seed(1),
-        speed: Speed::REAL,
-    };
+    let settings = PolicySettings::new(Seed(1), Speed::REAL);
     let explorer = Explorer::new(routing, settings)?;
     standalone::serve(listener, explorer, inform)?;
     Ok(Exit::DONE)

@@ -16,7 +16,10 @@ pub(super) fn run(role: Role) -> Result<Exit> {
             process::keep_freed_memory();
             testbed_workloads::worker::run(&tracker, HostId(host))?;
         }
-        Role::Agent { setup } => testbed_agents::run(serde_json::from_str(&setup)?)?,
+        Role::Agent { setup } => {
+            process::make_thread_punctual();
+            testbed_agents::run(serde_json::from_str(&setup)?)?;
+        }
     }
     Ok(Exit::DONE)
 }

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use serde::Serialize;
 use testbed_controller::policy::Routing;
-use testbed_labfile::BadInput;
+use testbed_labfile::{BadInput, Lab};
 use testbed_results::folder::RunFolder;
 use testbed_results::forecast::Forecast;
 
@@ -36,7 +36,9 @@ pub(super) fn predict(command: Model, format: Format) -> Result<Exit> {
     let seeds = choices::seeds_from(command.seed, forecast::MOST_SEEDS as u64);
     let Some(forecast) = forecast::forecast(&lab, &routings, &seeds, measured) else {
         bail!(BadInput(format!(
-            "the model is of MapReduce jobs, and the lab {} has none",
+            "the model is of MapReduce jobs, or of coflows that join up to {} pairs of hosts, and \
+             the lab {} has none",
+            forecast::MOST_COFLOW_PAIRS,
             lab.name
         )));
     };
@@ -45,7 +47,7 @@ pub(super) fn predict(command: Model, format: Format) -> Result<Exit> {
         lab: &lab.name,
         forecast: &forecast,
     };
-    format.print(&data, &in_words(&forecast))?;
+    format.print(&data, &in_words(&lab, &forecast))?;
     Ok(Exit::DONE)
 }
 
@@ -53,7 +55,7 @@ fn seconds(value: f64) -> String {
     format!("{value:.2} s")
 }
 
-fn in_words(forecast: &Forecast) -> String {
+fn table_of_one_job(forecast: &Forecast) -> String {
     let rows = forecast.routings.iter().map(|each| {
         vec![
             each.routing.clone(),
@@ -61,7 +63,34 @@ fn in_words(forecast: &Forecast) -> String {
             seconds(each.map_stage_seconds),
         ]
     });
-    let mut text = table(&["routing", ">job time", ">map stage"], rows);
+    table(&["routing", ">job time", ">map stage"], rows)
+}
+
+fn table_of_several_jobs(forecast: &Forecast) -> String {
+    let rows = forecast.routings.iter().map(|each| {
+        vec![
+            each.routing.clone(),
+            seconds(each.mean_job_seconds),
+            seconds(each.p95_job_seconds),
+            seconds(each.job_seconds),
+        ]
+    });
+    table(
+        &[
+            "routing",
+            ">mean job time",
+            ">p95 job time",
+            ">last job's end",
+        ],
+        rows,
+    )
+}
+
+fn in_words(lab: &Lab, forecast: &Forecast) -> String {
+    let mut text = match lab.jobs() {
+        [_] => table_of_one_job(forecast),
+        _ => table_of_several_jobs(forecast),
+    };
     text += &format!(
         "\nNo routing can beat {}; the shuffle alone needs {} at the narrowest cut.\n",
         seconds(forecast.bound_seconds),

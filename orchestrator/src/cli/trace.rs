@@ -1,6 +1,7 @@
 //! `trace`.
 
 use anyhow::Result;
+use testbed_units::QueueId;
 
 use super::arguments::live::Trace;
 use super::exit::Exit;
@@ -41,8 +42,12 @@ pub(super) fn show(command: &Trace, format: Format) -> Result<Exit> {
 
 fn row(hop: &Hop) -> Vec<String> {
     let mut exits = Vec::new();
-    for (port, node) in &hop.out {
-        exits.push(format!("{} ({node})", port.0));
+    for ((port, node), &queue) in hop.out.iter().zip(&hop.queues) {
+        let mut exit = format!("{} ({node})", port.0);
+        if queue != QueueId::FIRST {
+            exit += &format!(" queue {}", queue.0);
+        }
+        exits.push(exit);
     }
     if exits.is_empty() {
         exits.push("-".into());

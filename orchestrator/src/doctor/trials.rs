@@ -9,8 +9,8 @@ use testbed_runtime::linux::cgroup::{Controller, Group, Version};
 use testbed_runtime::linux::devices::{self, LOOPBACK, VethEnd};
 use testbed_runtime::linux::loop_disk::{DeviceNumber, LoopDisks};
 use testbed_runtime::linux::netlink::Netlink;
-use testbed_runtime::linux::{children, kernel, process, tc};
-use testbed_runtime::plan::{Qdisc, UPCALL};
+use testbed_runtime::linux::{children, kernel, process, queue_filters, tc};
+use testbed_runtime::plan::{Qdisc, Stack, UPCALL};
 use testbed_runtime::registry::CGROUP_PREFIX;
 use testbed_switch::{DeviceIndex, KernelCache};
 use testbed_units::{Bytes, Moment, Rate, Share};
@@ -55,6 +55,12 @@ pub fn network(machine: &Machine) -> Result<Vec<Finding>> {
             &machine.remedy_for_module("sch_tbf"),
         ),
         Finding::new(
+            "HTB",
+            queue_filters::try_queues().map(|()| "priority queues".into()),
+            Without::Instead("coflow and aalo are refused, and predictive needs `queues: false`"),
+            &machine.remedy_for_module("-a sch_htb cls_u32"),
+        ),
+        Finding::new(
             "netem",
             try_netem(),
             Without::Instead("the built-in delay line, which takes more CPU"),
@@ -87,7 +93,7 @@ fn try_token_bucket(netlink: &mut Netlink) -> Result<String> {
         bucket: Bytes(1 << 16),
         queue: Bytes(1 << 16),
     };
-    netlink.apply(tc::set_qdiscs(LOOPBACK, "lo", vec![bucket]))?;
+    netlink.apply(tc::set_qdiscs(LOOPBACK, "lo", &Stack::plain(vec![bucket])))?;
     Ok("rates and queues".into())
 }
 

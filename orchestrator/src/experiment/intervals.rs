@@ -3,9 +3,10 @@
 use std::iter::zip;
 use std::time::Duration;
 
-use testbed_results::fidelity::intervals::{DiskTime, Interval, WireUse};
+use testbed_results::fidelity::intervals::{DiskTime, Interval, QueueUse, WireUse};
 use testbed_runtime::linux::load::DiskUse;
 use testbed_runtime::recording::{Sample, WireSample};
+use testbed_units::QueueId;
 use testbed_workloads::storage::DiskPerformance;
 
 /// An interval counts as at least this long, since times are divided by its length.
@@ -60,7 +61,30 @@ fn wire_use(length: Duration, before: &WireSample, after: &WireSample) -> WireUs
         used: steady_rate.map(|rate| rate.time_for(sent).div_duration_f64(length)),
         queued: after.queued,
         drops: after.drops.map(|drops| drops.saturating_sub(drops_before)),
+        queues: busy_queues(before, after),
     }
+}
+
+fn busy_queues(before: &WireSample, after: &WireSample) -> Vec<QueueUse> {
+    let mut uses = Vec::new();
+    for (queue, now) in QueueId::all().zip(&after.queues) {
+        let earlier = before
+            .queues
+            .get(usize::from(queue.0))
+            .copied()
+            .unwrap_or_default();
+        let sent = now.sent.saturating_sub(earlier.sent);
+        let drops = now.drops.saturating_sub(earlier.drops);
+        if sent.0 > 0 || now.queued.0 > 0 || drops > 0 {
+            uses.push(QueueUse {
+                queue,
+                sent,
+                queued: now.queued,
+                drops,
+            });
+        }
+    }
+    uses
 }
 
 fn disk_time(

@@ -219,6 +219,7 @@ pub(super) fn summarise(
         median_decision_seconds: percentile_seconds(&latencies, 50),
         p99_decision_seconds: percentile_seconds(&latencies, 99),
         most_rules: history.most_rules,
+        promotions: history.promotions,
         cores_used_by_agents: agent_seconds / real_seconds.max(SHORTEST_RUN_SECONDS),
     }
 }
@@ -259,6 +260,7 @@ mod tests {
             switches: Vec::new(),
             is_detour: true,
             reason: String::new(),
+            queue: None,
             decided: Moment::ORIGIN,
             latency: Duration::ZERO,
             effective: Some(at(10)),

@@ -7,7 +7,7 @@ use testbed_controller::Placement;
 use testbed_labfile::Lab;
 use testbed_results::fidelity::intervals::Interval;
 use testbed_results::tables::{
-    self, DecisionRow, DiskRow, LinkRow, MachineRow, Tables, TaskRow, TransferRow,
+    self, DecisionRow, DiskRow, LinkRow, MachineRow, QueueRow, Tables, TaskRow, TransferRow,
 };
 use testbed_runtime::recording::Recording;
 use testbed_units::SwitchId;
@@ -121,18 +121,33 @@ impl<'a> RowMaker<'a> {
             latency_real_seconds: rounded(placement.latency.as_secs_f64()),
             effective_seconds: placement.effective.map(|moment| self.clock.seconds(moment)),
             withdrawn_seconds: placement.withdrawn.map(|moment| self.clock.seconds(moment)),
+            queue: placement.queue,
         }
     }
 
-    /// Adds a row for each wire, a row for each disk and a row for the machine.
+    /// Adds a row for each wire, each busy queue and each disk, and a row for the machine.
     fn add_interval(&self, tables: &mut Tables, interval: &Interval) {
         let start_seconds = self.clock.seconds(interval.from);
         let end_seconds = self.clock.seconds(interval.from + interval.length);
         for (index, wire) in interval.wires.iter().enumerate() {
             let [from, to] = self.lab.wire_ends(index);
+            // A link has two wires, and the tables count links from 1.
+            let link = index / 2 + 1;
+            for used in &wire.queues {
+                tables.queues.push(QueueRow {
+                    link,
+                    from: self.lab.name_of(from).into(),
+                    to: self.lab.name_of(to).into(),
+                    queue: used.queue,
+                    start_seconds,
+                    end_seconds,
+                    bytes: used.sent,
+                    queued_bytes: used.queued,
+                    drops: used.drops,
+                });
+            }
             tables.links.push(LinkRow {
-                // A link has two wires, and the table counts links from 1.
-                link: index / 2 + 1,
+                link,
                 from: self.lab.name_of(from).into(),
                 to: self.lab.name_of(to).into(),
                 start_seconds,

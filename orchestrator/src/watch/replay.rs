@@ -5,15 +5,18 @@ use std::collections::BTreeSet;
 
 use testbed_labfile::{EventAction, Lab};
 use testbed_results::RunResult;
-use testbed_results::tables::{DecisionRow, DiskRow, LinkRow, Tables, TaskRow, TransferRow};
+use testbed_results::tables::{
+    DecisionRow, DiskRow, LinkRow, QueueRow, Tables, TaskRow, TransferRow,
+};
 
-use super::scene::{self, DiskLoad, Frame, ListedFlow, MOST_LISTED, WireLoad};
+use super::scene::{self, DiskLoad, Frame, ListedFlow, MOST_LISTED, QueueLoad, WireLoad};
 
 /// A sample counts as at least this long, since its bytes are divided by its length.
 const SHORTEST_SAMPLE_SECONDS: f64 = 1e-6;
 
 pub(super) fn frames(lab: &Lab, result: &RunResult, tables: &Tables) -> Vec<Frame> {
     let mut frames = frames_with_loads(lab, result, tables);
+    add_queues(&mut frames, lab, &tables.queues);
     add_phases(&mut frames, &tables.tasks);
     add_transfers(&mut frames, &tables.transfers);
     add_decisions(&mut frames, &tables.decisions);
@@ -73,6 +76,26 @@ fn disk_load(row: &DiskRow, seconds: f64) -> DiskLoad {
 /// The position of the first frame at or after this time. It is past the end if there is none.
 fn first_frame_from(frames: &[Frame], seconds: f64) -> usize {
     frames.partition_point(|frame| frame.seconds < seconds)
+}
+
+fn add_queues(frames: &mut [Frame], lab: &Lab, rows: &[QueueRow]) {
+    for row in rows {
+        // The table counts links from 1.
+        let index = row.link.wrapping_sub(1);
+        let position = first_frame_from(frames, row.end_seconds);
+        let (Some(link), Some(frame)) = (lab.links.get(index), frames.get_mut(position)) else {
+            continue;
+        };
+        let end = usize::from(lab.name_of(link.ends[0]) != row.from);
+        let length = (row.end_seconds - row.start_seconds).max(SHORTEST_SAMPLE_SECONDS);
+        frame.queues.push(QueueLoad {
+            wire: 2 * index + end,
+            queue: row.queue,
+            bits_per_second: scene::bits_per_second(row.bytes, length),
+            queued: row.queued_bytes,
+            drops: row.drops,
+        });
+    }
 }
 
 fn add_phases(frames: &mut [Frame], tasks: &[TaskRow]) {
@@ -136,7 +159,7 @@ fn add_decisions(frames: &mut [Frame], decisions: &[DecisionRow]) {
                 from: decision.source.clone(),
                 to: decision.destination.clone(),
                 switches: switch_names(&decision.path),
-                remark: decision.reason.clone(),
+                remark: scene::remark_on_decision(&decision.reason, decision.queue),
             });
         }
     }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use testbed_labfile::{Lab, Link, Node, tiers};
 use testbed_results::drawing::{self, LOAD_COLOURS};
 use testbed_results::fidelity::Fidelity;
-use testbed_units::Bytes;
+use testbed_units::{Bytes, QueueId};
 use testbed_workloads::job::TaskKind;
 use testbed_workloads::work_log::Phase;
 
@@ -88,6 +88,17 @@ impl WireLoad {
     }
 }
 
+/// One priority queue that is not idle.
+#[derive(Clone, Serialize)]
+pub(super) struct QueueLoad {
+    /// The position of its wire in [`Frame::wires`].
+    pub wire: usize,
+    pub queue: QueueId,
+    pub bits_per_second: u64,
+    pub queued: Bytes,
+    pub drops: u64,
+}
+
 /// The per cent of a disk's time that is used, then the bytes a second that it read and wrote.
 #[derive(Clone, Serialize)]
 pub(super) struct DiskLoad(Option<u8>, [u64; 2]);
@@ -125,6 +136,7 @@ pub(super) struct Frame {
     pub seconds: f64,
     /// Each link has two wires.
     pub wires: Vec<WireLoad>,
+    pub queues: Vec<QueueLoad>,
     pub links_down: Vec<usize>,
     pub disks: Vec<DiskLoad>,
     pub phases: Vec<(String, usize)>,
@@ -133,6 +145,14 @@ pub(super) struct Frame {
     pub decisions: Vec<ListedFlow>,
     pub is_trusted: bool,
     pub fidelity: String,
+}
+
+/// What a decision is listed with.
+pub(super) fn remark_on_decision(reason: &str, queue: Option<QueueId>) -> String {
+    match queue {
+        Some(QueueId(number)) => format!("{reason}; queue {number}"),
+        None => reason.into(),
+    }
 }
 
 /// Half of all decisions are about the way back of a connection, which carries next to nothing.

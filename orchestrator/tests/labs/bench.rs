@@ -223,6 +223,9 @@ impl Bench {
             let rows: Vec<Value> = serde_json::from_slice(&bytes).unwrap();
             tables.insert(table, rows);
         }
+        // Only a run with queues has this table.
+        let queues = fs::read(folder.join("queues.json")).unwrap_or("[]".into());
+        tables.insert("queues", serde_json::from_slice(&queues).unwrap());
         (result, move |table: &str| tables[table].clone())
     }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use nix::sys::socket::{MsgFlags, send};
 use testbed_openflow::*;
-use testbed_units::Seed;
+use testbed_units::{QueueId, Seed};
 
 use self::random::{frame, random_group, random_rule};
 use self::rig::Rig;
@@ -37,7 +37,8 @@ struct Observation {
 
 fn observe(datapath: &str) -> Observation {
     let bench = Bench::new();
-    let lab = "{hosts: [h1], switches: [s1], links: [[h1, s1], [h1, s1], [h1, s1], [h1, s1]]}";
+    let lab = "{hosts: [h1], switches: [s1], links: [[h1, s1], [h1, s1], [h1, s1], [h1, s1]], \
+               queues: true, defaults: {link: {rate: 1Gbit}}}";
     bench.up(lab, &format!("--datapath {datapath}"));
     let status = bench.json("status");
     let mut command = bench.command("exec h1 --");
@@ -97,9 +98,11 @@ pub fn play(switch: &Path) {
         print_counters(&mut rig);
     }
     flip_a_rule_under_a_stream(&mut rig);
+    change_only_the_queue(&mut rig);
 }
 
-/// Prints the counters of the rules, the group, both tables and the port that frames come in by.
+/// Prints the counters of the rules, the group, both tables, the port that frames come in by, and
+/// the queues of the others.
 fn print_counters(rig: &mut Rig) {
     let all_rules = FlowFilter::covered_by(Match::any());
     let MultipartReply::Flows(rules) = rig.stats(MultipartRequest::Flows(all_rules)) else {
@@ -119,6 +122,9 @@ fn print_counters(rig: &mut Rig) {
         &tables[..2],
         rig.ports()[0].received
     );
+    for port in 2..=4 {
+        println!("{:?}", rig.queues(PortNo(port)));
+    }
 }
 
 /// A rule that sends everything out of `port`, and writes the port into the source address.
@@ -166,4 +172,29 @@ fn flip_a_rule_under_a_stream(rig: &mut Rig) {
     }
     serials.sort();
     assert_eq!(serials, Vec::from_iter(0..count));
+}
+
+/// A flow follows its rule from queue to queue, whether the rule is replaced or modified.
+fn change_only_the_queue(rig: &mut Rig) {
+    const FRAMES: u64 = 3;
+    let port = PortNo(2);
+    for queue in QueueId::all() {
+        let actions = vec![Action::SetQueue(queue.0.into()), Action::output(port)];
+        let mut rule = FlowMod::add(999, Match::any(), actions);
+        if queue.0 % 2 == 1 {
+            rule.command = FlowCommand::ModifyStrict;
+        }
+        rig.ask(Message::FlowMod(rule));
+        let ports_before = rig.ports();
+        let queues_before = rig.queues(port);
+        for _ in 0..FRAMES {
+            let bytes = frame(0, rig.sent);
+            send(rig.sender.as_raw_fd(), &bytes, MsgFlags::empty()).unwrap();
+            rig.sent += 1;
+        }
+        rig.collect(&ports_before);
+        let index = usize::from(queue.0);
+        let sent = rig.queues(port)[index].since(queues_before[index]);
+        assert_eq!(sent.packets, FRAMES, "{queue:?}");
+    }
 }

@@ -19,6 +19,7 @@ mod manual;
 mod network;
 mod open_vswitch;
 mod prompt;
+mod queues;
 mod released;
 mod sorts;
 mod switch;
@@ -158,6 +159,7 @@ fn main() {
         differential::TESTS,
         controllers::TESTS,
         open_vswitch::TESTS,
+        queues::TESTS,
         watch::TESTS,
         manual::TESTS,
         hosts::TESTS,

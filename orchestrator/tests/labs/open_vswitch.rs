@@ -74,13 +74,13 @@ fn a_missing_tun_device_is_named() {
 fn every_policy_sorts_on_open_vswitch() {
     let bench = Bench::new();
     bench.write("lab.yaml", &diamond());
-    let routings = "default,ecmp,predictive,flowcomb,hedera,least-loaded";
+    let routings = "default,ecmp,predictive,flowcomb,hedera,least-loaded,coflow";
     let sort = "--set workload.sort.size=4MB --set workload.sort.block=500kB";
     let summary = bench.measure(&format!(
         "compare lab.yaml --switch ovs --repeat 1 --routing {routings} {sort}"
     ));
     let runs = summary["runs"].as_array().unwrap();
-    assert_eq!(runs.len(), 6);
+    assert_eq!(runs.len(), 7);
     assert!(
         runs.iter()
             .all(|run| run["sorted"] == true && run["mechanisms"]["switch"] == "ovs"),

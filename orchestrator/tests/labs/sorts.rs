@@ -147,6 +147,7 @@ fn every_policy_carries_a_replicated_sort_and_leaves_no_loop() {
     let lab = "{topology: 'fattree,4', defaults: {link: {rate: 20Mbit}}, \
                workload: {sort: {size: 6400kB, block: 200kB, replication: 3}}}";
     for routing in [
+        "coflow",
         "flowcomb",
         "hedera",
         "least-loaded",
@@ -170,7 +171,7 @@ fn every_policy_carries_a_replicated_sort_and_leaves_no_loop() {
         assert_paths_are_short(routing, &[decisions, rows("transfers")].concat());
         let detected = number(&run["prediction"]["replicas_detected_before_end"]);
         assert!(
-            (detected > 0.5) == (routing == "predictive"),
+            (detected > 0.5) == ["predictive", "coflow"].contains(&routing),
             "{routing}: {run}"
         );
     }

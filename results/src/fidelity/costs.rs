@@ -15,6 +15,9 @@ use super::cause::Cause;
 use super::intervals::Interval;
 use super::shortfalls::Shortfall;
 
+/// A shortage of CPU is raised to this power, so that it counts only when it is close to 1.
+const SATURATION_EXPONENT: i32 = 4;
+
 /// The real seconds that one cause cost in one interval.
 #[derive(Clone, Copy, Default)]
 pub(super) struct IntervalCost {
@@ -76,9 +79,13 @@ pub(super) fn by_cause(
     shortfalls: &[Vec<Shortfall>],
 ) -> BTreeMap<Cause, CauseCost> {
     let bottleneck = bottleneck(lab, intervals);
+    let has_several_jobs = has_several_jobs(lab);
     let mut costs: BTreeMap<Cause, CauseCost> = BTreeMap::new();
     for (interval, shortfalls) in intervals.iter().zip(shortfalls) {
-        let slack = slack(interval, bottleneck);
+        let mut slack = slack(interval, bottleneck);
+        if has_several_jobs {
+            slack = slack.max(saturation(shortfalls));
+        }
         if let Some(worst) = costliest(shortfalls, slack) {
             let cost = costs.entry(worst.cause).or_default();
             cost.add(interval, worst, slack);
@@ -111,6 +118,15 @@ fn slack(interval: &Interval, bottleneck: Option<usize>) -> f64 {
     1.0 - used.unwrap_or(0.0).min(1.0)
 }
 
+/// A full link shows that bytes moved on time, but not whose they were. Threads that are wholly
+/// short of CPU start new jobs late and keep them from their queues, so that is never excused.
+fn saturation(shortfalls: &[Shortfall]) -> f64 {
+    let of_cpu = shortfalls
+        .iter()
+        .find(|shortfall| shortfall.cause == Cause::Cpu);
+    of_cpu.map_or(0.0, |shortfall| shortfall.share.powi(SATURATION_EXPONENT))
+}
+
 /// The job's busiest wire or disk, as an index into [`Interval::uses`].
 fn bottleneck(lab: &Lab, intervals: &[Interval]) -> Option<usize> {
     // Flows that run for a fixed time all count, and background traffic can fill a link that the
@@ -139,6 +155,11 @@ fn has_fixed_duration(lab: &Lab) -> bool {
         )
         | None => false,
     }
+}
+
+fn has_several_jobs(lab: &Lab) -> bool {
+    let arrivals = lab.workload.as_ref().map(Workload::arrivals);
+    arrivals.is_some_and(|arrivals| arrivals.len() > 1)
 }
 
 fn has_background_traffic(lab: &Lab) -> bool {

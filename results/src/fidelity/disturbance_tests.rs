@@ -33,6 +33,7 @@ impl Trial {
         let with_headers = DATA_PER_SECOND * 1514 / 1448;
         let acknowledgements = DATA_PER_SECOND * 66 / 1448;
         let wire = |sent| WireUse {
+            queues: Vec::new(),
             sent: Bytes(sent),
             used: Some(0.5),
             queued: Some(Bytes(0)),

@@ -149,10 +149,19 @@ fn bearing(incident: &Incident, context: &Context) -> Bearing {
             Cause::ChangedByHand,
             "leave the rules to the routing, or write a routing of your own",
         ),
+        Incident::QdiscsChanged {
+            change: QdiscChange::FilterRefused,
+            ..
+        } => Bearing::Lasting(
+            Cause::ChangedQueue,
+            "leave hosts' filters alone, and keep each host to 2,047 connections at a time",
+        ),
         Incident::QdiscsChanged { change, .. } => {
             let cause = match change {
                 QdiscChange::Removed => Cause::MissingQueue,
-                QdiscChange::Replaced(_) | QdiscChange::Added(_) => Cause::ChangedQueue,
+                QdiscChange::Replaced(_) | QdiscChange::Added(_) | QdiscChange::FilterRefused => {
+                    Cause::ChangedQueue
+                }
             };
             Bearing::Lasting(cause, "change links with the lab's `events`, not with `tc`")
         }

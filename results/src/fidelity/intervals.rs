@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use testbed_units::{Bytes, Moment};
+use testbed_units::{Bytes, Moment, QueueId};
 
 /// The least that a run is taken to have lasted, so that its length can be divided by.
 const SHORTEST_RUN_SECONDS: f64 = 1e-9;
@@ -15,6 +15,17 @@ pub struct WireUse {
     /// What was in the wire's queue at the end.
     pub queued: Option<Bytes>,
     pub drops: Option<u64>,
+    /// Those of its priority queues that were not idle.
+    pub queues: Vec<QueueUse>,
+}
+
+/// What one priority queue did in an interval.
+pub struct QueueUse {
+    pub queue: QueueId,
+    pub sent: Bytes,
+    /// What was in it at the end.
+    pub queued: Bytes,
+    pub drops: u64,
 }
 
 /// What one disk did in an interval.

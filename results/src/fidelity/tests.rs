@@ -16,6 +16,7 @@ const STEPS: u32 = 100;
 /// Five seconds in which the first wire is used as given, and nothing is wrong.
 fn healthy_intervals(first_wire_use: f64) -> Vec<Interval> {
     let wire = |used| WireUse {
+        queues: Vec::new(),
         sent: Bytes(0),
         used: Some(used),
         queued: Some(Bytes(0)),
@@ -130,6 +131,22 @@ fn judge_lab(settings: &[&str], cpu: CpuUse, spoil: impl Fn(&mut Interval)) -> F
         ..WorkLog::default()
     };
     judge_machine(&lab, &work_log, &cpu, &intervals)
+}
+
+#[test]
+fn a_full_link_excuses_no_saturation_among_several_jobs() {
+    let is_trusted = |jobs: &str, thread_use: f64| {
+        let workload = format!("workload.jobs={jobs}");
+        let verdict = judge_lab(&[&workload], CpuUse::default(), |interval| {
+            interval.wires[0].used = Some(1.0);
+            interval.threads[1] = thread_use;
+        });
+        verdict.is_trusted()
+    };
+    let two_jobs = "[{size: 1MB}, {size: 1MB}]";
+    assert!(is_trusted("[{size: 1MB}]", 1.0));
+    assert!(is_trusted(two_jobs, 0.6));
+    assert!(!is_trusted(two_jobs, 1.0));
 }
 
 #[track_caller]

@@ -8,7 +8,7 @@ use testbed_labfile::{self as labfile, BadInput, Lab};
 
 use super::json;
 use crate::inputs::{Digests, Snapshot};
-use crate::tables::{Row, Tables, job_rows, to_csv};
+use crate::tables::{QueueRow, Row, Tables, job_rows, to_csv};
 use crate::{RunResult, files};
 
 const RESULT_FILE: &str = "run.json";
@@ -58,6 +58,7 @@ impl RunFolder {
             tasks: self.read_table("tasks")?,
             transfers: self.read_table("transfers")?,
             links: self.read_table("links")?,
+            queues: self.read_queues()?,
             disks: self.read_table("disks")?,
             machine: self.read_table("machine")?,
         })
@@ -82,8 +83,19 @@ impl RunFolder {
         self.write_table("tasks", &tables.tasks)?;
         self.write_table("transfers", &tables.transfers)?;
         self.write_table("links", &tables.links)?;
+        if lab.queues_in_use().is_some() {
+            self.write_table("queues", &tables.queues)?;
+        }
         self.write_table("disks", &tables.disks)?;
         self.write_table("machine", &tables.machine)
+    }
+
+    /// Only a run with priority queues has this table.
+    fn read_queues(&self) -> Result<Vec<QueueRow>, BadInput> {
+        if !self.0.join("queues.json").exists() {
+            return Ok(Vec::new());
+        }
+        self.read_table("queues")
     }
 
     fn read_table<R: DeserializeOwned>(&self, name: &str) -> Result<Vec<R>, BadInput> {

@@ -8,6 +8,7 @@ use super::load::{loaded_topology, use_over_time};
 use super::timeline::timeline;
 use crate::folder::Saved;
 use crate::manifest::RunId;
+use crate::run::sorted_seconds;
 use crate::tables::Tables;
 use crate::{Failure, FailureKind, RunResult};
 
@@ -114,7 +115,7 @@ impl Report<'_> {
             all_series.push(Series {
                 routing_index,
                 routing: &run.routing,
-                values: run.sorted_job_seconds(),
+                values: sorted_seconds(&run.jobs),
             });
         }
         if all_series.is_empty() {

@@ -84,7 +84,8 @@ impl Report<'_> {
         let forecast = self.forecast_of(cell)?;
         match self.analysis.measure {
             Measure::JobTime => Some(forecast.job_seconds),
-            Measure::MeanJobTime | Measure::P95JobTime => None,
+            Measure::MeanJobTime => Some(forecast.mean_job_seconds),
+            Measure::P95JobTime => Some(forecast.p95_job_seconds),
             Measure::NetworkThroughput | Measure::DiskThroughput => None,
         }
     }

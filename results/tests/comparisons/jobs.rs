@@ -52,6 +52,8 @@ fn draw(out: &Path) {
         let routings = routings.iter().map(|routing| RoutingForecast {
             routing: routing.clone(),
             job_seconds: 12.0,
+            mean_job_seconds: 5.0,
+            p95_job_seconds: 11.0,
             map_stage_seconds: 1.0,
         });
         Some(Forecast {

@@ -22,6 +22,8 @@ const ATTRIBUTES_OFFSET: usize = 20;
 
 const STATISTICS_BASIC: u16 = 1;
 const STATISTICS_QUEUE: u16 = 3;
+/// The offset in `gnet_stats_basic`.
+const PACKETS_OFFSET: usize = 8;
 // Offsets in `gnet_stats_queue`.
 const BACKLOG_OFFSET: usize = 4;
 const DROPS_OFFSET: usize = 8;
@@ -43,6 +45,11 @@ pub enum Settings {
         delay: Duration,
         jitter: Duration,
         loss: u32,
+    },
+    /// The qdisc of the priority queues. Its classes are not read.
+    Htb,
+    Fifo {
+        room: Bytes,
     },
     /// Of a kind that labs do not use.
     #[default]
@@ -78,6 +85,8 @@ pub struct FoundQdisc {
     /// The major number of its handle.
     pub handle: u16,
     pub sent: Bytes,
+    /// This wraps around.
+    pub packets: u32,
     pub backlog: Bytes,
     /// A burst that is dropped whole counts once.
     pub drops: u32,
@@ -106,6 +115,8 @@ fn parse(entry: &[u8]) -> Option<(DeviceIndex, FoundQdisc)> {
     let settings = match kind.to_bytes() {
         b"tbf" => parse_token_bucket(options),
         b"netem" => parse_netem(options),
+        b"htb" => Some(Settings::Htb),
+        b"bfifo" => parse_fifo(options),
         _ => None,
     };
     let qdisc = FoundQdisc {
@@ -113,6 +124,7 @@ fn parse(entry: &[u8]) -> Option<(DeviceIndex, FoundQdisc)> {
         settings: settings.unwrap_or_default(),
         handle: (u32_at(entry, HANDLE_OFFSET)? >> 16) as u16,
         sent: Bytes(u64_at(basic, 0)?),
+        packets: u32_at(basic, PACKETS_OFFSET)?,
         backlog: Bytes(u32_at(queue, BACKLOG_OFFSET)?.into()),
         drops: u32_at(queue, DROPS_OFFSET)?,
     };
@@ -130,6 +142,11 @@ fn parse_token_bucket(options: &[u8]) -> Option<Settings> {
         rate: Rate::from_bytes_per_second(bytes_per_second),
         queue: Bytes(u32_at(parameters, TBF_LIMIT_OFFSET)?.into()),
     })
+}
+
+fn parse_fifo(options: &[u8]) -> Option<Settings> {
+    let room = Bytes(u32_at(options, 0)?.into());
+    Some(Settings::Fifo { room })
 }
 
 fn parse_netem(options: &[u8]) -> Option<Settings> {

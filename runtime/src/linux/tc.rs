@@ -15,7 +15,7 @@ use testbed_units::{Bytes, Rate, Share};
 use super::devices::LOOPBACK;
 use super::namespace::{NetworkNamespace, on_own_thread};
 use super::netlink::{Change, Netlink};
-use crate::plan::Qdisc;
+use crate::plan::{Qdisc, Stack};
 
 const TCA_OPTIONS: u16 = 2;
 pub(super) const TBF_PARAMETERS: u16 = 1;
@@ -34,7 +34,12 @@ const NETEM_BYTES_PER_SECOND: u64 = 1 << 50;
 const FILTER_PRIORITY: u32 = 1;
 const FIFO_HANDLES: [u16; 2] = [0x100, 0x101];
 
-fn tc_message(device: DeviceIndex, parent: TcHandle, major: u16, kind: &str) -> TcMessage {
+pub(super) fn tc_message(
+    device: DeviceIndex,
+    parent: TcHandle,
+    major: u16,
+    kind: &str,
+) -> TcMessage {
     let mut message = TcMessage::with_index(device.0.into());
     message.header.parent = parent;
     message.header.handle = TcHandle { major, minor: 0 };
@@ -42,23 +47,29 @@ fn tc_message(device: DeviceIndex, parent: TcHandle, major: u16, kind: &str) -> 
     message
 }
 
-fn words(words: &[u32]) -> Vec<u8> {
+pub(super) fn words(words: &[u32]) -> Vec<u8> {
     words.iter().flat_map(|word| word.to_ne_bytes()).collect()
 }
 
-fn attribute(kind: u16, value: impl Into<Vec<u8>>) -> Vec<u8> {
+pub(super) fn attribute(kind: u16, value: impl Into<Vec<u8>>) -> Vec<u8> {
     let attribute = DefaultNla::new(kind, value.into());
     let mut bytes = vec![0; attribute.buffer_len()];
     attribute.emit(&mut bytes);
     bytes
 }
 
+/// `tc_ratespec`. A rate that it cannot hold needs an attribute of its own too.
+pub(super) fn rate_specification(bytes_per_second: u64) -> Vec<u8> {
+    let link_layer = u32::from_ne_bytes([0, LINKLAYER_ETHERNET, 0, 0]);
+    let narrow_rate = bytes_per_second.try_into().unwrap_or(u32::MAX);
+    words(&[link_layer, 0, narrow_rate])
+}
+
 fn token_bucket_options(rate: Rate, bucket: Bytes, queue: Bytes) -> Vec<u8> {
     let rate = rate.bytes_per_second();
     // `tc_tbf_qopt`: the rate, no peak rate, and the limit. Two attributes override the rest.
-    let link_layer = u32::from_ne_bytes([0, LINKLAYER_ETHERNET, 0, 0]);
-    let narrow_rate = rate.try_into().unwrap_or(u32::MAX);
-    let parameters = words(&[link_layer, 0, narrow_rate, 0, 0, 0, queue.0 as u32, 0, 0]);
+    let mut parameters = rate_specification(rate);
+    parameters.extend(words(&[0, 0, 0, queue.0 as u32, 0, 0]));
     let attributes = [
         attribute(TBF_PARAMETERS, parameters),
         attribute(TBF_RATE64, rate.to_ne_bytes()),
@@ -85,38 +96,37 @@ fn netem_options(delay: Duration, jitter: Duration, loss: Share) -> Vec<u8> {
     parts.concat()
 }
 
-fn options_attribute(options: Vec<u8>) -> TcAttribute {
+pub(super) fn options_attribute(options: Vec<u8>) -> TcAttribute {
     TcAttribute::Other(DefaultNla::new(TCA_OPTIONS, options))
 }
 
-/// The place in a stack, from 0, of the lab's qdisc that has this handle.
-pub fn depth_of(handle: u16) -> Option<usize> {
-    usize::from(handle).checked_sub(1)
-}
-
-/// What the qdisc at `depth` of a stack hangs from. Its own handle is `depth + 1`.
-fn parent_at(depth: u16) -> TcHandle {
-    if depth == 0 {
-        TcHandle::ROOT
-    } else {
-        TcHandle {
-            major: depth,
-            minor: 1,
-        }
+/// What hangs from the token bucket or netem that has this handle.
+pub(super) fn below(handle: u16) -> TcHandle {
+    TcHandle {
+        major: handle,
+        minor: 1,
     }
 }
 
-/// Creates each qdisc of `stack` under the one before, or changes it in place if it is there.
-pub fn set_qdiscs(
-    device: DeviceIndex,
-    name: &str,
-    stack: Vec<Qdisc>,
-) -> impl Iterator<Item = Change> {
-    let by_depth = stack.into_iter().enumerate();
-    by_depth.map(move |(depth, qdisc)| set_qdisc(device, name, depth as u16, qdisc))
+/// Creates each qdisc of `stack` under the one before, or changes it in place if it is there. Its
+/// priority queues are left to [`super::htb`].
+pub fn set_qdiscs(device: DeviceIndex, name: &str, stack: &Stack) -> Vec<Change> {
+    let mut changes = Vec::new();
+    let mut parent = TcHandle::ROOT;
+    for (handle, qdisc) in stack.by_handle() {
+        changes.push(set_qdisc(device, name, parent, handle, qdisc));
+        parent = below(handle);
+    }
+    changes
 }
 
-fn set_qdisc(device: DeviceIndex, name: &str, depth: u16, qdisc: Qdisc) -> Change {
+fn set_qdisc(
+    device: DeviceIndex,
+    name: &str,
+    parent: TcHandle,
+    handle: u16,
+    qdisc: Qdisc,
+) -> Change {
     let (kind, options) = match qdisc {
         Qdisc::TokenBucket {
             rate,
@@ -129,7 +139,7 @@ fn set_qdisc(device: DeviceIndex, name: &str, depth: u16, qdisc: Qdisc) -> Chang
             loss,
         } => ("netem", netem_options(delay, jitter, loss)),
     };
-    let mut message = tc_message(device, parent_at(depth), depth + 1, kind);
+    let mut message = tc_message(device, parent, handle, kind);
     message.attributes.push(options_attribute(options));
     Change {
         what: format!("shape {name} with {kind}"),
@@ -138,20 +148,22 @@ fn set_qdisc(device: DeviceIndex, name: &str, depth: u16, qdisc: Qdisc) -> Chang
     }
 }
 
-/// Gives the token bucket at `depth` a new, empty queue. The kernel replaces a qdisc only by one
-/// with another handle, so two are put there in turn.
-pub fn empty_queue(device: DeviceIndex, depth: usize, room: Bytes) -> [Change; 2] {
-    let parent = parent_at(depth as u16 + 1);
-    FIFO_HANDLES.map(|handle| {
-        let mut message = tc_message(device, parent, handle, "bfifo");
-        let options = words(&[room.0 as u32]);
-        message.attributes.push(options_attribute(options));
-        Change {
-            what: "empty a queue".into(),
-            message: Message::NewQueueDiscipline(message),
-            flags: NLM_F_CREATE | NLM_F_REPLACE,
-        }
-    })
+/// Gives the token bucket with the handle `bucket` a new, empty queue. The kernel replaces a qdisc
+/// only by one with another handle, so two are put there in turn.
+pub fn empty_queue(device: DeviceIndex, bucket: u16, room: Bytes) -> [Change; 2] {
+    FIFO_HANDLES.map(|handle| set_fifo(device, below(bucket), handle, room))
+}
+
+/// Puts a FIFO in the place of what hangs from `parent`, or resizes it if it is there.
+pub(super) fn set_fifo(device: DeviceIndex, parent: TcHandle, handle: u16, room: Bytes) -> Change {
+    let mut message = tc_message(device, parent, handle, "bfifo");
+    let options = words(&[room.0 as u32]);
+    message.attributes.push(options_attribute(options));
+    Change {
+        what: "make a queue".into(),
+        message: Message::NewQueueDiscipline(message),
+        flags: NLM_F_CREATE | NLM_F_REPLACE,
+    }
 }
 
 /// Whether [`empty_queue`] has put the qdisc with this handle there.
@@ -172,9 +184,13 @@ pub fn remove_qdiscs(device: DeviceIndex, name: &str) -> Change {
 
 /// Tries a qdisc in a throwaway namespace.
 pub fn try_qdisc(qdisc: Qdisc) -> Result<()> {
+    try_changes(set_qdiscs(LOOPBACK, "a device", &Stack::plain(vec![qdisc])))
+}
+
+pub(super) fn try_changes(changes: Vec<Change>) -> Result<()> {
     on_own_thread(|| {
         NetworkNamespace::enter_new()?;
-        Netlink::open()?.apply(set_qdiscs(LOOPBACK, "a device", vec![qdisc]))
+        Netlink::open()?.apply(changes)
     })
 }
 

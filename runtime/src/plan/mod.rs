@@ -7,18 +7,20 @@ mod cables;
 mod network_map;
 mod routes;
 mod shaping;
+mod stack;
 mod tuning;
 
 use std::time::Duration;
 
-use testbed_labfile::{LinkId, Precision, RealLab};
+use testbed_labfile::{LinkId, Precision, Queues, RealLab};
 use testbed_switch::DeviceIndex;
-use testbed_units::Bytes;
+use testbed_units::{Bytes, Speed};
 
 use cables::CableBuilder;
 pub use cables::{Cable, Device, Home, UPCALL};
 pub use routes::Route;
-pub use shaping::Qdisc;
+pub use shaping::UNLIMITED_RATE;
+pub use stack::{PriorityQueues, Qdisc, Stack};
 pub use tuning::Tuning;
 
 /// A burst takes this long on the slowest link. Shorter ones cost CPU, longer ones precision.
@@ -29,17 +31,19 @@ const SPARE_BURST_PACKETS: u64 = 16;
 const DEFAULT_MTU: u32 = 1500;
 const ETHERNET_HEADER: Bytes = Bytes(14);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     pub cables: Vec<Cable>,
     /// For each host, the link and the end of it that is each of its interfaces.
     pub interfaces: Vec<Vec<(LinkId, usize)>>,
     pub repeaters: usize,
+    pub queues: Option<Queues>,
     /// The most that a host may hand to its link at once, now or after a live change.
     pub largest_burst: Bytes,
     /// The largest packet that any host sends.
     largest_mtu: u32,
     per_packet: bool,
+    speed: Speed,
     /// A slowed lab keeps the bursts that it would have at full speed, or slowing it would save no
     /// CPU.
     burst_time: Duration,
@@ -59,9 +63,11 @@ impl Plan {
             cables,
             interfaces: builder.interfaces,
             repeaters: builder.repeaters,
+            queues: lab.queues_in_use(),
             largest_burst: LARGEST_BURST,
             largest_mtu,
             per_packet: lab.precision == Precision::Packet,
+            speed: lab.speed,
             burst_time: lab.speed.real_time(BURST_TIME).max(BURST_TIME),
         };
         let packets = plan.burst_packets(&lab.links).max(SPARE_BURST_PACKETS);

@@ -9,26 +9,14 @@ use testbed_switch::datapath::{Impairment, PortLink};
 use testbed_units::{Bytes, Rate, Share};
 
 use super::cables::Device;
+use super::stack::{PriorityQueues, Qdisc, Stack};
 use super::{BURST_TIME, Plan};
 
 /// Stand in for "no limit" where a token bucket must stay.
-const UNLIMITED_RATE: Rate = Rate::from_bits_per_second(400_000_000_000);
+pub const UNLIMITED_RATE: Rate = Rate::from_bits_per_second(400_000_000_000);
 const UNLIMITED_QUEUE: Bytes = Bytes(1 << 30);
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Qdisc {
-    /// A packet larger than `bucket` is cut into wire packets.
-    TokenBucket {
-        rate: Rate,
-        bucket: Bytes,
-        queue: Bytes,
-    },
-    Netem {
-        delay: Duration,
-        jitter: Duration,
-        loss: Share,
-    },
-}
+/// A queue can save up its guarantee for at least this long, so that a late timer costs it nothing.
+const LEAST_SAVING_TIME: Duration = Duration::from_millis(10);
 
 impl Plan {
     pub fn uses_netem(&self) -> bool {
@@ -38,9 +26,31 @@ impl Plan {
             .any(|netem| netem.delay)
     }
 
-    /// The qdiscs on the device of `link.ends[end]`, from the root down. A bucket that is
-    /// `already_shaped` stays when its rate is taken away.
-    pub fn qdiscs(&self, id: LinkId, link: &Link, end: usize, already_shaped: bool) -> Vec<Qdisc> {
+    /// What the device of `link.ends[end]` has. A bucket that is `already_shaped` stays when its
+    /// rate is taken away.
+    pub fn stack(&self, id: LinkId, link: &Link, end: usize, already_shaped: bool) -> Stack {
+        let qdiscs = self.qdiscs(id, link, end, already_shaped);
+        let Some(queues) = self.queues else {
+            return Stack::plain(qdiscs);
+        };
+        let Some(&Qdisc::TokenBucket {
+            rate,
+            bucket,
+            queue,
+        }) = qdiscs.last()
+        else {
+            return Stack::with_queues(qdiscs, None);
+        };
+        let queues = PriorityQueues {
+            min_rates: queues.min_shares.map(|share| rate.scaled(share.0)),
+            saving_time: rate.time_for(bucket).max(LEAST_SAVING_TIME),
+            room: queue,
+        };
+        Stack::with_queues(qdiscs, Some(queues))
+    }
+
+    /// The qdiscs above any priority queues, from the root down.
+    fn qdiscs(&self, id: LinkId, link: &Link, end: usize, already_shaped: bool) -> Vec<Qdisc> {
         let shape = &link.shapes[end];
         let netem = self.cables[id.0].netem[end];
         let packet = shape.full_packet();

@@ -1,5 +1,6 @@
-//! The size of hosts' bursts, and how long they wait for ARP.
+//! The size of hosts' bursts, and how long they wait for ARP and for acknowledgements.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use testbed_labfile::Link;
@@ -8,6 +9,10 @@ use testbed_units::Bytes;
 use super::{LARGEST_BURST, Plan};
 
 const SHORTEST_ARP_RETRY: Duration = Duration::from_secs(1);
+/// In a lab with queues, TCP waits at most this long in emulated time, or two round trips.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(1);
+/// Linux takes no limit outside this range.
+const TIMEOUT_LIMITS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(120);
 /// Every queue must have room for this many bursts.
 const BURSTS_PER_QUEUE: u64 = 4;
 
@@ -17,14 +22,21 @@ pub struct Tuning {
     pub burst_packets: u64,
     /// ARP gives up after three tries, which on a long link would be before the first answer.
     pub arp_retry: Duration,
+    /// The limit of TCP's retransmission timeout, in a lab with queues. A starved connection keeps
+    /// doubling its timeout, and would sleep on for many seconds when its turn has come.
+    pub longest_timeout: Option<Duration>,
 }
 
 impl Plan {
     pub fn tuning(&self, links: &[Link]) -> Tuning {
         let round_trips = links.iter().map(Link::longest_round_trip);
+        let round_trip = round_trips.max().unwrap_or_default();
+        let timeout = self.speed.real_time(LONGEST_TIMEOUT).max(2 * round_trip);
+        let timeout = timeout.clamp(*TIMEOUT_LIMITS.start(), *TIMEOUT_LIMITS.end());
         Tuning {
             burst_packets: self.burst_packets(links),
-            arp_retry: round_trips.fold(SHORTEST_ARP_RETRY, Duration::max),
+            arp_retry: round_trip.max(SHORTEST_ARP_RETRY),
+            longest_timeout: self.queues.is_some().then_some(timeout),
         }
     }
 

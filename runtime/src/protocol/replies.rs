@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use testbed_labfile::RealLab;
 use testbed_labfile::incident::QdiscChange;
 use testbed_labfile::mechanisms::Mechanisms;
-use testbed_units::{Bytes, PortNo, Rate};
+use testbed_units::{Bytes, PortNo, QueueId, Rate};
 
 use super::values::Options;
 
@@ -47,6 +47,7 @@ pub struct MatchedRule {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Departure {
     pub port: PortNo,
+    pub queue: QueueId,
     pub frame: Vec<u8>,
 }
 
@@ -75,9 +76,19 @@ pub struct DirectionCounters {
     pub queued: Option<Bytes>,
     /// `None` where there is no queue.
     pub drops: Option<u64>,
+    /// One for each priority queue, if the wire has them.
+    pub queues: Vec<QueueCounters>,
     pub alteration: Option<Alteration>,
     /// Whether a program has taken the link down, though it should be up.
     pub is_cut: bool,
+}
+
+/// The counters of one priority queue. They start again if a change of rate empties it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct QueueCounters {
+    pub sent: Bytes,
+    pub queued: Bytes,
+    pub drops: u64,
 }
 
 /// How the qdiscs that the kernel has on a wire differ from those that the lab put there.

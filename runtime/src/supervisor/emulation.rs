@@ -77,7 +77,7 @@ impl Emulation {
         };
         tracing::info!(routing = lab.routing, "the switches have their rules");
 
-        notes.extend(network.switches.note());
+        notes.extend(network.notes());
         notes.extend(disks.capacity_notes(&lab, options.probes_disks)?);
         let disks = disks.start_governing()?;
         let started = Moment::now();

@@ -54,6 +54,27 @@ impl Entry {
     fn current_forwarding(&self, switch: &Switch) -> Forwarding {
         switch.trace(self.in_port, &self.sample.bytes)
     }
+
+    /// Takes on `forwarding` if only its queues are new, and returns whether it did. The entry then
+    /// keeps its slot, so a controller can reorder flows often without using up slots.
+    fn change_queues(
+        &mut self,
+        kernel: &mut KernelCache,
+        forwarding: &Forwarding,
+        devices: &[DeviceIndex],
+    ) -> bool {
+        if !self.forwarding.equals_but_for_queues(forwarding) {
+            return false;
+        }
+        let Some(outputs) = self.sample.outputs(forwarding, devices) else {
+            return false;
+        };
+        if !kernel.insert(&self.sample.key_for(forwarding), self.slot, &outputs) {
+            return false;
+        }
+        self.forwarding.clone_from(forwarding);
+        true
+    }
 }
 
 #[derive(Default)]
@@ -175,9 +196,13 @@ impl FlowCache {
         for range in scope.key_ranges() {
             stale.extend(self.switches[index].live.extract_if(range, is_stale));
         }
-        for (sorted_key, entry) in stale {
+        for (sorted_key, mut entry) in stale {
             let forwarding = entry.current_forwarding(switch);
             if let Some(devices) = output_devices(entry.sample.device, &forwarding) {
+                if entry.change_queues(&mut self.kernel, &forwarding, &devices) {
+                    self.switches[index].live.insert(sorted_key, entry);
+                    continue;
+                }
                 self.insert(
                     index,
                     entry.sample,

@@ -14,17 +14,19 @@ use aya::{Ebpf, EbpfError, EbpfLoader, include_bytes_aligned};
 use nix::sys::mman::{MapFlags, ProtFlags};
 use testbed_openflow::Traffic;
 
-use super::key::Key;
-use crate::device::DeviceIndex;
+use super::key::{Key, Output};
+use crate::device::{DeviceIndex, packet_priority};
 use crate::mapping::Mapping;
 
 /// The most copies that one entry can send. `bpf/cache.c` has the same limit.
 pub(super) const MAX_OUTPUTS: usize = 6;
 const PROGRAM_NAME: &str = "forward";
 const SLOT_NUMBER_BYTES: usize = size_of::<u32>();
+/// The size of `struct output`: a passage, and then the packet's priority.
+const OUTPUT_BYTES: usize = size_of::<Key>() + size_of::<u32>();
 
 /// The bytes of `struct verdict`: the counter's slot, and then the outputs.
-type Verdict = [u8; SLOT_NUMBER_BYTES + MAX_OUTPUTS * size_of::<Key>()];
+type Verdict = [u8; SLOT_NUMBER_BYTES + MAX_OUTPUTS * OUTPUT_BYTES];
 
 /// The layout of `struct counter`.
 #[repr(C)]
@@ -129,11 +131,15 @@ impl KernelCache {
     }
 
     /// Adds or atomically replaces an entry. Returns false if the kernel has no memory for it.
-    pub(super) fn insert(&mut self, key: &Key, slot: u32, outputs: &[Key]) -> bool {
-        let outputs = outputs.as_flattened();
+    pub(super) fn insert(&mut self, key: &Key, slot: u32, outputs: &[Output]) -> bool {
         let mut verdict: Verdict = [0; _];
         verdict[..SLOT_NUMBER_BYTES].copy_from_slice(&slot.to_ne_bytes());
-        verdict[SLOT_NUMBER_BYTES..][..outputs.len()].copy_from_slice(outputs);
+        let places = verdict[SLOT_NUMBER_BYTES..].chunks_exact_mut(OUTPUT_BYTES);
+        for (place, output) in places.zip(outputs) {
+            let (passage, priority) = place.split_at_mut(size_of::<Key>());
+            passage.copy_from_slice(&output.passage);
+            priority.copy_from_slice(&packet_priority(output.queue).to_ne_bytes());
+        }
         self.verdicts.insert(key, verdict, 0).is_ok()
     }
 

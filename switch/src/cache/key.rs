@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use testbed_units::QueueId;
+
 use crate::bytes::to_number;
 
 pub(crate) type Key = [u8; 36];
@@ -19,6 +21,12 @@ pub(super) const TTL: usize = 32;
 pub(super) const PROTOCOL: usize = 33;
 pub(super) const HAS_PORTS: usize = 34;
 pub(super) const IS_REWRITTEN: usize = 35;
+
+/// How a copy must leave, and through which queue of its device.
+pub(super) struct Output {
+    pub passage: Key,
+    pub queue: QueueId,
+}
 
 /// A key that sorts by addresses and ports first, so that the keys of one connection or one pair of
 /// hosts are neighbours.

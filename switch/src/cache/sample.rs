@@ -1,6 +1,6 @@
 //! Which packets the kernel can cache, and under what key. This mirrors `forward` in `bpf/cache.c`.
 
-use super::key::{self, Key};
+use super::key::{self, Key, Output};
 use crate::bytes::read_u16;
 use crate::device::DeviceIndex;
 use crate::frame::Frame;
@@ -97,7 +97,7 @@ impl Sample {
         &self,
         forwarding: &Forwarding,
         devices: &[DeviceIndex],
-    ) -> Option<Vec<Key>> {
+    ) -> Option<Vec<Output>> {
         if !forwarding.is_cacheable() {
             return None;
         }
@@ -106,9 +106,12 @@ impl Sample {
         let mut outputs = Vec::new();
         for (departure, &device) in departures.iter().zip(devices) {
             let edited = departure.edited(Frame::from_slice(&self.bytes));
-            let mut output = Self::of(device, &edited.bytes)?.key_for(forwarding);
-            output[key::IS_REWRITTEN] = is_rewritten.into();
-            outputs.push(output);
+            let mut passage = Self::of(device, &edited.bytes)?.key_for(forwarding);
+            passage[key::IS_REWRITTEN] = is_rewritten.into();
+            outputs.push(Output {
+                passage,
+                queue: departure.queue,
+            });
         }
         Some(outputs)
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use testbed_units::{Moment, Rng, Seed, Share};
+use testbed_units::{Moment, QueueId, Rng, Seed, Share};
 
 use crate::device::DeviceIndex;
 use crate::frame::Frame;
@@ -33,7 +33,8 @@ impl Impairment {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
     Arriving(DeviceIndex),
-    Leaving(DeviceIndex),
+    /// These frames are on their way to one queue of the device.
+    Leaving(DeviceIndex, QueueId),
 }
 
 /// A frame's place in the line. Frames leave when they are due, and then in the order of arrival.

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use testbed_openflow::{Message, PortNo, Refusal};
-use testbed_units::{Moment, Seed};
+use testbed_openflow::{Message, MultipartRequest, PortNo, Refusal};
+use testbed_units::{Moment, QueueId, Seed};
 
 use super::delay_line::{DelayLine, Lane};
 use super::flow_samples::{FlowSample, FlowSamples};
-use super::ports::{Attachment, PortLink, Ports};
+use super::ports::{Attachment, PortLink, Ports, QueueReader};
 use super::sender::Sender;
 use crate::cache::{FlowCache, KernelCache, Sample, Scope};
 use crate::device::DeviceIndex;
@@ -28,6 +28,7 @@ pub(super) struct Fabric {
     pub switches: Vec<Switch>,
     ports: Ports,
     cache: Option<FlowCache>,
+    read_queues: QueueReader,
     /// The cache entries of each switch that must be checked, because rules or ports have changed.
     to_revalidate: BTreeSet<(usize, Scope)>,
     pub delay_line: DelayLine,
@@ -43,12 +44,14 @@ impl Fabric {
         switches: Vec<Switch>,
         ports: Ports,
         kernel: Option<KernelCache>,
+        read_queues: QueueReader,
         seed: Seed,
     ) -> Self {
         Self {
             cache: kernel.map(|kernel| FlowCache::new(kernel, switches.len())),
             switches,
             ports,
+            read_queues,
             to_revalidate: BTreeSet::new(),
             delay_line: DelayLine::new(seed),
             sender: Sender::default(),
@@ -106,7 +109,7 @@ impl Fabric {
         while let Some((lane, frame)) = self.delay_line.release(now) {
             match lane {
                 Lane::Arriving(device) => self.forward(device, &frame, now),
-                Lane::Leaving(device) => self.sender.send(device, &frame),
+                Lane::Leaving(device, queue) => self.sender.send(device, queue, &frame),
             }
         }
     }
@@ -135,7 +138,7 @@ impl Fabric {
             match effect {
                 Effect::Reply(reply) => replies.push(reply),
                 Effect::Notify(message) => self.notify(switch, message),
-                Effect::Send(port, frame) => self.send(switch, port, frame, now),
+                Effect::Send(port, queue, frame) => self.send(switch, port, queue, frame, now),
             }
         }
         replies
@@ -150,13 +153,13 @@ impl Fabric {
         }
     }
 
-    fn send(&mut self, switch: usize, port: PortNo, frame: Frame, now: Moment) {
+    fn send(&mut self, switch: usize, port: PortNo, queue: QueueId, frame: Frame, now: Moment) {
         let device = self.ports.devices[&(switch, port)];
         let impairment = self.ports.by_device[&device].link.leaving;
         if impairment.is_none() {
-            self.sender.send(device, &frame);
+            self.sender.send(device, queue, &frame);
         } else {
-            let lane = Lane::Leaving(device);
+            let lane = Lane::Leaving(device, queue);
             self.delay_line.admit(lane, impairment, frame, now);
         }
     }
@@ -176,6 +179,9 @@ impl Fabric {
             }
             Message::GroupMod(_) | Message::MeterMod(_) | Message::PortMod(_) => {
                 self.prepare_for_change(switch, Scope::All, now);
+            }
+            Message::MultipartRequest(MultipartRequest::QueueStats(filter)) => {
+                self.sync_queues(switch, filter.port)
             }
             Message::MultipartRequest(_) => self.sync_counters(switch, Scope::All, now),
             // What the frame provokes must meet the rules that were sent ahead of it.
@@ -201,6 +207,26 @@ impl Fabric {
     fn sync_counters(&mut self, switch: usize, scope: Scope, now: Moment) {
         if let Some(cache) = &mut self.cache {
             cache.sync_counters(switch, scope, &mut self.switches[switch], now);
+        }
+    }
+
+    /// Tells a switch what the kernel has counted in the queues of the `wanted` ports.
+    fn sync_queues(&mut self, switch: usize, wanted: PortNo) {
+        let ports = self.switches[switch].ports_with_queues(wanted);
+        if ports.is_empty() {
+            return;
+        }
+        let by_device = match (self.read_queues)() {
+            Ok(by_device) => by_device,
+            Err(why) => {
+                tracing::warn!("queue statistics are out of date: {why:#}");
+                return;
+            }
+        };
+        for port in ports {
+            if let Some(&queues) = by_device.get(&self.ports.devices[&(switch, port)]) {
+                self.switches[switch].update_queue_use(port, queues);
+            }
         }
     }
 

@@ -14,7 +14,7 @@ use super::event_loop::{Call, EventLoop};
 use super::fabric::Fabric;
 use super::flow_samples::FlowSample;
 use super::message_tap::CapturedMessage;
-use super::ports::{Attachment, PortLink, Ports};
+use super::ports::{Attachment, PortLink, Ports, QueueReader};
 use super::receiver::FrameReceiver;
 use crate::cache::KernelCache;
 use crate::device::DeviceIndex;
@@ -52,6 +52,7 @@ impl Datapath {
         setups: Vec<SwitchSetup>,
         mut receiver: FrameReceiver,
         cache: Option<KernelCache>,
+        read_queues: QueueReader,
         seed: Seed,
     ) -> Result<(Self, impl FnOnce() -> io::Result<()> + Send)> {
         let upcall = cache.as_ref().map(|cache| cache.upcall);
@@ -69,8 +70,11 @@ impl Datapath {
                 controllers.add_listener(switch, listener);
             }
         }
-        let mut fabric = Fabric::new(switches, ports, cache, seed);
-        fabric.sender.add_socket().context("open a packet socket")?;
+        let mut fabric = Fabric::new(switches, ports, cache, read_queues, seed);
+        fabric
+            .sender
+            .open_first_socket()
+            .context("open a packet socket")?;
 
         let wake = Arc::new(EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?);
         let (calls, incoming_calls) = mpsc::channel();

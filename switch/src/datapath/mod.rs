@@ -21,5 +21,5 @@ pub use flow_samples::FlowSample;
 pub use handle::{Datapath, Health, SwitchSetup};
 pub use message_tap::CapturedMessage;
 pub use packet_socket::take_drop_count;
-pub use ports::PortLink;
+pub use ports::{PortLink, QueueReader, QueuesByDevice};
 pub use receiver::FrameReceiver;

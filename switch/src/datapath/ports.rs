@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use testbed_openflow::PortNo;
-use testbed_units::Rate;
+use testbed_units::{QueueId, Rate};
 
 use super::delay_line::Impairment;
 use crate::device::DeviceIndex;
-use crate::pipeline::Forwarding;
+use crate::pipeline::{Forwarding, QueueUse};
 
 /// The state of the link on a port.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,6 +17,11 @@ pub struct PortLink {
     pub arriving: Impairment,
     pub leaving: Impairment,
 }
+
+/// Reads the kernel's counters of the queues of all devices that have any. It is called on the
+/// switches' thread, once for each request for queue statistics.
+pub type QueueReader = Box<dyn FnMut() -> anyhow::Result<QueuesByDevice> + Send>;
+pub type QueuesByDevice = HashMap<DeviceIndex, [QueueUse; QueueId::COUNT]>;
 
 /// The port that a device is.
 #[derive(Clone, Copy)]

@@ -118,6 +118,8 @@ impl Session {
             tap.record(self.switch, self.number, Direction::ToSwitch, &raw);
             if self.has_received_hello {
                 if let Err(refusal) = self.answer(&raw, tap, handle) {
+                    // OpenFlow's error has only a code, so the log is the one place for the reason.
+                    tracing::info!(datapath = self.switch + 1, "refused a message: {refusal}");
                     self.queue(Envelope::error_for(&raw, refusal.code), tap);
                 }
             } else if is_compatible_hello(&raw) {

@@ -67,9 +67,7 @@ impl Switch {
             Action::Group(id) if !self.groups.contains(id) => {
                 ErrorCode::ACTION_BAD_GROUP.refuse("no such group")
             }
-            Action::SetQueue(queue) if queue != 0 => {
-                ErrorCode::ACTION_BAD_QUEUE.refuse("a port has one queue")
-            }
+            Action::SetQueue(number) => self.check_queue(number),
             Action::PushVlan(kind) => check_ether_type(kind, &[VLAN, SERVICE_VLAN]),
             Action::PushMpls(kind) => check_ether_type(kind, &[MPLS, MPLS_MULTICAST]),
             Action::PushPbb(kind) => check_ether_type(kind, &[PBB]),

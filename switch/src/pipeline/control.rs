@@ -3,7 +3,7 @@
 use testbed_openflow::{
     Action, ErrorCode, Features, FlowCommand, FlowFilter, FlowMod, FlowRemoved, FlowStats, GroupId,
     GroupMod, Message, MeterMod, ModCommand, MultipartRequest, PacketOut, Port, PortMod, PortNo,
-    QueueConfig, Refusal, RemovalReason, SwitchConfig, TableMod,
+    Refusal, RemovalReason, SwitchConfig, TableMod,
 };
 use testbed_units::Moment;
 
@@ -36,7 +36,9 @@ impl Switch {
             Message::BarrierRequest => reply(Message::BarrierReply),
             Message::GetConfigRequest => reply(Message::GetConfigReply(self.config)),
             Message::FeaturesRequest => reply(Message::FeaturesReply(self.features())),
-            Message::QueueConfigRequest(port) => self.list_queues(port),
+            Message::QueueConfigRequest(port) => {
+                reply(Message::QueueConfigReply(self.queue_config(port)?))
+            }
             Message::MultipartRequest(request) => self.reply_in_pages(request, now),
             Message::SetConfig(config) => self.set_config(config),
             Message::TableMod(change) => configure_table(change),
@@ -51,21 +53,17 @@ impl Switch {
     }
 
     fn features(&self) -> Features {
+        let mut capabilities = Features::STATISTICS;
+        if self.min_shares.is_some() {
+            capabilities |= Features::QUEUE_STATISTICS;
+        }
         Features {
             datapath: self.datapath,
             buffers: 0,
             tables: TABLE_COUNT,
             auxiliary: 0,
-            capabilities: Features::STATISTICS,
+            capabilities,
         }
-    }
-
-    fn list_queues(&self, port: PortNo) -> Outcome {
-        if !self.is_port_or_any(port) {
-            return ErrorCode::QUEUE_BAD_PORT.refuse("no such port");
-        }
-        let queues = Vec::new();
-        reply(Message::QueueConfigReply(QueueConfig { port, queues }))
     }
 
     fn reply_in_pages(&self, request: MultipartRequest, now: Moment) -> Outcome {

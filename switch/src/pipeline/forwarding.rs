@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use testbed_openflow::{Action, GroupId, PacketInReason, PortNo};
+use testbed_units::QueueId;
 
 use super::rule::RuleId;
 use crate::edit;
@@ -30,6 +31,15 @@ impl Forwarding {
         let mut edits = self.departures.iter().flat_map(|it| &it.edits);
         !self.is_metered && edits.all(edit::is_cacheable)
     }
+
+    /// Whether the two are the same apart from their queues, and so are counted alike.
+    pub(crate) fn equals_but_for_queues(&self, other: &Self) -> bool {
+        let mut requeued = self.clone();
+        for (ours, theirs) in requeued.departures.iter_mut().zip(&other.departures) {
+            ours.queue = theirs.queue;
+        }
+        requeued == *other
+    }
 }
 
 /// A group that a packet passed, and the buckets that it took there.
@@ -43,6 +53,8 @@ pub struct GroupVisit {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Departure {
     pub target: Target,
+    /// Where the copy waits, if its port has queues.
+    pub queue: QueueId,
     /// What has been done to the copy since the packet arrived.
     pub edits: Vec<Action>,
     /// How many bytes those edits have added.

@@ -1,7 +1,7 @@
 //! What a switch does with a frame: it finds the [`Forwarding`], counts it, and makes the copies.
 
 use testbed_openflow::{Action, Field, Match, Message, NO_BUFFER, PacketIn, Port, PortNo, Traffic};
-use testbed_units::Moment;
+use testbed_units::{Moment, QueueId};
 
 use super::forwarding::{Cause, Forwarding, Target};
 use super::switch::Switch;
@@ -15,8 +15,8 @@ pub enum Effect<'a> {
     Reply(Message),
     /// A message for all controllers that want it.
     Notify(Message),
-    /// A frame for a port, which has already counted it.
-    Send(PortNo, Frame<'a>),
+    /// A frame for a queue of a port. The port has already counted it.
+    Send(PortNo, QueueId, Frame<'a>),
 }
 
 impl Effect<'_> {
@@ -24,7 +24,7 @@ impl Effect<'_> {
         match self {
             Self::Reply(reply) => Effect::Reply(reply),
             Self::Notify(notice) => Effect::Notify(notice),
-            Self::Send(port, frame) => Effect::Send(port, frame.into_owned()),
+            Self::Send(port, queue, frame) => Effect::Send(port, queue, frame.into_owned()),
         }
     }
 }
@@ -117,7 +117,7 @@ impl Switch {
         for departure in &forwarding.departures {
             let copy = departure.edited(frame.clone());
             match departure.target {
-                Target::Port(port) => effects.push(Effect::Send(port, copy)),
+                Target::Port(port) => effects.push(Effect::Send(port, departure.queue, copy)),
                 Target::Controller(cause) => {
                     let packets = copy.to_packets().into_iter();
                     effects.extend(packets.map(|packet| Effect::Notify(packet_in(cause, packet))));

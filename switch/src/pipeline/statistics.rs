@@ -2,7 +2,7 @@
 
 use testbed_openflow::{
     Action, Aggregate, Description, ErrorCode, FlowFilter, FlowStats, MultipartReply,
-    MultipartRequest, PortNo, PortStats, QueueFilter, Refusal, TableFeatures, TableStats,
+    MultipartRequest, PortNo, PortStats, Refusal, TableFeatures, TableStats,
 };
 use testbed_units::Moment;
 
@@ -10,8 +10,6 @@ use super::limits::{MAX_RULES, TABLE_COUNT};
 use super::switch::Switch;
 use super::table::FlowTable;
 use super::{groups, meters};
-
-const ALL_QUEUES: u32 = u32::MAX;
 
 impl Switch {
     pub(super) fn describe(
@@ -35,10 +33,7 @@ impl Switch {
                 Reply::TableFeatures((0..TABLE_COUNT).map(table_features).collect())
             }
             Request::PortStats(wanted) => Reply::PortStats(self.port_stats(wanted, now)?),
-            Request::QueueStats(filter) => {
-                self.check_queue_filter(filter)?;
-                Reply::QueueStats(Vec::new())
-            }
+            Request::QueueStats(filter) => Reply::QueueStats(self.queue_stats(filter, now)?),
             Request::GroupStats(wanted) => {
                 let actions = self.rules().flat_map(FlowStats::actions);
                 let used = actions.filter_map(Action::group);
@@ -127,16 +122,6 @@ impl Switch {
             }
         }
         Ok(stats)
-    }
-
-    fn check_queue_filter(&self, filter: QueueFilter) -> Result<(), Refusal> {
-        if !self.is_port_or_any(filter.port) {
-            return ErrorCode::QUEUE_BAD_PORT.refuse("no such port");
-        }
-        if filter.queue != ALL_QUEUES {
-            return ErrorCode::QUEUE_UNKNOWN.refuse("a port's queue is its link's");
-        }
-        Ok(())
     }
 }
 

@@ -6,7 +6,7 @@ use testbed_openflow::{
     DatapathId, FlowStats, MacAddress, Message, Port, PortChange, PortNo, PortStatus, SwitchConfig,
     Traffic,
 };
-use testbed_units::{Moment, Rate, Seed};
+use testbed_units::{Moment, QueueId, Rate, Seed, Share};
 
 use super::groups::Groups;
 use super::meters::Meters;
@@ -15,11 +15,22 @@ use super::table::FlowTable;
 
 const DEFAULT_MISS_SEND_LEN: u16 = 128;
 
+/// What one queue has done since it was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct QueueUse {
+    pub sent: Traffic,
+    pub drops: u64,
+}
+
 #[derive(Debug)]
 pub(super) struct PortState {
     pub description: Port,
     pub received: Traffic,
     pub sent: Traffic,
+    /// Whether its link has a rate. Without one no packet waits, so the port has no queues.
+    pub is_shaped: bool,
+    /// The counters of its queues when they were last read.
+    pub queues: Vec<QueueUse>,
 }
 
 #[derive(Debug)]
@@ -33,6 +44,8 @@ pub struct Switch {
     pub(super) last_change: Moment,
     pub(super) config: SwitchConfig,
     pub(super) ports: BTreeMap<PortNo, PortState>,
+    /// What each queue is guaranteed, if the switch has queues.
+    pub(super) min_shares: Option<[Share; QueueId::COUNT]>,
     pub(super) groups: Groups,
     pub(super) meters: Meters,
     /// A table is made when it is first used.
@@ -52,6 +65,7 @@ impl Switch {
                 miss_send_len: DEFAULT_MISS_SEND_LEN,
             },
             ports: BTreeMap::new(),
+            min_shares: None,
             groups: Groups::default(),
             meters: Meters::default(),
             tables: BTreeMap::new(),
@@ -74,6 +88,8 @@ impl Switch {
             description,
             received: Traffic::default(),
             sent: Traffic::default(),
+            is_shaped: false,
+            queues: Vec::new(),
         };
         self.ports.insert(number, port);
         self.update_port(number, true, rate);
@@ -81,6 +97,7 @@ impl Switch {
 
     /// Returns the notice for controllers, if anything changed.
     pub fn update_port(&mut self, number: PortNo, up: bool, rate: Option<Rate>) -> Option<Message> {
+        self.ports.get_mut(&number)?.is_shaped = rate.is_some();
         let kbps = rate.map_or(0, |rate| rate.bits_per_second() / 1000);
         let kbps = u32::try_from(kbps).unwrap_or(u32::MAX);
         self.change_port(number, |port| {

@@ -7,6 +7,7 @@ use testbed_openflow::{
     Action, BandKind, Bucket, Field, FlowStats, Group, GroupId, GroupKind, Instruction, MaskedBits,
     MeterId, PacketInReason, Port, PortNo, SetField, SwitchConfig,
 };
+use testbed_units::QueueId;
 
 use super::action_set::ActionSet;
 use super::forwarding::{Cause, Departure, Forwarding, GroupVisit, Target};
@@ -45,6 +46,7 @@ pub(super) fn walk(
     let mut packet = Packet {
         frame: Frame::from_slice(frame),
         edits: Vec::new(),
+        queue: QueueId::FIRST,
         cause: Cause {
             reason: PacketInReason::Action,
             table: 0,
@@ -80,6 +82,7 @@ pub(super) fn walk_unmetered(
 struct Packet<'a> {
     frame: Frame<'a>,
     edits: Vec<Action>,
+    queue: QueueId,
     /// What the controller would be told if the copy were sent there now.
     cause: Cause,
     group_depth: usize,
@@ -203,7 +206,10 @@ impl<'a> Walk<'a> {
             match *action {
                 Action::Output(output) => self.output(output.port, packet),
                 Action::Group(id) => self.run_group(id, packet),
-                Action::SetQueue(_) => {}
+                Action::SetQueue(number) => {
+                    // Any other number was refused with the message that had it.
+                    packet.queue = QueueId::numbered(number.into()).unwrap_or(QueueId::FIRST);
+                }
                 Action::SetField(SetField {
                     field: Field::TunnelId,
                     value,
@@ -269,6 +275,7 @@ impl<'a> Walk<'a> {
         }
         self.forwarding.departures.push(Departure {
             target,
+            queue: packet.queue,
             edits: packet.edits.clone(),
             growth: length as isize - self.original_length as isize,
         });

@@ -5,7 +5,7 @@ use testbed_openflow::{Action, DatapathId, Envelope, Field, Framer, PortNo};
 use testbed_switch::frame::{Frame, Offload};
 use testbed_switch::headers::{Context, Headers};
 use testbed_switch::pipeline::{Departure, Effect, Switch, Target};
-use testbed_units::{Moment, Seed};
+use testbed_units::{Moment, QueueId, Seed};
 
 /// Feeds a stream of messages to the codec and then to a switch. Returns how many the switch
 /// accepted.
@@ -119,6 +119,7 @@ fn read(frame: &Frame, field: Field) -> Option<u128> {
 fn apply(action: Action, frame: Frame) -> Frame {
     let departure = Departure {
         target: Target::Port(PortNo(2)),
+        queue: QueueId::FIRST,
         edits: vec![action],
         growth: 0,
     };

@@ -3,6 +3,7 @@
 mod actions;
 mod groups;
 mod meters;
+mod queues;
 mod roles;
 mod support;
 mod tables;

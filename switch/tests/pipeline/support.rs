@@ -75,7 +75,7 @@ pub fn forward(switch: &mut Switch, frame: &[u8], now: Moment) -> Vec<(u32, Vec<
 
 fn port_and_bytes(effect: Effect) -> (u32, Vec<u8>) {
     match effect {
-        Effect::Send(port, frame) => (port.0, frame.bytes.to_vec()),
+        Effect::Send(port, _, frame) => (port.0, frame.bytes.to_vec()),
         Effect::Notify(Message::PacketIn(packet)) => {
             (PortNo::CONTROLLER.0, vec![packet.reason as u8])
         }

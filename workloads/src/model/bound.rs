@@ -11,6 +11,7 @@ use testbed_units::{Bytes, HostId};
 use super::hardware::Hardware;
 pub use super::loads::Division;
 use super::loads::{Loads, Receiver, Sender};
+use crate::coflow::Coflows;
 use crate::engine::time_at;
 use crate::job::{Task, TaskKind};
 use crate::layout::{Block, Layout};
@@ -44,6 +45,27 @@ pub fn lower_bound(layout: &Layout, hardware: &Hardware, divisions: &[Division])
     Bound {
         shuffle: Duration::from_secs_f64(tally.shuffles.busiest_cut()),
         whole: Duration::from_secs_f64(tally.soonest_end),
+    }
+}
+
+/// As for MapReduce jobs, each arrival gives one bound.
+pub fn lower_bound_of_coflows(
+    coflows: &Coflows,
+    hardware: &Hardware,
+    divisions: &[Division],
+) -> Bound {
+    let mut loads = Loads::new(divisions, hardware);
+    let mut soonest_end: f64 = 0.0;
+    for job in coflows.jobs.iter().rev() {
+        for flow in job.shuffle(coflows.size_scale).flows() {
+            loads.add_transfer(flow.source, flow.destination, flow.size);
+        }
+        soonest_end = soonest_end.max(job.arrival.as_secs_f64() + loads.busiest_cut());
+    }
+    let time = |seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+    Bound {
+        shuffle: time(loads.busiest_cut()),
+        whole: time(soonest_end),
     }
 }
 

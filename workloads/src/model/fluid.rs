@@ -96,7 +96,7 @@ struct Limit {
 enum Bottleneck {
     /// This resource is full.
     Resource(usize),
-    /// The flow at this position goes as fast as its least cost allows.
+    /// The flow at this position goes as fast as its least cost or its ceiling allows.
     Flow(usize),
 }
 
@@ -138,6 +138,11 @@ impl<T> Fluid<T> {
         self.resources[resource].users
     }
 
+    /// The flows that have not ended, in the order of their addition.
+    pub fn flows(&self) -> &[Flow<T>] {
+        &self.flows
+    }
+
     pub fn add(&mut self, mut flow: Flow<T>) {
         flow.uses.retain(|usage| usage.cost > 0.0);
         for usage in &flow.uses {
@@ -150,8 +155,16 @@ impl<T> Fluid<T> {
     /// The bytes a second of each flow, in the order of their addition. All rates rise together,
     /// and each one settles when a resource of its flow is full.
     pub fn rates(&mut self) -> Vec<f64> {
+        self.rates_within(&[])
+    }
+
+    /// Like [`Self::rates`], but the flow at each position of `ceilings` goes no faster than that.
+    pub fn rates_within(&mut self, ceilings: &[f64]) -> Vec<f64> {
         let mut budgets = self.gather_demands();
         let mut limits = self.first_limits(&budgets);
+        for (flow, &ceiling) in ceilings.iter().enumerate() {
+            limits.push(Reverse(Limit::new(ceiling, Bottleneck::Flow(flow))));
+        }
         // A flow's entry stays zero until its rate has settled.
         let mut rates = vec![0.0; self.flows.len()];
         while let Some(Reverse(limit)) = limits.pop() {
@@ -222,16 +235,17 @@ impl<T> Fluid<T> {
         }
     }
 
-    /// Runs until the next flows end, or for `most_seconds` if that is sooner.
-    pub fn advance(&mut self, most_seconds: f64) -> Advance<T> {
+    /// Runs until the next flows end, or for `most_seconds` if that is sooner. `ceilings` are those
+    /// of [`Self::rates_within`].
+    pub fn advance(&mut self, most_seconds: f64, ceilings: &[f64]) -> Advance<T> {
         if self.flows.is_empty() {
             return Advance {
                 seconds: most_seconds,
                 ended: Vec::new(),
             };
         }
-        let rates = self.rates();
-        let mut batch = self.next_batch(&rates);
+        let rates = self.rates_within(ceilings);
+        let mut batch = self.next_batch(&rates, !ceilings.is_empty());
         if batch.mean_end > most_seconds {
             batch = Batch {
                 mean_end: most_seconds,
@@ -252,11 +266,17 @@ impl<T> Fluid<T> {
     }
 
     /// There must be at least one flow.
-    fn next_batch(&self, rates: &[f64]) -> Batch {
+    fn next_batch(&self, rates: &[f64], some_may_starve: bool) -> Batch {
         let flows = self.flows.iter().zip(rates);
         let mut ends: Vec<_> = flows.map(|(flow, rate)| flow.bytes / rate).collect();
-        let size = if ends.len() > EXACT_UP_TO {
-            ends.len() / BATCH_DIVISOR
+        let mut moving = rates.len();
+        if some_may_starve {
+            // Flows that hardly move must not make the batch so large that it waits for them.
+            let mean_rate = rates.iter().sum::<f64>() / rates.len() as f64;
+            moving = rates.iter().filter(|&&rate| rate >= mean_rate).count();
+        }
+        let size = if moving > EXACT_UP_TO {
+            moving / BATCH_DIVISOR
         } else {
             1
         };

@@ -1,6 +1,6 @@
 //! What the models know of a lab: its wires, its disks, and the paths that flows take.
 
-use testbed_units::{HostId, Rate};
+use testbed_units::{HostId, JobProgress, QueueId, Rate};
 
 use crate::storage::DiskPerformance;
 
@@ -20,6 +20,16 @@ pub struct Hardware {
 pub trait Router {
     /// The path of a new flow between two hosts. `flows_on` says how many flows a wire has now.
     fn route(&mut self, from: HostId, to: HostId, flows_on: &dyn Fn(Wire) -> usize) -> Vec<Wire>;
+
+    /// `None` if flows share wires whatever their jobs.
+    fn job_ranking(&self) -> Option<&dyn JobRanking> {
+        None
+    }
+}
+
+pub trait JobRanking {
+    /// The queue of each of the jobs that are sending.
+    fn queues(&self, jobs: &[JobProgress]) -> Vec<QueueId>;
 }
 
 const BITS_PER_BYTE: f64 = 8.0;

@@ -7,7 +7,9 @@ use testbed_units::{Bytes, HostId};
 
 use super::fluid::{Advance, Flow, Fluid, Usage};
 use super::hardware::{Hardware, Router, Wire, seconds_per_byte};
+use super::priorities::{Priorities, Tagged};
 use super::steps::Work;
+use crate::coflow::ShuffleFlow;
 use crate::storage::Direction;
 
 const RESOURCES_PER_DISK: usize = 2;
@@ -23,7 +25,10 @@ struct DiskStream {
 pub(super) struct Resources<'a, T> {
     hardware: &'a Hardware,
     router: &'a mut dyn Router,
-    fluid: Fluid<T>,
+    fluid: Fluid<Tagged<T>>,
+    priorities: Priorities,
+    /// How long the flows have run.
+    seconds: f64,
 }
 
 impl<'a, T> Resources<'a, T> {
@@ -37,16 +42,77 @@ impl<'a, T> Resources<'a, T> {
             hardware,
             router,
             fluid: Fluid::new(slowdowns),
+            priorities: Priorities::new(hardware.wires.len()),
+            seconds: 0.0,
         }
     }
 
-    /// Runs until some work is done, or for `most_seconds` if that is sooner.
+    /// Runs until some work is done, or the jobs need ranking anew, or for `most_seconds`.
     pub fn advance(&mut self, most_seconds: f64) -> Advance<T> {
-        self.fluid.advance(most_seconds)
+        let advance = match self.router.job_ranking() {
+            Some(ranking) => {
+                let ceilings = self
+                    .priorities
+                    .ceilings(self.fluid.flows(), ranking, self.seconds);
+                self.fluid
+                    .advance(most_seconds.min(ceilings.valid_seconds), &ceilings.rates)
+            }
+            None => self.fluid.advance(most_seconds, &[]),
+        };
+        self.seconds += advance.seconds;
+        Advance {
+            seconds: advance.seconds,
+            ended: advance.ended.into_iter().map(|ended| ended.tag).collect(),
+        }
+    }
+
+    /// Notes that a job has so many more bytes to shuffle, as an agent would.
+    pub fn announce(&mut self, job: usize, bytes: Bytes) {
+        self.priorities.note_announced(job, bytes, self.seconds);
     }
 
     /// Starts the work of a task on `host`. [`Self::advance`] returns `tag` when it is done.
     pub fn start(&mut self, work: &Work, host: HostId, tag: T) {
+        let flow = self.flow_of(work, host, Tagged { tag, job: None });
+        self.fluid.add(flow);
+    }
+
+    /// Like [`Self::start`], for a fetch of what has been announced for `job`.
+    pub fn start_fetch(&mut self, work: &Work, host: HostId, job: usize, tag: T) {
+        let flow = self.flow_of(
+            work,
+            host,
+            Tagged {
+                tag,
+                job: Some(job),
+            },
+        );
+        self.priorities.note_started(job, flow.bytes);
+        self.fluid.add(flow);
+    }
+
+    /// Like [`Self::start_fetch`], without any disk.
+    pub fn start_transfer(&mut self, transfer: ShuffleFlow, job: usize, tag: T) {
+        let mut flow = Flow {
+            tag: Tagged {
+                tag,
+                job: Some(job),
+            },
+            bytes: transfer.size.0 as f64,
+            least_cost: 0.0,
+            uses: Vec::new(),
+        };
+        self.use_path(
+            &mut flow,
+            transfer.source,
+            transfer.destination,
+            transfer.size,
+        );
+        self.priorities.note_started(job, flow.bytes);
+        self.fluid.add(flow);
+    }
+
+    fn flow_of(&mut self, work: &Work, host: HostId, tag: Tagged<T>) -> Flow<Tagged<T>> {
         // Every cost is divided by this, so even empty work counts as one byte.
         let bytes = work.bytes.0.max(1) as f64;
         let mut flow = Flow {
@@ -62,10 +128,10 @@ impl<'a, T> Resources<'a, T> {
         for &[from, to] in work.writers.array_windows() {
             self.use_path(&mut flow, from, to, work.written);
         }
-        self.fluid.add(flow);
+        flow
     }
 
-    fn use_disks(&self, flow: &mut Flow<T>, work: &Work, host: HostId) {
+    fn use_disks(&self, flow: &mut Flow<Tagged<T>>, work: &Work, host: HostId) {
         let read = work.read.map(|read| DiskStream {
             host: read.host,
             direction: Direction::Read,
@@ -113,7 +179,7 @@ impl<'a, T> Resources<'a, T> {
         })
     }
 
-    fn use_path(&mut self, flow: &mut Flow<T>, from: HostId, to: HostId, bytes: Bytes) {
+    fn use_path(&mut self, flow: &mut Flow<Tagged<T>>, from: HostId, to: HostId, bytes: Bytes) {
         if from == to {
             return;
         }

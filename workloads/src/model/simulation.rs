@@ -23,13 +23,14 @@ use crate::schedule::{Dispatch, Schedule};
 /// The smallest step that the clock can take.
 const TICK: Duration = Duration::from_nanos(1);
 
-/// Both times count from the start of the run.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+/// All times count from the start of the run.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Times {
     /// When the last map ended.
     pub map_stage: Duration,
     /// When the last job was known to be done.
     pub whole: Duration,
+    pub job_ends: Vec<Duration>,
 }
 
 pub fn simulate(layout: &Layout, hardware: &Hardware, router: &mut dyn Router) -> Times {
@@ -38,10 +39,11 @@ pub fn simulate(layout: &Layout, hardware: &Hardware, router: &mut dyn Router) -
         for dispatch in simulation.schedule.step(simulation.now) {
             simulation.carry_out(dispatch);
         }
-        if simulation.schedule.ends().is_some() {
+        if let Some(job_ends) = simulation.schedule.ends() {
             return Times {
                 map_stage: simulation.last_map_end,
                 whole: simulation.now,
+                job_ends,
             };
         }
         for wakeup in simulation.advance_clock() {
@@ -217,6 +219,8 @@ impl<'a> Simulation<'a> {
     /// Tells the job's reducers that they can fetch the output of `map` from `host`.
     fn announce(&mut self, map: Task, host: HostId) {
         self.finished_maps.add(map, host);
+        let output = self.layout.jobs[map.job].output_of_map(map.index);
+        self.resources.announce(map.job, output);
         let reducer_count = self.layout.jobs[map.job].reducers;
         let reducers = Task::reduce(map.job, 0)..Task::reduce(map.job, reducer_count);
         let mut can_copy = Vec::new();
@@ -254,7 +258,7 @@ impl<'a> Simulation<'a> {
         while let Some(segment) = fetcher.begin_copy(&self.finished_maps, &mut self.rng) {
             let copy = segment.copy_to(host, engine);
             let wakeup = Wakeup::Copied(task, segment);
-            self.resources.start(&copy, host, wakeup);
+            self.resources.start_fetch(&copy, host, task.job, wakeup);
         }
         if fetcher.is_idle() && !engine.idle_sleep.is_zero() {
             fetcher.is_asleep = true;

@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use testbed_units::{Bytes, Flow, Moment, Rate};
+use testbed_units::{Bytes, Flow, Moment, QueueId, Rate};
 
 use super::outlook::Outlook;
 use crate::paths::between_switches;
@@ -24,6 +24,7 @@ pub(super) struct FlowState {
     pub busy_since: Option<Moment>,
     /// Whether it has been sending for long enough to be moved.
     pub is_long: bool,
+    pub queue: Option<QueueId>,
     /// The rate that a UDP flow had when it was last counted. TCP takes what it gets.
     pub own_rate: Option<Rate>,
     /// If the flow is a service, the clients' ports of its open connections.
@@ -42,6 +43,7 @@ impl FlowState {
             path: Path::new(),
             busy_since: None,
             is_long: false,
+            queue: None,
             own_rate: None,
             open_client_ports: BTreeSet::new(),
             outstanding: Bytes(0),
@@ -74,7 +76,7 @@ pub(super) fn worst_link(path: &Path, fullness: impl Fn(Hop) -> f64) -> f64 {
 pub(super) struct Ledger {
     pub flows: BTreeMap<Flow, FlowState>,
     pub outlook: Outlook,
-    /// The changes of path that the engine has yet to be told of.
+    /// The changes of path and queue that the engine has yet to be told of.
     decisions: Vec<Decision>,
 }
 
@@ -104,6 +106,15 @@ impl Ledger {
             state.path.clone_from(&path);
             let reason = reason.into();
             self.decisions.push(Decision::Place { flow, path, reason });
+        }
+    }
+
+    /// Sets the queue of a flow that is in the ledger. A change of queue is a decision.
+    pub fn prioritise(&mut self, flow: Flow, queue: QueueId) {
+        if let Some(state) = self.flows.get_mut(&flow)
+            && state.queue.replace(queue) != Some(queue)
+        {
+            self.decisions.push(Decision::Prioritise { flow, queue });
         }
     }
 

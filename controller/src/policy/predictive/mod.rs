@@ -4,22 +4,35 @@
 //! so a little later.
 //!
 //! This file reacts to what happens. `ledger.rs` keeps the flows, `outlook.rs` what they mean for
-//! each link, and `moves.rs` moves those that are under way.
+//! each link, and `moves.rs` moves those that are under way. `rearrange.rs` moves many at once,
+//! with the help of `search.rs`. `bundles.rs` keeps floods of connections from the controller.
+//! Where links have queues, `urgency.rs` says which transfers go first.
 
+mod bundles;
 mod ledger;
 mod moves;
 mod outlook;
+mod rearrange;
+mod search;
+mod urgency;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use testbed_openflow::Traffic;
-use testbed_units::{AnnounceMode, Announcement, Bytes, Flow, Moment, Protocol, Speed};
+use testbed_units::{
+    AnnounceMode, Announcement, Bytes, Flow, Moment, Protocol, QueueId, Rate, Speed,
+};
 
-use super::{ACKNOWLEDGEMENTS, Decision, PathInModel, Policy, PolicyEvent, Routing};
+use super::{
+    ACKNOWLEDGEMENTS, Decision, PathInModel, Policy, PolicyEvent, PolicySettings, Routing,
+};
 use crate::NetworkMap;
+use bundles::Bundles;
 use ledger::{FlowState, Ledger};
 use moves::Mover;
+use rearrange::Rearranger;
+use urgency::Urgency;
 
 const POLL_PERIOD: Duration = Duration::from_millis(100);
 
@@ -28,7 +41,8 @@ pub const ROUTING: Routing = Routing {
     agents: Some(AnnounceMode::AtOnce),
     poll_period: Some(POLL_PERIOD),
     in_model: PathInModel::Emptiest,
-    build: |setting| Box::new(Predictive::new(setting.speed)),
+    order: None,
+    build: |setting| Box::new(Predictive::new(setting)),
 };
 
 pub const WITHOUT_AGENTS: Routing = Routing {
@@ -38,6 +52,9 @@ pub const WITHOUT_AGENTS: Routing = Routing {
 };
 
 const FIRST_PACKET: &str = "first packet";
+/// A flow that gets less than this share of its sender's link goes to the front, so that its
+/// receiver does not wait for it with nothing else to fetch.
+const STARVING_SHARE: f64 = 0.02;
 
 /// Whether a flow is sending data. One that carries only acknowledgements is idle.
 #[derive(Clone, Copy)]
@@ -57,6 +74,10 @@ struct Predictive {
     speed: Speed,
     ledger: Ledger,
     mover: Mover,
+    rearranger: Rearranger,
+    bundles: Bundles,
+    /// `None` if the links have no queues.
+    urgency: Option<Urgency>,
     /// For each port that servers listen on, the side that last sent data.
     last_sender: BTreeMap<u16, Side>,
 }
@@ -70,6 +91,8 @@ impl Policy for Predictive {
                 } => self.on_expected(flow, outstanding, map, now),
                 Announcement::Started(flow) => self.on_started(flow, map, now),
                 Announcement::Ended(flow) => self.on_ended(flow, map, now),
+                Announcement::Serving { flow, .. } => self.on_serving(flow, map, now),
+                Announcement::ExpectedOfJob { .. } => {}
             },
             PolicyEvent::FirstPacket { flow, opens: true } => self.on_connect(flow, map, now),
             PolicyEvent::FirstPacket { flow, opens: false } => {
@@ -77,21 +100,33 @@ impl Policy for Predictive {
             }
             PolicyEvent::Counted(flow, counted) => self.on_counted(flow, counted, map, now),
             PolicyEvent::Unplaced(flow) => {
+                self.bundles.remove(flow);
                 self.ledger.take(flow);
             }
-            PolicyEvent::LinksChanged => {}
-            PolicyEvent::Tick => self.release_expired(now),
+            PolicyEvent::LinksChanged | PolicyEvent::Review => {}
+            PolicyEvent::Tick => {
+                self.release_expired(now);
+                self.release_bundles(now);
+                self.rearranger.look(&mut self.ledger, map);
+                if let Some(urgency) = &mut self.urgency {
+                    *urgency = Urgency::of(&self.ledger, map);
+                }
+            }
         }
         self.ledger.take_decisions()
     }
 }
 
 impl Predictive {
-    fn new(speed: Speed) -> Self {
+    fn new(settings: PolicySettings) -> Self {
+        let PolicySettings { seed, speed, .. } = settings;
         Self {
             speed,
             ledger: Ledger::default(),
             mover: Mover::new(speed),
+            rearranger: Rearranger::new(seed),
+            bundles: Bundles::new(speed),
+            urgency: settings.has_queues.then(Urgency::default),
             last_sender: BTreeMap::new(),
         }
     }
@@ -121,6 +156,26 @@ impl Predictive {
         self.note_sender(flow, Side::Client);
         self.set_activity(flow.reversed(), Activity::Idle, map, now);
         self.set_activity(flow, Activity::Busy, map, now);
+        if self.urgency.is_some() {
+            self.ledger.prioritise(flow, QueueId::OF_OTHER_DATA);
+        }
+    }
+
+    /// An agent says that a server has been asked for data.
+    fn on_serving(&mut self, response: Flow, map: &NetworkMap, now: Moment) {
+        self.note_sender(response.reversed(), Side::Server);
+        self.set_activity(response.reversed(), Activity::Idle, map, now);
+        if self.ledger.flows.contains_key(&response) {
+            self.set_activity(response, Activity::Busy, map, now);
+        } else {
+            self.place(
+                response,
+                Activity::Busy,
+                "it has been asked for data",
+                map,
+                now,
+            );
+        }
     }
 
     /// An agent says that a connection has sent all its data. If it was the last open one of its
@@ -136,6 +191,15 @@ impl Predictive {
                 self.set_activity(service, Activity::Idle, map, now);
             }
         }
+        // The rules of a flow that has a queue would outlast it by many seconds.
+        if self
+            .ledger
+            .flows
+            .get(&flow)
+            .is_some_and(|state| state.queue.is_some())
+        {
+            self.ledger.release(flow);
+        }
         self.mover.rebalance(&mut self.ledger, map, now);
     }
 
@@ -143,8 +207,18 @@ impl Predictive {
     fn on_connect(&mut self, request: Flow, map: &NetworkMap, now: Moment) {
         let response = request.reversed();
         let service = response.with_any_destination_port();
+        let requests = service.reversed();
+        if self.bundles.contains(requests) {
+            return;
+        }
         if self.ledger.flows.contains_key(&service) {
             self.on_announced_transfer(request, service, map, now);
+            return;
+        }
+        if self.bundles.count(requests, now) {
+            for flow in [service, requests] {
+                self.place(flow, Activity::Idle, "one of many connections", map, now);
+            }
             return;
         }
         // Until it is known which way the data goes, both ways count as busy.
@@ -168,7 +242,17 @@ impl Predictive {
         now: Moment,
     ) {
         let reason = "a transfer starts; more room here";
+        // Only an idle flow gets another queue, since it has no packets to be reordered.
+        let was_idle = self
+            .ledger
+            .flows
+            .get(&service)
+            .is_some_and(|state| !state.is_busy());
         self.place(service, Activity::Busy, reason, map, now);
+        if was_idle && let Some(urgency) = &self.urgency {
+            self.ledger
+                .prioritise(service, urgency.queue_of(service, map));
+        }
         if let Some(state) = self.ledger.flows.get_mut(&service)
             && let Some(client_port) = request.source_port
         {
@@ -191,6 +275,9 @@ impl Predictive {
         }
         let was_busy = state.is_busy();
         let is_busy = rate.is_some();
+        if was_busy && state.queue.is_some() && is_starving(flow, rate, map) {
+            self.ledger.prioritise(flow, urgency::MOST_URGENT);
+        }
 
         if flow.protocol == Protocol::Udp
             && let Some(mut state) = self.ledger.take(flow)
@@ -219,6 +306,18 @@ impl Predictive {
         }
         for flow in expired {
             self.ledger.release(flow);
+        }
+    }
+
+    fn release_bundles(&mut self, now: Moment) {
+        for requests in self.bundles.expire(now) {
+            self.ledger.release(requests);
+            // An agent may have announced the answers meanwhile.
+            let service = requests.reversed();
+            let state = self.ledger.flows.get(&service);
+            if state.is_some_and(|state| state.outstanding == Bytes(0)) {
+                self.ledger.release(service);
+            }
         }
     }
 
@@ -272,4 +371,9 @@ impl Predictive {
         state.activity_set_at = now;
         self.ledger.put(flow, state, map);
     }
+}
+
+/// `rate` is `None` if the flow has carried no data.
+fn is_starving(flow: Flow, rate: Option<Rate>, map: &NetworkMap) -> bool {
+    rate < Some(map.host_rate(flow.source).scaled(STARVING_SHARE))
 }

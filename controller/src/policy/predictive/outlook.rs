@@ -181,8 +181,17 @@ impl Outlook {
         link.bits_per_second(map) / f64::from(other_flows + 1)
     }
 
+    /// The bits a second that a flow demands. It must have been counted with [`Self::add_flow`].
+    pub fn demand_of(&self, flow: Flow, own_rate: Option<Rate>) -> f64 {
+        if let Some(rate) = own_rate {
+            return bits_per_second(rate);
+        }
+        let share_of = |link| self.host_loads[self.host_indices[&link]].even_share();
+        share_of(HostLink::From(flow.source)).min(share_of(HostLink::To(flow.destination)))
+    }
+
     /// The bits a second that the busy flows demand of a link.
-    fn demand_on(&self, hop: Hop) -> f64 {
+    pub fn demand_on(&self, hop: Hop) -> f64 {
         let Some(link) = self.links.get(&hop) else {
             return 0.0;
         };

@@ -15,7 +15,7 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use testbed_units::{AnnounceMode, Announcement, Bytes, Flow, Moment, Speed};
+use testbed_units::{AnnounceMode, Announcement, Bytes, Flow, Moment, QueueId, Speed};
 
 use super::{Decision, LateDecision, Policy, PolicyEvent, Program, Routing, ecmp};
 use crate::{NetworkMap, Path};
@@ -63,6 +63,7 @@ pub struct Script {
     connection: Connection,
     names: Names,
     speed: Speed,
+    has_queues: bool,
     state: State,
     wants_connections: bool,
     /// The network as the script last heard of it.
@@ -85,9 +86,10 @@ impl Policy for Script {
             PolicyEvent::FirstPacket { flow, .. } => vec![self.on_first_packet(flow)],
             PolicyEvent::Unplaced(flow) => Vec::from_iter(self.end_transfer(flow)),
             PolicyEvent::LinksChanged => self.end_all_transfers(),
-            PolicyEvent::Announcement(_) | PolicyEvent::Counted(..) | PolicyEvent::Tick => {
-                Vec::new()
-            }
+            PolicyEvent::Announcement(_)
+            | PolicyEvent::Counted(..)
+            | PolicyEvent::Tick
+            | PolicyEvent::Review => Vec::new(),
         }
     }
 
@@ -139,12 +141,17 @@ impl Program for Script {
 
 impl Script {
     /// Returns the policy, and the socket that is to be the script's input and output.
-    pub fn new(names: Names, speed: Speed) -> std::io::Result<(Self, UnixStream)> {
+    pub fn new(
+        names: Names,
+        speed: Speed,
+        has_queues: bool,
+    ) -> std::io::Result<(Self, UnixStream)> {
         let (connection, script_end) = Connection::new()?;
         let script = Self {
             connection,
             names,
             speed,
+            has_queues,
             state: State::NotStarted,
             wants_connections: false,
             last_network: None,
@@ -220,7 +227,7 @@ impl Script {
                 }
                 break;
             };
-            if let Some(decision) = self.decision_from(&line, question)? {
+            for decision in self.decisions_from(&line, question)? {
                 decisions.push(LateDecision { decision, latency });
             }
             self.connection.skip_line();
@@ -280,11 +287,12 @@ impl Script {
     }
 
     /// What follows from an answer. Nothing does if it names no path, or if its transfer is over.
-    fn decision_from(&self, line: &str, question: &Question) -> Result<Option<Decision>> {
+    fn decisions_from(&self, line: &str, question: &Question) -> Result<Vec<Decision>> {
         let &Question { id, flow, .. } = question;
         let answer = Answer::parse(line, id)?;
+        let queue = self.queue_from(&answer, id)?;
         let Some(chosen) = answer.path else {
-            return Ok(None);
+            return Ok(Vec::new());
         };
         let offered = self.names_of(&question.paths);
         let Some(index) = offered.iter().position(|path| *path == chosen) else {
@@ -297,14 +305,38 @@ impl Script {
             );
         };
         if self.transfers.id_of(flow) != Some(id) {
-            return Ok(None);
+            return Ok(Vec::new());
         }
         let reason = match answer.reason {
             Some(reason) => Cow::Owned(reason.chars().take(MAX_REASON_CHARS).collect()),
             None => Cow::Borrowed("chosen by the script"),
         };
         let path = question.paths[index].clone();
-        Ok(Some(Decision::Place { flow, path, reason }))
+        let mut decisions = vec![Decision::Place { flow, path, reason }];
+        if let Some(queue) = queue {
+            decisions.push(Decision::Prioritise { flow, queue });
+        }
+        Ok(decisions)
+    }
+
+    fn queue_from(&self, answer: &Answer, id: u64) -> Result<Option<QueueId>> {
+        let Some(priority) = answer.priority else {
+            return Ok(None);
+        };
+        let Some(queue) = QueueId::numbered(priority) else {
+            bail!(
+                "it gave transfer {id} the priority {priority}; choose from 0, which is served \
+                 first, to {}",
+                QueueId::LAST.0
+            );
+        };
+        if !self.has_queues {
+            bail!("it gave transfer {id} a priority; for that, add `queues: true` to the lab");
+        }
+        if answer.path.is_none() {
+            bail!("it gave transfer {id} a priority and no path; choose one of its \"paths\" too");
+        }
+        Ok(Some(queue))
     }
 
     fn names_of(&self, paths: &[Path]) -> Vec<Vec<String>> {

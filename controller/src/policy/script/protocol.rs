@@ -88,6 +88,8 @@ pub(super) struct Answer {
     /// only demands of an `Option` that names its deserialiser.
     #[serde(deserialize_with = "Option::deserialize")]
     pub path: Option<Vec<String>>,
+    /// The number of a queue.
+    pub priority: Option<u64>,
     pub reason: Option<String>,
 }
 

@@ -85,6 +85,17 @@ struct WireJson<'a> {
     drops: Option<u64>,
     /// What a program has done to the lab's qdiscs, if anything.
     altered: Option<String>,
+    /// Its priority queues, from queue 0 on. It is empty if the wire has none.
+    queues: Vec<QueueJson>,
+}
+
+#[derive(Serialize)]
+struct QueueJson {
+    queue: usize,
+    min_share: Share,
+    queued_bytes: Bytes,
+    sent_bytes: Bytes,
+    drops: u64,
 }
 
 #[derive(Serialize)]
@@ -152,6 +163,18 @@ impl<'a> WireJson<'a> {
     /// The direction of the link that starts at `end`.
     fn of(lab: &'a RealLab, link: &Link, end: usize, counted: &DirectionCounters) -> Self {
         let (shape, queue) = shape_in_kernel(link, end, counted);
+        let min_shares = lab.queues_in_use().unwrap_or_default().min_shares;
+        let queues = counted
+            .queues
+            .iter()
+            .enumerate()
+            .map(|(number, queue)| QueueJson {
+                queue: number,
+                min_share: min_shares[number],
+                queued_bytes: queue.queued,
+                sent_bytes: queue.sent,
+                drops: queue.drops,
+            });
         Self {
             from: lab.name_of(link.ends[end]),
             to: lab.name_of(link.ends[1 - end]),
@@ -166,6 +189,7 @@ impl<'a> WireJson<'a> {
             sent_bytes: counted.sent,
             drops: counted.drops,
             altered: counted.alteration.as_ref().map(|it| it.change.in_words()),
+            queues: queues.collect(),
         }
     }
 }

@@ -1,9 +1,9 @@
 //! What `status` prints for a person.
 
 use testbed_labfile::mechanisms::{DatapathKind, Mechanisms};
-use testbed_labfile::{DiskId, RealLab, SwitchKind};
-use testbed_runtime::protocol::{Counters, Description};
-use testbed_units::Rate;
+use testbed_labfile::{DiskId, Queues, RealLab, SwitchKind};
+use testbed_runtime::protocol::{Counters, Description, QueueCounters};
+use testbed_units::{QueueId, Rate};
 
 use super::json::{shape_in_kernel, users_of};
 use crate::cli::output::{cell, table};
@@ -41,6 +41,10 @@ pub fn status(description: &Description, pid: i32, counters: &Counters) -> Strin
 
     text += "\n";
     text += &link_table(lab, counters);
+    if let Some(queues) = lab.queues_in_use() {
+        text += "\n";
+        text += &queue_table(lab, queues, counters);
+    }
     if let Some(mechanism) = &mechanisms.disks {
         text += "\n";
         text += &disk_table(lab, mechanism);
@@ -83,6 +87,48 @@ fn link_table(lab: &RealLab, counters: &Counters) -> String {
         "from", "to", "state", "shape", ">queue", ">queued", ">sent", ">drops",
     ];
     table(&headings, rows)
+}
+
+/// Lists the priority queues that have been used, since most of them never are.
+fn queue_table(lab: &RealLab, queues: Queues, counters: &Counters) -> String {
+    let mut rows = Vec::new();
+    for (wire, counted) in counters.links.iter().flatten().enumerate() {
+        let [from, to] = lab.wire_ends(wire).map(|node| lab.name_of(node));
+        for (number, queue) in counted.queues.iter().enumerate() {
+            if *queue == QueueCounters::default() {
+                continue;
+            }
+            rows.push(vec![
+                from.into(),
+                to.into(),
+                number.to_string(),
+                queues.min_shares[number].to_string(),
+                queue.queued.to_string(),
+                queue.sent.to_string(),
+                queue.drops.to_string(),
+            ]);
+        }
+    }
+    let introduction = format!(
+        "Each link with a rate has {} priority queues.",
+        QueueId::COUNT
+    );
+    if rows.is_empty() {
+        return format!("{introduction} None has been used yet.\n");
+    }
+    let headings = [
+        "from",
+        "to",
+        ">queue",
+        ">guarantee",
+        ">queued",
+        ">sent",
+        ">drops",
+    ];
+    format!(
+        "{introduction} These have been used:\n{}",
+        table(&headings, rows)
+    )
 }
 
 fn disk_table(lab: &RealLab, mechanism: &str) -> String {

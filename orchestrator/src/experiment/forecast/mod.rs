@@ -12,11 +12,13 @@ use std::time::Duration;
 use testbed_controller::policy::{PathInModel, Routing};
 use testbed_labfile::{Lab, tiers};
 use testbed_results::forecast::{Forecast, RoutingForecast};
+use testbed_results::{JobMeasures, JobTimes};
 use testbed_units::Seed;
-use testbed_workloads::layout::Layout;
-use testbed_workloads::model::bound::{Bound, lower_bound};
+use testbed_workloads::Workload;
+use testbed_workloads::coflow::Coflows;
+use testbed_workloads::model::bound::{Bound, lower_bound, lower_bound_of_coflows};
 use testbed_workloads::model::interference::MapCosts;
-use testbed_workloads::model::{Hardware, Times, simulate};
+use testbed_workloads::model::{Hardware, Router, Times, replay, simulate};
 
 pub use map_stage::measured_costs;
 use paths::{Network, PathChooser};
@@ -25,7 +27,11 @@ use paths::{Network, PathChooser};
 const TRANSFER_BUDGET: usize = 12_000;
 pub const MOST_SEEDS: usize = 10;
 
-/// Returns `None` unless the workload is MapReduce. `measured` is from a run with one map slot.
+/// The replay of a trace with more pairs of hosts would take many minutes.
+pub const MOST_COFLOW_PAIRS: usize = 1_000_000;
+
+/// Returns `None` unless the workload is MapReduce, or coflows within [`MOST_COFLOW_PAIRS`].
+/// `measured` is from a run with one map slot.
 pub fn forecast(
     lab: &Lab,
     routings: &[String],
@@ -33,77 +39,140 @@ pub fn forecast(
     measured: Option<MapCosts>,
 ) -> Option<Forecast> {
     let workload = lab.workload.as_ref()?;
+    if let Some(coflows) = workload.coflows() {
+        return forecast_coflows(lab, coflows, routings, seeds);
+    }
     if lab.jobs().is_empty() {
         return None;
     }
+    let jobs = lab.jobs().iter();
+    let transfers = jobs.map(|job| job.map_count() * (job.reducers + 1)).sum();
+    let seeds = affordable_seeds(seeds, transfers);
     let cluster = tiers::cluster(lab);
-    let layouts: Vec<Layout> = seeds
-        .iter()
-        .take(affordable_seeds(lab))
-        .map(|&seed| workload.layout(cluster.clone(), seed))
-        .collect();
+    let layout_for = |seed| workload.layout(cluster.clone(), seed);
     let hardware = hardware::of_lab(lab);
     let divisions = hardware::divisions(lab, &hardware);
-    let bounds: Vec<Bound> = layouts
+    let bounds: Vec<Bound> = seeds
         .iter()
-        .map(|layout| lower_bound(layout, &hardware, &divisions))
+        .map(|&seed| lower_bound(&layout_for(seed), &hardware, &divisions))
         .collect();
+
+    let first_layout = layout_for(*seeds.first()?);
+    let mut ignored = ignored_by_models(lab);
+    if first_layout.places_reducers_by_timing() {
+        ignored.push("shuffles from the bound");
+    }
+    let play = |seed, router: &mut dyn Router| simulate(&layout_for(seed), &hardware, router);
     Some(Forecast {
-        routings: forecast_routings(lab, &hardware, &layouts, routings),
+        routings: forecast_routings(lab, &hardware, routings, seeds, play),
         bound_seconds: mean_seconds(&bounds, |bound| bound.whole),
         shuffle_bound_seconds: mean_seconds(&bounds, |bound| bound.shuffle),
-        map_stage: map_stage::forecast(lab, layouts.first()?, measured),
-        ignored: ignored_by_models(lab, layouts.first()?),
+        map_stage: map_stage::forecast(lab, &first_layout, measured),
+        ignored,
     })
 }
 
-fn affordable_seeds(lab: &Lab) -> usize {
-    let jobs = lab.jobs().iter();
-    let transfers: usize = jobs.map(|job| job.map_count() * (job.reducers + 1)).sum();
-    (TRANSFER_BUDGET / transfers).clamp(1, MOST_SEEDS)
+fn forecast_coflows(
+    lab: &Lab,
+    coflows: &Coflows,
+    routings: &[String],
+    seeds: &[Seed],
+) -> Option<Forecast> {
+    let pairs = coflows.host_pairs();
+    if pairs > MOST_COFLOW_PAIRS {
+        return None;
+    }
+    let hardware = hardware::of_lab(lab);
+    let divisions = hardware::divisions(lab, &hardware);
+    let bound = lower_bound_of_coflows(coflows, &hardware, &divisions);
+    let play = |_, router: &mut dyn Router| replay(coflows, &hardware, router);
+    Some(Forecast {
+        routings: forecast_routings(
+            lab,
+            &hardware,
+            routings,
+            affordable_seeds(seeds, pairs),
+            play,
+        ),
+        bound_seconds: bound.whole.as_secs_f64(),
+        shuffle_bound_seconds: bound.shuffle.as_secs_f64(),
+        map_stage: None,
+        ignored: ignored_by_models(lab),
+    })
 }
 
-/// Simulates every layout under each of the routings that are built in.
+fn affordable_seeds(seeds: &[Seed], transfers: usize) -> &[Seed] {
+    let count = (TRANSFER_BUDGET / transfers.max(1)).clamp(1, MOST_SEEDS);
+    &seeds[..count.min(seeds.len())]
+}
+
+/// Has `play` simulate the workload with every seed, under each of the routings that are built in.
 fn forecast_routings(
     lab: &Lab,
     hardware: &Hardware,
-    layouts: &[Layout],
     names: &[String],
+    seeds: &[Seed],
+    play: impl Fn(Seed, &mut dyn Router) -> Times,
 ) -> Vec<RoutingForecast> {
     let network = Network::of(lab);
-    // Routings that take the emptiest path are alike in the model, so only one is simulated.
+    let arrivals: Vec<Duration> = lab.workload.iter().flat_map(Workload::arrivals).collect();
+    // Routings that only take the emptiest path are alike in the model, so one is simulated.
     let mut times_on_emptiest_paths: Option<Vec<Times>> = None;
     let mut forecasts = Vec::new();
     for routing in names.iter().filter_map(|name| Routing::named(name)) {
-        let simulate_layouts = || {
+        let play_all_seeds = || {
             let mut times = Vec::new();
-            for layout in layouts {
-                let mut chooser = PathChooser::new(&network, hardware, routing, layout.seed);
-                times.push(simulate(layout, hardware, &mut chooser));
+            for &seed in seeds {
+                times.push(play(
+                    seed,
+                    &mut PathChooser::new(&network, hardware, routing, seed),
+                ));
             }
             times
         };
-        let times: &[Times] = if routing.in_model == PathInModel::Emptiest {
-            times_on_emptiest_paths.get_or_insert_with(simulate_layouts)
-        } else {
-            &simulate_layouts()
-        };
+        let times: &[Times] =
+            if routing.in_model == PathInModel::Emptiest && routing.order.is_none() {
+                times_on_emptiest_paths.get_or_insert_with(play_all_seeds)
+            } else {
+                &play_all_seeds()
+            };
+        let of_jobs: Vec<JobMeasures> = times
+            .iter()
+            .filter_map(|times| job_measures(&arrivals, times))
+            .collect();
         forecasts.push(RoutingForecast {
             routing: routing.name.into(),
             job_seconds: mean_seconds(times, |times| times.whole),
+            mean_job_seconds: mean(&of_jobs, |jobs| jobs.mean_seconds),
+            p95_job_seconds: mean(&of_jobs, |jobs| jobs.p95_seconds),
             map_stage_seconds: mean_seconds(times, |times| times.map_stage),
         });
     }
     forecasts
 }
 
-fn mean_seconds<T>(items: &[T], time_of: fn(&T) -> Duration) -> f64 {
-    let total: f64 = items.iter().map(|item| time_of(item).as_secs_f64()).sum();
+fn job_measures(arrivals: &[Duration], times: &Times) -> Option<JobMeasures> {
+    let mut jobs = Vec::new();
+    for (arrival, end) in arrivals.iter().zip(&times.job_ends) {
+        jobs.push(JobTimes {
+            arrival_seconds: arrival.as_secs_f64(),
+            end_seconds: end.as_secs_f64(),
+        });
+    }
+    JobMeasures::of(&jobs)
+}
+
+fn mean<T>(items: &[T], value_of: impl Fn(&T) -> f64) -> f64 {
+    let total: f64 = items.iter().map(value_of).sum();
     total / items.len() as f64
 }
 
+fn mean_seconds<T>(items: &[T], time_of: fn(&T) -> Duration) -> f64 {
+    mean(items, |item| time_of(item).as_secs_f64())
+}
+
 /// What the lab has and the models leave out.
-fn ignored_by_models(lab: &Lab, layout: &Layout) -> Vec<&'static str> {
+fn ignored_by_models(lab: &Lab) -> Vec<&'static str> {
     let mut ignored = Vec::new();
     if !lab.events.is_empty() {
         ignored.push("events");
@@ -113,9 +182,6 @@ fn ignored_by_models(lab: &Lab, layout: &Layout) -> Vec<&'static str> {
     }
     if lab.hosts.iter().any(|host| host.cpu.is_some()) {
         ignored.push("CPU limits");
-    }
-    if layout.places_reducers_by_timing() {
-        ignored.push("shuffles from the bound");
     }
     ignored
 }

@@ -3,11 +3,11 @@
 use std::net::Ipv4Addr;
 
 use testbed_controller::policy::{PathInModel, PolicySettings, Routing};
-use testbed_controller::{Hop, NetworkMap, Path, Policy};
+use testbed_controller::{Hop, JobOrder, NetworkMap, Path, Policy};
 use testbed_labfile::{Lab, Node};
 use testbed_runtime::plan::{Home, Plan};
-use testbed_units::{HostId, Rng, Seed};
-use testbed_workloads::model::{Hardware, Router, Wire};
+use testbed_units::{HostId, JobProgress, QueueId, Rng, Seed, Share};
+use testbed_workloads::model::{Hardware, JobRanking, Router, Wire};
 
 /// How many flows are on a wire just now.
 type FlowsOn<'a> = &'a dyn Fn(Wire) -> usize;
@@ -67,6 +67,8 @@ pub(super) struct PathChooser<'a> {
     hardware: &'a Hardware,
     policy: Box<dyn Policy>,
     kind: PathInModel,
+    order: Option<JobOrder>,
+    size_scale: Share,
     /// This stands in for the hash by which a switch picks one of several ports.
     rng: Rng,
 }
@@ -78,15 +80,14 @@ impl<'a> PathChooser<'a> {
         routing: &Routing,
         seed: Seed,
     ) -> Self {
-        let settings = PolicySettings {
-            seed,
-            speed: network.lab.speed,
-        };
+        let settings = PolicySettings::new(seed, network.lab.speed);
         Self {
             network,
             hardware,
             policy: (routing.build)(settings),
             kind: routing.in_model,
+            order: routing.order,
+            size_scale: network.lab.size_scale(),
             rng: seed.for_purpose("model's hash").rng(),
         }
     }
@@ -121,7 +122,20 @@ impl<'a> PathChooser<'a> {
     }
 }
 
+impl JobRanking for PathChooser<'_> {
+    fn queues(&self, jobs: &[JobProgress]) -> Vec<QueueId> {
+        match self.order {
+            Some(order) => order.queues(jobs, self.size_scale),
+            None => vec![QueueId::FIRST; jobs.len()],
+        }
+    }
+}
+
 impl Router for PathChooser<'_> {
+    fn job_ranking(&self) -> Option<&dyn JobRanking> {
+        self.order.is_some().then_some(self)
+    }
+
     fn route(&mut self, from: HostId, to: HostId, flows_on: FlowsOn) -> Vec<Wire> {
         let network = self.network;
         let uplinks = &network.uplinks[from.0];

@@ -10,7 +10,7 @@ use testbed_runtime::recording::{SeenFlow, Snapshot};
 use testbed_units::{Rate, SwitchId};
 use testbed_workloads::work_log::WorkLog;
 
-use crate::watch::scene::{self, DiskLoad, Frame, ListedFlow, MOST_LISTED, WireLoad};
+use crate::watch::scene::{self, DiskLoad, Frame, ListedFlow, MOST_LISTED, QueueLoad, WireLoad};
 
 /// The loads are those of the last of `intervals`, which ends at the snapshot. The verdict is on
 /// all of them. There is no frame without an interval.
@@ -62,6 +62,7 @@ pub(super) fn of_snapshot(lab: &Lab, snapshot: &Snapshot, intervals: &[Interval]
             .emulated_time(now.since(clock_started))
             .as_secs_f64(),
         wires: wires.collect(),
+        queues: queue_loads(last, length),
         links_down: scene::links_down(&lab.links),
         disks: disks.collect(),
         phases: scene::count_phases(phases),
@@ -71,6 +72,22 @@ pub(super) fn of_snapshot(lab: &Lab, snapshot: &Snapshot, intervals: &[Interval]
         is_trusted: is_idle || verdict.is_trusted(),
         fidelity,
     })
+}
+
+fn queue_loads(interval: &Interval, seconds: f64) -> Vec<QueueLoad> {
+    let mut loads = Vec::new();
+    for (wire, wire_use) in interval.wires.iter().enumerate() {
+        for used in &wire_use.queues {
+            loads.push(QueueLoad {
+                wire,
+                queue: used.queue,
+                bits_per_second: scene::bits_per_second(used.sent, seconds),
+                queued: used.queued,
+                drops: used.drops,
+            });
+        }
+    }
+    loads
 }
 
 fn listed_transfer(lab: &Lab, flow: &SeenFlow, seconds: f64) -> ListedFlow {
@@ -88,7 +105,7 @@ fn listed_decision(lab: &Lab, placement: &Placement) -> ListedFlow {
         from: host_name(lab, placement.flow.source),
         to: host_name(lab, placement.flow.destination),
         switches: switch_names(lab, &placement.switches),
-        remark: placement.reason.clone(),
+        remark: scene::remark_on_decision(&placement.reason, placement.queue),
     }
 }
 

@@ -40,6 +40,15 @@ export function fillPanels(root, scene, frames, at) {
     `${scene.disks[disk]} reads ${amount(read, 'B/s')} and writes ${amount(written, 'B/s')}`)));
 }
 
+// A row for each priority queue of a wire that is not idle, with a bar for its share of what was sent.
+function priorityQueues(frame, wire) {
+  const queues = frame.queues.filter(queue => queue.wire === wire);
+  const total = Math.max(1, frame.wires[wire]?.[1] ?? 0);
+  const rows = queues.map(({ queue, bits_per_second: bits, queued, drops }) => bar('li', 100 * bits / total,
+    `queue ${queue}: ${amount(bits, 'bit/s')}, ${amount(queued, 'B')} queued, ${drops} drops`));
+  return element('ol', { class: 'priorities' }, ...rows);
+}
+
 // For each direction, its rate and its queue over all frames.
 export function linkHistory(scene, frames, at, link) {
   const { ends, summary, queues } = scene.links[link], names = ends.map(end => scene.nodes[end].name);
@@ -56,6 +65,7 @@ export function linkHistory(scene, frames, at, link) {
         curve('#1c1e21', wire => wire[2] / (queues[end] ?? Infinity)),
         curve('#0072b2', wire => queues[end] === null ? wire[1] / peak : wire[0] / 100),
         line('#aaa', [[at, 0], [at, 100]])),
+      priorityQueues(frames[at], 2 * link + end),
     ];
   });
   const span = `${frames[0].seconds.toFixed(0)} to ${frames.at(-1).seconds.toFixed(0)} s`;

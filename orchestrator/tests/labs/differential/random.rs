@@ -3,7 +3,7 @@
 
 use etherparse::{PacketBuilder, VlanId};
 use testbed_openflow::*;
-use testbed_units::{Rng, Seed};
+use testbed_units::{QueueId, Rng, Seed};
 
 const ETH_TYPE_IPV4: u16 = 0x0800;
 const ETH_TYPE_VLAN: u16 = 0x8100;
@@ -75,6 +75,9 @@ fn edits(rng: &mut Rng) -> Vec<Action> {
 
 fn edits_and_output(rng: &mut Rng) -> Vec<Action> {
     let mut actions = edits(rng);
+    if rng.below(2) == 0 {
+        actions.push(Action::SetQueue(rng.below(QueueId::COUNT) as u32));
+    }
     let port = *rng.pick(&[PortNo(2), PortNo(3), PortNo(4), PortNo::FLOOD]);
     actions.push(Action::output(port));
     actions

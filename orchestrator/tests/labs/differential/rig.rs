@@ -110,6 +110,20 @@ impl Rig {
         ports
     }
 
+    /// The packets and bytes that each queue of a port has sent.
+    pub fn queues(&mut self, port: PortNo) -> Vec<Traffic> {
+        let queue = QueueFilter::ALL_QUEUES;
+        let reply = self.stats(MultipartRequest::QueueStats(QueueFilter { port, queue }));
+        let MultipartReply::QueueStats(queues) = reply else {
+            panic!("the reply is not about queues")
+        };
+        let sent = |queue: &QueueStats| Traffic {
+            packets: queue.packets,
+            bytes: queue.bytes,
+        };
+        queues.iter().map(sent).collect()
+    }
+
     fn await_all_sent(&mut self) {
         eventually("the switch has received every frame", || {
             self.ports()[0].received.packets >= self.sent

@@ -8,11 +8,11 @@ use std::net::Ipv4Addr;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use testbed_controller::policy::{PolicySettings, Routing, script};
-use testbed_controller::server::Controller;
+use testbed_controller::server::{Controller, HostLinks};
 use testbed_controller::{Engine, History, Placement, Policy};
 use testbed_labfile::{ProgramKind, RealLab};
 use testbed_units::{AnnounceMode, Seed};
@@ -29,6 +29,9 @@ pub use relay::Relay;
 const OUTSIDE_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long to wait for a controller that the lab has only just started itself.
 const START_TIMEOUT: Duration = Duration::from_secs(30);
+
+const AGENT_TIMEOUT: Duration = Duration::from_secs(5);
+const AGENT_POLL_PERIOD: Duration = Duration::from_millis(2);
 
 pub struct ControlPlane {
     /// `None` under another controller, or without any.
@@ -82,6 +85,8 @@ impl ControlPlane {
                     (routing.build)(PolicySettings {
                         seed,
                         speed: lab.speed,
+                        size_scale: lab.size_scale(),
+                        has_queues: lab.queues_in_use().is_some(),
                     }),
                 ),
                 // The routing is `none`, for rules written by hand.
@@ -115,6 +120,19 @@ impl ControlPlane {
     pub fn wants_agents(&self) -> Option<(AnnounceMode, PathBuf)> {
         let built_in = self.built_in.as_ref()?;
         Some((built_in.routing.agents?, built_in.agent_socket.clone()))
+    }
+
+    /// Returns once so many agents are watching, so that they miss none of the first transfers. If
+    /// one never comes, the job goes on without it, and the journal has its end.
+    pub fn wait_for_agents(&self, count: usize) -> Result<()> {
+        let Some(built_in) = &self.built_in else {
+            return Ok(());
+        };
+        let start = Instant::now();
+        while built_in.controller.agent_count()? < count && start.elapsed() < AGENT_TIMEOUT {
+            std::thread::sleep(AGENT_POLL_PERIOD);
+        }
+        Ok(())
     }
 
     /// What the controller has heard and done since this was first called. `None` for a routing
@@ -151,10 +169,14 @@ impl BuiltIn {
             switches.push(UnixStream::connect(socket).context("connect to a switch")?);
         }
         let agent_socket = folder.inside().join("agents");
-        let (controller, run) = Controller::prepare(engine, switches, listen(&agent_socket)?);
+        let agents = listen(&agent_socket)?;
+        let classifier = network.classifier.clone();
+        let host_links: HostLinks = Box::new(move |changes| classifier.assign(changes));
+        let (controller, run) = Controller::prepare(engine, switches, agents, host_links);
 
         let name = lab.routing.clone();
         keep_running("controller", move || {
+            process::make_thread_punctual();
             // New connections may be waiting for its decisions.
             process::make_thread_punctual();
             run().with_context(|| format!("the routing {name} failed"))

@@ -33,7 +33,7 @@ pub fn start_script(routing: &OwnRouting, lab: &RealLab, shell: &Shell) -> Resul
             names.hosts.insert(address.ip, host.name.clone());
         }
     }
-    let (script, script_end) = Script::new(names, lab.speed)?;
+    let (script, script_end) = Script::new(names, lab.speed, lab.queues_in_use().is_some())?;
     let sockets = ScriptSockets {
         script_end,
         controller_end: script.socket().try_clone()?,

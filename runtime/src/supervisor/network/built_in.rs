@@ -9,13 +9,15 @@ use testbed_labfile::mechanisms::DatapathKind;
 use testbed_labfile::{BadInput, RealLab};
 use testbed_openflow::{Action, DatapathId, FlowMod, Match, Message, PortNo};
 use testbed_switch::KernelCache;
-use testbed_switch::datapath::{Datapath, FrameReceiver, SwitchSetup};
+use testbed_switch::datapath::{Datapath, FrameReceiver, QueueReader, QueuesByDevice, SwitchSetup};
 use testbed_switch::pipeline::Switch;
 use testbed_units::{Bytes, Moment, Seed, SwitchId};
 
+use super::inspection;
 use crate::linux::namespace::{side_by_side, with_folder_hidden};
+use crate::linux::netlink::Netlink;
 use crate::linux::unix_socket::listen;
-use crate::linux::{means_unavailable, process};
+use crate::linux::{means_unavailable, process, qdisc_dump};
 use crate::plan::{Plan, UPCALL};
 use crate::registry::LabFolder;
 use crate::supervisor::threads::keep_running;
@@ -80,7 +82,9 @@ impl Prepared {
             None => DatapathKind::Userspace,
         };
         let setups = set_up_all(lab, plan, seed, folder)?;
-        let (datapath, run) = Datapath::prepare(setups, self.receiver, self.cache, seed)?;
+        let read_queues = queue_reader()?;
+        let (datapath, run) =
+            Datapath::prepare(setups, self.receiver, self.cache, read_queues, seed)?;
 
         let (tell_thread_id, thread_id) = mpsc::channel();
         keep_running("switches", move || {
@@ -116,6 +120,23 @@ fn load_cache(lab: &RealLab, wanted: Option<DatapathKind>) -> Result<Option<Kern
     }
 }
 
+/// The calling thread must be in the switches' namespace.
+fn queue_reader() -> Result<QueueReader> {
+    let mut netlink = Netlink::open()?;
+    Ok(Box::new(move || {
+        let mut by_device = QueuesByDevice::new();
+        for (device, qdiscs) in qdisc_dump::read(&mut netlink)? {
+            let uses = by_device.entry(device).or_default();
+            for (used, fifo) in uses.iter_mut().zip(inspection::priority_fifos(&qdiscs)) {
+                used.sent.packets = fifo.packets.into();
+                used.sent.bytes = fifo.sent.0;
+                used.drops = fifo.drops.into();
+            }
+        }
+        Ok(by_device)
+    }))
+}
+
 /// The lab's own switches and then its repeaters, each with its ports.
 fn set_up_all(
     lab: &RealLab,
@@ -126,6 +147,11 @@ fn set_up_all(
     let mut setups = Vec::new();
     for name in &lab.switches {
         setups.push(set_up_switch(SwitchId(setups.len()), name, seed, folder)?);
+    }
+    if let Some(queues) = plan.queues {
+        for setup in &mut setups {
+            setup.switch.enable_queues(queues.min_shares);
+        }
     }
     for _ in 0..plan.repeaters {
         setups.push(set_up_repeater(SwitchId(setups.len()), seed)?);

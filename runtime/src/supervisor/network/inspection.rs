@@ -1,26 +1,61 @@
 //! Sets the qdiscs that the kernel has on a device against those that the lab put there. Pure.
 
 use testbed_labfile::incident::QdiscChange;
-use testbed_units::Rate;
+use testbed_switch::QUEUES_HANDLE;
+use testbed_units::{QueueId, Rate};
 
 use crate::linux::qdisc_dump::{FoundQdisc, Settings};
 use crate::linux::tc;
-use crate::plan::Qdisc;
+use crate::plan::{PriorityQueues, Stack};
 use crate::protocol::Alteration;
 
 /// Kinds that hold no packets on their way out.
 const NOT_QUEUES: [&str; 4] = ["noqueue", "noop", "clsact", "ingress"];
 
-/// `planned` is from the root down. `None` if the kernel has just that.
-pub fn alteration(planned: &[Qdisc], found: &[FoundQdisc]) -> Option<Alteration> {
+/// Whether any qdisc is there that holds packets on their way out.
+pub fn has_any_queue(found: &[FoundQdisc]) -> bool {
+    found.iter().any(is_queue)
+}
+
+fn is_queue(qdisc: &FoundQdisc) -> bool {
+    !NOT_QUEUES.contains(&qdisc.kind.as_str())
+}
+
+/// The handle and the settings of each qdisc that the kernel should have.
+fn expected(stack: &Stack) -> Vec<(u16, Settings)> {
+    let mut expected = Vec::new();
+    for (handle, qdisc) in stack.by_handle() {
+        expected.push((handle, Settings::of(qdisc)));
+    }
+    if let Some(PriorityQueues { room, .. }) = stack.queues {
+        expected.push((QUEUES_HANDLE, Settings::Htb));
+        for queue in QueueId::all() {
+            expected.push((PriorityQueues::fifo_handle(queue), Settings::Fifo { room }));
+        }
+    }
+    expected
+}
+
+/// The FIFO of each priority queue, in their order. There are none unless all are there.
+pub fn priority_fifos(found: &[FoundQdisc]) -> Vec<&FoundQdisc> {
+    let fifo_of = |queue| {
+        let handle = PriorityQueues::fifo_handle(queue);
+        found.iter().find(|qdisc| qdisc.handle == handle)
+    };
+    let fifos: Option<Vec<_>> = QueueId::all().map(fifo_of).collect();
+    fifos.unwrap_or_default()
+}
+
+/// `None` if the kernel has just what the stack says.
+pub fn alteration(stack: &Stack, found: &[FoundQdisc]) -> Option<Alteration> {
+    let planned = expected(stack);
     let mut intact = 0;
     let mut foreign = Vec::new();
     for qdisc in found {
-        let depth = tc::depth_of(qdisc.handle);
-        let wanted = depth.and_then(|depth| planned.get(depth));
-        if wanted.is_some_and(|&wanted| Settings::of(wanted) == qdisc.settings) {
+        let is_emptied_queue = stack.queues.is_none() && tc::is_own_fifo(qdisc.handle);
+        if planned.contains(&(qdisc.handle, qdisc.settings)) {
             intact += 1;
-        } else if !NOT_QUEUES.contains(&&*qdisc.kind) && !tc::is_own_fifo(qdisc.handle) {
+        } else if is_queue(qdisc) && !is_emptied_queue {
             foreign.push(qdisc.kind.clone());
         }
     }
@@ -40,7 +75,7 @@ pub fn alteration(planned: &[Qdisc], found: &[FoundQdisc]) -> Option<Alteration>
 fn slowest_bucket(found: &[FoundQdisc]) -> Option<Rate> {
     let rates = found.iter().filter_map(|qdisc| match qdisc.settings {
         Settings::TokenBucket { rate, .. } => Some(rate),
-        Settings::Netem { .. } | Settings::Unknown => None,
+        Settings::Netem { .. } | Settings::Htb | Settings::Fifo { .. } | Settings::Unknown => None,
     });
     rates.min()
 }
@@ -50,6 +85,7 @@ mod tests {
     use testbed_units::Bytes;
 
     use super::*;
+    use crate::plan::Qdisc;
 
     fn bucket(megabits: u64) -> Qdisc {
         Qdisc::TokenBucket {
@@ -70,7 +106,7 @@ mod tests {
 
     #[test]
     fn each_way_of_changing_a_stack_is_told_apart() {
-        let planned = [bucket(10)];
+        let planned = Stack::plain(vec![bucket(10)]);
         let ours = found(1, "tbf", Settings::of(bucket(10)));
         let cache = found(0xffff, "clsact", Settings::Unknown);
         let outcome = |qdiscs: &[FoundQdisc]| {
@@ -84,7 +120,7 @@ mod tests {
         let replaced = QdiscChange::Replaced(vec!["tbf".into()]);
         assert_eq!(outcome(&[faster]), Some((replaced, Some(50_000_000))));
 
-        let of_open_vswitch = found(1, "htb", Settings::Unknown);
+        let of_open_vswitch = found(1, "htb", Settings::Htb);
         let replaced = QdiscChange::Replaced(vec!["htb".into()]);
         assert_eq!(outcome(&[of_open_vswitch]), Some((replaced, None)));
 

@@ -7,12 +7,13 @@ use testbed_labfile::incident::QdiscChange;
 use testbed_labfile::{BadInput, Link, LinkChange, LinkId, RealLab};
 use testbed_switch::DeviceIndex;
 
+use super::classifier::Classifier;
 use super::sites::Sites;
 use super::switches::Switches;
 use super::{inspection, open_vswitch};
 use crate::linux::netlink::Change;
-use crate::linux::{devices, qdisc_dump, tc};
-use crate::plan::{Plan, Qdisc};
+use crate::linux::{devices, htb, qdisc_dump, tc};
+use crate::plan::{Plan, Qdisc, Stack};
 
 /// What the links should be just now.
 pub struct LinkState {
@@ -29,6 +30,7 @@ pub struct LinkChanger<'a> {
     pub plan: &'a Plan,
     pub sites: &'a Sites,
     pub switches: &'a Switches,
+    pub classifier: &'a Classifier,
     pub state: &'a mut LinkState,
 }
 
@@ -90,52 +92,57 @@ impl LinkChanger<'_> {
         let device = self.plan.device((id, end));
         let site = self.sites.of(device);
         let was_shaped = self.state.shaped.contains(&device.index);
-        let before = self.plan.qdiscs(id, old, end, was_shaped);
-        let after = self.plan.qdiscs(id, new, end, was_shaped);
-        if after.is_empty() {
+        let before = self.plan.stack(id, old, end, was_shaped);
+        let after = self.plan.stack(id, new, end, was_shaped);
+        if after.qdiscs.is_empty() {
             return Ok(());
         }
 
         let found = qdisc_dump::read(&mut site.netlink())?.remove(&device.index);
-        let alteration = inspection::alteration(&before, &found.unwrap_or_default());
-        let mut changes = Vec::new();
-        let mut emptying = Vec::new();
-        match alteration.map(|alteration| alteration.change) {
-            Some(QdiscChange::Removed) => {}
-            Some(QdiscChange::Replaced(_)) => {
-                changes.push(tc::remove_qdiscs(device.index, &device.name));
+        let found = found.unwrap_or_default();
+        let is_intact = match inspection::alteration(&before, &found) {
+            None => true,
+            // What a program has hung below the lab's qdiscs stays there.
+            Some(alteration) => {
+                matches!(alteration.change, QdiscChange::Added(_)) && !before.qdiscs.is_empty()
             }
-            Some(QdiscChange::Added(_)) if before.is_empty() => {
-                changes.push(tc::remove_qdiscs(device.index, &device.name));
-            }
-            Some(QdiscChange::Added(_)) | None if before == after => return Ok(()),
-            Some(QdiscChange::Added(_)) | None => {
-                emptying = self.empty_if_stuck(device.index, &before, &after);
-            }
+        };
+        if is_intact && before == after {
+            return Ok(());
         }
-        changes.extend(tc::set_qdiscs(device.index, &device.name, after));
+
+        let mut changes = Vec::new();
+        if !is_intact && inspection::has_any_queue(&found) {
+            changes.push(tc::remove_qdiscs(device.index, &device.name));
+        }
+        changes.extend(tc::set_qdiscs(device.index, &device.name, &after));
+        let emptying = self.empty_if_stuck(device.index, &before, &after);
+        let keeps_queues = is_intact && emptying.is_empty() && before.queues.is_some();
         changes.extend(emptying);
+        match &after.queues {
+            Some(queues) if keeps_queues => changes.extend(htb::set_queues(device.index, queues)),
+            _ => changes.extend(htb::create_queues(device.index, &device.name, &after)),
+        }
         site.apply(changes)?;
         if new.shapes[end].rate.is_some() {
             self.state.shaped.insert(device.index);
+        }
+        if after.queues.is_some() && !keeps_queues {
+            self.classifier.on_new_queues(id, end)?;
         }
         Ok(())
     }
 
     /// A queued burst that is larger than the new bucket could never leave, nor anything behind it.
-    fn empty_if_stuck(
-        &self,
-        device: DeviceIndex,
-        before: &[Qdisc],
-        after: &[Qdisc],
-    ) -> Vec<Change> {
+    fn empty_if_stuck(&self, device: DeviceIndex, before: &Stack, after: &Stack) -> Vec<Change> {
         if let Some(&Qdisc::TokenBucket {
             bucket: old_bucket, ..
-        }) = before.last()
-            && let Some(&Qdisc::TokenBucket { bucket, queue, .. }) = after.last()
+        }) = before.qdiscs.last()
+            && let Some((handle, Qdisc::TokenBucket { bucket, queue, .. })) =
+                after.by_handle().last()
             && bucket < old_bucket.min(self.plan.largest_burst)
         {
-            return tc::empty_queue(device, after.len() - 1, queue).into();
+            return tc::empty_queue(device, handle, queue).into();
         }
         Vec::new()
     }

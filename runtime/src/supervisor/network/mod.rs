@@ -1,6 +1,8 @@
 //! The lab's links and switches. This applies the plan, and later changes links and reads counters.
 
 mod built_in;
+mod classifier;
+mod flow_filters;
 mod inspection;
 mod links;
 mod open_vswitch;
@@ -11,7 +13,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use testbed_controller::Hop;
 use testbed_labfile::incident::Incident;
 use testbed_labfile::{Link, LinkChange, LinkId, RealLab, SwitchKind};
@@ -24,16 +26,22 @@ use crate::linux::devices::{self, LOOPBACK};
 use crate::linux::namespace::side_by_side;
 use crate::linux::netlink::Netlink;
 use crate::linux::qdisc_dump::FoundQdisc;
-use crate::linux::{means_unavailable, qdisc_dump, tc};
+use crate::linux::{means_unavailable, qdisc_dump, queue_filters, tc};
 use crate::plan::{Plan, Qdisc};
-use crate::protocol::{Counters, DirectionCounters, Options};
+use crate::protocol::{Counters, DirectionCounters, Options, QueueCounters};
 use crate::recording::WireSample;
 use crate::registry::LabFolder;
 use built_in::Prepared;
+pub use classifier::Classifier;
 use links::{LinkChanger, LinkState};
 use open_vswitch::OpenVSwitch;
 pub use sites::{Site, Sites};
 pub use switches::{Switches, controller_sockets};
+
+const NO_LIMIT_ON_TIMEOUTS: &str = "kernels before 6.15 cannot limit TCP's retransmission timeout, \
+                                    so a connection may pause for long after its queue was starved";
+const NO_QUEUES: &str = "this kernel cannot make priority queues; `testbed doctor` has the remedy, \
+                         and `queues: false` lets predictive do without them";
 
 pub struct Network {
     /// The lab as it was built.
@@ -41,6 +49,7 @@ pub struct Network {
     pub plan: Plan,
     pub sites: Arc<Sites>,
     pub switches: Switches,
+    pub classifier: Arc<Classifier>,
     /// Locked for the whole of a change, so that nobody sees half of one.
     state: Mutex<LinkState>,
     journal: Journal,
@@ -61,6 +70,9 @@ impl Network {
         let plan = Plan::for_lab(lab, uses_netem);
         for (id, link) in lab.link_states() {
             open_vswitch::check_link(lab, &plan, id, &link)?;
+        }
+        if plan.queues.is_some() {
+            queue_filters::try_queues().context(NO_QUEUES)?;
         }
         std::fs::create_dir(folder.open_vswitch())?;
 
@@ -88,6 +100,8 @@ impl Network {
                 folder,
             )?),
         };
+        let sites = Arc::new(sites);
+        let classifier = Classifier::new(lab, &plan, &sites, &journal, switches.marks_queues())?;
         let device_notices = Netlink::open()?;
         device_notices.subscribe(libc::RTNLGRP_LINK)?;
         let state = LinkState {
@@ -98,8 +112,9 @@ impl Network {
         Ok(Self {
             lab: lab.clone(),
             plan,
-            sites: Arc::new(sites),
+            sites,
             switches,
+            classifier: Arc::new(classifier),
             state: Mutex::new(state),
             journal,
             device_notices,
@@ -156,6 +171,7 @@ impl Network {
             plan: &self.plan,
             sites: &self.sites,
             switches: &self.switches,
+            classifier: &self.classifier,
             state: &mut *self.current_state()?,
         };
         changer.change(changes)
@@ -182,6 +198,15 @@ impl Network {
             }
         }
         Ok(state)
+    }
+
+    /// What this machine does less well than it could.
+    pub fn notes(&self) -> Vec<String> {
+        let mut notes = Vec::from_iter(self.switches.note());
+        if self.plan.queues.is_some() && !sites::can_limit_timeouts() {
+            notes.push(NO_LIMIT_ON_TIMEOUTS.into());
+        }
+        notes
     }
 
     /// The links with all changes so far.
@@ -229,6 +254,7 @@ impl Network {
                     is_cut: counted.is_cut,
                     queued: counted.queued,
                     drops: counted.drops,
+                    queues: counted.queues,
                 });
             }
         }
@@ -276,7 +302,7 @@ impl Network {
         found: &[FoundQdisc],
     ) -> DirectionCounters {
         let is_shaped = state.shaped.contains(&self.plan.device((link, end)).index);
-        let planned = self.plan.qdiscs(link, &state.links[link.0], end, is_shaped);
+        let planned = self.plan.stack(link, &state.links[link.0], end, is_shaped);
         let mut counters = DirectionCounters {
             alteration: inspection::alteration(&planned, found),
             is_cut: state.cut.contains(&link),
@@ -289,12 +315,19 @@ impl Network {
         }
 
         // The link's queue is that of the lowest of the lab's qdiscs.
-        let lowest = planned.len().checked_sub(1);
-        let queue = found.iter().find(|it| tc::depth_of(it.handle) == lowest);
+        let lowest = planned.last_handle();
+        let queue = found.iter().find(|it| Some(it.handle) == lowest);
         if is_shaped && let Some(queue) = queue {
             counters.sent = queue.sent;
             counters.queued = Some(queue.backlog);
             counters.drops = Some(queue.drops.into());
+        }
+        for fifo in inspection::priority_fifos(found) {
+            counters.queues.push(QueueCounters {
+                sent: fifo.sent,
+                queued: fifo.backlog,
+                drops: fifo.drops.into(),
+            });
         }
         counters
     }

@@ -1,6 +1,7 @@
 //! The lab's network namespaces, and the devices, addresses and qdiscs in them.
 
 use std::os::fd::AsFd;
+use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -12,12 +13,15 @@ use testbed_units::HostId;
 use crate::linux::devices::{self, LOOPBACK, VethEnd};
 use crate::linux::namespace::{NetworkNamespace, on_own_thread};
 use crate::linux::netlink::{Change, Netlink};
-use crate::linux::{neighbours, tc};
-use crate::plan::{Device, Home, Plan, Tuning, UPCALL};
+use crate::linux::{htb, neighbours, tc};
+use crate::plan::{Device, Home, Plan, Stack, Tuning, UPCALL};
 use crate::supervisor::threads::{keep_running, lock};
 
 const CARRIER_TIMEOUT: Duration = Duration::from_secs(30);
 const CARRIER_POLL_PERIOD: Duration = Duration::from_millis(1);
+const IPV4_SETTINGS: &str = "/proc/sys/net/ipv4";
+/// Linux has this from 6.15 on.
+const LONGEST_TIMEOUT_SETTING: &str = "tcp_rto_max_ms";
 
 /// A network namespace, and a netlink socket in it.
 pub struct Site {
@@ -115,8 +119,7 @@ impl Sites {
             }
             for (end, device) in cable.ends.iter().enumerate() {
                 if let Home::Port(_) = device.home {
-                    let qdiscs = plan.qdiscs(id, link, end, false);
-                    changes.extend(tc::set_qdiscs(device.index, &device.name, qdiscs));
+                    changes.extend(create_stack(device, &plan.stack(id, link, end, false)));
                 }
             }
         }
@@ -168,8 +171,8 @@ impl Sites {
         let mut changes = vec![devices::set_up(LOOPBACK, true)];
         for (&(link, end), &address) in interfaces.iter().zip(&host.addresses) {
             let device = plan.device((link, end));
-            let qdiscs = plan.qdiscs(link, &lab.links[link.0], end, false);
-            changes.extend(tc::set_qdiscs(device.index, &device.name, qdiscs));
+            let stack = plan.stack(link, &lab.links[link.0], end, false);
+            changes.extend(create_stack(device, &stack));
             changes.push(devices::add_address(device.index, address));
             changes.push(devices::set_up(device.index, true));
         }
@@ -206,6 +209,12 @@ impl Sites {
     }
 }
 
+fn create_stack(device: &Device, stack: &Stack) -> Vec<Change> {
+    let mut changes = tc::set_qdiscs(device.index, &device.name, stack);
+    changes.extend(htb::create_queues(device.index, &device.name, stack));
+    changes
+}
+
 fn create_hosts(count: usize) -> Result<Vec<Site>> {
     let mut hosts = Vec::new();
     let mut neighbour_listeners = Vec::new();
@@ -230,6 +239,13 @@ fn tune_host(site: &Site, devices: &[&Device], tuning: Tuning) -> Result<()> {
     site.namespace.enter()?;
     // Left to itself, TCP shrinks its bursts to two packets behind a full queue, which costs CPU.
     set_ipv4_sysctl("tcp_min_tso_segs", tuning.burst_packets.into())?;
+    if let Some(timeout) = tuning.longest_timeout
+        && can_limit_timeouts()
+    {
+        set_ipv4_sysctl(LONGEST_TIMEOUT_SETTING, timeout.as_millis())?;
+        // TCP gives up after a number of timeouts, which now pass much sooner.
+        set_ipv4_sysctl("tcp_retries2", u8::MAX.into())?;
+    }
     for device in devices {
         let setting = format!("neigh/{}/retrans_time_ms", device.name);
         set_ipv4_sysctl(&setting, tuning.arp_retry.as_millis())?;
@@ -237,7 +253,13 @@ fn tune_host(site: &Site, devices: &[&Device], tuning: Tuning) -> Result<()> {
     Ok(())
 }
 
+pub(super) fn can_limit_timeouts() -> bool {
+    Path::new(IPV4_SETTINGS)
+        .join(LONGEST_TIMEOUT_SETTING)
+        .exists()
+}
+
 /// The setting is that of the calling thread's network namespace.
 fn set_ipv4_sysctl(setting: &str, value: u128) -> std::io::Result<()> {
-    std::fs::write(format!("/proc/sys/net/ipv4/{setting}"), value.to_string())
+    std::fs::write(Path::new(IPV4_SETTINGS).join(setting), value.to_string())
 }

@@ -51,6 +51,14 @@ impl Switches {
         }
     }
 
+    /// Whether `set_queue` marks a packet with a DSCP. Otherwise it sets the packet's priority.
+    pub(super) fn marks_queues(&self) -> bool {
+        match self {
+            Self::BuiltIn(_) => false,
+            Self::Ovs(ovs) => open_vswitch::marks_queues(ovs.kind),
+        }
+    }
+
     /// Why forwarding is slower than it could be, if it is.
     pub fn note(&self) -> Option<String> {
         match self {

@@ -69,6 +69,7 @@ fn treatment(switch: &Switch, port: PortNo, frame: Vec<u8>) -> Treatment {
         let edited = departure.edited(frame.borrowed());
         departures.push(Departure {
             port: departure.port(),
+            queue: departure.queue,
             frame: edited.bytes.into_owned(),
         });
     }

@@ -7,6 +7,7 @@ use testbed_labfile::incident::Incident;
 use testbed_labfile::{AgentKind, Host};
 
 use super::workers::EngineFolder;
+use crate::linux::namespace::on_own_thread;
 use crate::linux::process::own_program;
 use crate::registry::LabFolder;
 use crate::supervisor::emulation::Emulation;
@@ -39,6 +40,8 @@ pub fn start(emulation: &Emulation) -> Result<Vec<Pid>> {
         emulation.hosts.note_stops(id, process);
         processes.push(process);
     }
+    // The controller cannot be asked from a thread that runs asynchronous tasks, as this one does.
+    on_own_thread(|| emulation.control_plane.wait_for_agents(processes.len()))?;
     Ok(processes)
 }
 

@@ -13,19 +13,19 @@ use testbed_labfile::mechanisms::DatapathKind;
 use testbed_labfile::{BadInput, Link, LinkId, RealLab, SwitchKind};
 use testbed_openflow::{FlowFilter, Match, Message, MultipartReply, MultipartRequest, PacketOut};
 use testbed_switch::datapath::Health;
-use testbed_units::SwitchId;
+use testbed_units::{QueueId, SwitchId};
 
 use self::tools::Tools;
 use super::sites::Sites;
 use crate::linux::foreign_sockets::PacketSockets;
-use crate::linux::{kernel, offload};
+use crate::linux::{kernel, offload, queue_filters};
 use crate::openflow::converse;
 use crate::plan::{Cable, Device, Plan};
 use crate::registry::LabFolder;
 use crate::supervisor::shell::after_saying;
 
 /// Keeps a command line far below the kernel's limit.
-const BRIDGES_AT_ONCE: usize = 64;
+const BRIDGES_AT_ONCE: usize = 16;
 const LONGEST_DEVICE_NAME: usize = 15;
 const SHORTEST_FRAME: usize = 60;
 const ETHERTYPE_LOOPBACK: u16 = 0x9000;
@@ -183,8 +183,12 @@ fn create_bridges(
         commands.push(add_bridge_command(lab, folder, SwitchId(index), kind));
     }
     let mut port_counts = vec![0; commands.len()];
+    let marks = plan.queues.is_some() && marks_queues(kind);
     for (_, device, hop) in plan.cables.iter().flat_map(Cable::ports) {
         commands[hop.switch.0].extend(add_port_command(lab, device, hop));
+        if marks {
+            commands[hop.switch.0].extend(mark_queues_command(device));
+        }
         port_counts[hop.switch.0] += 1;
     }
     for batch in commands.chunks(BRIDGES_AT_ONCE) {
@@ -227,10 +231,33 @@ fn add_port_command(lab: &RealLab, device: &Device, hop: Hop) -> Vec<String> {
     let index = device.index.0;
     let number = hop.port;
     // With any other type of QoS, or none, the daemon removes the port's qdiscs.
-    let qos = format!("qos=@q{index} -- --id=@q{index} create QoS type=linux-noop");
+    let qos = format!("-- --id=@q{index} create QoS type=linux-noop");
     words(&format!(
-        "-- add-port {bridge} {name} {qos} -- set Interface {name} ofport_request={number}"
+        "-- add-port {bridge} {name} qos=@q{index} -- set Interface {name} ofport_request={number} \
+         {qos}"
     ))
+}
+
+/// The userspace datapath sends all packets with one priority. It can only mark a queue's packets.
+pub(super) fn marks_queues(kind: DatapathKind) -> bool {
+    kind == DatapathKind::Userspace
+}
+
+/// Goes on from the last words of [`add_port_command`]. Queue 0 has a mark too, which replaces the
+/// mark of an earlier switch.
+fn mark_queues_command(device: &Device) -> Vec<String> {
+    let index = device.index.0;
+    let mut columns = String::new();
+    let mut records = String::new();
+    for queue in QueueId::all() {
+        let id = format!("@q{index}_{}", queue.0);
+        columns += &format!("queues:{}={id} ", queue.0);
+        records += &format!(
+            " -- --id={id} create Queue dscp={}",
+            queue_filters::dscp_of(queue)
+        );
+    }
+    words(&format!("{}{records}", columns.trim_end()))
 }
 
 /// `ovs-vsctl` reports success even if the daemon could not do as it said.

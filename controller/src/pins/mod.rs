@@ -1,77 +1,30 @@
 //! A *pin* is the set of rules that hold one flow on a chosen path, above the standing rules. Only
-//! the first switch, and later ones that have a choice, need such a rule.
+//! the first switch, and later ones that have a choice, need such a rule. A flow that has a queue
+//! needs one in every switch.
 //!
 //! The first switch gets its rule only once all later ones have confirmed theirs, and the rules of
 //! an earlier path go only after that. So no rule sends packets down a path that is not ready. A
 //! packet that the controller itself passes on meanwhile may meet the standing rules, which
 //! deliver it too.
 
+mod pin;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use testbed_openflow::{
-    Action, FlowCommand, FlowFilter, FlowMod, FlowRemoved, Match, Message, PortNo,
-};
-use testbed_units::{Bytes, Flow, Moment, Speed, SwitchId};
+use testbed_openflow::{Action, FlowFilter, FlowRemoved, Match, Message, PortNo};
+use testbed_units::{Bytes, Flow, Moment, QueueId, Speed, SwitchId};
 
-use crate::Hop;
-use crate::flow_match::match_flow;
 use crate::history::{History, Placement};
 use crate::outbox::Outbox;
-use crate::rules::{CONNECTION_PRIORITY, SERVICE_PRIORITY};
+use crate::rules::SERVICE_PRIORITY;
+use crate::{Hop, NetworkMap, Path};
+use pin::{LONG_IDLE_SECONDS, Pin, delete_rule};
 
 /// A connection's rules go after this much emulated time without a packet.
 const CONNECTION_IDLE_TIMEOUT: Duration = Duration::from_secs(1);
-/// Policies release what was announced, so this only clears up after a controller that died.
-const SERVICE_IDLE_SECONDS: u16 = 60;
 /// This bit is set in every pin's cookie, to tell its rules from any that a user adds.
 const COOKIE_MARK: u64 = 1 << 48;
-
-struct Pin {
-    /// The hop of the first switch, then those of later ones.
-    hops: Vec<Hop>,
-    /// What the first switch does with the flow's packets.
-    first_action: Action,
-    cookie: u64,
-    /// Its rules go after this long without a packet.
-    idle_seconds: u16,
-    /// How many switches have yet to confirm their rule, the first one included.
-    unconfirmed: usize,
-    /// The switches that still have the rule of an earlier path.
-    stale_switches: BTreeSet<SwitchId>,
-    /// The transaction ids of the barriers that have been sent for this pin.
-    barriers: Vec<u32>,
-    /// The transaction ids of its rules, by which a switch would refuse them.
-    rules: Vec<u32>,
-    /// Indices into [`History::placements`]. The last is this pin's own, and the others are of the
-    /// earlier paths that it is about to replace.
-    history_entries: Vec<usize>,
-}
-
-impl Pin {
-    fn first_hop(&self) -> Hop {
-        self.hops[0]
-    }
-
-    fn rule(&self, flow: Flow, action: Action) -> FlowMod {
-        let mut rule = FlowMod::add(priority(flow), match_flow(flow), vec![action]);
-        rule.idle_timeout = self.idle_seconds;
-        rule.filter.cookie = self.cookie;
-        rule
-    }
-
-    /// Records that this pin has taken over from the earlier paths of its flow.
-    fn record_effect(&mut self, history: &mut History, now: Moment) {
-        let Some((&own, replaced)) = self.history_entries.split_last() else {
-            return;
-        };
-        history.placements[own].effective = Some(now);
-        for &entry in replaced {
-            history.placements[entry].withdrawn = Some(now);
-        }
-        self.history_entries = vec![own];
-    }
-}
 
 pub(crate) struct Pins {
     pins: BTreeMap<Flow, Pin>,
@@ -95,19 +48,6 @@ pub(crate) fn all_rules() -> FlowFilter {
         cookie_mask: COOKIE_MARK,
         ..FlowFilter::covered_by(Match::any())
     }
-}
-
-fn priority(flow: Flow) -> u16 {
-    if flow.is_one_connection() {
-        CONNECTION_PRIORITY
-    } else {
-        SERVICE_PRIORITY
-    }
-}
-
-fn delete_rule(flow: Flow, switch: SwitchId, outbox: &mut Outbox) {
-    let delete = FlowMod::new(FlowCommand::DeleteStrict, priority(flow), match_flow(flow));
-    outbox.send(switch, Message::FlowMod(delete));
 }
 
 impl Pins {
@@ -156,34 +96,76 @@ impl Pins {
         self.flows_by_rule.get(&xid).copied()
     }
 
-    /// Pins a flow to `hops`, in place of any earlier path. `record` is called only while a history
+    /// Pins a flow to `path`, in place of any earlier one. `record` is called only while a history
     /// is kept.
     pub fn place(
         &mut self,
         flow: Flow,
-        hops: Vec<Hop>,
+        path: &Path,
+        map: &NetworkMap,
         record: impl FnOnce() -> Placement,
         now: Moment,
         outbox: &mut Outbox,
     ) {
-        let Some(first) = hops.first() else {
+        let Some(first) = path.first() else {
             return;
         };
-        let first_action = Action::output(first.port);
-        let mut pin = self.new_pin(flow, hops, first_action);
+        let mut pin = self.new_pin(flow, path.clone(), Action::output(first.port));
         if let Some(earlier) = self.take(flow) {
-            let mut stale = earlier.stale_switches;
-            stale.extend(earlier.hops.iter().map(|hop| hop.switch));
-            // Where both paths have a rule, the new one overwrites the old.
-            stale.retain(|&switch| pin.hops.iter().all(|hop| hop.switch != switch));
-            pin.stale_switches = stale;
+            pin.stale_switches = earlier.stale_switches;
+            pin.stale_switches
+                .extend(earlier.hops.iter().map(|hop| hop.switch));
             pin.history_entries = earlier.history_entries;
+            pin.queue = earlier.queue;
         }
+        if pin.queue.is_none() {
+            pin.hops = map.deciding_hops(path);
+        }
+        pin.keep_own_switches();
         if let Some(history) = &mut self.history {
             pin.history_entries.push(history.placements.len());
-            history.placements.push(record());
+            history.placements.push(Placement {
+                queue: pin.queue,
+                ..record()
+            });
         }
         self.install(flow, pin, now, outbox);
+    }
+
+    /// Puts a pinned flow into a queue. Its path stays, so the rules need no order among them.
+    pub fn set_queue(&mut self, flow: Flow, queue: QueueId, outbox: &mut Outbox) {
+        let Some(pin) = self.pins.get_mut(&flow) else {
+            return;
+        };
+        let earlier_queue = pin.queue.replace(queue);
+        if earlier_queue == Some(queue) {
+            return;
+        }
+        outbox.host_queue_changes.push((flow, Some(queue)));
+        self.rule_count += pin.path.len() - pin.hops.len();
+        pin.hops.clone_from(&pin.path);
+        pin.keep_own_switches();
+
+        let mut rules = Vec::new();
+        for &hop in &pin.hops[1..] {
+            rules.push((hop.switch, pin.later_rule(flow, hop)));
+        }
+        // Otherwise the first rule is yet to be sent, and will have the queue.
+        if pin.unconfirmed <= 1 {
+            rules.push((pin.first_hop().switch, pin.first_rule(flow)));
+        }
+        for (switch, rule) in rules {
+            let xid = outbox.send(switch, Message::FlowMod(rule));
+            pin.rules.push(xid);
+            self.flows_by_rule.insert(xid, flow);
+        }
+        if let Some(history) = &mut self.history {
+            history.most_rules = history.most_rules.max(self.rule_count);
+            history.promotions += usize::from(earlier_queue > Some(queue));
+            if let Some(&entry) = pin.history_entries.last() {
+                history.placements[entry].queue = Some(queue);
+            }
+        }
     }
 
     /// Gives a flow that has no pin a rule with `action` in its first switch alone. That is no
@@ -196,13 +178,15 @@ impl Pins {
         }
     }
 
-    fn new_pin(&mut self, flow: Flow, hops: Vec<Hop>, first_action: Action) -> Pin {
+    fn new_pin(&mut self, flow: Flow, path: Path, first_action: Action) -> Pin {
         self.last_cookie += 1;
         Pin {
             cookie: self.last_cookie,
             idle_seconds: self.idle_seconds(flow),
-            unconfirmed: hops.len(),
-            hops,
+            unconfirmed: 0,
+            hops: path.clone(),
+            path,
+            queue: None,
             first_action,
             stale_switches: BTreeSet::new(),
             barriers: Vec::new(),
@@ -212,12 +196,13 @@ impl Pins {
     }
 
     fn install(&mut self, flow: Flow, mut pin: Pin, now: Moment, outbox: &mut Outbox) {
+        pin.unconfirmed = pin.hops.len();
         self.rule_count += pin.hops.len();
         if let Some(history) = &mut self.history {
             history.most_rules = history.most_rules.max(self.rule_count);
         }
         for &hop in pin.hops[1..].iter().rev() {
-            let rule = pin.rule(flow, Action::output(hop.port));
+            let rule = pin.later_rule(flow, hop);
             let xid = outbox.send(hop.switch, Message::FlowMod(rule));
             pin.rules.push(xid);
             self.flows_by_rule.insert(xid, flow);
@@ -283,6 +268,9 @@ impl Pins {
 
     /// Removes what is left of a pin whose first rule is gone.
     fn clean_up(&mut self, flow: Flow, pin: Pin, now: Moment, outbox: &mut Outbox) {
+        if pin.queue.is_some() {
+            outbox.host_queue_changes.push((flow, None));
+        }
         for hop in &pin.hops[1..] {
             delete_rule(flow, hop.switch, outbox);
         }
@@ -303,8 +291,7 @@ impl Pins {
         };
         if pin.unconfirmed == 1 {
             let first = pin.first_hop();
-            let mut rule = pin.rule(flow, pin.first_action);
-            rule.flags = FlowMod::SEND_FLOW_REMOVED;
+            let rule = pin.first_rule(flow);
             let xid = outbox.send(first.switch, Message::FlowMod(rule));
             pin.rules.push(xid);
             self.flows_by_rule.insert(xid, flow);
@@ -329,7 +316,7 @@ impl Pins {
         if flow.is_one_connection() {
             self.connection_idle_seconds
         } else {
-            SERVICE_IDLE_SECONDS.max(self.connection_idle_seconds)
+            LONG_IDLE_SECONDS.max(self.connection_idle_seconds)
         }
     }
 }

@@ -1,0 +1,89 @@
+"""Benchmarks of the routings that order jobs, and of long flows on a fat-tree."""
+
+import os
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+import traces
+from experiments import compare, is_trusted, trusted
+from lab import Rows, Testbed
+
+TRACE_VARIABLE = "TESTBED_COFLOW_TRACE"
+SEEDS = ["--seed", "11", "--repeat", "2"]
+LINKS_OF_50_MBIT = {"link": {"rate": "50Mbit"}}
+
+
+def ratio(summary: Any, key: str, routing: str, other: str) -> float | None:
+    """`routing` ÷ `other`, over the seeds on which both are trusted."""
+    others = {run["seed"]: run[key] for run in trusted(summary, other)}
+    runs = [run for run in trusted(summary, routing) if run["seed"] in others]
+    if not runs:
+        return None
+    return geometric_mean(run[key] / others[run["seed"]] for run in runs)
+
+
+def job_times(summary: Any, what: str, targets: dict[str, str]) -> Rows:
+    """`targets` has those for the mean job time of other routings over that of `coflow`."""
+    models = {row["routing"]: row for row in summary["models"]["1"]["routings"]}
+    for cell in summary["means"]:
+        routing = cell["routing"]
+        measured = f"{cell['counted_runs']}/{cell['runs']} trusted"
+        if cell["counted_runs"]:
+            measured += (
+                f"; mean {cell['mean_job_seconds']['mean']:.2f} s"
+                f" (model {models[routing]['mean_job_seconds']:.2f} s)"
+                f"; last end {cell['job_seconds']['mean']:.2f} s"
+                f"; {cell['retransmitted_packets']['mean']:,.0f} retransmitted"
+            )
+        yield f"{what}, {routing}", measured, ""
+        if routing != "coflow" and (gain := ratio(summary, "mean_job_seconds", routing, "coflow")):
+            yield f"{what}, {routing} ÷ coflow", f"{gain:.2f}", targets.get(routing, "")
+
+
+def excerpt(testbed: Testbed, name: str, network: dict[str, Any], routings: str) -> Any:
+    rows = traces.excerpt_of(Path(os.environ[TRACE_VARIABLE]))
+    coflows = {"trace": rows, "size_scale": "3.009%", "time_scale": "6.306%"}
+    lab = {**network, "workload": {"coflows": coflows}, "measure": "mean_job_seconds"}
+    return compare(testbed, name, testbed.write(lab), "--routing", routings, *SEEDS)
+
+
+def public_trace(testbed: Testbed) -> Rows:
+    if not os.environ.get(TRACE_VARIABLE):
+        yield "the public trace", f"skipped: {TRACE_VARIABLE} does not name its file", ""
+        return
+    star = {"topology": "single,16", "defaults": LINKS_OF_50_MBIT, "speed": 0.4}
+    summary = excerpt(testbed, "excerpt", star, "ecmp,aalo,aalo-fifo,coflow")
+    yield from job_times(summary, "one switch", {"ecmp": "2.0", "aalo": "1.5"})
+    if later := ratio(summary, "job_seconds", "coflow", "ecmp"):
+        yield "one switch, last end of coflow against ecmp", f"{later - 1:+.1%}", "+5%"
+
+    # Four hosts of 50 Mbit/s share two uplinks of the same rate.
+    fabric = {**star, "topology": "leafspine,leaves=4,spines=2,hosts=4", "speed": 0.5}
+    summary = excerpt(testbed, "excerpt-leafspine", fabric, "predictive-no-agents,coflow")
+    yield from job_times(summary, "leaf-spine", {"predictive-no-agents": "1.5"})
+
+
+def job_order(testbed: Testbed) -> Rows:
+    seconds = testbed.timed("compare", "coflows")
+    yield "`compare coflows`", f"{seconds:.0f} s", "120 s"
+    yield from job_times(compare(testbed, "coflows", "coflows", *SEEDS), "coflows", {})
+    summary = compare(testbed, "mixed-sorts", "mixed-sorts", *SEEDS)
+    yield from job_times(summary, "mixed-sorts", {"predictive-no-agents": "1.5"})
+
+
+def permutations(testbed: Testbed) -> Rows:
+    traffic = {"pattern": "permutation", "for": "20s"}
+    lab = {"defaults": {"link": {"rate": "10Mbit"}}, "workload": {"traffic": traffic}, "speed": 2}
+    shares = []
+    for seed in range(11, 21):
+        runs = []
+        for topology in ["fattree,4", "single,16"]:
+            file = testbed.write({**lab, "topology": topology})
+            runs.append(testbed.ask("run", file, "--routing", "predictive", "--seed", str(seed)))
+        if all(map(is_trusted, runs)):
+            shares.append(runs[0]["bits_per_second"] / runs[1]["bits_per_second"])
+    measured = f"{len(shares)}/10 trusted"
+    if shares:
+        measured += f"; {min(shares):.1%} to {max(shares):.1%}"
+    yield "permutations on `fattree,4` against one switch", measured, "95% on each"

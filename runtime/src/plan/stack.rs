@@ -1,0 +1,83 @@
+//! All qdiscs of one device.
+
+use std::time::Duration;
+
+use testbed_switch::QUEUES_HANDLE;
+use testbed_units::{Bytes, QueueId, Rate, Share};
+
+/// Where there are queues, their qdisc has the handle that a stack usually starts with.
+const FIRST_HANDLE_ABOVE_QUEUES: u16 = 0x21;
+const FIRST_HANDLE: u16 = 1;
+/// The handle of the FIFO of queue 0. Those of the others follow.
+const FIRST_FIFO_HANDLE: u16 = QUEUES_HANDLE + 0x10;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Qdisc {
+    /// A packet larger than `bucket` is cut into wire packets.
+    TokenBucket {
+        rate: Rate,
+        bucket: Bytes,
+        queue: Bytes,
+    },
+    Netem {
+        delay: Duration,
+        jitter: Duration,
+        loss: Share,
+    },
+}
+
+/// The priority queues below a token bucket. The bucket still limits the rate, and these only
+/// decide which packet it gets next.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PriorityQueues {
+    pub min_rates: [Rate; QueueId::COUNT],
+    /// For how long a queue can save up its guarantee.
+    pub saving_time: Duration,
+    /// How much each queue holds.
+    pub room: Bytes,
+}
+
+impl PriorityQueues {
+    pub fn fifo_handle(queue: QueueId) -> u16 {
+        FIRST_FIFO_HANDLE + u16::from(queue.0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stack {
+    /// The handle of the root. Each qdisc below it has the next number.
+    first_handle: u16,
+    /// From the root down.
+    pub qdiscs: Vec<Qdisc>,
+    /// These hang from the last of `qdiscs`.
+    pub queues: Option<PriorityQueues>,
+}
+
+impl Stack {
+    pub fn plain(qdiscs: Vec<Qdisc>) -> Self {
+        Self {
+            first_handle: FIRST_HANDLE,
+            qdiscs,
+            queues: None,
+        }
+    }
+
+    /// The stack of a device in a lab with queues. It has none itself until it gets a rate.
+    pub fn with_queues(qdiscs: Vec<Qdisc>, queues: Option<PriorityQueues>) -> Self {
+        Self {
+            first_handle: FIRST_HANDLE_ABOVE_QUEUES,
+            qdiscs,
+            queues,
+        }
+    }
+
+    /// Each qdisc with its handle, from the root down.
+    pub fn by_handle(&self) -> impl Iterator<Item = (u16, Qdisc)> {
+        (self.first_handle..).zip(self.qdiscs.iter().copied())
+    }
+
+    /// The handle of the lowest qdisc, which has the link's queue.
+    pub fn last_handle(&self) -> Option<u16> {
+        self.by_handle().last().map(|(handle, _)| handle)
+    }
+}
