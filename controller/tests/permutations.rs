@@ -6,6 +6,7 @@ mod trial;
 use std::collections::BTreeSet;
 
 use testbed_controller::NetworkMap;
+use testbed_controller::policy::PolicyEvent;
 use testbed_units::Seed;
 
 use diamond::*;
@@ -51,5 +52,29 @@ fn predictive_gives_each_long_flow_links_of_its_own() {
             assert!(used.insert(hop), "seed {seed}: two flows take {hop:?}");
         }
         assert_eq!(trial.count_after(100, &flows), 0, "seed {seed}");
+    }
+}
+
+#[test]
+fn acknowledgements_come_back_along_the_path_of_their_long_flow() {
+    let mut trial = Trial::on(fat_tree(), "predictive");
+    trial.limit_switches(&Vec::from_iter(0..SWITCHES));
+    let mut flows = Vec::new();
+    for sender in 1..=16 {
+        let flow = connection(sender, (sender + 4) % 16 + 1);
+        trial.tell(PolicyEvent::FirstPacket { flow, opens: true });
+        flows.push(flow);
+    }
+    for _ in 0..6 {
+        trial.count_after(100, &flows);
+        for flow in &flows {
+            trial.count_at(flow.reversed(), 0);
+        }
+    }
+
+    for flow in flows {
+        let there = trial.paths[&flow].iter().map(|hop| hop.switch);
+        let back = trial.paths[&flow.reversed()].iter().map(|hop| hop.switch);
+        assert!(there.eq(back.rev()), "{flow}");
     }
 }

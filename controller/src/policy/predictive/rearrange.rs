@@ -7,6 +7,7 @@ use testbed_units::{Flow, Rng, Seed};
 use super::ledger::Ledger;
 use super::search::{Demand, Search};
 use crate::paths::between_switches;
+use crate::policy::ACKNOWLEDGEMENTS;
 use crate::{Hop, NetworkMap, Path};
 
 /// These two bound the time of a search.
@@ -44,6 +45,9 @@ impl Rearranger {
         } else if self.flows.len() <= MOST_FLOWS && self.searches < MOST_SEARCHES {
             self.searches += 1;
             self.rearrange(ledger, map);
+            for &flow in &self.flows {
+                mirror_acknowledgements(flow, ledger, map);
+            }
         }
     }
 
@@ -79,6 +83,28 @@ impl Rearranger {
                 ledger.put(flow, state, map);
             }
         }
+    }
+}
+
+/// Sends a flow's acknowledgements back along its own path. A link that is just full then carries
+/// those of one flow, as a host's link does. With those of several it would build up a queue, in
+/// which they would all wait.
+fn mirror_acknowledgements(flow: Flow, ledger: &mut Ledger, map: &NetworkMap) {
+    let answers = flow.reversed();
+    let (Some(data), Some(back)) = (ledger.flows.get(&flow), ledger.flows.get(&answers)) else {
+        return;
+    };
+    let wanted: Vec<_> = data.path.iter().rev().map(|hop| hop.switch).collect();
+    let is_mirror = |path: &Path| path.iter().map(|hop| &hop.switch).eq(&wanted);
+    if back.is_busy() || is_mirror(&back.path) {
+        return;
+    }
+    let paths = map.shortest_paths(answers.source, answers.destination, MOST_PATHS);
+    if let Some(path) = paths.into_iter().find(is_mirror)
+        && let Some(mut state) = ledger.take(answers)
+    {
+        ledger.steer(answers, &mut state, path, ACKNOWLEDGEMENTS);
+        ledger.put(answers, state, map);
     }
 }
 
