@@ -1,10 +1,12 @@
 //! How the MapReduce engine behaves, whatever the job: its slots, waits, buffers and speeds. The
-//! settings start from one of two presets, [`Engine::LEAN`] and [`Engine::HADOOP1`].
+//! settings start from a preset, such as [`Engine::LEAN`].
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use testbed_units::{Bytes, Rate, Share, Speed};
+
+use crate::records::RECORD_BYTES;
 
 /// How fast one task computes in each phase. A task sleeps for that time, and uses no CPU. A phase
 /// with `None` takes no time.
@@ -67,6 +69,8 @@ pub struct Engine {
     pub heartbeat: Duration,
     /// Whether a task's end brings an extra heartbeat.
     pub out_of_band: bool,
+    /// How long after its arrival a job has its first tasks ready to start.
+    pub job_start: Duration,
     /// How long a task takes to start up.
     pub task_start: Duration,
     /// A task ends only at a multiple of this after its start-up.
@@ -81,6 +85,9 @@ pub struct Engine {
 
     /// The memory in which a map collects its output.
     pub sort_buffer: Bytes,
+    /// The share of the sort buffer that is set aside for an index of the records. With small
+    /// records that fills first. Zero means that data and index share all of it.
+    pub record_index: Share,
     /// A map sorts its buffer and spills it to disk when this share of it is full.
     pub spill_at: Share,
     /// The most runs that one pass merges.
@@ -88,6 +95,8 @@ pub struct Engine {
 
     /// How many segments of map output a reducer fetches at once.
     pub parallel_copies: usize,
+    /// How many segments a reducer fetches from one host in a row, over one connection.
+    pub fetch_batch: usize,
     /// How often a reducer asks for finished maps.
     pub poll: Duration,
     /// How long a reducer sleeps if it has nothing to fetch.
@@ -110,6 +119,8 @@ pub struct Engine {
 }
 
 const MEBIBYTE: u64 = 1 << 20;
+/// What each record takes of Hadoop 1's index.
+const INDEX_ENTRY_BYTES: u64 = 16;
 
 const fn megabytes_a_second(count: u64) -> Option<Rate> {
     Some(Rate::from_bytes_per_second(count * 1_000_000))
@@ -119,6 +130,8 @@ impl Engine {
     /// A segment above this share of the shuffle buffer goes straight to disk.
     pub const LARGEST_SEGMENT: Share = Share(0.25);
 
+    pub const LARGEST_BATCH: usize = 1_000_000;
+
     /// An engine without the framework's waits, and with room enough that small jobs spill once.
     pub const LEAN: Self = Self {
         heartbeat: Duration::ZERO,
@@ -126,6 +139,7 @@ impl Engine {
         reporter_sleep: Duration::ZERO,
         input_copies: 1,
         remote_reads: false,
+        record_index: Share(0.0),
         poll: Duration::ZERO,
         idle_sleep: Duration::ZERO,
         redial: Duration::from_millis(200),
@@ -150,15 +164,18 @@ impl Engine {
         slow_start: Share(0.05),
         heartbeat: Duration::from_secs(3),
         out_of_band: false,
+        job_start: Duration::ZERO,
         task_start: Duration::from_secs(1),
         reporter_sleep: Duration::from_secs(3),
         input_copies: 3,
         remote_reads: true,
         rack_aware: false,
         sort_buffer: Bytes(100 * MEBIBYTE),
+        record_index: Share(0.05),
         spill_at: Share(0.8),
         merge_factor: 10,
         parallel_copies: 5,
+        fetch_batch: 1,
         poll: Duration::from_secs(1),
         idle_sleep: Duration::from_secs(5),
         redial: Duration::from_secs(1),
@@ -176,6 +193,30 @@ impl Engine {
         patience: Duration::from_secs(30),
     };
 
+    /// Hadoop 3's defaults, with tasks of 1 GB. The times to start, and the slots, are our choice.
+    pub const HADOOP3: Self = Self {
+        heartbeat: Duration::from_secs(1),
+        out_of_band: true,
+        job_start: Duration::from_secs(8),
+        task_start: Duration::from_secs(2),
+        reporter_sleep: Duration::ZERO,
+        rack_aware: true,
+        record_index: Share(0.0),
+        fetch_batch: 20,
+        idle_sleep: Duration::ZERO,
+        shuffle_buffer: Bytes(574 * MEBIBYTE),
+        ..Self::HADOOP1
+    };
+
+    /// Spark with executors that are up already. Its reducers start after all maps, and fetch from
+    /// all hosts at once over connections that are kept open.
+    pub const SPARK: Self = Self {
+        slow_start: Share(1.0),
+        parallel_copies: 256,
+        fetch_batch: Self::LARGEST_BATCH,
+        ..Self::LEAN
+    };
+
     /// How many of a host's reduce slots one job may hold. A reducer keeps its slot through the
     /// whole shuffle, so the fair scheduler saves one for other jobs, unless it is the only one.
     pub fn reduce_slots_of_one_job(&self) -> usize {
@@ -185,15 +226,29 @@ impl Engine {
         }
     }
 
+    /// How much of its output a map can hold at most.
+    pub fn sort_capacity(&self) -> Bytes {
+        if self.record_index.0 == 0.0 {
+            return self.sort_buffer;
+        }
+        let index = self.sort_buffer.part(self.record_index);
+        let indexed = Bytes(index.0 / INDEX_ENTRY_BYTES * RECORD_BYTES as u64);
+        let for_data = self.sort_buffer.saturating_sub(index);
+        indexed.min(for_data)
+    }
+
     /// How much of its output a map holds before it spills.
     pub fn spill_size(&self) -> Bytes {
-        self.sort_buffer.part(self.spill_at)
+        self.sort_capacity()
+            .part(self.spill_at)
+            .max(Bytes(RECORD_BYTES as u64))
     }
 
     /// The same engine with its times and rates as they really are at this speed.
     pub(crate) fn at_speed(self, speed: Speed) -> Self {
         Self {
             heartbeat: speed.real_time(self.heartbeat),
+            job_start: speed.real_time(self.job_start),
             task_start: speed.real_time(self.task_start),
             reporter_sleep: speed.real_time(self.reporter_sleep),
             poll: speed.real_time(self.poll),

@@ -161,7 +161,7 @@ impl<'a> Schedule<'a> {
 
     fn next_arrival(&self) -> Option<Duration> {
         let next_job = self.layout.jobs.get(self.jobs.len())?;
-        Some(next_job.arrival)
+        Some(next_job.arrival + self.layout.engine.job_start)
     }
 
     /// Whether every job that has arrived is done.

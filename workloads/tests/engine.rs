@@ -282,6 +282,25 @@ fn tasks_start_at_heartbeats_and_remote_ones_singly() {
 }
 
 #[test]
+fn hadoop1_spills_when_its_index_of_records_is_full() {
+    assert_eq!(Engine::HADOOP1.spill_size(), Bytes(262_144 * 100));
+    assert_eq!(Engine::HADOOP3.spill_size(), Bytes(80 << 20));
+}
+
+#[test]
+fn a_job_has_no_task_until_it_has_started() {
+    let engine = Engine {
+        job_start: millis(700),
+        ..Engine::LEAN
+    };
+    let layout = layout(sort_job(9000, 0), engine, 2);
+    let mut schedule = Schedule::new(&layout);
+    assert!(started_at(&mut schedule, millis(0)).is_empty());
+    assert_eq!(schedule.next_step(), Some(millis(700)));
+    assert!(!started_at(&mut schedule, millis(700)).is_empty());
+}
+
+#[test]
 fn between_jobs_no_step_is_due_and_heartbeats_keep_their_phase() {
     let arrival = Duration::from_secs(3001);
     let job = Job {

@@ -10,7 +10,12 @@ use super::state::Reader;
 use super::values::{self, Parsed};
 use crate::document::Item;
 
-const PROFILES: &[(&str, Engine)] = &[("lean", Engine::LEAN), ("hadoop1", Engine::HADOOP1)];
+const PROFILES: &[(&str, Engine)] = &[
+    ("lean", Engine::LEAN),
+    ("hadoop1", Engine::HADOOP1),
+    ("hadoop3", Engine::HADOOP3),
+    ("spark", Engine::SPARK),
+];
 const SCHEDULERS: &[(&str, Scheduler)] = &[("fifo", Scheduler::Fifo), ("fair", Scheduler::Fair)];
 const PLACEMENTS: &[(&str, ReducerPlacement)] = &[
     ("even", ReducerPlacement::Even),
@@ -59,15 +64,18 @@ pub(crate) fn settings(engine: &mut Engine) -> Vec<(&'static str, Setting<'_>)> 
         slow_start,
         heartbeat,
         out_of_band,
+        job_start,
         task_start,
         reporter_sleep,
         input_copies,
         remote_reads,
         rack_aware,
         sort_buffer,
+        record_index,
         spill_at,
         merge_factor,
         parallel_copies,
+        fetch_batch,
         poll,
         idle_sleep,
         redial,
@@ -93,15 +101,18 @@ pub(crate) fn settings(engine: &mut Engine) -> Vec<(&'static str, Setting<'_>)> 
         ("slow_start", Share(slow_start, 0.0..=1.0)),
         ("heartbeat", Time(heartbeat, WAIT)),
         ("out_of_band", Flag(out_of_band)),
+        ("job_start", Time(job_start, WAIT)),
         ("task_start", Time(task_start, WAIT)),
         ("reporter_sleep", Time(reporter_sleep, WAIT)),
         ("input_copies", Count(input_copies, 1..=16)),
         ("remote_reads", Flag(remote_reads)),
         ("rack_aware", Flag(rack_aware)),
         ("sort_buffer", BufferSize(sort_buffer)),
+        ("record_index", Share(record_index, 0.0..=0.9)),
         ("spill_at", Share(spill_at, 0.1..=1.0)),
         ("merge_factor", Count(merge_factor, 2..=1000)),
         ("parallel_copies", Count(parallel_copies, 1..=256)),
+        ("fetch_batch", Count(fetch_batch, 1..=Engine::LARGEST_BATCH)),
         ("poll", Time(poll, WAIT)),
         ("idle_sleep", Time(idle_sleep, WAIT)),
         ("redial", Time(redial, WAIT)),

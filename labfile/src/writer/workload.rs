@@ -1,5 +1,7 @@
 //! The section `workload:`.
 
+use std::iter::zip;
+
 use serde::Serialize;
 use serde_saphyr::FlowMap;
 use testbed_workloads::Workload;
@@ -110,7 +112,7 @@ impl<'a> JobEntry<'a> {
     }
 }
 
-#[derive(Serialize)]
+#[derive(PartialEq, Serialize)]
 #[serde(untagged)]
 pub(super) enum EngineValue {
     Count(usize),
@@ -120,10 +122,8 @@ pub(super) enum EngineValue {
 }
 
 impl EngineValue {
-    /// The defaults of settings that are newer than format 1 are left out, so that a lab which does
-    /// not use them is saved as it always was.
-    fn of(setting: Setting) -> Option<Self> {
-        let value = match setting {
+    fn of(setting: Setting) -> Self {
+        match setting {
             Setting::Count(count, _) => Self::Count(*count),
             Setting::Flag(flag) => Self::Flag(*flag),
             Setting::Time(time, _) => Self::Quantity(values::time(*time)),
@@ -131,22 +131,35 @@ impl EngineValue {
             Setting::Share(share, _) => Self::Quantity(share.to_string()),
             Setting::ComputeRate(Some(rate)) => Self::Quantity(values::byte_rate(*rate)),
             Setting::ComputeRate(None) => Self::Quantity("none".into()),
+            Setting::Scheduler(Scheduler::Fifo) => Self::Name("fifo"),
             Setting::Scheduler(Scheduler::Fair) => Self::Name("fair"),
+            Setting::Placement(ReducerPlacement::Even) => Self::Name("even"),
             Setting::Placement(ReducerPlacement::NetworkAware) => Self::Name("network-aware"),
-            Setting::Scheduler(Scheduler::Fifo) | Setting::Placement(ReducerPlacement::Even) => {
-                return None;
-            }
-        };
-        Some(value)
+        }
     }
 }
 
+/// The settings that the first release did not have. At their defaults they are left out, so that a
+/// lab which does not use them is saved as it always was.
+const LATER_SETTINGS: [&str; 5] = [
+    "scheduler",
+    "reducer_placement",
+    "job_start",
+    "record_index",
+    "fetch_batch",
+];
+
 /// The reader's table of the engine's settings names every one of them.
 fn engine_entries(mut engine: Engine) -> Entries<&'static str, EngineValue> {
-    settings(&mut engine)
-        .into_iter()
-        .filter_map(|(key, setting)| Some((key, EngineValue::of(setting)?)))
-        .collect()
+    let mut defaults = Engine::LEAN;
+    let mut entries = Vec::new();
+    for ((key, setting), (_, default)) in zip(settings(&mut engine), settings(&mut defaults)) {
+        let value = EngineValue::of(setting);
+        if !LATER_SETTINGS.contains(&key) || value != EngineValue::of(default) {
+            entries.push((key, value));
+        }
+    }
+    Entries(entries)
 }
 
 #[derive(Serialize)]

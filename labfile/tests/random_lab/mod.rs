@@ -223,8 +223,8 @@ impl Generator {
             "streams" => return json!({"streams": self.streams(host)}),
             _ => return json!({"command": {"run": self.command(), "hosts": [host, "h3"]}}),
         };
-        let optional =
-            json!({"profile": self.one_of(&["lean", "hadoop1"]), "engine": self.engine()});
+        let profile = self.one_of(&["lean", "hadoop1", "hadoop3", "spark"]);
+        let optional = json!({"profile": profile, "engine": self.engine()});
         self.with_some_of(jobs, optional)
     }
 
@@ -272,15 +272,17 @@ impl Generator {
             "input_copies",
             "merge_factor",
             "parallel_copies",
+            "fetch_batch",
         ] {
             optional[key] = json!(self.number(2, 5));
         }
-        for key in ["slow_start", "spill_at", "merge_at"] {
+        for key in ["slow_start", "spill_at", "record_index", "merge_at"] {
             optional[key] = json!(self.percent(10, 70));
         }
         for key in [
             "heartbeat",
             "task_start",
+            "job_start",
             "reporter_sleep",
             "poll",
             "idle_sleep",

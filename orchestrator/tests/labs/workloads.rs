@@ -1,5 +1,6 @@
 //! The engine's phases, each kind of workload, and faults.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use serde_json::Value;
@@ -9,6 +10,7 @@ use crate::bench::*;
 
 crate::tests! {
     real_records_stay_sorted_through_every_spill_and_merge: [],
+    a_batch_of_fetches_shares_one_connection: [],
     hadoops_waits_round_tasks_up_in_emulated_time: [],
     general_jobs_move_the_bytes_that_their_ratios_say: [],
     patterns_streams_and_commands_are_timed: [],
@@ -64,6 +66,24 @@ fn real_records_stay_sorted_through_every_spill_and_merge() {
         );
     }
     assert_eq!(traffic, [[12e6, 24e6]; 2]);
+}
+
+fn a_batch_of_fetches_shares_one_connection() {
+    // Each of two reducers has six maps on the other host. The smaller buffer sends them to disk.
+    for (engine, connections) in [("{}", 2), ("{fetch_batch: 4, shuffle_buffer: 300kB}", 4)] {
+        let workload =
+            format!("{{sort: {{size: 2400kB, block: 200kB}}, profile: spark, engine: {engine}}}");
+        let lab = format!("{{topology: single, routing: coflow, workload: {workload}}}");
+        let (run, rows) = Bench::new().run_and_save(&lab, "");
+        assert_eq!(run["sorted"], true, "{run}");
+
+        let mut remote = rows("transfers");
+        remote.retain(|row| row["source"] != row["destination"]);
+        assert_eq!(remote.len(), 12);
+        let client_of = |row: &Value| format!("{} {}", row["destination"], row["destination_port"]);
+        let clients: BTreeSet<String> = remote.iter().map(client_of).collect();
+        assert_eq!(clients.len(), connections);
+    }
 }
 
 fn hadoops_waits_round_tasks_up_in_emulated_time() {

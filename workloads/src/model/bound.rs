@@ -87,7 +87,8 @@ impl Tally<'_> {
     fn add_job(&mut self, index: usize) {
         let layout = self.layout;
         let job = &layout.jobs[index];
-        let start = (job.arrival + layout.engine.task_start).as_secs_f64();
+        let start =
+            (job.arrival + layout.engine.job_start + layout.engine.task_start).as_secs_f64();
         let runs_reducers = layout.reducers(index).next().is_some();
 
         let mut senders = Vec::new();

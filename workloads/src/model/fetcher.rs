@@ -32,16 +32,18 @@ impl FinishedMaps {
     }
 }
 
-/// One map's output for one reducer.
+/// What a reducer copies over one connection: its part of one map's output, or of a batch of them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Segment {
     source: HostId,
     bytes: Bytes,
+    pub maps: usize,
 }
 
 impl Segment {
     fn goes_to_disk(self, engine: &Engine) -> bool {
-        self.bytes > engine.shuffle_buffer.part(Engine::LARGEST_SEGMENT)
+        let of_one_map = Bytes(self.bytes.0 / self.maps as u64);
+        of_one_map > engine.shuffle_buffer.part(Engine::LARGEST_SEGMENT)
     }
 
     /// The work of copying it to a reducer on `host`.
@@ -140,18 +142,21 @@ impl<'a> Fetcher<'a> {
         }
         let host = self.ready.swap_remove(rng.below(self.ready.len()));
         let source = &mut self.sources[host.0];
-        let map = finished.on(self.task.job, host)[source.requested as usize];
-        source.requested += 1;
+        let waiting = &finished.on(self.task.job, host)[source.requested as usize..];
+        let batch = &waiting[..waiting.len().min(self.engine.fetch_batch)];
+        source.requested += batch.len() as u32;
         self.running_copies += 1;
+        let sizes = batch.iter().map(|&map| self.job.segment(map, &self.keys));
         Some(Segment {
             source: host,
-            bytes: self.job.segment(map, &self.keys),
+            bytes: sizes.sum(),
+            maps: batch.len(),
         })
     }
 
     pub fn end_copy(&mut self, segment: Segment, finished: &FinishedMaps) {
         self.running_copies -= 1;
-        self.maps_left -= 1;
+        self.maps_left -= segment.maps;
 
         let host = segment.source;
         let source = &mut self.sources[host.0];

@@ -276,7 +276,9 @@ impl<'a> Simulation<'a> {
     }
 
     fn on_copied(&mut self, task: Task, segment: Segment) {
-        self.schedule.on_segment_fetched(task);
+        for _ in 0..segment.maps {
+            self.schedule.on_segment_fetched(task);
+        }
         let host = self.running[&task].host;
         if let Some(fetcher) = self.fetchers.get_mut(&task) {
             fetcher.end_copy(segment, &self.finished_maps);

@@ -42,6 +42,12 @@ const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_KEEPALIVE_IDLE: Duration = Duration::from_secs(3600);
 const MAX_USER_TIMEOUT_MILLIS: u128 = 1 << 30;
 
+/// An HTTP connection that can carry another request.
+pub(super) struct KeptConnection {
+    requests: SendRequest<Body>,
+    own_port: u16,
+}
+
 /// One transfer from or to a peer, over as many connections as it takes.
 pub(super) struct Call {
     worker: Arc<Worker>,
@@ -52,6 +58,8 @@ pub(super) struct Call {
     port_rng: Rng,
     /// The source port of the latest connection.
     own_port: u16,
+    /// The connection of the latest GET, or one that an earlier call has left.
+    connection: Option<SendRequest<Body>>,
     started: Moment,
     last_progress: Moment,
     received: Bytes,
@@ -71,6 +79,7 @@ impl Call {
             server,
             port_rng,
             own_port: 0,
+            connection: None,
             started: now,
             last_progress: now,
             received: Bytes(0),
@@ -78,16 +87,37 @@ impl Call {
         }
     }
 
+    /// Has the first GET go over `kept`, which leads to the same server.
+    pub fn reuse(&mut self, kept: KeptConnection) {
+        self.own_port = kept.own_port;
+        self.connection = Some(kept.requests);
+    }
+
+    /// Call this once the whole answer has come.
+    pub fn into_connection(self) -> Option<KeptConnection> {
+        Some(KeptConnection {
+            requests: self.connection?,
+            own_port: self.own_port,
+        })
+    }
+
     /// Asks for the bytes that have not been received yet, until the peer answers.
     pub async fn get(&mut self) -> Result<Response<Incoming>> {
         loop {
-            let mut connection = self.connect().await?;
+            let mut connection = match self.connection.take() {
+                Some(connection) => connection,
+                None => self.connect().await?,
+            };
             let request = self.request(Method::GET, Body::empty())?;
-            match self
-                .with_data_timeout(connection.send_request(request))
-                .await?
-            {
-                Ok(response) => return self.require_success(response).await,
+            let exchange = async {
+                connection.ready().await?;
+                connection.send_request(request).await
+            };
+            match self.with_data_timeout(exchange).await? {
+                Ok(response) => {
+                    self.connection = Some(connection);
+                    return self.require_success(response).await;
+                }
                 Err(why) => self.pause_before_retry(why.into()).await?,
             }
         }
@@ -136,6 +166,7 @@ impl Call {
             let limit = self.peer_timeout();
             return Err(why.context(format!("{peer} has been out of reach for {limit:?}")));
         }
+        self.connection = None;
         self.retries += 1;
         sleep(RETRY_PAUSE).await;
         Ok(())

@@ -9,7 +9,7 @@ use hyper::body::Incoming;
 use testbed_units::Bytes;
 
 use super::api::{LENGTH_HEADER, Target};
-use super::client::Call;
+use super::client::{Call, KeptConnection};
 use super::state::Worker;
 use crate::job::Task;
 use crate::storage::{Frame, Gatherer, Piece};
@@ -25,7 +25,20 @@ pub(super) struct Download {
 
 impl Download {
     pub async fn open(worker: &Arc<Worker>, task: Task, target: Target) -> Result<Self> {
+        Self::open_over(None, worker, task, target).await
+    }
+
+    /// Opens a new connection only if none has been `kept`.
+    pub async fn open_over(
+        kept: Option<KeptConnection>,
+        worker: &Arc<Worker>,
+        task: Task,
+        target: Target,
+    ) -> Result<Self> {
         let mut call = Call::new(worker, task, target);
+        if let Some(kept) = kept {
+            call.reuse(kept);
+        }
         let response = call.get().await?;
         let length = response.headers().get(LENGTH_HEADER).context("no length")?;
         let size = Bytes(length.to_str()?.parse()?);
@@ -65,6 +78,11 @@ impl Download {
         }
         self.call.record_download();
         Ok(None)
+    }
+
+    /// Call this after the last piece.
+    pub fn into_connection(self) -> Option<KeptConnection> {
+        self.call.into_connection()
     }
 
     /// Receives all that is left, and throws it away.

@@ -2,7 +2,7 @@
 //! ask, and stores the replicas that it is sent.
 
 use std::net::SocketAddr;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 use axum::body::Body;
@@ -29,9 +29,9 @@ pub(super) struct Connection {
     pub own: SocketAddr,
     pub peer: SocketAddr,
     pub accepted: Moment,
-    /// The map output that the connection carries. The handler leaves it to the server to log
-    /// that, because it is only known to have arrived when the peer hangs up.
-    pub segment: Arc<OnceLock<ServedSegment>>,
+    /// The map outputs that the connection has been asked for. The handler leaves it to the server
+    /// to log them, because they are only known to have arrived when the peer hangs up.
+    pub segments: Arc<Mutex<Vec<ServedSegment>>>,
 }
 
 /// One reducer's part of a map's output.
@@ -55,7 +55,11 @@ pub(super) async fn get_map_output(
     // HEAD requests come here too, and they carry nothing.
     if method == Method::GET {
         let size = segment.size();
-        let _ = connection.segment.set(ServedSegment { map, size });
+        let mut segments = connection
+            .segments
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        segments.push(ServedSegment { map, size });
     }
     send_file(worker.storage_of_output(map), segment, parameters.from)
 }

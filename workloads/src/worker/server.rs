@@ -2,7 +2,7 @@
 //! a shuffle transfer when its connection has ended.
 
 use std::net::Ipv4Addr;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use anyhow::{Context, Result};
 use axum::Router;
@@ -56,7 +56,7 @@ async fn accept_connections(worker: Arc<Worker>, mut listener: TcpListener, rout
             own,
             peer,
             accepted: Moment::now(),
-            segment: Arc::default(),
+            segments: Arc::default(),
         };
         tokio::spawn(serve(worker.clone(), stream, connection, router.clone()));
     }
@@ -73,24 +73,28 @@ async fn serve(worker: Arc<Worker>, stream: TcpStream, connection: Connection, r
         .serve_connection(TokioIo::new(stream), service)
         .await;
     if ended.is_ok()
-        && let Err(why) = log_segment(&worker, &connection)
+        && let Err(why) = log_segments(&worker, &connection)
     {
         worker.send_failure(why);
     }
 }
 
-/// Logs the segment of a map's output that a closed connection has carried, if there was one.
-fn log_segment(worker: &Worker, connection: &Connection) -> Result<()> {
-    let Some(segment) = connection.segment.get() else {
-        return Ok(());
-    };
+/// Logs the segments of maps' output that a closed connection has carried.
+fn log_segments(worker: &Worker, connection: &Connection) -> Result<()> {
     let ends = Ends {
         from: connection.own,
         to: connection.peer,
     };
     let took = Moment::now().since(connection.accepted);
-    worker
-        .log
-        .served_map_output(segment.map, ends, segment.size, took)
-        .context("write the log")
+    let segments = connection
+        .segments
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner);
+    for segment in segments.iter() {
+        let logged = worker
+            .log
+            .served_map_output(segment.map, ends, segment.size, took);
+        logged.context("write the log")?;
+    }
+    Ok(())
 }

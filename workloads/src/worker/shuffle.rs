@@ -1,7 +1,7 @@
 //! The shuffle, in which a reducer fetches its segment of every map's output.
 //!
 //! It does so as Hadoop does: a few copies at once, at most one from each host, and the hosts in
-//! random order.
+//! random order. A batch of copies from one host follow each other over one connection.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -14,6 +14,7 @@ use tokio::time::sleep;
 
 use super::activity::Activity;
 use super::api::Target;
+use super::client::KeptConnection;
 use super::download::Download;
 use super::segments::{Segment, Segments, Shuffled};
 use super::state::Worker;
@@ -69,10 +70,18 @@ struct Shuffle {
     segments: Segments,
 }
 
-/// A segment, and the host that it came from.
+/// A segment, and the batch that it came in.
 struct Copied {
-    host: HostId,
+    batch: Batch,
     segment: Segment,
+}
+
+/// Copies from one host that share a connection.
+struct Batch {
+    host: HostId,
+    /// How many have been made so far.
+    count: usize,
+    connection: Option<KeptConnection>,
 }
 
 impl Shuffle {
@@ -122,20 +131,37 @@ impl Shuffle {
                 }
                 break;
             };
-            let queue = self.waiting.get_mut(&host);
-            let map = queue.and_then(VecDeque::pop_front).context("no map")?;
-            self.waiting.retain(|_, maps| !maps.is_empty());
             self.busy_hosts.insert(host);
-
-            let worker = self.worker.clone();
-            let buffer = self.buffer.clone();
-            let reduce = self.reduce;
-            self.copies.spawn(async move {
-                let target = Target::map_output(host, map, reduce);
-                let segment = fetch(&worker, reduce, target, buffer).await?;
-                Ok(Copied { host, segment })
-            });
+            self.start_copy(Batch {
+                host,
+                count: 0,
+                connection: None,
+            })?;
         }
+        Ok(())
+    }
+
+    /// Starts the copy of the next map that waits on the batch's host.
+    fn start_copy(&mut self, batch: Batch) -> Result<()> {
+        let queue = self.waiting.get_mut(&batch.host);
+        let map = queue.and_then(VecDeque::pop_front).context("no map")?;
+        self.waiting.retain(|_, maps| !maps.is_empty());
+
+        let worker = self.worker.clone();
+        let buffer = self.buffer.clone();
+        self.copies
+            .spawn(fetch(worker, self.reduce, map, batch, buffer));
+        Ok(())
+    }
+
+    /// Goes on with the batch, or closes its connection and frees its place for any host.
+    fn on_copied(&mut self, Copied { batch, segment }: Copied) -> Result<()> {
+        self.maps_left -= 1;
+        self.segments.add(segment);
+        if batch.count < self.engine().fetch_batch && self.waiting.contains_key(&batch.host) {
+            return self.start_copy(batch);
+        }
+        self.busy_hosts.remove(&batch.host);
         Ok(())
     }
 
@@ -163,10 +189,7 @@ impl Shuffle {
             Some(merged) = segments.memory_merge.join_next() => segments.on_disk.push(merged??),
             Some(merged) = segments.disk_merge.join_next() => segments.on_disk.push(merged??),
             Some(joined) = self.copies.join_next() => {
-                let copied = joined?.context("fetch a map's output")?;
-                self.busy_hosts.remove(&copied.host);
-                self.maps_left -= 1;
-                segments.add(copied.segment);
+                self.on_copied(joined?.context("fetch a map's output")?)?;
             }
         }
         Ok(())
@@ -175,32 +198,49 @@ impl Shuffle {
 
 /// Fetches one segment. A large one goes straight to disk, and others wait for room in `buffer`.
 async fn fetch(
-    worker: &Arc<Worker>,
+    worker: Arc<Worker>,
     reduce: Task,
-    target: Target,
+    map: Task,
+    batch: Batch,
     buffer: Arc<Semaphore>,
-) -> Result<Segment> {
-    let mut download = Download::open(worker, reduce, target).await?;
+) -> Result<Copied> {
+    let target = Target::map_output(batch.host, map, reduce);
+    let download = Download::open_over(batch.connection, &worker, reduce, target).await?;
     let shuffle_buffer = worker.layout.engine.shuffle_buffer;
-    if download.size() > shuffle_buffer.part(Engine::LARGEST_SEGMENT) {
+    let (segment, download) = if download.size() > shuffle_buffer.part(Engine::LARGEST_SEGMENT) {
         let store = move |activity| download_to_disk(activity, download);
-        let run = Activity::spawn(worker, reduce, store).await?;
-        return Ok(Segment::OnDisk(run));
-    }
+        Activity::spawn(&worker, reduce, store).await?
+    } else {
+        download_to_memory(download, buffer).await?
+    };
+    let batch = Batch {
+        host: batch.host,
+        count: batch.count + 1,
+        connection: download.into_connection(),
+    };
+    Ok(Copied { batch, segment })
+}
 
+async fn download_to_memory(
+    mut download: Download,
+    buffer: Arc<Semaphore>,
+) -> Result<(Segment, Download)> {
     let records = download.size().0 as usize / RECORD_BYTES;
     let reservation = buffer.acquire_many_owned(records.try_into()?).await?;
     let mut pieces = Vec::new();
     while let Some(piece) = download.next().await? {
         pieces.push(piece);
     }
-    Ok(Segment::InMemory(Run::Memory(pieces), reservation))
+    Ok((
+        Segment::InMemory(Run::Memory(pieces), reservation),
+        download,
+    ))
 }
 
-fn download_to_disk(mut activity: Activity, mut download: Download) -> Result<Run> {
+fn download_to_disk(mut activity: Activity, mut download: Download) -> Result<(Segment, Download)> {
     let mut file = activity.new_file()?;
     while let Some(mut piece) = activity.wait_for(download.next())? {
         file.append(&mut piece, None, &mut activity.pace)?;
     }
-    Ok(Run::Disk(file.finish()?))
+    Ok((Segment::OnDisk(Run::Disk(file.finish()?)), download))
 }

@@ -63,7 +63,7 @@ impl SortBuffer {
 
         let is_spill_due = self.held >= whole_records(engine.spill_size());
         if let Some(background) = &self.background {
-            let is_full = background.size + self.held >= engine.sort_buffer;
+            let is_full = background.size + self.held >= engine.sort_capacity();
             if is_spill_due || is_full {
                 self.pause_mapping(activity)?;
             }
