@@ -1,11 +1,10 @@
 //! The loop that runs on each host: it looks at an application, and announces to the controller
 //! what has changed.
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use testbed_units::{AnnounceMode, Announcement, Moment, Speed};
+use testbed_units::{Announcement, Moment, Speed};
 
 use crate::announcer::Announcer;
 
@@ -18,17 +17,15 @@ pub trait Application {
     fn look(&mut self, announcer: &mut Announcer) -> impl Future<Output = Result<()>>;
 
     /// Returns when another look may be worth it, and after `timeout` at the latest.
-    fn wait_for_change(&mut self, timeout: Duration) -> Result<()>;
+    fn wait_for_change(&mut self, announcer: &Announcer, timeout: Duration) -> Result<()>;
 }
 
-/// Sends announcements to the controller's socket until something fails.
+/// Sends announcements to the controller until something fails.
 pub fn run(
     mut application: impl Application,
-    announcing: AnnounceMode,
+    mut announcer: Announcer,
     speed: Speed,
-    controller: &Path,
 ) -> Result<()> {
-    let mut announcer = Announcer::connect(controller, announcing)?;
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
@@ -40,10 +37,6 @@ pub fn run(
             last_repeated = Moment::now();
             announcer.repeat()?;
         }
-        if announcing == AnnounceMode::EachSecond {
-            std::thread::sleep(speed.real_time(Duration::from_secs(1)));
-        } else {
-            application.wait_for_change(repeat_period)?;
-        }
+        application.wait_for_change(&announcer, repeat_period)?;
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use anyhow::Result;
-use testbed_agents::hadoop::{Accounts, Api};
+use testbed_agents::hadoop1::{Accounts, Api};
 use testbed_units::{Announcement, Bytes, Flow, JobId};
 
 const SHUFFLE_PORT: u16 = 50060;

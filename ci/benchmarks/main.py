@@ -13,6 +13,7 @@ from statistics import mean, median
 from typing import Any
 
 import experiments
+import frameworks
 import ordering
 from conformance import conformance
 from lab import CHAIN_PAIRS, GOODPUT, Rows, Testbed, chains, iperf3, output_of
@@ -240,6 +241,8 @@ def main() -> None:
     everything += [experiments.arrays, experiments.shared, experiments.scale, experiments.paper]
     everything += [experiments.open_vswitch]
     everything += [ordering.public_trace, ordering.job_order, ordering.permutations]
+    everything += [frameworks.spark, frameworks.hadoop]
+    everything += [frameworks.fig2_spark, frameworks.fig2_hadoop]
     groups = {group.__name__: group for group in everything}
     parser = argparse.ArgumentParser(prog="ci/bench")
     parser.add_argument("binary", type=Path, help=argparse.SUPPRESS)

@@ -7,6 +7,7 @@
 //! map first, and [`standalone`] connects that to the switches.
 
 mod accept;
+mod agent_session;
 mod arp;
 mod discovery;
 mod engine;

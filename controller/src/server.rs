@@ -10,15 +10,16 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use testbed_openflow::Envelope;
 use testbed_units::{Announcement, Moment, Rate, SwitchId};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, Interest};
+use tokio::io::Interest;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot};
 
+use crate::agent_session::{AgentSession, Relay};
 use crate::session::{self, Output};
 use crate::{Engine, History, Hop, HostQueueChange, Placement, accept};
 
 const MAX_QUEUED_INPUTS: usize = 4096;
-const MAX_ANNOUNCEMENT_BYTES: u64 = 1024;
+
 /// When a script fails, it may be about to end, and its exit code and last words then say more than
 /// the controller can. So the controller stands still for this long, and closes nothing.
 const SCRIPT_GRACE: Duration = Duration::from_secs(1);
@@ -261,27 +262,14 @@ fn listen_to_agents(listener: blocking::UnixListener, inputs: &mpsc::Sender<Inpu
 }
 
 async fn accept_agents(listener: UnixListener, inputs: mpsc::Sender<Input>) {
+    let relay = Relay::default();
     loop {
         let (stream, _) = accept::with_back_off(|| listener.accept()).await;
-        tokio::spawn(read_agent(stream, inputs.clone()));
+        let session = AgentSession::new(stream, relay.clone());
+        let inputs = inputs.clone();
+        tokio::spawn(async move {
+            let _ = inputs.send(Input::AgentConnected).await;
+            session.serve(&inputs, Input::Announcement).await;
+        });
     }
-}
-
-/// An agent that sends anything but announcements is cut off, and the policy does without it.
-async fn read_agent(stream: UnixStream, inputs: mpsc::Sender<Input>) {
-    let _ = inputs.send(Input::AgentConnected).await;
-    let mut reader = BufReader::new(stream);
-    while let Some(announcement) = read_announcement(&mut reader).await {
-        let sent = inputs.send(Input::Announcement(announcement)).await;
-        if sent.is_err() {
-            return;
-        }
-    }
-}
-
-async fn read_announcement(reader: &mut BufReader<UnixStream>) -> Option<Announcement> {
-    let mut line = String::new();
-    let mut limited = reader.take(MAX_ANNOUNCEMENT_BYTES);
-    limited.read_line(&mut line).await.ok()?;
-    serde_json::from_str(&line).ok()
 }

@@ -1,22 +1,25 @@
-//! Connects an [`Explorer`] to whichever switches call. None of them can stop it or fill its
-//! memory.
+//! Connects an [`Explorer`] to whichever switches and agents call. None of them can stop it or fill
+//! its memory.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use testbed_openflow::{DatapathId, Envelope, Hello, Message};
-use testbed_units::{Moment, SwitchId};
+use testbed_units::{Announcement, Moment, SwitchId, Welcome};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::task::AbortHandle;
 
+use crate::agent_session::{AgentSession, Relay};
 use crate::session::{self, Output};
 use crate::{Explorer, accept};
 
 const MAX_QUEUED_INPUTS: usize = 1024;
 const MAX_PEERS: usize = 8192;
+const MAX_AGENTS: usize = 8192;
 const MAX_UNSENT_BYTES: usize = 16 << 20;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -28,6 +31,16 @@ enum Input {
     Connected(TcpStream, SocketAddr),
     Message(PeerId, Envelope),
     Closed(PeerId),
+    Announcement(Announcement),
+    /// A line for the user.
+    News(String),
+}
+
+/// Where agents connect, and what they must know to be heard.
+pub struct AgentPort {
+    pub listener: std::net::TcpListener,
+    pub secret: Vec<u8>,
+    pub welcome: Welcome,
 }
 
 /// Whatever has connected, and may turn out to be a switch.
@@ -56,6 +69,7 @@ struct Server {
 /// Runs until the process ends. `tell` gets a line for each thing that is found, lost or refused.
 pub fn serve(
     listener: std::net::TcpListener,
+    agents: Option<AgentPort>,
     explorer: Explorer,
     tell: impl FnMut(&str),
 ) -> Result<()> {
@@ -69,7 +83,7 @@ pub fn serve(
         peers_by_switch: BTreeMap::new(),
         peers_accepted: 0,
     };
-    runtime.block_on(server.run(listener, tell))
+    runtime.block_on(server.run(listener, agents, tell))
 }
 
 async fn accept_peers(listener: TcpListener, inputs: mpsc::Sender<Input>) {
@@ -82,15 +96,59 @@ async fn accept_peers(listener: TcpListener, inputs: mpsc::Sender<Input>) {
     }
 }
 
+async fn accept_agents(
+    listener: TcpListener,
+    secret: Arc<[u8]>,
+    welcome: Welcome,
+    inputs: mpsc::Sender<Input>,
+) {
+    let relay = Relay::default();
+    let places = Arc::new(Semaphore::new(MAX_AGENTS));
+    while let Ok(place) = places.clone().acquire_owned().await {
+        let (stream, address) = accept::with_back_off(|| listener.accept()).await;
+        if stream.set_nodelay(true).is_err() {
+            continue;
+        }
+        let mut session = AgentSession::new(stream, relay.clone());
+        let secret = secret.clone();
+        let inputs = inputs.clone();
+        tokio::spawn(async move {
+            let news = match session.authenticate(&secret, welcome).await {
+                Ok(()) => {
+                    let line = format!("the agent at {address} has connected");
+                    let _ = inputs.send(Input::News(line)).await;
+                    session.serve(&inputs, Input::Announcement).await;
+                    format!("the agent at {address} has gone")
+                }
+                Err(why) => format!("dropped the peer at {address}: {why}"),
+            };
+            let _ = inputs.send(Input::News(news)).await;
+            drop(place);
+        });
+    }
+}
+
 impl Server {
     async fn run(
         mut self,
         listener: std::net::TcpListener,
+        agents: Option<AgentPort>,
         mut tell: impl FnMut(&str),
     ) -> Result<()> {
         let listener = TcpListener::from_std(listener)?;
         let (inputs, mut inbox) = mpsc::channel(MAX_QUEUED_INPUTS);
         tokio::spawn(accept_peers(listener, inputs.clone()));
+        if let Some(port) = agents {
+            port.listener.set_nonblocking(true)?;
+            let listener = TcpListener::from_std(port.listener)?;
+            let secret = port.secret.into();
+            tokio::spawn(accept_agents(
+                listener,
+                secret,
+                port.welcome,
+                inputs.clone(),
+            ));
+        }
         let mut batch = Vec::new();
         loop {
             self.step(Moment::now());
@@ -109,6 +167,10 @@ impl Server {
                     }
                     Input::Message(id, packet) => self.on_message(id, packet),
                     Input::Closed(id) => self.remove_peer(id),
+                    Input::Announcement(announcement) => {
+                        self.explorer.on_announcement(announcement, Moment::now())
+                    }
+                    Input::News(line) => self.explorer.news.push(line),
                 }
             }
         }

@@ -45,7 +45,7 @@ fn servers_that_cannot_accept_rest_and_then_recover() {
     let tcp_listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = tcp_listener.local_addr().unwrap();
     let explorer = Explorer::new(routing, SETTING).unwrap();
-    let alone = spawn_watched(|| standalone::serve(tcp_listener, explorer, |_| {}));
+    let alone = spawn_watched(|| standalone::serve(tcp_listener, None, explorer, |_| {}));
 
     let folder = tempfile::tempdir().unwrap();
     let agent_socket = folder.path().join("agents");

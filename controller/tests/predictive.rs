@@ -274,3 +274,20 @@ fn predictive_serves_first_what_crosses_the_busiest_links_and_lets_nothing_starv
     trial.count_at(service(4, 3), 1);
     assert_eq!(in_order.map(|flow| trial.queues[&flow]), [1, 2, 3, 1]);
 }
+
+#[test]
+fn a_connection_that_is_kept_open_follows_what_is_announced_for_its_service() {
+    let mut trial = Trial::new("predictive");
+    let request = Flow::tcp((host(5), 4000), (host(1), SHUFFLE_PORT));
+    let kept = request.reversed();
+    trial.tell(PolicyEvent::FirstPacket {
+        flow: request,
+        opens: true,
+    });
+    trial.announce(Announcement::Ended(kept));
+    assert!(trial.ports.contains_key(&kept));
+
+    trial.announce(expected(1, 5, 1000));
+    assert!(trial.ports.contains_key(&service(1, 5)));
+    assert!(!trial.ports.contains_key(&kept), "its own rule would win");
+}

@@ -39,7 +39,7 @@ impl RunningController {
         let tell = move |line: &str| {
             let _ = news_sender.send(line.to_owned());
         };
-        std::thread::spawn(move || standalone::serve(listener, explorer(), tell));
+        std::thread::spawn(move || standalone::serve(listener, None, explorer(), tell));
         Self { address, news }
     }
 

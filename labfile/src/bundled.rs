@@ -10,8 +10,11 @@ macro_rules! files {
 const FILES: &[(&str, &str)] = files!(
     "coflows.yaml",
     "fig2.yaml",
+    "fig2-hadoop.yaml",
     "fig2-paper.yaml",
     "fig2-replicas.yaml",
+    "fig2-spark.yaml",
+    "hadoop.yaml",
     "lab1-queues.yaml",
     "lab2-openflow.yaml",
     "lab3-shuffle.yaml",
@@ -27,6 +30,7 @@ const FILES: &[(&str, &str)] = files!(
     "raid-slots.yaml",
     "raid-streams.yaml",
     "shared-raid.yaml",
+    "spark.yaml",
     "strides.yaml",
 );
 

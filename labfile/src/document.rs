@@ -57,6 +57,14 @@ impl Item {
         self.mention(key)?.filled()
     }
 
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Item> {
+        let Value::Map(entries) = &mut self.value else {
+            return None;
+        };
+        let (_, value) = entries.iter_mut().find(|(name, _)| name.is_key(key))?;
+        Some(value)
+    }
+
     /// This item, unless it is empty.
     pub fn filled(&self) -> Option<&Item> {
         match self.value {

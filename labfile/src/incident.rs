@@ -46,7 +46,7 @@ pub enum Incident {
     LinkCut(LinkId),
     /// The supervisor did not run for this long.
     Paused,
-    /// A signal has stopped a worker, an agent or the workload's command.
+    /// A signal has stopped a worker, an agent, a service or the workload's command.
     ProcessStopped(HostId),
     AgentEnded {
         host: HostId,
@@ -58,6 +58,11 @@ pub enum Incident {
         code: i32,
         /// The last line of the host's log.
         last_words: Option<String>,
+    },
+    ServiceEnded {
+        service: String,
+        host: HostId,
+        code: i32,
     },
     LogCut {
         name: String,
@@ -95,7 +100,13 @@ impl QdiscChange {
 impl Incident {
     /// Whether `up` and `status` should tell of it, since nobody may have noticed.
     pub fn concerns_owner(&self) -> bool {
-        matches!(self, Self::StartFailed { .. } | Self::LogCut { .. })
+        matches!(
+            self,
+            Self::StartFailed { .. }
+                | Self::ServiceEnded { .. }
+                | Self::AgentEnded { .. }
+                | Self::LogCut { .. }
+        )
     }
 
     pub fn in_words<Time>(&self, lab: &Lab<Time>) -> String {
@@ -148,6 +159,16 @@ impl Incident {
                     text += &format!(" after saying {words:?}");
                 }
                 text
+            }
+            Self::ServiceEnded {
+                service,
+                host,
+                code,
+            } => {
+                format!(
+                    "the service {service} on {} ended with code {code}",
+                    name_of(host)
+                )
             }
             Self::LogCut { name, limit } => {
                 format!("{name}.log grew past {limit}, and its middle was cut out")

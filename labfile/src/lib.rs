@@ -21,6 +21,7 @@ mod model;
 pub mod names;
 mod overlay;
 mod problems;
+mod programs;
 mod queues;
 mod reader;
 mod routing;
@@ -37,9 +38,9 @@ pub use ids::{DiskId, LinkId, Node};
 pub use link::{Link, LinkChange, Queue, Shape, ShapeChange};
 pub use measure::TimeMeasure;
 pub use model::{
-    AgentKind, Disk, DiskChange, Emulated, Event, EventAction, Host, Lab, Precision, Real, RealLab,
-    SwitchKind,
+    Disk, DiskChange, Emulated, Event, EventAction, Host, Lab, Precision, Real, RealLab, SwitchKind,
 };
+pub use programs::{AgentKind, Framework, OwnFile, Readiness, ReadySign, Service};
 pub use queues::{QueueChoice, Queues};
 pub use reader::values;
 pub use routing::{BUILT_IN_ROUTINGS, OwnRouting, ProgramKind, ROUTINGS_WITH_QUEUES};

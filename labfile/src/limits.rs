@@ -19,6 +19,10 @@ pub const LINKS_PER_HOST: usize = 200;
 pub const PARALLEL_PATHS: usize = 1024;
 pub const DISKS: usize = 1024;
 pub const COMMANDS: usize = 10_000;
+pub const SERVICES: usize = 256;
+pub const OWN_FILES: usize = 1000;
+pub const PRIVATE_FOLDERS: usize = 32;
+pub const PATH_LENGTH: usize = 255;
 pub const EVENTS: usize = 10_000;
 
 pub const LINK_RATE: RangeInclusive<Rate> =

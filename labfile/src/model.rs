@@ -14,7 +14,10 @@ use testbed_workloads::job::Job;
 use testbed_workloads::storage::DiskPerformance;
 
 use crate::routing::{ROUTING_THAT_PREFERS_QUEUES, ROUTINGS_WITH_QUEUES};
-use crate::{DiskId, Link, LinkChange, LinkId, Node, OwnRouting, QueueChoice, Queues, TimeMeasure};
+use crate::{
+    AgentKind, DiskId, Framework, Link, LinkChange, LinkId, Node, OwnFile, OwnRouting, QueueChoice,
+    Queues, Service, TimeMeasure,
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -41,12 +44,6 @@ pub enum Precision {
     Burst,
     /// Hosts send single packets.
     Packet,
-}
-
-/// The application that a lab's prediction agents watch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AgentKind {
-    BuiltInEngine,
 }
 
 /// Marks a lab whose rates and times are those of its file and of its results.
@@ -77,6 +74,11 @@ pub struct Lab<Time = Emulated> {
     pub switches: Vec<String>,
     pub links: Vec<Link>,
     pub disks: Vec<Disk>,
+    /// Each service comes after those that it waits for.
+    pub services: Vec<Service>,
+    pub files: Vec<OwnFile>,
+    /// What `agents:` names. [`Lab::agents`] also knows of the built-in jobs' own.
+    pub framework: Option<Framework>,
     pub workload: Option<Workload>,
     /// What a comparison ranks by. `None` is the job time, or the throughput of a pattern.
     pub measure: Option<TimeMeasure>,
@@ -102,6 +104,8 @@ pub struct Host {
     pub congestion: String,
     /// Shell commands that start with the lab.
     pub start: Vec<String>,
+    /// The absolute paths at which the host sees an empty folder of its own.
+    pub private: Vec<String>,
 }
 
 impl Host {
@@ -169,6 +173,9 @@ impl Lab {
             switches: Vec::new(),
             links: Vec::new(),
             disks: Vec::new(),
+            services: Vec::new(),
+            files: Vec::new(),
+            framework: None,
             workload: None,
             measure: None,
             queues: QueueChoice::default(),
@@ -194,10 +201,17 @@ impl<Time> Lab<Time> {
             .map_or(Share(1.0), |coflows| coflows.size_scale)
     }
 
-    /// The agents that run on each host, under a routing that listens to agents.
+    /// The agents that run on each host. A built-in workload brings its own.
     pub fn agents(&self) -> Option<AgentKind> {
-        let workload = self.workload.as_ref()?;
-        workload.is_built_in().then_some(AgentKind::BuiltInEngine)
+        if self.workload.as_ref().is_some_and(Workload::is_built_in) {
+            return Some(AgentKind::BuiltInEngine);
+        }
+        self.framework.map(AgentKind::Framework)
+    }
+
+    /// Whether programs of the user's own start with the lab.
+    pub fn starts_programs(&self) -> bool {
+        !self.services.is_empty() || self.hosts.iter().any(|host| !host.start.is_empty())
     }
 
     /// The queues of the links, if the file or the routing asks for any.

@@ -37,6 +37,23 @@ fn merge_entries(entries: &mut Vec<(Item, Item)>, additions: Vec<(Item, Item)>) 
     }
 }
 
+/// A command's `setup` and `check` are made for its `run`. So a lab that has a `run` of its own
+/// inherits neither.
+pub(crate) fn drop_steps_of_replaced_command(base: &mut Item, top: &Item) {
+    let command = top.get("workload").and_then(|it| it.get("command"));
+    if command.and_then(|it| it.get("run")).is_none() {
+        return;
+    }
+    let inherited = base
+        .get_mut("workload")
+        .and_then(|it| it.get_mut("command"));
+    if let Some(inherited) = inherited
+        && let Value::Map(entries) = &mut inherited.value
+    {
+        entries.retain(|(key, _)| !key.is_key("setup") && !key.is_key("check"));
+    }
+}
+
 /// Turns `[h1, h2]` into `{h1:, h2:}`, which means the same and can take settings.
 fn names_to_keys(item: &mut Item) {
     if let Value::List(names) = &item.value

@@ -94,6 +94,7 @@ fn find_with_parents(
         // A variant is a lab of its own, so it does not inherit the name.
         entries.retain(|(key, _)| !key.is_key("name"));
     }
+    overlay::drop_steps_of_replaced_command(&mut base, &document);
     overlay::merge(&mut base, document);
     Ok(base)
 }

@@ -23,6 +23,11 @@ const MAPS: &[(&str, &str)] = &[
     ("/definitions/host", "{hosts: {h1: {KEY: 1}}}"),
     ("/definitions/disk", "{disks: {d: {KEY: 1}}}"),
     ("/definitions/link", "{links: [{ends: [h1, s1], KEY: 1}]}"),
+    ("/definitions/service", "{services: {s: {KEY: 1}}}"),
+    (
+        "/definitions/ready",
+        "{services: {s: {run: x, ready: {KEY: 1}}}}",
+    ),
     ("/definitions/queue", "{queues: {1: {KEY: 1}}}"),
     ("/definitions/sort", "{workload: {sort: {KEY: 1}}}"),
     ("/properties/workload", "{workload: {KEY: 1}}"),

@@ -44,6 +44,8 @@ pub struct RunResult {
     /// Only real records can be sorted. Of sized data, the amounts are checked.
     pub sorted: Option<bool>,
     pub bytes_checked: Option<bool>,
+    /// Whether a command's `check` has succeeded, if it has one.
+    pub check_passed: Option<bool>,
     /// What is wrong with the output.
     pub fault: Option<String>,
     /// The checksum of the input, in hexadecimal.
@@ -139,6 +141,13 @@ pub struct Prediction {
     /// The share of the bytes whose transfer had a confirmed path before it connected.
     pub share_placed_in_advance: Option<f64>,
     pub cross_rack_bytes: Bytes,
+    /// All that the agents announced between different hosts, while the clock ran. This and the
+    /// next two are `None` if the routing hears no sizes.
+    pub announced_bytes: Option<Bytes>,
+    /// The share of those bytes that were announced before they were sent.
+    pub share_announced_before_sent: Option<f64>,
+    /// The time from a transfer's announcement to its start. It is negative if that came first.
+    pub median_lead_seconds: Option<f64>,
     /// What the switches counted on the rules for announced flows, with headers. This is a check
     /// on the figures above.
     pub bytes_counted_by_rules: Bytes,

@@ -149,6 +149,9 @@ pub struct Tables {
     pub queues: Vec<QueueRow>,
     pub disks: Vec<DiskRow>,
     pub machine: Vec<MachineRow>,
+    /// The end of each log of the lab's programs, by its name. These are saved, but never read
+    /// back.
+    pub logs: BTreeMap<String, String>,
 }
 
 /// The table of jobs follows from the run's result and its transfers, so [`Tables`] lacks it.

@@ -1,5 +1,6 @@
 //! What a supervisor saw, of one run or just now, in real time and not yet judged.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -53,6 +54,8 @@ pub struct Observations {
     pub cost_of_agents: Duration,
     /// For each host of a built-in workload, the packets that its TCP has sent again.
     pub resent_packets: Vec<u64>,
+    /// Which of the user's programs took the most CPU time, in words, and how much.
+    pub busiest_program: Option<(String, Duration)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -66,6 +69,8 @@ pub struct Recording {
     pub paths: Vec<Option<Vec<SwitchId>>>,
     /// All that has happened to the lab beyond its file.
     pub incidents: Vec<JournalEntry>,
+    /// The end of what each of the lab's programs has printed, by the name of its log.
+    pub logs: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -38,6 +38,10 @@ pub struct LabFolder {
 }
 
 impl LabFolder {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn control_socket(&self) -> PathBuf {
         self.path.join("control")
     }

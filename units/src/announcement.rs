@@ -1,4 +1,4 @@
-//! What a prediction agent tells the controller. It is all that the two know of each other.
+//! What a prediction agent tells the controller of the transfers that are to come.
 
 use std::time::Duration;
 

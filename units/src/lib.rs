@@ -6,6 +6,7 @@
 //! spell them. Each of the other files is short, and has one idea.
 
 mod address;
+mod agent_protocol;
 mod announcement;
 mod flow;
 mod identifiers;
@@ -17,6 +18,7 @@ mod speed;
 mod spelling;
 
 pub use address::Address;
+pub use agent_protocol::{AgentMessage, Challenge, Fetch, Welcome};
 pub use announcement::{AnnounceMode, Announcement};
 pub use flow::{Flow, Protocol};
 pub use identifiers::{HostId, JobId, PortNo, QueueId, SwitchId};

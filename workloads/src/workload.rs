@@ -23,10 +23,12 @@ pub enum Workload {
     Coflows(Coflows),
     Traffic(Traffic),
     Streams(Streams),
-    /// A shell command, started on all of `hosts` at once.
+    /// Shell commands, each started on all of `hosts` at once. Only `line` is timed.
     Command {
         hosts: Vec<HostId>,
+        setup: Option<String>,
         line: String,
+        check: Option<String>,
     },
 }
 

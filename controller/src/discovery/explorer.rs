@@ -11,7 +11,7 @@ use testbed_openflow::{
     GroupKind, GroupMod, MacAddress, Match, Message, ModCommand, MultipartReply, PacketIn,
     PacketInReason, Page, Port, PortChange,
 };
-use testbed_units::{Moment, SwitchId};
+use testbed_units::{Announcement, Moment, SwitchId};
 
 use super::findings::Findings;
 use super::lldp::{self, CONTROLLER_MAC};
@@ -131,6 +131,11 @@ impl Explorer {
             self.note_port_state(hop, port);
         }
         self.engine.on_message(switch, packet, now)
+    }
+
+    /// An announcement about a host that has not been found yet is ignored. Agents repeat theirs.
+    pub fn on_announcement(&mut self, announcement: Announcement, now: Moment) {
+        self.engine.on_announcement(announcement, now);
     }
 
     /// A port that has just come up is probed at once.

@@ -10,7 +10,15 @@ use super::values::{self, Parsed};
 use crate::document::Item;
 use crate::{Host, Lab, Node, limits};
 
-pub(super) const KEYS: &[&str] = &["ip", "disk", "cpu", "memory", "congestion", "start"];
+pub(super) const KEYS: &[&str] = &[
+    "ip",
+    "disk",
+    "cpu",
+    "memory",
+    "congestion",
+    "start",
+    "private",
+];
 const DEFAULT_CONGESTION: &str = "cubic";
 
 /// For each host that has any, the maps of settings that name it. A later map overrides an earlier.
@@ -51,6 +59,7 @@ pub(super) fn without_settings(name: &str) -> Host {
         memory: None,
         congestion: DEFAULT_CONGESTION.into(),
         start: Vec::new(),
+        private: Vec::new(),
     }
 }
 
@@ -133,6 +142,9 @@ impl Reader {
         }
         if let Some(list) = settings.get("start") {
             host.start = self.read_start_commands(list, &mut all.commands_so_far);
+        }
+        if let Some(list) = settings.get("private") {
+            host.private = self.read_private_folders(list);
         }
         if let Some(item) = settings.get("disk") {
             host.disk = self.read_host_disk(id, item, all.shared_disks);

@@ -5,7 +5,7 @@ use testbed_units::Speed;
 use super::state::Reader;
 use super::values;
 use crate::document::{Item, Value};
-use crate::{BadInput, Lab, Precision};
+use crate::{BadInput, Framework, Lab, Precision};
 
 const KEYS: &[&str] = &[
     "name",
@@ -22,6 +22,9 @@ const KEYS: &[&str] = &[
     "hosts",
     "switches",
     "links",
+    "files",
+    "services",
+    "agents",
     "workload",
     "measure",
     "events",
@@ -59,8 +62,18 @@ impl Reader {
             self.lab.queues = self.read_queues(queues).unwrap_or_default();
         }
 
+        if let Some(files) = root.get("files") {
+            self.read_own_files(files);
+        }
+        self.lab.framework = self.field(root, "agents", |text| {
+            values::choice(text, "kind of agent", &Framework::BY_NAME)
+        });
+
         self.read_network(root);
         if !self.lab.hosts.is_empty() {
+            if let Some(services) = root.get("services") {
+                self.read_services(services);
+            }
             if let Some(workload) = root.get("workload") {
                 self.read_workload(workload);
             }

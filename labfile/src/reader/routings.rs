@@ -1,20 +1,13 @@
 //! `routings:`, `routing:` and `switch:`: who decides where packets go, and what forwards them.
 
 use super::state::Reader;
-use super::values::{self, Parsed};
+use super::values;
 use crate::document::{Item, Value};
 use crate::{OwnRouting, ProgramKind, SwitchKind};
 
 const KEYS: &[&str] = &["script", "controller", "port"];
 const OPENFLOW_PORT: u16 = 6653;
 const MOST_ROUTINGS: usize = 1000;
-
-fn port(text: &str) -> Parsed<u16> {
-    match text.parse() {
-        Ok(port) if port > 0 => Ok(port),
-        _ => Err(format!("a port is a number from 1 to 65535, not {text:?}")),
-    }
-}
 
 impl Reader {
     pub(super) fn read_control_plane(&mut self, root: &Item) {
@@ -76,7 +69,7 @@ impl Reader {
             self.problems.add(&key.place, why);
             return None;
         }
-        let port = self.field(settings, "port", port);
+        let port = self.field(settings, "port", values::port);
         let (kind, command) = match (settings.get("script"), settings.get("controller")) {
             (Some(command), None) if port.is_none() => (ProgramKind::Script, command),
             (None, Some(command)) => {

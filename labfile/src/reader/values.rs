@@ -106,6 +106,13 @@ pub(super) fn command(text: &str) -> Parsed<String> {
     Ok(text.into())
 }
 
+pub(super) fn port(text: &str) -> Parsed<u16> {
+    match text.parse() {
+        Ok(port) if port > 0 => Ok(port),
+        _ => Err(format!("a port is a number from 1 to 65535, not {text:?}")),
+    }
+}
+
 /// How much one flow or one disk stream moves.
 pub(super) fn transfer_size(text: &str) -> Parsed<Bytes> {
     within(text, "a size", Bytes(1)..=limits::JOB_SIZE)

@@ -35,6 +35,7 @@ const KINDS: &[(&str, Kind)] = &[
 /// These keys stand beside the kind's own, and only MapReduce takes them.
 const ENGINE_KEYS: &[&str] = &["profile", "engine"];
 
+const COMMAND_KEYS: &[&str] = &["run", "setup", "check", "hosts"];
 const STREAMS_KEYS: &[&str] = &["direction", "count", "size", "hosts"];
 const DIRECTIONS: &[(&str, Direction)] = &[("read", Direction::Read), ("write", Direction::Write)];
 const MOST_STREAMS_PER_HOST: usize = 256;
@@ -129,16 +130,20 @@ impl Reader {
     }
 
     fn read_command(&mut self, settings: &Item) -> Option<Workload> {
-        self.check_keys(settings, "setting of command", &["run", "hosts"]);
+        self.check_keys(settings, "setting of command", COMMAND_KEYS);
         let line = self.required_field(settings, "run", "./my-job.sh", values::command);
+        let setup = self.field(settings, "setup", values::command);
+        let check = self.field(settings, "check", values::command);
         let hosts = self.chosen_hosts_or_all(settings);
         Some(Workload::Command {
             hosts: hosts?,
+            setup,
             line: line?,
+            check,
         })
     }
 
-    fn chosen_hosts_or_all(&mut self, settings: &Item) -> Option<Vec<HostId>> {
+    pub(super) fn chosen_hosts_or_all(&mut self, settings: &Item) -> Option<Vec<HostId>> {
         match settings.get("hosts") {
             Some(list) => self.hosts_named(list),
             None => Some(self.lab.host_ids().collect()),

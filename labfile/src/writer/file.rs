@@ -7,11 +7,12 @@ use testbed_workloads::storage::DiskPerformance;
 
 use super::events::EventEntry;
 use super::links::LinkEntry;
+use super::services::ServiceEntry;
 use super::values::{self, Entries, List, Text};
 use super::workload::WorkloadSection;
 use crate::{
-    Disk, Host, Lab, OwnRouting, Precision, ProgramKind, QueueChoice, Queues, SwitchKind,
-    TimeMeasure,
+    Disk, Framework, Host, Lab, OwnFile, OwnRouting, Precision, ProgramKind, QueueChoice, Queues,
+    Service, SwitchKind, TimeMeasure,
 };
 
 /// The text of a lab file that means the same as `lab`.
@@ -40,12 +41,18 @@ struct LabFile<'a> {
     hosts: ByName<'a, HostEntry<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     links: Vec<FlowMap<LinkEntry<'a>>>,
+    #[serde(skip_serializing_if = "Entries::is_empty")]
+    services: ByName<'a, ServiceEntry<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    agents: Option<Framework>,
     #[serde(skip_serializing_if = "Option::is_none")]
     workload: Option<WorkloadSection<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     measure: Option<TimeMeasure>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     events: Vec<FlowMap<EventEntry<'a>>>,
+    #[serde(skip_serializing_if = "Entries::is_empty")]
+    files: Entries<&'a str, Text<'a>>,
 }
 
 impl<'a> LabFile<'a> {
@@ -61,6 +68,9 @@ impl<'a> LabFile<'a> {
             switches,
             links,
             disks,
+            services,
+            files,
+            framework,
             workload,
             measure,
             speed,
@@ -88,6 +98,12 @@ impl<'a> LabFile<'a> {
             workload: workload
                 .as_ref()
                 .map(|workload| WorkloadSection::of(lab, workload)),
+            services: services
+                .iter()
+                .map(|service| service_entry(lab, service))
+                .collect(),
+            agents: *framework,
+            files: files.iter().map(file_entry).collect(),
             measure: *measure,
             events: events.map(FlowMap).collect(),
         }
@@ -116,6 +132,15 @@ fn routing_entry(routing: &OwnRouting) -> (&str, FlowMap<RoutingEntry<'_>>) {
         },
     };
     (name, FlowMap(entry))
+}
+
+fn service_entry<'a>(lab: &'a Lab, service: &'a Service) -> (&'a str, FlowMap<ServiceEntry<'a>>) {
+    (&service.name, FlowMap(ServiceEntry::of(lab, service)))
+}
+
+fn file_entry(file: &OwnFile) -> (&str, Text<'_>) {
+    let OwnFile { path, text } = file;
+    (path, values::text(text))
 }
 
 #[derive(Serialize)]
@@ -169,6 +194,8 @@ struct HostEntry<'a> {
     memory: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     start: Option<List<Text<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    private: Option<List<Text<'a>>>,
 }
 
 fn host_entry<'a>(lab: &'a Lab, host: &'a Host) -> (&'a str, FlowMap<HostEntry<'a>>) {
@@ -180,6 +207,7 @@ fn host_entry<'a>(lab: &'a Lab, host: &'a Host) -> (&'a str, FlowMap<HostEntry<'
         memory,
         congestion,
         start,
+        private,
     } = host;
     let entry = HostEntry {
         ip: FlowSeq(addresses.iter().map(ToString::to_string).collect()),
@@ -188,6 +216,7 @@ fn host_entry<'a>(lab: &'a Lab, host: &'a Host) -> (&'a str, FlowMap<HostEntry<'
         cpu: cpu.map(|share| share.to_string()),
         memory: memory.map(values::size),
         start: (!start.is_empty()).then(|| values::texts(start)),
+        private: (!private.is_empty()).then(|| values::texts(private)),
     };
     (name, FlowMap(entry))
 }

@@ -55,9 +55,16 @@ impl<'a> WorkloadSection<'a> {
             Workload::Streams(streams) => Self::Streams {
                 streams: FlowMap(StreamsEntry::of(lab, streams)),
             },
-            Workload::Command { hosts, line } => Self::Command {
+            Workload::Command {
+                hosts,
+                setup,
+                line,
+                check,
+            } => Self::Command {
                 command: FlowMap(CommandEntry {
+                    setup: setup.as_deref().map(values::text),
                     run: values::text(line),
+                    check: check.as_deref().map(values::text),
                     hosts: values::host_names(lab, hosts),
                 }),
             },
@@ -240,6 +247,10 @@ impl<'a> StreamsEntry<'a> {
 
 #[derive(Serialize)]
 pub(super) struct CommandEntry<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    setup: Option<Text<'a>>,
     run: Text<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    check: Option<Text<'a>>,
     hosts: List<Text<'a>>,
 }

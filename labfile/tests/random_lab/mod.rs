@@ -129,6 +129,9 @@ impl Generator {
             "measure": "job_seconds",
         "queues": {"3": {"min_rate": self.percent(0, 90)}},
             "events": self.events(host, disk),
+            "services": self.services(host),
+            "files": {"bin/start": self.command(), "1e3": format!("  {}\n", self.command())},
+            "agents": self.one_of(&["spark", "hadoop"]),
         });
         self.with_some_of(required, optional)
     }
@@ -153,6 +156,27 @@ impl Generator {
         self.with_some_of(required, optional)
     }
 
+    fn own_job(&mut self, host: &str) -> Value {
+        let required = json!({"run": self.command(), "hosts": [host, "h3"]});
+        let optional = json!({"setup": self.command(), "check": self.command()});
+        self.with_some_of(required, optional)
+    }
+
+    fn services(&mut self, host: &str) -> Value {
+        let earlier = self.one_of(&NAMES);
+        let sign = match self.number(0, 2) {
+            0 => json!({"port": self.number(1, 65535)}),
+            1 => json!({"log": self.command()}),
+            _ => json!({"command": self.command()}),
+        };
+        let timeout = json!({"timeout": self.time()});
+        let ready = self.with_some_of(sign, timeout);
+        let required = json!({"run": self.command()});
+        let optional = json!({"hosts": [host], "after": earlier, "ready": ready});
+        let later = self.with_some_of(required, optional);
+        json!({"a-later-one": later, earlier: {"run": self.command()}})
+    }
+
     fn host(&mut self) -> Value {
         let optional = json!({
             "ip": format!("192.168.{}.7/{}", self.number(0, 255), self.number(8, 28)),
@@ -160,6 +184,7 @@ impl Generator {
             "memory": self.amount(8, 999, &["MB", "MiB"]),
             "congestion": "vegas",
             "start": [self.command(), self.command()],
+        "private": ["/var/log", "/srv/a b: c"],
         });
         self.with_some_of(json!({}), optional)
     }
@@ -221,7 +246,7 @@ impl Generator {
             "coflows" => return json!({"coflows": self.coflows()}),
             "traffic" => return json!({"traffic": self.traffic(host)}),
             "streams" => return json!({"streams": self.streams(host)}),
-            _ => return json!({"command": {"run": self.command(), "hosts": [host, "h3"]}}),
+            _ => return json!({"command": self.own_job(host)}),
         };
         let profile = self.one_of(&["lean", "hadoop1", "hadoop3", "spark"]);
         let optional = json!({"profile": profile, "engine": self.engine()});

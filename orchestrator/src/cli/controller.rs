@@ -3,23 +3,25 @@
 use std::net::{SocketAddr, TcpListener};
 
 use anyhow::{Context, Result, bail};
+use testbed_controller::Explorer;
 use testbed_controller::policy::{PolicySettings, ROUTINGS, Routing};
-use testbed_controller::{Explorer, standalone};
+use testbed_controller::standalone::{self, AgentPort};
 use testbed_labfile::{BadInput, names};
-use testbed_units::{Seed, Speed};
+use testbed_units::{Seed, Speed, Welcome};
 
+use super::arguments::tools::Controller;
 use super::exit::Exit;
 use super::output::{inform, note};
+use super::secret;
 
-pub(super) fn run(address: SocketAddr, name: &str) -> Result<Exit> {
+pub(super) fn run(controller: &Controller) -> Result<Exit> {
+    let name = &controller.routing;
     let Some(routing) = Routing::named(name) else {
         let known = ROUTINGS.iter().map(|routing| routing.name);
         bail!(BadInput(names::unknown("routing", name, known)));
     };
-    let listener = TcpListener::bind(address).with_context(|| format!("listen on {address}"))?;
-    if routing.agents.is_some() {
-        note("no agents run on a network that testbed did not build, so nothing is predicted");
-    }
+    let agents = open_port_for_agents(controller, routing)?;
+    let listener = listen(controller.listen)?;
     inform(&format!(
         "{} routing; waiting for OpenFlow 1.3 switches at {}",
         routing.name,
@@ -28,6 +30,29 @@ pub(super) fn run(address: SocketAddr, name: &str) -> Result<Exit> {
 
     let settings = PolicySettings::new(Seed(1), Speed::REAL);
     let explorer = Explorer::new(routing, settings)?;
-    standalone::serve(listener, explorer, inform)?;
+    standalone::serve(listener, agents, explorer, inform)?;
     Ok(Exit::DONE)
+}
+
+fn open_port_for_agents(controller: &Controller, routing: &Routing) -> Result<Option<AgentPort>> {
+    let Some(secret_file) = &controller.secret_file else {
+        if routing.agents.is_some() {
+            note("without --secret-file no agent is heard, so nothing is predicted");
+        }
+        return Ok(None);
+    };
+    let secret = secret::read(secret_file)?;
+    let listener = listen(controller.agents)?;
+    inform(&format!("waiting for agents at {}", listener.local_addr()?));
+    Ok(Some(AgentPort {
+        listener,
+        secret,
+        welcome: Welcome {
+            announcing: routing.agents,
+        },
+    }))
+}
+
+fn listen(address: SocketAddr) -> Result<TcpListener> {
+    TcpListener::bind(address).with_context(|| format!("listen on {address}"))
 }

@@ -22,6 +22,8 @@ pub(super) fn of_run(run: &RunResult, measure: Measure) -> String {
         parts.push("output sorted".into());
     } else if run.bytes_checked.is_some() {
         parts.push("byte counts checked".into());
+    } else if run.check_passed.is_some() {
+        parts.push("check passed".into());
     }
     if run.fidelity.is_trusted() {
         parts.push("trusted".into());

@@ -18,7 +18,7 @@ pub(super) fn run(role: Role) -> Result<Exit> {
         }
         Role::Agent { setup } => {
             process::make_thread_punctual();
-            testbed_agents::run(serde_json::from_str(&setup)?)?;
+            testbed_agents::run_in_lab(serde_json::from_str(&setup)?)?;
         }
     }
     Ok(Exit::DONE)

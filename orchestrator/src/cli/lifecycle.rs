@@ -37,13 +37,17 @@ pub(super) fn up(up: &Up, format: Format) -> Result<Exit> {
     let lab = load(up)?.ignoring_speed();
     let mut options = up.build.options()?;
     options.controller = up.controller;
+    if !lab.services.is_empty() {
+        let names: Vec<&str> = lab.services.iter().map(|it| it.name.as_str()).collect();
+        inform(&format!("waiting for the services: {}", names.join(", ")));
+    }
     let (owned, description) = OwnedLab::start(lab, options)?;
 
     let lab = &description.lab;
     for text in &description.notes {
         note(text);
     }
-    if lab.hosts.iter().any(|host| !host.start.is_empty()) {
+    if lab.starts_programs() {
         let chosen = description.options.logs.clone();
         let logs = chosen.unwrap_or(owned.client.folder.host_logs());
         note(&format!("the hosts' commands log to {}", logs.display()));

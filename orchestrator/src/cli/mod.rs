@@ -3,6 +3,7 @@
 //! What a command prints with `--json` is a `Serialize` struct beside it, whose name ends in
 //! `Json`. Scripts rely on those keys, so none may be renamed or dropped.
 
+mod agent;
 mod arguments;
 mod capture;
 mod changes;
@@ -26,6 +27,7 @@ mod probes;
 mod progress;
 mod prompt;
 mod report;
+mod secret;
 mod status;
 mod trace;
 mod watch;
@@ -85,7 +87,8 @@ fn run_tool(tool: Tool, format: Format) -> Result<Exit> {
         Tool::Watch(watch) => watch::serve(watch, format),
         Tool::Init { lab } => files::init(&lab, format),
         Tool::Import { file, out } => files::import(&file, out.as_deref(), format),
-        Tool::Controller { listen, routing } => controller::run(listen, &routing),
+        Tool::Controller(controller) => controller::run(&controller),
+        Tool::Agent(agent) => agent::run(&agent),
         Tool::Doctor => doctor::run(format),
         Tool::Schema => files::schema(),
         Tool::Completions { shell } => files::completions(shell),

@@ -1,5 +1,7 @@
 //! Shows what `rerun` is about to run, since the folder may have come from someone else.
 
+use std::collections::BTreeSet;
+
 use super::output::inform;
 use crate::experiment::campaign::Campaign;
 
@@ -18,6 +20,14 @@ pub(super) fn show(campaign: &Campaign) {
         inform(&format!("  {}: {line}", command.role));
     }
 
+    // A file of the lab's own can be a command, or replace one. So none is left out or cut short.
+    let labs = &campaign.experiment.labs;
+    let own_files = labs.iter().flat_map(|lab| &lab.files);
+    for (path, text) in BTreeSet::from_iter(own_files.map(|file| (&file.path, &file.text))) {
+        inform(&format!("the lab has the file {path}:"));
+        quote(text, usize::MAX);
+    }
+
     let inputs = campaign.read_inputs();
     for (path, digest) in &inputs.digests.read {
         let Some(text) = inputs.text_of(path) else {
@@ -25,12 +35,16 @@ pub(super) fn show(campaign: &Campaign) {
             continue;
         };
         inform(&format!("they use {path}:"));
-        for line in text.lines().take(MOST_LINES) {
-            inform(&format!("  | {line}"));
-        }
-        let lines = text.lines().count();
-        if lines > MOST_LINES {
-            inform(&format!("  (the first {MOST_LINES} of {lines} lines)"));
-        }
+        quote(text, MOST_LINES);
+    }
+}
+
+fn quote(text: &str, most_lines: usize) {
+    for line in text.lines().take(most_lines) {
+        inform(&format!("  | {line}"));
+    }
+    let lines = text.lines().count();
+    if lines > most_lines {
+        inform(&format!("  (the first {most_lines} of {lines} lines)"));
     }
 }

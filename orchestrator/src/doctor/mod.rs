@@ -1,6 +1,7 @@
 //! Tries each thing that labs need, inside namespaces that vanish with the process.
 
 mod finding;
+mod frameworks;
 mod machine;
 mod trials;
 
@@ -27,6 +28,9 @@ pub fn examine() -> Result<Examination> {
     let machine = Machine::this_one()?;
     let mut findings = vec![trials::kernel_version(&machine)];
 
+    // The trials hide a folder, in which a framework might lie.
+    let frameworks = [frameworks::spark(), frameworks::hadoop()];
+
     let isolated = namespace::isolate();
     if isolated.is_ok()
         && let ForkResult::Parent { child } = namespace::fork_init()?
@@ -51,6 +55,7 @@ pub fn examine() -> Result<Examination> {
         findings.extend(trials::limits(&machine));
         findings.push(trials::open_vswitch(&machine));
     }
+    findings.extend(frameworks);
     Ok(Examination::Findings(findings))
 }
 

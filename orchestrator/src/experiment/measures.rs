@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use testbed_controller::History;
-use testbed_labfile::Lab;
+use testbed_labfile::{AgentKind, Lab};
 use testbed_results::fidelity::intervals::Interval;
 use testbed_results::fidelity::{self, CpuUse, RunFacts};
 use testbed_results::tables::Tables;
@@ -20,7 +20,7 @@ use testbed_workloads::model::interference::MapCosts;
 use testbed_workloads::work_log::{Purpose, WorkLog};
 
 use super::clock::{RunClock, SHORTEST_RUN_SECONDS, rounded};
-use super::{intervals, prediction, rows};
+use super::{announced, intervals, prediction, rows};
 
 pub(super) fn measure(
     lab: &Lab,
@@ -36,12 +36,13 @@ pub(super) fn measure(
     };
     let intervals = intervals_of(observations);
     let no_history = History::default();
-    let outcomes = prediction::outcomes(lab, &work_log.transfers, history.unwrap_or(&no_history));
+    let outcomes = prediction::outcomes(lab, work_log, history.unwrap_or(&no_history));
     let job_seconds = clock.seconds(work_log.ended);
 
     let check = work_log.check.as_ref();
     let checksum = check.and_then(|check| check.checksum);
     let is_right = check.map(|check| check.fault.is_none());
+    let is_built_in = lab.workload.as_ref().is_some_and(Workload::is_built_in);
     let facts = RunFacts {
         work: work_log,
         incidents: &recording.incidents,
@@ -54,6 +55,7 @@ pub(super) fn measure(
     for note in incident_notes
         .into_iter()
         .chain(routing_note(lab, recording))
+        .chain(agents_note(lab, recording))
     {
         if !notes.contains(&note) {
             notes.push(note);
@@ -79,7 +81,8 @@ pub(super) fn measure(
         jobs: job_times(lab, work_log, clock),
         // Only real records have a checksum, and only they can be in order.
         sorted: if checksum.is_some() { is_right } else { None },
-        bytes_checked: is_right,
+        bytes_checked: is_right.filter(|_| is_built_in),
+        check_passed: is_right.filter(|_| !is_built_in),
         fault: check.and_then(|check| check.fault.clone()),
         checksum: checksum.map(|checksum| format!("{checksum:x}")),
         fidelity,
@@ -106,6 +109,28 @@ fn routing_note(lab: &Lab, recording: &Recording) -> Option<String> {
     Some(format!(
         "the routing {} decided nothing, so all traffic followed its standing rules",
         lab.routing
+    ))
+}
+
+/// Says so if a framework's agents have seen no shuffle, or have seen one and not foreseen it.
+fn agents_note(lab: &Lab, recording: &Recording) -> Option<String> {
+    let Some(AgentKind::Framework(_)) = lab.agents() else {
+        return None;
+    };
+    let causes = "the framework may be of a version that they do not know, or keep its logs and \
+                  its shuffle's files outside $TESTBED_DISK";
+    if recording.work_log.transfers.is_empty() {
+        return Some(format!(
+            "the agents saw no shuffle between hosts; if there was one, {causes}"
+        ));
+    }
+    let history = recording.history.as_ref()?;
+    let is_deaf = !announced::hears_sizes(lab);
+    if is_deaf || !history.announcements.is_empty() {
+        return None;
+    }
+    Some(format!(
+        "the agents saw a shuffle, but announced nothing; {causes}"
     ))
 }
 
@@ -183,6 +208,7 @@ fn cpu_use(observations: &Observations) -> CpuUse {
         cores: last.cores.count,
         of_other_programs: user_time.saturating_sub(observations.user_time),
         of_monitor: observations.cost,
+        busiest_program: observations.busiest_program.clone(),
     }
 }
 

@@ -4,6 +4,7 @@
 //! runtime, which `measures` turns into a result and `rows` into its tables. `forecast` asks the
 //! models what a run would give.
 
+mod announced;
 pub mod campaign;
 pub mod choices;
 mod clock;

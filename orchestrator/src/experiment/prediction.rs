@@ -4,13 +4,17 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use testbed_controller::{History, Placement};
-use testbed_labfile::{Lab, tiers};
+use testbed_labfile::{AgentKind, Lab, tiers};
 use testbed_results::Prediction;
 use testbed_runtime::recording::Recording;
-use testbed_units::{Bytes, Flow, Moment};
-use testbed_workloads::work_log::{Purpose, Transfer};
+use testbed_units::{Bytes, Flow, Moment, Share};
+use testbed_workloads::work_log::{Purpose, Transfer, WorkLog};
 
-use super::clock::SHORTEST_RUN_SECONDS;
+use super::announced::{self, Announced, connection_of};
+use super::clock::{SHORTEST_RUN_SECONDS, rounded};
+
+/// Of what a real framework sends from its shuffle port, at least this is taken to be maps' output.
+const LEAST_SHARE_OF_DATA: Share = Share(0.95);
 
 /// What became of one transfer.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -30,17 +34,11 @@ impl TransferOutcome {
     }
 }
 
-struct Announcement {
-    at: Moment,
-    total: Bytes,
-}
-
-/// The controller's history, grouped by flow. Each list keeps the history's order.
+/// The controller's placements, grouped by flow. Each list keeps the history's order.
 #[derive(Default)]
 struct HistoryByFlow<'a> {
     /// Only the placements that took effect are here.
     placements: BTreeMap<Flow, Vec<&'a Placement>>,
-    announcements: BTreeMap<Flow, Vec<Announcement>>,
 }
 
 impl<'a> HistoryByFlow<'a> {
@@ -52,18 +50,7 @@ impl<'a> HistoryByFlow<'a> {
                 of_flow.push(placement);
             }
         }
-        for &(at, flow, total) in &history.announcements {
-            let of_flow = grouped.announcements.entry(flow).or_default();
-            of_flow.push(Announcement { at, total });
-        }
         grouped
-    }
-
-    /// When the total that was announced for `flow` first reached `bytes`.
-    fn when_announced(&self, flow: Flow, bytes: Bytes) -> Option<Moment> {
-        let announcements = self.announcements.get(&flow)?;
-        let too_small = announcements.partition_point(|announcement| announcement.total < bytes);
-        Some(announcements.get(too_small)?.at)
     }
 
     /// The placements of `flow` that were in effect at some time during `transfer`.
@@ -84,11 +71,9 @@ impl<'a> HistoryByFlow<'a> {
 
 /// The outcome of each transfer. An agent announces totals, so a transfer counts as announced once
 /// the total covers it and all of its flow that started before it.
-pub(super) fn outcomes(
-    lab: &Lab,
-    transfers: &[Transfer],
-    history: &History,
-) -> Vec<TransferOutcome> {
+pub(super) fn outcomes(lab: &Lab, work_log: &WorkLog, history: &History) -> Vec<TransferOutcome> {
+    let transfers = &work_log.transfers;
+    let announced = Announced::during(work_log, history);
     let by_flow = HistoryByFlow::of(history);
     let mut start_order: Vec<usize> = (0..transfers.len()).collect();
     start_order.sort_by_key(|&index| transfers[index].started);
@@ -97,13 +82,7 @@ pub(super) fn outcomes(
     let mut outcomes = vec![TransferOutcome::default(); transfers.len()];
     for index in start_order {
         let transfer = &transfers[index];
-        let connection = Flow::tcp(
-            (lab.hosts[transfer.source.0].ip(), transfer.source_port),
-            (
-                lab.hosts[transfer.destination.0].ip(),
-                transfer.destination_port,
-            ),
-        );
+        let connection = connection_of(transfer, lab);
         let service = connection.with_any_destination_port();
         let announced_as = if transfer.purpose == Purpose::Shuffle {
             service
@@ -114,7 +93,7 @@ pub(super) fn outcomes(
         *sent_so_far += transfer.bytes;
 
         let outcome = &mut outcomes[index];
-        outcome.detected = by_flow.when_announced(announced_as, *sent_so_far);
+        outcome.detected = announced.when_reached(announced_as, without_headers(*sent_so_far, lab));
 
         // A connection's own rule wins over its service's.
         let mut placements = by_flow.placements_during(connection, transfer);
@@ -134,6 +113,14 @@ pub(super) fn outcomes(
     outcomes
 }
 
+/// A real framework's transfers are counted at its sockets, so they include its own headers.
+fn without_headers(sent: Bytes, lab: &Lab) -> Bytes {
+    match lab.agents() {
+        Some(AgentKind::Framework(_)) => sent.part(LEAST_SHARE_OF_DATA),
+        Some(AgentKind::BuiltInEngine) | None => sent,
+    }
+}
+
 /// Counts of the transfers of one purpose that went from one rack to another.
 #[derive(Default)]
 struct CrossRackTally {
@@ -143,6 +130,8 @@ struct CrossRackTally {
     rerouted: usize,
     bytes: Bytes,
     bytes_placed_in_advance: Bytes,
+    /// For each announced transfer, the real seconds from its announcement to its start.
+    leads: Vec<f64>,
 }
 
 impl CrossRackTally {
@@ -154,6 +143,11 @@ impl CrossRackTally {
         }
         if outcome.was_detected_by(transfer.ended) {
             self.detected_before_end += 1;
+        }
+        if let Some(detected) = outcome.detected {
+            let early = transfer.started.since(detected).as_secs_f64();
+            let late = detected.since(transfer.started).as_secs_f64();
+            self.leads.push(early - late);
         }
         if outcome.rerouted.is_some() {
             self.rerouted += 1;
@@ -207,7 +201,13 @@ pub(super) fn summarise(
     latencies.sort();
     let real_seconds = work_log.ended.since(work_log.started).as_secs_f64();
     let agent_seconds = recording.observations.cost_of_agents.as_secs_f64();
+    shuffle.leads.sort_by(f64::total_cmp);
+    let median_lead = shuffle.leads.get(shuffle.leads.len() / 2);
+    let announced = Announced::during(work_log, history);
     Prediction {
+        announced_bytes: announced::hears_sizes(lab).then(|| announced.bytes()),
+        share_announced_before_sent: announced.share_in_time(&work_log.transfers, lab),
+        median_lead_seconds: median_lead.map(|lead| rounded(lead * lab.speed.factor())),
         detected_before_start: shuffle.share_of_transfers(shuffle.detected_before_start),
         detected_before_end: shuffle.share_of_transfers(shuffle.detected_before_end),
         replicas_detected_before_end: replicas.share_of_transfers(replicas.detected_before_end),
@@ -289,8 +289,13 @@ mod tests {
             placement: Some(0),
         };
         let after_withdrawal = TransferOutcome::default();
+        let work_log = WorkLog {
+            ended: at(30),
+            transfers: [12, 1, 9, 21].map(transfer).into(),
+            ..WorkLog::default()
+        };
         assert_eq!(
-            outcomes(&lab, &[12, 1, 9, 21].map(transfer), &history),
+            outcomes(&lab, &work_log, &history),
             [
                 after_placement,
                 before_placement,

@@ -30,7 +30,10 @@ pub(super) fn tables(
         None => &[],
     };
     let rows = RowMaker::new(lab, clock);
-    let mut tables = Tables::default();
+    let mut tables = Tables {
+        logs: recording.logs.clone(),
+        ..Tables::default()
+    };
     for span in &work_log.spans {
         tables.tasks.push(rows.task(span));
     }

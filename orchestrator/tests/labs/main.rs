@@ -4,6 +4,7 @@
 //! needs what the machine lacks is reported as ignored, or as failed if `TESTBED_TEST_ALL` is set.
 //! `TESTBED_TEST_SLOW` lowers all rates, for an emulated CPU.
 
+mod agents;
 mod bench;
 mod cleanup;
 mod controllers;
@@ -12,12 +13,14 @@ mod disks;
 mod disturbances;
 mod experiments;
 mod folders;
+mod frameworks;
 mod hosts;
 mod inspection;
 mod links;
 mod manual;
 mod network;
 mod open_vswitch;
+mod programs;
 mod prompt;
 mod queues;
 mod released;
@@ -50,6 +53,8 @@ pub enum Need {
     Program(&'static str),
     /// A Python environment with os-ken 3.1.1, named in `TESTBED_OS_KEN`.
     OsKen,
+    /// Spark or Hadoop, named in this variable. `ci/check-frameworks` installs them.
+    Framework(&'static str),
 }
 
 pub struct Test {
@@ -101,6 +106,7 @@ impl Machine {
             Need::Root => ROOT_CHECKS.iter().all(|name| self.passes_check(name)),
             Need::Rootless => *self.works_rootless,
             Need::OsKen => std::env::var_os("TESTBED_OS_KEN").is_some(),
+            Need::Framework(variable) => std::env::var_os(variable).is_some(),
             Need::Program(name) => is_installed(name),
         }
     }
@@ -132,7 +138,10 @@ fn trial(test: &'static Test, machine: &Machine, filter: Option<&str>) -> Trial 
     let may_run = filter.is_none_or(|filter| test.name.contains(filter));
     let needs = if may_run { test.needs } else { &[] };
     let obstacle = machine.obstacle(needs);
-    let is_skipped = obstacle.is_some() && std::env::var_os("TESTBED_TEST_ALL").is_none();
+    // The product is tested without Java, so no machine is required to have a framework.
+    let is_optional = needs.iter().any(|need| matches!(need, Need::Framework(_)));
+    let is_required = std::env::var_os("TESTBED_TEST_ALL").is_some() && !is_optional;
+    let is_skipped = obstacle.is_some() && !is_required;
     let run = move || {
         if let Some(why) = obstacle {
             return Err(why.into());
@@ -163,6 +172,9 @@ fn main() {
         watch::TESTS,
         manual::TESTS,
         hosts::TESTS,
+        programs::TESTS,
+        agents::TESTS,
+        frameworks::TESTS,
         disks::TESTS,
         sorts::TESTS,
         workloads::TESTS,

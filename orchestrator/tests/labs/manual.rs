@@ -13,6 +13,7 @@ crate::tests! {
     walkthrough: [
         Program("ping"), Program("ovs-ofctl"), Program("tshark"), Program("ip"), Program("iperf3")
     ],
+    page_on_own_programs: [Program("python3")],
     lab_on_queues: [Rootless, Program("ping")],
     lab_on_openflow: [Rootless, Program("ping"), Program("ovs-ofctl")],
     lab_on_the_shuffle: [Rootless],
@@ -23,6 +24,10 @@ crate::tests! {
 
 fn walkthrough() {
     follow(&Bench::new(), include_str!("../../../docs/walkthrough.md"));
+}
+
+fn page_on_own_programs() {
+    follow(&Bench::new(), include_str!("../../../docs/programs.md"));
 }
 
 fn lab_on_queues() {
@@ -135,7 +140,7 @@ fn check_command(bench: &Bench, command: &str, shown: &str) {
     bench.write("input", &input);
     let outcome = bench.shell(&format!(
         "PATH=$(dirname $0):/usr/bin:$PATH; {{ {}\n}} <input 2>&1",
-        command.replace("sudo ", "")
+        command.replace("sudo -E ", "").replace("sudo ", "")
     ));
     // Each search goes on where the last one ended, so the lines must come in order.
     let mut printed = outcome.stdout.lines().map(normalised);
@@ -148,9 +153,10 @@ fn check_command(bench: &Bench, command: &str, shown: &str) {
     }
 }
 
-/// Writes the page's YAML files, each named in its first line, and checks each `$` command.
-fn follow(bench: &Bench, page: &str) {
-    for file in code_blocks(page, "yaml") {
+/// Writes the page's YAML and Python files, each named in its first line, and checks each `$`
+/// command.
+pub fn follow(bench: &Bench, page: &str) {
+    for file in [code_blocks(page, "yaml"), code_blocks(page, "python")].concat() {
         let name = file.lines().next().unwrap().trim_start_matches("# ");
         bench.write(name, file);
     }

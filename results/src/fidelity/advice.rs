@@ -60,6 +60,7 @@ pub(super) fn advise(
 
 /// The remedy for a cause that a lower speed would not remove.
 fn special_remedy(cause: Cause, lab: &Lab) -> Option<&'static str> {
+    let is_own_command = lab.workload.as_ref().is_some_and(|it| !it.is_built_in());
     match cause {
         Cause::UnscaledCommand => Some("run it at --speed 1"),
         Cause::MissingQueue => Some("change links with `testbed link`, not with `tc`"),
@@ -69,6 +70,10 @@ fn special_remedy(cause: Cause, lab: &Lab) -> Option<&'static str> {
         Cause::Cpu | Cause::Drops if is_traffic_without_rates(lab) => {
             Some("give the links a rate; without one they run as fast as the machine can")
         }
+        Cause::Cpu if is_own_command => Some(
+            "move its start-up into `setup`, make the links slower so that they are the limit, or \
+             use more cores",
+        ),
         _ => None,
     }
 }

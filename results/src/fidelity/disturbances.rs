@@ -131,6 +131,8 @@ fn bearing(incident: &Incident, context: &Context) -> Bearing {
         }
         Incident::TestTraffic { .. } => Bearing::Passing(Cause::StrayTraffic, KEEP_TRAFFIC_OUT),
         Incident::Pings | Incident::LogCut { .. } => Bearing::WorthANote,
+        // The runtime fails such a run before it is judged.
+        Incident::ServiceEnded { .. } => Bearing::Lasting(Cause::StartFailed, "mend the service"),
         // What such a program does to the links is seen, unless it can hide behind a command.
         Incident::ProgramStarted(_) if !context.has_timed_commands => Bearing::WorthANote,
         Incident::ProgramStarted(_) => Bearing::Lasting(
@@ -198,7 +200,7 @@ fn has_timed_commands(lab: &Lab) -> bool {
 }
 
 fn has_commands(lab: &Lab) -> bool {
-    has_timed_commands(lab) || lab.hosts.iter().any(|host| !host.start.is_empty())
+    has_timed_commands(lab) || lab.starts_programs()
 }
 
 fn was_paused_long(work: &WorkLog, journal: &[JournalEntry]) -> bool {

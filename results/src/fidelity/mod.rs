@@ -81,11 +81,13 @@ impl Fidelity {
 }
 
 /// The machine's cores, and the CPU time that went to other things than the lab during a run.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct CpuUse {
     pub cores: usize,
     pub of_other_programs: Duration,
     pub of_monitor: Duration,
+    /// Which of the user's programs in the lab took the most, in words, and how much.
+    pub busiest_program: Option<(String, Duration)>,
 }
 
 /// All that is known of a run that has ended, in real time.
@@ -164,7 +166,13 @@ pub fn judge_machine(
         let share = cost.seconds() / seconds;
         doubtful_share += share;
         if share >= SMALLEST_LISTED_SHARE {
-            evidence.push(evidence_of(cause, &cost, lab, work_log, intervals));
+            let mut of_cause = evidence_of(cause, &cost, lab, work_log, intervals);
+            if cause == Cause::Cpu
+                && let Some(text) = blame_program(cpu, intervals)
+            {
+                of_cause.text = text;
+            }
+            evidence.push(of_cause);
         }
     }
     evidence.sort_by(|a, b| b.doubtful_seconds.total_cmp(&a.doubtful_seconds));
@@ -204,6 +212,16 @@ fn evidence_of(
         from_seconds: seconds_into_job(cost.interval_reaching(STRETCH_START).from, lab, work_log),
         to_seconds: seconds_into_job(cost.interval_reaching(STRETCH_END).to, lab, work_log),
     }
+}
+
+/// Names the user's program that wanted the most CPU, unless the switches wanted more.
+fn blame_program(cpu: &CpuUse, intervals: &[Interval]) -> Option<String> {
+    let (program, time) = cpu.busiest_program.as_ref()?;
+    let cores = time.as_secs_f64() / total_seconds(intervals);
+    let of_switches = mean_over_time(intervals, |interval| {
+        interval.threads.first().copied().unwrap_or(0.0)
+    });
+    (cores > of_switches).then(|| format!("{program} was short of CPU"))
 }
 
 /// `culprit` is the index of a disk or of a wire, depending on the cause.

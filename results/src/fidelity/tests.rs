@@ -160,6 +160,7 @@ fn figures_are_in_cores_and_in_emulated_seconds() {
         cores: 4,
         of_other_programs: Duration::from_secs(10),
         of_monitor: Duration::from_secs(1),
+        busiest_program: None,
     };
     let fidelity = judge_lab(&["speed=2"], cpu, |interval| interval.stolen = 0.25);
     assert_close(fidelity.cores_busy, 2.0);

@@ -1,5 +1,6 @@
 //! The folder of one run: its lab file, its result, and each of its tables as CSV and as JSON.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -12,6 +13,7 @@ use crate::tables::{QueueRow, Row, Tables, job_rows, to_csv};
 use crate::{RunResult, files};
 
 const RESULT_FILE: &str = "run.json";
+const LOGS_FOLDER: &str = "logs";
 const LAB_FILE: &str = "lab.yaml";
 const DIGESTS_FILE: &str = "files.json";
 
@@ -61,6 +63,7 @@ impl RunFolder {
             queues: self.read_queues()?,
             disks: self.read_table("disks")?,
             machine: self.read_table("machine")?,
+            logs: BTreeMap::new(),
         })
     }
 
@@ -87,7 +90,16 @@ impl RunFolder {
             self.write_table("queues", &tables.queues)?;
         }
         self.write_table("disks", &tables.disks)?;
-        self.write_table("machine", &tables.machine)
+        self.write_table("machine", &tables.machine)?;
+        self.write_logs(&tables.logs)
+    }
+
+    fn write_logs(&self, logs: &BTreeMap<String, String>) -> Result<()> {
+        for (name, text) in logs {
+            let folder = files::subfolder(&self.0, LOGS_FOLDER)?;
+            files::create_file(&folder.join(format!("{name}.log")), text.as_bytes())?;
+        }
+        Ok(())
     }
 
     /// Only a run with priority queues has this table.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use testbed_labfile::{EventAction, Lab};
+use testbed_labfile::{EventAction, Lab, ReadySign};
 use testbed_workloads::Workload;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,13 +30,32 @@ pub fn commands(labs: &[Lab], routings: &[String]) -> BTreeSet<Command> {
         for line in lab.hosts.iter().flat_map(|host| &host.start) {
             add("start", line);
         }
+        for service in &lab.services {
+            let role = format!("service {}", service.name);
+            add(&role, &service.run);
+            if let Some(ready) = &service.ready
+                && let ReadySign::Command(line) = &ready.sign
+            {
+                add(&role, line);
+            }
+        }
         for event in &lab.events {
             if let EventAction::Command(_, line) = &event.action {
                 add("event", line);
             }
         }
         match &lab.workload {
-            Some(Workload::Command { line, .. }) => add("workload", line),
+            Some(Workload::Command {
+                setup, line, check, ..
+            }) => {
+                add("workload", line);
+                if let Some(line) = setup {
+                    add("setup", line);
+                }
+                if let Some(line) = check {
+                    add("check", line);
+                }
+            }
             Some(
                 Workload::MapReduce { .. }
                 | Workload::Coflows(_)

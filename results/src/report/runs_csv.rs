@@ -22,10 +22,11 @@ const COLUMNS: [&str; 12] = [
     "/fidelity/doubtful_share",
 ];
 /// These follow the swept keys, so that the columns of the first release keep their places.
-const LATER_COLUMNS: [&str; 3] = [
+const LATER_COLUMNS: [&str; 4] = [
     "/mean_job_seconds",
     "/p95_job_seconds",
     "/retransmitted_packets",
+    "/check_passed",
 ];
 
 fn heading(pointer: &str) -> &str {

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, OsString};
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::OwnedFd;
@@ -19,6 +19,7 @@ use nix::unistd::{Pid, setpgid, tcsetpgrp};
 use serde::{Deserialize, Serialize};
 
 const NO_PATH: Option<&CStr> = None;
+const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
@@ -30,6 +31,19 @@ pub struct Entry {
     pub spare_folder: PathBuf,
     /// Where Open vSwitch's tools find the lab's switches by name.
     pub switch_sockets: PathBuf,
+    /// The folder of the lab's own `files`.
+    pub files: PathBuf,
+    /// The file that lists the lab's hosts.
+    pub host_list: PathBuf,
+    /// These give the host its private folders, and are made in order.
+    pub binds: Vec<Bind>,
+}
+
+/// Shows the folder `from`, with all that is mounted below it, in place of the folder `to`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bind {
+    pub from: PathBuf,
+    pub to: PathBuf,
 }
 
 /// How a program is tied to whoever starts it.
@@ -62,6 +76,10 @@ impl Entry {
         let hostname = self.hostname.clone();
         let sysfs = OwnSysfs::at(&self.spare_folder)?;
         let folder = c_path(&std::env::current_dir().unwrap_or_default())?;
+        let mut binds = Vec::new();
+        for bind in &self.binds {
+            binds.push((c_path(&bind.from)?, c_path(&bind.to)?));
+        }
         let input = std::io::stdin();
         let enter = move || {
             for mut file in &procs_files {
@@ -77,6 +95,16 @@ impl Entry {
             unshare(CloneFlags::CLONE_NEWUTS | CloneFlags::CLONE_NEWNS)?;
             nix::unistd::sethostname(&hostname)?;
             sysfs.mount()?;
+            for (from, to) in &binds {
+                let flags = MsFlags::MS_BIND | MsFlags::MS_REC;
+                mount(
+                    Some(from.as_c_str()),
+                    to.as_c_str(),
+                    NO_PATH,
+                    flags,
+                    NO_PATH,
+                )?;
+            }
             if tie == Tie::Foreground {
                 setpgid(Pid::this(), Pid::this())?;
                 tcsetpgrp(&input, Pid::this())?;
@@ -88,10 +116,21 @@ impl Entry {
         };
         command.env("TESTBED_DISK", &self.disk);
         command.env("TESTBED_HOST", &self.hostname);
+        command.env("TESTBED_HOSTS", &self.host_list);
+        command.env("TESTBED_FILES", &self.files);
+        command.env("PATH", self.search_path());
         command.env("OVS_RUNDIR", &self.switch_sockets);
         // SAFETY: the closure makes system calls only; it neither allocates nor takes a lock.
         unsafe { command.pre_exec(enter) };
         Ok(())
+    }
+
+    /// The lab's own commands come before the caller's.
+    fn search_path(&self) -> OsString {
+        let mut path = self.files.join("bin").into_os_string();
+        path.push(":");
+        path.push(std::env::var_os("PATH").unwrap_or(USUAL_PATH.into()));
+        path
     }
 }
 

@@ -1,9 +1,10 @@
 //! How busy the machine, a thread or a block device has been, as `/proc` and `/sys` tell it.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+
 use std::time::Duration;
 
 use nix::sched::sched_getaffinity;
@@ -74,24 +75,51 @@ pub fn cores() -> io::Result<Cores> {
     Ok(cores)
 }
 
-/// The user time of all processes in this PID namespace, and of the children that they have reaped.
-pub fn user_time_in_namespace() -> io::Result<Duration> {
-    let mut total = Duration::ZERO;
-    for entry in fs::read_dir("/proc")?.flatten() {
-        let is_process = entry.file_name().to_string_lossy().parse::<u32>().is_ok();
-        if is_process && let Some(time) = user_time(&entry.path()) {
-            total += time;
-        }
-    }
-    Ok(total)
+/// What `/proc` says of one process.
+pub struct ProcessUse {
+    pub name: String,
+    pub parent: i32,
+    /// These two are of all its threads.
+    pub user_time: Duration,
+    pub system_time: Duration,
+    /// The user time of the children that it has waited for.
+    user_time_of_children: Duration,
 }
 
-/// The user time of the process with this folder in `/proc`, and of its reaped children.
-fn user_time(folder: &Path) -> Option<Duration> {
-    let stat = fs::read_to_string(folder.join("stat")).ok()?;
-    let (_, after_name) = stat.rsplit_once(')')?;
-    let [.., own, _, of_children] = numbers::<14>(after_name);
-    Some(ticks(own + of_children))
+impl ProcessUse {
+    fn of(pid: i32) -> Option<Self> {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
+        let (name, after_name) = stat.split_once('(')?.1.rsplit_once(')')?;
+        let [_state, parent, .., user, system, of_children] = numbers::<14>(after_name);
+        Some(Self {
+            name: name.into(),
+            parent: parent as i32,
+            user_time: ticks(user),
+            system_time: ticks(system),
+            user_time_of_children: ticks(of_children),
+        })
+    }
+}
+
+/// All processes in this PID namespace, by their PID.
+pub fn processes_in_namespace() -> io::Result<HashMap<i32, ProcessUse>> {
+    let mut processes = HashMap::new();
+    for entry in fs::read_dir("/proc")?.flatten() {
+        if let Ok(pid) = entry.file_name().to_string_lossy().parse()
+            && let Some(process) = ProcessUse::of(pid)
+        {
+            processes.insert(pid, process);
+        }
+    }
+    Ok(processes)
+}
+
+/// The user time of all processes in this PID namespace, and of the children that they have reaped.
+pub fn user_time_in_namespace() -> io::Result<Duration> {
+    let processes = processes_in_namespace()?;
+    let with_children = |it: &ProcessUse| it.user_time + it.user_time_of_children;
+    Ok(processes.values().map(with_children).sum())
 }
 
 /// Packets that the kernel has dropped between a device and the stack, on the whole machine.
@@ -101,7 +129,6 @@ pub fn backlog_drops() -> u64 {
     table.lines().filter_map(dropped).sum()
 }
 
-/// The letter that `ps` shows for the thread.
 /// The packets that TCP has sent again, in the network namespace of the process.
 pub fn resent_packets(process: Pid) -> io::Result<u64> {
     let text = fs::read_to_string(format!("/proc/{process}/net/snmp"))?;
@@ -114,6 +141,7 @@ pub fn resent_packets(process: Pid) -> io::Result<u64> {
     count.ok_or_else(|| io::Error::other("TCP has no count of RetransSegs"))
 }
 
+/// The letter that `ps` shows for the thread.
 fn state(thread: Pid) -> Option<char> {
     let stat = fs::read_to_string(format!("/proc/{thread}/stat")).ok()?;
     let (_, after_name) = stat.rsplit_once(") ")?;

@@ -8,6 +8,7 @@ pub mod entry;
 pub mod foreign_sockets;
 pub mod htb;
 pub mod kernel;
+pub(crate) mod listeners;
 pub mod load;
 pub mod loop_disk;
 pub mod namespace;

@@ -11,7 +11,7 @@ pub(crate) use channel::Channel;
 pub use channel::Gone;
 pub use replies::{
     Alteration, Captured, Counters, Departure, Description, DirectionCounters, Lookup, MatchedRule,
-    QueueCounters, Throughput, Treatment,
+    QueueCounters, ServiceState, Throughput, Treatment,
 };
 pub use values::{Options, Stream, Tap};
 

@@ -1,12 +1,13 @@
 //! What a supervisor answers. The replies about a run are in [`crate::recording`].
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use testbed_labfile::RealLab;
 use testbed_labfile::incident::QdiscChange;
 use testbed_labfile::mechanisms::Mechanisms;
-use testbed_units::{Bytes, PortNo, QueueId, Rate};
+use testbed_units::{Bytes, HostId, PortNo, QueueId, Rate};
 
 use super::values::Options;
 
@@ -19,6 +20,19 @@ pub struct Description {
     /// What the user should know before believing the lab.
     pub notes: Vec<String>,
     pub age: Duration,
+    pub services: Vec<ServiceState>,
+}
+
+/// One service on one host.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ServiceState {
+    pub name: String,
+    pub host: HostId,
+    /// How long it took from its start until it was ready.
+    pub ready_after: Duration,
+    /// `None` while it runs.
+    pub exit_code: Option<i32>,
+    pub log: PathBuf,
 }
 
 /// What one switch would do with a frame.

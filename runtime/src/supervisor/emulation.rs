@@ -3,16 +3,20 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use nix::unistd::Pid;
 use testbed_labfile::mechanisms::Mechanisms;
 use testbed_labfile::{LinkChange, LinkId, RealLab};
 use testbed_units::Moment;
 
+use super::agents::AgentStarter;
 use super::cgroups::{Cgroups, Homes};
 use super::control_plane::{ControlPlane, Relay};
 use super::disks::Disks;
-use super::hosts::{self, Hosts};
+use super::host_files;
+use super::hosts::Hosts;
 use super::journal::Journal;
 use super::network::Network;
+use super::services::Services;
 use super::shell::Shell;
 use crate::linux::namespace::{self, side_by_side};
 use crate::protocol::requests::Launch;
@@ -27,6 +31,9 @@ pub struct Emulation {
     pub network: Network,
     pub disks: Arc<Disks>,
     pub hosts: Hosts,
+    pub services: Services,
+    /// The agent of the lab's framework on each host, if it has one.
+    pub framework_agents: Vec<Pid>,
     pub control_plane: ControlPlane,
     pub journal: Journal,
     pub started: Moment,
@@ -35,7 +42,8 @@ pub struct Emulation {
 }
 
 impl Emulation {
-    /// Returns once the lab forwards. Leaves the calling thread in the switches' namespace.
+    /// Returns once the lab forwards and its services are ready.
+    /// Leaves the calling thread in the switches' namespace.
     pub fn build(
         launch: &Launch,
         homes: Homes,
@@ -51,7 +59,7 @@ impl Emulation {
         let mut notes = homes.notes.clone();
 
         namespace::mount_tmpfs(&folder.inside(), "mode=0700")?;
-        hosts::publish_names(&lab, folder)?;
+        host_files::publish(&lab, folder)?;
         // The relay's thread must start while this one is still in the caller's network namespace.
         let relay = match options.controller {
             Some(address) => Some(Relay::start(address, &lab, folder)?),
@@ -89,22 +97,42 @@ impl Emulation {
             cgroups,
             shell,
             journal.clone(),
-        );
-        hosts.run_start_commands()?;
+        )?;
 
-        Ok(Self {
+        let mut emulation = Self {
             lab,
             options: options.clone(),
             folder: folder.clone(),
             network,
             disks,
             hosts,
+            services: Services::default(),
+            framework_agents: Vec::new(),
             control_plane,
             journal,
             started,
             rootless,
             notes,
-        })
+        };
+        emulation.start_programs()?;
+        Ok(emulation)
+    }
+
+    fn start_programs(&mut self) -> Result<()> {
+        self.framework_agents = self.agent_starter().start_for_framework(&self.folder)?;
+        self.hosts.run_start_commands()?;
+        self.services = Services::start(&self.lab, &self.hosts, &self.journal)
+            .map_err(|why| self.hosts.blame_memory(why))?;
+        Ok(())
+    }
+
+    pub fn agent_starter(&self) -> AgentStarter<'_> {
+        AgentStarter {
+            lab: &self.lab,
+            hosts: &self.hosts,
+            control_plane: &self.control_plane,
+            journal: &self.journal,
+        }
     }
 
     /// The lab with all live changes so far.
@@ -143,6 +171,7 @@ impl Emulation {
             mechanisms,
             notes,
             age: Moment::now().since(self.started),
+            services: self.services.states(),
         }
     }
 

@@ -1,14 +1,13 @@
-//! What makes a network namespace feel like a host: names that resolve, and programs run inside.
+//! Starts programs on the lab's hosts.
 
-use std::fs;
 use std::io::Write;
 use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
+
 use std::process::{Command, Stdio};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Error, Result, anyhow};
 use nix::unistd::Pid;
 use testbed_labfile::incident::Incident;
 use testbed_labfile::{Node, RealLab};
@@ -16,41 +15,24 @@ use testbed_units::HostId;
 
 use super::cgroups::Cgroups;
 use super::disks::Disks;
+use super::host_files::{self, plain_entry};
 use super::journal::Journal;
 use super::network::{Network, Sites};
 use super::shell::{self, Shell};
+use crate::linux::children;
 use crate::linux::entry::{Entry, Tie};
-use crate::linux::{children, namespace};
 use crate::registry::LabFolder;
 
 /// How long `start` commands are watched for a failure before the lab counts as up.
-const START_GRACE: Duration = Duration::from_millis(200);
-
-/// Covers `/etc/hosts`, for the lab only, with a copy that lists its hosts first.
-pub fn publish_names(lab: &RealLab, folder: &LabFolder) -> Result<()> {
-    let machines_file = Path::new("/etc/hosts");
-    let mut text = Vec::new();
-    for host in &lab.hosts {
-        writeln!(text, "{} {}", host.ip(), host.name)?;
-    }
-    text.extend(fs::read(machines_file).context("read /etc/hosts")?);
-
-    let labs_file = folder.inside().join("hosts");
-    fs::write(&labs_file, text).context("write the lab's /etc/hosts")?;
-    fs::create_dir(spare_folder(folder))?;
-    namespace::bind(&labs_file, machines_file)
-}
-
-/// See [`Entry::spare_folder`].
-fn spare_folder(folder: &LabFolder) -> PathBuf {
-    folder.inside().join("sys")
-}
+pub const START_GRACE: Duration = Duration::from_millis(200);
 
 /// How a command line has ended.
 pub struct CommandEnd {
     pub code: i32,
     /// The last line of its host's log.
     pub last_words: Option<String>,
+    /// See [`shell::Log::final_lines`].
+    pub final_lines: String,
 }
 
 /// Starts processes on the lab's hosts.
@@ -60,7 +42,7 @@ pub struct Hosts {
     sites: Arc<Sites>,
     /// For each host, how a program enters it.
     entries: Vec<Entry>,
-    shell: Shell,
+    pub shell: Shell,
     cgroups: Cgroups,
     journal: Journal,
 }
@@ -74,21 +56,27 @@ impl Hosts {
         cgroups: Cgroups,
         shell: Shell,
         journal: Journal,
-    ) -> Self {
-        let entry_of = |host: HostId| Entry {
-            cgroups: cgroups.procs_files(host),
-            disk: disks.storage_of(host).folder.clone(),
-            ..plain_entry(&lab.hosts[host.0].name, folder)
-        };
-        Self {
+    ) -> Result<Self> {
+        let kept = [folder.path(), shell.working_folder()];
+        let mut entries = Vec::new();
+        for (id, host) in lab.host_ids().zip(&lab.hosts) {
+            let disk = disks.storage_of(id).folder.clone();
+            entries.push(Entry {
+                cgroups: cgroups.procs_files(id),
+                binds: host_files::create_private_folders(host, &disk, &kept)?,
+                disk,
+                ..plain_entry(&host.name, folder)
+            });
+        }
+        Ok(Self {
             lab: lab.clone(),
             folder: folder.clone(),
             sites: network.sites.clone(),
-            entries: lab.host_ids().map(entry_of).collect(),
+            entries,
             shell,
             cgroups,
             journal,
-        }
+        })
     }
 
     pub fn entry(&self, node: Node) -> Entry {
@@ -131,12 +119,23 @@ impl Hosts {
         });
     }
 
-    /// The hosts on which the kernel has killed a process for being over the memory limit.
-    pub fn out_of_memory(&self) -> Vec<HostId> {
-        let hosts = self.lab.host_ids();
-        hosts
-            .filter(|&host| self.cgroups.has_killed_for_memory(host))
-            .collect()
+    /// If the kernel has killed a process for being over a memory limit, that is the likely cause
+    /// of `why`, and this adds it.
+    pub fn blame_memory(&self, why: Error) -> Error {
+        let mut hosts = self.lab.host_ids();
+        let Some(host) = hosts.find(|&host| self.cgroups.has_killed_for_memory(host)) else {
+            return why;
+        };
+        let host = &self.lab.hosts[host.0];
+        let limit = host.memory.unwrap_or_default();
+        // The end of a log may follow the first line.
+        let text = format!("{why:#}");
+        let (first_line, rest) = text.split_at(text.find('\n').unwrap_or(text.len()));
+        anyhow!(
+            "{} ran out of its memory limit of {limit}, so {first_line}; \
+             raise hosts.{0}.memory{rest}",
+            host.name
+        )
     }
 
     /// Starts a command line of the lab's file. It prints to the host's log, as does its failure.
@@ -147,17 +146,22 @@ impl Hosts {
         on_exit: impl FnOnce(CommandEnd) + Send + 'static,
     ) -> Result<Pid> {
         let name = self.lab.hosts[host.0].name.clone();
-        let mut log = self.shell.open_log(&name)?;
-        let command = self.shell.command(line, &log)?;
+        let log = self.shell.open_log(&name)?;
+        let command = self.shell.command(line, &log.file)?;
         let line = line.to_owned();
         self.spawn(host, command, move |code| {
             tracing::info!(host = name, line, code, "a command has ended");
             let last_words = shell::last_line(&log.path);
+            let final_lines = log.final_lines();
             if code != 0 {
                 let failure = format!("testbed: {line:?} ended with code {code}\n");
-                let _ = log.file.write_all(failure.as_bytes());
+                let _ = (&log.file).write_all(failure.as_bytes());
             }
-            on_exit(CommandEnd { code, last_words });
+            on_exit(CommandEnd {
+                code,
+                last_words,
+                final_lines,
+            });
         })
     }
 
@@ -186,16 +190,5 @@ impl Hosts {
         drop(is_running);
         let _ = all_have_ended.recv_timeout(START_GRACE);
         Ok(())
-    }
-}
-
-/// The entry of a node without limits and without a disk, such as a switch.
-fn plain_entry(name: &str, folder: &LabFolder) -> Entry {
-    Entry {
-        hostname: name.into(),
-        cgroups: Vec::new(),
-        disk: folder.inside(),
-        spare_folder: spare_folder(folder),
-        switch_sockets: folder.open_vswitch(),
     }
 }

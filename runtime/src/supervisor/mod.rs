@@ -3,14 +3,16 @@
 //! It therefore has no teardown code, and on any failure it simply exits.
 //!
 //! `startup.rs` builds an `Emulation`, and `server.rs` then serves requests about it. The emulation
-//! has four parts, each of which owns its state: `network`, `disks`, `hosts` and `control_plane`.
-//! `run` carries out the workload on them, and `probes` are the tests that users ask for. Whatever
-//! happens to the lab beyond its file is noted in the `journal`.
+//! has five parts, each of which owns its state: `network`, `disks`, `hosts`, `services` and
+//! `control_plane`. `run` carries out the workload on them, and `probes` are the tests that users
+//! ask for. Whatever happens to the lab beyond its file is noted in the `journal`.
 
+mod agents;
 mod cgroups;
 mod control_plane;
 mod disks;
 mod emulation;
+mod host_files;
 mod hosts;
 mod journal;
 mod log_limit;
@@ -18,6 +20,7 @@ mod network;
 mod probes;
 mod run;
 mod server;
+mod services;
 mod shell;
 mod startup;
 mod threads;

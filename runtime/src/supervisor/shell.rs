@@ -1,8 +1,9 @@
 //! The command lines of a lab's file, and their logs.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
-use std::os::unix::fs::{OpenOptionsExt, fchown};
+use std::os::unix::fs::{FileExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
@@ -17,6 +18,12 @@ use crate::protocol::requests::Launch;
 
 /// How much of a log's end is searched for its last line.
 const TAIL_BYTES: u16 = 1000;
+/// How much of a log's end an error quotes. A Java exception takes many lines.
+const QUOTED_LINES: usize = 20;
+const QUOTED_BYTES: u64 = 6000;
+/// How much of a log's end is saved with a run's results, and of all logs together.
+const LONGEST_SAVED_LOG: u64 = 1_000_000;
+const ALL_SAVED_LOGS: u64 = 64_000_000;
 /// In the lab's own folder, which is in memory: the limit of one log, and of all hosts' together.
 const LONGEST_LOG: Bytes = Bytes(16_000_000);
 const LOGS_IN_MEMORY: Bytes = Bytes(512_000_000);
@@ -31,12 +38,47 @@ pub struct Shell {
     longest_log: Bytes,
     /// Starts with the first log, so that a lab without programs has no thread for it.
     log_limit: Mutex<Option<Arc<LogLimit>>>,
+    /// Each log's [`Log::start`] from the first time that it was opened, by its name.
+    starts: Mutex<BTreeMap<String, u64>>,
     journal: Journal,
 }
 
 pub struct Log {
     pub file: File,
     pub path: PathBuf,
+    /// The length that it had when it was opened. A kept log starts with those of earlier labs.
+    pub start: u64,
+}
+
+impl Log {
+    /// The last `most` bytes that have been added since it was opened.
+    pub fn tail(&self, most: u64) -> Vec<u8> {
+        let length = self.file.metadata().map_or(0, |metadata| metadata.len());
+        self.read_from(self.start.max(length.saturating_sub(most)))
+    }
+
+    /// All from `position` to the end. A log that has been cut meanwhile gives nothing.
+    pub fn read_from(&self, position: u64) -> Vec<u8> {
+        let length = self.file.metadata().map_or(0, |metadata| metadata.len());
+        let mut bytes = vec![0; length.saturating_sub(position) as usize];
+        match self.file.read_exact_at(&mut bytes, position) {
+            Ok(()) => bytes,
+            Err(_) => Vec::new(),
+        }
+    }
+
+    /// Its end, to be put after an error's first line. This is empty if nothing has been printed.
+    pub fn final_lines(&self) -> String {
+        let tail = self.tail(QUOTED_BYTES);
+        let text = String::from_utf8_lossy(&tail);
+        let lines: Vec<&str> = text.trim_end().lines().collect();
+        let mut quoted = String::new();
+        for line in &lines[lines.len().saturating_sub(QUOTED_LINES)..] {
+            quoted += "\n  > ";
+            quoted += &line.replace(char::is_control, " ");
+        }
+        quoted
+    }
 }
 
 impl Shell {
@@ -52,6 +94,7 @@ impl Shell {
             log_folder,
             longest_log,
             log_limit: Mutex::default(),
+            starts: Mutex::default(),
             journal,
         }
     }
@@ -60,7 +103,27 @@ impl Shell {
     pub fn open_log(&self, name: &str) -> Result<Log> {
         let log = self.open_unwatched_log(name)?;
         self.limit_log(name, &log.file)?;
+        lock(&self.starts).entry(name.into()).or_insert(log.start);
         Ok(log)
+    }
+
+    pub fn working_folder(&self) -> &Path {
+        &self.working_folder
+    }
+
+    /// The end of each log that this lab has added to, by the log's name.
+    pub fn ends_of_logs(&self) -> Result<BTreeMap<String, String>> {
+        let starts = lock(&self.starts);
+        let most = LONGEST_SAVED_LOG.min(ALL_SAVED_LOGS / starts.len().max(1) as u64);
+        let mut ends = BTreeMap::new();
+        for (name, &start) in starts.iter() {
+            let log = self.open_unwatched_log(name)?;
+            let tail = Log { start, ..log }.tail(most);
+            if !tail.is_empty() {
+                ends.insert(name.clone(), String::from_utf8_lossy(&tail).into_owned());
+            }
+        }
+        Ok(ends)
     }
 
     /// This may start a thread, which a process must not have until it has its namespaces.
@@ -77,17 +140,18 @@ impl Shell {
         let path = self.log_folder.join(format!("{name}.log"));
         let opened = create_folder(&self.log_folder).and_then(|()| open_or_create(&path));
         let file = opened.with_context(|| format!("open {}", path.display()))?;
-        Ok(Log { file, path })
+        let start = file.metadata()?.len();
+        Ok(Log { file, path, start })
     }
 
     /// A shell that runs `line`, and prints to `log`.
-    pub fn command(&self, line: &str, log: &Log) -> Result<Command> {
+    pub fn command(&self, line: &str, log: &File) -> Result<Command> {
         let mut command = Command::new("/bin/sh");
         command.args(["-c", line]);
         command.current_dir(&self.working_folder);
         command.stdin(Stdio::null());
-        command.stdout(log.file.try_clone()?);
-        command.stderr(log.file.try_clone()?);
+        command.stdout(log.try_clone()?);
+        command.stderr(log.try_clone()?);
         Ok(command)
     }
 }

@@ -145,10 +145,29 @@ impl Predictive {
             };
             let reason = "announced; its links drain first";
             self.ledger.steer(flow, &mut state, path, reason);
+            self.release_idle_connections(flow);
         }
         state.outstanding = outstanding;
         state.last_announced = now;
         self.ledger.put(flow, state, map);
+    }
+
+    /// A connection that is kept open still has the rule from its first packet, which would win
+    /// over its service's.
+    fn release_idle_connections(&mut self, service: Flow) {
+        let last = Flow {
+            destination_port: Some(u16::MAX),
+            ..service
+        };
+        let mut idle = Vec::new();
+        for (&flow, state) in self.ledger.flows.range(service..=last) {
+            if flow.is_one_connection() && !state.is_busy() {
+                idle.push(flow);
+            }
+        }
+        for flow in idle {
+            self.ledger.release(flow);
+        }
     }
 
     /// An agent says that a client has begun to send data to a server.

@@ -1,9 +1,11 @@
 //! The commands that build no lab and change none by themselves.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use testbed_agents::frameworks::Hadoop3;
+use testbed_labfile::{Framework, values};
 
 use super::common::Target;
 
@@ -37,14 +39,12 @@ pub enum Tool {
     #[command(after_help = "Examples:
   testbed controller --routing ecmp
   sudo mn --topo tree,2 --controller remote    # in another terminal")]
-    Controller {
-        /// Where switches connect; whoever can reach it can steer the network
-        #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:6653")]
-        listen: SocketAddr,
-        /// Any built-in routing; there are no agents here
-        #[arg(long, default_value = "default")]
-        routing: String,
-    },
+    Controller(Controller),
+    /// Predict the shuffle of Spark or Hadoop on this machine, for `testbed controller`
+    #[command(after_help = "Example:
+  testbed agent spark --address 10.0.0.2 --folder /data/spark \\
+      --controller 192.168.1.1:6654 --secret-file secret")]
+    Agent(Agent),
     /// Try what labs need from this machine, and say what to do about what is missing
     #[command(after_help = "Example: testbed doctor")]
     Doctor,
@@ -61,6 +61,51 @@ pub enum Tool {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
+}
+
+const DEFAULT_PORT_FOR_AGENTS: &str = "127.0.0.1:6654";
+
+#[derive(Args)]
+pub struct Controller {
+    /// Where switches connect; whoever can reach it can steer the network
+    #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:6653")]
+    pub listen: SocketAddr,
+    /// Any built-in routing
+    #[arg(long, default_value = "default")]
+    pub routing: String,
+    /// Listen to the agents that have the secret in this file
+    #[arg(long, value_name = "FILE")]
+    pub secret_file: Option<PathBuf>,
+    /// Where agents connect
+    #[arg(long, value_name = "ADDRESS:PORT", default_value = DEFAULT_PORT_FOR_AGENTS)]
+    #[arg(requires = "secret_file")]
+    pub agents: SocketAddr,
+}
+
+#[derive(Args)]
+pub struct Agent {
+    /// spark or hadoop
+    #[arg(value_parser = framework)]
+    pub framework: Framework,
+    /// This machine's address in the network that the controller routes
+    #[arg(long, value_name = "IP")]
+    pub address: Ipv4Addr,
+    /// A folder below which the framework keeps its logs or its shuffle's files; may be repeated
+    #[arg(long, value_name = "DIR", required = true)]
+    pub folder: Vec<PathBuf>,
+    /// Where the controller listens to agents
+    #[arg(long, value_name = "ADDRESS:PORT", default_value = DEFAULT_PORT_FOR_AGENTS)]
+    pub controller: SocketAddr,
+    /// A file with the same secret as the controller's
+    #[arg(long, value_name = "FILE")]
+    pub secret_file: PathBuf,
+    /// Hadoop's mapreduce.shuffle.port; Spark's is read from its logs
+    #[arg(long, value_name = "PORT", default_value_t = Hadoop3::SHUFFLE_PORT)]
+    pub shuffle_port: u16,
+}
+
+fn framework(text: &str) -> Result<Framework, String> {
+    values::choice(text, "framework", &Framework::BY_NAME)
 }
 
 #[derive(Args)]

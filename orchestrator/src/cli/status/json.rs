@@ -1,7 +1,7 @@
 //! What `ls --json` and `status --json` print.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use testbed_labfile::mechanisms::Mechanisms;
@@ -53,6 +53,8 @@ pub struct StatusJson<'a> {
     /// Two for each link.
     links: Vec<WireJson<'a>>,
     disks: Vec<DiskJson<'a>>,
+    /// One for each host of each service.
+    services: Vec<ServiceJson<'a>>,
     datapath: DatapathJson,
 }
 
@@ -107,6 +109,16 @@ struct DiskJson<'a> {
 }
 
 #[derive(Serialize)]
+struct ServiceJson<'a> {
+    name: &'a str,
+    host: &'a str,
+    running: bool,
+    exit_code: Option<i32>,
+    ready_after_seconds: f64,
+    log: &'a Path,
+}
+
+#[derive(Serialize)]
 struct DatapathJson {
     rules: usize,
     cached_flows: Option<usize>,
@@ -143,12 +155,21 @@ impl<'a> StatusJson<'a> {
             write_bytes_per_second: disk.performance.write.map(Rate::bytes_per_second),
             hosts: users_of(lab, DiskId(index)),
         });
+        let services = description.services.iter().map(|service| ServiceJson {
+            name: &service.name,
+            host: &lab.hosts[service.host.0].name,
+            running: service.exit_code.is_none(),
+            exit_code: service.exit_code,
+            ready_after_seconds: service.ready_after.as_secs_f64(),
+            log: &service.log,
+        });
         Self {
             overview: OverviewJson::of(description, pid),
             hosts: hosts.collect(),
             switches: switches.collect(),
             links,
             disks: disks.collect(),
+            services: services.collect(),
             datapath: DatapathJson {
                 rules: counters.rules,
                 cached_flows: counters.cached_flows,

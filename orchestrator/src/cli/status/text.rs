@@ -49,7 +49,28 @@ pub fn status(description: &Description, pid: i32, counters: &Counters) -> Strin
         text += "\n";
         text += &disk_table(lab, mechanism);
     }
+    if !description.services.is_empty() {
+        text += "\n";
+        text += &service_table(description);
+    }
     text
+}
+
+fn service_table(description: &Description) -> String {
+    let rows = description.services.iter().map(|service| {
+        let state = match service.exit_code {
+            Some(code) => format!("ENDED with code {code}"),
+            None => "running".into(),
+        };
+        vec![
+            service.name.clone(),
+            description.lab.hosts[service.host.0].name.clone(),
+            state,
+            format!("{:.1} s", service.ready_after.as_secs_f64()),
+            service.log.display().to_string(),
+        ]
+    });
+    table(&["service", "host", "state", ">ready after", "log"], rows)
 }
 
 fn forwarding(mechanisms: &Mechanisms, counters: &Counters) -> String {

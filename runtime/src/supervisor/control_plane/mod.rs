@@ -116,10 +116,14 @@ impl ControlPlane {
         }
     }
 
-    /// When the routing wants agents to announce, and on which socket. `None` if it hears none.
-    pub fn wants_agents(&self) -> Option<(AnnounceMode, PathBuf)> {
-        let built_in = self.built_in.as_ref()?;
-        Some((built_in.routing.agents?, built_in.agent_socket.clone()))
+    /// What the routing wants agents to announce. `None` if it hears none.
+    pub fn announce_mode(&self) -> Option<AnnounceMode> {
+        self.built_in.as_ref()?.routing.agents
+    }
+
+    /// Where agents reach the built-in controller.
+    pub fn agent_socket(&self) -> Option<PathBuf> {
+        Some(self.built_in.as_ref()?.agent_socket.clone())
     }
 
     /// Returns once so many agents are watching, so that they miss none of the first transfers. If
@@ -176,7 +180,6 @@ impl BuiltIn {
 
         let name = lab.routing.clone();
         keep_running("controller", move || {
-            process::make_thread_punctual();
             // New connections may be waiting for its decisions.
             process::make_thread_punctual();
             run().with_context(|| format!("the routing {name} failed"))

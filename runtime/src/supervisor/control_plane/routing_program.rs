@@ -53,7 +53,7 @@ fn start(routing: &OwnRouting, sockets: Option<ScriptSockets>, shell: &Shell) ->
         ..
     } = routing.clone();
     let log = shell.open_log(&format!("routing+{name}"))?;
-    let mut command = shell.command(&line, &log)?;
+    let mut command = shell.command(&line, &log.file)?;
     let mut controller_end = None;
     if let Some(sockets) = sockets {
         command.stdin(OwnedFd::from(sockets.script_end.try_clone()?));

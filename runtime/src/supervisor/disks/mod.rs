@@ -269,6 +269,9 @@ impl Disks {
     pub fn set_regime(&self, regime: Regime) -> Result<()> {
         tracing::debug!(?regime, "setting the disks' limits");
         let mut control = lock(&self.control);
+        if control.regime == regime {
+            return Ok(());
+        }
         control.regime = regime;
         control.governors.fill_with(|| None);
         for device in &self.devices {

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-use testbed_labfile::{Node, RealLab};
+use anyhow::{Context, Result, ensure};
+use testbed_labfile::{AgentKind, Node, RealLab};
 use testbed_switch::{DeviceIndex, KernelCache};
 use testbed_units::HostId;
 
@@ -19,6 +19,8 @@ use crate::supervisor::threads::{keep_running, lock};
 
 const CARRIER_TIMEOUT: Duration = Duration::from_secs(30);
 const CARRIER_POLL_PERIOD: Duration = Duration::from_millis(1);
+/// A host also keeps at most half this many connections in TIME-WAIT.
+const SOCKET_TABLE_BUCKETS: usize = 4096;
 const IPV4_SETTINGS: &str = "/proc/sys/net/ipv4";
 /// Linux has this from 6.15 on.
 const LONGEST_TIMEOUT_SETTING: &str = "tcp_rto_max_ms";
@@ -79,7 +81,7 @@ impl Sites {
     pub(super) fn create(fabric: Site, lab: &RealLab, plan: &Plan) -> Result<Self> {
         let sites = Self {
             fabric,
-            hosts: create_hosts(lab.hosts.len())?,
+            hosts: create_hosts(lab)?,
         };
         sites.lay_cables(lab, plan)?;
         Ok(sites)
@@ -215,11 +217,16 @@ fn create_stack(device: &Device, stack: &Stack) -> Vec<Change> {
     changes
 }
 
-fn create_hosts(count: usize) -> Result<Vec<Site>> {
+/// The calling thread is in the switches' namespace.
+fn create_hosts(lab: &RealLab) -> Result<Vec<Site>> {
+    let are_sockets_watched = matches!(lab.agents(), Some(AgentKind::Framework(_)));
     let mut hosts = Vec::new();
     let mut neighbour_listeners = Vec::new();
     on_own_thread(|| {
-        for _ in 0..count {
+        for _ in &lab.hosts {
+            if are_sockets_watched {
+                give_next_namespace_own_socket_table()?;
+            }
             hosts.push(Site::enter_new()?);
             neighbour_listeners.push(neighbours::listen()?);
         }
@@ -229,6 +236,13 @@ fn create_hosts(count: usize) -> Result<Vec<Site>> {
         neighbours::exempt_forever(neighbour_listeners)
     })?;
     Ok(hosts)
+}
+
+/// Namespaces usually share the machine's table of TCP connections. An agent reads a small one of
+/// its host's own in a sixth of the time. The setting belongs to the calling thread's namespace.
+fn give_next_namespace_own_socket_table() -> Result<()> {
+    let setting = Path::new(IPV4_SETTINGS).join("tcp_child_ehash_entries");
+    std::fs::write(setting, SOCKET_TABLE_BUCKETS.to_string()).context("size a host's socket table")
 }
 
 /// Leaves the calling thread inside the host.

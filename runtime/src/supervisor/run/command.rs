@@ -1,62 +1,136 @@
-//! A workload that is a command line of the user's.
+//! A workload of the user's own command lines: an untimed setup, the timed one, and an untimed
+//! check.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use testbed_units::{Bytes, HostId, Moment};
 use testbed_workloads::job::{Task, TaskKind};
 use testbed_workloads::tracker::Progress;
-use testbed_workloads::work_log::{Lateness, Phase, Span, WorkLog};
+use testbed_workloads::work_log::{Check, Lateness, Phase, Span, WorkLog};
 use tokio::sync::mpsc::unbounded_channel;
 
 use crate::supervisor::emulation::Emulation;
+use crate::supervisor::hosts::CommandEnd;
 
-/// Starts `line` on all of `hosts` at once, and waits for them. The first that fails ends the run.
-pub async fn run(
-    emulation: &Emulation,
-    hosts: &[HostId],
-    line: &str,
-    mut on_progress: impl FnMut(Progress) -> Result<()>,
-) -> Result<WorkLog> {
-    on_progress(Progress::Running(0))?;
-    let mut work_log = WorkLog {
-        started: Moment::now(),
-        ..WorkLog::default()
-    };
+pub struct Commands<'a> {
+    pub emulation: &'a Emulation,
+    pub hosts: &'a [HostId],
+    pub setup: Option<&'a str>,
+    pub line: &'a str,
+    pub check: Option<&'a str>,
+}
 
-    let (exit_sender, mut exits) = unbounded_channel();
-    for (index, &host) in hosts.iter().enumerate() {
-        let started = Moment::now();
-        let exit_sender = exit_sender.clone();
-        let process = emulation.hosts.spawn_shell(host, line, move |end| {
-            let span = Span {
-                task: Task {
-                    job: 0,
-                    kind: TaskKind::Command,
-                    index,
-                },
-                host,
-                phase: Phase::Run,
-                started,
-                ended: Moment::now(),
-                bytes: Bytes(0),
-                late: Lateness::default(),
-            };
-            let _ = exit_sender.send((end.code, span));
-        })?;
-        emulation.hosts.note_stops(host, process);
+/// A line that has ended with another code than 0.
+struct Failure {
+    host_name: String,
+    end: CommandEnd,
+}
+
+impl Failure {
+    /// `step` is what the line is for.
+    fn in_words(&self, step: &str) -> String {
+        let code = self.end.code;
+        format!("the {step} on {} ended with code {code}", self.host_name)
     }
 
-    while work_log.spans.len() < hosts.len() {
-        let (code, span) = exits.recv().await.context("no command is left")?;
-        let name = &emulation.lab.hosts[span.host.0].name;
-        ensure!(
-            code == 0,
-            "the command on {name} ended with code {code}; --logs DIR keeps what it printed"
-        );
-        work_log.spans.push(span);
-        let percent = work_log.spans.len() * 100 / hosts.len();
-        on_progress(Progress::Running(percent as u8))?;
+    fn with_log(&self, step: &str) -> String {
+        let lines = &self.end.final_lines;
+        format!(
+            "{}; --logs DIR keeps what it printed{lines}",
+            self.in_words(step)
+        )
     }
-    work_log.ended = Moment::now();
-    on_progress(Progress::Verifying)?;
-    Ok(work_log)
+}
+
+impl Commands<'_> {
+    pub async fn run(
+        &self,
+        mut on_progress: impl FnMut(Progress) -> Result<()>,
+    ) -> Result<WorkLog> {
+        if let Some(setup) = self.setup {
+            on_progress(Progress::WritingInput)?;
+            if let Some(failure) = self.run_everywhere(setup, |_| Ok(())).await? {
+                bail!(failure.with_log("setup"));
+            }
+        }
+
+        on_progress(Progress::Running(0))?;
+        let mut work_log = WorkLog {
+            started: Moment::now(),
+            ..WorkLog::default()
+        };
+        let on_success = |span| {
+            work_log.spans.push(span);
+            let percent = work_log.spans.len() * 100 / self.hosts.len();
+            on_progress(Progress::Running(percent as u8))
+        };
+        if let Some(failure) = self.run_everywhere(self.line, on_success).await? {
+            bail!(failure.with_log("command"));
+        }
+        work_log.ended = Moment::now();
+        on_progress(Progress::Verifying)?;
+
+        if let Some(check) = self.check {
+            let failure = self.run_everywhere(check, |_| Ok(())).await?;
+            work_log.check = Some(Check {
+                checksum: None,
+                fault: failure.map(fault_of_check),
+            });
+        }
+        Ok(work_log)
+    }
+
+    /// Starts `line` on all hosts at once, and waits until it has succeeded on each or failed on
+    /// one.
+    async fn run_everywhere(
+        &self,
+        line: &str,
+        mut on_success: impl FnMut(Span) -> Result<()>,
+    ) -> Result<Option<Failure>> {
+        let (exit_sender, mut exits) = unbounded_channel();
+        for (index, &host) in self.hosts.iter().enumerate() {
+            let started = Moment::now();
+            let exit_sender = exit_sender.clone();
+            let process = self.emulation.hosts.spawn_shell(host, line, move |end| {
+                let _ = exit_sender.send((end, span_until_now(index, host, started)));
+            })?;
+            self.emulation.hosts.note_stops(host, process);
+        }
+
+        for _ in self.hosts {
+            let (end, span) = exits.recv().await.context("no command is left")?;
+            if end.code != 0 {
+                let host_name = self.emulation.lab.hosts[span.host.0].name.clone();
+                return Ok(Some(Failure { host_name, end }));
+            }
+            on_success(span)?;
+        }
+        Ok(None)
+    }
+}
+
+/// A fault is one line, since it goes into tables.
+fn fault_of_check(failure: Failure) -> String {
+    let words = failure.in_words("check");
+    match &failure.end.last_words {
+        Some(line) if !failure.end.final_lines.is_empty() => {
+            format!("{words} after saying {line:?}")
+        }
+        _ => words,
+    }
+}
+
+fn span_until_now(index: usize, host: HostId, started: Moment) -> Span {
+    Span {
+        task: Task {
+            job: 0,
+            kind: TaskKind::Command,
+            index,
+        },
+        host,
+        phase: Phase::Run,
+        started,
+        ended: Moment::now(),
+        bytes: Bytes(0),
+        late: Lateness::default(),
+    }
 }

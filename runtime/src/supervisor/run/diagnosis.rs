@@ -8,16 +8,10 @@ use testbed_workloads::work_log::WorkLog;
 use crate::supervisor::emulation::Emulation;
 
 pub fn explain_failure(emulation: &Emulation, why: Error) -> Error {
-    let lab = emulation.lab_now();
-    if let Some(host) = emulation.hosts.out_of_memory().first() {
-        let host = &lab.hosts[host.0];
-        let limit = host.memory.unwrap_or_default();
-        return anyhow!(
-            "{} ran out of its memory limit of {limit}, so {why:#}; raise hosts.{0}.memory",
-            host.name
-        );
-    }
-    match mtu_mismatch(&lab) {
+    // A command often fails only because a service has.
+    let why = emulation.services.failure().unwrap_or(why);
+    let why = emulation.hosts.blame_memory(why);
+    match mtu_mismatch(&emulation.lab_now()) {
         Some(mismatch) => anyhow!("{why:#}; {mismatch}"),
         None => why,
     }

@@ -2,15 +2,17 @@
 //!
 //! Start with `sequence.rs`, which has the steps of a run in order.
 
-mod agents;
 mod alarm;
 mod command;
 mod current;
 mod diagnosis;
+mod engine_agents;
 mod memory;
 mod monitor;
 mod pauses;
+mod programs;
 mod sampler;
+mod seen_transfers;
 mod sequence;
 mod timeline;
 mod workers;

@@ -11,6 +11,7 @@ use nix::unistd::Pid;
 use testbed_units::Moment;
 
 use super::pauses::PauseDetector;
+use super::programs::ProgramTally;
 use super::sampler::Sampler;
 use crate::linux::load::{self, ThreadGauge};
 use crate::linux::process;
@@ -24,6 +25,8 @@ const SAMPLE_COST_RATIO: u32 = 50;
 /// The period is at least the run's age divided by this, so that the number of samples grows only
 /// with the logarithm of its length.
 const AGE_RATIO: u32 = 200;
+/// Reading the CPU time of all processes costs several samples, so it is done less often.
+const SAMPLES_PER_TALLY: usize = 5;
 
 pub struct Monitor {
     /// Dropping this stops the thread.
@@ -44,22 +47,32 @@ impl Monitor {
         let user_time_before = load::user_time_in_namespace()?;
         let workers = workers.to_vec();
         let pauses = PauseDetector::start(emulation.journal.clone())?;
+        // A built-in workload's threads are in each sample.
+        let mut programs = if workers.is_empty() {
+            Some(ProgramTally::start()?)
+        } else {
+            None
+        };
         let first = sampler.sample()?;
 
         let (keep_going, stop) = mpsc::channel();
         let watch = move || {
             process::make_thread_punctual();
-            let samples = sample_until_stopped(&sampler, first, &stop)?;
+            let samples = sample_until_stopped(&sampler, first, &mut programs, &stop)?;
             // These count from the start of the lab, which is before any of the workload's packets.
             let mut resent_packets = Vec::new();
             for worker in workers {
                 resent_packets.push(load::resent_packets(worker)?);
             }
+            // The time of a child that nobody waits for, as in PySpark, is only in the tally.
+            let accounted = load::user_time_in_namespace()?.saturating_sub(user_time_before);
+            let tallied = programs.as_ref().map_or(Duration::ZERO, |it| it.user_time);
             Ok(Observations {
                 samples,
                 resent_packets,
+                busiest_program: programs.and_then(ProgramTally::busiest),
                 cost: own_cpu_time()?,
-                user_time: load::user_time_in_namespace()?.saturating_sub(user_time_before),
+                user_time: accounted.max(tallied),
                 cost_of_agents: cpu_time_of(&agents).saturating_sub(agent_time_before),
             })
         };
@@ -88,6 +101,7 @@ impl Monitor {
 fn sample_until_stopped(
     sampler: &Sampler,
     first: Sample,
+    programs: &mut Option<ProgramTally>,
     stop: &mpsc::Receiver<()>,
 ) -> Result<Vec<Sample>> {
     let start = first.at;
@@ -100,6 +114,11 @@ fn sample_until_stopped(
             .max(age / AGE_RATIO);
         let is_last = stop.recv_timeout(period) != Err(RecvTimeoutError::Timeout);
         samples.push(sampler.sample()?);
+        if let Some(programs) = programs
+            && (is_last || samples.len().is_multiple_of(SAMPLES_PER_TALLY))
+        {
+            programs.look()?;
+        }
         if is_last {
             return Ok(samples);
         }

@@ -13,13 +13,15 @@ use testbed_workloads::tracker::Progress;
 use testbed_workloads::work_log::WorkLog;
 
 use super::alarm::Alarm;
+use super::command::Commands;
 use super::current::CurrentRun;
 use super::monitor::Monitor;
 use super::timeline::Timeline;
 use super::workers::Workers;
-use super::{agents, command, diagnosis, memory};
+use super::{diagnosis, engine_agents, memory, seen_transfers};
 use crate::protocol::Channel;
 use crate::recording::{Observations, Recording};
+use crate::supervisor::agents::TransferRecord;
 use crate::supervisor::disks::Regime;
 use crate::supervisor::emulation::Emulation;
 use crate::supervisor::probes::routes::{self, Removals};
@@ -38,6 +40,8 @@ pub fn run_workload(
     check_room(emulation, workload)?;
     // The first request for the controller's history starts it.
     emulation.control_plane.history()?;
+    let record = TransferRecord::of(&emulation.folder);
+    record.create()?;
 
     let (alarm, mut alarms) = Alarm::new();
     let mut stopwatch = Stopwatch {
@@ -45,9 +49,13 @@ pub fn run_workload(
         current,
         caller,
         alarm,
-        paces_disks: workload.is_built_in(),
+        timed_regime: if workload.is_built_in() {
+            Regime::Backstop
+        } else {
+            Regime::Binding
+        },
         workers: Vec::new(),
-        agents: Vec::new(),
+        agents: emulation.framework_agents.clone(),
         state: State::NotStarted,
     };
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -55,16 +63,28 @@ pub fn run_workload(
         .build()?;
     let outcome = runtime.block_on(async {
         tokio::select! {
-        work_log = carry_out(workload, &mut stopwatch) => work_log,
-        Some(why) = alarms.recv() => Err(why)}
+            work_log = carry_out(workload, &mut stopwatch) => work_log,
+            Some(why) = alarms.recv() => Err(why),
+            why = emulation.services.wait_for_failure() => Err(why),
+        }
     });
-    let work_log = outcome.map_err(|why| diagnosis::explain_failure(emulation, why))?;
+    let mut work_log = outcome.map_err(|why| diagnosis::explain_failure(emulation, why))?;
     diagnosis::check_flows_moved(emulation, &work_log)?;
     let State::Stopped(observations) = stopwatch.state else {
         anyhow::bail!("no samples")
     };
 
-    let history = emulation.control_plane.history()?;
+    if !emulation.framework_agents.is_empty() {
+        work_log.transfers =
+            seen_transfers::of_timed_part(record.read()?, &emulation.lab, &work_log);
+    }
+
+    let mut history = emulation.control_plane.history()?;
+    if !workload.is_built_in()
+        && let Some(history) = &mut history
+    {
+        drop_untimed_placements(history, &work_log);
+    }
     note_changed_rules(emulation, history.as_ref())?;
     let incidents = emulation.journal.entries();
     let paths = paths_taken(emulation, &work_log, &incidents)?;
@@ -74,6 +94,7 @@ pub fn run_workload(
         history,
         paths,
         incidents,
+        logs: emulation.hosts.shell.ends_of_logs()?,
     })
 }
 
@@ -102,20 +123,36 @@ async fn carry_out(workload: &Workload, stopwatch: &mut Stopwatch<'_>) -> Result
                 &stopwatch.alarm,
             )?;
             stopwatch.workers = workers.processes;
-            stopwatch.agents = agents::start(emulation)?;
+            stopwatch.agents = engine_agents::start(emulation)?;
             workers
                 .tracker
                 .run(|progress| stopwatch.follow(progress))
                 .await
         }
-        Workload::Command { hosts, line } => {
-            stopwatch.agents = agents::start(emulation)?;
-            command::run(emulation, hosts, line, |progress| {
-                stopwatch.follow(progress)
-            })
-            .await
+        Workload::Command {
+            hosts,
+            setup,
+            line,
+            check,
+        } => {
+            let commands = Commands {
+                emulation,
+                hosts,
+                setup: setup.as_deref(),
+                line,
+                check: check.as_deref(),
+            };
+            commands.run(|progress| stopwatch.follow(progress)).await
         }
     }
+}
+
+/// A command's `setup` and `check` may send too.
+fn drop_untimed_placements(history: &mut History, work_log: &WorkLog) {
+    history.placements.retain(|placement| {
+        let was_over = placement.withdrawn.is_some_and(|at| at < work_log.started);
+        !was_over && placement.decided <= work_log.ended
+    });
 }
 
 /// The controller and the switches keep these incidents themselves, on their own threads.
@@ -175,8 +212,8 @@ struct Stopwatch<'a> {
     current: &'a CurrentRun,
     caller: &'a Channel,
     alarm: Alarm,
-    /// Whether the workload keeps to the disks' rates by itself.
-    paces_disks: bool,
+    /// What the disks' limits are for while the clock runs.
+    timed_regime: Regime,
     workers: Vec<Pid>,
     agents: Vec<Pid>,
     state: State,
@@ -193,19 +230,19 @@ impl Stopwatch<'_> {
         // A caller that has gone away ends the lab through its lifeline.
         let _ = self.caller.send_progress(progress);
         match progress {
-            Progress::WritingInput => self.set_regime(Regime::Lifted),
+            Progress::WritingInput => self.emulation.disks.set_regime(Regime::Lifted),
             Progress::Running(_) if matches!(self.state, State::NotStarted) => self.start(),
             Progress::Running(_) => Ok(()),
             Progress::Verifying => {
                 self.stop()?;
-                self.set_regime(Regime::Lifted)
+                self.emulation.disks.set_regime(Regime::Lifted)
             }
         }
     }
 
     fn start(&mut self) -> Result<()> {
         tracing::info!("the clock starts");
-        self.set_regime(Regime::Backstop)?;
+        self.emulation.disks.set_regime(self.timed_regime)?;
         let monitor = Monitor::start(self.emulation, &self.workers, &self.agents)?;
         self.current.note_start(&self.workers);
         let timeline = Timeline::start(self.emulation, &self.alarm)?;
@@ -220,13 +257,6 @@ impl Stopwatch<'_> {
             self.state = State::Stopped(monitor.stop()?);
             timeline.stop()?;
             tracing::info!("the clock has stopped");
-        }
-        Ok(())
-    }
-
-    fn set_regime(&self, regime: Regime) -> Result<()> {
-        if self.paces_disks {
-            self.emulation.disks.set_regime(regime)?;
         }
         Ok(())
     }

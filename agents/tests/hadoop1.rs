@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use testbed_agents::hadoop::{LogLine, job_of_request};
+use testbed_agents::hadoop1::{LogLine, job_of_request};
 use testbed_units::{Bytes, Flow, JobId};
 
 fn host(number: u8) -> Ipv4Addr {

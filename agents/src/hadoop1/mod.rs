@@ -1,4 +1,5 @@
-//! Predicts MapReduce's transfers from what Hadoop shows anyone on the host.
+//! Predicts the built-in engine's transfers from what it shows anyone on the host, as Hadoop 1
+//! does.
 //!
 //! - The log says which maps are done, which outputs have been served and which blocks are
 //!   arriving.
@@ -63,7 +64,11 @@ impl Application for Hadoop {
         announcer.announce(announcements)
     }
 
-    fn wait_for_change(&mut self, mut timeout: Duration) -> Result<()> {
+    fn wait_for_change(&mut self, _: &Announcer, mut timeout: Duration) -> Result<()> {
+        if self.announcing == AnnounceMode::EachSecond {
+            std::thread::sleep(self.speed.real_time(Duration::from_secs(1)));
+            return Ok(());
+        }
         if self.has_sizes_to_ask_for() {
             let tracker_period = self.speed.real_time(TRACKER_POLL_PERIOD);
             timeout = timeout.min(tracker_period.max(log_tail::POLL_PERIOD));

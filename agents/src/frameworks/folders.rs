@@ -1,0 +1,276 @@
+//! Follows the logs and index files in some folders, however deep they lie.
+//!
+//! Jobs write these files, and the agent may be root. So no link is followed, nothing but a regular
+//! file is read, and sizes are limited.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use nix::errno::Errno;
+use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, InotifyEvent, WatchDescriptor};
+
+use super::framework::FileKind;
+
+/// This is room for two million of Spark's partitions.
+const LARGEST_INDEX: u64 = 16 << 20;
+/// A longer line is handed on in pieces.
+const LONGEST_LINE: u64 = 64 << 10;
+
+const APPEARED: AddWatchFlags = AddWatchFlags::IN_CREATE
+    .union(AddWatchFlags::IN_MOVED_TO)
+    .union(AddWatchFlags::IN_CLOSE_WRITE);
+const VANISHED: AddWatchFlags = AddWatchFlags::IN_DELETE.union(AddWatchFlags::IN_MOVED_FROM);
+
+/// The files that have changed since the last look.
+#[derive(Default)]
+pub(super) struct Changes {
+    pub logs: BTreeSet<PathBuf>,
+    pub indexes: BTreeSet<PathBuf>,
+    pub removed: Vec<(FileKind, PathBuf)>,
+}
+
+type KindOf<'a> = &'a dyn Fn(&Path) -> Option<FileKind>;
+
+pub(super) struct Folders {
+    roots: Vec<PathBuf>,
+    inotify: Inotify,
+    /// Each folder has a watch, and so has each log.
+    watched: HashMap<WatchDescriptor, PathBuf>,
+    /// How far each log has been read.
+    positions: BTreeMap<PathBuf, u64>,
+}
+
+impl Folders {
+    /// Also returns the files that are there already.
+    pub fn open(roots: &[PathBuf], kind_of: KindOf) -> Result<(Self, Changes)> {
+        let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)
+            .context("watch folders, for which fs.inotify.max_user_instances may be too low")?;
+        let mut folders = Self {
+            roots: Vec::new(),
+            inotify,
+            watched: HashMap::new(),
+            positions: BTreeMap::new(),
+        };
+        let mut changes = Changes::default();
+        for root in roots {
+            let found = root.canonicalize();
+            let root = found.with_context(|| format!("watch {}", root.display()))?;
+            folders.add_tree(&root, kind_of, &mut changes)?;
+            folders.roots.push(root);
+        }
+        Ok((folders, changes))
+    }
+
+    pub fn take_changes(&mut self, kind_of: KindOf) -> Result<Changes> {
+        let mut changes = Changes::default();
+        loop {
+            let events = match self.inotify.read_events() {
+                Err(Errno::EAGAIN) => return Ok(changes),
+                outcome => outcome?,
+            };
+            for event in events {
+                self.on_event(event, kind_of, &mut changes)?;
+            }
+        }
+    }
+
+    fn on_event(
+        &mut self,
+        event: InotifyEvent,
+        kind_of: KindOf,
+        changes: &mut Changes,
+    ) -> Result<()> {
+        if event.mask.contains(AddWatchFlags::IN_Q_OVERFLOW) {
+            for root in self.roots.clone() {
+                self.add_tree(&root, kind_of, changes)?;
+            }
+            return Ok(());
+        }
+        if event.mask.contains(AddWatchFlags::IN_IGNORED) {
+            self.watched.remove(&event.wd);
+        }
+        let Some(watched) = self.watched.get(&event.wd) else {
+            return Ok(());
+        };
+        let Some(name) = event.name else {
+            if event.mask.contains(AddWatchFlags::IN_MODIFY) {
+                changes.logs.insert(watched.clone());
+            }
+            return Ok(());
+        };
+
+        let path = watched.join(name);
+        if event.mask.intersects(VANISHED) {
+            if let Some(kind) = kind_of(&path) {
+                self.positions.remove(&path);
+                changes.removed.push((kind, path));
+            }
+            Ok(())
+        } else if event.mask.contains(AddWatchFlags::IN_ISDIR) {
+            self.add_tree(&path, kind_of, changes)
+        } else {
+            self.add_file(path, kind_of, changes)
+        }
+    }
+
+    /// A folder is watched before it is listed, so no file slips in between.
+    fn add_tree(&mut self, top: &Path, kind_of: KindOf, changes: &mut Changes) -> Result<()> {
+        let mut unlisted = vec![top.to_path_buf()];
+        while let Some(folder) = unlisted.pop() {
+            self.watch(&folder, APPEARED | VANISHED | AddWatchFlags::IN_ONLYDIR)?;
+            // It may be gone again, or another user's.
+            for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    unlisted.push(entry.path());
+                } else {
+                    self.add_file(entry.path(), kind_of, changes)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add_file(&mut self, path: PathBuf, kind_of: KindOf, changes: &mut Changes) -> Result<()> {
+        match kind_of(&path) {
+            Some(FileKind::Log) => {
+                self.watch(&path, AddWatchFlags::IN_MODIFY)?;
+                changes.logs.insert(path);
+            }
+            Some(FileKind::Index) => {
+                changes.indexes.insert(path);
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn watch(&mut self, path: &Path, events: AddWatchFlags) -> Result<()> {
+        let flags = events | AddWatchFlags::IN_DONT_FOLLOW;
+        match self.inotify.add_watch(path, flags) {
+            Ok(watch) => {
+                self.watched.insert(watch, path.into());
+            }
+            Err(Errno::ENOSPC) => anyhow::bail!("fs.inotify.max_user_watches is too low"),
+            Err(error) => tracing::debug!(?path, %error, "cannot watch"),
+        }
+        Ok(())
+    }
+
+    /// Hands `on_line` each whole line that has been added to a log.
+    pub fn read_new_lines(&mut self, log: &Path, mut on_line: impl FnMut(&str)) -> io::Result<()> {
+        let mut file = open_regular(log)?;
+        let position = self.positions.entry(log.into()).or_default();
+        // A log that has been emptied starts again.
+        if file.metadata()?.len() < *position {
+            *position = 0;
+        }
+        file.seek(SeekFrom::Start(*position))?;
+
+        let mut reader = BufReader::new(file);
+        let mut line = Vec::new();
+        loop {
+            line.clear();
+            let length = (&mut reader)
+                .take(LONGEST_LINE)
+                .read_until(b'\n', &mut line)? as u64;
+            if !line.ends_with(b"\n") && length < LONGEST_LINE {
+                return Ok(());
+            }
+            *position += length;
+            on_line(&String::from_utf8_lossy(&line));
+        }
+    }
+}
+
+/// This becomes readable when something in the folders has changed.
+impl AsFd for Folders {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.inotify.as_fd()
+    }
+}
+
+pub(super) fn read_index(path: &Path) -> io::Result<Vec<u8>> {
+    let file = open_regular(path)?;
+    if file.metadata()?.len() > LARGEST_INDEX {
+        return Err(io::Error::other("it is too large"));
+    }
+    let mut content = Vec::new();
+    file.take(LARGEST_INDEX).read_to_end(&mut content)?;
+    Ok(content)
+}
+
+/// Opening a FIFO would otherwise wait for its writer.
+fn open_regular(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    options.read(true).custom_flags(O_NOFOLLOW | O_NONBLOCK);
+    let file = options.open(path)?;
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    Ok(file)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    fn by_extension(path: &Path) -> Option<FileKind> {
+        match path.extension()?.to_str()? {
+            "log" => Some(FileKind::Log),
+            "index" => Some(FileKind::Index),
+            _ => None,
+        }
+    }
+
+    fn new_lines(folders: &mut Folders) -> Vec<String> {
+        let mut lines = Vec::new();
+        for log in folders.take_changes(&by_extension).unwrap().logs {
+            let read = folders.read_new_lines(&log, |line| lines.push(line.to_owned()));
+            read.unwrap();
+        }
+        lines
+    }
+
+    #[test]
+    fn files_are_found_in_new_folders_and_logs_come_in_whole_lines() {
+        let root = tempfile::tempdir().unwrap();
+        let (mut folders, _) = Folders::open(&[root.path().into()], &by_extension).unwrap();
+        let deep = root.path().canonicalize().unwrap().join("a/b/c");
+        fs::create_dir_all(&deep).unwrap();
+        let mut log = File::create(deep.join("x.log")).unwrap();
+        log.write_all(b"one\ntw").unwrap();
+        assert_eq!(new_lines(&mut folders), ["one\n"]);
+        log.write_all(b"o\n").unwrap();
+        assert_eq!(new_lines(&mut folders), ["two\n"]);
+
+        let index = deep.join("x.index");
+        fs::write(deep.join("draft"), "12").unwrap();
+        fs::rename(deep.join("draft"), &index).unwrap();
+        let changes = folders.take_changes(&by_extension).unwrap();
+        assert_eq!(changes.indexes, BTreeSet::from([index.clone()]));
+
+        fs::remove_file(&index).unwrap();
+        let changes = folders.take_changes(&by_extension).unwrap();
+        assert_eq!(changes.removed, [(FileKind::Index, index)]);
+    }
+
+    #[test]
+    fn a_link_or_a_fifo_is_not_read() {
+        let root = tempfile::tempdir().unwrap();
+        let [file, link, fifo] = ["file", "link", "fifo"].map(|name| root.path().join(name));
+        fs::write(&file, "12").unwrap();
+        std::os::unix::fs::symlink(&file, &link).unwrap();
+        nix::unistd::mkfifo(&fifo, nix::sys::stat::Mode::S_IRWXU).unwrap();
+        assert_eq!(read_index(&file).unwrap(), b"12");
+        assert!(read_index(&link).is_err());
+        assert!(read_index(&fifo).is_err());
+    }
+}

@@ -1,0 +1,175 @@
+//! From a framework's outputs, fetches and sockets to announcements and transfers.
+
+use std::net::Ipv4Addr;
+use std::ops::Range;
+use std::path::Path;
+use std::time::Duration;
+
+use testbed_agents::frameworks::{Demand, MapOutput, Outputs, SocketReading, Volumes};
+use testbed_units::{Announcement, Bytes, Fetch, Flow, JobId, Moment};
+
+const OWN: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 1);
+const PEER: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 2);
+const PORT: u16 = 7000;
+
+fn at(milliseconds: u64) -> Moment {
+    Moment::ORIGIN + Duration::from_secs(1000) + Duration::from_millis(milliseconds)
+}
+
+fn connection() -> Flow {
+    Flow::tcp((OWN, PORT), (PEER, 4000))
+}
+
+fn demand(job: usize, bytes: u64) -> Demand {
+    Demand {
+        job: JobId(job),
+        flow: connection().with_any_destination_port(),
+        bytes: Bytes(bytes),
+    }
+}
+
+/// A map with three partitions, of 1, 10 and 100 bytes.
+fn output(map: u32) -> MapOutput {
+    MapOutput {
+        job: JobId(1),
+        map: Some(map),
+        port: PORT,
+        sizes: vec![Bytes(1), Bytes(10), Bytes(100)],
+    }
+}
+
+fn fetch(partitions: Range<u32>, maps: Option<Range<u32>>, host: Ipv4Addr) -> Fetch {
+    Fetch {
+        job: JobId(1),
+        partitions,
+        maps,
+        host,
+    }
+}
+
+fn reading(sent: u64, queued: u64) -> SocketReading {
+    SocketReading {
+        sent: Bytes(sent),
+        queued: Bytes(queued),
+        ..SocketReading::unused(connection())
+    }
+}
+
+/// The total and the outstanding bytes that are announced next.
+fn next_volume(volumes: &mut Volumes) -> Option<(u64, u64)> {
+    let mut announcements = volumes.take_announcements().into_iter();
+    announcements.find_map(|announcement| match announcement {
+        Announcement::Expected {
+            total, outstanding, ..
+        } => Some((total.0, outstanding.0)),
+        _ => None,
+    })
+}
+
+#[test]
+fn a_fetch_takes_its_partitions_of_its_maps_unless_they_stay_here() {
+    let mut outputs = Outputs::new(OWN);
+    outputs.add_output(Path::new("a"), output(0));
+    outputs.add_output(Path::new("b"), output(1));
+    assert_eq!(
+        outputs.add_fetch(fetch(1..3, Some(1..2), PEER)),
+        [demand(1, 110)]
+    );
+    assert_eq!(
+        outputs.add_fetch(fetch(0..1, Some(0..2), PEER)),
+        [demand(1, 1); 2]
+    );
+    assert_eq!(outputs.add_fetch(fetch(0..3, Some(0..2), OWN)), []);
+    assert_eq!(outputs.add_fetch(fetch(2..9, Some(0..2), PEER)), []);
+
+    // A map that is run again is not for the fetches that are over.
+    assert_eq!(outputs.add_output(Path::new("c"), output(1)), []);
+    outputs.remove_output(Path::new("b"));
+    assert_eq!(
+        outputs.add_fetch(fetch(1..2, Some(1..2), PEER)),
+        [demand(1, 10)]
+    );
+}
+
+#[test]
+fn a_waiting_reducer_gets_each_later_map_once_and_a_retried_one_takes_its_place() {
+    let mut outputs = Outputs::new(OWN);
+    assert_eq!(outputs.add_fetch(fetch(1..2, None, PEER)), []);
+    assert_eq!(
+        outputs.add_output(Path::new("a"), output(0)),
+        [demand(1, 10)]
+    );
+    assert_eq!(outputs.add_output(Path::new("a"), output(0)), []);
+
+    assert_eq!(outputs.add_fetch(fetch(1..2, None, OWN)), []);
+    assert_eq!(outputs.add_output(Path::new("b"), output(1)), []);
+}
+
+#[test]
+fn one_kept_connection_serves_two_jobs_in_turn() {
+    let mut volumes = Volumes::default();
+    volumes.expect(demand(1, 1000), at(0));
+    volumes.expect(demand(2, 500), at(0));
+    assert_eq!(next_volume(&mut volumes), Some((1500, 1500)));
+
+    volumes.read(reading(400, 600), at(250));
+    let serving = Announcement::Serving {
+        job: JobId(1),
+        flow: connection(),
+    };
+    assert!(volumes.take_announcements().contains(&serving));
+    volumes.read(reading(1000, 500), at(500));
+    assert_eq!(next_volume(&mut volumes), Some((1500, 500)));
+    volumes.read(reading(1500, 0), at(750));
+    volumes.read(reading(1500, 0), at(1000));
+    assert_eq!(next_volume(&mut volumes), Some((1500, 0)));
+    assert!(!volumes.is_active());
+
+    let transfers = volumes.take_transfers();
+    let seen: Vec<_> = transfers
+        .iter()
+        .map(|it| (it.job, it.bytes.0, it.ended))
+        .collect();
+    assert_eq!(
+        seen,
+        [
+            (Some(JobId(1)), 1000, at(500)),
+            (Some(JobId(2)), 500, at(750))
+        ]
+    );
+}
+
+#[test]
+fn a_connection_that_is_seen_only_as_it_closes_has_its_start_from_the_kernel() {
+    let mut volumes = Volumes::default();
+    volumes.expect(demand(1, 1000), at(0));
+    let last = SocketReading {
+        since_request: Duration::from_millis(80),
+        is_closed: true,
+        ..reading(1040, 0)
+    };
+    volumes.read(last, at(100));
+    assert_eq!(next_volume(&mut volumes), Some((1000, 0)));
+    assert_eq!(volumes.take_transfers()[0].started, at(20));
+}
+
+#[test]
+fn bytes_that_left_just_before_their_announcement_count_and_older_ones_do_not() {
+    for (announced_at, outstanding) in [(100, 700), (5000, 1000)] {
+        let mut volumes = Volumes::default();
+        volumes.read(reading(300, 0), at(0));
+        volumes.expect(demand(1, 1000), at(announced_at));
+        assert_eq!(next_volume(&mut volumes), Some((1000, outstanding)));
+    }
+}
+
+#[test]
+fn the_volume_of_a_task_that_was_killed_is_given_up() {
+    let mut volumes = Volumes::default();
+    volumes.expect(demand(1, 1000), at(0));
+    volumes.expire(at(59_000));
+    assert_eq!(next_volume(&mut volumes), Some((1000, 1000)));
+    volumes.expire(at(61_000));
+    assert_eq!(next_volume(&mut volumes), Some((1000, 0)));
+    assert!(!volumes.is_active());
+}

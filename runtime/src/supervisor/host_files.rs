@@ -1,0 +1,157 @@
+//! The files that programs on the hosts find: the names of the hosts, the lab's own `files`, and
+//! each host's private folders.
+
+use std::fs::{self, Permissions};
+use std::io::Write;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use testbed_labfile::{BadInput, Host, RealLab, tiers};
+
+use crate::linux::entry::{Bind, Entry};
+use crate::linux::namespace;
+use crate::registry::LabFolder;
+
+const MODE_OF_SCRIPTS: u32 = 0o755;
+
+/// The entry of a node without limits and without a disk, such as a switch.
+pub fn plain_entry(name: &str, folder: &LabFolder) -> Entry {
+    let inside = folder.inside();
+    Entry {
+        hostname: name.into(),
+        cgroups: Vec::new(),
+        spare_folder: inside.join("sys"),
+        switch_sockets: folder.open_vswitch(),
+        files: inside.join("files"),
+        host_list: inside.join("host-list"),
+        binds: Vec::new(),
+        disk: inside,
+    }
+}
+
+/// Writes what all hosts share.
+pub fn publish(lab: &RealLab, folder: &LabFolder) -> Result<()> {
+    let entry = plain_entry("", folder);
+    fs::create_dir(&entry.spare_folder)?;
+    cover_etc_hosts(lab, folder)?;
+    write_host_list(lab, &entry.host_list)?;
+    write_own_files(lab, &entry.files)
+}
+
+/// Covers `/etc/hosts`, for the lab only, with a copy that lists its hosts first.
+fn cover_etc_hosts(lab: &RealLab, folder: &LabFolder) -> Result<()> {
+    let machines_file = Path::new("/etc/hosts");
+    let mut text = Vec::new();
+    for host in &lab.hosts {
+        writeln!(text, "{} {}", host.ip(), host.name)?;
+    }
+    text.extend(fs::read(machines_file).context("read /etc/hosts")?);
+
+    let labs_file = folder.inside().join("hosts");
+    fs::write(&labs_file, text).context("write the lab's /etc/hosts")?;
+    namespace::bind(&labs_file, machines_file)
+}
+
+/// Each line is like `h1 10.0.0.1 rack1`. Racks are numbered in the order of their first hosts.
+fn write_host_list(lab: &RealLab, path: &Path) -> Result<()> {
+    let mut racks = Vec::new();
+    let mut text = Vec::new();
+    for (host, rack) in lab.hosts.iter().zip(tiers::cluster(lab).racks) {
+        if !racks.contains(&rack) {
+            racks.push(rack);
+        }
+        let earlier_racks = racks.iter().take_while(|&&other| other != rack).count();
+        writeln!(
+            text,
+            "{} {} rack{}",
+            host.name,
+            host.ip(),
+            earlier_racks + 1
+        )?;
+    }
+    fs::write(path, text).context("write the list of hosts")
+}
+
+fn write_own_files(lab: &RealLab, folder: &Path) -> Result<()> {
+    fs::create_dir(folder)?;
+    for file in &lab.files {
+        let path = folder.join(&file.path);
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        fs::write(&path, &file.text).with_context(|| format!("write the file {}", file.path))?;
+        if file.text.starts_with("#!") {
+            fs::set_permissions(&path, Permissions::from_mode(MODE_OF_SCRIPTS))?;
+        }
+    }
+    Ok(())
+}
+
+/// Makes the host's private folders on its `disk`, and returns the mounts that put them in place.
+/// The folders in `kept` stay in sight, even if they lie in a private one.
+pub fn create_private_folders(host: &Host, disk: &Path, kept: &[&Path]) -> Result<Vec<Bind>> {
+    let mut wanted = Vec::new();
+    for path in &host.private {
+        // Mounts follow links, as from /var/run to /run.
+        wanted.push(resolve_links(Path::new(path)));
+    }
+    wanted.sort();
+
+    let mut binds = Vec::new();
+    let mut covered: Option<PathBuf> = None;
+    for folder in wanted {
+        let own = disk.join("private").join(folder.strip_prefix("/")?);
+        fs::create_dir_all(&own)?;
+        // A folder inside another private one is private with it.
+        if covered
+            .as_ref()
+            .is_some_and(|outer| folder.starts_with(outer))
+        {
+            continue;
+        }
+        copy_owner_and_mode(&folder, &own, host)?;
+        for kept in kept {
+            let kept = resolve_links(kept);
+            if let Ok(rest) = kept.strip_prefix(&folder)
+                && kept != folder
+            {
+                let to = own.join(rest);
+                fs::create_dir_all(&to)?;
+                binds.push(Bind { from: kept, to });
+            }
+        }
+        covered = Some(folder.clone());
+        binds.push(Bind {
+            from: own,
+            to: folder,
+        });
+    }
+    Ok(binds)
+}
+
+/// The real path of as much of `path` as exists, followed by the rest.
+fn resolve_links(path: &Path) -> PathBuf {
+    for start in path.ancestors() {
+        if let Ok(real) = start.canonicalize()
+            && let Ok(rest) = path.strip_prefix(start)
+        {
+            return real.components().chain(rest.components()).collect();
+        }
+    }
+    path.into()
+}
+
+/// A daemon that runs as another user may then write where it usually does.
+fn copy_owner_and_mode(usual: &Path, own: &Path, host: &Host) -> Result<()> {
+    // Making the folder would leave a trace on the machine.
+    let Some(metadata) = usual.metadata().ok().filter(|it| it.is_dir()) else {
+        bail!(BadInput(format!(
+            "{} cannot have a private {}, since this machine has no such folder; create it, or \
+             make a folder above it private too",
+            host.name,
+            usual.display()
+        )));
+    };
+    // Without root there is only one user.
+    let _ = chown(own, Some(metadata.uid()), Some(metadata.gid()));
+    Ok(fs::set_permissions(own, metadata.permissions())?)
+}

@@ -1,0 +1,54 @@
+//! Turns what a framework's agents have seen into the transfers of a run.
+
+use std::collections::HashMap;
+
+use testbed_agents::frameworks::SeenTransfer;
+use testbed_labfile::RealLab;
+use testbed_workloads::job::{Task, TaskKind};
+use testbed_workloads::work_log::{Purpose, Transfer, WorkLog};
+
+/// Those of the timed part, in the order of their start. Jobs are numbered as they first send.
+pub fn of_timed_part(
+    mut seen: Vec<SeenTransfer>,
+    lab: &RealLab,
+    work_log: &WorkLog,
+) -> Vec<Transfer> {
+    seen.retain(|it| it.ended > work_log.started && it.started < work_log.ended);
+    seen.sort_by_key(|it| it.started);
+    let addresses = lab.hosts.iter().map(|host| host.ip());
+    let hosts: HashMap<_, _> = addresses.zip(lab.host_ids()).collect();
+
+    let mut job_numbers = HashMap::new();
+    let mut transfers = Vec::new();
+    for SeenTransfer {
+        flow,
+        job,
+        bytes,
+        started,
+        ended,
+    } in seen
+    {
+        let ends = (hosts.get(&flow.source), hosts.get(&flow.destination));
+        let (Some(&source), Some(&destination)) = ends else {
+            continue;
+        };
+        let next_number = job_numbers.len();
+        transfers.push(Transfer {
+            purpose: Purpose::Shuffle,
+            task: Task {
+                job: *job_numbers.entry(job).or_insert(next_number),
+                kind: TaskKind::Command,
+                index: 0,
+            },
+            source,
+            source_port: flow.source_port.unwrap_or_default(),
+            destination,
+            destination_port: flow.destination_port.unwrap_or_default(),
+            bytes,
+            started: started.max(work_log.started),
+            ended: ended.min(work_log.ended),
+            retries: 0,
+        });
+    }
+    transfers
+}

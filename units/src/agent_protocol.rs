@@ -1,0 +1,49 @@
+//! The lines of JSON between an agent and the controller.
+
+use std::net::Ipv4Addr;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AnnounceMode, Announcement, JobId};
+
+/// A task on `host` is about to fetch its part of the maps' output.
+///
+/// The host of a reducer knows that, and the hosts of the maps know the sizes. So the controller
+/// passes this on to all agents, and makes nothing of it itself.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fetch {
+    pub job: JobId,
+    pub partitions: Range<u32>,
+    /// The numbers of the maps. `None` stands for all, and includes those that are yet to end.
+    pub maps: Option<Range<u32>>,
+    pub host: Ipv4Addr,
+}
+
+/// What an agent sends.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum AgentMessage {
+    Announcement(Announcement),
+    Fetch(Fetch),
+}
+
+/// Over TCP, the controller starts with this. The agent answers with its [`Self::proof`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Challenge {
+    pub nonce: [u8; 32],
+}
+
+impl Challenge {
+    /// Shows that the sender has the secret, and does not give it away.
+    pub fn proof(&self, secret: &[u8]) -> [u8; 32] {
+        hmac_sha256::HMAC::mac(self.nonce, secret)
+    }
+}
+
+/// The controller's answer to a right proof. After a wrong one it hangs up.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Welcome {
+    /// `None` if the routing has no use for announcements.
+    pub announcing: Option<AnnounceMode>,
+}
