@@ -11,6 +11,8 @@ from lab import Rows, Testbed
 
 TRACE_VARIABLE = "TESTBED_COFLOW_TRACE"
 SEEDS = ["--seed", "11", "--repeat", "2"]
+# A run of the trace takes over a minute, and its seed changes little.
+ONE_SEED = ["--seed", "11", "--repeat", "1"]
 LINKS_OF_50_MBIT = {"link": {"rate": "50Mbit"}}
 
 
@@ -45,7 +47,7 @@ def excerpt(testbed: Testbed, name: str, network: dict[str, Any], routings: str)
     rows = traces.excerpt_of(Path(os.environ[TRACE_VARIABLE]))
     coflows = {"trace": rows, "size_scale": "3.009%", "time_scale": "6.306%"}
     lab = {**network, "workload": {"coflows": coflows}, "measure": "mean_job_seconds"}
-    return compare(testbed, name, testbed.write(lab), "--routing", routings, *SEEDS)
+    return compare(testbed, name, testbed.write(lab), "--routing", routings, *ONE_SEED)
 
 
 def public_trace(testbed: Testbed) -> Rows:
