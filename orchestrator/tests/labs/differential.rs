@@ -122,8 +122,12 @@ fn print_counters(rig: &mut Rig) {
         &tables[..2],
         rig.ports()[0].received
     );
+    // The kernel counts a queue's bytes, and leaves out a VLAN tag that the cache keeps beside its
+    // frame. So only the packets can be compared.
     for port in 2..=4 {
-        println!("{:?}", rig.queues(PortNo(port)));
+        let queues = rig.queues(PortNo(port));
+        let packets: Vec<_> = queues.iter().map(|queue| queue.packets).collect();
+        println!("{packets:?}");
     }
 }
 
