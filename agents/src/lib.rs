@@ -11,6 +11,7 @@ pub mod hadoop1;
 mod log_tail;
 mod request_tap;
 mod setup;
+pub mod socket_diag;
 
 pub use announcer::Announcer;
 pub use setup::{Setup, Watched, run, run_in_lab};

@@ -21,11 +21,11 @@ from lab import CHAIN_PAIRS, GOODPUT, Rows, Testbed, chains, iperf3, output_of
 ROUTINGS = ["default", "ecmp", "predictive"]
 SHAPED = ["--set", "defaults.link.rate=100Mbit"]
 FIG2_NETWORK = ["fig2", "--set", "hosts.h1..h14.disk=", "--set", "workload="]
+PRIVATE = ["unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]
 
 
 def mininet(testbed: Testbed, lab: list[str], *arguments: str) -> Any:
-    private = ["unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]
-    command = [*private, sys.executable, "-B", str(Path(__file__).with_name("peer.py"))]
+    command = [*PRIVATE, sys.executable, "-B", str(Path(__file__).with_name("peer.py"))]
     resolved = json.dumps(testbed.ask("check", *lab)["resolved"])
     done = subprocess.run([*command, *arguments], input=resolved, text=True, capture_output=True)
     if done.returncode != 0:
@@ -65,6 +65,32 @@ def start_up(testbed: Testbed) -> Rows:
     yield "k=16 fat-tree up", f"{up:.1f} s, {each:.2f} MB a host", "15 s, 1.5 MB"
     testbed.ask("down")
     time.sleep(20)
+
+
+def scripts(testbed: Testbed) -> Rows:
+    script = str(Path(__file__).with_name("tree_script.py").resolve())
+    os.environ["TESTBED_PYTHON"] = sys.executable
+    ours, theirs, whole_times = [], [], []
+    for _ in range(3):
+        start = time.monotonic()
+        ours.append(json.loads(output_of(testbed.start("python", "-B", script))))
+        whole_times.append(time.monotonic() - start)
+        settle()
+        command = [*PRIVATE, sys.executable, "-B", script, "mininet"]
+        theirs.append(json.loads(subprocess.run(command, capture_output=True, check=True).stdout))
+        settle()
+    losses = [max(run["loss"] for run in runs) for runs in (ours, theirs)]
+    seconds, commands = (
+        [median(run[key] for run in runs) for runs in (ours, theirs)] for key in ("seconds", "cmd")
+    )
+    yield "build, start, `pingAll` and stop of 64 hosts (median of 3)", against(*seconds), "10×"
+    yield "the whole of `testbed python`, with 2,000 `cmd`s", f"{median(whole_times):.2f} s", ""
+    yield "pings lost", f"{losses[0]}%; Mininet {losses[1]}%", "0"
+    yield (
+        "one `cmd`",
+        f"{commands[0] * 1e6:.0f} µs; Mininet {commands[1] * 1e6:.0f} µs",
+        "no slower",
+    )
 
 
 def twelve_flows(testbed: Testbed, megabits: int, *flags: str) -> tuple[list[float], float]:
@@ -236,7 +262,7 @@ def demo(testbed: Testbed) -> Rows:
 
 def main() -> None:
     everything: list[Callable[[Testbed], Rows]]
-    everything = [start_up, forwarding, connections, links, disks, demo, conformance]
+    everything = [start_up, scripts, forwarding, connections, links, disks, demo, conformance]
     everything += [experiments.fidelity, experiments.speeds, experiments.fig2, experiments.routings]
     everything += [experiments.arrays, experiments.shared, experiments.scale, experiments.paper]
     everything += [experiments.open_vswitch]

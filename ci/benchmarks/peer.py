@@ -15,12 +15,11 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from lab import CHAIN_PAIRS, FLOWS, iperf3
 from mininet.link import TCLink
 from mininet.net import Mininet
 from mininet.node import OVSSwitch
 from mininet.topo import Topo
-
-from lab import CHAIN_PAIRS, FLOWS, iperf3
 
 
 def start_open_vswitch(folder: str, with_tso: bool) -> None:

@@ -1,8 +1,9 @@
-//! Answers ARP from the map. No request is ever flooded, so loops cannot make a storm.
+//! Answers ARP from the map, so that no request for a known address has to be flooded.
 
 use std::net::Ipv4Addr;
 
 use etherparse::{ArpEthIpv4Packet, ArpOperation, NetHeaders, PacketBuilder, PacketHeaders};
+use testbed_units::SwitchId;
 
 use crate::NetworkMap;
 
@@ -38,7 +39,7 @@ pub(crate) fn probe_for(address: Ipv4Addr, sender_mac: [u8; 6]) -> Option<Vec<u8
 }
 
 /// The reply to `frame`, if it is a request for the address of another host.
-pub(crate) fn reply_to(frame: &[u8], map: &NetworkMap) -> Option<Vec<u8>> {
+pub(crate) fn reply_to(frame: &[u8], switch: SwitchId, map: &NetworkMap) -> Option<Vec<u8>> {
     let request = parse(frame)?;
     if request.operation != ArpOperation::REQUEST {
         return None;
@@ -46,6 +47,10 @@ pub(crate) fn reply_to(frame: &[u8], map: &NetworkMap) -> Option<Vec<u8>> {
     let owner = map.hosts().get(&Ipv4Addr::from(request.target_ipv4))?;
     // A host that probes for its own address would take an answer for a conflict.
     if owner.mac.0 == request.sender_mac {
+        return None;
+    }
+    // A host on the far side of a router would not hear the request.
+    if map.has_stations() && !map.connects(switch, owner.at) {
         return None;
     }
     let reply = ArpEthIpv4Packet {

@@ -1,7 +1,7 @@
 //! From a flow to the OpenFlow match that selects it, and from a frame to its flow.
 
-use etherparse::{NetSlice, SlicedPacket, TransportSlice};
-use testbed_openflow::{Field, Match};
+use etherparse::{Ethernet2HeaderSlice, NetSlice, SlicedPacket, TransportSlice};
+use testbed_openflow::{Field, MacAddress, Match};
 use testbed_units::{Flow, Protocol};
 
 const ETHERTYPE_IPV4: u16 = 0x0800;
@@ -73,4 +73,19 @@ pub(crate) fn flow_of_frame(frame: &[u8]) -> Option<FrameFlow> {
         _ => {}
     }
     Some(FrameFlow { flow, opens })
+}
+
+pub(crate) struct EthernetHeader {
+    pub source: MacAddress,
+    pub destination: MacAddress,
+}
+
+impl EthernetHeader {
+    pub fn of(frame: &[u8]) -> Option<Self> {
+        let header = Ethernet2HeaderSlice::from_slice(frame).ok()?;
+        Some(Self {
+            source: MacAddress(header.source()),
+            destination: MacAddress(header.destination()),
+        })
+    }
 }

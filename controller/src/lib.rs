@@ -9,11 +9,13 @@
 mod accept;
 mod agent_session;
 mod arp;
+mod bridging;
 mod discovery;
 mod engine;
 mod flow_match;
 mod history;
 mod job_order;
+mod learning;
 mod map;
 mod outbox;
 mod paths;
@@ -29,9 +31,9 @@ mod session;
 pub mod standalone;
 
 pub use discovery::Explorer;
-pub use engine::Engine;
+pub use engine::{Engine, Membership};
 pub use history::{History, Placement, Refusal};
 pub use job_order::JobOrder;
-pub use map::{AttachedHost, Hop, NetworkMap, Path};
+pub use map::{AttachedHost, Hop, NetworkMap, Path, Station};
 pub use outbox::{HostQueueChange, Outgoing};
 pub use policy::Policy;

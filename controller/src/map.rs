@@ -42,11 +42,23 @@ pub struct AttachedHost {
     pub at: Hop,
 }
 
-#[derive(Clone, Debug)]
+/// An interface of a host, whether or not it has an IP address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Station {
+    /// The port that faces it.
+    pub at: Hop,
+    /// Whether it takes packets that are for other hosts' addresses, as a router does.
+    pub is_gateway: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct NetworkMap {
     /// For each switch, its ports that lead to other switches, each with the port at the far end.
     links: Vec<Vec<(PortNo, Hop)>>,
     hosts: BTreeMap<Ipv4Addr, AttachedHost>,
+    stations: BTreeMap<MacAddress, Station>,
+    /// The stations are not known on a network that the controller has to explore.
+    has_stations: bool,
     rates: BTreeMap<Hop, Rate>,
     down_ports: BTreeSet<Hop>,
     /// The same as `links`, without those that have a port down.
@@ -73,6 +85,8 @@ impl NetworkMap {
         let mut map = Self {
             links: links_by_switch,
             hosts,
+            stations: BTreeMap::new(),
+            has_stations: false,
             rates: BTreeMap::new(),
             down_ports: BTreeSet::new(),
             neighbours: Vec::new(),
@@ -80,6 +94,13 @@ impl NetworkMap {
         };
         map.recompute();
         map
+    }
+
+    pub fn with_stations(mut self, stations: BTreeMap<MacAddress, Station>) -> Self {
+        self.stations = stations;
+        self.has_stations = true;
+        self.measure_distances();
+        self
     }
 
     /// Takes over what an earlier map knew of the rates and states of `ports`.
@@ -96,6 +117,60 @@ impl NetworkMap {
 
     pub fn hosts(&self) -> &BTreeMap<Ipv4Addr, AttachedHost> {
         &self.hosts
+    }
+
+    pub(crate) fn has_stations(&self) -> bool {
+        self.has_stations
+    }
+
+    pub(crate) fn stations(&self) -> &BTreeMap<MacAddress, Station> {
+        &self.stations
+    }
+
+    /// Whether a path leads from a switch to the port of a host.
+    pub(crate) fn connects(&self, from: SwitchId, to: Hop) -> bool {
+        self.distances_to(to.switch)
+            .is_some_and(|distances| distances[from.0] != UNREACHABLE)
+    }
+
+    /// The ports of a switch that lead to other switches, whether or not they are up.
+    pub(crate) fn trunk_ports(&self, switch: SwitchId) -> impl Iterator<Item = PortNo> {
+        self.links[switch.0].iter().map(|&(port, _)| port)
+    }
+
+    /// Both ends of each link of a spanning tree, which has one path between any two switches that
+    /// are connected. It has shortest paths from the first switch.
+    pub(crate) fn spanning_tree(&self) -> BTreeSet<Hop> {
+        let mut tree = BTreeSet::new();
+        let mut is_reached = vec![false; self.links.len()];
+        for root in self.switches() {
+            if std::mem::replace(&mut is_reached[root.0], true) {
+                continue;
+            }
+            let mut queue = VecDeque::from([root]);
+            while let Some(switch) = queue.pop_front() {
+                for &(port, far) in &self.links[switch.0] {
+                    let near = Hop { switch, port };
+                    if self.is_live(near, far) && !is_reached[far.switch.0] {
+                        is_reached[far.switch.0] = true;
+                        tree.extend([near, far]);
+                        queue.push_back(far.switch);
+                    }
+                }
+            }
+        }
+        tree
+    }
+
+    /// The same map with only the links of its spanning tree.
+    pub fn along_spanning_tree(&self) -> Self {
+        let tree = self.spanning_tree();
+        let mut map = self.clone();
+        for (switch, links) in self.switches().zip(&mut map.links) {
+            links.retain(|&(port, _)| tree.contains(&Hop { switch, port }));
+        }
+        map.recompute();
+        map
     }
 
     pub fn rate(&self, hop: Hop) -> Rate {
@@ -146,6 +221,15 @@ impl NetworkMap {
             .collect()
     }
 
+    /// The first port of a switch that starts a shortest path to the port `end`, if there is one.
+    pub(crate) fn port_towards(&self, switch: SwitchId, end: Hop) -> Option<PortNo> {
+        if end.switch == switch {
+            return Some(end.port);
+        }
+        let &(port, _) = self.shortest_steps(switch, end.switch).first()?;
+        Some(port)
+    }
+
     /// Works out the neighbours and distances anew. Returns whether the live links have changed.
     fn recompute(&mut self) -> bool {
         let neighbours: Vec<_> = self
@@ -156,19 +240,28 @@ impl NetworkMap {
             return false;
         }
         self.neighbours = neighbours;
-        let edge_switches: BTreeSet<_> = self.hosts.values().map(|host| host.at.switch).collect();
+        self.measure_distances();
+        true
+    }
+
+    fn measure_distances(&mut self) {
+        let of_hosts = self.hosts.values().map(|host| host.at.switch);
+        let of_stations = self.stations.values().map(|station| station.at.switch);
+        let edge_switches: BTreeSet<_> = of_hosts.chain(of_stations).collect();
         self.distances = edge_switches
             .into_iter()
             .map(|edge| (edge, self.breadth_first_distances(edge)))
             .collect();
-        true
+    }
+
+    fn is_live(&self, near: Hop, far: Hop) -> bool {
+        !self.down_ports.contains(&near) && !self.down_ports.contains(&far)
     }
 
     fn live_links(&self, switch: SwitchId) -> Vec<(PortNo, SwitchId)> {
         let mut live = Vec::new();
         for &(port, far) in &self.links[switch.0] {
-            let near = Hop { switch, port };
-            if !self.down_ports.contains(&near) && !self.down_ports.contains(&far) {
+            if self.is_live(Hop { switch, port }, far) {
                 live.push((port, far.switch));
             }
         }

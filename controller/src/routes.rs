@@ -4,21 +4,41 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use testbed_openflow::{
-    Action, Bucket, Field, FlowCommand, FlowMod, Group, GroupId, GroupKind, GroupMod, Message,
-    ModCommand, PortNo,
+    Action, Bucket, Field, FlowCommand, FlowMod, Group, GroupId, GroupKind, GroupMod, Instruction,
+    MacAddress, Match, Message, ModCommand, PortNo,
 };
 use testbed_units::{Protocol, SwitchId};
 
 use crate::flow_match::match_protocol;
 use crate::outbox::Outbox;
 use crate::prefix::Prefix;
-use crate::rules::{self, CATCHER_PRIORITY, STANDING_PRIORITY};
+use crate::rules::{self, CATCHER_PRIORITY, GATEWAY_PRIORITY, STANDING_PRIORITY};
 use crate::{Hop, NetworkMap, Policy};
+
+/// What a standing rule is for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Destination {
+    Hosts(Prefix),
+    Gateway(MacAddress),
+}
+
+impl Destination {
+    fn flow_mod(self, command: FlowCommand) -> FlowMod {
+        match self {
+            Self::Hosts(prefix) => FlowMod::new(command, STANDING_PRIORITY, prefix.matching()),
+            Self::Gateway(mac) => FlowMod::new(
+                command,
+                GATEWAY_PRIORITY,
+                Match::any().with(Field::EthDst, mac.to_bits()),
+            ),
+        }
+    }
+}
 
 /// The standing rules that one switch has been sent.
 #[derive(Default)]
 pub(crate) struct Routes {
-    rules: BTreeMap<Prefix, Vec<PortNo>>,
+    rules: BTreeMap<Destination, Vec<PortNo>>,
     /// The select group that shares flows among each set of ports.
     groups: BTreeMap<Vec<PortNo>, GroupId>,
     ports_with_catchers: BTreeSet<PortNo>,
@@ -35,17 +55,17 @@ impl Routes {
         outbox: &mut Outbox,
     ) {
         let wanted = wanted_rules(switch, map, policy);
-        for (prefix, ports) in &wanted {
-            if self.rules.get(prefix) != Some(ports) {
+        for (destination, ports) in &wanted {
+            if self.rules.get(destination) != Some(ports) {
                 let action = self.action_for(switch, ports, outbox);
-                let add = FlowMod::add(STANDING_PRIORITY, prefix.matching(), vec![action]);
+                let mut add = destination.flow_mod(FlowCommand::Add);
+                add.instructions = vec![Instruction::ApplyActions(vec![action])];
                 outbox.send(switch, Message::FlowMod(add));
             }
         }
-        for prefix in self.rules.keys() {
-            if !wanted.contains_key(prefix) {
-                let matching = prefix.matching();
-                let delete = FlowMod::new(FlowCommand::DeleteStrict, STANDING_PRIORITY, matching);
+        for destination in self.rules.keys() {
+            if !wanted.contains_key(destination) {
+                let delete = destination.flow_mod(FlowCommand::DeleteStrict);
                 outbox.send(switch, Message::FlowMod(delete));
             }
         }
@@ -109,16 +129,22 @@ struct AddressRange {
     ports: Vec<PortNo>,
 }
 
-/// The ports by which a switch should send to each block of reachable hosts.
+/// The ports by which a switch should send to each block of reachable hosts, and to each router.
 fn wanted_rules(
     switch: SwitchId,
     map: &NetworkMap,
     policy: &dyn Policy,
-) -> BTreeMap<Prefix, Vec<PortNo>> {
+) -> BTreeMap<Destination, Vec<PortNo>> {
     let mut wanted = BTreeMap::new();
     for range in address_ranges(switch, map, policy) {
         for prefix in Prefix::covering(range.first, range.last) {
-            wanted.insert(prefix, range.ports.clone());
+            wanted.insert(Destination::Hosts(prefix), range.ports.clone());
+        }
+    }
+    for (&mac, station) in map.stations().iter().filter(|(_, it)| it.is_gateway) {
+        let ports = standing_ports(switch, station.at, map, policy);
+        if !ports.is_empty() {
+            wanted.insert(Destination::Gateway(mac), ports);
         }
     }
     wanted

@@ -3,6 +3,7 @@
 //! One task owns the engine. Each connection has a task of its own, which puts what it reads into
 //! the engine's queue of inputs, as other threads do through a [`Controller`].
 
+use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::os::unix::net as blocking;
 use std::time::Duration;
@@ -16,7 +17,9 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::agent_session::{AgentSession, Relay};
 use crate::session::{self, Output};
-use crate::{Engine, History, Hop, HostQueueChange, Placement, accept};
+use crate::{
+    Engine, History, Hop, HostQueueChange, Membership, NetworkMap, Placement, Policy, accept,
+};
 
 const MAX_QUEUED_INPUTS: usize = 4096;
 
@@ -28,9 +31,32 @@ const STOPPED: &str = "the controller has stopped";
 /// Puts flows into queues on their senders' own links.
 pub type HostLinks = Box<dyn Fn(&[HostQueueChange]) + Send>;
 
+/// How the controller reaches a switch of a new map.
+pub enum Session {
+    /// As before, when the switch had this number.
+    Kept(SwitchId),
+    New(blocking::UnixStream),
+    /// The switch has another controller, or none.
+    Foreign,
+}
+
+/// The network as it is from now on.
+pub struct Wiring {
+    pub map: NetworkMap,
+    pub policy: Box<dyn Policy>,
+    /// One for each switch of the map.
+    pub sessions: Vec<Session>,
+}
+
+/// A switch's number can change, so its connection is known by a number of its own.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct ConnectionId(u64);
+
 enum Input {
-    Message(SwitchId, Envelope),
-    Lost(SwitchId, anyhow::Error),
+    Message(ConnectionId, Envelope),
+    Lost(ConnectionId, anyhow::Error),
+    Release(Vec<SwitchId>, oneshot::Sender<()>),
+    Rewire(Box<Wiring>),
     Announcement(Announcement),
     AgentConnected,
     AgentCount(oneshot::Sender<usize>),
@@ -70,8 +96,9 @@ impl Controller {
                     let socket = UnixStream::from_std(socket.try_clone()?)?;
                     tokio::spawn(watch_program(socket, inputs.clone()));
                 }
-                let outputs = open_sessions(switches, &inputs)?;
-                Server::new(engine, outputs, host_links).run(inbox).await
+                let mut server = Server::new(engine, inputs, host_links);
+                server.connect(switches.into_iter().map(Session::New).collect())?;
+                server.run(inbox).await
             })
         };
         (controller, run)
@@ -80,6 +107,15 @@ impl Controller {
     /// Returns once every switch forwards, and what a script has asked for is in force.
     pub fn wait_until_ready(&self) -> Result<()> {
         self.ask(Input::WhenReady)
+    }
+
+    /// Hangs up on switches that are about to go, or to get another controller.
+    pub fn release(&self, switches: Vec<SwitchId>) -> Result<()> {
+        self.ask(|reply_to| Input::Release(switches, reply_to))
+    }
+
+    pub fn rewire(&self, wiring: Wiring) -> Result<()> {
+        self.send(Input::Rewire(Box::new(wiring)))
     }
 
     /// How many agents have connected so far. An agent connects once it is watching.
@@ -116,17 +152,23 @@ impl Controller {
 struct Server {
     engine: Engine,
     /// The connection to each switch, by its [`SwitchId`].
-    outputs: Vec<Output>,
+    connections: Vec<Option<(ConnectionId, Output)>>,
+    switch_of: HashMap<ConnectionId, SwitchId>,
+    connections_so_far: u64,
+    inputs: mpsc::Sender<Input>,
     host_links: HostLinks,
     agent_count: usize,
     waiting_until_ready: Vec<oneshot::Sender<()>>,
 }
 
 impl Server {
-    fn new(engine: Engine, outputs: Vec<Output>, host_links: HostLinks) -> Self {
+    fn new(engine: Engine, inputs: mpsc::Sender<Input>, host_links: HostLinks) -> Self {
         Self {
             engine,
-            outputs,
+            connections: Vec::new(),
+            switch_of: HashMap::new(),
+            connections_so_far: 0,
+            inputs,
             host_links,
             agent_count: 0,
             waiting_until_ready: Vec::new(),
@@ -141,9 +183,7 @@ impl Server {
             if self.engine.is_ready() && !self.waiting_until_ready.is_empty() {
                 self.engine.start_program(Moment::now());
             }
-            for (switch, packet) in self.engine.step(Moment::now()) {
-                self.outputs[switch.0].send(&packet);
-            }
+            self.step();
             let changes = self.engine.take_host_queue_changes();
             if !changes.is_empty() {
                 (self.host_links)(&changes);
@@ -168,12 +208,33 @@ impl Server {
         }
     }
 
+    fn step(&mut self) {
+        for (switch, packet) in self.engine.step(Moment::now()) {
+            if let Some((_, output)) = &self.connections[switch.0] {
+                output.send(&packet);
+            }
+        }
+    }
+
     fn on_input(&mut self, input: Input) -> Result<()> {
         match input {
-            Input::Message(switch, packet) => self.on_message(switch, packet)?,
-            Input::Lost(switch, why) => {
-                return Err(why.context(format!("lost switch {}", switch.0 + 1)));
+            Input::Message(connection, packet) => {
+                if let Some(&switch) = self.switch_of.get(&connection) {
+                    self.on_message(switch, packet)?;
+                }
             }
+            Input::Lost(connection, why) => {
+                if let Some(switch) = self.switch_of.get(&connection) {
+                    return Err(why.context(format!("lost switch {}", switch.0 + 1)));
+                }
+            }
+            Input::Release(switches, reply_to) => {
+                for switch in switches {
+                    self.hang_up(switch);
+                }
+                let _ = reply_to.send(());
+            }
+            Input::Rewire(wiring) => self.rewire(*wiring)?,
             Input::Announcement(announcement) => {
                 tracing::debug!(?announcement, "an agent has announced a flow");
                 self.engine.on_announcement(announcement, Moment::now());
@@ -209,32 +270,59 @@ impl Server {
     }
 }
 
-fn open_sessions(
-    streams: Vec<blocking::UnixStream>,
-    inputs: &mpsc::Sender<Input>,
-) -> Result<Vec<Output>> {
-    let mut outputs = Vec::new();
-    for (index, stream) in streams.into_iter().enumerate() {
-        outputs.push(open_session(SwitchId(index), stream, inputs.clone())?);
-    }
-    Ok(outputs)
-}
-
-fn open_session(
-    switch: SwitchId,
-    stream: blocking::UnixStream,
-    inputs: mpsc::Sender<Input>,
-) -> Result<Output> {
-    stream.set_nonblocking(true)?;
-    let stream = UnixStream::from_std(stream)?;
-    let wrap = move |packet| Input::Message(switch, packet);
-    let (output, session) = session::open(stream, inputs.clone(), wrap);
-    tokio::spawn(async move {
-        if let Err(why) = session.await {
-            let _ = inputs.send(Input::Lost(switch, why)).await;
+/// Following the lab's wiring.
+impl Server {
+    fn hang_up(&mut self, switch: SwitchId) {
+        if let Some((connection, _)) = self.connections[switch.0].take() {
+            self.switch_of.remove(&connection);
         }
-    });
-    Ok(output)
+    }
+
+    fn rewire(&mut self, wiring: Wiring) -> Result<()> {
+        self.engine.prepare_to_rewire(Moment::now());
+        self.step();
+        let membership = |session: &Session| match session {
+            Session::Kept(old_id) => Membership::Kept(*old_id),
+            Session::New(_) => Membership::New,
+            Session::Foreign => Membership::Foreign,
+        };
+        let members: Vec<_> = wiring.sessions.iter().map(membership).collect();
+        self.connect(wiring.sessions)?;
+        self.engine.rewire(wiring.map, wiring.policy, &members)
+    }
+
+    fn connect(&mut self, sessions: Vec<Session>) -> Result<()> {
+        let mut old_connections = std::mem::take(&mut self.connections);
+        self.switch_of.clear();
+        for (index, session) in sessions.into_iter().enumerate() {
+            let connection = match session {
+                Session::Kept(old_id) => old_connections[old_id.0].take(),
+                Session::New(stream) => Some(self.open_session(stream)?),
+                Session::Foreign => None,
+            };
+            if let Some((id, _)) = connection {
+                self.switch_of.insert(id, SwitchId(index));
+            }
+            self.connections.push(connection);
+        }
+        Ok(())
+    }
+
+    fn open_session(&mut self, stream: blocking::UnixStream) -> Result<(ConnectionId, Output)> {
+        stream.set_nonblocking(true)?;
+        let stream = UnixStream::from_std(stream)?;
+        self.connections_so_far += 1;
+        let id = ConnectionId(self.connections_so_far);
+        let inputs = self.inputs.clone();
+        let wrap = move |packet| Input::Message(id, packet);
+        let (output, session) = session::open(stream, inputs.clone(), wrap);
+        tokio::spawn(async move {
+            if let Err(why) = session.await {
+                let _ = inputs.send(Input::Lost(id, why)).await;
+            }
+        });
+        Ok((id, output))
+    }
 }
 
 /// Wakes the engine's task each time that the program has written or read something.

@@ -26,6 +26,7 @@ const FILES: &[(&str, &str)] = files!(
     "learning_switch.py",
     "link-rates.yaml",
     "mixed-sorts.yaml",
+    "ospf.yaml",
     "policy.py",
     "raid-slots.yaml",
     "raid-streams.yaml",

@@ -129,10 +129,10 @@ impl Incident {
             }
             Self::RulesChanged(switch) => format!(
                 "another program than the controller changed the rules of {}",
-                lab.switches[switch.0]
+                lab.switches[switch.0].name
             ),
             Self::RuleRefused { switch, error } => {
-                format!("{} refused a rule: {error}", lab.switches[switch.0])
+                format!("{} refused a rule: {error}", lab.switches[switch.0].name)
             }
             Self::QdiscsChanged { link, end, change } => {
                 let wire = lab.wire_name(2 * link.0 + end);

@@ -7,8 +7,11 @@
 
 mod bad_input;
 pub mod bundled;
+mod devices;
 mod document;
+pub mod edit;
 mod generators;
+mod host;
 mod ids;
 pub mod import;
 pub mod incident;
@@ -25,26 +28,31 @@ mod programs;
 mod queues;
 mod reader;
 mod routing;
+mod segments;
 mod source;
 mod speed;
 pub mod study;
+mod switch;
 mod text_file;
 pub mod tiers;
 mod writer;
 mod yaml;
 
 pub use bad_input::BadInput;
+pub use devices::DeviceName;
+pub use host::{Host, Interface, StaticRoute, Sysctl};
 pub use ids::{DiskId, LinkId, Node};
-pub use link::{Link, LinkChange, Queue, Shape, ShapeChange};
+pub use link::{Aqm, Ecn, Link, LinkChange, Queue, Shape, ShapeChange};
 pub use measure::TimeMeasure;
 pub use model::{
-    Disk, DiskChange, Emulated, Event, EventAction, Host, Lab, Precision, Real, RealLab, SwitchKind,
+    Disk, DiskChange, Emulated, Event, EventAction, Lab, Precision, Real, RealLab, SwitchKind,
 };
 pub use programs::{AgentKind, Framework, OwnFile, Readiness, ReadySign, Service};
-pub use queues::{QueueChoice, Queues};
+pub use queues::{AQM_WITH_QUEUES, QueueChoice, Queues};
 pub use reader::values;
 pub use routing::{BUILT_IN_ROUTINGS, OwnRouting, ProgramKind, ROUTINGS_WITH_QUEUES};
-pub use source::{load, load_saved, load_study};
+pub use source::{load, load_saved, load_study, load_text};
+pub use switch::{Control, Switch};
 pub use writer::lab_file;
 
 /// The JSON Schema of lab files.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use testbed_units::{Bytes, Rate};
 
 pub const FILE_SIZE: Bytes = Bytes(2_000_000);
+pub const TRACE_SIZE: Bytes = Bytes(10_000_000);
 pub const NESTING: usize = 16;
 /// This counts the scalars, lists and maps of one file, with aliases expanded.
 pub const VALUES: usize = 250_000;
@@ -16,6 +17,10 @@ pub const HOSTS: usize = 4096;
 pub const SWITCHES: usize = 2048;
 pub const LINKS: usize = 16_000;
 pub const LINKS_PER_HOST: usize = 200;
+/// OpenFlow 1.0 and Open vSwitch have no higher port numbers.
+pub const PORT: usize = 65_279;
+/// This limits the routes, and the settings under `sysctl`, of all hosts together.
+pub const HOST_SETTINGS: usize = 100_000;
 pub const PARALLEL_PATHS: usize = 1024;
 pub const DISKS: usize = 1024;
 pub const COMMANDS: usize = 10_000;
@@ -43,7 +48,8 @@ pub const MEMORY: RangeInclusive<Bytes> = Bytes(8_000_000)..=Bytes(2_000_000_000
 pub const BLOCK: RangeInclusive<Bytes> = Bytes(100)..=Bytes(2_000_000_000);
 pub const REDUCERS: usize = 10_000;
 pub const JOB_SIZE: Bytes = Bytes(1_000_000_000_000);
-pub const JOBS: usize = 10_000;
+pub const JOBS: usize = 30_000;
+pub const COFLOWS: usize = 10_000;
 /// This counts, over all jobs, the maps times the larger of reducers and hosts, and the copies of
 /// blocks. Each of them costs a message.
 pub const TRANSFERS: usize = 2_100_000;

@@ -6,11 +6,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use testbed_units::{Bytes, Contrast, Rate, Share};
 
-use crate::{Node, limits};
+use crate::{DeviceName, Node, limits};
 
 const ETHERNET_HEADER: u64 = 14;
 /// A queue of no chosen size has room for at least this many packets.
 const DEFAULT_QUEUE_PACKETS: u64 = 100;
+/// DCTCP's authors mark above this many packets at 1 Gbit/s.
+const DEFAULT_MARKING_PACKETS: u64 = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Link {
@@ -20,6 +22,12 @@ pub struct Link {
     pub enabled: bool,
     /// Whether the switch at each end has been stopped.
     pub stopped: [bool; 2],
+    /// At each end, the number of the switch's port or of the host's interface.
+    pub ports: [u16; 2],
+    /// The devices' names, where they are not the usual ones.
+    pub names: [Option<DeviceName>; 2],
+    /// Its position in the lab file. It keeps this number when a running lab loses other links.
+    pub serial: usize,
 }
 
 /// How one direction of a link treats packets.
@@ -30,7 +38,41 @@ pub struct Shape {
     pub jitter: Duration,
     pub loss: Share,
     pub queue: Option<Queue>,
+    pub aqm: Aqm,
+    pub ecn: Ecn,
     pub mtu: u32,
+}
+
+/// Active queue management: a way of dropping or marking packets before the queue is full.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Aqm {
+    None,
+    Red,
+    Codel,
+    FqCodel,
+}
+
+impl Aqm {
+    /// Each under its name in lab files, which is that of its qdisc too.
+    pub const BY_NAME: [(&str, Self); 4] = [
+        ("none", Self::None),
+        ("red", Self::Red),
+        ("codel", Self::Codel),
+        ("fq_codel", Self::FqCodel),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::BY_NAME[self as usize].0
+    }
+}
+
+/// Whether a queue signals congestion by marking packets, for senders that understand that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ecn {
+    Off,
+    /// Where the AQM would drop or, without one, above the usual length.
+    On,
+    Above(Queue),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,11 +83,20 @@ pub enum Queue {
     Packets(u64),
 }
 
+impl fmt::Display for Queue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bytes(bytes) => bytes.fmt(f),
+            Self::Packets(count) => write!(f, "{count} packets"),
+        }
+    }
+}
+
 /// A change to a [`Shape`]. What is `None` stays as it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ShapeChange {
     pub rate: Option<Rate>,
-    /// Whether to take the rate and the queue away.
+    /// Whether to take the rate away, and the queue with all its settings.
     pub unshape: bool,
     pub delay: Option<Duration>,
     pub jitter: Option<Duration>,
@@ -53,6 +104,8 @@ pub struct ShapeChange {
     pub queue: Option<Queue>,
     /// Whether to go back from a chosen queue to the default one.
     pub usual_queue: bool,
+    pub aqm: Option<Aqm>,
+    pub ecn: Option<Ecn>,
     pub mtu: Option<u32>,
 }
 
@@ -80,12 +133,21 @@ impl Shape {
         jitter: Duration::ZERO,
         loss: Share(0.0),
         queue: None,
+        aqm: Aqm::None,
+        ecn: Ecn::Off,
         mtu: 1500,
     };
 
     /// A packet of full size, as the link counts it.
     pub fn full_packet(&self) -> Bytes {
         Bytes(u64::from(self.mtu) + ETHERNET_HEADER)
+    }
+
+    fn in_bytes(&self, length: Queue) -> Bytes {
+        match length {
+            Queue::Bytes(bytes) => bytes,
+            Queue::Packets(packets) => self.full_packet().times(packets),
+        }
     }
 
     /// Whether packets are delayed or lost.
@@ -96,6 +158,8 @@ impl Shape {
     fn changed(mut self, change: ShapeChange) -> Self {
         if change.unshape {
             self.rate = None;
+            self.aqm = Aqm::None;
+            self.ecn = Ecn::Off;
         }
         if change.unshape || change.usual_queue {
             self.queue = None;
@@ -106,6 +170,8 @@ impl Shape {
             delay: change.delay.unwrap_or(self.delay),
             jitter: change.jitter.unwrap_or(self.jitter),
             loss: change.loss.unwrap_or(self.loss),
+            aqm: change.aqm.unwrap_or(self.aqm),
+            ecn: change.ecn.unwrap_or(self.ecn),
             mtu: change.mtu.unwrap_or(self.mtu),
         }
     }
@@ -127,6 +193,14 @@ impl fmt::Display for Shape {
         if self.loss.0 > 0.0 {
             parts.push(format!("{} loss", self.loss));
         }
+        if self.aqm != Aqm::None {
+            parts.push(self.aqm.name().into());
+        }
+        match self.ecn {
+            Ecn::Off => {}
+            Ecn::On => parts.push("ECN".into()),
+            Ecn::Above(length) => parts.push(format!("ECN above {length}")),
+        }
         if self.mtu != Self::PLAIN.mtu {
             parts.push(format!("MTU {}", self.mtu));
         }
@@ -135,13 +209,16 @@ impl fmt::Display for Shape {
 }
 
 impl Link {
-    /// A link that is up, and has no rate, delay or loss.
+    /// A link that is up, and has no rate, delay or loss. It has yet to get its numbers.
     pub fn plain(ends: [Node; 2]) -> Self {
         Self {
             ends,
             shapes: [Shape::PLAIN; 2],
             enabled: true,
             stopped: [false; 2],
+            ports: [0; 2],
+            names: [None; 2],
+            serial: 0,
         }
     }
 
@@ -184,8 +261,7 @@ impl Link {
         let shape = &self.shapes[end];
         let rate = shape.rate?;
         let room = match shape.queue {
-            Some(Queue::Bytes(bytes)) => bytes,
-            Some(Queue::Packets(packets)) => shape.full_packet().times(packets),
+            Some(length) => shape.in_bytes(length),
             None => {
                 let round_trip = self.shapes[0].delay + self.shapes[1].delay;
                 let in_flight = rate.amount_in(round_trip);
@@ -194,6 +270,20 @@ impl Link {
             }
         };
         Some(room)
+    }
+
+    /// The length of the queue above which what `ends[end]` sends is marked, if no AQM does that.
+    pub fn marking_threshold(&self, end: usize) -> Option<Bytes> {
+        let shape = &self.shapes[end];
+        let room = self.queue(end)?;
+        match shape.ecn {
+            Ecn::On if shape.aqm == Aqm::None => {
+                let usual = shape.full_packet().times(DEFAULT_MARKING_PACKETS);
+                Some(usual.min(Bytes(room.0 / 2)))
+            }
+            Ecn::Above(length) => Some(shape.in_bytes(length)),
+            Ecn::On | Ecn::Off => None,
+        }
     }
 
     /// Why the link's settings do not go together, if they do not.
@@ -213,9 +303,25 @@ impl Link {
         if shape.queue.is_some() && shape.rate.is_none() {
             return Err("a queue needs a rate, or it never fills".into());
         }
+        if (shape.aqm != Aqm::None || shape.ecn != Ecn::Off) && shape.rate.is_none() {
+            return Err("aqm and ecn need a rate, or no queue forms".into());
+        }
         let Some(queue) = self.queue(end) else {
             return Ok(());
         };
+        if let Ecn::Above(length) = shape.ecn {
+            if shape.aqm != Aqm::None {
+                return Err(format!(
+                    "{} chooses the packets to mark itself; write ecn: true",
+                    shape.aqm.name()
+                ));
+            }
+            if shape.in_bytes(length) >= queue {
+                return Err(format!(
+                    "a queue of {queue} is never longer than {length}, so nothing would be marked"
+                ));
+            }
+        }
         let packet = shape.full_packet();
         if queue < packet {
             let Contrast { value, limit } = Contrast::of(queue, packet);

@@ -24,11 +24,10 @@ impl<Time> Lab<Time> {
     pub fn host(&self, name: &str) -> Result<HostId, BadInput> {
         let message = match self.node(name) {
             Ok(Node::Host(host)) => return Ok(host),
-            Ok(Node::Switch(_)) => {
-                let example = &self.hosts[0].name;
-                format!("{name} is a switch; name a host, such as {example}")
+            Ok(Node::Switch(_)) if let Some(example) = self.hosts.first() => {
+                format!("{name} is a switch; name a host, such as {}", example.name)
             }
-            Err(_) => {
+            _ => {
                 let known = self.hosts.iter().map(|host| host.name.as_str());
                 unknown("host", name, known)
             }
@@ -40,9 +39,13 @@ impl<Time> Lab<Time> {
         let message = match (self.node(name), self.switches.first()) {
             (Ok(Node::Switch(switch)), _) => return Ok(switch),
             (Ok(Node::Host(_)), Some(example)) => {
-                format!("{name} is a host; name a switch, such as {example}")
+                format!("{name} is a host; name a switch, such as {}", example.name)
             }
-            _ => unknown("switch", name, self.switches.iter().map(String::as_str)),
+            _ => unknown(
+                "switch",
+                name,
+                self.switches.iter().map(|it| it.name.as_str()),
+            ),
         };
         Err(BadInput(message))
     }

@@ -1,13 +1,15 @@
 //! A checked lab: every name is resolved and every quantity typed.
 //!
-//! Links are in `link.rs`, and the methods that find things by name are in `lookup.rs`.
+//! Hosts, switches and links each have a file of their own, and the methods that find things by
+//! name are in `lookup.rs`.
 
+use std::collections::BTreeSet;
 use std::marker::PhantomData;
-use std::net::Ipv4Addr;
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use testbed_units::{Address, Bytes, HostId, Rate, Share, Speed, SwitchId};
+use testbed_units::{Bytes, HostId, Rate, Share, Speed, SwitchId};
 use testbed_workloads::Workload;
 use testbed_workloads::coflow::Coflows;
 use testbed_workloads::job::Job;
@@ -15,8 +17,8 @@ use testbed_workloads::storage::DiskPerformance;
 
 use crate::routing::{ROUTING_THAT_PREFERS_QUEUES, ROUTINGS_WITH_QUEUES};
 use crate::{
-    AgentKind, DiskId, Framework, Link, LinkChange, LinkId, Node, OwnFile, OwnRouting, QueueChoice,
-    Queues, Service, TimeMeasure,
+    AgentKind, Aqm, DiskId, Framework, Host, Link, LinkChange, LinkId, Node, OwnFile, OwnRouting,
+    QueueChoice, Queues, Service, Switch, TimeMeasure,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,8 +72,9 @@ pub struct Lab<Time = Emulated> {
     pub precision: Precision,
     /// What the lab file says. [`Lab::queues_in_use`] also knows what the routing needs.
     pub queues: QueueChoice,
+    /// In a lab file, the routers come last.
     pub hosts: Vec<Host>,
-    pub switches: Vec<String>,
+    pub switches: Vec<Switch>,
     pub links: Vec<Link>,
     pub disks: Vec<Disk>,
     /// Each service comes after those that it waits for.
@@ -88,30 +91,6 @@ pub struct Lab<Time = Emulated> {
     pub events: Vec<Event>,
     #[serde(skip)]
     pub(crate) time: PhantomData<Time>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Host {
-    pub name: String,
-    /// A host has one address for each of its links, and at least one. Its name resolves to the
-    /// first.
-    pub addresses: Vec<Address>,
-    pub disk: Option<DiskId>,
-    /// The share of one core that the host may use.
-    pub cpu: Option<Share>,
-    pub memory: Option<Bytes>,
-    /// The name of its TCP congestion control.
-    pub congestion: String,
-    /// Shell commands that start with the lab.
-    pub start: Vec<String>,
-    /// The absolute paths at which the host sees an empty folder of its own.
-    pub private: Vec<String>,
-}
-
-impl Host {
-    pub fn ip(&self) -> Ipv4Addr {
-        self.addresses[0].ip
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -162,7 +141,7 @@ impl EventAction {
 
 impl Lab {
     /// A lab with nothing in it, and every setting at its default.
-    pub(crate) fn empty(name: String) -> Self {
+    pub fn empty(name: String) -> Self {
         Self {
             name,
             routing: "default".into(),
@@ -214,15 +193,59 @@ impl<Time> Lab<Time> {
         !self.services.is_empty() || self.hosts.iter().any(|host| !host.start.is_empty())
     }
 
+    /// The last host on which a service, an agent or a `start` command runs.
+    pub(crate) fn last_host_with_programs(&self) -> Option<HostId> {
+        let of_services = self
+            .services
+            .iter()
+            .flat_map(|service| service.hosts.iter().copied());
+        let has_programs =
+            |id: &HostId| self.framework.is_some() || !self.hosts[id.0].start.is_empty();
+        self.host_ids()
+            .filter(has_programs)
+            .chain(of_services)
+            .max()
+    }
+
     /// The queues of the links, if the file or the routing asks for any.
     pub fn queues_in_use(&self) -> Option<Queues> {
-        let are_needed = ROUTINGS_WITH_QUEUES.contains(&self.routing.as_str());
-        let are_preferred = self.routing == ROUTING_THAT_PREFERS_QUEUES && !self.jobs().is_empty();
+        let is_built_in = self.own_routing().is_none();
+        let are_needed = is_built_in && ROUTINGS_WITH_QUEUES.contains(&self.routing.as_str());
+        let are_preferred = self.routing == ROUTING_THAT_PREFERS_QUEUES
+            && !self.jobs().is_empty()
+            && self.aqms_in_use().is_empty();
         match self.queues {
             QueueChoice::On(queues) => Some(queues),
             QueueChoice::LeftToRouting => (are_needed || are_preferred).then(Queues::default),
             QueueChoice::Off => are_needed.then(Queues::default),
         }
+    }
+
+    /// Each kind of active queue management that a link has, or will have.
+    pub fn aqms_in_use(&self) -> BTreeSet<Aqm> {
+        let shapes = self.link_states().flat_map(|(_, link)| link.shapes);
+        shapes
+            .map(|shape| shape.aqm)
+            .filter(|&aqm| aqm != Aqm::None)
+            .collect()
+    }
+
+    /// The hosts that a workload runs on, which are all but the routers.
+    pub fn workers(&self) -> &[Host] {
+        let count = self.hosts.iter().take_while(|host| !host.is_router).count();
+        &self.hosts[..count]
+    }
+
+    pub fn worker_ids(&self) -> impl Iterator<Item = HostId> + use<Time> {
+        (0..self.workers().len()).map(HostId)
+    }
+
+    pub fn has_routers(&self) -> bool {
+        self.hosts.iter().any(|host| host.is_router)
+    }
+
+    pub fn switch_ids(&self) -> impl Iterator<Item = SwitchId> + use<Time> {
+        (0..self.switches.len()).map(SwitchId)
     }
 
     /// The routing in use, if it is one that the lab adds.
@@ -256,7 +279,7 @@ impl<Time> Lab<Time> {
     pub fn name_of(&self, node: Node) -> &str {
         match node {
             Node::Host(host) => &self.hosts[host.0].name,
-            Node::Switch(switch) => &self.switches[switch.0],
+            Node::Switch(switch) => &self.switches[switch.0].name,
         }
     }
 
@@ -270,11 +293,11 @@ impl<Time> Lab<Time> {
 
     /// All hosts, and then all switches.
     pub fn nodes(&self) -> impl Iterator<Item = Node> + use<Time> {
-        let switches = (0..self.switches.len()).map(|index| Node::Switch(SwitchId(index)));
+        let switches = self.switch_ids().map(Node::Switch);
         self.host_ids().map(Node::Host).chain(switches)
     }
 
-    /// A node's links in the order of its ports, each with the index of the node in its `ends`.
+    /// A node's links in the lab's order, each with the index of the node in its `ends`.
     pub fn links_of(&self, node: Node) -> impl Iterator<Item = (LinkId, usize)> {
         self.link_ids().filter_map(move |id| {
             let end = self.links[id.0].end_of(node)?;

@@ -34,3 +34,6 @@ pub enum QueueChoice {
     Off,
     On(Queues),
 }
+
+pub const AQM_WITH_QUEUES: &str = "a link cannot have both an aqm and priority queues, \
+    which `queues` and the routings that order jobs bring";

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 pub const BUILT_IN_ROUTINGS: &[&str] = &[
     "default",
     "ecmp",
+    "learning",
     "predictive",
     "predictive-no-agents",
     "flowcomb",
@@ -15,6 +16,9 @@ pub const BUILT_IN_ROUTINGS: &[&str] = &[
     "aalo",
     "aalo-fifo",
 ];
+
+/// The first release had no routings of these names, so a lab may have its own that hide them.
+pub(crate) const LATER_ROUTINGS: &[&str] = &["learning", "coflow", "aalo", "aalo-fifo"];
 
 /// These order jobs, so a lab has queues under them even if its file does not say so.
 pub const ROUTINGS_WITH_QUEUES: &[&str] = &["coflow", "aalo", "aalo-fifo"];

@@ -19,6 +19,15 @@ pub fn load(lab: &str, settings: &[String]) -> Result<Lab, BadInput> {
     reader::read(&root, default_name(lab))
 }
 
+/// Like [`load`], for a lab file that another program has printed. Messages call it `origin`.
+pub fn load_text(origin: &str, text: &str, settings: &[String]) -> Result<Lab, BadInput> {
+    let mut root = yaml::parse(origin.into(), text)?;
+    for assignment in settings {
+        overlay::set(&mut root, assignment)?;
+    }
+    reader::read(&root, default_name(origin))
+}
+
 /// Reads and checks a lab at every point of its sweep.
 pub fn load_study(lab: &str, settings: &[String]) -> Result<Study, BadInput> {
     let root = document_of(lab, settings)?;
@@ -111,7 +120,8 @@ fn find(name: &str, path: &Path, named_at: &Place) -> Result<Item, BadInput> {
             return Ok(generator_document(name, named_at));
         }
     }
-    let text = read_text(path).map_err(|error| named_at.mistake(&explain(name, &error)))?;
+    let text = read_text(path, limits::FILE_SIZE)
+        .map_err(|error| named_at.mistake(&explain(name, &error)))?;
     yaml::parse(path.display().to_string(), &text)
 }
 

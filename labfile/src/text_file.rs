@@ -4,11 +4,10 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use crate::limits;
+use testbed_units::Bytes;
 
-/// Reads a UTF-8 file of at most [`limits::FILE_SIZE`].
-pub(crate) fn read_text(path: &Path) -> io::Result<String> {
-    let limit = limits::FILE_SIZE;
+/// Reads a UTF-8 file that is no larger than `limit`.
+pub(crate) fn read_text(path: &Path, limit: Bytes) -> io::Result<String> {
     let file = File::open(path)?;
     let mut bytes = Vec::new();
     // One byte more than the limit shows that a file is too large, without reading all of it.

@@ -23,6 +23,10 @@ pub fn neighbours<Time>(lab: &Lab<Time>) -> HashMap<Node, Vec<Node>> {
 pub fn arrange<Time>(lab: &Lab<Time>) -> Vec<Vec<Node>> {
     let neighbours = neighbours(lab);
     let mut hosts: Vec<Node> = lab.host_ids().map(Node::Host).collect();
+    // Routers stand among the switches, unless there is nothing else.
+    if !lab.workers().is_empty() {
+        hosts.truncate(lab.workers().len());
+    }
     // The hosts of one switch stand together.
     hosts.sort_by_key(|host| neighbours[host].first().copied());
 
@@ -76,7 +80,7 @@ fn parts_up_to<Time>(
     heights: &HashMap<Node, usize>,
 ) -> HashMap<Node, usize> {
     let mut parts = HashMap::new();
-    for host in lab.host_ids() {
+    for host in lab.worker_ids() {
         let mut to_visit = vec![Node::Host(host)];
         while let Some(node) = to_visit.pop() {
             if heights[&node] > top || parts.contains_key(&node) {
@@ -98,7 +102,7 @@ pub fn cluster<Time>(lab: &Lab<Time>) -> Cluster {
     let hosts = Partition::of(lab, tiers.next());
     let racks = Partition::of(lab, tiers.next());
     let pods = Partition::of(lab, tiers.next());
-    let exit_rates = lab.host_ids().map(|host| ExitRates {
+    let exit_rates = lab.worker_ids().map(|host| ExitRates {
         host: hosts.exit_rate_around(host),
         rack: racks.exit_rate_around(host),
         pod: pods.exit_rate_around(host),
@@ -132,7 +136,7 @@ impl Partition {
                 }
             }
         }
-        let part_of_host = lab.host_ids().map(|host| parts[&Node::Host(host)]);
+        let part_of_host = lab.worker_ids().map(|host| parts[&Node::Host(host)]);
         Self {
             part_of_host: part_of_host.collect(),
             exits,

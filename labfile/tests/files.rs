@@ -50,7 +50,10 @@ fn the_example_means_what_it_says() {
     let lab = read(example()).unwrap();
     let disks: Vec<_> = lab.hosts.iter().map(|host| host.disk.unwrap().0).collect();
     assert_eq!(disks, [0, 0, 1, 2]);
-    assert_eq!(lab.hosts[3].addresses[0].to_string(), "10.0.0.4/8");
+    assert_eq!(
+        lab.hosts[3].interfaces[0].ipv4.unwrap().to_string(),
+        "10.0.0.4/8"
+    );
     assert_eq!(lab.links[0].shapes[1].rate, mbit(100));
     assert_eq!(lab.links[0].queue(1), Some(Bytes(151_400)));
     assert_eq!(lab.links[4].summary(), "20 Mbit/s, 5ms delay, 1% loss");

@@ -59,7 +59,7 @@ fn graphml_gives_plain_names_rates_and_delays_and_says_what_it_assumed() {
     let saved_on_windows = format!("\u{feff}{}", GRAPHML.replace('\n', "\r\n"));
     let ImportedLab { lab, notes } = import_bytes(saved_on_windows.as_bytes()).unwrap();
     assert_eq!(
-        lab.switches,
+        switch_names(&lab),
         ["Sao-Tome", "sao-tome-2", "h1-hosts-x", "null"]
     );
     assert_eq!(lab.hosts.len(), 4);
@@ -82,11 +82,55 @@ fn graphml_gives_plain_names_rates_and_delays_and_says_what_it_assumed() {
 }
 
 #[test]
+fn graphml_may_have_a_doctype_defaults_junctions_and_directed_edges() {
+    let text = r#"<?xml version="1.0"?>
+<!DOCTYPE graphml SYSTEM "graphml.dtd">
+<graphml>
+  <key id="l" for="edge" attr.name="LinkLabel"><default>T3</default></key>
+  <key id="r" for="edge" attr.name="LinkSpeedRaw"/><key id="h" for="node" attr.name="hyperedge"/>
+  <graph edgedefault="directed">
+    <node id="a"/><node id="j"><data key="h">1</data></node><node id="b"/>
+    <edge source="a" target="j"/><edge source="j" target="a"><data key="l">2xE1</data></edge>
+    <edge source="j" target="b" directed="false"><data key="l">Dark fibre</data></edge>
+    <edge source="b" target="j"><data key="l">1GEx2</data><data key="r">1e9</data></edge>
+  </graph>
+</graphml>"#;
+    let ImportedLab { lab, notes } = import_bytes(text.as_bytes()).unwrap();
+    assert_eq!(
+        (lab.switches.len(), lab.hosts.len(), lab.links.len()),
+        (3, 2, 5)
+    );
+    let kilobits = |link: usize| {
+        let shapes = lab.links[link].shapes;
+        shapes.map(|shape| shape.rate.unwrap().bits_per_second() / 1000)
+    };
+    assert_eq!(
+        [0, 1, 2].map(kilobits),
+        [[44_736, 4096], [4096; 2], [2_000_000; 2]]
+    );
+    assert!(notes.contains("name no speed: \"Dark fibre\""), "{notes}");
+
+    let with_entity = text.replace("SYSTEM \"graphml.dtd\"", "[<!ENTITY e \"e\">]");
+    let message = import_bytes(with_entity.as_bytes()).unwrap_err();
+    assert!(message.contains("entities"), "{message}");
+}
+
+#[test]
+fn a_containerlab_node_without_a_group_is_in_that_of_the_defaults() {
+    let text = CONTAINERLAB
+        .replace("{kind: linux}", "{group: routers}")
+        .replace("a: {exec: [reboot]}", "a: {kind: linux}");
+    let lab = import_bytes(text.as_bytes()).unwrap().lab;
+    assert_eq!(lab.hosts.len(), 1);
+    assert_eq!(lab.switches.len(), 3);
+}
+
+#[test]
 fn a_containerlab_file_gives_its_graph_and_none_of_its_commands() {
     let ImportedLab { lab, notes } = import_bytes(CONTAINERLAB.as_bytes()).unwrap();
     assert_eq!(lab.name, "two-racks");
     assert_eq!(lab.links.len(), 3);
-    assert_eq!(lab.switches, ["middle", "stub"]);
+    assert_eq!(switch_names(&lab), ["middle", "stub"]);
     let hosts: Vec<_> = lab.hosts.iter().map(|host| host.name.as_str()).collect();
     assert_eq!(hosts, ["a", "b"]);
     assert!(lab.hosts.iter().all(|host| host.start.is_empty()));
@@ -129,4 +173,11 @@ fn a_damaged_import_is_refused_or_gives_a_valid_lab() {
     }
     // The test says little unless both outcomes are common.
     assert!((200..1800).contains(&accepted), "{accepted}");
+}
+
+fn switch_names(lab: &testbed_labfile::Lab) -> Vec<&str> {
+    lab.switches
+        .iter()
+        .map(|switch| switch.name.as_str())
+        .collect()
 }

@@ -23,6 +23,46 @@ const WRONG_ADDITIONS: &[(&str, &str)] = &[
         "5:10: unknown host or switch \"s9\"; did you mean \"s1\"?",
     ),
     ("  - [s1, s1]", "5:10: s1 cannot be linked to itself"),
+    (
+        "defaults: {host: {sysctl: {vm.swappiness: 1}}}",
+        "5:28: vm.swappiness would change the whole machine",
+    ),
+    (
+        "defaults: {host: {sysctl: {net/../vm/x: 1}}}",
+        "5:28: \"net/../vm/x\" is not a setting",
+    ),
+    (
+        "defaults: {host: {mac: '01:00:00:00:00:01'}}",
+        "5:24: 01:00:00:00:00:01 cannot be a host's MAC",
+    ),
+    (
+        "defaults: {host: {mac: '00:00:00:00:00:01'}}",
+        "5:24: h1 and h2 both have the address",
+    ),
+    (
+        "defaults: {host: {gateway: 10.0.0.2}}",
+        "5:28: 10.0.0.2 is h2's own address",
+    ),
+    (
+        "defaults: {host: {routes: {10.1.1.1/24: 10.0.0.9}}}",
+        "5:28: 10.1.1.1/24 is not the start of a subnet",
+    ),
+    (
+        "  - {ends: [h1, s1], ports: [1, 0]}",
+        "5:5: s1 is a switch, whose ports count from 1",
+    ),
+    (
+        "  - {ends: [h1, s1], ports: [5, 7]}\n  - {ends: [h2, s1], ports: [5, 7]}",
+        "6:5: the link h1-s1 has port 7 of s1 already",
+    ),
+    (
+        "  - {ends: [h1, s1], aqm: codel}",
+        "5:5: aqm and ecn need a rate",
+    ),
+    (
+        "  - {ends: [h1, s1], rate: 1Mbit, aqm: codle}",
+        "5:40: unknown aqm \"codle\"",
+    ),
     ("  - [s1]", "5:5: expected two ends"),
     (
         "  - {ends: [h1, s1], rate: 100}",

@@ -233,7 +233,7 @@ fn mistakes_in_experiments_name_their_cause() {
             "workload: {traffic: {pattern: incast}}",
             "either a size, or a time",
         ),
-        ("workload: {jobs: []}", "1 to 10000 jobs"),
+        ("workload: {jobs: []}", "1 to 30000 jobs"),
     ];
     for (addition, expected) in cases {
         let message = read(&format!("{BASE}{addition}\n")).unwrap_err();
@@ -273,9 +273,29 @@ fn a_trace_may_be_saved_in_any_usual_way() {
         format!("\u{feff}{TRACE}\n\n"),
         TRACE.replace('\n', " \r\n"),
         TRACE.replace('\t', "  "),
+        TRACE.replacen('\t', " ", 2),
+        TRACE.replace('\t', ", "),
+        TRACE.replace('\t', ";"),
+        TRACE.replace('\n', "\r"),
+        TRACE.replace('\n', "\tinput path 1\t\t\n"),
+        format!(
+            "\"{}\"",
+            TRACE.trim().replace('\t', "\"\t\"").replace('\n', "\"\n\"")
+        ),
+        format!("job\tsubmit\tgap\tinput\tshuffle\toutput\n{TRACE}Total\t9\t9\t9\t9\t9\n"),
     ] {
-        assert_eq!(read_with_trace(&variant).unwrap(), lab);
+        assert_eq!(read_with_trace(&variant).as_ref(), Ok(&lab), "{variant}");
     }
+}
+
+#[test]
+fn the_longest_day_of_the_public_traces_is_read_and_can_be_saved() {
+    let row = |number| format!("job{number}\t{number}\t1\t2000\t500\t100\tinputPath7\t\t\n");
+    let trace: String = (0..25_428).map(row).collect();
+    let lab = read_with_trace(&trace).unwrap();
+    assert_eq!(lab.jobs().len(), 25_428);
+    let saved = labfile::load_saved("lab.yaml".as_ref(), &labfile::lab_file(&lab));
+    assert!(saved.is_ok_and(|saved| saved == lab));
 }
 
 #[test]

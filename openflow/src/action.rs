@@ -78,6 +78,8 @@ pub enum Action {
     SetField(SetField),
     PushPbb(u16),
     PopPbb,
+    /// Only OpenFlow 1.0 asks for this, before it sets a VLAN id. In 1.3 it shows as a plain push.
+    PushVlanIfUntagged(u16),
 }
 
 variant_layouts!(Action: u16 {
@@ -97,11 +99,15 @@ variant_layouts!(Action: u16 {
     25 => SetField(assignment),
     26 => PushPbb(ethertype) + pad(2),
     27 => PopPbb + pad(4),
+    17 => PushVlanIfUntagged(ethertype) + pad(2),
 });
 
 impl Action {
     /// A bit for the type number of each action above: 0, 11, 12, and 15 to 27.
     pub const TYPE_BITMAP: u32 = 1 | (0b11 << 11) | (0x1fff << 15);
+
+    /// The Ethernet type of an ordinary VLAN tag.
+    pub const VLAN_TYPE: u16 = 0x8100;
 
     /// Sends the whole packet to `port`.
     pub fn output(port: PortNo) -> Self {
@@ -165,6 +171,7 @@ impl fmt::Display for Action {
             Self::SetMplsTtl(ttl) => write!(f, "set_mpls_ttl:{ttl}"),
             Self::DecrementMplsTtl => f.write_str("dec_mpls_ttl"),
             Self::PushVlan(ethertype) => write!(f, "push_vlan:{ethertype:#06x}"),
+            Self::PushVlanIfUntagged(_) => f.write_str("push_vlan_if_untagged"),
             Self::PopVlan => f.write_str("pop_vlan"),
             Self::PushMpls(ethertype) => write!(f, "push_mpls:{ethertype:#06x}"),
             Self::PopMpls(ethertype) => write!(f, "pop_mpls:{ethertype:#06x}"),

@@ -46,6 +46,7 @@ error_codes! {
     ACTION_TOO_MANY = (2, 7),
     ACTION_BAD_QUEUE = (2, 8),
     ACTION_BAD_GROUP = (2, 9),
+    ACTION_MATCH_INCONSISTENT = (2, 10),
     ACTION_BAD_SET_TYPE = (2, 13),
     ACTION_BAD_SET_LENGTH = (2, 14),
     ACTION_BAD_SET_ARGUMENT = (2, 15),

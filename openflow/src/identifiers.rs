@@ -1,5 +1,7 @@
 //! The numbers by which messages refer to switches, ports, groups and meters.
 
+use testbed_units::MacAddress;
+
 use crate::PortNo;
 use crate::layout::layout;
 
@@ -33,3 +35,5 @@ impl MeterId {
     /// Every meter, in a deletion or a request for statistics.
     pub const ALL: Self = Self(0xffff_ffff);
 }
+
+layout!(MacAddress { 0 });

@@ -49,7 +49,8 @@ macro_rules! variant_layouts {
                 }
             }
 
-            /// Returns `None` if no variant has the type number `kind`.
+            /// Returns `None` if no variant has the type number `kind`. Of several, the first wins.
+            #[allow(unreachable_patterns)]
             pub(crate) fn parse_body(
                 kind: $integer,
                 reader: &mut $crate::codec::Reader,

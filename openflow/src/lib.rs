@@ -5,13 +5,15 @@
 //! convert between their bytes and [`Message`]s. Whatever cannot be parsed yields a [`Refusal`],
 //! which carries the error code that the specification prescribes for it.
 //!
-//! Start reading at `message.rs`, which lists every message, and at `packet.rs`, which adds the
+//! Start reading at `message.rs`, which lists every message, and at `envelope.rs`, which adds the
 //! header. `codec.rs` and `layout.rs` have the means by which each structure is read and written.
 //! Section numbers in comments refer to the OpenFlow Switch Specification, version 1.3.
+//! [`v1_0`] lets a switch serve controllers of that older version too.
 
 mod action;
 mod codec;
 mod condition;
+mod consistency;
 mod envelope;
 mod error;
 mod field;
@@ -22,7 +24,7 @@ mod hello;
 mod identifiers;
 mod instruction;
 mod layout;
-mod mac_address;
+
 mod matching;
 mod message;
 mod meter;
@@ -36,6 +38,7 @@ mod role;
 mod switch;
 mod table;
 mod traffic;
+pub mod v1_0;
 
 pub use action::{Action, Output, SetField};
 pub use condition::Condition;
@@ -48,7 +51,7 @@ pub use group::{Bucket, Group, GroupFeatures, GroupKind, GroupMod, GroupStats};
 pub use hello::{Hello, VERSION};
 pub use identifiers::{DatapathId, GroupId, MeterId};
 pub use instruction::{Instruction, MaskedBits};
-pub use mac_address::MacAddress;
+
 pub use matching::Match;
 pub use message::{ErrorMessage, Message};
 pub use meter::{Band, BandKind, Meter, MeterFeatures, MeterMod, MeterStats};
@@ -60,5 +63,5 @@ pub use queue::{Queue, QueueConfig, QueueFilter, QueueProperty, QueueStats};
 pub use role::{Role, RoleClaim, Subscriptions};
 pub use switch::{Features, SwitchConfig};
 pub use table::{TableFeatures, TableMod, TableProperty, TableStats};
-pub use testbed_units::PortNo;
+pub use testbed_units::{MacAddress, PortNo};
 pub use traffic::Traffic;

@@ -129,7 +129,7 @@ impl Match {
 
     /// Whether the match ensures that a packet has `field` at all. A rule may test a TCP port, for
     /// example, only if it also requires TCP.
-    fn has_prerequisite_of(&self, field: Field) -> bool {
+    pub(crate) fn has_prerequisite_of(&self, field: Field) -> bool {
         // These two prerequisites are not lists of values, so the table of fields lacks them.
         if field == Field::InPhyPort {
             return self.get(Field::InPort).is_some();

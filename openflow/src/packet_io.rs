@@ -48,6 +48,10 @@ pub struct PacketIn {
 layout!(PacketIn { buffer, total_len, reason, table, cookie, context + pad(2), frame });
 
 impl PacketIn {
+    /// Stands in for the table of a packet that no rule has matched. Only a controller of OpenFlow
+    /// 1.0 gets such packets.
+    pub const UNMATCHED: u8 = 0xff;
+
     pub fn in_port(&self) -> Option<PortNo> {
         let condition = self.context.get(Field::InPort)?;
         Some(PortNo(condition.value as u32))

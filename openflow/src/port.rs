@@ -29,6 +29,8 @@ pub struct Port {
 impl Port {
     pub const CONFIG_DOWN: u32 = 1;
     pub const CONFIG_NO_RECEIVE: u32 = 1 << 2;
+    /// This one is from OpenFlow 1.0. The port is left out of `FLOOD`, but not of `ALL`.
+    pub const CONFIG_NO_FLOOD: u32 = 1 << 4;
     pub const CONFIG_NO_FORWARD: u32 = 1 << 5;
     pub const CONFIG_NO_PACKET_IN: u32 = 1 << 6;
     pub const STATE_LINK_DOWN: u32 = 1;

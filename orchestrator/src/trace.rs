@@ -1,18 +1,20 @@
-//! Follows a packet by asking each switch on the way what it would do with it. Nothing is sent or
-//! counted.
+//! Follows a packet by asking each host and switch on the way what it would do with it. Nothing is
+//! sent or counted.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt;
 use std::net::Ipv4Addr;
 
 use anyhow::{Result, bail};
-use etherparse::PacketBuilder;
+use etherparse::{LinkSlice, NetSlice, PacketBuilder, SlicedPacket};
 use serde::Serialize;
-use testbed_labfile::{BadInput, LinkId, Node, RealLab};
+use testbed_labfile::{BadInput, LinkId, RealLab};
 use testbed_runtime::client::Client;
 use testbed_runtime::plan::{Home, Plan};
-use testbed_runtime::protocol::{Lookup, Treatment};
-use testbed_units::{HostId, PortNo, QueueId, SwitchId};
+use testbed_runtime::protocol::{
+    Counters, HostArrival, HostDeparture, HostTreatment, Lookup, Treatment,
+};
+use testbed_units::{HostId, MacAddress, PortNo, QueueId, SwitchId};
 
 /// A packet that is rewritten on each round never looks the same twice.
 const MOST_CROSSINGS: usize = 20_000;
@@ -38,10 +40,9 @@ impl fmt::Display for Transport {
 
 /// The packet to follow.
 pub struct Probe {
-    pub source: Ipv4Addr,
-    pub destination: Ipv4Addr,
-    receiver: HostId,
-    first_crossing: Crossing,
+    pub from: HostId,
+    pub to: HostId,
+    pub transport: Transport,
 }
 
 /// A frame that is about to cross a link.
@@ -53,53 +54,30 @@ struct Crossing {
     frame: Vec<u8>,
 }
 
-impl Probe {
-    /// The frame that `from` would send, on the interface that its routes choose.
-    pub fn new(lab: &RealLab, from: HostId, to: HostId, transport: Transport) -> Result<Self> {
-        let plan = Plan::for_lab(lab, false);
-        let destination = lab.hosts[to.0].ip();
-        let routes = plan.routes(lab, from).into_iter();
-        let matching = routes.filter(|route| route.to.contains(destination));
-        let device = matching
-            .max_by_key(|route| route.to.prefix)
-            .map(|route| route.device);
-        let interfaces = &plan.interfaces[from.0];
-        let is_chosen = |&interface| Some(plan.device(interface).index) == device;
-        let Some(interface) = interfaces.iter().position(is_chosen).filter(|_| from != to) else {
-            bail!(BadInput(format!(
-                "a packet from {0} to {0} never leaves it; name two different hosts",
-                lab.hosts[from.0].name
-            )));
-        };
-
-        let (link, end) = interfaces[interface];
-        let source = lab.hosts[from.0].addresses[interface].ip;
-        let source_mac = plan.device((link, end)).mac;
-        let destination_mac = plan.device(plan.interfaces[to.0][0]).mac;
-        let ethernet = PacketBuilder::ethernet2(source_mac.0, destination_mac.0);
-        let ip = ethernet.ipv4(source.octets(), destination.octets(), TIME_TO_LIVE);
-        let mut frame = Vec::new();
-        match transport {
-            Transport::Ping => ip.icmpv4_echo_request(0, 0).write(&mut frame, &[])?,
-            Transport::Tcp(from, to) => ip.tcp(from, to, 0, 0).write(&mut frame, &[])?,
-            Transport::Udp(from, to) => ip.udp(from, to).write(&mut frame, &[])?,
-        }
-        Ok(Self {
-            source,
-            destination,
-            receiver: to,
-            first_crossing: Crossing { link, end, frame },
-        })
-    }
-}
-
 /// `trace --json` prints this.
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub struct Journey {
+    pub source: Ipv4Addr,
+    pub destination: Ipv4Addr,
     pub delivered: bool,
     pub hops: Vec<Hop>,
+    pub routers: Vec<RouterHop>,
     /// Why each copy that did not arrive ended where it did.
     pub drops: Vec<String>,
+}
+
+/// A host that passes the packet on.
+#[derive(Serialize)]
+pub struct RouterHop {
+    pub router: String,
+    /// How many of the journey's `hops` come before it.
+    pub after_hops: usize,
+    /// The numbers of its interfaces.
+    pub in_port: u16,
+    pub out_port: u16,
+    /// The node at the far end of the link that it leaves by.
+    pub towards: String,
+    pub next_hop: Ipv4Addr,
 }
 
 /// One table of one switch.
@@ -119,18 +97,51 @@ pub struct Hop {
 }
 
 /// Follows every copy of the packet to its end.
-pub fn follow(client: &Client, lab: &RealLab, probe: &Probe) -> Result<Journey> {
+pub fn follow(
+    client: &Client,
+    lab: &RealLab,
+    counters: &Counters,
+    probe: &Probe,
+) -> Result<Journey> {
+    let [sender, receiver] = [probe.from, probe.to].map(|host| &lab.hosts[host.0]);
+    if probe.from == probe.to {
+        bail!(BadInput(format!(
+            "a packet from {0} to {0} never leaves it; name two different hosts",
+            sender.name
+        )));
+    }
+    let Some(destination) = receiver.ips().next() else {
+        bail!(BadInput(format!(
+            "the lab knows no IPv4 address of {}",
+            receiver.name
+        )));
+    };
     let plan = Plan::for_lab(lab, false);
     let mut tracer = Tracer {
         client,
         lab,
-        journey: Journey::default(),
-        to_follow: VecDeque::from([probe.first_crossing.clone()]),
+        probe,
+        ends_by_port: plan
+            .ends_by_port()
+            .into_iter()
+            .map(|(at, end)| ((at.switch, at.port), end))
+            .collect(),
+        journey: Journey {
+            source: sender.ip(),
+            destination,
+            delivered: false,
+            hops: Vec::new(),
+            routers: Vec::new(),
+            drops: Vec::new(),
+        },
+        to_follow: VecDeque::new(),
     };
+    tracer.leave_sender()?;
+
     let mut crossed = BTreeSet::new();
     while let Some(crossing) = tracer.to_follow.pop_front() {
         let link_name = lab.link_name(crossing.link);
-        if !lab.links[crossing.link.0].is_up() {
+        if !lab.links[crossing.link.0].is_up() || counters.links[crossing.link.0][0].is_cut {
             tracer.lose(format!("the link {link_name} is down"));
             continue;
         }
@@ -139,11 +150,7 @@ pub fn follow(client: &Client, lab: &RealLab, probe: &Probe) -> Result<Journey> 
             continue;
         }
         match plan.device((crossing.link, 1 - crossing.end)).home {
-            Home::Host(host, _) if host == probe.receiver => tracer.journey.delivered = true,
-            Home::Host(host, _) => {
-                let name = &lab.hosts[host.0].name;
-                tracer.lose(format!("{name} gets it and discards it"));
-            }
+            Home::Host(host, _) => tracer.reach_host(host, crossing)?,
             Home::Port(at) => tracer.pass_switch(at.switch, at.port, crossing.frame)?,
         }
     }
@@ -153,8 +160,35 @@ pub fn follow(client: &Client, lab: &RealLab, probe: &Probe) -> Result<Journey> 
 struct Tracer<'a> {
     client: &'a Client,
     lab: &'a RealLab,
+    probe: &'a Probe,
+    ends_by_port: BTreeMap<(SwitchId, PortNo), (LinkId, usize)>,
     journey: Journey,
     to_follow: VecDeque<Crossing>,
+}
+
+/// What a host looks at in a frame.
+struct Addressing {
+    to_mac: MacAddress,
+    source: Ipv4Addr,
+    destination: Ipv4Addr,
+}
+
+impl Addressing {
+    /// `None` unless it is plain IPv4, without a VLAN tag.
+    fn of(frame: &[u8]) -> Option<Self> {
+        let packet = SlicedPacket::from_ethernet(frame).ok()?;
+        let is_tagged = packet.vlan().is_some();
+        let (Some(LinkSlice::Ethernet2(ethernet)), Some(NetSlice::Ipv4(ip)), false) =
+            (packet.link, packet.net, is_tagged)
+        else {
+            return None;
+        };
+        Some(Self {
+            to_mac: MacAddress(ethernet.destination()),
+            source: ip.header().source_addr(),
+            destination: ip.header().destination_addr(),
+        })
+    }
 }
 
 impl Tracer<'_> {
@@ -162,18 +196,131 @@ impl Tracer<'_> {
         self.journey.drops.push(why);
     }
 
+    fn leave_sender(&mut self) -> Result<()> {
+        let destination = self.journey.destination;
+        let treatment = self.client.ask_host(self.probe.from, destination, None)?;
+        let Some(departure) = self.departure_of(self.probe.from, destination, treatment) else {
+            return Ok(());
+        };
+        self.journey.source = departure.source.unwrap_or(self.journey.source);
+
+        // The MAC addresses are filled in below.
+        let ethernet = PacketBuilder::ethernet2([0; 6], [0; 6]);
+        let ip = ethernet.ipv4(
+            self.journey.source.octets(),
+            destination.octets(),
+            TIME_TO_LIVE,
+        );
+        let mut frame = Vec::new();
+        match self.probe.transport {
+            Transport::Ping => ip.icmpv4_echo_request(0, 0).write(&mut frame, &[])?,
+            Transport::Tcp(from, to) => ip.tcp(from, to, 0, 0).write(&mut frame, &[])?,
+            Transport::Udp(from, to) => ip.udp(from, to).write(&mut frame, &[])?,
+        }
+        self.send(self.probe.from, &departure, frame);
+        Ok(())
+    }
+
+    fn reach_host(&mut self, host: HostId, Crossing { link, end, frame }: Crossing) -> Result<()> {
+        let lab = self.lab;
+        let name = &lab.hosts[host.0].name;
+        let Some(Addressing {
+            to_mac,
+            source,
+            destination,
+        }) = Addressing::of(&frame)
+        else {
+            self.lose(format!(
+                "{name} gets it with a VLAN tag or another header, and discards it"
+            ));
+            return Ok(());
+        };
+        let arrival = HostArrival {
+            link,
+            end: 1 - end,
+            to_mac,
+            source,
+        };
+        let treatment = self.client.ask_host(host, destination, Some(arrival))?;
+        let Some(departure) = self.departure_of(host, destination, treatment) else {
+            return Ok(());
+        };
+        let way_out = &lab.links[departure.link.0];
+        self.journey.routers.push(RouterHop {
+            router: name.clone(),
+            after_hops: self.journey.hops.len(),
+            in_port: lab.links[link.0].ports[arrival.end],
+            out_port: way_out.ports[departure.end],
+            towards: lab.name_of(way_out.ends[1 - departure.end]).into(),
+            next_hop: departure.next_hop,
+        });
+        self.send(host, &departure, frame);
+        Ok(())
+    }
+
+    /// If the host does not send the packet on, this notes how the packet ends.
+    fn departure_of(
+        &mut self,
+        host: HostId,
+        destination: Ipv4Addr,
+        treatment: HostTreatment,
+    ) -> Option<HostDeparture> {
+        let name = &self.lab.hosts[host.0].name;
+        let is_receiver = host == self.probe.to;
+        let may_send = host == self.probe.from || self.lab.hosts[host.0].is_router;
+        self.lose(match treatment {
+            HostTreatment::Sends(departure) => return Some(departure),
+            HostTreatment::Keeps if is_receiver => {
+                self.journey.delivered = true;
+                return None;
+            }
+            HostTreatment::Keeps => format!("{name} has the address {destination}, and keeps it"),
+            HostTreatment::IsForAnotherMac if is_receiver => {
+                format!("{name} discards it, since it is sent to another MAC address")
+            }
+            HostTreatment::HasNoRoute if is_receiver => {
+                format!("{name} does not accept it for {destination}")
+            }
+            HostTreatment::HasNoRoute if may_send => {
+                format!("{name} has no route to {destination}")
+            }
+            HostTreatment::IsForAnotherMac | HostTreatment::HasNoRoute => {
+                format!("{name} gets it and discards it")
+            }
+            HostTreatment::UsesOwnDevice => {
+                format!("{name} hands it to a device that is not the lab's, where the trace ends")
+            }
+        });
+        None
+    }
+
+    /// Puts the frame on the link, under new MAC addresses.
+    fn send(&mut self, host: HostId, departure: &HostDeparture, mut frame: Vec<u8>) {
+        let HostDeparture {
+            link,
+            end,
+            from_mac,
+            next_hop,
+            ..
+        } = *departure;
+        let Some(to_mac) = departure.to_mac else {
+            let name = &self.lab.hosts[host.0].name;
+            return self.lose(format!("no neighbour of {name} has the address {next_hop}"));
+        };
+        let macs = [to_mac.0, from_mac.0].concat();
+        frame[..macs.len()].copy_from_slice(&macs);
+        self.to_follow.push_back(Crossing { link, end, frame });
+    }
+
     fn pass_switch(&mut self, switch: SwitchId, in_port: PortNo, frame: Vec<u8>) -> Result<()> {
         let lab = self.lab;
-        let name = &lab.switches[switch.0];
+        let name = &lab.switches[switch.0].name;
         let treatment = self.client.explain(switch, in_port, frame)?;
 
-        // Ports are numbered from 1, in the order of the switch's links.
-        let links: Vec<_> = lab.links_of(Node::Switch(switch)).collect();
         let mut out = Vec::new();
         let mut queues = Vec::new();
         for departure in &treatment.departures {
-            let index = (departure.port.0 as usize).checked_sub(1);
-            if let Some(&(link, end)) = index.and_then(|index| links.get(index)) {
+            if let Some(&(link, end)) = self.ends_by_port.get(&(switch, departure.port)) {
                 let neighbour = lab.name_of(lab.links[link.0].ends[1 - end]);
                 out.push((departure.port, neighbour.to_owned()));
                 queues.push(departure.queue);

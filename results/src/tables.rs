@@ -101,6 +101,23 @@ row! {
 }
 
 row! {
+    /// One TCP connection at one moment, as its sender sees it. Counts run from its opening.
+    ConnectionRow {
+        seconds: f64,
+        source: String,
+        source_port: u16,
+        destination: String,
+        destination_port: u16,
+        window_packets: u32,
+        threshold_packets: Option<u32>,
+        rtt_seconds: f64,
+        bytes: Bytes,
+        retransmissions: u32,
+        marked_packets: u32,
+    }
+}
+
+row! {
     DiskRow {
         disk: String,
         start_seconds: f64,
@@ -147,6 +164,7 @@ pub struct Tables {
     pub transfers: Vec<TransferRow>,
     pub links: Vec<LinkRow>,
     pub queues: Vec<QueueRow>,
+    pub connections: Vec<ConnectionRow>,
     pub disks: Vec<DiskRow>,
     pub machine: Vec<MachineRow>,
     /// The end of each log of the lab's programs, by its name. These are saved, but never read

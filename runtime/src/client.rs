@@ -1,7 +1,8 @@
 //! A command's way to a lab that is up. Rates and times are real ones, also during a run that has a
 //! speed.
 
-use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
+
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -10,7 +11,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::geteuid;
-use testbed_labfile::{BadInput, DiskChange, DiskId, LinkChange, LinkId, Node, names};
+use testbed_labfile::edit::Edit;
+use testbed_labfile::{BadInput, DiskChange, DiskId, LinkChange, LinkId, names};
 use testbed_units::{HostId, PortNo, SwitchId};
 use testbed_workloads::tracker::Progress;
 
@@ -19,7 +21,8 @@ use crate::linux::process::ProcessHandle;
 use crate::linux::{descriptors, load};
 use crate::protocol::requests::{self, AnyRequest, Request};
 use crate::protocol::{
-    Captured, Channel, Counters, Description, Gone, Stream, Tap, Throughput, Treatment,
+    Captured, Channel, Counters, Description, Gone, HostArrival, HostTreatment, Pings, Stream, Tap,
+    Throughput, Treatment,
 };
 use crate::recording::{Recording, Snapshot};
 use crate::registry::{LabFolder, Registry};
@@ -150,9 +153,41 @@ impl Client {
         self.call(requests::TakeSnapshot)
     }
 
-    /// Pings between all pairs of the first `hosts` hosts, and returns those that got no reply.
-    pub fn ping_all(&self, hosts: usize) -> Result<BTreeSet<(HostId, HostId)>> {
-        self.call(requests::Ping { hosts })
+    /// Pings between all pairs of the hosts. With `is_timed` that takes longer, and gives the
+    /// times.
+    pub fn ping_all(&self, names: &[&str], is_timed: bool) -> Result<Pings> {
+        let hosts = names.iter().map(|&name| (name.into(), None)).collect();
+        self.call(requests::Ping {
+            hosts,
+            is_timed,
+            timeout_seconds: None,
+        })
+    }
+
+    /// Adds, removes or changes hosts, switches and links.
+    pub fn edit(&self, edits: Vec<Edit>) -> Result<()> {
+        self.call(requests::Rewire { edits })
+    }
+
+    /// What the host would do with a packet for `to`. Nothing is sent or counted.
+    pub fn ask_host(
+        &self,
+        host: HostId,
+        to: Ipv4Addr,
+        arrival: Option<HostArrival>,
+    ) -> Result<HostTreatment> {
+        self.call(requests::AskHost { host, to, arrival })
+    }
+
+    /// The lab and its counters, of one revision.
+    pub fn describe_with_counters(&self) -> Result<(Description, Counters)> {
+        loop {
+            let description = self.describe()?;
+            let counters = self.counters()?;
+            if counters.revision == description.revision {
+                return Ok((description, counters));
+            }
+        }
     }
 
     pub fn measure(&self, stream: Stream) -> Result<Throughput> {
@@ -182,8 +217,9 @@ impl Client {
         recording.map_err(|why| self.explain_death(why))
     }
 
-    /// All that it takes to start a program on the node.
-    pub fn enter(&self, node: Node) -> Result<(Entry, Namespaces)> {
+    /// All that it takes to start a program on the node or, without one, beside the switches.
+    pub fn enter(&self, node: Option<&str>) -> Result<(Entry, Namespaces)> {
+        let node = node.map(Into::into);
         let mut channel = self.send(requests::Enter { node }.into())?;
         let entry = channel.await_reply::<requests::Enter>()?;
         // Only now may the files be sent: a buffered read of the reply would have dropped them.

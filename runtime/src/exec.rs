@@ -2,8 +2,9 @@
 //! caller's terminal, environment and descriptors. But it lives in the lab's PID namespace, and so
 //! ends with the lab.
 
-use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, IsTerminal, stdin, stdout};
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -12,7 +13,6 @@ use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
 use rustix::process::{WaitOptions, waitpid};
-use testbed_labfile::Node;
 
 use crate::client::Client;
 use crate::linux::children;
@@ -35,9 +35,14 @@ pub enum Ending {
     NotStarted(io::Error),
 }
 
-/// `words` are the program and its arguments. The caller must have only one thread, and is left
-/// inside some of the lab's namespaces, so it should exit afterwards.
-pub fn run(client: &Client, node: Node, rootless: bool, words: &[OsString]) -> Result<Ending> {
+/// Without a node, the program runs beside the switches. The caller must have only one thread, and
+/// is left inside some of the lab's namespaces, so it should exit afterwards.
+pub fn run(
+    client: &Client,
+    node: Option<&str>,
+    rootless: bool,
+    mut command: Command,
+) -> Result<Ending> {
     let (entry, namespaces) = client.enter(node)?;
     let tie = if holds_terminal() {
         Tie::Foreground
@@ -51,8 +56,6 @@ pub fn run(client: &Client, node: Node, rootless: bool, words: &[OsString]) -> R
     setns(namespaces.pid, CloneFlags::CLONE_NEWPID).context("enter the lab's PID namespace")?;
     let signals = receive_signals()?;
 
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]);
     entry.prepare(
         &mut command,
         namespaces.network,
@@ -73,6 +76,27 @@ pub fn run(client: &Client, node: Node, rootless: bool, words: &[OsString]) -> R
         take_terminal_back(child_group);
     }
     ending
+}
+
+/// Turns the calling process, which is inside the lab already, into a program on the node. It sees
+/// the mounts of the process `mounts_of`. Returns only if the program cannot be started.
+pub fn replace_self(
+    client: &Client,
+    node: &str,
+    mounts_of: Option<u32>,
+    mut command: Command,
+) -> Result<io::Error> {
+    let (mut entry, namespaces) = client.enter(Some(node))?;
+    let mut mounts = None;
+    if let Some(process) = mounts_of {
+        let file =
+            File::open(format!("/proc/{process}/ns/mnt")).context("find the node's shell")?;
+        mounts = Some(file.into());
+        // The private folders are among those mounts.
+        entry.binds.clear();
+    }
+    entry.prepare(&mut command, namespaces.network, mounts, Tie::None)?;
+    Ok(command.exec())
 }
 
 fn holds_terminal() -> bool {

@@ -76,7 +76,7 @@ impl OwnedLab {
             supervisor: None,
         };
 
-        let has_own_cgroup = systemd_owns_cgroups(&lab);
+        let has_own_cgroup = systemd_owns_cgroups(&lab, &options);
         tracing::info!(lab = lab.name, has_own_cgroup, "starting the supervisor");
         let mut launcher =
             spawn_supervisor(program, has_own_cgroup, theirs, log).map_err(CannotStart)?;
@@ -161,11 +161,13 @@ fn spawn_supervisor(
 }
 
 /// On cgroup v2, systemd undoes changes to the tree outside the groups that it has delegated.
-fn systemd_owns_cgroups(lab: &RealLab) -> bool {
+fn systemd_owns_cgroups(lab: &RealLab, options: &Options) -> bool {
     let is_on_v2 = |controller| Group::home(controller, false).is_ok_and(|home| home.is_v2());
     geteuid().is_root()
         && Path::new("/run/systemd/system").exists()
-        && controllers_needed(lab).into_iter().any(is_on_v2)
+        && controllers_needed(lab, options.purpose)
+            .into_iter()
+            .any(is_on_v2)
 }
 
 fn in_delegated_scope(program: &Path) -> Command {

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use testbed_agents::socket_diag::CongestionState;
 use testbed_controller::{History, Placement};
 use testbed_labfile::Link;
 use testbed_labfile::incident::JournalEntry;
-use testbed_units::{Bytes, HostId, Moment, Rate, SwitchId};
+use testbed_units::{Bytes, Flow, HostId, Moment, Rate, SwitchId};
 use testbed_workloads::job::Task;
 use testbed_workloads::storage::DiskPerformance;
 use testbed_workloads::work_log::{Phase, WorkLog};
@@ -43,10 +44,22 @@ pub struct Sample {
     pub frames_lost: u64,
 }
 
+/// One TCP connection that is sending, as its sender sees it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ConnectionSample {
+    pub at: Moment,
+    pub host: HostId,
+    pub flow: Flow,
+    /// What the receiver has acknowledged so far.
+    pub sent: Bytes,
+    pub congestion: CongestionState,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Observations {
     /// The first is from just before the clock started, and the last from just after it stopped.
     pub samples: Vec<Sample>,
+    pub connections: Vec<ConnectionSample>,
     /// The user time of the lab's own processes in between.
     pub user_time: Duration,
     /// The CPU time of taking the samples.
@@ -83,6 +96,8 @@ pub struct SeenFlow {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Snapshot {
+    /// See [`crate::protocol::Description::revision`].
+    pub revision: u64,
     pub sample: Sample,
     pub links: Vec<Link>,
     pub lab_started: Moment,

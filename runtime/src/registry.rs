@@ -15,8 +15,8 @@ use anyhow::{Context, Result, ensure};
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, Uid, access, geteuid};
 use serde::{Deserialize, Serialize};
+use testbed_labfile::Switch;
 use testbed_labfile::{BadInput, names};
-use testbed_units::SwitchId;
 
 use crate::linux::cgroup::Group;
 use crate::linux::errno_of;
@@ -46,9 +46,20 @@ impl LabFolder {
         self.path.join("control")
     }
 
-    /// Where the switch speaks OpenFlow. Named by its datapath id, to keep the path short.
-    pub fn switch_socket(&self, switch: SwitchId) -> PathBuf {
-        self.path.join(format!("dp{}", switch.0 + 1))
+    /// Where the switch speaks OpenFlow. It is named by a number, to keep the path short.
+    pub fn switch_socket(&self, switch: &Switch) -> PathBuf {
+        self.path.join(format!("dp{}", switch.serial + 1))
+    }
+
+    /// Where Open vSwitch's tools look for the switch of that name.
+    pub(crate) fn management_socket(&self, name: &str) -> PathBuf {
+        self.open_vswitch().join(format!("{name}.mgmt"))
+    }
+
+    /// For a switch that has left the lab.
+    pub(crate) fn remove_sockets_of(&self, switch: &Switch) {
+        let _ = fs::remove_file(self.switch_socket(switch));
+        let _ = fs::remove_file(self.management_socket(&switch.name));
     }
 
     /// Has each switch's socket again under its name, where Open vSwitch's tools look for it.

@@ -17,7 +17,7 @@ mod seed;
 mod speed;
 mod spelling;
 
-pub use address::Address;
+pub use address::{Address, MacAddress};
 pub use agent_protocol::{AgentMessage, Challenge, Fetch, Welcome};
 pub use announcement::{AnnounceMode, Announcement};
 pub use flow::{Flow, Protocol};

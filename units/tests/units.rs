@@ -138,7 +138,7 @@ fn a_quantity_reads_differently_from_its_limit() {
 #[test]
 fn any_prefix_length_has_a_network() {
     let ip = [10, 1, 2, 3].into();
-    let network = |prefix| Address { ip, prefix }.network().ip.octets();
+    let network = |prefix| Address { ip, prefix }.network().ipv4().unwrap().octets();
     assert_eq!(network(0), [0; 4]);
     assert_eq!(network(16), [10, 1, 0, 0]);
     assert_eq!([32, 33, 255].map(network), [[10, 1, 2, 3]; 3]);

@@ -13,7 +13,7 @@ mod folders;
 mod framework;
 mod hadoop3;
 mod outputs;
-mod sockets;
+
 mod spark;
 mod volumes;
 mod watcher;
@@ -21,7 +21,7 @@ mod watcher;
 pub use framework::{FileKind, Framework, MapOutput};
 pub use hadoop3::Hadoop3;
 pub use outputs::{Demand, Outputs};
-pub use sockets::SocketReading;
+
 pub use spark::Spark;
 pub use volumes::{SeenTransfer, Volumes};
 pub use watcher::Places;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use testbed_units::{Announcement, Bytes, Flow, JobId, Moment};
 
 use super::outputs::Demand;
-use super::sockets::SocketReading;
+use crate::socket_diag::SocketReading;
 
 /// Bytes may leave a moment before they are expected. They are set against a demand that comes this
 /// soon after them.

@@ -17,10 +17,10 @@ use testbed_units::{AnnounceMode, Fetch, Moment, Speed};
 use super::folders::{self, Changes, Folders};
 use super::framework::{FileKind, Framework};
 use super::outputs::{Demand, Outputs};
-use super::sockets::{SocketReading, SocketTable};
 use super::volumes::{SeenTransfer, Volumes};
 use crate::agent::Application;
 use crate::announcer::Announcer;
+use crate::socket_diag::{SocketReading, SocketTable};
 
 /// How often the socket table is read while bytes are on their way or expected. That is most of
 /// what an agent costs.

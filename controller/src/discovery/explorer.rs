@@ -8,23 +8,21 @@ use std::time::Duration;
 use etherparse::ArpOperation;
 use testbed_openflow::{
     DatapathId, Envelope, ErrorCode, Field, FlowCommand, FlowFilter, FlowMod, Group, GroupId,
-    GroupKind, GroupMod, MacAddress, Match, Message, ModCommand, MultipartReply, PacketIn,
-    PacketInReason, Page, Port, PortChange,
+    GroupKind, GroupMod, Match, Message, ModCommand, MultipartReply, PacketIn, PacketInReason,
+    Page, Port, PortChange,
 };
 use testbed_units::{Announcement, Moment, SwitchId};
 
 use super::findings::Findings;
 use super::lldp::{self, CONTROLLER_MAC};
 use super::lookups::{Arrival, Lookups};
-use crate::flow_match::flow_of_frame;
+use crate::flow_match::{EthernetHeader, flow_of_frame};
 use crate::outbox::Outbox;
 use crate::policy::{PolicySettings, Routing};
 use crate::{AttachedHost, Engine, Hop, NetworkMap, Outgoing, arp, rules};
 
 /// How often an LLDP probe is sent out of every live port.
 const PROBE_PERIOD: Duration = Duration::from_secs(2);
-/// In an Ethernet frame, the source address follows the six bytes of the destination.
-const SOURCE_MAC_OFFSET: usize = 6;
 
 pub struct Explorer {
     engine: Engine,
@@ -42,6 +40,11 @@ impl Explorer {
     pub fn new(routing: &Routing, setting: PolicySettings) -> anyhow::Result<Self> {
         let empty_map = NetworkMap::new(0, &[], BTreeMap::new());
         let policy = (routing.build)(setting);
+        anyhow::ensure!(
+            !policy.learns_addresses(),
+            "{} floods, and so must know all links first; it works only in a lab",
+            routing.name
+        );
         Ok(Self {
             engine: Engine::new(empty_map, routing, policy, setting.speed)?,
             findings: Findings::default(),
@@ -164,7 +167,7 @@ impl Explorer {
             }
             return;
         }
-        let Some(mac) = source_mac(&packet.frame) else {
+        let Some(EthernetHeader { source: mac, .. }) = EthernetHeader::of(&packet.frame) else {
             return;
         };
         if mac.0 == CONTROLLER_MAC {
@@ -315,11 +318,6 @@ impl Addresses {
             target: flow.destination,
         })
     }
-}
-
-fn source_mac(frame: &[u8]) -> Option<MacAddress> {
-    let bytes = frame.get(SOURCE_MAC_OFFSET..)?.first_chunk()?;
-    Some(MacAddress(*bytes))
 }
 
 fn is_unicast(address: Ipv4Addr) -> bool {

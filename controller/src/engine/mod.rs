@@ -3,19 +3,22 @@
 //! a clock only to time the policy.
 
 mod decisions;
+mod packets;
+mod rewiring;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::ensure;
 use testbed_openflow::{
-    Envelope, ErrorCode, Field, Hello, Match, Message, MultipartReply, MultipartRequest, PacketIn,
-    PacketOut, Page, Port, PortChange, PortNo, PortStatus,
+    Envelope, ErrorCode, Field, Hello, Match, Message, MultipartReply, MultipartRequest, Page,
+    Port, PortChange, PortStatus,
 };
 use testbed_units::{Announcement, Bytes, Flow, Moment, Rate, Speed, SwitchId};
 
-use crate::flow_match::{FrameFlow, flow_of_frame};
+use crate::bridging::Bridging;
 use crate::history::{History, Placement};
+use crate::learning::Learning;
 use crate::outbox::{HostQueueChange, Outbox, Outgoing};
 use crate::pins::Pins;
 use crate::policy::{PolicyEvent, Routing};
@@ -31,10 +34,24 @@ const MAX_PLACED_FLOWS: usize = 100_000;
 /// How often a policy may act when nothing happens.
 const TICK_PERIOD: Duration = Duration::from_secs(1);
 
+/// What an engine has had to do with a switch of a new map.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Membership {
+    /// It is in charge already, and knew the switch by this number.
+    Kept(SwitchId),
+    /// It takes charge now.
+    New,
+    /// The switch has another controller, or none.
+    Foreign,
+}
+
 pub struct Engine {
     map: NetworkMap,
     policy: Box<dyn Policy>,
     routes: BTreeMap<SwitchId, Routes>,
+    /// Under the routing `learning`, this takes the place of `routes` and `bridging`.
+    learning: Option<Learning>,
+    bridging: Bridging,
     pins: Pins,
     refused: RefusedFlows,
     /// Whether the packets of flows that are not placed come to the controller.
@@ -67,6 +84,8 @@ impl Engine {
     ) -> anyhow::Result<Self> {
         let poll_period = routing.poll_period.map(|period| speed.real_time(period));
         let mut engine = Self {
+            learning: policy.learns_addresses().then(|| Learning::new(&map)),
+            bridging: Bridging::default(),
             map,
             policy,
             routes: BTreeMap::new(),
@@ -85,35 +104,58 @@ impl Engine {
             recent: None,
         };
         for switch in engine.map.switches() {
-            engine.outbox.send(switch, Message::Hello(Hello::OURS));
-            engine.outbox.send(switch, Message::FeaturesRequest);
-            engine.set_up(switch);
-            ensure!(
-                engine.outbox.len() <= MAX_RULES,
-                "this network is over the limit of {MAX_RULES} rules; give the hosts of each \
-                 switch neighbouring addresses"
-            );
+            engine.greet(switch)?;
         }
         Ok(engine)
+    }
+
+    fn greet(&mut self, switch: SwitchId) -> anyhow::Result<()> {
+        self.outbox.send(switch, Message::Hello(Hello::OURS));
+        self.outbox.send(switch, Message::FeaturesRequest);
+        self.set_up(switch);
+        ensure!(
+            self.outbox.len() <= MAX_RULES,
+            "this network is over the limit of {MAX_RULES} rules; give the hosts of each \
+             switch neighbouring addresses"
+        );
+        Ok(())
     }
 
     /// Sends its rules to a switch of the map, whose tables must be empty.
     pub(crate) fn set_up(&mut self, switch: SwitchId) {
         self.forget(switch);
+        if self.learning.is_none() {
+            let all_arp = Match::any().with(Field::EthType, arp::ETHERTYPE);
+            let catch_arp = rules::to_controller(rules::ARP_PRIORITY, all_arp);
+            self.outbox.send(switch, Message::FlowMod(catch_arp));
+            if self.is_bridging() {
+                Bridging::set_up(switch, &mut self.outbox);
+            }
+        }
+        self.bring_up_to_date(switch);
+    }
+
+    /// The engine is not ready until the switch has listed its ports and confirmed its rules.
+    fn bring_up_to_date(&mut self, switch: SwitchId) {
         let list_ports = Message::MultipartRequest(MultipartRequest::Ports);
         self.outbox.send(switch, list_ports);
-        let all_arp = Match::any().with(Field::EthType, arp::ETHERTYPE);
-        let catch_arp = rules::to_controller(rules::ARP_PRIORITY, all_arp);
-        self.outbox.send(switch, Message::FlowMod(catch_arp));
         self.update_rules(switch);
         let xid = self.outbox.send(switch, Message::BarrierRequest);
         self.set_up_barriers.insert(xid, switch);
+    }
+
+    /// On a network that is being explored, the explorer sees to what no standing rule is for.
+    fn is_bridging(&self) -> bool {
+        self.map.has_stations()
     }
 
     /// Stops waiting for a switch, and assumes nothing about its tables.
     pub(crate) fn forget(&mut self, switch: SwitchId) {
         self.routes.remove(&switch);
         self.poller.forget(switch);
+        if let Some(learning) = &mut self.learning {
+            learning.forget(switch);
+        }
         self.set_up_barriers.retain(|_, other| *other != switch);
     }
 
@@ -124,6 +166,9 @@ impl Engine {
     }
 
     fn update_rules(&mut self, switch: SwitchId) {
+        if let Some(learning) = &mut self.learning {
+            return learning.start_afresh(switch, &self.map, &mut self.outbox);
+        }
         let routes = self.routes.entry(switch).or_default();
         routes.update(switch, &self.map, &*self.policy, &mut self.outbox);
         if self.catches_flows {
@@ -189,6 +234,9 @@ impl Engine {
                 self.pins.on_barrier(packet.xid, now, &mut self.outbox);
             }
             Message::FlowRemoved(rule) => {
+                if let Some(learning) = &mut self.learning {
+                    learning.on_removed(switch, &rule, &self.map, &mut self.outbox);
+                }
                 if let Some(flow) = self.pins.on_removed(switch, &rule, now, &mut self.outbox) {
                     self.consult(PolicyEvent::Unplaced(flow), now);
                 }
@@ -207,60 +255,6 @@ impl Engine {
             _ => {}
         }
         Ok(())
-    }
-
-    /// Answers ARP, shows the policy the first packet of a flow, and passes that packet on.
-    pub(crate) fn on_packet_in(&mut self, switch: SwitchId, packet: PacketIn, now: Moment) {
-        let Some(in_port) = packet.in_port() else {
-            return;
-        };
-        if let Some(reply) = arp::reply_to(&packet.frame, &self.map) {
-            self.outbox.send_frame(switch, in_port, reply);
-            return;
-        }
-        if !self.catches_flows {
-            return;
-        }
-        let Some(FrameFlow { flow, opens }) = flow_of_frame(&packet.frame) else {
-            return;
-        };
-        if self.starts_at(flow, switch)
-            && flow.is_one_connection()
-            && self.pins.first_port(flow).is_none()
-            && !self.refused.contains(flow)
-            && self.pins.count() < MAX_PLACED_FLOWS
-        {
-            self.consult(PolicyEvent::FirstPacket { flow, opens }, now);
-        }
-        if let Some(port) = self.port_for(flow, switch) {
-            let onward = PacketOut {
-                in_port,
-                ..PacketOut::through(port, packet.frame)
-            };
-            self.outbox.send(switch, Message::PacketOut(onward));
-        }
-    }
-
-    /// Whether the flow's source is a host of this switch. That needs a check, because a host may
-    /// send from an address that is not its own.
-    fn starts_at(&self, flow: Flow, switch: SwitchId) -> bool {
-        let source = self.map.hosts().get(&flow.source);
-        source.is_some_and(|host| host.at.switch == switch)
-    }
-
-    /// The port by which a packet that came to the controller should leave its switch.
-    fn port_for(&self, flow: Flow, switch: SwitchId) -> Option<PortNo> {
-        let end = self.map.hosts().get(&flow.destination)?.at;
-        if self.starts_at(flow, switch)
-            && let Some(port) = self.pins.first_port(flow)
-        {
-            return Some(port);
-        }
-        if end.switch == switch {
-            return Some(end.port);
-        }
-        let &(port, _) = self.map.shortest_steps(switch, end.switch).first()?;
-        Some(port)
     }
 
     fn on_page(&mut self, switch: SwitchId, page: Page, now: Moment) {
@@ -362,6 +356,12 @@ impl Engine {
     }
 
     fn reroute(&mut self, now: Moment) {
+        if let Some(learning) = &mut self.learning
+            && !learning.update_tree(&self.map)
+        {
+            return;
+        }
+        self.bridging.reset(&mut self.outbox);
         for switch in self.map.switches() {
             self.update_rules(switch);
         }

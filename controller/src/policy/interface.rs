@@ -41,6 +41,8 @@ pub enum PathInModel {
     Emptiest,
     /// The standing one, unless that has a flow between its switches and another path has none.
     StandingOrEmpty,
+    /// The one along the spanning tree.
+    SpanningTree,
 }
 
 impl Routing {
@@ -127,6 +129,11 @@ pub trait Policy: Send {
     /// is never empty.
     fn standing_ports(&self, shortest: &[(PortNo, SwitchId)]) -> Vec<PortNo> {
         shortest.iter().map(|&(port, _)| port).collect()
+    }
+
+    /// Whether the switches learn where hosts are, in place of getting standing rules.
+    fn learns_addresses(&self) -> bool {
+        false
     }
 
     /// What to do about something that has happened.

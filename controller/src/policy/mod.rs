@@ -10,6 +10,7 @@ mod ecmp;
 mod flowcomb;
 mod hedera;
 mod interface;
+mod learning;
 mod least_loaded;
 mod meter;
 mod ordering;
@@ -25,6 +26,7 @@ pub use interface::{
 pub const ROUTINGS: &[Routing] = &[
     default::ROUTING,
     ecmp::ROUTING,
+    learning::ROUTING,
     predictive::ROUTING,
     predictive::WITHOUT_AGENTS,
     flowcomb::ROUTING,

@@ -35,6 +35,11 @@ const GENERATORS: &[Generator] = &[
         build: |values| topologies::single(values[0]),
     },
     Generator {
+        name: "reversed",
+        parameters: &[parameter("k", 2)],
+        build: |values| topologies::reversed(values[0]),
+    },
+    Generator {
         name: "linear",
         parameters: &[parameter("k", 2), parameter("n", 1)],
         build: |values| topologies::linear(values[0], values[1]),

@@ -10,6 +10,13 @@ pub(super) fn single(hosts: usize) -> Result<Graph, String> {
     Ok(graph)
 }
 
+/// Like [`single`], but the first host is on the last port.
+pub(super) fn reversed(hosts: usize) -> Result<Graph, String> {
+    let mut graph = single(hosts)?;
+    graph.links.reverse();
+    Ok(graph)
+}
+
 /// A chain of switches.
 pub(super) fn linear(length: usize, hosts_per_switch: usize) -> Result<Graph, String> {
     let mut graph = Graph::default();

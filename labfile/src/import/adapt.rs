@@ -80,14 +80,21 @@ fn largest_part(graph: &Graph) -> BTreeSet<usize> {
 }
 
 fn add_missing_hosts(graph: &mut Graph) {
-    if !graph.names_of(VertexKind::Host).is_empty() {
+    if !graph.names_of(&[VertexKind::Host]).is_empty() {
         return;
     }
     graph.note("each node is a switch, and gets one host on a link without a limit");
-    let switch_count = graph.vertices.len();
-    for switch in 0..switch_count {
-        let host = graph.add_vertex(format!("h{}", switch + 1), VertexKind::Host);
-        graph.add_unshaped_edge([host, switch]);
+    let junctions = graph.names_of(&[VertexKind::Junction]).len();
+    if junctions > 0 {
+        graph.note(format!("junctions of lines get no host: {junctions}"));
+    }
+    let mut host_count = 0;
+    for switch in 0..graph.vertices.len() {
+        if graph.vertices[switch].kind == VertexKind::Switch {
+            host_count += 1;
+            let host = graph.add_vertex(format!("h{host_count}"), VertexKind::Host);
+            graph.add_unshaped_edge([host, switch]);
+        }
     }
 }
 

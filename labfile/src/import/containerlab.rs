@@ -120,13 +120,15 @@ fn is_linux(node: &Item, topology: &Item) -> bool {
     kind.is_none_or(|kind| kind.eq_ignore_ascii_case("linux"))
 }
 
+/// A node that names no group is in that of the defaults.
 fn group_of<'a>(node: &Item, topology: &'a Item) -> Option<&'a Item> {
-    let name = node.get("group")?.as_text()?;
+    let default_group = || topology.get("defaults")?.get("group");
+    let name = node.get("group").or_else(default_group)?.as_text()?;
     topology.get("groups")?.get(name)
 }
 
 fn add_notes(graph: &mut Graph, outward_links: usize) {
-    let switches = graph.names_of(VertexKind::Switch);
+    let switches = graph.names_of(&[VertexKind::Switch]);
     if !switches.is_empty() {
         let switches = quote_some(&switches);
         graph.note(format!(

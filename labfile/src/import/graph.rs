@@ -26,12 +26,15 @@ pub(super) struct Vertex {
 pub(super) enum VertexKind {
     Host,
     Switch,
+    /// A point where lines meet, which is no site. It is a switch that gets no host.
+    Junction,
 }
 
 pub(super) struct Edge {
     /// These are positions in [`Graph::vertices`].
     pub ends: [usize; 2],
-    pub rate: Option<Rate>,
+    /// From the first end, and back. Either both are known or neither.
+    pub rates: [Option<Rate>; 2],
     pub delay: Option<Duration>,
 }
 
@@ -45,15 +48,15 @@ impl Graph {
     pub fn add_unshaped_edge(&mut self, ends: [usize; 2]) {
         self.edges.push(Edge {
             ends,
-            rate: None,
+            rates: [None; 2],
             delay: None,
         });
     }
 
-    pub fn names_of(&self, kind: VertexKind) -> Vec<&str> {
+    pub fn names_of(&self, kinds: &[VertexKind]) -> Vec<&str> {
         self.vertices
             .iter()
-            .filter(|vertex| vertex.kind == kind)
+            .filter(|vertex| kinds.contains(&vertex.kind))
             .map(|vertex| vertex.name.as_str())
             .collect()
     }

@@ -8,12 +8,14 @@ mod adapt;
 mod containerlab;
 mod graph;
 mod graphml;
+mod graphml_data;
+mod line_speed;
 mod output;
 
 use std::path::Path;
 
 use crate::text_file::{read_text, without_byte_order_mark};
-use crate::{BadInput, source};
+use crate::{BadInput, limits, source};
 
 pub struct Imported {
     pub lab_file: String,
@@ -24,7 +26,7 @@ pub struct Imported {
 /// Imports a GraphML or containerlab file. Its content tells which of the two it is.
 pub fn import(path: &Path) -> Result<Imported, BadInput> {
     let origin = path.display().to_string();
-    let text = read_text(path)
+    let text = read_text(path, limits::FILE_SIZE)
         .map_err(|why| BadInput(format!("{origin}: cannot read the file: {why}")))?;
     let is_xml = without_byte_order_mark(&text).trim_start().starts_with('<');
     let mut graph = if is_xml {

@@ -16,10 +16,11 @@ pub(super) fn lab_file(graph: &Graph, file_name: &str) -> String {
     let name = yaml_word(&lab_name(graph, file_name));
     text += &format!("\nname: {name}\n");
 
-    let hosts = wrapped_list(&graph.names_of(VertexKind::Host), HOSTS_PER_LINE);
+    let hosts = wrapped_list(&graph.names_of(&[VertexKind::Host]), HOSTS_PER_LINE);
     text += &format!("\nhosts: {hosts}\n");
 
-    let switches = wrapped_list(&graph.names_of(VertexKind::Switch), SWITCHES_PER_LINE);
+    let switches = graph.names_of(&[VertexKind::Switch, VertexKind::Junction]);
+    let switches = wrapped_list(&switches, SWITCHES_PER_LINE);
     text += &format!("\nswitches: {switches}\n");
 
     text += "\nlinks:\n";
@@ -54,9 +55,13 @@ fn wrapped_list(names: &[&str], per_line: usize) -> String {
 fn link_entry(graph: &Graph, edge: &Edge) -> String {
     let [a, b] = edge.ends.map(|end| yaml_word(&graph.vertices[end].name));
     let mut settings = Vec::new();
-    if let Some(rate) = edge.rate {
-        let megabits = rate.bits_per_second() as f64 / 1e6;
-        settings.push(format!("rate: {megabits}Mbit"));
+    if let [Some(there), Some(back)] = edge.rates {
+        let [there, back] = [there, back].map(|rate| rate.bits_per_second() as f64 / 1e6);
+        if there == back {
+            settings.push(format!("rate: {there}Mbit"));
+        } else {
+            settings.push(format!("rate: [{there}Mbit, {back}Mbit]"));
+        }
     }
     if let Some(delay) = edge.delay {
         let hundredths_of_ms = (delay.as_secs_f64() * 1e5).round();

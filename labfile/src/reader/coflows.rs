@@ -23,7 +23,7 @@ impl Reader {
         let size_scale = self.field(settings, "size_scale", size_scale);
         let time_scale = self.read_scale(settings, "time_scale");
         let first = self.field(settings, "first", |text| {
-            values::count(text, "first", 1..=limits::JOBS)
+            values::count(text, "first", 1..=limits::COFLOWS)
         });
 
         let trace = self.required_item(settings, "trace", "trace.txt")?;
@@ -31,7 +31,7 @@ impl Reader {
         if let Some(first) = first {
             rows.truncate(first);
         }
-        let jobs = jobs_of(rows, time_scale, self.lab.hosts.len());
+        let jobs = jobs_of(rows, time_scale, self.lab.workers().len());
         let coflows = Coflows {
             jobs: self.ok_or_report(&settings.place, jobs)?,
             size_scale: size_scale.unwrap_or(Share(1.0)),
@@ -91,10 +91,10 @@ fn size_scale(text: &str) -> Parsed<Share> {
 }
 
 fn jobs_of(mut rows: Vec<Row>, time_scale: f64, host_count: usize) -> Parsed<Vec<Coflow>> {
-    if rows.len() > limits::JOBS {
+    if rows.len() > limits::COFLOWS {
         return Err(format!(
             "a workload has at most {} jobs; choose some with \"first\"",
-            limits::JOBS
+            limits::COFLOWS
         ));
     }
     rows.sort_by(|a, b| a.milliseconds.total_cmp(&b.milliseconds));

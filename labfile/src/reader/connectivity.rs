@@ -1,11 +1,11 @@
 //! The check that a lab's links connect every pair of hosts.
 //!
-//! A host is reached by name through its first link or directly, and it does not forward. So two
-//! hosts need either a link between them, or first links to switches that are connected.
+//! A host is reached by name through its first link or directly, and only a router forwards. So two
+//! hosts need either a link between them, or first links that switches and routers connect.
 
 use std::collections::HashSet;
 
-use testbed_units::{HostId, SwitchId};
+use testbed_units::HostId;
 
 use crate::{Lab, Node, limits};
 
@@ -53,69 +53,35 @@ fn check_links_between_switches(lab: &Lab) -> Result<(), Fault> {
     Ok(())
 }
 
-/// The groups of switches that can reach each other, as a union-find structure.
-struct SwitchGroups {
-    /// Each switch points towards the root of its group, and a root points to itself.
-    parents: Vec<SwitchId>,
-}
-
-impl SwitchGroups {
-    fn new(switch_count: usize) -> Self {
-        Self {
-            parents: (0..switch_count).map(SwitchId).collect(),
-        }
-    }
-
-    fn root_of(&mut self, mut switch: SwitchId) -> SwitchId {
-        while self.parents[switch.0] != switch {
-            // Skipping a step on the way keeps later searches short.
-            let parent = self.parents[switch.0];
-            let grandparent = self.parents[parent.0];
-            self.parents[switch.0] = grandparent;
-            switch = grandparent;
-        }
-        switch
-    }
-
-    fn join(&mut self, a: SwitchId, b: SwitchId) {
-        let root_of_a = self.root_of(a);
-        let root_of_b = self.root_of(b);
-        self.parents[root_of_a.0] = root_of_b;
-    }
-}
-
 /// Where the links of each host lead.
 struct Paths {
     /// For each host, the far end of its first link.
     first_peers: Vec<Option<Node>>,
-    /// For each host whose first link leads to a switch, the root of that switch's group.
-    groups: Vec<Option<SwitchId>>,
+    /// For each host, the group of links that its first link is connected to.
+    groups: Vec<Option<usize>>,
     /// The pairs of hosts that have a link between them, in both orders.
     direct: HashSet<[HostId; 2]>,
 }
 
 impl Paths {
     fn of(lab: &Lab) -> Self {
-        let mut switch_groups = SwitchGroups::new(lab.switches.len());
+        let link_groups = lab.group_links(|node| match node {
+            Node::Host(host) => lab.hosts[host.0].is_router,
+            Node::Switch(_) => true,
+        });
         let mut first_peers = vec![None; lab.hosts.len()];
+        let mut groups = vec![None; lab.hosts.len()];
         let mut direct = HashSet::new();
-        for [near, far] in both_ways(lab) {
-            if let Node::Host(host) = near {
-                first_peers[host.0].get_or_insert(far);
-            }
-            match [near, far] {
-                [Node::Switch(a), Node::Switch(b)] => switch_groups.join(a, b),
-                [Node::Host(a), Node::Host(b)] => {
-                    direct.insert([a, b]);
-                }
-                _ => {}
+        for (wire, [near, far]) in both_ways(lab).enumerate() {
+            let Node::Host(host) = near else {
+                continue;
+            };
+            first_peers[host.0].get_or_insert(far);
+            groups[host.0].get_or_insert(link_groups[wire / 2]);
+            if let Node::Host(other) = far {
+                direct.insert([host, other]);
             }
         }
-        let group_of = |peer: &Option<Node>| match peer {
-            Some(Node::Switch(switch)) => Some(switch_groups.root_of(*switch)),
-            Some(Node::Host(_)) | None => None,
-        };
-        let groups = first_peers.iter().map(group_of).collect();
         Self {
             first_peers,
             groups,
@@ -138,10 +104,12 @@ impl Paths {
             (None, _) => format!("{name_a} has no link"),
             (_, None) => format!("{name_b} has no link"),
             (Some(Node::Switch(switch_a)), Some(Node::Switch(switch_b))) => format!(
-                "link {} to {}, directly or through other switches",
-                lab.switches[switch_a.0], lab.switches[switch_b.0]
+                "link {} to {}, directly or through other switches or a host with `router: true`",
+                lab.switches[switch_a.0].name, lab.switches[switch_b.0].name
             ),
-            _ => "hosts do not forward, so let the first link of each lead to a switch".into(),
+            _ => "hosts do not forward, so let the first link of each lead to a switch, \
+                  or to a host with `router: true`"
+                .into(),
         };
         let blamed = if peer_a.is_none() { a } else { b };
         Fault {

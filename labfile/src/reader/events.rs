@@ -28,7 +28,9 @@ const KINDS: &[Syntax] = &[
     Syntax {
         kind: Kind::Link,
         key: "link",
-        settings: &["state", "rate", "delay", "jitter", "loss", "queue"],
+        settings: &[
+            "state", "rate", "delay", "jitter", "loss", "queue", "aqm", "ecn",
+        ],
     },
     Syntax {
         kind: Kind::Disk,

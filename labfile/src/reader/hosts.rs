@@ -1,10 +1,9 @@
-//! The settings of each host: its limits, start-up commands, disk and addresses.
+//! The settings of each host: its limits, start-up commands and disk. `addressing.rs` and
+//! `sysctls.rs` read the rest.
 
-use std::collections::HashMap;
-use std::net::Ipv4Addr;
+use testbed_units::{Bytes, HostId};
 
-use testbed_units::{Address, Bytes, HostId, Share};
-
+use super::host_settings::{Settings, SettingsByHost};
 use super::state::Reader;
 use super::values::{self, Parsed};
 use crate::document::Item;
@@ -12,6 +11,11 @@ use crate::{Host, Lab, Node, limits};
 
 pub(super) const KEYS: &[&str] = &[
     "ip",
+    "mac",
+    "gateway",
+    "routes",
+    "router",
+    "sysctl",
     "disk",
     "cpu",
     "memory",
@@ -19,24 +23,6 @@ pub(super) const KEYS: &[&str] = &[
     "start",
     "private",
 ];
-const DEFAULT_CONGESTION: &str = "cubic";
-
-/// For each host that has any, the maps of settings that name it. A later map overrides an earlier.
-pub(super) type SettingsByHost<'a> = HashMap<Node, Vec<&'a Item>>;
-
-/// All the maps of settings that apply to one host.
-struct Settings<'a> {
-    own: &'a [&'a Item],
-    defaults: Option<&'a Item>,
-}
-
-impl<'a> Settings<'a> {
-    /// The strongest map that mentions a key decides. By leaving it empty, it takes a value away.
-    fn get(&self, key: &str) -> Option<&'a Item> {
-        let mut strongest_first = self.own.iter().rev().copied().chain(self.defaults);
-        strongest_first.find_map(|map| map.mention(key))?.filled()
-    }
-}
 
 /// What the hosts of a lab have in common while they are read, one after the other.
 struct AllHosts {
@@ -46,31 +32,7 @@ struct AllHosts {
     shared_disks: usize,
     link_counts: Vec<usize>,
     commands_so_far: usize,
-    address_owners: HashMap<Ipv4Addr, HostId>,
-}
-
-/// A host as it is when it has only been declared.
-pub(super) fn without_settings(name: &str) -> Host {
-    Host {
-        name: name.into(),
-        addresses: Vec::new(),
-        disk: None,
-        cpu: None,
-        memory: None,
-        congestion: DEFAULT_CONGESTION.into(),
-        start: Vec::new(),
-        private: Vec::new(),
-    }
-}
-
-/// The n-th host is 10.0.0.n/8, and 10.k.0.n/16 on its further links.
-fn default_address(host: HostId, interface: usize) -> Address {
-    let network = Ipv4Addr::new(10, interface as u8, 0, 0);
-    let number = host.0 as u32 + 1;
-    Address {
-        ip: Ipv4Addr::from_bits(network.to_bits() | number),
-        prefix: if interface == 0 { 8 } else { 16 },
-    }
+    routes_and_sysctls_so_far: usize,
 }
 
 /// How many links each host has.
@@ -82,10 +44,6 @@ fn link_counts(lab: &Lab) -> Vec<usize> {
         }
     }
     counts
-}
-
-fn cpu_limit(text: &str) -> Parsed<Share> {
-    values::within(text, "a CPU limit", Share(0.01)..=Share(1024.0))
 }
 
 fn memory_limit(text: &str) -> Parsed<Bytes> {
@@ -111,23 +69,19 @@ impl Reader {
             shared_disks: self.lab.disks.len(),
             link_counts: link_counts(&self.lab),
             commands_so_far: 0,
-            address_owners: HashMap::new(),
+            routes_and_sysctls_so_far: 0,
         };
         for id in self.lab.host_ids() {
-            let own = own_settings.get(&Node::Host(id));
-            let settings = Settings {
-                own: own.map_or(&[], Vec::as_slice),
-                defaults,
-            };
+            let settings = Settings::of(id, own_settings, defaults);
             self.lab.hosts[id.0] = self.read_host(id, &settings, &mut all);
-            self.claim_addresses(id, settings.get("ip"), &mut all.address_owners);
         }
+        self.refuse_shared_addresses(own_settings, defaults);
     }
 
     fn read_host(&mut self, id: HostId, settings: &Settings, all: &mut AllHosts) -> Host {
-        let mut host = without_settings(&self.lab.hosts[id.0].name);
+        let mut host = self.lab.hosts[id.0].clone();
         if let Some(item) = settings.get("cpu") {
-            host.cpu = self.value(item, cpu_limit);
+            host.cpu = self.value(item, values::cpu_limit);
         }
         if let Some(item) = settings.get("memory") {
             host.memory = self.value(item, memory_limit);
@@ -149,7 +103,22 @@ impl Reader {
         if let Some(item) = settings.get("disk") {
             host.disk = self.read_host_disk(id, item, all.shared_disks);
         }
-        host.addresses = self.read_addresses(id, settings.get("ip"), all.link_counts[id.0]);
+        host.interfaces = self.read_interfaces(id, settings, all.link_counts[id.0]);
+        if all.routes_and_sysctls_so_far <= limits::HOST_SETTINGS {
+            host.routes = self.read_routes(&host, settings);
+            if let Some(section) = settings.get("sysctl") {
+                self.read_sysctls(section, &mut host);
+            }
+            all.routes_and_sysctls_so_far +=
+                host.routes.iter().flatten().count() + host.sysctls.len();
+            if all.routes_and_sysctls_so_far > limits::HOST_SETTINGS {
+                let why = format!(
+                    "over the limit of {} routes and sysctls in all",
+                    limits::HOST_SETTINGS
+                );
+                self.problems.add(&self.place_of(Node::Host(id)), why);
+            }
+        }
         host
     }
 
@@ -164,54 +133,5 @@ impl Reader {
             return Vec::new();
         }
         self.each_value(list.members(), values::command)
-    }
-
-    /// A host gets one address for each link, and one even if it has no link.
-    fn read_addresses(&mut self, host: HostId, ip: Option<&Item>, links: usize) -> Vec<Address> {
-        let chosen = ip.map(Item::members).unwrap_or_default();
-        let interfaces = links.clamp(1, limits::LINKS_PER_HOST);
-        let name = &self.lab.hosts[host.0].name;
-        if links > limits::LINKS_PER_HOST {
-            let why = format!(
-                "{name} is over the limit of {} links a host",
-                limits::LINKS_PER_HOST
-            );
-            self.problems.add(&self.place_of(Node::Host(host)), why);
-        } else if let Some(extra) = chosen.get(interfaces) {
-            let why = format!("{name} has more addresses than links; give one for each link");
-            self.problems.add(&extra.place, why);
-        }
-
-        let mut addresses = Vec::new();
-        for interface in 0..interfaces {
-            let item = chosen.get(interface);
-            let own = item.and_then(|item| self.value(item, values::address));
-            addresses.push(own.unwrap_or(default_address(host, interface)));
-        }
-        addresses
-    }
-
-    /// Enters a host's addresses in `owners`, and reports those that were there already.
-    fn claim_addresses(
-        &mut self,
-        id: HostId,
-        ip: Option<&Item>,
-        owners: &mut HashMap<Ipv4Addr, HostId>,
-    ) {
-        let host = &self.lab.hosts[id.0];
-        for address in &host.addresses {
-            let Some(owner) = owners.insert(address.ip, id) else {
-                continue;
-            };
-            let place = match ip {
-                Some(item) => item.place.clone(),
-                None => self.place_of(Node::Host(id)),
-            };
-            let why = format!(
-                "{} and {} both have the address {}; change one",
-                self.lab.hosts[owner.0].name, host.name, address.ip
-            );
-            self.problems.add(&place, why);
-        }
     }
 }

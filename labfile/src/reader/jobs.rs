@@ -76,7 +76,7 @@ impl Reader {
 
     /// A sort of `size` with one reducer for each host, stored as the settings say.
     pub(super) fn read_storage(&mut self, settings: &Item, size: Bytes) -> Job {
-        let host_count = self.lab.hosts.len();
+        let host_count = self.lab.workers().len();
         let block = self.field(settings, "block", |text| {
             values::within(text, "a block", limits::BLOCK)
         });
@@ -102,7 +102,7 @@ impl Reader {
         job.reducers = reducers.unwrap_or(job.reducers);
         job.skew = self.field(settings, "skew", skew).unwrap_or(0.0);
         if let Some(list) = settings.get("input_hosts") {
-            job.input_hosts = self.hosts_named(list).unwrap_or_default();
+            job.input_hosts = self.workers_named(list).unwrap_or_default();
         }
     }
 

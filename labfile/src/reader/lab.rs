@@ -5,6 +5,7 @@ use testbed_units::Speed;
 use super::state::Reader;
 use super::values;
 use crate::document::{Item, Value};
+use crate::queues::AQM_WITH_QUEUES;
 use crate::{BadInput, Framework, Lab, Precision};
 
 const KEYS: &[&str] = &[
@@ -81,6 +82,12 @@ impl Reader {
                 self.read_events(events, root);
             }
         }
+        if self.lab.queues_in_use().is_some()
+            && !self.lab.aqms_in_use().is_empty()
+            && let Some(item) = root.get("queues").or(root.get("routing"))
+        {
+            self.problems.add(&item.place, AQM_WITH_QUEUES);
+        }
         self.lab.measure = self.read_measure(root);
         if let Some(speed) = root.get("speed") {
             self.read_speed(speed);
@@ -96,8 +103,9 @@ impl Reader {
         let link_defaults = defaults.and_then(|defaults| defaults.get("link"));
         let host_defaults = defaults.and_then(|defaults| defaults.get("host"));
 
-        let generated_links = self.read_topology(root);
-        let host_settings = self.declare_nodes(root);
+        let mut generated_links = self.read_topology(root);
+        let mut host_settings = self.declare_nodes(root);
+        self.put_routers_last(&mut host_settings, host_defaults, &mut generated_links);
         if self.lab.hosts.is_empty() && self.problems.count() == 0 {
             let why = "a lab needs hosts; add a line like \"hosts: [h1..h4]\"";
             self.problems.add(&root.place, why);

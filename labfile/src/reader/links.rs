@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::connectivity;
+use super::ports::{self, Devices};
 use super::state::Reader;
 use super::values::{SHAPE_KEYS, set_shape};
 use crate::document::{Item, Value};
@@ -40,6 +41,7 @@ impl Reader {
             default_shapes = self.read_shapes(defaults);
         }
         let mut untouched = self.add_generated_links(generated, default_shapes);
+        let mut all_devices = vec![Devices::default(); generated.len()];
 
         // If a node or a link was left out for a mistake, a missing path is no further one.
         let mut is_complete = !self.nodes_are_incomplete;
@@ -48,17 +50,22 @@ impl Reader {
                 is_complete = false;
                 continue;
             };
+            let devices = self.read_devices(entry);
             for link in links {
                 if let Some(id) = untouched.take(link.ends) {
                     self.lab.links[id.0] = link;
+                    all_devices[id.0] = devices.clone();
                 } else if self.lab.links.len() < limits::LINKS {
                     self.lab.links.push(link);
+                    all_devices.push(devices.clone());
                 } else {
                     self.problems.add(&entry.place, too_many_links());
                     return;
                 }
             }
         }
+
+        self.number_devices(&all_devices);
 
         // The untouched links have only the defaults, so one of them stands for all.
         if let Some(defaults) = defaults
@@ -91,7 +98,7 @@ impl Reader {
         let problems_before = self.problems.count();
         let mut own_shapes = LinkChange::default();
         if matches!(entry.value, Value::Map(_)) {
-            let keys = [&["ends"][..], &SHAPE_KEYS].concat();
+            let keys = [&["ends"][..], &ports::KEYS, &SHAPE_KEYS].concat();
             self.check_keys(entry, "link setting", &keys);
             own_shapes = self.read_shapes(entry);
         }

@@ -3,6 +3,7 @@
 //! Start with `lab.rs`, which reads the sections of a file in order. The file of each section adds
 //! its methods to the `Reader` of `state.rs`.
 
+mod addressing;
 mod coflow_format;
 mod coflows;
 mod connectivity;
@@ -11,6 +12,7 @@ mod disks;
 pub(super) mod engine;
 mod events;
 mod expectations;
+mod host_settings;
 mod hosts;
 mod jobs;
 mod lab;
@@ -19,6 +21,7 @@ mod map_reduce;
 mod measure;
 mod nodes;
 mod paths;
+mod ports;
 mod queues;
 mod routings;
 mod services;
@@ -26,6 +29,8 @@ mod state;
 mod study;
 mod sweep;
 mod swim;
+mod swim_format;
+mod sysctls;
 mod trace_file;
 mod traffic;
 pub mod values;

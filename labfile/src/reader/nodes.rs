@@ -1,16 +1,17 @@
 //! The names of hosts and switches: `topology:`, `hosts:` and `switches:` declare them, and the
 //! other sections look them up.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use testbed_units::{HostId, SwitchId};
 
-use super::hosts::{self, SettingsByHost};
+use super::host_settings::{Settings, SettingsByHost};
+use super::hosts;
 use super::state::{Declaration, Reader};
-use super::values::Parsed;
+use super::values::{self, Parsed};
 use crate::document::{Item, Value};
 use crate::problems::Place;
-use crate::{BadInput, Node, generators, limits, names};
+use crate::{BadInput, Host, Node, Switch, generators, limits, names};
 
 #[derive(Clone, Copy, PartialEq)]
 enum NodeKind {
@@ -102,18 +103,72 @@ impl Reader {
                 self.check_keys(settings, "host setting", hosts::KEYS);
             }
             for node in self.declare_range(names, NodeKind::Host) {
-                if let Some(settings) = settings {
-                    host_settings.entry(node).or_default().push(settings);
+                if let (Node::Host(host), Some(settings)) = (node, settings) {
+                    host_settings.entry(host).or_default().push(settings);
                 }
             }
         }
+        self.declare_switches(root);
+        host_settings
+    }
+
+    fn declare_switches(&mut self, root: &Item) {
+        let mut places = HashMap::new();
         for Entry { names, settings } in entries_of(root.get("switches")) {
             if let Some(settings) = settings {
-                self.check_keys(settings, "switch setting", &[]);
+                self.check_keys(settings, "switch setting", &["dpid"]);
             }
-            self.declare_range(names, NodeKind::Switch);
+            let item = settings.and_then(|settings| settings.get("dpid"));
+            for node in self.declare_range(names, NodeKind::Switch) {
+                if let (Node::Switch(switch), Some(item)) = (node, item)
+                    && let Some(dpid) = self.value(item, values::dpid)
+                {
+                    self.lab.switches[switch.0].dpid = dpid;
+                    places.insert(dpid, &item.place);
+                }
+            }
         }
-        host_settings
+        let mut owners = HashMap::new();
+        for Switch { name, dpid, .. } in &self.lab.switches {
+            if let Some(owner) = owners.insert(dpid, name) {
+                let why = format!("{owner} and {name} both have the dpid {dpid:#x}; change one");
+                self.problems.add(places[dpid], why);
+            }
+        }
+    }
+
+    /// Reads which hosts are routers, and moves those to the end of the list. A workload then runs
+    /// on the hosts before them. What refers to hosts already is renumbered.
+    pub(super) fn put_routers_last(
+        &mut self,
+        settings: &mut SettingsByHost,
+        defaults: Option<&Item>,
+        links: &mut [[Node; 2]],
+    ) {
+        for id in self.lab.host_ids() {
+            if let Some(item) = Settings::of(id, settings, defaults).get("router") {
+                self.lab.hosts[id.0].is_router = self.value(item, values::flag).unwrap_or(false);
+            }
+        }
+        let mut old_ids: Vec<HostId> = self.lab.host_ids().collect();
+        old_ids.sort_by_key(|id| self.lab.hosts[id.0].is_router);
+        let new_ids: HashMap<HostId, HostId> =
+            old_ids.into_iter().zip(self.lab.host_ids()).collect();
+        self.lab.hosts.sort_by_key(|host| host.is_router);
+
+        *settings = settings
+            .drain()
+            .map(|(id, maps)| (new_ids[&id], maps))
+            .collect();
+        let declared = self
+            .nodes
+            .values_mut()
+            .map(|declaration| &mut declaration.node);
+        for node in declared.chain(links.iter_mut().flatten()) {
+            if let Node::Host(id) = node {
+                *id = new_ids[id];
+            }
+        }
     }
 
     /// Declares a name or each name of a range, up to the first that is refused.
@@ -158,11 +213,13 @@ impl Reader {
         let switch_count = self.lab.switches.len();
         match kind {
             NodeKind::Host if host_count < limits::HOSTS => {
-                self.lab.hosts.push(hosts::without_settings(name));
+                self.lab.hosts.push(Host::named(name));
                 Ok(Node::Host(HostId(host_count)))
             }
             NodeKind::Switch if switch_count < limits::SWITCHES => {
-                self.lab.switches.push(name.into());
+                self.lab
+                    .switches
+                    .push(Switch::usual(name, SwitchId(switch_count)));
                 Ok(Node::Switch(SwitchId(switch_count)))
             }
             NodeKind::Host | NodeKind::Switch => Err(format!(
@@ -212,6 +269,21 @@ impl Reader {
         let name = self.text(item)?;
         let host = self.lab.host(name).map_err(|BadInput(why)| why);
         self.ok_or_report(&item.place, host)
+    }
+
+    /// Like [`Self::hosts_named`], for the hosts of a built-in workload.
+    pub(super) fn workers_named(&mut self, list: &Item) -> Option<Vec<HostId>> {
+        let hosts = self.hosts_named(list)?;
+        let mut named = hosts.iter().map(|host| &self.lab.hosts[host.0]);
+        if let Some(router) = named.find(|host| host.is_router) {
+            let why = format!(
+                "{} is a router, and takes no part in this workload",
+                router.name
+            );
+            self.problems.add(&list.place, why);
+            return None;
+        }
+        Some(hosts)
     }
 
     /// The hosts that a name, a range or a list of them refers to, each once.

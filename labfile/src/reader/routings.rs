@@ -3,6 +3,7 @@
 use super::state::Reader;
 use super::values;
 use crate::document::{Item, Value};
+use crate::routing::LATER_ROUTINGS;
 use crate::{OwnRouting, ProgramKind, SwitchKind};
 
 const KEYS: &[&str] = &["script", "controller", "port"];
@@ -64,7 +65,11 @@ impl Reader {
     fn read_own_routing(&mut self, key: &Item, settings: &Item) -> Option<OwnRouting> {
         self.check_keys(settings, "setting of a routing", KEYS);
         let name = self.value(key, values::name)?;
-        if self.lab.routing_named(&name).is_ok() {
+        let is_taken = self.lab.routing_named(&name).is_ok_and(|other| {
+            let is_own = self.lab.routings.iter().any(|own| own.name == other);
+            is_own || !LATER_ROUTINGS.contains(&other.as_str())
+        });
+        if is_taken {
             let why = format!("a routing named {name:?} exists already; choose another name");
             self.problems.add(&key.place, why);
             return None;

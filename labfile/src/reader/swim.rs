@@ -1,7 +1,4 @@
 //! The workload `swim:`, which replays a SWIM trace.
-//!
-//! Each line of a trace is a job: its name, the second of its submission, the gap since the last
-//! one, and the bytes of its input, shuffle and output.
 
 use std::rc::Rc;
 
@@ -10,6 +7,7 @@ use testbed_workloads::job::{Data, Job, whole_records};
 
 use super::jobs::{self, ONE_RECORD};
 use super::state::Reader;
+use super::swim_format::Row;
 use super::trace_file::{arrival_after, lines_of};
 use super::values::{self, Parsed};
 use crate::document::Item;
@@ -25,42 +23,6 @@ const KEYS: &[&str] = &[
     "replication",
     "per_reducer",
 ];
-/// Every number of a trace is below this.
-const NUMBER_LIMIT: f64 = 1e18;
-
-/// One line of a trace, in seconds and bytes.
-struct Row {
-    submitted: f64,
-    input: f64,
-    shuffle: f64,
-    output: f64,
-}
-
-impl Row {
-    fn parse(line: &str) -> Parsed<Self> {
-        let fields: Vec<_> = line.split_whitespace().collect();
-        let [_name, submitted, _gap, input, shuffle, output] = fields[..] else {
-            return Err(format!(
-                "expected 6 fields with tabs between them \
-                 (job, submit second, gap, input, shuffle and output bytes), not {}",
-                fields.len()
-            ));
-        };
-        Ok(Self {
-            submitted: number(submitted)?,
-            input: number(input)?,
-            shuffle: number(shuffle)?,
-            output: number(output)?,
-        })
-    }
-}
-
-fn number(text: &str) -> Parsed<f64> {
-    match text.parse() {
-        Ok(number) if (0.0..NUMBER_LIMIT).contains(&number) => Ok(number),
-        _ => Err(format!("{text:?} is not a number of seconds or bytes")),
-    }
-}
 
 /// A job whose arrival is not set yet, since that counts from the trace's earliest submission.
 struct Submission {
@@ -80,8 +42,7 @@ struct Replay {
 }
 
 impl Replay {
-    fn submission(&self, line: &str) -> Parsed<Submission> {
-        let row = Row::parse(line)?;
+    fn submission(&self, row: Row) -> Parsed<Submission> {
         let scaled = |bytes: f64| whole_records(Bytes((bytes * self.size_scale) as u64));
         let input = scaled(row.input);
         let shuffle = scaled(row.shuffle);
@@ -142,7 +103,7 @@ impl Reader {
             size_scale,
             time_scale,
             per_reducer: per_reducer.unwrap_or(template.block),
-            host_count: self.lab.hosts.len(),
+            host_count: self.lab.workers().len(),
             template,
         };
 
@@ -162,8 +123,14 @@ impl Reader {
         most_jobs: usize,
     ) -> Option<Vec<Submission>> {
         let mut submissions = Vec::new();
-        for line in lines_of(trace).take(most_jobs) {
-            submissions.push(self.ok_or_report(&line.place, replay.submission(line.text))?);
+        for (index, line) in lines_of(trace).enumerate() {
+            if submissions.len() == most_jobs {
+                break;
+            }
+            let row = self.ok_or_report(&line.place, Row::parse(line.text, index == 0))?;
+            if let Some(row) = row {
+                submissions.push(self.ok_or_report(&line.place, replay.submission(row))?);
+            }
         }
         Some(submissions)
     }

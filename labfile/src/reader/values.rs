@@ -3,20 +3,22 @@
 //! Where a function takes `what`, that is the value's name in messages, such as "a delay".
 
 use std::fmt::Display;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
-use testbed_units::{Address, Bytes, Rate, Share, parse_duration};
+use testbed_units::{Address, Bytes, MacAddress, Rate, Share, parse_duration};
 
-use crate::{Queue, ShapeChange, limits, names};
+use crate::{Aqm, Ecn, Queue, ShapeChange, limits, names};
 
 /// A value, or a message that the caller has yet to give its place.
 pub type Parsed<T> = Result<T, String>;
 
 /// The keys of [`set_shape`].
-pub const SHAPE_KEYS: [&str; 6] = ["rate", "delay", "jitter", "loss", "queue", "mtu"];
+pub const SHAPE_KEYS: [&str; 8] = [
+    "rate", "delay", "jitter", "loss", "queue", "aqm", "ecn", "mtu",
+];
 
 const FLAGS: &[(&str, bool)] = &[
     ("false", false),
@@ -113,6 +115,10 @@ pub(super) fn port(text: &str) -> Parsed<u16> {
     }
 }
 
+pub(crate) fn cpu_limit(text: &str) -> Parsed<Share> {
+    within(text, "a CPU limit", Share(0.01)..=Share(1024.0))
+}
+
 /// How much one flow or one disk stream moves.
 pub(super) fn transfer_size(text: &str) -> Parsed<Bytes> {
     within(text, "a size", Bytes(1)..=limits::JOB_SIZE)
@@ -166,6 +172,17 @@ fn queue(text: &str) -> Parsed<Queue> {
     Ok(Queue::Bytes(bytes))
 }
 
+fn ecn(text: &str) -> Parsed<Ecn> {
+    match flag(text) {
+        Ok(true) => Ok(Ecn::On),
+        Ok(false) => Ok(Ecn::Off),
+        Err(_) if text.starts_with(|c: char| c.is_ascii_digit()) => queue(text).map(Ecn::Above),
+        Err(_) => Err(format!(
+            "write true, false or a length like 20 packets, not {text:?}"
+        )),
+    }
+}
+
 /// Sets the part of `change` that `key` names.
 pub fn set_shape(change: &mut ShapeChange, key: &str, text: &str) -> Parsed<()> {
     match key {
@@ -176,6 +193,8 @@ pub fn set_shape(change: &mut ShapeChange, key: &str, text: &str) -> Parsed<()> 
         "loss" => change.loss = Some(within(text, "loss", Share(0.0)..=Share(1.0))?),
         "queue" if text.eq_ignore_ascii_case("none") => change.usual_queue = true,
         "queue" => change.queue = Some(queue(text)?),
+        "aqm" => change.aqm = Some(choice(&text.replace('-', "_"), "aqm", &Aqm::BY_NAME)?),
+        "ecn" => change.ecn = Some(ecn(text)?),
         "mtu" => change.mtu = Some(count(text, "an MTU", limits::MTU)? as u32),
         _ => return Err(names::unknown("setting", key, SHAPE_KEYS)),
     }
@@ -193,15 +212,31 @@ pub fn congestion(text: &str) -> Parsed<String> {
     Ok(text.to_ascii_lowercase())
 }
 
-/// Without a prefix length an address is in a /8, as in Mininet.
-pub fn address(text: &str) -> Parsed<Address> {
-    let (ip, prefix) = text.split_once('/').unwrap_or((text, "8"));
-    let Ok(ip) = ip.trim().parse::<Ipv4Addr>() else {
+/// An address with its subnet, whether or not a host could have it. Without a prefix length, one of
+/// IPv4 is in a /8, as in Mininet, and one of IPv6 in a /64.
+pub fn any_address(text: &str) -> Parsed<Address> {
+    let (ip, prefix) = text
+        .split_once('/')
+        .map_or((text, None), |(ip, it)| (ip, Some(it)));
+    let Ok(ip) = ip.trim().parse::<IpAddr>() else {
         return Err(format!("{text:?} is not an address like 10.0.0.1/8"));
     };
-    let prefix = count(prefix.trim(), "a prefix length", 1..=32)? as u8;
-    let address = Address { ip, prefix };
-    if is_in_reserved_block(ip) || is_network_or_broadcast(address) {
+    let longest = Address::alone(ip).prefix.into();
+    let prefix = match prefix {
+        Some(prefix) => count(prefix.trim(), "a prefix length", 0..=longest)? as u8,
+        None if ip.is_ipv4() => 8,
+        None => 64,
+    };
+    Ok(Address { ip, prefix })
+}
+
+/// An address that a host can have.
+pub fn address(text: &str) -> Parsed<Address> {
+    let address = any_address(text)?;
+    if address.prefix == 0 {
+        return Err("the prefix length of a host's address is at least 1".into());
+    }
+    if is_in_reserved_block(address.ip) || is_network_or_broadcast(address) {
         return Err(format!(
             "{address} is reserved, and cannot be a host's address"
         ));
@@ -209,17 +244,52 @@ pub fn address(text: &str) -> Parsed<Address> {
     Ok(address)
 }
 
-/// 0/8 means "this network", 127/8 is the loopback, and from 224 on all is multicast or reserved.
-fn is_in_reserved_block(ip: Ipv4Addr) -> bool {
-    matches!(ip.octets()[0], 0 | 127 | 224..)
+fn is_in_reserved_block(ip: IpAddr) -> bool {
+    match ip {
+        // 0/8 means "this network", 127/8 is the loopback, and from 224 on all is multicast or
+        // reserved.
+        IpAddr::V4(ip) => matches!(ip.octets()[0], 0 | 127 | 224..),
+        IpAddr::V6(ip) => {
+            ip.is_unspecified()
+                || ip.is_loopback()
+                || ip.is_multicast()
+                || ip.is_unicast_link_local()
+        }
+    }
 }
 
-/// Whether an address is the first or the last of its subnet. A /31 or a /32 sets neither aside.
+/// Whether an address is the first or the last of its IPv4 subnet. A /31 or a /32 sets neither
+/// aside.
 fn is_network_or_broadcast(address: Address) -> bool {
-    if address.prefix >= 31 {
-        return false;
+    let is_at_an_end = [address.network().ip, address.last()].contains(&address.ip);
+    address.ip.is_ipv4() && address.prefix < 31 && is_at_an_end
+}
+
+pub fn mac(text: &str) -> Parsed<MacAddress> {
+    let mac: MacAddress = text.parse()?;
+    if mac.is_group() || mac.to_bits() == 0 {
+        return Err(format!(
+            "{mac} cannot be a host's MAC address: the first octet must be even, \
+             and not all of them 0"
+        ));
     }
-    let host_mask = u32::MAX >> address.prefix;
-    let host_part = address.ip.to_bits() & host_mask;
-    host_part == 0 || host_part == host_mask
+    Ok(mac)
+}
+
+/// A datapath id. Sixteen digits, or pairs of them with colons, are hexadecimal as in Mininet.
+pub fn dpid(text: &str) -> Parsed<u64> {
+    let lower = text.to_ascii_lowercase();
+    let number = match lower.strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16),
+        None if lower.len() == 16 || lower.contains(':') => {
+            u64::from_str_radix(&lower.replace(':', ""), 16)
+        }
+        None => lower.parse(),
+    };
+    match number {
+        Ok(number) if number > 0 => Ok(number),
+        _ => Err(format!(
+            "a dpid is a number above 0, like 42 or 0x2a, not {text:?}"
+        )),
+    }
 }

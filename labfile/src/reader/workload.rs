@@ -9,7 +9,7 @@ use super::map_reduce::JobSource;
 use super::state::Reader;
 use super::values;
 use crate::document::Item;
-use crate::limits;
+use crate::{Lab, limits};
 
 /// A new kind needs a row in [`KINDS`] and an arm in `read_workload`. The compiler asks for both.
 #[derive(Clone, Copy)]
@@ -47,11 +47,34 @@ struct GivenKind<'a> {
     settings: &'a Item,
 }
 
+/// A built-in workload runs on every host that is no router, and each must be able to take part.
+fn check_workers(lab: &Lab) -> Result<(), String> {
+    if lab.workers().is_empty() {
+        return Err("this workload needs a host that is no router".into());
+    }
+    match lab
+        .workers()
+        .iter()
+        .find(|host| host.interfaces[0].ipv4.is_none())
+    {
+        Some(host) => Err(format!(
+            "this workload needs an address on the first link of {}",
+            host.name
+        )),
+        None => Ok(()),
+    }
+}
+
 impl Reader {
     pub(super) fn read_workload(&mut self, section: &Item) {
         let Some(GivenKind { kind, settings, .. }) = self.only_workload_kind(section) else {
             return;
         };
+        if !matches!(kind, Kind::Command)
+            && let Err(why) = check_workers(&self.lab)
+        {
+            return self.problems.add(&settings.place, why);
+        }
         self.lab.workload = match kind {
             Kind::MapReduce(source) => self.read_map_reduce(section, source, settings),
             Kind::Coflows => self.read_coflows(settings).map(Workload::Coflows),
@@ -110,7 +133,10 @@ impl Reader {
             values::choice(text, "direction", DIRECTIONS)
         });
         let size = self.required_field(settings, "size", "1GB", values::transfer_size);
-        let hosts = self.chosen_hosts_or_all(settings)?;
+        let hosts = match settings.get("hosts") {
+            Some(list) => self.workers_named(list)?,
+            None => self.lab.worker_ids().collect(),
+        };
         let most_per_host = (limits::FLOWS / hosts.len()).min(MOST_STREAMS_PER_HOST);
         let count = self.field(settings, "count", |text| {
             values::count(text, "a count of streams", 1..=most_per_host)
@@ -134,7 +160,11 @@ impl Reader {
         let line = self.required_field(settings, "run", "./my-job.sh", values::command);
         let setup = self.field(settings, "setup", values::command);
         let check = self.field(settings, "check", values::command);
-        let hosts = self.chosen_hosts_or_all(settings);
+        let hosts = if settings.get("hosts").is_none() && !self.lab.workers().is_empty() {
+            Some(self.lab.worker_ids().collect())
+        } else {
+            self.chosen_hosts_or_all(settings)
+        };
         Some(Workload::Command {
             hosts: hosts?,
             setup,

@@ -1,17 +1,18 @@
-//! The top of the file, and its entries for routings, disks and hosts.
+//! The top of the file, and its entries for routings and disks.
 
 use serde::Serialize;
-use serde_saphyr::{FlowMap, FlowSeq};
+use serde_saphyr::FlowMap;
 use testbed_units::{QueueId, Speed};
 use testbed_workloads::storage::DiskPerformance;
 
 use super::events::EventEntry;
 use super::links::LinkEntry;
+use super::nodes::{HostEntry, SwitchesSection, host_entry};
 use super::services::ServiceEntry;
-use super::values::{self, Entries, List, Text};
+use super::values::{self, Entries, Text};
 use super::workload::WorkloadSection;
 use crate::{
-    Disk, Framework, Host, Lab, OwnFile, OwnRouting, Precision, ProgramKind, QueueChoice, Queues,
+    Disk, Framework, Lab, OwnFile, OwnRouting, Precision, ProgramKind, QueueChoice, Queues,
     Service, SwitchKind, TimeMeasure,
 };
 
@@ -33,7 +34,7 @@ struct LabFile<'a> {
     precision: Precision,
     #[serde(skip_serializing_if = "Option::is_none")]
     queues: Option<QueuesSection>,
-    switches: List<Text<'a>>,
+    switches: SwitchesSection<'a>,
     #[serde(skip_serializing_if = "Entries::is_empty")]
     routings: ByName<'a, RoutingEntry<'a>>,
     #[serde(skip_serializing_if = "Entries::is_empty")]
@@ -80,6 +81,7 @@ impl<'a> LabFile<'a> {
         let events = events
             .iter()
             .flat_map(|event| EventEntry::all_of(lab, event));
+        let has_own_ports = !links.iter().map(|link| link.ports).eq(lab.usual_ports());
         Self {
             name: values::text(name),
             routing: values::text(routing),
@@ -87,13 +89,17 @@ impl<'a> LabFile<'a> {
             speed: *speed,
             precision: *precision,
             queues: QueuesSection::of(*queues),
-            switches: values::texts(switches),
+            switches: SwitchesSection::of(switches),
             routings: routings.iter().map(routing_entry).collect(),
             disks: disks.iter().map(disk_entry).collect(),
-            hosts: hosts.iter().map(|host| host_entry(lab, host)).collect(),
+            hosts: lab
+                .host_ids()
+                .zip(hosts)
+                .map(|(id, host)| host_entry(lab, id, host))
+                .collect(),
             links: links
                 .iter()
-                .map(|&link| FlowMap(LinkEntry::of(lab, link)))
+                .map(|&link| FlowMap(LinkEntry::of(lab, link, has_own_ports)))
                 .collect(),
             workload: workload
                 .as_ref()
@@ -178,45 +184,6 @@ fn disk_entry(disk: &Disk) -> (&str, FlowMap<DiskEntry>) {
         contended: contended.then_some(true),
         startup: (!startup.is_zero()).then(|| values::time(startup)),
         slowdown: (slowdown.0 > 0.0).then(|| slowdown.to_string()),
-    };
-    (name, FlowMap(entry))
-}
-
-#[derive(Serialize)]
-struct HostEntry<'a> {
-    ip: List<String>,
-    congestion: Text<'a>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    disk: Option<Text<'a>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    cpu: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    memory: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    start: Option<List<Text<'a>>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    private: Option<List<Text<'a>>>,
-}
-
-fn host_entry<'a>(lab: &'a Lab, host: &'a Host) -> (&'a str, FlowMap<HostEntry<'a>>) {
-    let Host {
-        name,
-        addresses,
-        disk,
-        cpu,
-        memory,
-        congestion,
-        start,
-        private,
-    } = host;
-    let entry = HostEntry {
-        ip: FlowSeq(addresses.iter().map(ToString::to_string).collect()),
-        congestion: values::text(congestion),
-        disk: disk.map(|disk| values::text(&lab.disks[disk.0].name)),
-        cpu: cpu.map(|share| share.to_string()),
-        memory: memory.map(values::size),
-        start: (!start.is_empty()).then(|| values::texts(start)),
-        private: (!private.is_empty()).then(|| values::texts(private)),
     };
     (name, FlowMap(entry))
 }

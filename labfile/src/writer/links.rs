@@ -1,9 +1,10 @@
 //! The entries of `links:`, and the settings that links share with events.
 
 use serde::Serialize;
+use serde_saphyr::DoubleQuoted;
 
 use super::values::{self, List, Text};
-use crate::{Lab, Link, Queue, Shape, ShapeChange};
+use crate::{Ecn, Lab, Link, Queue, Shape, ShapeChange};
 
 /// One setting of a link: a value for both directions, or one for each.
 #[derive(Clone, PartialEq, Serialize)]
@@ -42,6 +43,10 @@ pub(super) struct ShapeSettings {
     #[serde(skip_serializing_if = "Option::is_none")]
     queue: Option<Directed>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    aqm: Option<Directed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ecn: Option<Directed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     mtu: Option<Directed>,
 }
 
@@ -52,7 +57,24 @@ struct ShapeTexts {
     jitter: Option<String>,
     loss: Option<String>,
     queue: Option<String>,
+    aqm: Option<String>,
+    ecn: Option<String>,
     mtu: Option<String>,
+}
+
+fn length_text(length: Queue) -> String {
+    match length {
+        Queue::Bytes(bytes) => values::size(bytes),
+        Queue::Packets(_) => length.to_string(),
+    }
+}
+
+fn ecn_text(ecn: Ecn) -> String {
+    match ecn {
+        Ecn::Off => "off".into(),
+        Ecn::On => "on".into(),
+        Ecn::Above(length) => length_text(length),
+    }
 }
 
 impl ShapeTexts {
@@ -65,6 +87,8 @@ impl ShapeTexts {
             loss,
             queue,
             usual_queue,
+            aqm,
+            ecn,
             mtu,
         } = change;
         let rate = match rate {
@@ -73,8 +97,7 @@ impl ShapeTexts {
             None => None,
         };
         let queue = match queue {
-            Some(Queue::Bytes(bytes)) => Some(values::size(bytes)),
-            Some(Queue::Packets(count)) => Some(format!("{count} packets")),
+            Some(length) => Some(length_text(length)),
             None if usual_queue => Some("none".into()),
             None => None,
         };
@@ -84,6 +107,8 @@ impl ShapeTexts {
             jitter: jitter.map(values::time),
             loss: loss.map(|loss| loss.to_string()),
             queue,
+            aqm: aqm.map(|aqm| aqm.name().into()),
+            ecn: ecn.map(ecn_text),
             mtu: mtu.map(|mtu| mtu.to_string()),
         }
     }
@@ -98,6 +123,8 @@ impl ShapeSettings {
             jitter: Directed::of([there.jitter, back.jitter]),
             loss: Directed::of([there.loss, back.loss]),
             queue: Directed::of([there.queue, back.queue]),
+            aqm: Directed::of([there.aqm, back.aqm]),
+            ecn: Directed::of([there.ecn, back.ecn]),
             mtu: Directed::of([there.mtu, back.mtu]),
         }
     }
@@ -110,6 +137,8 @@ impl ShapeSettings {
             jitter: Directed::unless_default(self.jitter, defaults.jitter),
             loss: Directed::unless_default(self.loss, defaults.loss),
             queue: Directed::unless_default(self.queue, defaults.queue),
+            aqm: Directed::unless_default(self.aqm, defaults.aqm),
+            ecn: Directed::unless_default(self.ecn, defaults.ecn),
             mtu: Directed::unless_default(self.mtu, defaults.mtu),
         }
     }
@@ -123,6 +152,8 @@ fn change_to(shape: Shape) -> ShapeChange {
         jitter,
         loss,
         queue,
+        aqm,
+        ecn,
         mtu,
     } = shape;
     ShapeChange {
@@ -133,6 +164,8 @@ fn change_to(shape: Shape) -> ShapeChange {
         loss: Some(loss),
         queue,
         usual_queue: queue.is_none(),
+        aqm: Some(aqm),
+        ecn: Some(ecn),
         mtu: Some(mtu),
     }
 }
@@ -140,23 +173,34 @@ fn change_to(shape: Shape) -> ShapeChange {
 #[derive(Serialize)]
 pub(super) struct LinkEntry<'a> {
     ends: List<Text<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ports: Option<[u16; 2]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    names: Option<[Option<DoubleQuoted<String>>; 2]>,
     #[serde(flatten)]
     settings: ShapeSettings,
 }
 
 impl<'a> LinkEntry<'a> {
-    pub fn of(lab: &'a Lab, link: Link) -> Self {
+    /// The number of one port can move those of others, so either all links have theirs or none.
+    pub fn of(lab: &'a Lab, link: Link, shows_ports: bool) -> Self {
         // In a file every link is up. Only a running lab has links that are not.
         let Link {
             ends,
             shapes,
             enabled: _,
             stopped: _,
+            ports,
+            names,
+            serial: _,
         } = link;
         let settings = ShapeSettings::of_changes(shapes.map(change_to));
         let defaults = ShapeSettings::of_changes(Link::plain(ends).shapes.map(change_to));
         Self {
             ends: values::node_names(lab, ends),
+            ports: shows_ports.then_some(ports),
+            names: (names != [None; 2])
+                .then(|| names.map(|name| Some(DoubleQuoted(name?.to_string())))),
             settings: settings.without(defaults),
         }
     }

@@ -8,6 +8,7 @@ mod coflows;
 mod events;
 mod file;
 mod links;
+mod nodes;
 mod services;
 mod values;
 mod workload;

@@ -109,14 +109,22 @@ impl Generator {
         let routing = self.one_of(&NAMES);
         let mut trunk = self.shape();
         trunk["ends"] = json!(["s1", "extra"]);
+        trunk["ports"] = json!([self.number(20, 60_000), 9]);
+        trunk["names"] = json!(["trunk", self.one_of(&NAMES)]);
+        let mut managed =
+            json!({"ends": ["s2", "extra"], "ecn": self.one_of(&["true", "false", "12 packets"])});
+        let has_aqm = managed["ecn"] != "12 packets" && self.flag();
+        if has_aqm {
+            managed["aqm"] = json!(self.one_of(&["red", "codel", "fq_codel"]));
+        }
         let required = json!({
             "topology": "dumbbell",
             "routings": {routing: self.routing()},
             "disks": {disk: self.disk()},
             "defaults": {"link": {"rate": self.link_rate()}, "host": {"disk": disk}},
-            "hosts": {"h1": {"disk": self.disk()}, host: self.host()},
-            "switches": ["extra"],
-            "links": [[host, "extra"], trunk, ["s1", "extra"]],
+            "hosts": {"h1": {"disk": self.disk()}, host: self.host(), "r1": self.router()},
+            "switches": {"extra": {"dpid": self.one_of(&["42", "0xffffffffffffffff"])}},
+            "links": [[host, "extra"], trunk, ["s1", "extra"], managed, ["r1", "extra"]],
             "workload": self.workload(host),
         });
         let optional = json!({
@@ -132,6 +140,21 @@ impl Generator {
             "services": self.services(host),
             "files": {"bin/start": self.command(), "1e3": format!("  {}\n", self.command())},
             "agents": self.one_of(&["spark", "hadoop"]),
+        });
+        let mut lab = self.with_some_of(required, optional);
+        if has_aqm {
+            lab["queues"] = json!(false);
+        }
+        lab
+    }
+
+    fn router(&mut self) -> Value {
+        let required = json!({"router": true, "ip": ["10.9.0.1/16", "fd00::1/64"]});
+        let optional = json!({
+            "mac": format!("00:00:00:00:10:{}", self.number(10, 99)),
+            "gateway": "10.9.0.2",
+            "routes": {"172.16.0.0/12": "10.9.0.3", "fd01::/32": "fd00::2"},
+            "sysctl": {"net.ipv4.tcp_rmem": "4096 8192 65536", "net/ipv4/conf/a.b/arp_ignore": 1},
         });
         self.with_some_of(required, optional)
     }

@@ -6,7 +6,9 @@ use testbed_labfile::{BadInput, DiskChange, LinkChange, LinkId, Node, values};
 use testbed_runtime::client::Client;
 use testbed_units::Rate;
 
-use super::arguments::live::{DiskCommand, LinkCommand, LinkVerb, SwitchCommand, SwitchVerb};
+use super::arguments::live::{
+    DiskCommand, LinkCommand, LinkVerb, ShapeFlags, SwitchCommand, SwitchVerb,
+};
 use super::exit::Exit;
 use super::output::Format;
 
@@ -25,13 +27,15 @@ pub(super) fn link(command: &LinkCommand, format: Format) -> Result<Exit> {
     change_links(&client, &changes, format)
 }
 
-fn parse_change(command: &LinkCommand) -> Result<LinkChange, BadInput> {
+pub(super) fn parse_shapes(flags: &ShapeFlags) -> Result<LinkChange, BadInput> {
     let flags = [
-        ("rate", &command.rate),
-        ("delay", &command.delay),
-        ("jitter", &command.jitter),
-        ("loss", &command.loss),
-        ("queue", &command.queue),
+        ("rate", &flags.rate),
+        ("delay", &flags.delay),
+        ("jitter", &flags.jitter),
+        ("loss", &flags.loss),
+        ("queue", &flags.queue),
+        ("aqm", &flags.aqm),
+        ("ecn", &flags.ecn),
     ];
     let mut change = LinkChange::default();
     for (key, text) in flags {
@@ -41,12 +45,18 @@ fn parse_change(command: &LinkCommand) -> Result<LinkChange, BadInput> {
                 .map_err(|why| BadInput(format!("--{key}: {why}")))?;
         }
     }
+    Ok(change)
+}
+
+fn parse_change(command: &LinkCommand) -> Result<LinkChange, BadInput> {
+    let mut change = parse_shapes(&command.shape)?;
     match command.verb {
         LinkVerb::Up => change.up = Some(true),
         LinkVerb::Down => change.up = Some(false),
         LinkVerb::Set if change == LinkChange::default() => {
             return Err(BadInput(
-                "say what to set: --rate, --delay, --jitter, --loss or --queue".into(),
+                "say what to set: --rate, --delay, --jitter, --loss, --queue, --aqm or --ecn"
+                    .into(),
             ));
         }
         LinkVerb::Set => {}

@@ -1,6 +1,8 @@
 //! `exec`.
 
-use std::io::ErrorKind;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind};
+use std::process::Command;
 
 use anyhow::Result;
 use testbed_labfile::Node;
@@ -25,16 +27,40 @@ pub(super) fn run(arguments: &Exec) -> Result<Exit> {
     };
 
     let rootless = description.mechanisms.rootless;
-    match exec::run(&client, node, rootless, &arguments.command)? {
+    let node = description.lab.name_of(node);
+    match exec::run(
+        &client,
+        Some(node),
+        rootless,
+        command_of(&arguments.command),
+    )? {
         Ending::Exited(code) => Ok(Exit(code)),
-        Ending::NotStarted(error) => {
-            let program = &arguments.command[0];
-            complain(&format!("cannot run {program:?} on {name}: {error}"));
-            if error.kind() == ErrorKind::NotFound {
-                Ok(NOT_FOUND)
-            } else {
-                Ok(CANNOT_RUN)
-            }
-        }
+        Ending::NotStarted(error) => Ok(not_started(&arguments.command[0], name, &error)),
+    }
+}
+
+/// For a Mininet script, which is inside the lab already.
+pub(super) fn enter(arguments: &Exec, mounts_of: Option<u32>) -> Result<Exit> {
+    let Exec {
+        target,
+        host,
+        command,
+    } = arguments;
+    let error = exec::replace_self(&target.find()?, host, mounts_of, command_of(command))?;
+    Ok(not_started(&command[0], host, &error))
+}
+
+fn command_of(words: &[OsString]) -> Command {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    command
+}
+
+fn not_started(program: &OsStr, node: &str, error: &io::Error) -> Exit {
+    complain(&format!("cannot run {program:?} on {node}: {error}"));
+    if error.kind() == ErrorKind::NotFound {
+        NOT_FOUND
+    } else {
+        CANNOT_RUN
     }
 }

@@ -10,8 +10,10 @@ use testbed_labfile::{BadInput, bundled, import, names};
 use testbed_results::output::{Kind, Output, create_folders, is_stdout};
 
 use super::arguments::Cli;
+use super::arguments::tools::Import;
 use super::exit::Exit;
 use super::output::{Format, note, say};
+use super::python;
 
 #[derive(Serialize)]
 struct InitJson {
@@ -67,8 +69,18 @@ pub(super) fn init(wanted: &str, format: Format) -> Result<Exit> {
     Ok(Exit::DONE)
 }
 
-pub(super) fn import(file: &Path, out: Option<&Path>, format: Format) -> Result<Exit> {
-    let imported = import::import(file)?;
+pub(super) fn import(command: &Import, format: Format) -> Result<Exit> {
+    let Import {
+        file,
+        out,
+        topo,
+        link,
+    } = command;
+    let imported = if python::is_script(file) || topo.is_some() {
+        python::import(file, topo.as_deref(), link.as_deref())?
+    } else {
+        import::import(file)?
+    };
     let text = match out {
         Some(out) if !is_stdout(out) => {
             Output::check(out, Kind::Other)?.write(imported.lab_file.as_bytes())?;

@@ -1,10 +1,13 @@
 //! `flows`. It asks each switch in OpenFlow, as any controller could.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result};
 use serde::Serialize;
 use testbed_labfile::{Node, RealLab};
 use testbed_openflow::{Action, FlowStats, Group};
 use testbed_runtime::openflow::{self, RuleJson};
+use testbed_units::PortNo;
 use testbed_units::{Bytes, SwitchId};
 
 use super::arguments::live::Flows;
@@ -33,15 +36,16 @@ pub(super) fn show(command: &Flows, format: Format) -> Result<Exit> {
         chosen.push(lab.switch(name)?);
     }
     if chosen.is_empty() {
-        chosen.extend((0..lab.switches.len()).map(SwitchId));
+        chosen.extend(lab.switch_ids());
     }
 
     let mut switches = Vec::new();
     let mut text = String::new();
     for switch in chosen {
-        let name = &lab.switches[switch.0];
-        let (rules, groups) = openflow::rules_and_groups(&client.folder.switch_socket(switch))
-            .with_context(|| format!("ask {name}"))?;
+        let name = &lab.switches[switch.0].name;
+        let socket = client.folder.switch_socket(&lab.switches[switch.0]);
+        let (rules, groups) =
+            openflow::rules_and_groups(&socket).with_context(|| format!("ask {name}"))?;
         text += &RulePrinter::new(&lab, switch, &groups).tables(&rules);
         switches.push(SwitchJson {
             name,
@@ -55,18 +59,23 @@ pub(super) fn show(command: &Flows, format: Format) -> Result<Exit> {
 /// Puts one switch's rules into words, with the node behind each port.
 struct RulePrinter<'a> {
     name: &'a str,
-    /// By port number, from 1.
-    neighbours: Vec<&'a str>,
+    neighbours: BTreeMap<PortNo, &'a str>,
     groups: &'a [Group],
 }
 
 impl<'a> RulePrinter<'a> {
     fn new(lab: &'a RealLab, switch: SwitchId, groups: &'a [Group]) -> Self {
-        let links = lab.links.iter();
-        let far_ends = links.filter_map(|link| link.far_end_from(Node::Switch(switch)));
+        let mut neighbours = BTreeMap::new();
+        for (id, end) in lab.links_of(Node::Switch(switch)) {
+            let link = &lab.links[id.0];
+            neighbours.insert(
+                PortNo(link.ports[end].into()),
+                lab.name_of(link.ends[1 - end]),
+            );
+        }
         Self {
-            name: &lab.switches[switch.0],
-            neighbours: far_ends.map(|node| lab.name_of(node)).collect(),
+            name: &lab.switches[switch.0].name,
+            neighbours,
             groups,
         }
     }
@@ -121,8 +130,7 @@ impl<'a> RulePrinter<'a> {
     }
 
     fn with_neighbour(&self, action: &Action) -> String {
-        let index = action.port().and_then(|port| port.0.checked_sub(1));
-        match index.and_then(|index| self.neighbours.get(index as usize)) {
+        match action.port().and_then(|port| self.neighbours.get(&port)) {
             Some(neighbour) => format!("{action} ({neighbour})"),
             None => action.to_string(),
         }

@@ -10,7 +10,7 @@ use testbed_runtime::client::Client;
 use testbed_runtime::launch::OwnedLab;
 use testbed_runtime::registry::Registry;
 
-use super::arguments::lifecycle::{Down, Test, Up};
+use super::arguments::lifecycle::{ControllerChoice, Down, Test, Up};
 use super::exit::Exit;
 use super::output::{Format, inform, note};
 use super::{mininet, prompt, words};
@@ -36,7 +36,14 @@ pub(super) fn up(up: &Up, format: Format) -> Result<Exit> {
     }
     let lab = load(up)?.ignoring_speed();
     let mut options = up.build.options()?;
-    options.controller = up.controller;
+    if let Some(ControllerChoice::Remote {
+        address,
+        has_chosen_port,
+    }) = up.controller
+    {
+        options.controller = Some(address);
+        options.tries_former_port = !has_chosen_port;
+    }
     if !lab.services.is_empty() {
         let names: Vec<&str> = lab.services.iter().map(|it| it.name.as_str()).collect();
         inform(&format!("waiting for the services: {}", names.join(", ")));
@@ -79,16 +86,24 @@ pub(super) fn up(up: &Up, format: Format) -> Result<Exit> {
 }
 
 /// The lab, with all that the flags change in it.
-fn load(up: &Up) -> Result<Lab, BadInput> {
+fn load(up: &Up) -> Result<Lab> {
     let mut settings = Vec::new();
-    if let Some(link) = &up.link {
+    if let (Some(link), None) = (&up.link, &up.custom) {
         settings.extend(mininet::link_settings(link)?);
     }
     settings.extend(up.settings.set.clone());
     settings.extend(up.build.settings());
-    let source = up.lab.as_deref().or(up.topo.as_deref());
-    let mut lab = testbed_labfile::load(source.unwrap_or("minimal"), &settings)?;
-
+    let mut lab = match (&up.lab, &up.custom) {
+        (Some(source), _) => testbed_labfile::load(source, &settings)?,
+        (None, Some(script)) => mininet::load_custom(script, up, &settings)?,
+        (None, None) => mininet::load_topo(up.topo.as_deref().unwrap_or("minimal"), &settings)?,
+    };
+    if up.mac {
+        mininet::number_macs(&mut lab);
+    }
+    if let Some(ControllerChoice::Routing(name)) = up.controller {
+        lab.routing = name.into();
+    }
     if let Some(name) = &up.name {
         lab.name = name.clone();
     }

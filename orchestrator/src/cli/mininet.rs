@@ -1,27 +1,36 @@
 //! Mininet's spellings of things that `testbed` has its own words for.
 
+use std::collections::HashSet;
+use std::path::Path;
+use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::Serialize;
-use testbed_labfile::{BadInput, RealLab, names};
+use testbed_labfile::{BadInput, Interface, Lab, RealLab, names};
 use testbed_runtime::client::Client;
+use testbed_runtime::linux::process;
 use testbed_runtime::protocol::Stream;
-use testbed_units::HostId;
+use testbed_units::{HostId, MacAddress, Rate};
 
-use super::arguments::lifecycle::Test;
+use super::arguments::lifecycle::{Test, Up};
 use super::exit::Exit;
-use super::output::Format;
+use super::output::{Format, note};
 use super::probes;
 
-/// Each parameter of `--link`, our key for it, and the unit that Mininet gives a bare number.
-const LINK_PARAMETERS: [(&str, &str, &str); 5] = [
+/// Each parameter of `--link`, our key for it, and the unit that Mininet gives a bare number. One
+/// without a key only says how Mininet would set the rate.
+const LINK_PARAMETERS: [(&str, &str, &str); 7] = [
     ("bw", "rate", "Mbit"),
     ("delay", "delay", ""),
     ("jitter", "jitter", ""),
     ("loss", "loss", "%"),
     ("max_queue_size", "queue", "packets"),
+    ("enable_ecn", "ecn", ""),
+    ("use_htb", "", ""),
 ];
+
+const UDP_TEST_RATE: Rate = Rate::from_bits_per_second(10_000_000);
 
 /// For `up --test none`.
 #[derive(Serialize)]
@@ -48,6 +57,15 @@ pub(super) fn link_settings(text: &str) -> Result<Vec<String>, BadInput> {
         if value.is_empty() {
             return Err(BadInput(format!("--link {text}: {name} needs a value")));
         }
+        if key.is_empty() {
+            continue;
+        }
+        if *key == "queue" && !text.contains("bw=") {
+            note(
+                "max_queue_size has no effect without bw: no queue forms on a link without a rate",
+            );
+            continue;
+        }
         let is_bare_number = value.parse::<f64>().is_ok();
         let unit = if is_bare_number { unit } else { "" };
         settings.push(format!("defaults.link.{key}={value}{unit}"));
@@ -55,11 +73,76 @@ pub(super) fn link_settings(text: &str) -> Result<Vec<String>, BadInput> {
     Ok(settings)
 }
 
+/// A generator, with its hosts numbered in the order of their names, as `mn --topo` has them.
+pub(super) fn load_topo(topo: &str, settings: &[String]) -> Result<Lab, BadInput> {
+    let mut lab = testbed_labfile::load(topo, settings)?;
+    let has_usual_addresses = lab
+        .host_ids()
+        .all(|id| lab.hosts[id.0].interfaces == [Interface::usual(id, 0)]);
+    if has_usual_addresses {
+        for (rank, id) in in_order_of_names(&lab).into_iter().enumerate() {
+            lab.hosts[id.0].interfaces[0] = Interface::usual(HostId(rank), 0);
+        }
+    }
+    Ok(lab)
+}
+
+/// `--custom`. The script is run by another process, since that is left in the script's namespaces.
+pub(super) fn load_custom(script: &Path, up: &Up, settings: &[String]) -> Result<Lab> {
+    let mut import =
+        process::own_program(&["import", "--topo", up.topo.as_deref().unwrap_or_default()]);
+    import.args(up.link.iter().flat_map(|link| ["--link", link]));
+    let output = import
+        .arg("--")
+        .arg(script)
+        .stderr(Stdio::inherit())
+        .output()?;
+    let origin = script.display().to_string();
+    if !output.status.success() {
+        bail!(BadInput(format!("no lab could be made of {origin}")));
+    }
+    Ok(testbed_labfile::load_text(
+        &origin,
+        &String::from_utf8_lossy(&output.stdout),
+        settings,
+    )?)
+}
+
+/// `--mac`. An address that the lab has chosen stays.
+pub(super) fn number_macs(lab: &mut Lab) {
+    let usual: HashSet<_> = lab
+        .host_ids()
+        .map(|id| Interface::usual(id, 0).mac)
+        .collect();
+    for (rank, id) in in_order_of_names(lab).into_iter().enumerate() {
+        let interface = &mut lab.hosts[id.0].interfaces[0];
+        if usual.contains(&interface.mac) {
+            interface.mac = MacAddress::from_bits(rank as u64 + 1);
+        }
+    }
+}
+
+/// Numbers in names count as numbers, so h2 comes before h10.
+fn in_order_of_names(lab: &Lab) -> Vec<HostId> {
+    let mut hosts: Vec<HostId> = lab.host_ids().collect();
+    hosts.sort_by_cached_key(|id| {
+        let pieces = lab.hosts[id.0]
+            .name
+            .as_bytes()
+            .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+        let digit_count = |piece: &[u8]| piece.iter().filter(|it| it.is_ascii_digit()).count();
+        pieces
+            .map(|piece| (digit_count(piece), piece))
+            .collect::<Vec<_>>()
+    });
+    hosts
+}
+
 /// `up --test`.
 pub(super) fn test(client: &Client, lab: &RealLab, test: Test, format: Format) -> Result<Exit> {
     let first_to_last = Stream {
         from: HostId(0),
-        to: HostId(lab.hosts.len() - 1),
+        to: HostId(lab.workers().len().saturating_sub(1)),
         rate: None,
         lasting: Duration::from_secs(5),
     };
@@ -67,6 +150,13 @@ pub(super) fn test(client: &Client, lab: &RealLab, test: Test, format: Format) -
         Test::Pingall => probes::ping(client, usize::MAX, format),
         Test::Pingpair => probes::ping(client, 2, format),
         Test::Iperf => probes::measure(client, lab, first_to_last, format),
+        Test::Iperfudp => {
+            let stream = Stream {
+                rate: Some(UDP_TEST_RATE),
+                ..first_to_last
+            };
+            probes::measure(client, lab, stream, format)
+        }
         Test::All => {
             let ping = probes::ping(client, usize::MAX, format)?;
             let iperf = probes::measure(client, lab, first_to_last, format)?;

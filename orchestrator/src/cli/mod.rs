@@ -10,6 +10,7 @@ mod changes;
 mod check;
 mod controller;
 mod doctor;
+mod edits;
 mod exec;
 mod exit;
 mod experiments;
@@ -26,6 +27,7 @@ mod preview;
 mod probes;
 mod progress;
 mod prompt;
+mod python;
 mod report;
 mod secret;
 mod status;
@@ -68,6 +70,9 @@ fn run(cli: Cli) -> Result<Exit> {
         Command::Link(link) => changes::link(&link, format),
         Command::Switch(switch) => changes::switch(&switch, format),
         Command::Disk(disk) => changes::disk(&disk, format),
+        Command::Add(add) => edits::add(&add, format),
+        Command::Remove(remove) => edits::remove(&remove, format),
+        Command::Python(python) => python::run(&python),
         Command::Flows(flows) => flows::show(&flows, format),
         Command::Trace(trace) => trace::show(&trace, format),
         Command::Capture(capture) => capture::record(&capture, format),
@@ -86,7 +91,7 @@ fn run_tool(tool: Tool, format: Format) -> Result<Exit> {
     match tool {
         Tool::Watch(watch) => watch::serve(watch, format),
         Tool::Init { lab } => files::init(&lab, format),
-        Tool::Import { file, out } => files::import(&file, out.as_deref(), format),
+        Tool::Import(import) => files::import(&import, format),
         Tool::Controller(controller) => controller::run(&controller),
         Tool::Agent(agent) => agent::run(&agent),
         Tool::Doctor => doctor::run(format),

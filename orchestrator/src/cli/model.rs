@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use serde::Serialize;
-use testbed_controller::policy::Routing;
+
 use testbed_labfile::{BadInput, Lab};
 use testbed_results::folder::RunFolder;
 use testbed_results::forecast::Forecast;
@@ -27,11 +27,16 @@ pub(super) fn predict(command: Model, format: Format) -> Result<Exit> {
     };
     let routings = choices::routings(&lab, command.routing)?;
     for name in &routings {
-        if Routing::named(name).is_none() {
+        if forecast::built_in_routing(&lab, name).is_none() {
             bail!(BadInput(format!(
                 "the model knows only the built-in routings, and not {name}"
             )));
         }
+    }
+    if lab.has_routers() {
+        bail!(BadInput(
+            "the model is of networks of switches, and this lab has routers".into()
+        ));
     }
     let seeds = choices::seeds_from(command.seed, forecast::MOST_SEEDS as u64);
     let Some(forecast) = forecast::forecast(&lab, &routings, &seeds, measured) else {

@@ -1,17 +1,17 @@
 //! `pingall` and `iperf`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 use serde::Serialize;
 use testbed_labfile::{BadInput, RealLab};
 use testbed_runtime::client::Client;
 use testbed_runtime::protocol::Stream;
-use testbed_units::{Bytes, HostId, Rate};
+use testbed_units::{Bytes, Rate};
 
 use super::arguments::live::Iperf;
 use super::exit::Exit;
-use super::output::Format;
+use super::output::{Format, say};
 
 /// Above this many hosts, only those that lost a ping get a line.
 const LARGEST_MATRIX: usize = 32;
@@ -39,10 +39,9 @@ struct IperfJson {
 /// Pings among the first `hosts` hosts.
 pub(super) fn ping(client: &Client, hosts: usize, format: Format) -> Result<Exit> {
     let lab = client.describe()?.lab;
-    let hosts = lab.hosts.iter().take(hosts);
-    let names: Vec<&str> = hosts.map(|host| host.name.as_str()).collect();
-    let lost = client.ping_all(names.len())?;
-    let sent = names.len() * (names.len() - 1);
+    let names = first_names(&lab, hosts);
+    let lost = client.ping_all(&names, false)?.lost;
+    let sent = names.len() * names.len().saturating_sub(1);
     let received = sent - lost.len();
 
     let mut text = if names.len() <= LARGEST_MATRIX {
@@ -51,7 +50,7 @@ pub(super) fn ping(client: &Client, hosts: usize, format: Format) -> Result<Exit
         lost_pings(&names, &lost)
     };
     text += &format!("{received}/{sent} received");
-    let lost_names = lost.iter().map(|(from, to)| [names[from.0], names[to.0]]);
+    let lost_names = lost.iter().map(|(from, to)| [names[*from], names[*to]]);
     let data = PingJson {
         sent,
         received,
@@ -61,13 +60,45 @@ pub(super) fn ping(client: &Client, hosts: usize, format: Format) -> Result<Exit
     Ok(Exit::done_if(lost.is_empty()))
 }
 
+fn first_names(lab: &RealLab, count: usize) -> Vec<&str> {
+    lab.hosts
+        .iter()
+        .take(count)
+        .map(|host| host.name.as_str())
+        .collect()
+}
+
+/// Like [`ping`], with a line for each pair that has the time of its round trip.
+pub(super) fn time_pings(client: &Client, hosts: usize) -> Result<Exit> {
+    let lab = client.describe()?.lab;
+    let names = first_names(&lab, hosts);
+    let pings = client.ping_all(&names, true)?;
+    let mut outcomes = BTreeMap::new();
+    for &pair in &pings.lost {
+        outcomes.insert(pair, "0/1, no reply".to_owned());
+    }
+    for &(from, to, milliseconds) in &pings.round_trips {
+        outcomes.insert((from, to), format!("1/1, rtt {milliseconds:.3} ms"));
+    }
+    let mut text = String::new();
+    for ((from, to), outcome) in &outcomes {
+        text += &format!("{}->{}: {outcome}\n", names[*from], names[*to]);
+    }
+    say(&format!(
+        "{text}{}/{} received",
+        pings.round_trips.len(),
+        outcomes.len()
+    ))?;
+    Ok(Exit::done_if(pings.lost.is_empty()))
+}
+
 /// A line for each host, as Mininet prints it: the hosts that answered, and X for the others.
-fn ping_matrix(names: &[&str], lost: &BTreeSet<(HostId, HostId)>) -> String {
+fn ping_matrix(names: &[&str], lost: &BTreeSet<(usize, usize)>) -> String {
     let mut text = String::new();
     for (from, sender) in names.iter().enumerate() {
         let mut row = Vec::new();
         for (to, &receiver) in names.iter().enumerate() {
-            if lost.contains(&(HostId(from), HostId(to))) {
+            if lost.contains(&(from, to)) {
                 row.push("X");
             } else if to != from {
                 row.push(receiver);
@@ -78,14 +109,14 @@ fn ping_matrix(names: &[&str], lost: &BTreeSet<(HostId, HostId)>) -> String {
     text
 }
 
-fn lost_pings(names: &[&str], lost: &BTreeSet<(HostId, HostId)>) -> String {
-    let pairs: Vec<(HostId, HostId)> = lost.iter().copied().collect();
+fn lost_pings(names: &[&str], lost: &BTreeSet<(usize, usize)>) -> String {
+    let pairs: Vec<(usize, usize)> = lost.iter().copied().collect();
     let mut text = String::new();
     for of_one_sender in pairs.chunk_by(|a, b| a.0 == b.0) {
         let (sender, _) = of_one_sender[0];
-        text += &format!("{} cannot reach", names[sender.0]);
+        text += &format!("{} cannot reach", names[sender]);
         for (_, receiver) in of_one_sender.iter().take(MOST_NAMED) {
-            text += &format!(" {}", names[receiver.0]);
+            text += &format!(" {}", names[*receiver]);
         }
         if of_one_sender.len() > MOST_NAMED {
             text += &format!(" and {} more", of_one_sender.len() - MOST_NAMED);

@@ -7,11 +7,12 @@ use super::arguments::live::Trace;
 use super::exit::Exit;
 use super::output::{Format, table};
 use super::words;
-use crate::trace::{self, Hop, Probe, Transport};
+use crate::trace::{self, Hop, Probe, RouterHop, Transport};
 
 pub(super) fn show(command: &Trace, format: Format) -> Result<Exit> {
     let client = command.target.find()?;
-    let lab = client.describe()?.lab;
+    let (description, counters) = client.describe_with_counters()?;
+    let lab = description.lab;
     let source_port = command.source_port;
     let transport = match (command.tcp, command.udp) {
         (Some(port), _) => Transport::Tcp(source_port, port),
@@ -20,16 +21,32 @@ pub(super) fn show(command: &Trace, format: Format) -> Result<Exit> {
     };
     let from = lab.host(&command.from)?;
     let to = lab.host(&command.to)?;
-    let probe = Probe::new(&lab, from, to, transport)?;
-    let journey = trace::follow(&client, &lab, &probe)?;
+    let journey = trace::follow(
+        &client,
+        &lab,
+        &counters,
+        &Probe {
+            from,
+            to,
+            transport,
+        },
+    )?;
 
     let mut text = format!(
         "{} ({}) to {} ({}), {transport}\n",
-        command.from, probe.source, command.to, probe.destination
+        command.from, journey.source, command.to, journey.destination
     );
-    if !journey.hops.is_empty() {
-        let rows = journey.hops.iter().map(row);
-        text += &table(&["switch", ">in", "out", "rule"], rows);
+    let mut rows: Vec<_> = journey.hops.iter().map(row).collect();
+    for hop in journey.routers.iter().rev() {
+        rows.insert(hop.after_hops, router_row(hop));
+    }
+    if !rows.is_empty() {
+        let kind = if journey.routers.is_empty() {
+            "switch"
+        } else {
+            "node"
+        };
+        text += &table(&[kind, ">in", "out", "rule"], rows);
     }
     if journey.delivered {
         text += &format!("delivered to {}", command.to);
@@ -68,5 +85,14 @@ fn row(hop: &Hop) -> Vec<String> {
         hop.in_port.0.to_string(),
         exits.join(", "),
         rule,
+    ]
+}
+
+fn router_row(hop: &RouterHop) -> Vec<String> {
+    vec![
+        hop.router.clone(),
+        hop.in_port.to_string(),
+        format!("{} ({})", hop.out_port, hop.towards),
+        format!("route: next hop {}", hop.next_hop),
     ]
 }

@@ -1,7 +1,7 @@
 //! Phrases that several commands print.
 
 use testbed_labfile::Lab;
-use testbed_runtime::protocol::Description;
+use testbed_runtime::protocol::{Description, Purpose};
 
 /// `3 hosts`, `1 switch`.
 pub(super) fn counted(count: usize, noun: &str) -> String {
@@ -17,7 +17,8 @@ pub(super) fn counted(count: usize, noun: &str) -> String {
 /// `2 hosts, 1 switch, 2 links`.
 pub(super) fn inventory<Time>(lab: &Lab<Time>) -> String {
     let counts = [
-        (lab.hosts.len(), "host"),
+        (lab.workers().len(), "host"),
+        (lab.hosts.len() - lab.workers().len(), "router"),
         (lab.switches.len(), "switch"),
         (lab.links.len(), "link"),
         (lab.disks.len(), "disk"),
@@ -28,6 +29,9 @@ pub(super) fn inventory<Time>(lab: &Lab<Time>) -> String {
             parts.push(counted(count, noun));
         }
     }
+    if parts.is_empty() {
+        return "empty".into();
+    }
     parts.join(", ")
 }
 
@@ -35,6 +39,7 @@ pub(super) fn inventory<Time>(lab: &Lab<Time>) -> String {
 pub(super) fn control(description: &Description) -> String {
     match description.options.controller {
         Some(address) => format!("controller at {address}"),
+        None if description.options.purpose == Purpose::Script => "a Mininet script".into(),
         None if description.lab.routing == "none" => "no controller".into(),
         None => format!("{} routing", description.lab.routing),
     }

@@ -4,12 +4,14 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
+use testbed_agents::socket_diag::OpenSockets;
+use testbed_labfile::Aqm;
 use testbed_runtime::linux::cgroup::{Controller, Group, Version};
 use testbed_runtime::linux::devices::{self, LOOPBACK, VethEnd};
 use testbed_runtime::linux::loop_disk::{DeviceNumber, LoopDisks};
 use testbed_runtime::linux::netlink::Netlink;
-use testbed_runtime::linux::{children, kernel, process, queue_filters, tc};
+use testbed_runtime::linux::{aqm, children, kernel, process, queue_filters, tc};
 use testbed_runtime::plan::{Qdisc, Stack, UPCALL};
 use testbed_runtime::registry::CGROUP_PREFIX;
 use testbed_switch::{DeviceIndex, KernelCache};
@@ -67,6 +69,20 @@ pub fn network(machine: &Machine) -> Result<Vec<Finding>> {
             &machine.remedy_for_module("sch_netem"),
         ),
         Finding::new(
+            "AQM",
+            try_active_queues(),
+            Without::Instead("such an `aqm` is refused; `ecn` alone still marks packets"),
+            &machine.remedy_for_module("-a sch_red sch_codel sch_fq_codel"),
+        ),
+        Finding::new(
+            "tcp_diag",
+            try_socket_diagnostics(),
+            Without::Instead(
+                "runs have no table of connections, and no agents for Spark or Hadoop",
+            ),
+            &machine.remedy_for_module("tcp_diag"),
+        ),
+        Finding::new(
             "eBPF",
             try_kernel_cache(&mut netlink),
             Without::Instead("the switches forward in userspace, which is slower"),
@@ -95,6 +111,26 @@ fn try_token_bucket(netlink: &mut Netlink) -> Result<String> {
     };
     netlink.apply(tc::set_qdiscs(LOOPBACK, "lo", &Stack::plain(vec![bucket])))?;
     Ok("rates and queues".into())
+}
+
+fn try_active_queues() -> Result<String> {
+    let mut missing = Vec::new();
+    for kind in [Aqm::Red, Aqm::Codel, Aqm::FqCodel] {
+        if aqm::try_kind(kind).is_err() {
+            missing.push(aqm::module_of(kind));
+        }
+    }
+    ensure!(
+        missing.is_empty(),
+        "this kernel lacks {}",
+        missing.join(", ")
+    );
+    Ok("RED, CoDel and fq_codel".into())
+}
+
+fn try_socket_diagnostics() -> Result<String> {
+    OpenSockets::open()?.read()?;
+    Ok("the state of connections".into())
 }
 
 fn try_netem() -> Result<String> {

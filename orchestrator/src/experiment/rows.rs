@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use testbed_controller::Placement;
-use testbed_labfile::Lab;
+use testbed_labfile::{Host, Lab};
 use testbed_results::fidelity::intervals::Interval;
 use testbed_results::tables::{
-    self, DecisionRow, DiskRow, LinkRow, MachineRow, QueueRow, Tables, TaskRow, TransferRow,
+    self, ConnectionRow, DecisionRow, DiskRow, LinkRow, MachineRow, QueueRow, Tables, TaskRow,
+    TransferRow,
 };
-use testbed_runtime::recording::Recording;
+use testbed_runtime::recording::{ConnectionSample, Recording};
 use testbed_units::SwitchId;
 use testbed_workloads::work_log::{Span, Transfer};
 
@@ -50,6 +51,9 @@ pub(super) fn tables(
     for placement in placements {
         tables.decisions.push(rows.decision(placement));
     }
+    for sample in &recording.observations.connections {
+        tables.connections.push(rows.connection(sample));
+    }
     for interval in intervals {
         rows.add_interval(&mut tables, interval);
     }
@@ -64,7 +68,8 @@ struct RowMaker<'a> {
 
 impl<'a> RowMaker<'a> {
     fn new(lab: &'a Lab, clock: RunClock) -> Self {
-        let host_names = lab.hosts.iter().map(|host| (host.ip(), host.name.as_str()));
+        let named_ips = |host: &'a Host| host.ips().map(|ip| (ip, host.name.as_str()));
+        let host_names = lab.hosts.iter().flat_map(named_ips);
         Self {
             lab,
             clock,
@@ -107,6 +112,27 @@ impl<'a> RowMaker<'a> {
             path: path.map(|switches| self.path_text(switches)),
             detected_seconds: outcome.detected.map(|moment| self.clock.seconds(moment)),
             rerouted_seconds: outcome.rerouted.map(|moment| self.clock.seconds(moment)),
+        }
+    }
+
+    fn connection(&self, sample: &ConnectionSample) -> ConnectionRow {
+        let ConnectionSample {
+            flow, congestion, ..
+        } = sample;
+        ConnectionRow {
+            seconds: self.clock.seconds(sample.at),
+            source: self.lab.hosts[sample.host.0].name.clone(),
+            source_port: flow.source_port.unwrap_or_default(),
+            destination: self.host_name(flow.destination),
+            destination_port: flow.destination_port.unwrap_or_default(),
+            window_packets: congestion.window,
+            threshold_packets: congestion.slow_start_threshold,
+            rtt_seconds: self
+                .clock
+                .seconds(self.clock.started + congestion.round_trip),
+            bytes: sample.sent,
+            retransmissions: congestion.retransmissions,
+            marked_packets: congestion.marked,
         }
     }
 
@@ -194,7 +220,7 @@ impl<'a> RowMaker<'a> {
     fn path_text(&self, switches: &[SwitchId]) -> String {
         let names: Vec<&str> = switches
             .iter()
-            .map(|switch| self.lab.switches[switch.0].as_str())
+            .map(|switch| self.lab.switches[switch.0].name.as_str())
             .collect();
         names.join(" ")
     }

@@ -5,7 +5,7 @@ use testbed_labfile::{Lab, names};
 use testbed_results::RunResult;
 use testbed_results::tables::Tables;
 use testbed_runtime::launch::OwnedLab;
-use testbed_runtime::protocol::Options;
+use testbed_runtime::protocol::{Options, Purpose};
 use testbed_workloads::tracker::Progress;
 
 use super::measures;
@@ -19,7 +19,7 @@ pub fn run(
     let mut real = lab.in_real_time()?;
     // The same file may be up already, or running in another terminal.
     real.name = names::of_run(&lab.name, std::process::id());
-    options.probes_disks = false;
+    options.purpose = Purpose::Run;
 
     let (owned, description) = OwnedLab::start(real, options)?;
     let recording = owned.client.run_workload(on_progress)?;

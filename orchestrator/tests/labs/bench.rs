@@ -218,7 +218,14 @@ impl Bench {
         let mut runs = fs::read_dir(out.join("runs")).unwrap();
         let folder = runs.next().unwrap().unwrap().path();
         let mut tables = HashMap::new();
-        for table in ["jobs", "tasks", "transfers", "links", "decisions"] {
+        for table in [
+            "jobs",
+            "tasks",
+            "transfers",
+            "links",
+            "decisions",
+            "connections",
+        ] {
             let bytes = fs::read(folder.join(format!("{table}.json"))).unwrap();
             let rows: Vec<Value> = serde_json::from_slice(&bytes).unwrap();
             tables.insert(table, rows);

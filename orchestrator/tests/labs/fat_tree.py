@@ -10,7 +10,6 @@ import time
 from mininet.net import Mininet
 from mininet.node import OVSSwitch, RemoteController
 from mininet.topo import Topo
-
 from peer import start_open_vswitch
 
 

@@ -6,11 +6,14 @@
 
 mod agents;
 mod bench;
+mod broadcast;
 mod cleanup;
+mod congestion;
 mod controllers;
 mod differential;
 mod disks;
 mod disturbances;
+mod edits;
 mod experiments;
 mod folders;
 mod frameworks;
@@ -18,12 +21,14 @@ mod hosts;
 mod inspection;
 mod links;
 mod manual;
+mod mininet;
 mod network;
 mod open_vswitch;
 mod programs;
 mod prompt;
 mod queues;
 mod released;
+mod routers;
 mod sorts;
 mod switch;
 mod watch;
@@ -51,6 +56,8 @@ pub enum Need {
     /// User namespaces for an ordinary user, which Ubuntu restricts.
     Rootless,
     Program(&'static str),
+    /// A check of `testbed doctor` that only a stock kernel passes. `ci/vm` has one.
+    Check(&'static str),
     /// A Python environment with os-ken 3.1.1, named in `TESTBED_OS_KEN`.
     OsKen,
     /// Spark or Hadoop, named in this variable. `ci/check-frameworks` installs them.
@@ -107,6 +114,7 @@ impl Machine {
             Need::Rootless => *self.works_rootless,
             Need::OsKen => std::env::var_os("TESTBED_OS_KEN").is_some(),
             Need::Framework(variable) => std::env::var_os(variable).is_some(),
+            Need::Check(name) => self.passes_check(name),
             Need::Program(name) => is_installed(name),
         }
     }
@@ -139,7 +147,11 @@ fn trial(test: &'static Test, machine: &Machine, filter: Option<&str>) -> Trial 
     let needs = if may_run { test.needs } else { &[] };
     let obstacle = machine.obstacle(needs);
     // The product is tested without Java, so no machine is required to have a framework.
-    let is_optional = needs.iter().any(|need| matches!(need, Need::Framework(_)));
+    let is_optional = needs.iter().any(|need| match need {
+        Need::Framework(_) => true,
+        Need::Check(_) => !bench::is_slow(),
+        _ => false,
+    });
     let is_required = std::env::var_os("TESTBED_TEST_ALL").is_some() && !is_optional;
     let is_skipped = obstacle.is_some() && !is_required;
     let run = move || {
@@ -162,6 +174,11 @@ fn main() {
     let all = [
         network::TESTS,
         links::TESTS,
+        routers::TESTS,
+        broadcast::TESTS,
+        congestion::TESTS,
+        edits::TESTS,
+        mininet::TESTS,
         inspection::TESTS,
         prompt::TESTS,
         switch::TESTS,

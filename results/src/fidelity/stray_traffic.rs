@@ -61,7 +61,7 @@ pub(super) fn find(
     let resent_by_all: u64 = resent.iter().sum();
 
     let mut worst: Option<(f64, HostId, Way)> = None;
-    for host in lab.host_ids() {
+    for host in lab.worker_ids() {
         let resent_by_host = resent.get(host.0).copied().unwrap_or(0);
         for (way, resent) in [(Way::Sent, resent_by_host), (Way::Received, resent_by_all)] {
             let carried: f64 = accounting.carried(host, way).iter().sum();

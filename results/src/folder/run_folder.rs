@@ -9,7 +9,7 @@ use testbed_labfile::{self as labfile, BadInput, Lab};
 
 use super::json;
 use crate::inputs::{Digests, Snapshot};
-use crate::tables::{QueueRow, Row, Tables, job_rows, to_csv};
+use crate::tables::{Row, Tables, job_rows, to_csv};
 use crate::{RunResult, files};
 
 const RESULT_FILE: &str = "run.json";
@@ -60,7 +60,8 @@ impl RunFolder {
             tasks: self.read_table("tasks")?,
             transfers: self.read_table("transfers")?,
             links: self.read_table("links")?,
-            queues: self.read_queues()?,
+            queues: self.read_if_there("queues")?,
+            connections: self.read_if_there("connections")?,
             disks: self.read_table("disks")?,
             machine: self.read_table("machine")?,
             logs: BTreeMap::new(),
@@ -89,6 +90,7 @@ impl RunFolder {
         if lab.queues_in_use().is_some() {
             self.write_table("queues", &tables.queues)?;
         }
+        self.write_table("connections", &tables.connections)?;
         self.write_table("disks", &tables.disks)?;
         self.write_table("machine", &tables.machine)?;
         self.write_logs(&tables.logs)
@@ -102,12 +104,12 @@ impl RunFolder {
         Ok(())
     }
 
-    /// Only a run with priority queues has this table.
-    fn read_queues(&self) -> Result<Vec<QueueRow>, BadInput> {
-        if !self.0.join("queues.json").exists() {
+    /// For a table that not every run has.
+    fn read_if_there<R: DeserializeOwned>(&self, name: &str) -> Result<Vec<R>, BadInput> {
+        if !self.0.join(name).with_extension("json").exists() {
             return Ok(Vec::new());
         }
-        self.read_table("queues")
+        self.read_table(name)
     }
 
     fn read_table<R: DeserializeOwned>(&self, name: &str) -> Result<Vec<R>, BadInput> {

@@ -1,6 +1,7 @@
 //! Picks one typical run of each routing, and makes the figures that show those runs in detail.
 
 use super::Report;
+use super::connections;
 use super::distributions::{self, Series};
 use super::figure::{Details, Figure};
 use super::job_timeline::job_timeline;
@@ -161,5 +162,8 @@ impl Report<'_> {
             format!("Tasks by phase: {which}."),
             timeline(lab, tables, end_seconds),
         ));
+        details
+            .connections
+            .extend(connections::figures(tables, routing, &which, end_seconds));
     }
 }

@@ -28,6 +28,7 @@ pub(super) struct Details {
     pub use_over_time: Vec<Figure>,
     pub tasks: Vec<Figure>,
     pub transfers: Vec<Figure>,
+    pub connections: Vec<Figure>,
 }
 
 impl Details {
@@ -40,6 +41,7 @@ impl Details {
             &self.use_over_time,
             &self.tasks,
             &self.transfers,
+            &self.connections,
         ];
         sections.into_iter().flatten()
     }

@@ -3,6 +3,7 @@
 //! Start with [`Report::write`], which makes the figures and then writes every file.
 
 mod chart;
+mod connections;
 mod details;
 mod distributions;
 mod figure;

@@ -122,6 +122,7 @@ impl Report<'_> {
         html += &section("Use over time", &figures(&details.use_over_time));
         html += &section("Tasks", &figures(&details.tasks));
         html += &section("Transfer times", &figures(&details.transfers));
+        html += &section("TCP connections", &figures(&details.connections));
         html += &section("Prediction", &prediction);
         html += &section("How it was measured", &self.provenance());
         html + "</html>\n"

@@ -1,30 +1,27 @@
-//! Requests about veths, addresses and routes.
+//! Requests about veths and their addresses.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 use anyhow::Result;
-use netlink_packet_core::{NLM_F_CREATE, NLM_F_EXCL};
-use netlink_packet_route::address::{AddressAttribute, AddressMessage};
+use netlink_packet_core::{NLM_F_CREATE, NLM_F_EXCL, NLM_F_REPLACE};
+use netlink_packet_route::RouteNetlinkMessage as Message;
+use netlink_packet_route::address::{AddressAttribute, AddressHeaderFlags, AddressMessage};
 use netlink_packet_route::link::{
     InfoData, InfoKind, InfoVeth, LinkAttribute, LinkFlags, LinkInfo, LinkMessage,
 };
-use netlink_packet_route::route::{
-    RouteAddress, RouteAttribute, RouteHeader, RouteMessage, RouteMetric, RouteProtocol,
-    RouteScope, RouteType,
-};
-use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 use testbed_switch::DeviceIndex;
-use testbed_units::{Address, Bytes};
+use testbed_units::{Address, Bytes, MacAddress};
 
 use super::netlink::{Change, Netlink, find_attribute, u32_at, u64_at};
-use crate::plan::Route;
+use super::routes::family_of;
+use crate::plan::Assignment;
 
 pub const LOOPBACK: DeviceIndex = DeviceIndex(1);
 const CREATE: u16 = NLM_F_CREATE | NLM_F_EXCL;
-const RTAX_RTO_MIN: u32 = 13;
-/// The kernel's route for a subnet gets this high metric, so that one from [`add_route`] wins.
-const SUBNET_ROUTE_METRIC: u32 = 1000;
+/// Devices join this group in order to be removed together.
+const LEAVING_GROUP: u32 = 0x7465_7374;
 
 pub struct VethEnd<'a> {
     pub index: DeviceIndex,
@@ -95,53 +92,89 @@ pub fn limit_bursts(device: DeviceIndex, packets: u64) -> Change {
     }
 }
 
-pub fn add_address(device: DeviceIndex, address: Address) -> Change {
-    let mut message = AddressMessage::default();
-    message.header.family = AddressFamily::Inet;
-    message.header.prefix_len = address.prefix;
-    message.header.index = device.0.into();
-    message.attributes = vec![
-        AddressAttribute::Local(address.ip.into()),
-        AddressAttribute::Address(address.ip.into()),
-        AddressAttribute::RoutePriority(SUBNET_ROUTE_METRIC),
-    ];
+pub fn set_mac(device: DeviceIndex, mac: MacAddress) -> Change {
+    let mut message = link_message(device);
+    message
+        .attributes
+        .push(LinkAttribute::Address(mac.0.into()));
     Change {
-        what: format!("assign {address}"),
-        message: Message::NewAddress(message),
-        flags: CREATE,
+        what: format!("assign {mac}"),
+        message: Message::SetLink(message),
+        flags: 0,
     }
 }
 
-pub fn add_route(route: Route, congestion: &str) -> Change {
-    let mut message = RouteMessage::default();
-    message.header.address_family = AddressFamily::Inet;
-    message.header.destination_prefix_length = route.to.prefix;
-    message.header.table = RouteHeader::RT_TABLE_MAIN;
-    message.header.protocol = RouteProtocol::Static;
-    message.header.scope = RouteScope::Link;
-    message.header.kind = RouteType::Unicast;
-    let mut metrics = vec![RouteMetric::CcAlgo(congestion.into())];
-    if let Some(mtu) = route.mtu {
-        metrics.push(RouteMetric::Mtu(mtu));
+/// Removes veths, each with its peer. One by one, each would take the kernel many milliseconds.
+pub fn remove_all(devices: impl IntoIterator<Item = DeviceIndex>) -> Vec<Change> {
+    let in_group = |device| {
+        let mut message = link_message(device);
+        message.attributes.push(LinkAttribute::Group(LEAVING_GROUP));
+        message
+    };
+    let mut messages: Vec<_> = devices
+        .into_iter()
+        .map(|it| Message::SetLink(in_group(it)))
+        .collect();
+    if !messages.is_empty() {
+        messages.push(Message::DelLink(in_group(DeviceIndex(0))));
     }
-    if let Some(timeout) = route.least_timeout {
-        metrics.push(RouteMetric::RtoMin(timeout.as_millis() as u32));
-        // TCP heeds this metric only if it is locked.
-        metrics.push(RouteMetric::Lock(1 << RTAX_RTO_MIN));
-    }
+    let change = |message| Change {
+        what: "remove a link".into(),
+        message,
+        flags: 0,
+    };
+    messages.into_iter().map(change).collect()
+}
+
+fn address_message(
+    Assignment {
+        device, address, ..
+    }: Assignment,
+) -> AddressMessage {
+    let mut message = AddressMessage::default();
+    message.header.family = family_of(address.ip);
+    message.header.prefix_len = address.prefix;
+    message.header.index = device.unwrap_or(LOOPBACK).0.into();
+    message
+}
+
+pub fn add_address(assignment: Assignment) -> Change {
+    let Assignment {
+        address, metric, ..
+    } = assignment;
+    let mut message = address_message(assignment);
     message.attributes = vec![
-        RouteAttribute::Destination(RouteAddress::Inet(route.to.ip)),
-        RouteAttribute::Oif(route.device.0.into()),
-        RouteAttribute::Metrics(metrics),
+        AddressAttribute::Local(address.ip),
+        AddressAttribute::Address(address.ip),
+        AddressAttribute::RoutePriority(metric),
     ];
-    let what = format!(
-        "add a route to {} with the congestion control {congestion}",
-        route.to
-    );
+    match address.last() {
+        // A /31 or a /32 has no address for broadcasts.
+        IpAddr::V4(last) if address.prefix < 31 => {
+            message.attributes.push(AddressAttribute::Broadcast(last))
+        }
+        IpAddr::V4(_) => {}
+        // The test for a duplicate would keep the address unusable for a second or two.
+        IpAddr::V6(_) => message.header.flags = AddressHeaderFlags::Nodad,
+    }
     Change {
-        what,
-        message: Message::NewRoute(message),
-        flags: CREATE,
+        what: format!("assign {address}"),
+        message: Message::NewAddress(message),
+        flags: NLM_F_CREATE | NLM_F_REPLACE,
+    }
+}
+
+/// Removes the address or, in IPv4, whichever one a program has put in its place.
+pub fn remove_address(assignment: Assignment) -> Change {
+    let Address { ip, .. } = assignment.address;
+    let mut message = address_message(assignment);
+    if ip.is_ipv6() || assignment.device.is_none() {
+        message.attributes.push(AddressAttribute::Local(ip));
+    }
+    Change {
+        what: format!("remove {ip}"),
+        message: Message::DelAddress(message),
+        flags: 0,
     }
 }
 
@@ -153,6 +186,7 @@ pub struct DeviceState {
     /// Whether its qdisc is active, which the kernel does some time after a carrier appears.
     pub is_running: bool,
     pub sent: Bytes,
+    pub mac: Option<MacAddress>,
 }
 
 pub fn states(netlink: &mut Netlink) -> Result<HashMap<DeviceIndex, DeviceState>> {
@@ -180,6 +214,9 @@ fn parse_state(entry: &[u8]) -> Option<(DeviceIndex, DeviceState)> {
         has_carrier: flags & libc::IFF_LOWER_UP as u32 != 0,
         is_running: operation == [libc::IF_OPER_UP as u8],
         sent: Bytes(u64_at(statistics, TX_BYTES_OFFSET)?),
+        mac: find_attribute(attributes, libc::IFLA_ADDRESS)
+            .and_then(|bytes| bytes.try_into().ok())
+            .map(MacAddress),
     };
     Some((index, state))
 }

@@ -1,24 +1,28 @@
 //! Thin wrappers of the kernel interfaces that labs are made of. They know nothing of labs.
 
+pub mod aqm;
 pub mod cgroup;
 pub mod children;
 pub mod descriptors;
 pub mod devices;
 pub mod entry;
 pub mod foreign_sockets;
+pub mod host_watcher;
 pub mod htb;
 pub mod kernel;
 pub(crate) mod listeners;
 pub mod load;
 pub mod loop_disk;
 pub mod namespace;
-pub mod neighbours;
+
 pub mod netlink;
 pub mod offload;
 pub mod process;
 pub mod qdisc_dump;
 pub mod queue_filters;
+pub mod routes;
 pub mod signals;
+pub mod sysctl;
 pub mod tc;
 pub mod unix_socket;
 

@@ -2,15 +2,19 @@
 
 #![allow(unsafe_code)]
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, setns, unshare};
-use nix::unistd::{ForkResult, fork, getegid, geteuid};
+use nix::unistd::{ForkResult, Pid, fork, getegid, geteuid};
+
+use super::sysctl;
 
 const NO_PATH: Option<&str> = None;
 
@@ -104,10 +108,8 @@ impl NetworkNamespace {
             ("ipv6/conf/default/disable_ipv6", "1"),
         ];
         for (setting, value) in settings {
-            match fs::write(format!("/proc/sys/net/{setting}"), value) {
-                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
-                other => other.with_context(|| format!("set {setting} in a new namespace"))?,
-            }
+            sysctl::set_if_there(&format!("net/{setting}"), value)
+                .with_context(|| format!("set {setting} in a new namespace"))?;
         }
         open_own("net").map(Self)
     }
@@ -130,6 +132,28 @@ impl AsFd for NetworkNamespace {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
+}
+
+/// The processes of the caller's PID namespace that are in any of these.
+pub fn processes_in<'a>(
+    namespaces: impl IntoIterator<Item = &'a NetworkNamespace>,
+) -> Result<Vec<Pid>> {
+    let mut inodes = HashSet::new();
+    for namespace in namespaces {
+        inodes.insert(nix::sys::stat::fstat(namespace)?.st_ino);
+    }
+    let mut inside = Vec::new();
+    for entry in fs::read_dir("/proc")?.flatten() {
+        if let Some(pid) = entry
+            .file_name()
+            .to_str()
+            .and_then(|name| name.parse().ok())
+            && fs::metadata(entry.path().join("ns/net")).is_ok_and(|it| inodes.contains(&it.ino()))
+        {
+            inside.push(Pid::from_raw(pid));
+        }
+    }
+    Ok(inside)
 }
 
 /// Runs `work` on a thread that ends with it, and so may be left in any namespace.

@@ -5,8 +5,8 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use anyhow::{Context, Result, anyhow};
 use netlink_packet_core::{
-    ErrorMessage, NLA_HEADER_SIZE, NLM_F_ACK, NLM_F_DUMP, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR,
-    NetlinkBuffer, NetlinkMessage, NetlinkPayload, NlasIterator,
+    ErrorMessage, NLA_HEADER_SIZE, NLM_F_ACK, NLM_F_DUMP, NLM_F_ECHO, NLM_F_REQUEST, NLMSG_DONE,
+    NLMSG_ERROR, NetlinkBuffer, NetlinkMessage, NetlinkPayload, NlasIterator,
 };
 use netlink_packet_route::RouteNetlinkMessage as Message;
 use netlink_sys::Socket;
@@ -66,7 +66,7 @@ impl Netlink {
         // Every answer is read, even after a refusal, or the next caller would get the rest.
         let mut outcome = Ok(());
         for what in descriptions {
-            let answer = self.receive()?.pop();
+            let answer = self.receive()?.pop().map(|message| message.payload);
             if let Some(NetlinkPayload::Error(error)) = answer
                 && outcome.is_ok()
             {
@@ -94,6 +94,26 @@ impl Netlink {
         }
     }
 
+    /// Asks for one thing, and returns the answer without its netlink header.
+    pub fn get(&mut self, request: Message) -> Result<Vec<u8>> {
+        // Older kernels answer a question about one qdisc only if it asks for an echo.
+        self.send([(request, NLM_F_ECHO)])?;
+        let datagram = self.receive_datagram()?;
+        let message = NetlinkBuffer::new_checked(&datagram[..])?;
+        if message.message_type() == NLMSG_ERROR {
+            check_dump_error(&datagram)?;
+        }
+        Ok(message.payload().to_vec())
+    }
+
+    /// Applies the changes, and goes on past those that are refused.
+    pub fn apply_what_works(&mut self, changes: impl IntoIterator<Item = Change>) {
+        let mut changes = changes.into_iter().peekable();
+        while changes.peek().is_some() {
+            let _ = self.apply_batch(changes.by_ref().take(BATCH));
+        }
+    }
+
     pub fn send(&self, requests: impl IntoIterator<Item = (Message, u16)>) -> Result<()> {
         let mut bytes = Vec::new();
         for (message, flags) in requests {
@@ -108,14 +128,14 @@ impl Netlink {
         Ok(())
     }
 
-    /// The messages of one datagram.
-    pub fn receive(&self) -> Result<Vec<NetlinkPayload<Message>>> {
+    /// The messages of one datagram. Notices may be about kinds of thing that cannot be decoded,
+    /// and those are left out.
+    pub fn receive(&self) -> Result<Vec<NetlinkMessage<Message>>> {
         let datagram = self.receive_datagram()?;
-        let mut payloads = Vec::new();
-        for bytes in split_messages(&datagram)? {
-            payloads.push(NetlinkMessage::<Message>::deserialize(bytes)?.payload);
-        }
-        Ok(payloads)
+        let messages = split_messages(&datagram)?.into_iter();
+        Ok(messages
+            .filter_map(|bytes| NetlinkMessage::deserialize(bytes).ok())
+            .collect())
     }
 
     /// For a socket that has subscribed: whether any notice has come since the last call.

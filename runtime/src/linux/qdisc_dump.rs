@@ -51,6 +51,8 @@ pub enum Settings {
     Fifo {
         room: Bytes,
     },
+    /// Its settings are not read.
+    Aqm,
     /// Of a kind that labs do not use.
     #[default]
     Unknown,
@@ -104,6 +106,14 @@ pub fn read(netlink: &mut Netlink) -> Result<HashMap<DeviceIndex, Vec<FoundQdisc
     Ok(by_device)
 }
 
+/// How much is waiting in one qdisc of the socket's namespace.
+pub fn backlog(netlink: &mut Netlink, device: DeviceIndex, handle: u16) -> Option<Bytes> {
+    let mut request = TcMessage::with_index(device.0.into());
+    request.header.handle.major = handle;
+    let answer = netlink.get(Message::GetQueueDiscipline(request)).ok()?;
+    Some(parse(&answer)?.1.backlog)
+}
+
 fn parse(entry: &[u8]) -> Option<(DeviceIndex, FoundQdisc)> {
     let device = DeviceIndex(u32_at(entry, DEVICE_OFFSET)?.try_into().ok()?);
     let attributes = entry.get(ATTRIBUTES_OFFSET..)?;
@@ -117,6 +127,7 @@ fn parse(entry: &[u8]) -> Option<(DeviceIndex, FoundQdisc)> {
         b"netem" => parse_netem(options),
         b"htb" => Some(Settings::Htb),
         b"bfifo" => parse_fifo(options),
+        b"red" | b"codel" | b"fq_codel" => Some(Settings::Aqm),
         _ => None,
     };
     let qdisc = FoundQdisc {

@@ -10,9 +10,9 @@ use testbed_units::{HostId, SwitchId};
 /// follow. Lower ones are left to users' devices, and to the tunnels that some kernels put in every
 /// namespace.
 pub const UPCALL: DeviceIndex = DeviceIndex(1000);
-const LONGEST_DEVICE_NAME: usize = 15;
-/// The MAC addresses of hosts start with 02, and those of ports with 06.
-const HOST_MAC_PREFIX: u64 = 0x02 << 40;
+/// Each link has this many indices to itself: for its ends, and for the ports of a repeater.
+const INDICES_PER_LINK: usize = 4;
+/// The MAC addresses of ports start with 06.
 const PORT_MAC_PREFIX: u64 = 0x06 << 40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +61,11 @@ pub struct Cable {
 }
 
 impl Cable {
+    /// The index of its first device, which tells it from all other cables.
+    pub fn key(&self) -> DeviceIndex {
+        self.ends[0].index
+    }
+
     pub fn veths(&self) -> Vec<[&Device; 2]> {
         match &self.repeater {
             None => vec![self.ends.each_ref()],
@@ -80,16 +85,13 @@ impl Cable {
     }
 }
 
-/// Hands out interfaces, port numbers and device indices, in the order in which cables are added.
+/// Hands out interfaces and repeaters, in the order in which cables are added.
 pub(super) struct CableBuilder<'a> {
     lab: &'a RealLab,
     kernel_has_netem: bool,
     /// For each host, the link and the end of it that is each of its interfaces so far.
     pub interfaces: Vec<Vec<(LinkId, usize)>>,
-    pub repeaters: usize,
-    /// For each switch.
-    port_counts: Vec<u32>,
-    last_index: DeviceIndex,
+    pub repeaters: Vec<String>,
 }
 
 impl<'a> CableBuilder<'a> {
@@ -98,19 +100,28 @@ impl<'a> CableBuilder<'a> {
             lab,
             kernel_has_netem,
             interfaces: vec![Vec::new(); lab.hosts.len()],
-            repeaters: 0,
-            port_counts: vec![0; lab.switches.len()],
-            last_index: DeviceIndex(UPCALL.0 + 1),
+            repeaters: Vec::new(),
         }
     }
 
     pub fn add_cable(&mut self, id: LinkId, link: &Link) -> Cable {
-        let ends = [0, 1].map(|end| match link.ends[end] {
-            Node::Host(host) => self.add_interface(host, id, end),
-            Node::Switch(switch) => self.add_port(switch),
+        let ends = [0, 1].map(|end| {
+            let index = device_index(link, end);
+            let name = self.lab.device_name(id, end);
+            match link.ends[end] {
+                Node::Host(host) => self.add_interface(host, (id, end), index, name),
+                Node::Switch(switch) => port_device(
+                    Hop {
+                        switch,
+                        port: PortNo(link.ports[end].into()),
+                    },
+                    index,
+                    name,
+                ),
+            }
         });
         let repeater = match link.ends {
-            [Node::Host(_), Node::Host(_)] => Some(self.add_repeater()),
+            [Node::Host(_), Node::Host(_)] => Some(self.add_repeater(link)),
             _ => None,
         };
         let netem = link.shapes.map(|shape| NetemUse {
@@ -124,51 +135,50 @@ impl<'a> CableBuilder<'a> {
         }
     }
 
-    fn add_interface(&mut self, host: HostId, link: LinkId, end: usize) -> Device {
+    fn add_interface(
+        &mut self,
+        host: HostId,
+        at: (LinkId, usize),
+        index: DeviceIndex,
+        name: String,
+    ) -> Device {
         let number = self.interfaces[host.0].len();
-        self.interfaces[host.0].push((link, end));
-        let mut name = format!("{}-eth{number}", self.lab.name_of(Node::Host(host)));
-        if name.len() > LONGEST_DEVICE_NAME {
-            name = format!("eth{number}");
-        }
-        self.add_device(name, Home::Host(host, number))
-    }
-
-    fn add_port(&mut self, switch: SwitchId) -> Device {
-        self.port_counts[switch.0] += 1;
-        let port = PortNo(self.port_counts[switch.0]);
-        let mut name = format!("{}-eth{port}", self.lab.name_of(Node::Switch(switch)));
-        if name.len() > LONGEST_DEVICE_NAME {
-            // `+` is in no node's name, so a shortened name is never taken.
-            name = format!("s+{}-eth{port}", switch.0 + 1);
-        }
-        self.add_device(name, Home::Port(Hop { switch, port }))
-    }
-
-    fn add_repeater(&mut self) -> [Device; 2] {
-        let switch = SwitchId(self.lab.switches.len() + self.repeaters);
-        self.repeaters += 1;
-        [1, 2].map(|number| {
-            let name = format!("w+{}-eth{number}", self.repeaters);
-            let port = PortNo(number);
-            self.add_device(name, Home::Port(Hop { switch, port }))
-        })
-    }
-
-    fn add_device(&mut self, name: String, home: Home) -> Device {
-        self.last_index.0 += 1;
-        let index = self.last_index;
-        let mac = match home {
-            Home::Host(host, interface) => {
-                HOST_MAC_PREFIX | (interface as u64) << 16 | (host.0 as u64 + 1)
-            }
-            Home::Port(_) => PORT_MAC_PREFIX | u64::from(index.0),
-        };
+        self.interfaces[host.0].push(at);
         Device {
             index,
             name,
-            mac: MacAddress::from_bits(mac),
-            home,
+            mac: self.lab.hosts[host.0].interfaces[number].mac,
+            home: Home::Host(host, number),
         }
+    }
+
+    fn add_repeater(&mut self, link: &Link) -> [Device; 2] {
+        let switch = SwitchId(self.lab.switches.len() + self.repeaters.len());
+        // `+` is in no node's name, so this one is never taken.
+        let name = format!("w+{}", link.serial + 1);
+        let devices = [1, 2].map(|number| {
+            let hop = Hop {
+                switch,
+                port: PortNo(number),
+            };
+            let index = device_index(link, 1 + number as usize);
+            port_device(hop, index, format!("{name}-eth{number}"))
+        });
+        self.repeaters.push(name);
+        devices
+    }
+}
+
+/// A device keeps its index for as long as its link is there.
+fn device_index(link: &Link, number: usize) -> DeviceIndex {
+    DeviceIndex(UPCALL.0 + 2 + (link.serial * INDICES_PER_LINK + number) as u16)
+}
+
+fn port_device(hop: Hop, index: DeviceIndex, name: String) -> Device {
+    Device {
+        index,
+        name,
+        mac: MacAddress::from_bits(PORT_MAC_PREFIX | u64::from(index.0)),
+        home: Home::Port(hop),
     }
 }

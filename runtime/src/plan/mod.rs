@@ -4,24 +4,31 @@
 //! `cables.rs` names and numbers the devices. Each other file adds methods to [`Plan`].
 
 mod cables;
+mod host_setup;
 mod network_map;
+mod next_hops;
+mod origins;
 mod routes;
 mod shaping;
 mod stack;
 mod tuning;
 
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
+use testbed_controller::Hop;
 use testbed_labfile::{LinkId, Precision, Queues, RealLab};
 use testbed_switch::DeviceIndex;
-use testbed_units::{Bytes, Speed};
+use testbed_units::{Bytes, HostId, Speed};
 
 use cables::CableBuilder;
 pub use cables::{Cable, Device, Home, UPCALL};
-pub use routes::Route;
+pub use host_setup::{Assignment, HostSetup, SourceRule};
+pub use origins::{Origins, gone};
+pub use routes::{Route, RoutePlanner, least_timeout};
 pub use shaping::UNLIMITED_RATE;
-pub use stack::{PriorityQueues, Qdisc, Stack};
-pub use tuning::Tuning;
+pub use stack::{ActiveQueue, PriorityQueues, Qdisc, Stack};
+pub use tuning::{Tuning, USUAL_ARP_RETRY};
 
 /// A burst takes this long on the slowest link. Shorter ones cost CPU, longer ones precision.
 const BURST_TIME: Duration = Duration::from_millis(2);
@@ -36,7 +43,10 @@ pub struct Plan {
     pub cables: Vec<Cable>,
     /// For each host, the link and the end of it that is each of its interfaces.
     pub interfaces: Vec<Vec<(LinkId, usize)>>,
-    pub repeaters: usize,
+    /// The names of the hidden switches between hosts.
+    pub repeaters: Vec<String>,
+    /// The number of each link's segment.
+    segments: Vec<usize>,
     pub queues: Option<Queues>,
     /// The most that a host may hand to its link at once, now or after a live change.
     pub largest_burst: Bytes,
@@ -63,6 +73,7 @@ impl Plan {
             cables,
             interfaces: builder.interfaces,
             repeaters: builder.repeaters,
+            segments: lab.segments(),
             queues: lab.queues_in_use(),
             largest_burst: LARGEST_BURST,
             largest_mtu,
@@ -75,16 +86,46 @@ impl Plan {
         plan
     }
 
-    fn largest_packet(&self) -> Bytes {
-        Bytes(self.largest_mtu.into()) + ETHERNET_HEADER
+    /// The plan of a running lab that has been edited. What was fixed when a part was built stays.
+    pub fn for_edited(&self, lab: &RealLab, kernel_has_netem: bool) -> Self {
+        let mut plan = Self::for_lab(lab, kernel_has_netem);
+        plan.largest_burst = self.largest_burst;
+        plan.queues = self.queues;
+        let earlier = self.links_by_key();
+        for cable in &mut plan.cables {
+            if let Some(link) = earlier.get(&cable.key()) {
+                cable.netem = self.cables[link.0].netem;
+            }
+        }
+        plan
     }
 
-    /// All devices of the lab's own namespace that belong to a switch.
-    pub fn ports(&self) -> impl Iterator<Item = DeviceIndex> {
-        self.cables
-            .iter()
-            .flat_map(Cable::ports)
-            .map(|(_, device, _)| device.index)
+    /// Each link by its [`Cable::key`].
+    pub fn links_by_key(&self) -> HashMap<DeviceIndex, LinkId> {
+        let cables = self.cables.iter().enumerate();
+        cables
+            .map(|(index, cable)| (cable.key(), LinkId(index)))
+            .collect()
+    }
+
+    pub fn segment_of(&self, host: HostId, interface: usize) -> Option<usize> {
+        let &(link, _) = self.interfaces[host.0].get(interface)?;
+        Some(self.segments[link.0])
+    }
+
+    /// The link and the end of it, for each port of each switch.
+    pub fn ends_by_port(&self) -> BTreeMap<Hop, (LinkId, usize)> {
+        let mut ends = BTreeMap::new();
+        for (index, cable) in self.cables.iter().enumerate() {
+            for (end, device) in cable.ends.iter().enumerate() {
+                ends.extend(device.home.port().map(|hop| (hop, (LinkId(index), end))));
+            }
+        }
+        ends
+    }
+
+    fn largest_packet(&self) -> Bytes {
+        Bytes(self.largest_mtu.into()) + ETHERNET_HEADER
     }
 
     pub fn device(&self, (link, end): (LinkId, usize)) -> &Device {

@@ -4,12 +4,12 @@
 use std::time::Duration;
 
 use testbed_controller::Hop;
-use testbed_labfile::{Link, LinkId};
-use testbed_switch::datapath::{Impairment, PortLink};
+use testbed_labfile::{Aqm, Ecn, Link, LinkId};
+use testbed_switch::datapath::{Impairment, Marking, PortLink};
 use testbed_units::{Bytes, Rate, Share};
 
 use super::cables::Device;
-use super::stack::{PriorityQueues, Qdisc, Stack};
+use super::stack::{ActiveQueue, PriorityQueues, Qdisc, Stack};
 use super::{BURST_TIME, Plan};
 
 /// Stand in for "no limit" where a token bucket must stay.
@@ -17,6 +17,10 @@ pub const UNLIMITED_RATE: Rate = Rate::from_bits_per_second(400_000_000_000);
 const UNLIMITED_QUEUE: Bytes = Bytes(1 << 30);
 /// A queue can save up its guarantee for at least this long, so that a late timer costs it nothing.
 const LEAST_SAVING_TIME: Duration = Duration::from_millis(10);
+
+/// RFC 8289 recommends these two.
+const CODEL_TARGET: Duration = Duration::from_millis(5);
+const CODEL_INTERVAL: Duration = Duration::from_millis(100);
 
 impl Plan {
     pub fn uses_netem(&self) -> bool {
@@ -31,7 +35,7 @@ impl Plan {
     pub fn stack(&self, id: LinkId, link: &Link, end: usize, already_shaped: bool) -> Stack {
         let qdiscs = self.qdiscs(id, link, end, already_shaped);
         let Some(queues) = self.queues else {
-            return Stack::plain(qdiscs);
+            return Stack::with_aqm(qdiscs, self.active_queue(link, end));
         };
         let Some(&Qdisc::TokenBucket {
             rate,
@@ -47,6 +51,23 @@ impl Plan {
             room: queue,
         };
         Stack::with_queues(qdiscs, Some(queues))
+    }
+
+    fn active_queue(&self, link: &Link, end: usize) -> Option<ActiveQueue> {
+        let shape = &link.shapes[end];
+        let rate = shape.rate.filter(|_| shape.aqm != Aqm::None)?;
+        // On a slow link, a target below the time of one packet could never be met.
+        let packet_time = rate.time_for(shape.full_packet());
+        let target = self.speed.real_time(CODEL_TARGET).max(packet_time);
+        Some(ActiveQueue {
+            kind: shape.aqm,
+            marks: shape.ecn != Ecn::Off,
+            room: link.queue(end)?,
+            full_packet: shape.full_packet(),
+            rate,
+            target,
+            interval: self.speed.real_time(CODEL_INTERVAL - CODEL_TARGET) + target,
+        })
     }
 
     /// The qdiscs above any priority queues, from the root down.
@@ -126,6 +147,10 @@ impl Plan {
         if !netem.loss {
             impairment.loss = shape.loss;
         }
+        let queue = self.cables[id.0].ends[end].index;
+        impairment.marking = link
+            .marking_threshold(end)
+            .map(|above| Marking { queue, above });
         // A veth lets a burst of oversized packets through.
         if shape.mtu < self.largest_mtu {
             impairment.mtu = Some(shape.mtu);

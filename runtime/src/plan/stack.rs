@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use testbed_labfile::Aqm;
 use testbed_switch::QUEUES_HANDLE;
 use testbed_units::{Bytes, QueueId, Rate, Share};
 
 /// Where there are queues, their qdisc has the handle that a stack usually starts with.
 const FIRST_HANDLE_ABOVE_QUEUES: u16 = 0x21;
 const FIRST_HANDLE: u16 = 1;
+const FIRST_AQM_HANDLE: u16 = 0x110;
 /// The handle of the FIFO of queue 0. Those of the others follow.
 const FIRST_FIFO_HANDLE: u16 = QUEUES_HANDLE + 0x10;
 
@@ -43,6 +45,26 @@ impl PriorityQueues {
     }
 }
 
+/// A qdisc below a token bucket that drops or marks packets before it is full.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ActiveQueue {
+    pub kind: Aqm,
+    pub marks: bool,
+    pub room: Bytes,
+    pub full_packet: Bytes,
+    pub rate: Rate,
+    /// CoDel acts once packets have waited longer than `target` for all of `interval`.
+    pub target: Duration,
+    pub interval: Duration,
+}
+
+impl ActiveQueue {
+    /// The kernel replaces a qdisc by one of another kind only under another handle.
+    pub fn handle(&self) -> u16 {
+        FIRST_AQM_HANDLE + self.kind as u16
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stack {
     /// The handle of the root. Each qdisc below it has the next number.
@@ -51,6 +73,8 @@ pub struct Stack {
     pub qdiscs: Vec<Qdisc>,
     /// These hang from the last of `qdiscs`.
     pub queues: Option<PriorityQueues>,
+    /// So does this. No stack has both.
+    pub aqm: Option<ActiveQueue>,
 }
 
 impl Stack {
@@ -59,6 +83,14 @@ impl Stack {
             first_handle: FIRST_HANDLE,
             qdiscs,
             queues: None,
+            aqm: None,
+        }
+    }
+
+    pub fn with_aqm(qdiscs: Vec<Qdisc>, aqm: Option<ActiveQueue>) -> Self {
+        Self {
+            aqm,
+            ..Self::plain(qdiscs)
         }
     }
 
@@ -68,6 +100,7 @@ impl Stack {
             first_handle: FIRST_HANDLE_ABOVE_QUEUES,
             qdiscs,
             queues,
+            aqm: None,
         }
     }
 

@@ -3,17 +3,17 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use testbed_labfile::Link;
+use testbed_labfile::{Aqm, Ecn, Link};
 use testbed_units::Bytes;
 
 use super::{LARGEST_BURST, Plan};
 
-const SHORTEST_ARP_RETRY: Duration = Duration::from_secs(1);
+pub const USUAL_ARP_RETRY: Duration = Duration::from_secs(1);
 /// In a lab with queues, TCP waits at most this long in emulated time, or two round trips.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(1);
 /// Linux takes no limit outside this range.
 const TIMEOUT_LIMITS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(120);
-/// Every queue must have room for this many bursts.
+/// Every queue must have room for this many bursts, before it marks any.
 const BURSTS_PER_QUEUE: u64 = 4;
 
 /// Settings of all hosts that follow from the links, and so from live changes too.
@@ -25,6 +25,8 @@ pub struct Tuning {
     /// The limit of TCP's retransmission timeout, in a lab with queues. A starved connection keeps
     /// doubling its timeout, and would sleep on for many seconds when its turn has come.
     pub longest_timeout: Option<Duration>,
+    /// Whether hosts ask for ECN on their connections. By itself, Linux only agrees to it.
+    pub asks_for_ecn: bool,
 }
 
 impl Plan {
@@ -35,15 +37,24 @@ impl Plan {
         let timeout = timeout.clamp(*TIMEOUT_LIMITS.start(), *TIMEOUT_LIMITS.end());
         Tuning {
             burst_packets: self.burst_packets(links),
-            arp_retry: round_trip.max(SHORTEST_ARP_RETRY),
+            arp_retry: round_trip.max(USUAL_ARP_RETRY),
             longest_timeout: self.queues.is_some().then_some(timeout),
+            asks_for_ecn: links
+                .iter()
+                .flat_map(|link| link.shapes)
+                .any(|shape| shape.ecn != Ecn::Off),
         }
     }
 
     /// How many packets a host may send as one. Any host can reach any link, so the slowest link
     /// and the shortest queue decide for all.
     pub fn burst_packets(&self, links: &[Link]) -> u64 {
-        if self.per_packet {
+        // An AQM would drop or mark a whole burst where it means one packet.
+        let has_aqm = links
+            .iter()
+            .flat_map(|link| link.shapes)
+            .any(|shape| shape.aqm != Aqm::None);
+        if self.per_packet || has_aqm {
             return 1;
         }
         let mut burst = LARGEST_BURST.min(self.largest_burst);
@@ -53,7 +64,8 @@ impl Plan {
                     && let Some(queue) = link.queue(end)
                 {
                     burst = burst.min(rate.amount_in(self.burst_time));
-                    burst = burst.min(Bytes(queue.0 / BURSTS_PER_QUEUE));
+                    let room = link.marking_threshold(end).unwrap_or(queue);
+                    burst = burst.min(Bytes(room.0 / BURSTS_PER_QUEUE));
                 }
             }
         }

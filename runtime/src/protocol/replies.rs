@@ -1,13 +1,15 @@
 //! What a supervisor answers. The replies about a run are in [`crate::recording`].
 
+use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use testbed_labfile::RealLab;
 use testbed_labfile::incident::QdiscChange;
 use testbed_labfile::mechanisms::Mechanisms;
-use testbed_units::{Bytes, HostId, PortNo, QueueId, Rate};
+use testbed_labfile::{LinkId, RealLab};
+use testbed_units::{Bytes, HostId, MacAddress, PortNo, QueueId, Rate};
 
 use super::values::Options;
 
@@ -15,6 +17,8 @@ use super::values::Options;
 pub struct Description {
     /// The lab with all live changes so far.
     pub lab: RealLab,
+    /// How often the lab has been edited. Positions of hosts and links hold within one revision.
+    pub revision: u64,
     pub options: Options,
     pub mechanisms: Mechanisms,
     /// What the user should know before believing the lab.
@@ -35,11 +39,52 @@ pub struct ServiceState {
     pub log: PathBuf,
 }
 
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PortState {
+    pub number: u16,
+    pub name: String,
+    /// Its index in the switches' namespace.
+    pub device: u16,
+    pub is_attached: bool,
+}
+
 /// What one switch would do with a frame.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Treatment {
     pub lookups: Vec<Lookup>,
     pub departures: Vec<Departure>,
+}
+
+/// What a host would do with a packet.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum HostTreatment {
+    IsForAnotherMac,
+    Keeps,
+    /// It has none, or it is not a router.
+    HasNoRoute,
+    /// It sends the packet into a tunnel, a bridge or the like, which a program has made.
+    UsesOwnDevice,
+    Sends(HostDeparture),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct HostDeparture {
+    pub link: LinkId,
+    pub end: usize,
+    /// The address that the host would send from itself.
+    pub source: Option<Ipv4Addr>,
+    pub from_mac: MacAddress,
+    pub next_hop: Ipv4Addr,
+    /// `None` if nobody would answer ARP for the next hop.
+    pub to_mac: Option<MacAddress>,
+}
+
+/// The outcome of pings. Hosts are given by their positions in the request.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Pings {
+    pub lost: BTreeSet<(usize, usize)>,
+    /// The sender, the receiver and the milliseconds of each round trip, if those were asked for.
+    pub round_trips: Vec<(usize, usize, f64)>,
 }
 
 /// A table that a switch consults, and the rule that applies there.
@@ -125,6 +170,8 @@ impl DirectionCounters {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Counters {
+    /// See [`Description::revision`].
+    pub revision: u64,
     pub links: Vec<[DirectionCounters; 2]>,
     pub rules: usize,
     /// `None` without the eBPF cache.

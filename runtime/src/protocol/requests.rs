@@ -1,15 +1,18 @@
 //! The requests that a supervisor serves, each with the type of its reply.
 
-use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use testbed_labfile::edit::Edit;
 use testbed_labfile::incident::Incident;
-use testbed_labfile::{DiskChange, DiskId, LinkChange, LinkId, Node, RealLab};
+use testbed_labfile::{DiskChange, DiskId, LinkChange, LinkId, RealLab};
 use testbed_units::{HostId, PortNo, SwitchId};
 
-use super::replies::{Captured, Counters, Description, Throughput, Treatment};
-use super::values::{Options, Stream, Tap};
+use super::replies::{
+    Captured, Counters, Description, HostTreatment, Pings, PortState, Throughput, Treatment,
+};
+use super::values::{HostArrival, Options, Stream, Tap};
 use crate::linux::entry::Entry;
 use crate::recording::{Recording, Snapshot};
 use crate::registry::LabFolder;
@@ -37,15 +40,23 @@ impl Request for Launch {
 impl AnyRequest {
     /// What the lab's journal must say of the request. `None` if it only looks. The server notes
     /// this before it serves any request, and a new kind cannot be left out here.
-    pub fn incident(&self) -> Option<Incident> {
+    pub fn incident(&self, lab: &RealLab) -> Option<Incident> {
         match self {
             Self::Describe(_)
             | Self::ReadCounters(_)
             | Self::TakeSnapshot(_)
             | Self::Explain(_)
+            | Self::AskHost(_)
+            | Self::ListConnected(_)
+            | Self::ListPorts(_)
             | Self::Capture(_)
             | Self::Run(_) => None,
-            Self::Enter(request) => Some(Incident::ProgramStarted(request.node)),
+            // A lab that is there for a run refuses this.
+            Self::Rewire(_) => None,
+            Self::Enter(request) => {
+                let node = lab.node(request.node.as_ref()?).ok()?;
+                Some(Incident::ProgramStarted(node))
+            }
             Self::Ping(_) => Some(Incident::Pings),
             Self::Measure(Measure { stream }) => Some(Incident::TestTraffic {
                 from: stream.from,
@@ -56,6 +67,36 @@ impl AnyRequest {
                 Some(Incident::LinkChanged(first))
             }
             Self::ChangeDisk(request) => Some(Incident::DiskChanged(request.disk)),
+        }
+    }
+
+    /// Whether the lab has each part that the request gives by its position. An edit may have
+    /// removed one since the caller looked.
+    pub fn fits(&self, lab: &RealLab) -> bool {
+        let has_host = |host: HostId| host.0 < lab.hosts.len();
+        let has_link = |link: LinkId| link.0 < lab.links.len();
+        match self {
+            Self::Measure(Measure { stream }) => has_host(stream.from) && has_host(stream.to),
+            Self::ChangeLinks(request) => request.changes.iter().all(|&(link, _)| has_link(link)),
+            Self::AskHost(request) => {
+                has_host(request.host) && request.arrival.is_none_or(|it| has_link(it.link))
+            }
+            Self::Capture(Capture {
+                tap: Tap::Link(link, _),
+                ..
+            }) => has_link(*link),
+            Self::Describe(_)
+            | Self::ReadCounters(_)
+            | Self::TakeSnapshot(_)
+            | Self::ListConnected(_)
+            | Self::ListPorts(_)
+            | Self::Enter(_)
+            | Self::Ping(_)
+            | Self::ChangeDisk(_)
+            | Self::Rewire(_)
+            | Self::Explain(_)
+            | Self::Capture(_)
+            | Self::Run(_) => true,
         }
     }
 }
@@ -88,11 +129,15 @@ requests! {
     ReadCounters => Counters,
     TakeSnapshot => Snapshot,
     Enter => Entry,
-    Ping => BTreeSet<(HostId, HostId)>,
+    Ping => Pings,
     Measure => Throughput,
     ChangeLinks => (),
     ChangeDisk => (),
+    Rewire => (),
+    ListConnected => Vec<String>,
+    ListPorts => Vec<(String, Vec<PortState>)>,
     Explain => Treatment,
+    AskHost => HostTreatment,
     Capture => Captured,
     Run => Recording,
 }
@@ -110,13 +155,41 @@ pub(crate) struct TakeSnapshot;
 /// as open files.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Enter {
-    pub node: Node,
+    /// Without a name, the program is beside the switches, and keeps the machine's host name.
+    pub node: Option<String>,
 }
 
-/// Pings among this many of the first hosts. The reply has the pairs that got no answer.
+/// Pings from each of these hosts to each other.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Ping {
-    pub hosts: usize,
+    /// Each host's name, and the address at which to ping it if that is not its first.
+    pub hosts: Vec<(String, Option<Ipv4Addr>)>,
+    /// With this, one echo is under way at a time, so that none waits behind another.
+    pub is_timed: bool,
+    /// How long to wait for the last replies, in place of a time that suits the links.
+    pub timeout_seconds: Option<f64>,
+}
+
+/// Makes all of the edits, or none.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Rewire {
+    pub edits: Vec<Edit>,
+}
+
+/// Asks for the names of the switches that have a controller just now.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct ListConnected;
+
+/// Asks for each switch's name and ports.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct ListPorts;
+
+/// Asks what a host would do with a packet: with its own, or with one that comes in.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct AskHost {
+    pub host: HostId,
+    pub to: Ipv4Addr,
+    pub arrival: Option<HostArrival>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

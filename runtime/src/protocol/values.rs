@@ -1,13 +1,13 @@
 //! What a caller says of the lab or the test that it wants.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use testbed_labfile::LinkId;
 use testbed_labfile::mechanisms::DatapathKind;
-use testbed_units::{HostId, Rate, Seed, SwitchId};
+use testbed_units::{HostId, MacAddress, Rate, Seed, SwitchId};
 
 /// How to start a lab, beyond what its file says.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -15,14 +15,26 @@ pub struct Options {
     pub seed: Seed,
     /// An outside controller, which replaces the built-in one.
     pub controller: Option<SocketAddr>,
+    /// Whether to look for it on the former port of OpenFlow too, as Mininet does.
+    pub tries_former_port: bool,
     /// `None` takes the best that works.
     pub datapath: Option<DatapathKind>,
-    /// Whether to measure what the machine's disks can deliver. A run has its verdict for that.
-    pub probes_disks: bool,
+    pub purpose: Purpose,
     /// Where the lab's programs log, if not in the lab's own folder.
     pub logs: Option<PathBuf>,
     /// Where the lab's programs start.
     pub working_folder: PathBuf,
+}
+
+/// What a lab is started for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Purpose {
+    /// To stay up, and be used by hand.
+    Stay,
+    /// To run its workload once. Such a lab cannot be edited.
+    Run,
+    /// To be filled by a Mininet script.
+    Script,
 }
 
 impl Default for Options {
@@ -31,7 +43,8 @@ impl Default for Options {
             seed: Seed(1),
             controller: None,
             datapath: None,
-            probes_disks: true,
+            tries_former_port: false,
+            purpose: Purpose::Stay,
             logs: None,
             working_folder: std::env::current_dir().unwrap_or("/".into()),
         }
@@ -54,4 +67,14 @@ pub struct Stream {
     pub to: HostId,
     pub rate: Option<Rate>,
     pub lasting: Duration,
+}
+
+/// A packet as it comes in at a host.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct HostArrival {
+    pub link: LinkId,
+    /// The host's end of the link.
+    pub end: usize,
+    pub to_mac: MacAddress,
+    pub source: Ipv4Addr,
 }

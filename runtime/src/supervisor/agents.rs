@@ -54,7 +54,7 @@ impl AgentStarter<'_> {
     /// Returns the process on each host, once all are watching.
     pub fn start(&self, watched_on: impl Fn(HostId) -> Watched) -> Result<Vec<Pid>> {
         let mut processes = Vec::new();
-        for (id, host) in self.lab.host_ids().zip(&self.lab.hosts) {
+        for (id, host) in self.lab.worker_ids().zip(self.lab.workers()) {
             let setup = Setup {
                 watched: watched_on(id),
                 address: host.ip(),

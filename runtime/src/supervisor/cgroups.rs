@@ -12,15 +12,18 @@ use testbed_units::HostId;
 
 use crate::linux::cgroup::{Controller, Group, Version};
 use crate::linux::means_unavailable;
+use crate::plan::Origins;
+use crate::protocol::Purpose;
 use crate::protocol::requests::Launch;
 use crate::registry::{CGROUP_PREFIX, LabFolder};
 
-pub fn controllers_needed(lab: &RealLab) -> Vec<Controller> {
+/// A script may limit the CPU of a host that it adds.
+pub fn controllers_needed(lab: &RealLab, purpose: Purpose) -> Vec<Controller> {
     let mut controllers = Vec::new();
     if !lab.disks.is_empty() {
         controllers.push(Controller::Io);
     }
-    if lab.hosts.iter().any(|host| host.cpu.is_some()) {
+    if purpose == Purpose::Script || lab.hosts.iter().any(|host| host.cpu.is_some()) {
         controllers.push(Controller::Cpu);
     }
     if lab.hosts.iter().any(|host| host.memory.is_some()) {
@@ -44,11 +47,14 @@ impl Homes {
         };
         // All are found first, because vacating a group moves this process out of it.
         let mut found = Vec::new();
-        for controller in controllers_needed(&launch.lab) {
+        let purpose = launch.options.purpose;
+        for controller in controllers_needed(&launch.lab, purpose) {
             found.push((controller, Group::home(controller, launch.has_own_cgroup)));
         }
         for (controller, home) in found {
             match home.and_then(|home| homes.add(controller, home, launch.has_own_cgroup)) {
+                // Most scripts set no limit. One that does is told then.
+                Err(_) if purpose == Purpose::Script => {}
                 // Disks have another mechanism. CPU and memory limits have none.
                 Err(why) if controller == Controller::Io && means_unavailable(&why) => {}
                 other => other.with_context(|| {
@@ -76,6 +82,8 @@ impl Homes {
 }
 
 pub(super) struct Cgroups {
+    /// The lab's own group under each controller.
+    roots: BTreeMap<Controller, Group>,
     /// Empty if the kernel cannot limit disks here.
     disks: Vec<Group>,
     hosts: Vec<Vec<Group>>,
@@ -106,7 +114,27 @@ impl Cgroups {
         for id in lab.host_ids() {
             hosts.push(Self::groups_of_host(lab, id, &roots, &disks)?);
         }
-        Ok(Self { disks, hosts })
+        Ok(Self {
+            roots,
+            disks,
+            hosts,
+        })
+    }
+
+    /// The groups of `lab`, which is `old_lab` after an edit.
+    pub fn edited(&self, old_lab: &RealLab, lab: &RealLab, origins: &Origins) -> Result<Self> {
+        let mut hosts = Vec::new();
+        for (id, host) in lab.host_ids().zip(&lab.hosts) {
+            hosts.push(match origins.hosts[id.0] {
+                Some(old) if old_lab.hosts[old.0].cpu == host.cpu => self.hosts[old.0].clone(),
+                _ => Self::groups_of_host(lab, id, &self.roots, &self.disks)?,
+            });
+        }
+        Ok(Self {
+            roots: self.roots.clone(),
+            disks: self.disks.clone(),
+            hosts,
+        })
     }
 
     fn groups_of_host(
@@ -116,10 +144,15 @@ impl Cgroups {
         disks: &[Group],
     ) -> Result<Vec<Group>> {
         let host = &lab.hosts[id.0];
-        let name = format!("host-{}", id.0);
+        let name = format!("host-{}", host.name);
         let disk = host.disk.and_then(|disk| disks.get(disk.0));
         let own_group = |controller| {
-            let root = &roots[&controller];
+            let root = roots.get(&controller).with_context(|| {
+                format!(
+                    "the limits of {} need root and a writable cgroup tree",
+                    host.name
+                )
+            })?;
             if let Some(disk) = disk
                 && disk.version == Version::V2
                 && root.version == Version::V2

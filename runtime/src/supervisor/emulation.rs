@@ -2,41 +2,47 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use nix::unistd::Pid;
+use testbed_labfile::edit::Edit;
 use testbed_labfile::mechanisms::Mechanisms;
-use testbed_labfile::{LinkChange, LinkId, RealLab};
+use testbed_labfile::{BadInput, LinkChange, LinkId, RealLab};
 use testbed_units::Moment;
 
 use super::agents::AgentStarter;
 use super::cgroups::{Cgroups, Homes};
-use super::control_plane::{ControlPlane, Relay};
+use super::control_plane::{ControlPlane, Outside};
 use super::disks::Disks;
 use super::host_files;
 use super::hosts::Hosts;
 use super::journal::Journal;
-use super::network::Network;
+use super::network::{Network, Rewiring};
 use super::services::Services;
 use super::shell::Shell;
+use super::threads::fail;
+use crate::linux;
 use crate::linux::namespace::{self, side_by_side};
 use crate::protocol::requests::Launch;
-use crate::protocol::{Description, Options};
+use crate::protocol::{Description, Options, Purpose};
 use crate::registry::LabFolder;
 
 pub struct Emulation {
-    /// The lab as it was built. The network and the disks know what has changed since.
+    /// The lab as it was built, or last edited. The network and the disks know what has changed
+    /// since.
     pub lab: Arc<RealLab>,
     pub options: Options,
     pub folder: LabFolder,
     pub network: Network,
     pub disks: Arc<Disks>,
     pub hosts: Hosts,
-    pub services: Services,
+    pub services: Arc<Services>,
     /// The agent of the lab's framework on each host, if it has one.
     pub framework_agents: Vec<Pid>,
-    pub control_plane: ControlPlane,
+    pub control_plane: Arc<ControlPlane>,
     pub journal: Journal,
     pub started: Moment,
+    /// How often the lab has been edited.
+    pub revision: u64,
     rootless: bool,
     notes: Vec<String>,
 }
@@ -60,11 +66,7 @@ impl Emulation {
 
         namespace::mount_tmpfs(&folder.inside(), "mode=0700")?;
         host_files::publish(&lab, folder)?;
-        // The relay's thread must start while this one is still in the caller's network namespace.
-        let relay = match options.controller {
-            Some(address) => Some(Relay::start(address, &lab, folder)?),
-            None => None,
-        };
+        let outside = Outside::start()?;
 
         let build_storage = || {
             let cgroups = Cgroups::create(&lab, folder, homes)?;
@@ -79,14 +81,18 @@ impl Emulation {
             "the network and the disks are built"
         );
 
-        let control_plane = match relay {
-            Some(relay) => ControlPlane::outside(relay, &network)?,
-            None => ControlPlane::start(&lab, options.seed, &network, &shell, folder)?,
-        };
+        let control_plane = ControlPlane::start(&lab, options, &network, &shell, folder, outside)?;
+        let mut options = options.clone();
+        if options.controller.is_some() {
+            options.controller = control_plane
+                .controller_address(&lab)
+                .or(options.controller);
+        }
         tracing::info!(routing = lab.routing, "the switches have their rules");
 
         notes.extend(network.notes());
-        notes.extend(disks.capacity_notes(&lab, options.probes_disks)?);
+        // A run has its verdict to say whether the disks kept up.
+        notes.extend(disks.capacity_notes(&lab, options.purpose != Purpose::Run)?);
         let disks = disks.start_governing()?;
         let started = Moment::now();
         let hosts = Hosts::new(
@@ -101,16 +107,17 @@ impl Emulation {
 
         let mut emulation = Self {
             lab,
-            options: options.clone(),
+            options,
             folder: folder.clone(),
             network,
             disks,
             hosts,
-            services: Services::default(),
+            services: Arc::default(),
             framework_agents: Vec::new(),
-            control_plane,
+            control_plane: Arc::new(control_plane),
             journal,
             started,
+            revision: 0,
             rootless,
             notes,
         };
@@ -122,6 +129,7 @@ impl Emulation {
         self.framework_agents = self.agent_starter().start_for_framework(&self.folder)?;
         self.hosts.run_start_commands()?;
         self.services = Services::start(&self.lab, &self.hosts, &self.journal)
+            .map(Arc::new)
             .map_err(|why| self.hosts.blame_memory(why))?;
         Ok(())
     }
@@ -167,6 +175,7 @@ impl Emulation {
         }
         Description {
             lab,
+            revision: self.revision,
             options: self.options.clone(),
             mechanisms,
             notes,
@@ -179,5 +188,62 @@ impl Emulation {
     pub fn change_links(&self, changes: &[(LinkId, LinkChange)]) -> Result<()> {
         self.network.change_links(changes)?;
         self.control_plane.learn_rates(&self.network)
+    }
+}
+
+/// Editing.
+impl Emulation {
+    /// The lab after `edits`, which takes the place of this one. An edit that is refused changes
+    /// nothing. The calling thread is in the switches' namespace.
+    pub fn edited(&self, edits: &[Edit]) -> Result<Self> {
+        if self.options.purpose == Purpose::Run {
+            bail!(BadInput(
+                "the lab of a run keeps its hosts and links; use `testbed up` to try changes"
+                    .into()
+            ));
+        }
+        let lab = self.lab_now().edited(edits)?;
+        self.control_plane.check_rewiring(&lab)?;
+        let rewiring = self.network.prepare_rewiring(lab)?;
+        let hosts = self.hosts.edited(&rewiring, &self.disks)?;
+        let concerns_controllers = edits.iter().any(Edit::concerns_controllers);
+        // A lab that is neither the old one nor the new one must not go on.
+        let network = self
+            .rewire(&rewiring, concerns_controllers)
+            .unwrap_or_else(|why| {
+                fail(&format!("cannot change the lab: {}", linux::explain(&why)))
+            });
+        Ok(Self {
+            lab: rewiring.lab,
+            options: self.options.clone(),
+            folder: self.folder.clone(),
+            network,
+            disks: self.disks.clone(),
+            hosts,
+            services: self.services.clone(),
+            framework_agents: self.framework_agents.clone(),
+            control_plane: self.control_plane.clone(),
+            journal: self.journal.clone(),
+            started: self.started,
+            revision: self.revision + 1,
+            rootless: self.rootless,
+            notes: self.notes.clone(),
+        })
+    }
+
+    fn rewire(&self, rewiring: &Rewiring, concerns_controllers: bool) -> Result<Network> {
+        let Rewiring { lab, origins, .. } = rewiring;
+        self.control_plane
+            .release_switches(&self.lab, lab, origins)?;
+        self.hosts.end_programs_but(origins)?;
+        let network = self.network.rewired(rewiring)?;
+        host_files::list_hosts(lab, &self.folder)?;
+        if concerns_controllers {
+            self.control_plane
+                .rewire(&self.lab, lab, origins, &network)?;
+        } else {
+            self.control_plane.learn_rates(&network)?;
+        }
+        Ok(network)
     }
 }

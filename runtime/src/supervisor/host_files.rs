@@ -14,6 +14,9 @@ use crate::linux::namespace;
 use crate::registry::LabFolder;
 
 const MODE_OF_SCRIPTS: u32 = 0o755;
+/// In the lab's folder: a copy of the machine's `/etc/hosts`, and the file that covers that.
+const MACHINE_HOSTS: &str = "machine-hosts";
+const LAB_HOSTS: &str = "hosts";
 
 /// The entry of a node without limits and without a disk, such as a switch.
 pub fn plain_entry(name: &str, folder: &LabFolder) -> Entry {
@@ -30,27 +33,50 @@ pub fn plain_entry(name: &str, folder: &LabFolder) -> Entry {
     }
 }
 
+/// Makes the host's private folders on its `disk`. The entry has no control groups yet.
+pub fn create_entry(
+    host: &Host,
+    disk: PathBuf,
+    folder: &LabFolder,
+    working_folder: &Path,
+) -> Result<Entry> {
+    let binds = create_private_folders(host, &disk, &[folder.path(), working_folder])?;
+    Ok(Entry {
+        binds,
+        disk,
+        ..plain_entry(&host.name, folder)
+    })
+}
+
 /// Writes what all hosts share.
 pub fn publish(lab: &RealLab, folder: &LabFolder) -> Result<()> {
     let entry = plain_entry("", folder);
     fs::create_dir(&entry.spare_folder)?;
-    cover_etc_hosts(lab, folder)?;
-    write_host_list(lab, &entry.host_list)?;
+    let machines_file = Path::new("/etc/hosts");
+    fs::copy(machines_file, folder.inside().join(MACHINE_HOSTS)).context("read /etc/hosts")?;
+    list_hosts(lab, folder)?;
+    namespace::bind(&folder.inside().join(LAB_HOSTS), machines_file)?;
     write_own_files(lab, &entry.files)
 }
 
-/// Covers `/etc/hosts`, for the lab only, with a copy that lists its hosts first.
-fn cover_etc_hosts(lab: &RealLab, folder: &LabFolder) -> Result<()> {
-    let machines_file = Path::new("/etc/hosts");
+/// Writes the files that name the lab's hosts, or brings them up to date.
+pub fn list_hosts(lab: &RealLab, folder: &LabFolder) -> Result<()> {
+    write_etc_hosts(lab, folder).context("write the lab's /etc/hosts")?;
+    write_host_list(lab, &plain_entry("", folder).host_list)
+}
+
+/// The lab's hosts come first, each with its first address in each version of IP.
+fn write_etc_hosts(lab: &RealLab, folder: &LabFolder) -> std::io::Result<()> {
     let mut text = Vec::new();
     for host in &lab.hosts {
-        writeln!(text, "{} {}", host.ip(), host.name)?;
+        let ipv4 = host.addresses().find(|address| address.ip.is_ipv4());
+        let ipv6 = host.addresses().find(|address| address.ip.is_ipv6());
+        for address in ipv4.into_iter().chain(ipv6) {
+            writeln!(text, "{} {}", address.ip, host.name)?;
+        }
     }
-    text.extend(fs::read(machines_file).context("read /etc/hosts")?);
-
-    let labs_file = folder.inside().join("hosts");
-    fs::write(&labs_file, text).context("write the lab's /etc/hosts")?;
-    namespace::bind(&labs_file, machines_file)
+    text.extend(fs::read(folder.inside().join(MACHINE_HOSTS))?);
+    fs::write(folder.inside().join(LAB_HOSTS), text)
 }
 
 /// Each line is like `h1 10.0.0.1 rack1`. Racks are numbered in the order of their first hosts.
@@ -88,7 +114,7 @@ fn write_own_files(lab: &RealLab, folder: &Path) -> Result<()> {
 
 /// Makes the host's private folders on its `disk`, and returns the mounts that put them in place.
 /// The folders in `kept` stay in sight, even if they lie in a private one.
-pub fn create_private_folders(host: &Host, disk: &Path, kept: &[&Path]) -> Result<Vec<Bind>> {
+fn create_private_folders(host: &Host, disk: &Path, kept: &[&Path]) -> Result<Vec<Bind>> {
     let mut wanted = Vec::new();
     for path in &host.private {
         // Mounts follow links, as from /var/run to /run.

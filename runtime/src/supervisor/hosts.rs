@@ -2,12 +2,14 @@
 
 use std::io::Write;
 use std::os::fd::AsFd;
+use std::path::PathBuf;
 
 use std::process::{Command, Stdio};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow};
+use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use testbed_labfile::incident::Incident;
 use testbed_labfile::{Node, RealLab};
@@ -17,10 +19,12 @@ use super::cgroups::Cgroups;
 use super::disks::Disks;
 use super::host_files::{self, plain_entry};
 use super::journal::Journal;
-use super::network::{Network, Sites};
+use super::network::{Network, Rewiring, Site, Sites};
 use super::shell::{self, Shell};
 use crate::linux::children;
 use crate::linux::entry::{Entry, Tie};
+use crate::linux::namespace::processes_in;
+use crate::plan::{Origins, gone};
 use crate::registry::LabFolder;
 
 /// How long `start` commands are watched for a failure before the lab counts as up.
@@ -42,7 +46,7 @@ pub struct Hosts {
     sites: Arc<Sites>,
     /// For each host, how a program enters it.
     entries: Vec<Entry>,
-    pub shell: Shell,
+    pub shell: Arc<Shell>,
     cgroups: Cgroups,
     journal: Journal,
 }
@@ -57,15 +61,13 @@ impl Hosts {
         shell: Shell,
         journal: Journal,
     ) -> Result<Self> {
-        let kept = [folder.path(), shell.working_folder()];
         let mut entries = Vec::new();
         for (id, host) in lab.host_ids().zip(&lab.hosts) {
             let disk = disks.storage_of(id).folder.clone();
+            let entry = host_files::create_entry(host, disk, folder, shell.working_folder())?;
             entries.push(Entry {
                 cgroups: cgroups.procs_files(id),
-                binds: host_files::create_private_folders(host, &disk, &kept)?,
-                disk,
-                ..plain_entry(&host.name, folder)
+                ..entry
             });
         }
         Ok(Self {
@@ -73,10 +75,68 @@ impl Hosts {
             folder: folder.clone(),
             sites: network.sites.clone(),
             entries,
-            shell,
+            shell: Arc::new(shell),
             cgroups,
             journal,
         })
+    }
+
+    /// The hosts of an edited lab. The programs of a host that gains a CPU limit come under it.
+    pub fn edited(
+        &self,
+        Rewiring {
+            lab,
+            origins,
+            sites,
+            ..
+        }: &Rewiring,
+        disks: &Disks,
+    ) -> Result<Self> {
+        let cgroups = self.cgroups.edited(&self.lab, lab, origins)?;
+        let mut entries = Vec::new();
+        for (id, host) in lab.host_ids().zip(&lab.hosts) {
+            let mut entry = match origins.hosts[id.0] {
+                Some(old) => self.entries[old.0].clone(),
+                None => {
+                    let disk = disks.create_storage(host, &self.folder)?.folder;
+                    host_files::create_entry(host, disk, &self.folder, self.shell.working_folder())?
+                }
+            };
+            let groups = cgroups.procs_files(id);
+            if groups != entry.cgroups && !host.is_beside_switches {
+                move_programs(&sites.hosts[id.0], &groups)?;
+            }
+            entry.cgroups = groups;
+            entries.push(entry);
+        }
+        Ok(Self {
+            lab: lab.clone(),
+            folder: self.folder.clone(),
+            sites: sites.clone(),
+            entries,
+            shell: self.shell.clone(),
+            cgroups,
+            journal: self.journal.clone(),
+        })
+    }
+
+    /// Kills the programs of each host that an edited lab, which has these `origins`, lacks.
+    pub fn end_programs_but(&self, origins: &Origins) -> Result<()> {
+        let kept = origins.hosts.iter().flatten().map(|host| host.0);
+        let mut leaving = gone(self.lab.hosts.len(), kept);
+        // The supervisor itself is beside the switches.
+        leaving.retain(|&position| !self.lab.hosts[position].is_beside_switches);
+        if leaving.is_empty() {
+            return Ok(());
+        }
+        let namespaces = leaving
+            .iter()
+            .map(|&position| &self.sites.hosts[position].namespace);
+        for process in processes_in(namespaces)? {
+            // It may have ended meanwhile.
+            let _ = kill(process, Signal::SIGKILL);
+        }
+        Ok(())
     }
 
     pub fn entry(&self, node: Node) -> Entry {
@@ -191,4 +251,14 @@ impl Hosts {
         let _ = all_have_ended.recv_timeout(START_GRACE);
         Ok(())
     }
+}
+
+fn move_programs(site: &Site, procs_files: &[PathBuf]) -> Result<()> {
+    for process in processes_in([&site.namespace])? {
+        for file in procs_files {
+            // It may have ended meanwhile.
+            let _ = std::fs::write(file, process.to_string());
+        }
+    }
+    Ok(())
 }

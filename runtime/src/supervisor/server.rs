@@ -2,16 +2,21 @@
 
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{getsockopt, sockopt};
-use nix::unistd::geteuid;
+use nix::unistd::{geteuid, gethostname};
 
 use super::emulation::Emulation;
-use super::probes::{capture, flows, ping, routes, traffic};
+use super::host_files::plain_entry;
+use super::network::listen_to_devices;
+use super::probes::{capture, flows, hosts, ping, routes, traffic};
 use super::run::{self, CurrentRun, Sampler};
+use super::threads::{keep_running, lock};
+use crate::linux::netlink::Netlink;
 use crate::linux::{descriptors, namespace};
 use crate::protocol::Channel;
 use crate::protocol::requests::{AnyRequest, Enter};
@@ -20,17 +25,29 @@ use crate::recording::Snapshot;
 /// The pause after running out of descriptors or threads.
 const BACK_OFF: Duration = Duration::from_millis(100);
 
-#[derive(Clone)]
+/// Changes to devices come in bursts, and one look covers all within this time.
+const CARRIER_PAUSE: Duration = Duration::from_millis(10);
+
 struct Server {
-    emulation: Arc<Emulation>,
-    run: Arc<CurrentRun>,
+    /// An edit puts another in its place. A request keeps the one that it began with.
+    current: Mutex<Arc<Emulation>>,
+    /// Held by whoever changes links or edits the lab, so that no change goes to an outdated one.
+    changing: Mutex<()>,
+    run: CurrentRun,
 }
 
+/// The calling thread is in the switches' namespace, and so is each thread that serves a request.
 pub fn serve(emulation: Emulation, listener: &UnixListener) -> Result<()> {
-    let server = Server {
-        emulation: Arc::new(emulation),
-        run: Arc::default(),
-    };
+    let server = Arc::new(Server {
+        current: Mutex::new(Arc::new(emulation)),
+        changing: Mutex::default(),
+        run: CurrentRun::default(),
+    });
+    let follower = server.clone();
+    let device_notices = listen_to_devices()?;
+    keep_running("carriers", move || {
+        follower.follow_carriers(&device_notices)
+    })?;
     for connection in listener.incoming() {
         // A command that cannot be served sees its connection close.
         if let Err(error) = connection.and_then(|socket| server.clone().start_serving(socket)) {
@@ -42,7 +59,25 @@ pub fn serve(emulation: Emulation, listener: &UnixListener) -> Result<()> {
 }
 
 impl Server {
-    fn start_serving(self, socket: UnixStream) -> std::io::Result<()> {
+    fn current(&self) -> Arc<Emulation> {
+        lock(&self.current).clone()
+    }
+
+    /// Tells the switches whenever a program takes a link down, or brings it back.
+    fn follow_carriers(&self, device_notices: &Netlink) -> Result<()> {
+        loop {
+            let _ = poll(
+                &mut [PollFd::new(device_notices.as_fd(), PollFlags::POLLIN)],
+                PollTimeout::NONE,
+            );
+            std::thread::sleep(CARRIER_PAUSE);
+            let _changing = lock(&self.changing);
+            device_notices.take_notices();
+            self.current().network.follow_carriers()?;
+        }
+    }
+
+    fn start_serving(self: Arc<Self>, socket: UnixStream) -> std::io::Result<()> {
         std::thread::Builder::new().spawn(move || {
             if let Err(why) = self.serve_one(socket) {
                 tracing::trace!("a command has left without its reply: {why:#}");
@@ -60,10 +95,17 @@ impl Server {
         let request: AnyRequest = caller.receive()?;
         tracing::debug!(?request, "serving a request");
 
-        let journal = &self.emulation.journal;
-        let outcome = match request.incident() {
-            Some(incident) => journal.note_during(incident, || self.answer(request, &mut caller)),
-            None => self.answer(request, &mut caller),
+        let is_change = matches!(request, AnyRequest::ChangeLinks(_) | AnyRequest::Rewire(_));
+        let _changing = is_change.then(|| lock(&self.changing));
+        let emulation = self.current();
+        if !request.fits(&emulation.lab) {
+            return caller.send_failure(&anyhow!("the lab has just been changed; try again"));
+        }
+        let incident = request.incident(&emulation.lab);
+        let answer = || self.answer(&emulation, request, &mut caller);
+        let outcome = match incident {
+            Some(incident) => emulation.journal.note_during(incident, answer),
+            None => answer(),
         };
         match outcome {
             Ok(()) => Ok(()),
@@ -71,18 +113,26 @@ impl Server {
         }
     }
 
-    fn answer(&self, request: AnyRequest, caller: &mut Channel) -> Result<()> {
-        let emulation = &self.emulation;
+    fn answer(
+        &self,
+        emulation: &Arc<Emulation>,
+        request: AnyRequest,
+        caller: &mut Channel,
+    ) -> Result<()> {
         let network = &emulation.network;
         match request {
             AnyRequest::Describe(request) => caller.reply_to(&request, emulation.describe()),
-            AnyRequest::ReadCounters(request) => caller.reply_to(&request, network.counters()?),
-            AnyRequest::TakeSnapshot(request) => caller.reply_to(&request, self.snapshot()?),
-            AnyRequest::Enter(request) => self.admit(&request, caller),
+            AnyRequest::ReadCounters(request) => {
+                caller.reply_to(&request, network.counters(emulation.revision)?)
+            }
+            AnyRequest::TakeSnapshot(request) => {
+                caller.reply_to(&request, self.snapshot(emulation)?)
+            }
+            AnyRequest::Enter(request) => admit(emulation, &request, caller),
             AnyRequest::Ping(request) => {
                 let lab = emulation.lab_now();
-                let lost = ping::all_pairs(&lab, request.hosts, network, caller.socket())?;
-                caller.reply_to(&request, lost)
+                let pings = ping::all_pairs(&lab, &request, network, caller.socket())?;
+                caller.reply_to(&request, pings)
             }
             AnyRequest::Measure(request) => {
                 let lab = emulation.lab_now();
@@ -96,6 +146,19 @@ impl Server {
             AnyRequest::ChangeDisk(request) => {
                 emulation.disks.change(request.disk, request.change)?;
                 caller.reply_to(&request, ())
+            }
+            AnyRequest::Rewire(request) => {
+                let edited = emulation.edited(&request.edits)?;
+                *lock(&self.current) = Arc::new(edited);
+                caller.reply_to(&request, ())
+            }
+            AnyRequest::ListConnected(request) => caller.reply_to(
+                &request,
+                emulation.control_plane.connected_switches(&emulation.lab),
+            ),
+            AnyRequest::ListPorts(request) => caller.reply_to(&request, network.ports()),
+            AnyRequest::AskHost(request) => {
+                caller.reply_to(&request, hosts::explain(&emulation.lab, network, &request)?)
             }
             AnyRequest::Explain(request) => {
                 caller.reply_to(&request, routes::explain(network, &request)?)
@@ -112,23 +175,8 @@ impl Server {
         }
     }
 
-    /// Hands the caller what it needs to start a program on the node.
-    fn admit(&self, request: &Enter, caller: &mut Channel) -> Result<()> {
-        let user = namespace::open_own("user")?;
-        let mount = namespace::open_own("mnt")?;
-        let pid = namespace::open_own("pid")?;
-        let network = &self.emulation.network.sites.of_node(request.node).namespace;
-
-        caller.reply_to(request, self.emulation.hosts.entry(request.node))?;
-        caller.receive::<()>()?;
-        let files = [user.as_fd(), mount.as_fd(), pid.as_fd(), network.as_fd()];
-        descriptors::send(caller.socket(), &files)?;
-        Ok(())
-    }
-
     /// What the lab is doing just now, for the live view.
-    fn snapshot(&self) -> Result<Snapshot> {
-        let emulation = &self.emulation;
+    fn snapshot(&self, emulation: &Arc<Emulation>) -> Result<Snapshot> {
         let job_started = self.run.started();
         let phases = self.run.phases();
         // Workers go when their job is done.
@@ -146,6 +194,7 @@ impl Server {
             }
         }
         Ok(Snapshot {
+            revision: emulation.revision,
             sample,
             links,
             lab_started: emulation.started,
@@ -155,4 +204,33 @@ impl Server {
             placements,
         })
     }
+}
+
+/// Hands the caller what it needs to start a program on the node.
+fn admit(emulation: &Emulation, request: &Enter, caller: &mut Channel) -> Result<()> {
+    let sites = &emulation.network.sites;
+    let (entry, site) = match &request.node {
+        Some(name) => {
+            let node = emulation.lab.node(name)?;
+            (emulation.hosts.entry(node), sites.of_node(node))
+        }
+        None => (
+            plain_entry(&gethostname()?.to_string_lossy(), &emulation.folder),
+            &*sites.fabric,
+        ),
+    };
+    let user = namespace::open_own("user")?;
+    let mount = namespace::open_own("mnt")?;
+    let pid = namespace::open_own("pid")?;
+
+    caller.reply_to(request, entry)?;
+    caller.receive::<()>()?;
+    let files = [
+        user.as_fd(),
+        mount.as_fd(),
+        pid.as_fd(),
+        site.namespace.as_fd(),
+    ];
+    descriptors::send(caller.socket(), &files)?;
+    Ok(())
 }

@@ -91,7 +91,7 @@ impl SwitchEntries {
     }
 }
 
-/// In each method, `index` is a switch's position in the datapath's list.
+/// In each method, `index` is a switch's slot in the fabric.
 pub(crate) struct FlowCache {
     kernel: KernelCache,
     switches: Vec<SwitchEntries>,
@@ -99,14 +99,17 @@ pub(crate) struct FlowCache {
 }
 
 impl FlowCache {
-    pub fn new(kernel: KernelCache, switch_count: usize) -> Self {
+    pub fn new(kernel: KernelCache) -> Self {
         let free_slots = (0..kernel.capacity).rev().collect();
-        let switches = (0..switch_count).map(|_| SwitchEntries::default());
         Self {
             kernel,
-            switches: switches.collect(),
+            switches: Vec::new(),
             free_slots,
         }
+    }
+
+    pub fn add_switch(&mut self) {
+        self.switches.push(SwitchEntries::default());
     }
 
     pub fn entry_count(&self) -> usize {

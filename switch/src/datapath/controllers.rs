@@ -9,11 +9,12 @@ use std::ops::Range;
 use std::os::unix::net::UnixListener;
 
 use nix::sys::epoll::{Epoll, EpollEvent, EpollFlags};
+use testbed_openflow::{Message, Refusal};
 use testbed_units::Moment;
 
 use super::fabric::{Fabric, Notice};
 use super::message_tap::MessageTap;
-use super::session::Session;
+use super::session::{Session, Version};
 use crate::pipeline::Roles;
 
 const MAX_SESSIONS_PER_SWITCH: usize = 32;
@@ -97,16 +98,31 @@ impl Controllers {
         }
     }
 
-    pub fn add_listener(&mut self, switch: usize, listener: UnixListener) {
-        self.listeners.insert(listener_token(switch), listener);
+    pub fn add_listener(
+        &mut self,
+        switch: usize,
+        listener: UnixListener,
+        epoll: &Epoll,
+    ) -> io::Result<()> {
+        let token = listener_token(switch);
+        listener.set_nonblocking(true)?;
+        epoll.add(&listener, EpollEvent::new(EpollFlags::EPOLLIN, token))?;
+        self.listeners.insert(token, listener);
+        Ok(())
     }
 
-    pub fn register_listeners(&self, epoll: &Epoll) -> io::Result<()> {
-        for (&token, listener) in &self.listeners {
-            listener.set_nonblocking(true)?;
-            epoll.add(listener, EpollEvent::new(EpollFlags::EPOLLIN, token))?;
+    /// Closes the listener and the sessions of a switch that is gone.
+    pub fn remove_switch(&mut self, switch: usize, epoll: &Epoll) {
+        if let Some(listener) = self.listeners.remove(&listener_token(switch)) {
+            let _ = epoll.delete(&listener);
         }
-        Ok(())
+        self.paused_listeners.remove(&listener_token(switch));
+        let sessions = self.connections.range(tokens_of(switch));
+        let tokens: Vec<u64> = sessions.map(|(&token, _)| token).collect();
+        for token in tokens {
+            self.close(token, epoll);
+        }
+        self.roles.remove(&switch);
     }
 
     /// Serves the listener or session that epoll has reported as ready.
@@ -115,26 +131,63 @@ impl Controllers {
             self.serve_listener(token, epoll);
             return;
         }
-        let Some(Connection { session, .. }) = self.connections.get_mut(&token) else {
-            return;
-        };
-        let switch = session.switch;
-        let roles = self.roles.entry(switch).or_default();
-        let handle = |message| {
-            roles.handle(token, message, |allowed| {
-                let is_change = allowed.changes_forwarding();
-                let replies = fabric.handle(switch, allowed, now)?;
-                if is_change && *self.first_writers.entry(switch).or_insert(token) != token {
-                    self.second_writes.entry(switch).or_insert(now);
-                }
-                Ok(replies)
-            })
-        };
-        let outcome = session.serve(&mut self.read_buffer, &mut self.tap, handle);
-        if outcome.is_err() {
+        if self.serve_session(token, fabric, now).is_err() {
             self.ended.insert(token);
         }
         self.to_flush.insert(token);
+    }
+
+    /// An error ends the session.
+    fn serve_session(&mut self, token: u64, fabric: &mut Fabric, now: Moment) -> io::Result<()> {
+        // An earlier backlog may have left requests that were read but not answered.
+        self.answer_requests(token, fabric, now)?;
+        if let Some(Connection { session, .. }) = self.connections.get_mut(&token)
+            && !session.is_backlogged()
+        {
+            session.read(&mut self.read_buffer)?;
+        }
+        self.answer_requests(token, fabric, now)
+    }
+
+    fn answer_requests(&mut self, token: u64, fabric: &mut Fabric, now: Moment) -> io::Result<()> {
+        while let Some(Connection { session, .. }) = self.connections.get_mut(&token)
+            && let Some((version, request)) = session.next_request(&mut self.tap)?
+        {
+            if version == Version::V1_0 {
+                fabric.report_unmatched(switch_of(token), true);
+            }
+            let replies = version.answer(&request, &mut |message| {
+                self.handle(token, message, fabric, now)
+            });
+            if replies.is_empty() {
+                continue;
+            }
+            // A barrier's reply must follow all that earlier messages have caused (section 6.2).
+            self.queue_notices(fabric);
+            if let Some(Connection { session, .. }) = self.connections.get_mut(&token) {
+                session.queue_all(replies, &mut self.tap);
+            }
+        }
+        Ok(())
+    }
+
+    fn handle(
+        &mut self,
+        token: u64,
+        message: Message,
+        fabric: &mut Fabric,
+        now: Moment,
+    ) -> Result<Vec<Message>, Refusal> {
+        let switch = switch_of(token);
+        let roles = self.roles.entry(switch).or_default();
+        roles.handle(token, message, |allowed| {
+            let is_change = allowed.changes_forwarding();
+            let replies = fabric.handle(switch, allowed, now)?;
+            if is_change && *self.first_writers.entry(switch).or_insert(token) != token {
+                self.second_writes.entry(switch).or_insert(now);
+            }
+            Ok(replies)
+        })
     }
 
     /// A caller for whom there is no descriptor must not end the switches. It stays in the
@@ -208,7 +261,7 @@ impl Controllers {
     }
 
     /// Sends what the sessions have queued, and closes those that have ended or failed.
-    pub fn flush(&mut self, epoll: &Epoll) {
+    pub fn flush(&mut self, epoll: &Epoll, fabric: &mut Fabric) {
         while let Some(token) = self.to_flush.pop_first() {
             let Some(connection) = self.connections.get_mut(&token) else {
                 continue;
@@ -217,8 +270,15 @@ impl Controllers {
             let has_ended = self.ended.remove(&token);
             if has_ended || !is_working {
                 self.close(token, epoll);
+                let switch = switch_of(token);
+                fabric.report_unmatched(switch, self.has_session_of(Version::V1_0, switch));
             }
         }
+    }
+
+    fn has_session_of(&self, version: Version, switch: usize) -> bool {
+        let mut sessions = self.connections.range(tokens_of(switch));
+        sessions.any(|(_, connection)| connection.session.version == Some(version))
     }
 
     fn close(&mut self, token: u64, epoll: &Epoll) {
@@ -252,9 +312,9 @@ mod tests {
         let (socket, mut peer) = UnixStream::pair().unwrap();
         peer.write_all(b"x").unwrap();
         let mut controllers = Controllers::new();
-        controllers.add_listener(0, UnixListener::from(OwnedFd::from(socket)));
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).unwrap();
-        controllers.register_listeners(&epoll).unwrap();
+        let listener = UnixListener::from(OwnedFd::from(socket));
+        controllers.add_listener(0, listener, &epoll).unwrap();
         assert!(is_anything_ready(&epoll));
 
         controllers.serve_listener(listener_token(0), &epoll);

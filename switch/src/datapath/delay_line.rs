@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use testbed_units::{Moment, QueueId, Rng, Seed, Share};
 
+use super::marking::Marking;
 use crate::device::DeviceIndex;
 use crate::frame::Frame;
 
@@ -21,6 +22,8 @@ pub struct Impairment {
     pub loss: Share,
     /// Larger packets are dropped.
     pub mtu: Option<u32>,
+    /// The line itself does nothing about this: the fabric marks the packets that it passes on.
+    pub marking: Option<Marking>,
 }
 
 impl Impairment {

@@ -33,7 +33,7 @@ pub(super) struct EventLoop {
     pub fabric: Fabric,
     pub receiver: FrameReceiver,
     pub controllers: Controllers,
-    epoll: Epoll,
+    pub epoll: Epoll,
     timer: TimerFd,
     timer_deadline: Moment,
     calls: mpsc::Receiver<Call>,
@@ -45,7 +45,6 @@ impl EventLoop {
     pub fn new(
         fabric: Fabric,
         receiver: FrameReceiver,
-        controllers: Controllers,
         calls: mpsc::Receiver<Call>,
         wake: Arc<EventFd>,
     ) -> io::Result<Self> {
@@ -55,11 +54,11 @@ impl EventLoop {
         epoll.add(&receiver, readable(FRAMES_TOKEN))?;
         epoll.add(&*wake, readable(CALLS_TOKEN))?;
         epoll.add(&timer, readable(TIMER_TOKEN))?;
-        controllers.register_listeners(&epoll)?;
+
         Ok(Self {
             fabric,
             receiver,
-            controllers,
+            controllers: Controllers::new(),
             epoll,
             timer,
             timer_deadline: Moment::ORIGIN,
@@ -92,7 +91,7 @@ impl EventLoop {
             // No reply leaves before this, so a barrier's answer means that the kernel agrees.
             self.fabric.revalidate_cache(now);
             self.controllers.queue_notices(&mut self.fabric);
-            self.controllers.flush(&self.epoll);
+            self.controllers.flush(&self.epoll, &mut self.fabric);
         }
     }
 

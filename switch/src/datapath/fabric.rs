@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use testbed_openflow::{Message, MultipartRequest, PortNo, Refusal};
+use testbed_openflow::{DatapathId, Message, MultipartRequest, PortNo, Refusal};
 use testbed_units::{Moment, QueueId, Seed};
 
 use super::delay_line::{DelayLine, Lane};
 use super::flow_samples::{FlowSample, FlowSamples};
-use super::ports::{Attachment, PortLink, Ports, QueueReader};
+use super::ports::{Attachment, KernelQueues, PortLink, PortSetup, Ports};
 use super::sender::Sender;
 use crate::cache::{FlowCache, KernelCache, Sample, Scope};
 use crate::device::DeviceIndex;
@@ -24,11 +24,15 @@ pub(super) struct Notice {
 }
 
 pub(super) struct Fabric {
-    /// Everywhere else in the datapath, a switch is named by its position in this list.
+    /// Everywhere else in the datapath, a switch is named by its *slot*, which is its position in
+    /// this list. It keeps that when other switches come and go.
     pub switches: Vec<Switch>,
-    ports: Ports,
+    /// The slot of each of the lab's switches, in the lab's order.
+    pub order: Vec<usize>,
+    free_slots: Vec<usize>,
+    pub ports: Ports,
     cache: Option<FlowCache>,
-    read_queues: QueueReader,
+    kernel_queues: KernelQueues,
     /// The cache entries of each switch that must be checked, because rules or ports have changed.
     to_revalidate: BTreeSet<(usize, Scope)>,
     pub delay_line: DelayLine,
@@ -40,18 +44,14 @@ pub(super) struct Fabric {
 }
 
 impl Fabric {
-    pub fn new(
-        switches: Vec<Switch>,
-        ports: Ports,
-        kernel: Option<KernelCache>,
-        read_queues: QueueReader,
-        seed: Seed,
-    ) -> Self {
+    pub fn new(kernel: Option<KernelCache>, kernel_queues: KernelQueues, seed: Seed) -> Self {
         Self {
-            cache: kernel.map(|kernel| FlowCache::new(kernel, switches.len())),
-            switches,
-            ports,
-            read_queues,
+            cache: kernel.map(FlowCache::new),
+            switches: Vec::new(),
+            order: Vec::new(),
+            free_slots: Vec::new(),
+            ports: Ports::default(),
+            kernel_queues,
             to_revalidate: BTreeSet::new(),
             delay_line: DelayLine::new(seed),
             sender: Sender::default(),
@@ -59,6 +59,64 @@ impl Fabric {
             frames_handled: 0,
             packet_ins_lost: 0,
             flow_samples: FlowSamples::default(),
+        }
+    }
+
+    /// Returns the switch's slot.
+    pub fn add_switch(&mut self, switch: Switch) -> usize {
+        if let Some(slot) = self.free_slots.pop() {
+            self.switches[slot] = switch;
+            return slot;
+        }
+        self.switches.push(switch);
+        if let Some(cache) = &mut self.cache {
+            cache.add_switch();
+        }
+        self.switches.len() - 1
+    }
+
+    /// Its ports must be gone already. An empty switch holds the slot until that is used again.
+    pub fn remove_switch(&mut self, slot: usize) {
+        self.switches[slot] = Switch::new(DatapathId(0), String::new(), Seed(0), Moment::ORIGIN);
+        self.free_slots.push(slot);
+    }
+
+    /// Adds the port unless it is there, and takes note of its link.
+    pub fn set_port(&mut self, switch: usize, setup: PortSetup) {
+        let PortSetup {
+            number: port,
+            name,
+            mac,
+            device,
+            link,
+        } = setup;
+        match self.ports.by_device.get(&device) {
+            Some(attachment) if attachment.link == link => return,
+            Some(_) => {}
+            None => {
+                self.ports.attach(device, Attachment { switch, port, link });
+                let message = self.switches[switch].add_port(port, name, mac, link.rate);
+                self.notices.push(Notice { switch, message });
+            }
+        }
+        self.set_link(device, link);
+    }
+
+    pub fn remove_port(&mut self, device: DeviceIndex) {
+        let Some(Attachment { switch, port, .. }) = self.ports.detach(device) else {
+            return;
+        };
+        if let Some(message) = self.switches[switch].remove_port(port) {
+            self.notices.push(Notice { switch, message });
+        }
+        self.to_revalidate.insert((switch, Scope::All));
+    }
+
+    /// Says whether the switch has a controller of OpenFlow 1.0, which gets unmatched packets.
+    pub fn report_unmatched(&mut self, switch: usize, is_wanted: bool) {
+        if self.switches[switch].reports_unmatched != is_wanted {
+            self.switches[switch].reports_unmatched = is_wanted;
+            self.to_revalidate.insert((switch, Scope::All));
         }
     }
 
@@ -90,7 +148,7 @@ impl Fabric {
         self.flow_samples.take(now)
     }
 
-    pub fn receive(&mut self, device: DeviceIndex, frame: Frame, arrived: Moment) {
+    pub fn receive(&mut self, device: DeviceIndex, mut frame: Frame, arrived: Moment) {
         let Some(attachment) = self.ports.by_device.get(&device) else {
             return;
         };
@@ -99,6 +157,10 @@ impl Fabric {
         if impairment.is_none() {
             self.forward(device, &frame, arrived);
         } else {
+            // The frame has just left the queue at the link's other end.
+            if let Some(marking) = impairment.marking {
+                marking.apply(&mut frame, &mut self.kernel_queues.read_backlog);
+            }
             let lane = Lane::Arriving(device);
             self.delay_line.admit(lane, impairment, frame, arrived);
         }
@@ -109,13 +171,27 @@ impl Fabric {
         while let Some((lane, frame)) = self.delay_line.release(now) {
             match lane {
                 Lane::Arriving(device) => self.forward(device, &frame, now),
-                Lane::Leaving(device, queue) => self.sender.send(device, queue, &frame),
+                Lane::Leaving(device, queue) => self.send_delayed(device, queue, frame),
             }
         }
     }
 
+    fn send_delayed(&mut self, device: DeviceIndex, queue: QueueId, mut frame: Frame) {
+        let Some(attachment) = self.ports.by_device.get(&device) else {
+            return;
+        };
+        // The frame is about to join the queue.
+        if let Some(marking) = attachment.link.leaving.marking {
+            marking.apply(&mut frame, &mut self.kernel_queues.read_backlog);
+        }
+        self.sender.send(device, queue, &frame);
+    }
+
     fn forward(&mut self, device: DeviceIndex, frame: &Frame, now: Moment) {
-        let Attachment { switch, port, link } = self.ports.by_device[&device];
+        // The port may have been removed while the frame was in the delay line.
+        let Some(&Attachment { switch, port, link }) = self.ports.by_device.get(&device) else {
+            return;
+        };
         if !link.up {
             return;
         }
@@ -133,6 +209,7 @@ impl Fabric {
 
     /// Returns the replies among `effects`.
     fn carry_out(&mut self, switch: usize, effects: Vec<Effect>, now: Moment) -> Vec<Message> {
+        self.note_station_changes(switch);
         let mut replies = Vec::new();
         for effect in effects {
             match effect {
@@ -142,6 +219,12 @@ impl Fabric {
             }
         }
         replies
+    }
+
+    fn note_station_changes(&mut self, switch: usize) {
+        if self.switches[switch].take_station_changes() {
+            self.to_revalidate.insert((switch, Scope::All));
+        }
     }
 
     fn notify(&mut self, switch: usize, message: Message) {
@@ -216,7 +299,7 @@ impl Fabric {
         if ports.is_empty() {
             return;
         }
-        let by_device = match (self.read_queues)() {
+        let by_device = match (self.kernel_queues.read_counters)() {
             Ok(by_device) => by_device,
             Err(why) => {
                 tracing::warn!("queue statistics are out of date: {why:#}");
@@ -250,6 +333,7 @@ impl Fabric {
                 cache.sweep(switch, &mut self.switches[switch], now);
             }
             self.expire_rules(switch, now);
+            self.note_station_changes(switch);
         }
     }
 

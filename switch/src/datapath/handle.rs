@@ -1,32 +1,22 @@
 //! Sets up the switches, and lets other threads call on the one that runs them.
 
 use std::io;
-use std::os::unix::net::UnixListener;
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, Result, bail};
 use nix::sys::eventfd::{EfdFlags, EventFd};
-use testbed_openflow::PortNo;
 use testbed_units::{Moment, Seed, SwitchId};
 
-use super::controllers::Controllers;
 use super::event_loop::{Call, EventLoop};
 use super::fabric::Fabric;
 use super::flow_samples::FlowSample;
 use super::message_tap::CapturedMessage;
-use super::ports::{Attachment, PortLink, Ports, QueueReader};
+use super::ports::{KernelQueues, PortLink};
 use super::receiver::FrameReceiver;
+use super::wiring::SwitchSetup;
 use crate::cache::KernelCache;
 use crate::device::DeviceIndex;
 use crate::pipeline::Switch;
-
-pub struct SwitchSetup {
-    /// The pipeline, with its ports.
-    pub switch: Switch,
-    pub devices: Vec<(PortNo, DeviceIndex, PortLink)>,
-    /// Where controllers connect.
-    pub listener: Option<UnixListener>,
-}
 
 /// How the datapath is coping.
 #[derive(Clone, Copy, Debug)]
@@ -47,30 +37,18 @@ pub struct Datapath {
 
 impl Datapath {
     /// Returns the handle, and the loop for the caller to run on a thread of its own.
-    /// Without `cache`, the pipeline forwards every frame itself.
+    /// Without `cache`, the pipeline forwards every frame itself. There are no switches until
+    /// [`Self::rewire`] is called.
     pub fn prepare(
-        setups: Vec<SwitchSetup>,
         mut receiver: FrameReceiver,
         cache: Option<KernelCache>,
-        read_queues: QueueReader,
+        kernel_queues: KernelQueues,
         seed: Seed,
     ) -> Result<(Self, impl FnOnce() -> io::Result<()> + Send)> {
         let upcall = cache.as_ref().map(|cache| cache.upcall);
         receiver.listen(upcall).context("bind a packet socket")?;
 
-        let mut switches = Vec::new();
-        let mut ports = Ports::default();
-        let mut controllers = Controllers::new();
-        for (switch, setup) in setups.into_iter().enumerate() {
-            switches.push(setup.switch);
-            for (port, device, link) in setup.devices {
-                ports.attach(device, Attachment { switch, port, link });
-            }
-            if let Some(listener) = setup.listener {
-                controllers.add_listener(switch, listener);
-            }
-        }
-        let mut fabric = Fabric::new(switches, ports, cache, read_queues, seed);
+        let mut fabric = Fabric::new(cache, kernel_queues, seed);
         fabric
             .sender
             .open_first_socket()
@@ -78,8 +56,7 @@ impl Datapath {
 
         let wake = Arc::new(EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?);
         let (calls, incoming_calls) = mpsc::channel();
-        let event_loop =
-            EventLoop::new(fabric, receiver, controllers, incoming_calls, wake.clone())?;
+        let event_loop = EventLoop::new(fabric, receiver, incoming_calls, wake.clone())?;
         Ok((Self { calls, wake }, move || event_loop.run()))
     }
 
@@ -101,6 +78,11 @@ impl Datapath {
         result_receiver.recv().context("the switches have stopped")
     }
 
+    /// Makes these the switches and their ports. Controllers hear of ports that come and go.
+    pub fn rewire(&self, setups: Vec<SwitchSetup>) -> Result<()> {
+        Ok(self.call(|event_loop| event_loop.rewire(setups))??)
+    }
+
     /// Tells the port on `device`, and through it the controllers, that its link has changed.
     pub fn set_link(&self, device: DeviceIndex, link: PortLink) -> Result<()> {
         self.call(move |event_loop| {
@@ -112,9 +94,13 @@ impl Datapath {
     /// Lends the switches to `look`, which holds up forwarding meanwhile.
     pub fn with_switches<T: Send + 'static>(
         &self,
-        look: impl FnOnce(&[Switch]) -> T + Send + 'static,
+        look: impl FnOnce(&[&Switch]) -> T + Send + 'static,
     ) -> Result<T> {
-        self.call(|event_loop| look(&event_loop.fabric.switches))
+        self.call(|event_loop| {
+            let fabric = &event_loop.fabric;
+            let in_order = fabric.order.iter().map(|&slot| &fabric.switches[slot]);
+            look(&in_order.collect::<Vec<_>>())
+        })
     }
 
     /// The IPv4 flows that have come in at each port since the last call. Frames that pass through
@@ -131,9 +117,10 @@ impl Datapath {
     /// The switches that a second OpenFlow connection has changed, and when it first did.
     pub fn changes_by_second_connections(&self) -> Result<Vec<(SwitchId, Moment)>> {
         self.call(|event_loop| {
-            let writes = event_loop.controllers.second_writes.iter();
+            let controllers = &event_loop.controllers;
+            let writes = controllers.second_writes.iter();
             writes
-                .map(|(&switch, &at)| (SwitchId(switch), at))
+                .map(|(&slot, &at)| (SwitchId(controllers.tap.positions[slot]), at))
                 .collect()
         })
     }

@@ -9,7 +9,7 @@ const MAX_QUEUED_MESSAGES: usize = 8192;
 /// A copy of one OpenFlow message.
 pub struct CapturedMessage {
     pub at: SystemTime,
-    /// The switch's position in the datapath's list.
+    /// The switch's position in the lab.
     pub switch: usize,
     /// A number that differs between connections.
     pub session: u64,
@@ -47,6 +47,8 @@ impl Subscriber {
 #[derive(Default)]
 pub(super) struct MessageTap {
     subscribers: Vec<Subscriber>,
+    /// The position in the lab of the switch in each slot.
+    pub positions: Vec<usize>,
 }
 
 impl MessageTap {
@@ -56,11 +58,11 @@ impl MessageTap {
         receiver
     }
 
-    pub fn record(&mut self, switch: usize, session: u64, direction: Direction, message: &[u8]) {
+    pub fn record(&mut self, slot: usize, session: u64, direction: Direction, message: &[u8]) {
         self.subscribers.retain_mut(|subscriber| {
             subscriber.offer(CapturedMessage {
                 at: SystemTime::now(),
-                switch,
+                switch: self.positions[slot],
                 session,
                 to_switch: direction == Direction::ToSwitch,
                 message: message.to_vec(),

@@ -6,6 +6,7 @@ use testbed_openflow::PortNo;
 use testbed_units::{QueueId, Rate};
 
 use super::delay_line::Impairment;
+use super::marking::BacklogReader;
 use crate::device::DeviceIndex;
 use crate::pipeline::{Forwarding, QueueUse};
 
@@ -18,6 +19,21 @@ pub struct PortLink {
     pub leaving: Impairment,
 }
 
+/// A port that a switch is to have.
+pub struct PortSetup {
+    pub number: PortNo,
+    pub name: String,
+    pub mac: [u8; 6],
+    pub device: DeviceIndex,
+    pub link: PortLink,
+}
+
+/// The ways in which the switches learn of the links' queues, which are the kernel's.
+pub struct KernelQueues {
+    pub read_counters: QueueReader,
+    pub read_backlog: BacklogReader,
+}
+
 /// Reads the kernel's counters of the queues of all devices that have any. It is called on the
 /// switches' thread, once for each request for queue statistics.
 pub type QueueReader = Box<dyn FnMut() -> anyhow::Result<QueuesByDevice> + Send>;
@@ -26,7 +42,7 @@ pub type QueuesByDevice = HashMap<DeviceIndex, [QueueUse; QueueId::COUNT]>;
 /// The port that a device is.
 #[derive(Clone, Copy)]
 pub(super) struct Attachment {
-    /// The switch's position in the datapath's list.
+    /// The switch's slot in the fabric.
     pub switch: usize,
     pub port: PortNo,
     pub link: PortLink,
@@ -43,6 +59,12 @@ impl Ports {
         self.by_device.insert(device, attachment);
         let port = (attachment.switch, attachment.port);
         self.devices.insert(port, device);
+    }
+
+    pub fn detach(&mut self, device: DeviceIndex) -> Option<Attachment> {
+        let attachment = self.by_device.remove(&device)?;
+        self.devices.remove(&(attachment.switch, attachment.port));
+        Some(attachment)
     }
 
     /// Where the kernel should send the copies. Returns `None` if the packets must pass through

@@ -32,9 +32,11 @@ pub(crate) fn is_cacheable(action: &Action) -> bool {
                 | UdpSrc
                 | UdpDst
         ),
-        Action::PushVlan(_) | Action::PopVlan | Action::SetIpTtl(_) | Action::DecrementIpTtl => {
-            true
-        }
+        Action::PushVlan(_)
+        | Action::PushVlanIfUntagged(_)
+        | Action::PopVlan
+        | Action::SetIpTtl(_)
+        | Action::DecrementIpTtl => true,
         _ => false,
     }
 }
@@ -54,6 +56,9 @@ pub(crate) fn apply(frame: &mut Frame, action: &Action) -> Result<(), TtlExpired
     let outer_ttl = Ttl::in_header(layers.kind, layers.network);
     match (*action, outer_ttl) {
         (Action::PushVlan(ether_type), _) => tags::push_vlan(frame, &layers, ether_type),
+        (Action::PushVlanIfUntagged(ether_type), _) if !layers.is_tagged() => {
+            tags::push_vlan(frame, &layers, ether_type);
+        }
         (Action::PopVlan, _) => tags::pop_vlan(frame, &layers),
         (Action::PushMpls(ether_type), _) => tags::push_mpls(frame, &layers, ether_type),
         (Action::PopMpls(ether_type), _) => tags::pop_mpls(frame, &layers, ether_type),

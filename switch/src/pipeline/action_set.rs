@@ -40,7 +40,7 @@ impl Position {
             Action::PopPbb => Self::PopPbb,
             Action::PushMpls(_) => Self::PushMpls,
             Action::PushPbb(_) => Self::PushPbb,
-            Action::PushVlan(_) => Self::PushVlan,
+            Action::PushVlan(_) | Action::PushVlanIfUntagged(_) => Self::PushVlan,
             Action::CopyTtlOut => Self::CopyTtlOut,
             Action::DecrementMplsTtl => Self::DecrementMplsTtl,
             Action::DecrementIpTtl => Self::DecrementIpTtl,

@@ -91,7 +91,7 @@ pub(super) fn check_unbuffered(buffer: u32) -> Result<(), Refusal> {
 
 fn can_output_to(port: PortNo, owner: ActionsOf) -> bool {
     match port {
-        PortNo::IN_PORT | PortNo::FLOOD | PortNo::ALL | PortNo::CONTROLLER => true,
+        PortNo::IN_PORT | PortNo::NORMAL | PortNo::FLOOD | PortNo::ALL | PortNo::CONTROLLER => true,
         PortNo::TABLE => owner == ActionsOf::PacketOut,
         _ => port.is_physical(),
     }

@@ -173,6 +173,7 @@ impl Switch {
     fn configure_port(&mut self, change: PortMod) -> Outcome {
         const DEFINED_FLAGS: u32 = Port::CONFIG_DOWN
             | Port::CONFIG_NO_RECEIVE
+            | Port::CONFIG_NO_FLOOD
             | Port::CONFIG_NO_FORWARD
             | Port::CONFIG_NO_PACKET_IN;
         let Some(port) = self.ports.get(&change.port) else {

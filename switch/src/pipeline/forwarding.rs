@@ -7,6 +7,7 @@ use testbed_openflow::{Action, GroupId, PacketInReason, PortNo};
 use testbed_units::QueueId;
 
 use super::rule::RuleId;
+use super::stations::Sighting;
 use crate::edit;
 use crate::frame::Frame;
 use crate::headers::Context;
@@ -23,6 +24,8 @@ pub struct Forwarding {
     pub depends_on_ports: bool,
     /// Whether the packet passed a meter, in which case this holds for that packet alone.
     pub is_metered: bool,
+    /// What the switch learns from the packet, if it went to the port `NORMAL`.
+    pub sighting: Option<Sighting>,
 }
 
 impl Forwarding {

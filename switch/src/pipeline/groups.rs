@@ -48,6 +48,10 @@ fn chained_from(group: &Group) -> impl Iterator<Item = GroupId> {
     group.actions().filter_map(Action::group)
 }
 
+fn watches_nothing(bucket: &Bucket) -> bool {
+    bucket.watch_port == PortNo::ANY && bucket.watch_group == GroupId::ANY
+}
+
 fn watches_reserved_id(bucket: &Bucket) -> bool {
     let is_reserved_port = !bucket.watch_port.is_physical() && bucket.watch_port != PortNo::ANY;
     let is_reserved_group = bucket.watch_group > GroupId::MAX && bucket.watch_group != GroupId::ANY;
@@ -171,6 +175,9 @@ impl Groups {
         }
         if group.kind == GroupKind::FastFailover && group.buckets.iter().any(watches_reserved_id) {
             return ErrorCode::GROUP_BAD_WATCH.refuse("a reserved port or group cannot be watched");
+        }
+        if group.kind == GroupKind::FastFailover && group.buckets.iter().any(watches_nothing) {
+            return ErrorCode::GROUP_INVALID.refuse("each bucket must watch a port or a group");
         }
         if self.would_loop(group) {
             return ErrorCode::GROUP_LOOP.refuse("the group would send to itself");

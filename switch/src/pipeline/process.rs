@@ -137,6 +137,9 @@ impl Switch {
             let table = self.tables.entry(table).or_default();
             table.count(rule, traffic, now);
         }
+        if let Some(sighting) = forwarding.sighting {
+            self.stations.learn(sighting, now);
+        }
         for visit in &forwarding.groups {
             self.groups.count(visit, traffic);
         }

@@ -11,6 +11,7 @@ use testbed_units::{Moment, QueueId, Rate, Seed, Share};
 use super::groups::Groups;
 use super::meters::Meters;
 use super::rule::RuleId;
+use super::stations::Stations;
 use super::table::FlowTable;
 
 const DEFAULT_MISS_SEND_LEN: u16 = 128;
@@ -48,6 +49,9 @@ pub struct Switch {
     pub(super) min_shares: Option<[Share; QueueId::COUNT]>,
     pub(super) groups: Groups,
     pub(super) meters: Meters,
+    pub(super) stations: Stations,
+    /// Whether a packet that matches no rule goes to the controller, as in OpenFlow 1.0.
+    pub(crate) reports_unmatched: bool,
     /// A table is made when it is first used.
     pub(super) tables: BTreeMap<u8, FlowTable>,
 }
@@ -68,12 +72,25 @@ impl Switch {
             min_shares: None,
             groups: Groups::default(),
             meters: Meters::default(),
+            stations: Stations::default(),
+            reports_unmatched: false,
             tables: BTreeMap::new(),
         }
     }
 
-    /// Adds a port that is up. Without a rate it reports a speed of zero, which means unknown.
-    pub fn add_port(&mut self, number: PortNo, name: String, address: [u8; 6], rate: Option<Rate>) {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Adds a port that is up, and returns the notice for controllers. Without a rate it reports a
+    /// speed of zero, which means unknown.
+    pub fn add_port(
+        &mut self,
+        number: PortNo,
+        name: String,
+        address: [u8; 6],
+        rate: Option<Rate>,
+    ) -> Message {
         let description = Port {
             number,
             address: MacAddress(address),
@@ -93,6 +110,25 @@ impl Switch {
         };
         self.ports.insert(number, port);
         self.update_port(number, true, rate);
+        Message::PortStatus(PortStatus {
+            change: PortChange::Added,
+            port: self.ports[&number].description.clone(),
+        })
+    }
+
+    /// Returns the notice for controllers, if there was such a port. Rules that name it stay.
+    pub fn remove_port(&mut self, number: PortNo) -> Option<Message> {
+        self.stations.forget_port(number);
+        let port = self.ports.remove(&number)?.description;
+        Some(Message::PortStatus(PortStatus {
+            change: PortChange::Deleted,
+            port,
+        }))
+    }
+
+    /// Whether `NORMAL` has learnt or forgotten an address since the last call.
+    pub fn take_station_changes(&mut self) -> bool {
+        std::mem::take(&mut self.stations.has_changed)
     }
 
     /// Returns the notice for controllers, if anything changed.
@@ -120,6 +156,7 @@ impl Switch {
             port.state |= Port::STATE_LIVE;
         } else {
             port.state &= !Port::STATE_LIVE;
+            self.stations.forget_port(number);
         }
         if *port == before {
             return None;
@@ -167,6 +204,7 @@ impl Switch {
     /// Removes the rules whose time is up, and returns the notices that they asked for. Returns
     /// `None` if no rule was removed.
     pub fn expire(&mut self, now: Moment) -> Option<Vec<Message>> {
+        self.stations.forget_silent(now);
         let mut notices: Option<Vec<Message>> = None;
         for table in self.tables.values_mut() {
             if let Some(removed) = table.expire(now) {

@@ -218,8 +218,11 @@ impl FlowTable {
 
     fn check_addition(&self, change: &FlowMod) -> Result<(), Refusal> {
         let matching = &change.filter.matching;
+        // A rule with the very same match is replaced, and so does not count.
         let overlaps = |other: &FlowStats| {
-            other.priority == change.priority && other.matching.overlaps(matching)
+            other.priority == change.priority
+                && other.matching.overlaps(matching)
+                && other.matching != *matching
         };
         if change.flags & FlowMod::CHECK_OVERLAP != 0 && self.entries().any(overlaps) {
             return ErrorCode::FLOW_OVERLAP.refuse("a rule of the same priority overlaps");

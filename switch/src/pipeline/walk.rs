@@ -5,14 +5,14 @@ use std::ops::Range;
 
 use testbed_openflow::{
     Action, BandKind, Bucket, Field, FlowStats, Group, GroupId, GroupKind, Instruction, MaskedBits,
-    MeterId, PacketInReason, Port, PortNo, SetField, SwitchConfig,
+    MeterId, PacketIn, PacketInReason, Port, PortNo, SetField, SwitchConfig,
 };
 use testbed_units::QueueId;
 
 use super::action_set::ActionSet;
 use super::forwarding::{Cause, Departure, Forwarding, GroupVisit, Target};
-use super::meters;
 use super::switch::Switch;
+use super::{meters, stations};
 use crate::edit;
 use crate::frame::Frame;
 use crate::headers::{Context, Headers};
@@ -133,13 +133,25 @@ impl<'a> Walk<'a> {
         let mut action_set = ActionSet::default();
         let mut next_table = Some(0);
         while let Some(table) = next_table {
-            // A packet that no rule matches is dropped (section 5.4).
-            let rule = self.look_up(table, &packet).ok_or(Dropped)?;
+            let Some(rule) = self.look_up(table, &packet) else {
+                return self.drop_unmatched(packet);
+            };
             packet.note_matched(table, rule);
             next_table = self.run_instructions(rule, &mut packet, &mut action_set)?;
         }
         packet.cause.cookie = NO_COOKIE;
         self.run_actions(&action_set.into_list(), &mut packet)
+    }
+
+    /// A packet that no rule matches is dropped (section 5.4), but OpenFlow 1.0 hands it over
+    /// first.
+    fn drop_unmatched(&mut self, mut packet: Packet) -> Result<(), Dropped> {
+        if self.switch.reports_unmatched {
+            packet.cause.reason = PacketInReason::NoMatch;
+            packet.cause.table = PacketIn::UNMATCHED;
+            self.output(PortNo::CONTROLLER, &packet);
+        }
+        Err(Dropped)
     }
 
     fn look_up(&mut self, table: u8, packet: &Packet) -> Option<&'a FlowStats> {
@@ -243,9 +255,12 @@ impl<'a> Walk<'a> {
                 // The tables get a copy, so the packet goes on even if they drop that.
                 let _ = self.run_tables(packet.clone());
             }
+            PortNo::NORMAL => self.switch_normally(packet),
             PortNo::FLOOD | PortNo::ALL => {
                 for &other in self.switch.ports.keys() {
-                    if other != in_port {
+                    let is_left_out =
+                        port == PortNo::FLOOD && self.switch.has_flag(other, Port::CONFIG_NO_FLOOD);
+                    if other != in_port && !is_left_out {
                         self.depart(other, packet);
                     }
                 }
@@ -259,6 +274,18 @@ impl<'a> Walk<'a> {
                 }
             }
         }
+    }
+
+    fn switch_normally(&mut self, packet: &Packet) {
+        let headers = packet.headers();
+        if stations::is_for_neighbours_only(&headers) {
+            return;
+        }
+        let stations = &self.switch.stations;
+        let in_port = packet.cause.context.in_port;
+        self.forwarding.sighting = stations.sighting_of_sender(&headers, in_port);
+        let port = stations.port_of_receiver(&headers);
+        self.output(port.unwrap_or(PortNo::FLOOD), packet);
     }
 
     fn depart(&mut self, port: PortNo, packet: &Packet) {
@@ -361,9 +388,7 @@ impl<'a> Walk<'a> {
     }
 
     fn is_live(&mut self, bucket: &Bucket, depth: usize) -> bool {
-        let watches_nothing =
-            bucket.watch_port == PortNo::ANY && bucket.watch_group == GroupId::ANY;
-        if watches_nothing || self.switch.is_up(bucket.watch_port) {
+        if self.switch.is_up(bucket.watch_port) {
             return true;
         }
         if depth >= MAX_GROUP_DEPTH {

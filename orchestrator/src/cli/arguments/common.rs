@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::Args;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use testbed_labfile::SwitchKind;
 use testbed_labfile::mechanisms::DatapathKind;
+use testbed_labfile::{SwitchKind, values};
 use testbed_runtime::client::Client;
 use testbed_runtime::protocol::Options;
 use testbed_units::Seed;
@@ -44,9 +44,9 @@ pub struct BuildFlags {
     /// Fixes the data, the ECMP hash and every other random choice [default: 1]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
-    /// The kind of switch [default: the lab's own, or builtin]
-    #[arg(long, value_parser = SwitchKind::NAMES, ignore_case = true)]
-    pub switch: Option<String>,
+    /// builtin or ovs; Mininet's names work too [default: the lab's own, or builtin]
+    #[arg(long, value_parser = switch_choice)]
+    pub switch: Option<SwitchChoice>,
     /// Insist on one way of forwarding [default: the quickest that works]
     #[arg(long, value_parser = datapath_kind(), ignore_case = true)]
     pub datapath: Option<DatapathKind>,
@@ -58,10 +58,17 @@ pub struct BuildFlags {
 impl BuildFlags {
     /// The flags that stand for values of the lab, as `--set` would give them.
     pub fn settings(&self) -> Vec<String> {
-        match &self.switch {
-            Some(kind) => vec![format!("switch={kind}")],
-            None => Vec::new(),
+        let mut settings = Vec::new();
+        if let Some(choice) = self.switch {
+            settings.push(format!(
+                "switch={}",
+                SwitchKind::NAMES[choice.kind as usize]
+            ));
+            if choice.is_bridge {
+                settings.push("routing=learning".into());
+            }
         }
+        settings
     }
 
     pub fn options(&self) -> Result<Options> {
@@ -87,4 +94,38 @@ fn datapath_kind() -> impl TypedValueParser<Value = DatapathKind> {
     ];
     PossibleValuesParser::new(choices)
         .try_map(|name| serde_json::from_value(name.to_lowercase().into()))
+}
+
+#[derive(Clone, Copy)]
+pub struct SwitchChoice {
+    pub kind: SwitchKind,
+    /// Whether it is one of Mininet's switches that learn addresses without a controller.
+    is_bridge: bool,
+}
+
+/// Ours, or Mininet's, as in `ovs,protocols=OpenFlow13`.
+fn switch_choice(text: &str) -> Result<SwitchChoice, String> {
+    let choice = |kind, is_bridge| SwitchChoice { kind, is_bridge };
+    let by_name = [
+        ("builtin", choice(SwitchKind::Builtin, false)),
+        ("ovs", choice(SwitchKind::Ovs, false)),
+        ("ovsk", choice(SwitchKind::Ovs, false)),
+        ("default", choice(SwitchKind::Builtin, false)),
+        ("user", choice(SwitchKind::Builtin, false)),
+        ("ovsbr", choice(SwitchKind::Builtin, true)),
+        ("lxbr", choice(SwitchKind::Builtin, true)),
+    ];
+    let (name, parameters) = text.split_once(',').unwrap_or((text, ""));
+    for parameter in parameters.split(',').filter(|it| !it.is_empty()) {
+        // A switch offers all of its versions, and the controller chooses.
+        let is_version = parameter
+            .trim_start_matches("protocols=")
+            .starts_with("OpenFlow");
+        if !is_version && parameter != "failMode=secure" {
+            return Err(format!(
+                "{parameter} is not supported; a switch takes only protocols="
+            ));
+        }
+    }
+    values::choice(name, "kind of switch", &by_name)
 }

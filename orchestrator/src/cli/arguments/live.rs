@@ -54,6 +54,12 @@ pub struct LinkCommand {
     pub b: String,
     #[arg(ignore_case = true)]
     pub verb: LinkVerb,
+    #[command(flatten)]
+    pub shape: ShapeFlags,
+}
+
+#[derive(Args)]
+pub struct ShapeFlags {
     /// As in 10Mbit, or none
     #[arg(long)]
     pub rate: Option<String>,
@@ -69,6 +75,52 @@ pub struct LinkCommand {
     /// As in 400kB or 100packets
     #[arg(long)]
     pub queue: Option<String>,
+    /// red, codel, fq_codel or none
+    #[arg(long)]
+    pub aqm: Option<String>,
+    /// true, false, or the length of queue above which to mark, as in 20packets
+    #[arg(long)]
+    pub ecn: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Part {
+    Host,
+    Switch,
+    Link,
+}
+
+#[derive(Args)]
+pub struct Add {
+    #[command(flatten)]
+    pub target: Target,
+    #[arg(ignore_case = true)]
+    pub part: Part,
+    /// The new host or switch, or one end of the new link
+    pub name: String,
+    /// The node to link it to
+    pub other: Option<String>,
+    /// A new host's address [default: the next that is free]
+    #[arg(long)]
+    pub ip: Option<String>,
+    /// A new host's MAC address
+    #[arg(long)]
+    pub mac: Option<String>,
+    /// A new switch's datapath id
+    #[arg(long, value_parser = values::dpid)]
+    pub dpid: Option<u64>,
+    #[command(flatten)]
+    pub shape: ShapeFlags,
+}
+
+#[derive(Args)]
+pub struct Remove {
+    #[command(flatten)]
+    pub target: Target,
+    /// The host or switch to remove, or one end of the links
+    pub name: String,
+    /// The other end
+    pub other: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -12,8 +12,10 @@ use clap::{ArgAction, Parser, Subcommand};
 
 use common::{Source, Target};
 use experiments::{Compare, Model, ReportCommand, Rerun, Run};
-use lifecycle::{Down, Up};
-use live::{Capture, DiskCommand, Exec, Flows, Graph, Iperf, LinkCommand, SwitchCommand, Trace};
+use lifecycle::{Down, Python, Up};
+use live::{
+    Add, Capture, DiskCommand, Exec, Flows, Graph, Iperf, LinkCommand, Remove, SwitchCommand, Trace,
+};
 
 /// Emulated networks, disks and MapReduce experiments from one YAML file
 #[derive(Parser)]
@@ -82,6 +84,17 @@ pub enum Command {
     /// Change a live disk's limits
     #[command(after_help = "Example: testbed disk h1 set --write 10MB/s")]
     Disk(DiskCommand),
+    /// Add a host, a switch or a link to a lab that is up
+    #[command(after_help = "Examples:
+  testbed add host h3 s1 --rate 10Mbit    # with a link to s1
+  testbed add switch s2
+  testbed add link s1 s2 --delay 5ms")]
+    Add(Add),
+    /// Remove a host or a switch, or the links between two nodes, from a lab that is up
+    #[command(after_help = "Examples:
+  testbed remove h3
+  testbed remove s1 s2")]
+    Remove(Remove),
     /// Show switches' rules and their counters
     #[command(after_help = "Example: testbed flows ovs1")]
     Flows(Flows),
@@ -100,6 +113,11 @@ pub enum Command {
   testbed graph fig2 -o fig2.svg
   testbed graph --format mermaid")]
     Graph(Graph),
+    /// Run a Mininet script, unchanged, on a lab of its own
+    #[command(after_help = "Examples:
+  testbed python simpleperf.py
+  testbed python --switch ovs bufferbloat.py --bw-net 1.5")]
+    Python(Python),
     /// Build a lab, run its workload, and take it down
     #[command(after_help = "Example: testbed run fig2 --routing predictive --seed 7")]
     Run(Run),
@@ -134,6 +152,12 @@ pub enum Role {
     Worker {
         tracker: PathBuf,
         host: usize,
+    },
+    Enter {
+        #[arg(long)]
+        mounts_of: Option<u32>,
+        #[command(flatten)]
+        exec: Exec,
     },
     Agent {
         /// As JSON

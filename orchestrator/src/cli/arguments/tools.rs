@@ -25,16 +25,12 @@ pub enum Tool {
         #[arg(default_value = "fig2")]
         lab: String,
     },
-    /// Turn Topology Zoo GraphML or a containerlab file into a lab file
+    /// Turn Topology Zoo GraphML, a containerlab file or a Mininet script into a lab file
     #[command(after_help = "Examples:
   testbed import Abilene.graphml -o abilene.yaml
-  testbed import clos.clab.yml")]
-    Import {
-        file: PathBuf,
-        /// A file that does not exist yet [default: stdout]
-        #[arg(short, long, value_name = "FILE")]
-        out: Option<PathBuf>,
-    },
+  testbed import clos.clab.yml
+  testbed import topo.py --topo mytopo,4    # this runs the script")]
+    Import(Import),
     /// Route a network that something else built, such as Mininet
     #[command(after_help = "Examples:
   testbed controller --routing ecmp
@@ -61,6 +57,20 @@ pub enum Tool {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
+}
+
+#[derive(Args)]
+pub struct Import {
+    pub file: PathBuf,
+    /// A file that does not exist yet [default: stdout]
+    #[arg(short, long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Which of a script's topologies, as for mn
+    #[arg(long, value_name = "NAME,ARGS")]
+    pub topo: Option<String>,
+    /// Settings for all of a script's links, as in tc,bw=10
+    #[arg(long, hide = true)]
+    pub link: Option<String>,
 }
 
 const DEFAULT_PORT_FOR_AGENTS: &str = "127.0.0.1:6654";

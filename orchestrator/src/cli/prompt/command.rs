@@ -6,15 +6,19 @@ use super::listings;
 
 const HELP: &str = "\
 nodes, net, links, dump     what the lab is made of
+intfs, ports                each node's devices, and each switch's port numbers
+
 pingall, pingpair           ping between all hosts, or the first two
-iperf [A B]                 TCP throughput
+pingallfull, pingpairfull   the same, with the time of each ping
+iperf [A B]                    TCP throughput
 iperfudp [RATE [A B]]       UDP at a rate, 10M unless given
 HOST COMMAND                run a shell command on a host: h1 ping -c 3 h2
 HOST COMMAND &              the same in the background; then HOST jobs, HOST kill %1
 link A B up|down|set ...    fail, repair or change a link: link s1 h1 set --delay 5ms
 switch S stop|start         take all of a switch's links down, or bring them back
 dpctl dump-flows            all rules; other dpctl commands go to ovs-ofctl
-status, flows, trace, capture, graph, disk
+status, flows, trace, capture, graph, disk, add, remove
+
                             as `testbed COMMAND`; add --help for each
 sh COMMAND                  run a shell command outside the lab
 source FILE                 run the commands in a file
@@ -22,9 +26,35 @@ time COMMAND                run a command, and say how long it took
 exit                        leave; Ctrl-D does too";
 
 pub(super) const COMMAND_NAMES: &[&str] = &[
-    "capture", "disk", "dpctl", "dump", "exit", "flows", "graph", "help", "iperf", "iperfudp",
-    "link", "links", "net", "nodes", "pingall", "pingpair", "quit", "sh", "source", "status",
-    "switch", "time", "trace",
+    "add",
+    "capture",
+    "disk",
+    "dpctl",
+    "dump",
+    "exit",
+    "flows",
+    "graph",
+    "help",
+    "intfs",
+    "iperf",
+    "iperfudp",
+    "link",
+    "links",
+    "net",
+    "nodes",
+    "pingall",
+    "pingallfull",
+    "pingpair",
+    "pingpairfull",
+    "ports",
+    "quit",
+    "remove",
+    "sh",
+    "source",
+    "status",
+    "switch",
+    "time",
+    "trace",
 ];
 
 const DEFAULT_UDP_RATE: &str = "10M";
@@ -38,6 +68,8 @@ pub(super) enum Command<'a> {
     /// Print the text that this function makes of the lab.
     Show(fn(&RealLab) -> String),
     PingPair,
+    /// Among this many of the first hosts.
+    TimedPings(usize),
     /// A command of the command line, and its arguments as shell text.
     Testbed {
         name: &'a str,
@@ -82,7 +114,10 @@ pub(super) fn parse<'a>(line: &'a str, lab: &'a RealLab) -> Result<Command<'a>, 
     }
     let (word, rest) = split_first_word(line);
     match word {
-        "nodes" | "net" | "links" | "dump" | "pingpair" if !rest.is_empty() => {
+        "nodes" | "net" | "links" | "dump" | "intfs" | "ports" | "pingpair" | "pingallfull"
+        | "pingpairfull"
+            if !rest.is_empty() =>
+        {
             Err(BadInput(format!("{word} takes no arguments")))
         }
         "dpctl" | "sh" | "source" | "time" if rest.is_empty() => {
@@ -94,9 +129,13 @@ pub(super) fn parse<'a>(line: &'a str, lab: &'a RealLab) -> Result<Command<'a>, 
         "net" => Ok(Command::Show(listings::net)),
         "links" => Ok(Command::Show(listings::links)),
         "dump" => Ok(Command::Show(listings::dump)),
+        "intfs" => Ok(Command::Show(listings::interfaces)),
+        "ports" => Ok(Command::Show(listings::ports)),
         "pingpair" => Ok(Command::PingPair),
+        "pingallfull" => Ok(Command::TimedPings(usize::MAX)),
+        "pingpairfull" => Ok(Command::TimedPings(2)),
         "pingall" | "link" | "switch" | "status" | "flows" | "trace" | "capture" | "graph"
-        | "disk" => Ok(Command::Testbed {
+        | "disk" | "add" | "remove" => Ok(Command::Testbed {
             name: word,
             arguments: rest.into(),
         }),
@@ -130,12 +169,10 @@ fn with_default_hosts(arguments: &str, lab: &RealLab) -> String {
         || arguments
             .split_whitespace()
             .any(|word| lab.host(word).is_ok());
-    if names_hosts {
-        return arguments.into();
+    match lab.workers() {
+        [first, .., last] if !names_hosts => format!("{} {} {arguments}", first.name, last.name),
+        _ => arguments.into(),
     }
-    let first = &lab.hosts[0].name;
-    let last = &lab.hosts[lab.hosts.len() - 1].name;
-    format!("{first} {last} {arguments}")
 }
 
 fn parse_iperfudp<'a>(arguments: &str, lab: &RealLab) -> Command<'a> {
@@ -214,7 +251,7 @@ fn unknown_command(word: &str, rest: &str, lab: &RealLab) -> BadInput {
         "xterm" | "gterm" | "x" => {
             let host = match rest.split(' ').next() {
                 Some(host) if !host.is_empty() => host,
-                _ => &lab.hosts[0].name,
+                _ => lab.hosts.first().map_or("HOST", |host| &host.name),
             };
             format!(
                 "for a terminal, run `testbed exec {host} -- bash` in any window, \
@@ -222,7 +259,8 @@ fn unknown_command(word: &str, rest: &str, lab: &RealLab) -> BadInput {
             )
         }
         "py" | "px" => {
-            "there is no Python here; scripts can use `status --json` and `link ... set`".into()
+            "there is no Python here; `testbed python SCRIPT` has it, at Mininet's own prompt"
+                .into()
         }
         _ => {
             let nodes = lab.nodes().map(|node| lab.name_of(node));

@@ -4,10 +4,9 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
-use testbed_labfile::RealLab;
+
 use testbed_runtime::client::Client;
 use testbed_runtime::linux::{process, signals};
-use testbed_units::SwitchId;
 
 use crate::cli::exit::Exit;
 use crate::cli::output::say;
@@ -17,7 +16,7 @@ const SIGNAL_EXIT_BASE: i32 = 128;
 
 pub(super) struct Launcher<'a> {
     pub client: &'a Client,
-    pub lab: &'a RealLab,
+
     /// Children may read the standard input only at a terminal: otherwise it holds the next
     /// commands.
     pub shares_stdin: bool,
@@ -25,7 +24,7 @@ pub(super) struct Launcher<'a> {
 
 impl Launcher<'_> {
     pub fn command_on_node(&self, node: &str, script: &str) -> Command {
-        let lab = &self.lab.name;
+        let lab = &self.client.folder.name;
         process::own_program(&["exec", "--lab", lab, node, "--", "sh", "-c", script])
     }
 
@@ -37,7 +36,7 @@ impl Launcher<'_> {
 
     /// Runs a command of `testbed` through a shell, so that its output can be piped and redirected.
     pub fn run_testbed(&self, name: &str, arguments: &str) -> Result<Exit> {
-        let lab = &self.lab.name;
+        let lab = &self.client.folder.name;
         self.run_shell(&format!("\"$TESTBED\" {name} --lab {lab} {arguments}"))
     }
 
@@ -57,12 +56,12 @@ impl Launcher<'_> {
         // The shell gets the program as `$0` and the switch's socket as `$1`.
         let script = format!("\"$0\" -O OpenFlow13 --no-names {name} \"unix:$1\" {arguments}");
         let mut all_succeeded = true;
-        for (index, switch) in self.lab.switches.iter().enumerate() {
+        for switch in &self.client.describe()?.lab.switches {
             if signals::was_interrupted() {
                 break;
             }
-            say(&format!("*** {switch}"))?;
-            let socket = self.client.folder.switch_socket(SwitchId(index));
+            say(&format!("*** {}", switch.name))?;
+            let socket = self.client.folder.switch_socket(switch);
             let mut command = Command::new("sh");
             command.args(["-c", &script]).arg(&program).arg(socket);
             if self.run(command)? != Exit::DONE {

@@ -1,4 +1,4 @@
-//! `nodes`, `net`, `links` and `dump`, close to how Mininet prints them.
+//! `nodes`, `net`, `intfs`, `ports`, `links` and `dump`, close to how Mininet prints them.
 
 use testbed_labfile::{Host, Node, RealLab};
 use testbed_runtime::plan::Plan;
@@ -26,6 +26,34 @@ pub(super) fn net(lab: &RealLab) -> String {
     text
 }
 
+pub(super) fn interfaces(lab: &RealLab) -> String {
+    let mut text = String::new();
+    for node in lab.nodes() {
+        let names: Vec<_> = lab
+            .links_of(node)
+            .map(|(link, end)| lab.device_name(link, end))
+            .collect();
+        text += &format!("{}: {}\n", lab.name_of(node), names.join(","));
+    }
+    text
+}
+
+pub(super) fn ports(lab: &RealLab) -> String {
+    let mut text = String::new();
+    for node in lab.switch_ids().map(Node::Switch) {
+        text += lab.name_of(node);
+        for (link, end) in lab.links_of(node) {
+            text += &format!(
+                " {}:{}",
+                lab.device_name(link, end),
+                lab.links[link.0].ports[end]
+            );
+        }
+        text += "\n";
+    }
+    text
+}
+
 pub(super) fn links(lab: &RealLab) -> String {
     let plan = Plan::for_lab(lab, false);
     let mut text = String::new();
@@ -42,7 +70,7 @@ pub(super) fn dump(lab: &RealLab) -> String {
     let mut rows = Vec::new();
     for node in lab.nodes() {
         let kind = match node {
-            Node::Switch(switch) => format!("switch, datapath {}", switch.0 + 1),
+            Node::Switch(switch) => format!("switch, datapath {}", lab.switches[switch.0].dpid),
             Node::Host(host) => describe_host(lab, &lab.hosts[host.0]),
         };
         let interfaces = describe_interfaces(lab, &plan, node);
@@ -52,7 +80,8 @@ pub(super) fn dump(lab: &RealLab) -> String {
 }
 
 fn describe_host(lab: &RealLab, host: &Host) -> String {
-    let mut text = format!("host, {}", host.congestion);
+    let kind = if host.is_router { "router" } else { "host" };
+    let mut text = format!("{kind}, {}", host.congestion);
     if let Some(disk) = host.disk {
         text += &format!(", disk {}", lab.disks[disk.0].name);
     }
@@ -70,8 +99,14 @@ fn describe_interfaces(lab: &RealLab, plan: &Plan, node: Node) -> String {
     let interfaces: Vec<String> = match node {
         Node::Switch(_) => devices.map(|device| device.name.clone()).collect(),
         Node::Host(host) => devices
-            .zip(&lab.hosts[host.0].addresses)
-            .map(|(device, address)| format!("{} {address} {}", device.name, device.mac))
+            .zip(&lab.hosts[host.0].interfaces)
+            .map(|(device, interface)| {
+                let addresses: String = interface
+                    .addresses()
+                    .map(|address| format!(" {address}"))
+                    .collect();
+                format!("{}{addresses} {}", device.name, device.mac)
+            })
             .collect(),
     };
     if interfaces.is_empty() {

@@ -37,7 +37,7 @@ const HISTORY_FILE: &str = ".testbed_history";
 
 struct Prompt<'a> {
     client: &'a Client,
-    lab: &'a RealLab,
+
     launcher: Launcher<'a>,
     jobs: Jobs,
     is_interactive: bool,
@@ -50,14 +50,13 @@ struct Prompt<'a> {
 pub(super) fn run(client: &Client) -> Result<Exit> {
     signals::catch(&[Signal::SIGINT, Signal::SIGQUIT])?;
     signals::stop_cutting(&[Signal::SIGTERM, Signal::SIGHUP])?;
-    let lab = client.describe()?.lab;
     let is_interactive = stdin().is_terminal();
     let mut prompt = Prompt {
         client,
-        lab: &lab,
+
         launcher: Launcher {
             client,
-            lab: &lab,
+
             shares_stdin: is_interactive,
         },
         jobs: Jobs::default(),
@@ -79,13 +78,15 @@ impl Prompt<'_> {
             .auto_add_history(true)
             .max_history_size(MOST_HISTORY_LINES)?;
         let mut editor: Editor<_, FileHistory> = Editor::with_config(config.build())?;
-        editor.set_helper(Some(Completions::of(self.lab)));
+
         let history = std::env::home_dir().unwrap_or_default().join(HISTORY_FILE);
         // The prompt works just as well without a history.
         let _ = editor.load_history(&history);
         inform("Type help for the commands, and exit or Ctrl-D to leave.");
         while !self.has_ended {
-            match editor.readline(&format!("{}> ", self.lab.name)) {
+            let lab = self.client.describe()?.lab;
+            editor.set_helper(Some(Completions::of(&lab)));
+            match editor.readline(&format!("{}> ", lab.name)) {
                 Ok(line) => {
                     let _ = editor.append_history(&history);
                     Exit::after(self.run_line(&line));
@@ -124,11 +125,12 @@ impl Prompt<'_> {
 
     fn run_line(&mut self, line: &str) -> Result<Exit> {
         self.jobs.forget_finished();
-        let command = command::parse(line, self.lab)?;
-        self.execute(command)
+        // The line before may have changed the lab.
+        let lab = self.client.describe()?.lab;
+        self.execute(command::parse(line, &lab)?, &lab)
     }
 
-    fn execute(&mut self, command: Command) -> Result<Exit> {
+    fn execute(&mut self, command: Command, lab: &RealLab) -> Result<Exit> {
         match command {
             Command::Nothing => Ok(Exit::DONE),
             Command::Exit => {
@@ -136,12 +138,11 @@ impl Prompt<'_> {
                 Ok(Exit::DONE)
             }
             Command::Show(listing) => {
-                // Links may have changed since the prompt started.
-                let lab = self.client.describe()?.lab;
-                say(&listing(&lab))?;
+                say(&listing(lab))?;
                 Ok(Exit::DONE)
             }
             Command::PingPair => probes::ping(self.client, 2, Format { json: false }),
+            Command::TimedPings(hosts) => probes::time_pings(self.client, hosts),
             Command::Testbed { name, arguments } => self.launcher.run_testbed(name, &arguments),
             Command::Shell { script } => self.launcher.run_shell(script),
             Command::Ofctl { name, arguments } => self.launcher.run_ofctl(name, arguments),

@@ -8,7 +8,7 @@ use testbed_labfile::mechanisms::Mechanisms;
 use testbed_labfile::{DiskId, Link, RealLab, Shape};
 use testbed_runtime::protocol::{Counters, Description, DirectionCounters};
 use testbed_runtime::registry::LabFolder;
-use testbed_units::{Bytes, Rate, Seed, Share, SwitchId};
+use testbed_units::{Bytes, Rate, Seed, Share};
 
 #[derive(Serialize)]
 pub struct ListJson {
@@ -62,11 +62,14 @@ pub struct StatusJson<'a> {
 struct HostJson<'a> {
     name: &'a str,
     ip: Ipv4Addr,
+    mac: String,
+    router: bool,
 }
 
 #[derive(Serialize)]
 struct SwitchJson<'a> {
     name: &'a str,
+    dpid: u64,
     /// Where it speaks OpenFlow.
     socket: PathBuf,
 }
@@ -137,11 +140,13 @@ impl<'a> StatusJson<'a> {
         let hosts = lab.hosts.iter().map(|host| HostJson {
             name: &host.name,
             ip: host.ip(),
+            mac: host.interfaces[0].mac.to_string(),
+            router: host.is_router,
         });
-        let switches = lab.switches.iter().enumerate();
-        let switches = switches.map(|(index, name)| SwitchJson {
-            name,
-            socket: folder.switch_socket(SwitchId(index)),
+        let switches = lab.switches.iter().map(|switch| SwitchJson {
+            name: &switch.name,
+            dpid: switch.dpid,
+            socket: folder.switch_socket(switch),
         });
         let mut links = Vec::new();
         for (link, both_ways) in lab.links.iter().zip(&counters.links) {

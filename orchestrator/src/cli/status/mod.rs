@@ -47,9 +47,8 @@ pub(super) fn list(format: Format) -> Result<Exit> {
 }
 
 pub(super) fn show(client: &Client, format: Format) -> Result<Exit> {
-    let description = client.describe()?;
+    let (description, counters) = client.describe_with_counters()?;
     let pid = client.pid()?;
-    let counters = client.counters()?;
     let data = StatusJson::of(&description, pid, &counters, &client.folder);
     format.print(&data, &text::status(&description, pid, &counters))?;
     Ok(Exit::DONE)

@@ -30,7 +30,8 @@ pub const MOST_SEEDS: usize = 10;
 /// The replay of a trace with more pairs of hosts would take many minutes.
 pub const MOST_COFLOW_PAIRS: usize = 1_000_000;
 
-/// Returns `None` unless the workload is MapReduce, or coflows within [`MOST_COFLOW_PAIRS`].
+/// Returns `None` unless the workload is MapReduce, or coflows within [`MOST_COFLOW_PAIRS`],
+/// in a lab without routers.
 /// `measured` is from a run with one map slot.
 pub fn forecast(
     lab: &Lab,
@@ -38,7 +39,7 @@ pub fn forecast(
     seeds: &[Seed],
     measured: Option<MapCosts>,
 ) -> Option<Forecast> {
-    let workload = lab.workload.as_ref()?;
+    let workload = lab.workload.as_ref().filter(|_| !lab.has_routers())?;
     if let Some(coflows) = workload.coflows() {
         return forecast_coflows(lab, coflows, routings, seeds);
     }
@@ -106,6 +107,11 @@ fn affordable_seeds(seeds: &[Seed], transfers: usize) -> &[Seed] {
     &seeds[..count.min(seeds.len())]
 }
 
+/// `None` if it is unknown, or the lab has given its name to a routing of its own.
+pub fn built_in_routing(lab: &Lab, name: &str) -> Option<&'static Routing> {
+    Routing::named(name).filter(|_| lab.routings.iter().all(|own| own.name != name))
+}
+
 /// Has `play` simulate the workload with every seed, under each of the routings that are built in.
 fn forecast_routings(
     lab: &Lab,
@@ -119,7 +125,7 @@ fn forecast_routings(
     // Routings that only take the emptiest path are alike in the model, so one is simulated.
     let mut times_on_emptiest_paths: Option<Vec<Times>> = None;
     let mut forecasts = Vec::new();
-    for routing in names.iter().filter_map(|name| Routing::named(name)) {
+    for routing in names.iter().filter_map(|name| built_in_routing(lab, name)) {
         let play_all_seeds = || {
             let mut times = Vec::new();
             for &seed in seeds {

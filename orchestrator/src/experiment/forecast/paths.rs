@@ -1,5 +1,6 @@
 //! Tells the simulation which wires a transfer takes under a routing.
 
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use testbed_controller::policy::{PathInModel, PolicySettings, Routing};
@@ -23,8 +24,9 @@ struct Uplink {
 pub(super) struct Network<'a> {
     lab: &'a Lab,
     map: NetworkMap,
-    /// For each switch, the wires that leave its ports, from port 1 on.
-    port_wires: Vec<Vec<Wire>>,
+    /// The same without the links that a spanning tree leaves out.
+    tree: NetworkMap,
+    port_wires: BTreeMap<Hop, Wire>,
     /// For each host, the wires that leave it.
     uplinks: Vec<Vec<Uplink>>,
 }
@@ -34,30 +36,33 @@ impl<'a> Network<'a> {
         // Only the ports and their neighbours are taken from the plan, and no speed changes those.
         let real = lab.clone().ignoring_speed();
         let plan = Plan::for_lab(&real, false);
-        let mut port_wires = vec![Vec::new(); lab.switches.len()];
+        let mut port_wires = BTreeMap::new();
         let mut uplinks = vec![Vec::new(); lab.hosts.len()];
         let devices = plan.cables.iter().flat_map(|cable| &cable.ends);
         for (index, device) in devices.enumerate() {
             let wire = Wire(index);
             match device.home {
-                // Ports are numbered in the order of their links.
-                Home::Port(hop) => port_wires[hop.switch.0].push(wire),
+                Home::Port(hop) => {
+                    port_wires.insert(hop, wire);
+                }
                 Home::Host(host, _) => {
                     let [_, far_end] = lab.wire_ends(index);
                     uplinks[host.0].push(Uplink { wire, far_end });
                 }
             }
         }
+        let map = plan.network_map(&real);
         Self {
             lab,
-            map: plan.network_map(&real),
+            tree: map.along_spanning_tree(),
+            map,
             port_wires,
             uplinks,
         }
     }
 
     fn wire_of(&self, hop: Hop) -> Wire {
-        self.port_wires[hop.switch.0][hop.port.0 as usize - 1]
+        self.port_wires[&hop]
     }
 }
 
@@ -150,6 +155,7 @@ impl Router for PathChooser<'_> {
         let to_ip = network.lab.hosts[to.0].ip();
         let path = match self.kind {
             PathInModel::Standing => self.standing_path(from_ip, to_ip),
+            PathInModel::SpanningTree => network.tree.cheapest_path(from_ip, to_ip, |_| 1.0),
             PathInModel::Emptiest => self.emptiest_path(from_ip, to_ip, flows_on),
             PathInModel::StandingOrEmpty => {
                 let standing = self.standing_path(from_ip, to_ip);

@@ -25,7 +25,7 @@ pub(super) fn follow(history: &SharedHistory, wanted: Option<&str>) -> ! {
     loop {
         if let Some(client) = find_lab(wanted) {
             // This ends with an error when the lab goes down, and then the next is looked for.
-            let _ = follow_lab(history, &client);
+            while follow_lab(history, &client).is_ok() {}
         }
         history.lock().mark_down();
         std::thread::sleep(SHORTEST_PERIOD);
@@ -59,6 +59,7 @@ fn title(description: &Description) -> String {
     format!("{name}, {routing}, seed {}", options.seed)
 }
 
+/// Returns once the lab has been edited.
 fn follow_lab(history: &SharedHistory, client: &Client) -> Result<()> {
     let description = client.describe()?;
     let title = title(&description);
@@ -74,11 +75,14 @@ fn follow_lab(history: &SharedHistory, client: &Client) -> Result<()> {
         cost = start.elapsed();
         // Another lab may have taken the name between two snapshots.
         ensure!(snapshot.lab_started == previous.lab_started);
+        if [previous.revision, snapshot.revision] != [description.revision; 2] {
+            return Ok(());
+        }
 
         let mut history = history.lock();
         // A job's clock starts at zero, and what went before is no part of its verdict.
         let starts_over =
-            history.running_lab().is_none() || snapshot.job_started != previous.job_started;
+            latest_intervals.is_empty() || snapshot.job_started != previous.job_started;
         if starts_over {
             history.start_over();
             latest_intervals.clear();

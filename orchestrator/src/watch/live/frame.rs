@@ -112,14 +112,14 @@ fn listed_decision(lab: &Lab, placement: &Placement) -> ListedFlow {
 fn switch_names(lab: &Lab, switches: &[SwitchId]) -> Vec<String> {
     switches
         .iter()
-        .map(|switch| lab.switches[switch.0].clone())
+        .map(|switch| lab.switches[switch.0].name.clone())
         .collect()
 }
 
 /// The name of the host with this address, or the address itself if no host has it.
 fn host_name(lab: &Lab, ip: Ipv4Addr) -> String {
     for host in &lab.hosts {
-        if host.addresses.iter().any(|address| address.ip == ip) {
+        if host.ips().any(|own| own == ip) {
             return host.name.clone();
         }
     }

@@ -46,7 +46,9 @@ impl Live {
 
     pub fn rules(&self, switch: &str) -> Result<Rules> {
         let RunningLab { client, lab } = self.running_lab()?;
-        let socket = client.folder.switch_socket(lab.switch(switch)?);
+        let socket = client
+            .folder
+            .switch_socket(&lab.switches[lab.switch(switch)?.0]);
         let (rules, _groups) = openflow::rules_and_groups(&socket)?;
         Ok(Rules {
             count: rules.len(),

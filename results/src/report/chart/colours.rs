@@ -17,5 +17,9 @@ const PALETTE: [&str; 8] = [
 
 /// The colour of the routing at position `index` in the experiment.
 pub fn of_routing(index: usize) -> &'static str {
+    of_series(index)
+}
+
+pub fn of_series(index: usize) -> &'static str {
     PALETTE[index % PALETTE.len()]
 }

@@ -1,107 +1,210 @@
 //! Connects the switches to a controller: the built-in one, one that the lab starts, or one outside
 //! it.
 
+mod built_in;
+mod outside;
 mod relay;
+mod rewiring;
 mod routing_program;
 
-use std::net::Ipv4Addr;
-use std::os::unix::net::UnixStream;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use testbed_controller::policy::{PolicySettings, Routing, script};
-use testbed_controller::server::{Controller, HostLinks};
-use testbed_controller::{Engine, History, Placement, Policy};
-use testbed_labfile::{ProgramKind, RealLab};
+use anyhow::{Result, bail};
+use testbed_controller::policy::{Routing, script};
+use testbed_controller::{History, Placement};
+use testbed_labfile::{Control, ProgramKind, RealLab, Switch, SwitchKind};
 use testbed_units::{AnnounceMode, Seed};
 
-use super::network::{self, Network, Switches};
+use super::network::{Network, controller_socket};
 use super::shell::Shell;
-use super::threads::{await_failure, keep_running, lock};
-use crate::linux::process;
-use crate::linux::unix_socket::listen;
+use crate::protocol::Options;
 use crate::registry::LabFolder;
-pub use relay::Relay;
+use built_in::BuiltIn;
+pub use outside::Outside;
+use relay::{Endpoint, Relay};
 
+const OPENFLOW_PORT: u16 = 6653;
+/// Controllers from before that port was assigned, such as POX, listen here.
+const FORMER_OPENFLOW_PORT: u16 = 6633;
 /// How long to wait for an outside controller, which was started before the lab.
 const OUTSIDE_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long to wait for a controller that the lab has only just started itself.
 const START_TIMEOUT: Duration = Duration::from_secs(30);
-
+/// How long a controller gets to install its first rules. Some never do.
+const FIRST_RULES_TIMEOUT: Duration = Duration::from_secs(2);
+const RULE_POLL_PERIOD: Duration = Duration::from_millis(100);
 const AGENT_TIMEOUT: Duration = Duration::from_secs(5);
-const AGENT_POLL_PERIOD: Duration = Duration::from_millis(2);
+const POLL_PERIOD: Duration = Duration::from_millis(2);
 
 pub struct ControlPlane {
     /// `None` under another controller, or without any.
     built_in: Option<BuiltIn>,
+    relay: Relay,
+    /// Where to look for the controller of the lab's routing, if that listens on TCP.
+    routing_endpoints: Vec<Endpoint>,
+    folder: LabFolder,
+    seed: Seed,
 }
 
-struct BuiltIn {
-    controller: Controller,
-    routing: &'static Routing,
-    agent_socket: PathBuf,
-    /// Held from reading the links' rates until the controller has them, so that the last wins.
-    rate_updates: Mutex<()>,
-}
-
-impl ControlPlane {
-    /// Leaves the switches to the controller that `--controller` names.
-    pub fn outside(relay: Relay, network: &Network) -> Result<Self> {
-        relay.connect(OUTSIDE_TIMEOUT, "start it first", network)?;
-        Ok(Self { built_in: None })
+/// `address`, and then the same with the former port if it has the usual one.
+fn with_former_port(address: SocketAddr, is_wanted: bool) -> Vec<SocketAddr> {
+    let mut addresses = vec![address];
+    if is_wanted && address.port() == OPENFLOW_PORT {
+        addresses.push((address.ip(), FORMER_OPENFLOW_PORT).into());
     }
+    addresses
+}
 
+/// Starting.
+impl ControlPlane {
     /// Starts what the lab's routing needs, and returns once every switch has its rules. The
     /// calling thread is in the switches' namespace.
     pub fn start(
         lab: &RealLab,
-        seed: Seed,
+        options: &Options,
         network: &Network,
         shell: &Shell,
         folder: &LabFolder,
+        outside: Outside,
     ) -> Result<Self> {
-        let (routing, policy) = match lab.own_routing() {
-            Some(own) => match own.kind {
-                ProgramKind::Script => (
-                    &script::ROUTING,
-                    routing_program::start_script(own, lab, shell)?,
-                ),
+        let mut plane = Self {
+            built_in: None,
+            relay: Relay::new(outside, lab.switch == SwitchKind::Builtin),
+            routing_endpoints: Vec::new(),
+            folder: folder.clone(),
+            seed: options.seed,
+        };
+        if let Some(address) = options.controller {
+            let addresses = with_former_port(address, options.tries_former_port);
+            plane.routing_endpoints = addresses.into_iter().map(Endpoint::Outside).collect();
+            plane.connect_all(lab, network, OUTSIDE_TIMEOUT, "start it first")?;
+        } else if let Some(own) = lab.own_routing() {
+            match own.kind {
+                ProgramKind::Script => {
+                    let policy = routing_program::start_script(own, lab, shell)?;
+                    plane.built_in = Some(BuiltIn::start(
+                        &script::ROUTING,
+                        policy,
+                        lab,
+                        network,
+                        folder,
+                    )?);
+                }
                 ProgramKind::Controller(port) => {
                     routing_program::start_controller(own, shell)?;
-                    let relay = Relay::start((Ipv4Addr::LOCALHOST, port).into(), lab, folder)?;
+                    let addresses = with_former_port((Ipv4Addr::LOCALHOST, port).into(), true);
+                    plane.routing_endpoints = addresses.into_iter().map(Endpoint::InLab).collect();
                     let advice = format!(
                         "have the routing {} listen there, or give its port",
                         own.name
                     );
-                    relay.connect(START_TIMEOUT, &advice, network)?;
-                    return Ok(Self { built_in: None });
+                    plane.connect_all(lab, network, START_TIMEOUT, &advice)?;
                 }
-            },
-            None => match Routing::named(&lab.routing) {
-                Some(routing) => (
-                    routing,
-                    (routing.build)(PolicySettings {
-                        seed,
-                        speed: lab.speed,
-                        size_scale: lab.size_scale(),
-                        has_queues: lab.queues_in_use().is_some(),
-                    }),
-                ),
-                // The routing is `none`, for rules written by hand.
-                None => return Ok(Self { built_in: None }),
-            },
-        };
-
-        let built_in = BuiltIn::start(routing, policy, lab, network, folder)?;
-        built_in.learn_rates(network)?;
-        if built_in.controller.wait_until_ready().is_err() {
-            await_failure();
+            }
+        } else if let Some(routing) = Routing::named(&lab.routing) {
+            let policy = built_in::new_policy(routing, lab, options.seed);
+            plane.built_in = Some(BuiltIn::start(routing, policy, lab, network, folder)?);
         }
-        Ok(Self {
-            built_in: Some(built_in),
-        })
+        Ok(plane)
+    }
+
+    /// Has the relay look for the switch's controllers, if it has any that listen on TCP.
+    fn attach(&self, lab: &RealLab, switch: &Switch) -> Result<()> {
+        let controllers = match &switch.control {
+            Control::Routing if !self.routing_endpoints.is_empty() => {
+                vec![self.routing_endpoints.clone()]
+            }
+            Control::Remote(all) => all
+                .iter()
+                .map(|addresses| endpoints(lab, addresses))
+                .collect(),
+            Control::Routing | Control::Nobody => return Ok(()),
+        };
+        let socket = controller_socket(lab.switch, switch, &self.folder);
+        self.relay.attach(&switch.name, socket, controllers)
+    }
+
+    /// Returns once every switch has reached the routing's controller, and has had time to get its
+    /// rules.
+    fn connect_all(
+        &self,
+        lab: &RealLab,
+        network: &Network,
+        timeout: Duration,
+        advice: &str,
+    ) -> Result<()> {
+        for switch in &lab.switches {
+            self.attach(lab, switch)?;
+        }
+        for switch in &lab.switches {
+            let start = Instant::now();
+            while !self.relay.has_connected(&switch.name) {
+                if start.elapsed() > timeout {
+                    let places: Vec<_> = self
+                        .routing_endpoints
+                        .iter()
+                        .map(|it| it.address().to_string())
+                        .collect();
+                    bail!(
+                        "no controller answered at {} within {timeout:?}; {advice}",
+                        places.join(" or ")
+                    );
+                }
+                std::thread::sleep(POLL_PERIOD);
+            }
+        }
+        await_first_rules(network, lab.switches.len())
+    }
+}
+
+/// A script's controller may have been started in the lab or outside it. An address of the lab
+/// means nothing outside.
+fn endpoints(lab: &RealLab, addresses: &[SocketAddr]) -> Vec<Endpoint> {
+    let mut endpoints = Vec::new();
+    for &address in addresses {
+        endpoints.push(Endpoint::InLab(address));
+        let mut lab_addresses = lab.hosts.iter().flat_map(|host| host.addresses());
+        if lab_addresses.all(|own| own.ip != address.ip()) {
+            endpoints.push(Endpoint::Outside(address));
+        }
+    }
+    endpoints
+}
+
+/// Waits until there is a rule for each switch, and no more are coming.
+fn await_first_rules(network: &Network, switch_count: usize) -> Result<()> {
+    let start = Instant::now();
+    let mut rules_before = 0;
+    while start.elapsed() < FIRST_RULES_TIMEOUT {
+        std::thread::sleep(RULE_POLL_PERIOD);
+        let rules = network.switches.health()?.rules;
+        if rules == rules_before && rules >= switch_count {
+            break;
+        }
+        rules_before = rules;
+    }
+    Ok(())
+}
+
+impl ControlPlane {
+    /// The names of the switches that have a controller just now.
+    pub fn connected_switches(&self, lab: &RealLab) -> Vec<String> {
+        let is_connected = |switch: &&Switch| {
+            (switch.control == Control::Routing && self.is_built_in())
+                || self.relay.peer_of(&switch.name).is_some()
+        };
+        lab.switches
+            .iter()
+            .filter(is_connected)
+            .map(|switch| switch.name.clone())
+            .collect()
+    }
+
+    /// Where the first switch has found its controller, if that listens on TCP.
+    pub fn controller_address(&self, lab: &RealLab) -> Option<SocketAddr> {
+        self.relay.peer_of(&lab.switches.first()?.name)
     }
 
     pub fn is_built_in(&self) -> bool {
@@ -134,7 +237,7 @@ impl ControlPlane {
         };
         let start = Instant::now();
         while built_in.controller.agent_count()? < count && start.elapsed() < AGENT_TIMEOUT {
-            std::thread::sleep(AGENT_POLL_PERIOD);
+            std::thread::sleep(POLL_PERIOD);
         }
         Ok(())
     }
@@ -156,49 +259,5 @@ impl ControlPlane {
             Some(built_in) => built_in.controller.take_recent_placements(),
             None => Ok(Vec::new()),
         }
-    }
-}
-
-impl BuiltIn {
-    fn start(
-        routing: &'static Routing,
-        policy: Box<dyn Policy>,
-        lab: &RealLab,
-        network: &Network,
-        folder: &LabFolder,
-    ) -> Result<Self> {
-        let engine = Engine::new(network.plan.network_map(lab), routing, policy, lab.speed)?;
-        let mut switches = Vec::new();
-        for socket in network::controller_sockets(lab, folder) {
-            switches.push(UnixStream::connect(socket).context("connect to a switch")?);
-        }
-        let agent_socket = folder.inside().join("agents");
-        let agents = listen(&agent_socket)?;
-        let classifier = network.classifier.clone();
-        let host_links: HostLinks = Box::new(move |changes| classifier.assign(changes));
-        let (controller, run) = Controller::prepare(engine, switches, agents, host_links);
-
-        let name = lab.routing.clone();
-        keep_running("controller", move || {
-            // New connections may be waiting for its decisions.
-            process::make_thread_punctual();
-            run().with_context(|| format!("the routing {name} failed"))
-        })?;
-        Ok(Self {
-            controller,
-            routing,
-            agent_socket,
-            rate_updates: Mutex::default(),
-        })
-    }
-
-    /// The built-in switch tells its controller of rates by itself. Open vSwitch reports the rate
-    /// of a veth, whatever its link's is.
-    fn learn_rates(&self, network: &Network) -> Result<()> {
-        if let Switches::BuiltIn(_) = network.switches {
-            return Ok(());
-        }
-        let _updating = lock(&self.rate_updates);
-        self.controller.set_rates(network.port_rates())
     }
 }

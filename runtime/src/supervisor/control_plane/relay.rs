@@ -1,127 +1,219 @@
-//! Carries each switch's OpenFlow session to a controller that listens on TCP.
+//! Carries switches' OpenFlow sessions to controllers that listen on TCP.
 
+use std::collections::HashMap;
+use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
-use anyhow::{Result, bail};
-use testbed_labfile::RealLab;
+use anyhow::Result;
+use testbed_switch::datapath::is_compatible_hello;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, copy};
 use tokio::net::{TcpStream, UnixStream};
-use tokio::sync::oneshot;
-use tokio::task::JoinSet;
+use tokio::runtime::Handle;
+use tokio::task::AbortHandle;
 
-use crate::registry::LabFolder;
-use crate::supervisor::network::{self, Network};
-use crate::supervisor::threads::{await_failure, keep_running};
+use super::outside::{self, Outside};
+use crate::supervisor::threads::{fail, keep_running, lock};
 
 const RECONNECT_PERIOD: Duration = Duration::from_millis(250);
-/// How long a controller gets to install its first rules. Some never do.
-const FIRST_RULES_TIMEOUT: Duration = Duration::from_secs(2);
-const RULE_POLL_PERIOD: Duration = Duration::from_millis(100);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const HEADER_BYTES: usize = 8;
 
-/// The controller is reached from the network namespace in which the relay was started. Its thread
-/// stays there, since without root no thread could go back to the caller's.
+/// A place where a controller may be listening.
+#[derive(Clone, Copy)]
+pub enum Endpoint {
+    /// In the switches' namespace.
+    InLab(SocketAddr),
+    /// As seen from where the lab was started.
+    Outside(SocketAddr),
+}
+
+impl Endpoint {
+    pub fn address(self) -> SocketAddr {
+        match self {
+            Self::InLab(address) | Self::Outside(address) => address,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+enum Connection {
+    #[default]
+    NotYet,
+    With(SocketAddr),
+    Lost,
+}
+
 pub struct Relay {
-    address: SocketAddr,
-    switch_count: usize,
-    /// Tells the thread that the switches now listen.
-    begin: oneshot::Sender<()>,
-    /// Has a message for each switch that has reached the controller.
-    first_connections: mpsc::Receiver<()>,
+    outside: Outside,
+    /// Open vSwitch speaks every version of OpenFlow, and the built-in switch does not.
+    checks_version: bool,
+    runtime: OnceLock<Handle>,
+    /// By the name of the switch.
+    channels: Mutex<HashMap<String, Vec<Channel>>>,
+}
+
+/// The session between one switch and one controller. Dropping this ends it.
+struct Channel {
+    task: AbortHandle,
+
+    connection: Arc<Mutex<Connection>>,
+}
+
+impl Drop for Channel {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
 }
 
 impl Relay {
-    /// The thread does nothing until [`Self::connect`] is called.
-    pub fn start(address: SocketAddr, lab: &RealLab, folder: &LabFolder) -> Result<Self> {
-        let (begin, may_begin) = oneshot::channel();
-        let (connected, first_connections) = mpsc::channel();
-        let sockets = network::controller_sockets(lab, folder);
-        keep_running("relay", move || {
-            let runtime = tokio::runtime::Builder::new_current_thread()
-                .enable_all()
-                .build()?;
-            runtime.block_on(async {
-                if may_begin.await.is_err() {
-                    return Ok(());
-                }
-                relay_all(sockets, address, connected).await
+    pub fn new(outside: Outside, checks_version: bool) -> Self {
+        Self {
+            outside,
+            checks_version,
+            runtime: OnceLock::new(),
+            channels: Mutex::default(),
+        }
+    }
+
+    /// Keeps the switch connected to each of `controllers`, at the first of its endpoints that
+    /// answers. The calling thread is in the switches' namespace.
+    pub fn attach(
+        &self,
+        switch: &str,
+        socket: PathBuf,
+        controllers: Vec<Vec<Endpoint>>,
+    ) -> Result<()> {
+        let mut channels = Vec::new();
+        for endpoints in controllers {
+            let connection = Arc::default();
+            let carrier = Carrier {
+                socket: socket.clone(),
+                endpoints,
+                outside: self.outside.clone(),
+                checks_version: self.checks_version,
+                connection: Arc::clone(&connection),
+            };
+            let task = self.runtime()?.spawn(carrier.run()).abort_handle();
+            channels.push(Channel { task, connection });
+        }
+        lock(&self.channels).insert(switch.into(), channels);
+        Ok(())
+    }
+
+    pub fn detach(&self, switch: &str) {
+        lock(&self.channels).remove(switch);
+    }
+
+    /// The address of a controller to which the switch is connected just now.
+    pub fn peer_of(&self, switch: &str) -> Option<SocketAddr> {
+        let channels = lock(&self.channels);
+        channels
+            .get(switch)?
+            .iter()
+            .find_map(|channel| match *lock(&channel.connection) {
+                Connection::With(address) => Some(address),
+                Connection::NotYet | Connection::Lost => None,
             })
-        })?;
-        Ok(Self {
-            address,
-            switch_count: lab.switches.len(),
-            begin,
-            first_connections,
-        })
     }
 
-    /// Returns once every switch has reached the controller, and has had time to get its rules.
-    pub fn connect(self, timeout: Duration, advice: &str, network: &Network) -> Result<()> {
-        let address = self.address;
-        let _ = self.begin.send(());
-        for _ in 0..self.switch_count {
-            match self.first_connections.recv_timeout(timeout) {
-                Ok(()) => {}
-                Err(RecvTimeoutError::Disconnected) => await_failure(),
-                Err(RecvTimeoutError::Timeout) => {
-                    bail!("no controller answered at {address} within {timeout:?}; {advice}")
-                }
-            }
+    /// Whether the switch has ever reached a controller.
+    pub fn has_connected(&self, switch: &str) -> bool {
+        let channels = lock(&self.channels);
+        let mut of_switch = channels.get(switch).into_iter().flatten();
+        of_switch.any(|channel| !matches!(*lock(&channel.connection), Connection::NotYet))
+    }
+
+    /// Most labs never need the relay's thread.
+    fn runtime(&self) -> Result<&Handle> {
+        if let Some(handle) = self.runtime.get() {
+            return Ok(handle);
         }
-        await_first_rules(network, self.switch_count)
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        let handle = runtime.handle().clone();
+        keep_running("relay", move || runtime.block_on(std::future::pending()))?;
+        Ok(self.runtime.get_or_init(|| handle))
     }
 }
 
-/// Waits until there is a rule for each switch, and no more are coming.
-fn await_first_rules(network: &Network, switch_count: usize) -> Result<()> {
-    let start = Instant::now();
-    let mut rules_before = 0;
-    while start.elapsed() < FIRST_RULES_TIMEOUT {
-        std::thread::sleep(RULE_POLL_PERIOD);
-        let rules = network.switches.health()?.rules;
-        if rules == rules_before && rules >= switch_count {
-            break;
-        }
-        rules_before = rules;
-    }
-    Ok(())
-}
-
-/// Runs until the relay of one switch fails.
-async fn relay_all(
-    sockets: Vec<PathBuf>,
-    address: SocketAddr,
-    connected: mpsc::Sender<()>,
-) -> Result<()> {
-    let mut relays = JoinSet::new();
-    for socket in sockets {
-        relays.spawn(relay_one(socket, address, connected.clone()));
-    }
-    match relays.join_next().await {
-        Some(outcome) => outcome?,
-        None => Ok(()),
-    }
-}
-
-/// Reconnects whenever the controller goes away. The switch keeps its rules meanwhile.
-async fn relay_one(
+/// The task behind a [`Channel`].
+struct Carrier {
     socket: PathBuf,
-    address: SocketAddr,
-    connected: mpsc::Sender<()>,
-) -> Result<()> {
-    let mut is_first_connection = true;
-    loop {
-        if let Ok(mut controller) = TcpStream::connect(address).await {
-            controller.set_nodelay(true)?;
-            let mut switch = UnixStream::connect(&socket).await?;
-            if is_first_connection {
-                let _ = connected.send(());
-                is_first_connection = false;
+    endpoints: Vec<Endpoint>,
+    outside: Outside,
+    checks_version: bool,
+    connection: Arc<Mutex<Connection>>,
+}
+
+impl Carrier {
+    /// Reconnects whenever the controller goes away. The switch keeps its rules meanwhile.
+    async fn run(mut self) {
+        loop {
+            if let Some((controller, address)) = self.connect().await {
+                *lock(&self.connection) = Connection::With(address);
+                let ended = self.carry(controller, address).await;
+                *lock(&self.connection) = Connection::Lost;
+                // A lab that has been working is not ended by a stray peer.
+                self.checks_version = false;
+                let socket = &self.socket;
+                tracing::warn!(?socket, %address, ?ended, "a switch has lost its controller");
             }
-            let ended = tokio::io::copy_bidirectional(&mut controller, &mut switch).await;
-            tracing::warn!(?socket, %address, ?ended, "a switch has lost its controller");
+            tokio::time::sleep(RECONNECT_PERIOD).await;
         }
-        tokio::time::sleep(RECONNECT_PERIOD).await;
     }
+
+    async fn connect(&self) -> Option<(TcpStream, SocketAddr)> {
+        for &endpoint in &self.endpoints {
+            let (socket, address) = match endpoint {
+                Endpoint::InLab(address) => (outside::open_socket(address.is_ipv4()), address),
+                Endpoint::Outside(address) => {
+                    (self.outside.open_socket(address.is_ipv4()).await, address)
+                }
+            };
+            if let Ok(socket) = socket
+                && let Ok(Ok(stream)) =
+                    tokio::time::timeout(CONNECT_TIMEOUT, socket.connect(address)).await
+            {
+                return Some((stream, address));
+            }
+        }
+        None
+    }
+
+    /// Returns when either side hangs up.
+    async fn carry(&self, mut controller: TcpStream, address: SocketAddr) -> io::Result<u64> {
+        controller.set_nodelay(true)?;
+        let mut switch = UnixStream::connect(&self.socket).await?;
+        let (mut from_controller, mut to_controller) = controller.split();
+        let (mut from_switch, mut to_switch) = switch.split();
+        let downwards = async {
+            let hello = read_message(&mut from_controller).await?;
+            if self.checks_version && !is_compatible_hello(&hello) {
+                fail(&format!(
+                    "the controller at {address} speaks neither OpenFlow 1.0 nor 1.3, as the \
+                     built-in switch does; for other versions, add --switch ovs"
+                ));
+            }
+            to_switch.write_all(&hello).await?;
+            copy(&mut from_controller, &mut to_switch).await
+        };
+        tokio::select! {
+            ended = downwards => ended,
+            ended = copy(&mut from_switch, &mut to_controller) => ended,
+        }
+    }
+}
+
+/// Every version of OpenFlow has a message's length in its third and fourth byte.
+async fn read_message(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> {
+    let mut message = vec![0; HEADER_BYTES];
+    stream.read_exact(&mut message).await?;
+    let length = usize::from(u16::from_be_bytes([message[2], message[3]]));
+    message.resize(length.max(HEADER_BYTES), 0);
+    stream.read_exact(&mut message[HEADER_BYTES..]).await?;
+    Ok(message)
 }

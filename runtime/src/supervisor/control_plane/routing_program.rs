@@ -25,12 +25,12 @@ struct ScriptSockets {
 /// Returns the policy that asks the script.
 pub fn start_script(routing: &OwnRouting, lab: &RealLab, shell: &Shell) -> Result<Box<dyn Policy>> {
     let mut names = Names {
-        switches: lab.switches.clone(),
+        switches: lab.switches.iter().map(|it| it.name.clone()).collect(),
         hosts: Default::default(),
     };
     for host in &lab.hosts {
-        for address in &host.addresses {
-            names.hosts.insert(address.ip, host.name.clone());
+        for ip in host.ips() {
+            names.hosts.insert(ip, host.name.clone());
         }
     }
     let (script, script_end) = Script::new(names, lab.speed, lab.queues_in_use().is_some())?;

@@ -171,7 +171,7 @@ impl Disks {
         Ok(disks)
     }
 
-    fn create_storage(&self, host: &Host, folder: &LabFolder) -> Result<Storage> {
+    pub fn create_storage(&self, host: &Host, folder: &LabFolder) -> Result<Storage> {
         let storage = match host.disk {
             Some(disk) => Storage {
                 folder: mount_point(folder, disk).join(&host.name),

@@ -1,26 +1,33 @@
 //! Starts the built-in switches on the devices of the plan.
 
+use std::collections::{HashMap, HashSet};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::symlink;
-use std::sync::mpsc;
+use std::sync::{Arc, Mutex, mpsc};
 
 use anyhow::{Context, Result, bail};
 use nix::unistd::{Pid, gettid};
 use testbed_labfile::mechanisms::DatapathKind;
 use testbed_labfile::{BadInput, RealLab};
 use testbed_openflow::{Action, DatapathId, FlowMod, Match, Message, PortNo};
-use testbed_switch::KernelCache;
-use testbed_switch::datapath::{Datapath, FrameReceiver, QueueReader, QueuesByDevice, SwitchSetup};
+use testbed_switch::datapath::{
+    BacklogReader, Datapath, FrameReceiver, KernelQueues, Pipeline, PortSetup, QueueReader,
+    QueuesByDevice, SwitchSetup,
+};
 use testbed_switch::pipeline::Switch;
-use testbed_units::{Bytes, Moment, Seed, SwitchId};
+use testbed_switch::{DeviceIndex, KernelCache};
+use testbed_units::{Bytes, Moment, Seed};
 
 use super::inspection;
+use super::layout::Layout;
+use super::site::Site;
 use crate::linux::namespace::{side_by_side, with_folder_hidden};
 use crate::linux::netlink::Netlink;
 use crate::linux::unix_socket::listen;
 use crate::linux::{means_unavailable, process, qdisc_dump};
-use crate::plan::{Plan, UPCALL};
+use crate::plan::{Origins, Plan, UPCALL};
 use crate::registry::LabFolder;
-use crate::supervisor::threads::keep_running;
+use crate::supervisor::threads::{keep_running, lock};
 
 const RING_MEMORY: Bytes = Bytes(32 << 20);
 const LEAST_CACHE_ENTRIES: u32 = 1 << 16;
@@ -37,7 +44,14 @@ pub struct BuiltInSwitches {
     pub kind: DatapathKind,
     /// Why forwarding is slower than it could be, if it is.
     pub note: Option<&'static str>,
+    pub cache_program: Option<OwnedFd>,
+    queue_places: QueuePlaces,
+    seed: Seed,
+    folder: LabFolder,
 }
+
+/// For each device, its namespace and the handle of the qdisc that has its queue.
+type QueuePlaces = Arc<Mutex<HashMap<DeviceIndex, (Arc<Site>, u16)>>>;
 
 /// What takes the kernel a while, and can be made before the devices exist.
 pub struct Prepared {
@@ -70,21 +84,21 @@ impl Prepared {
         self.cache.as_ref()
     }
 
-    pub fn start(
-        self,
-        lab: &RealLab,
-        plan: &Plan,
-        seed: Seed,
-        folder: &LabFolder,
-    ) -> Result<BuiltInSwitches> {
-        let kind = match self.cache {
-            Some(_) => DatapathKind::Ebpf,
-            None => DatapathKind::Userspace,
+    /// Starts the switches' thread, which has no switches yet.
+    pub fn start(self, seed: Seed, folder: &LabFolder) -> Result<BuiltInSwitches> {
+        let (kind, cache_program) = match &self.cache {
+            Some(cache) => (
+                DatapathKind::Ebpf,
+                Some(cache.program()?.try_clone_to_owned()?),
+            ),
+            None => (DatapathKind::Userspace, None),
         };
-        let setups = set_up_all(lab, plan, seed, folder)?;
-        let read_queues = queue_reader()?;
-        let (datapath, run) =
-            Datapath::prepare(setups, self.receiver, self.cache, read_queues, seed)?;
+        let queue_places = QueuePlaces::default();
+        let kernel_queues = KernelQueues {
+            read_counters: queue_reader()?,
+            read_backlog: backlog_reader(queue_places.clone()),
+        };
+        let (datapath, run) = Datapath::prepare(self.receiver, self.cache, kernel_queues, seed)?;
 
         let (tell_thread_id, thread_id) = mpsc::channel();
         keep_running("switches", move || {
@@ -97,6 +111,10 @@ impl Prepared {
             thread: thread_id.recv()?,
             kind,
             note: self.note,
+            cache_program,
+            queue_places,
+            seed,
+            folder: folder.clone(),
         })
     }
 }
@@ -137,65 +155,90 @@ fn queue_reader() -> Result<QueueReader> {
     }))
 }
 
-/// The lab's own switches and then its repeaters, each with its ports.
-fn set_up_all(
-    lab: &RealLab,
-    plan: &Plan,
-    seed: Seed,
-    folder: &LabFolder,
-) -> Result<Vec<SwitchSetup>> {
-    let mut setups = Vec::new();
-    for name in &lab.switches {
-        setups.push(set_up_switch(SwitchId(setups.len()), name, seed, folder)?);
-    }
-    if let Some(queues) = plan.queues {
-        for setup in &mut setups {
-            setup.switch.enable_queues(queues.min_shares);
-        }
-    }
-    for _ in 0..plan.repeaters {
-        setups.push(set_up_repeater(SwitchId(setups.len()), seed)?);
-    }
-    for id in lab.link_ids() {
-        for (device, hop, link) in plan.port_links(id, &lab.links[id.0]) {
-            let setup = &mut setups[hop.switch.0];
-            setup
-                .switch
-                .add_port(hop.port, device.name.clone(), device.mac.0, link.rate);
-            setup.devices.push((hop.port, device.index, link));
-        }
-    }
-    Ok(setups)
-}
-
-fn new_switch(id: SwitchId, name: &str, seed: Seed) -> Switch {
-    Switch::new(
-        DatapathId(id.0 as u64 + 1),
-        name.into(),
-        seed,
-        Moment::now(),
-    )
-}
-
-fn set_up_switch(id: SwitchId, name: &str, seed: Seed, folder: &LabFolder) -> Result<SwitchSetup> {
-    let socket = folder.switch_socket(id);
-    // Open vSwitch's tools look for a switch under this name.
-    symlink(&socket, folder.open_vswitch().join(format!("{name}.mgmt")))?;
-    Ok(SwitchSetup {
-        switch: new_switch(id, name, seed),
-        devices: Vec::new(),
-        listener: Some(listen(&socket)?),
+fn backlog_reader(places: QueuePlaces) -> BacklogReader {
+    Box::new(move |device| {
+        let (site, handle) = lock(&places).get(&device)?.clone();
+        qdisc_dump::backlog(&mut site.netlink(), device, handle)
     })
 }
 
-/// A repeater has no controller, and one rule that passes everything on.
-fn set_up_repeater(id: SwitchId, seed: Seed) -> Result<SwitchSetup> {
-    let mut switch = new_switch(id, "", seed);
-    let flood = FlowMod::add(0, Match::any(), vec![Action::output(PortNo::FLOOD)]);
-    switch.handle(Message::FlowMod(flood), Moment::now())?;
-    Ok(SwitchSetup {
-        switch,
-        devices: Vec::new(),
-        listener: None,
-    })
+impl BuiltInSwitches {
+    pub(super) fn rewire(
+        &self,
+        before: Option<Layout>,
+        layout: Layout,
+        origins: &Origins,
+    ) -> Result<()> {
+        let Layout { lab, plan, sites } = layout;
+        let mut old_repeaters = HashSet::new();
+        if let Some(before) = before {
+            old_repeaters.extend(&before.plan.repeaters);
+            for switch in before.switches_but(origins) {
+                self.folder.remove_sockets_of(switch);
+            }
+        }
+
+        let mut pipelines = Vec::new();
+        for (switch, origin) in lab.switches.iter().zip(&origins.switches) {
+            pipelines.push(match origin {
+                Some(_) => Pipeline::Kept(switch.name.clone()),
+                None => self.new_switch(switch, plan)?,
+            });
+        }
+        for name in &plan.repeaters {
+            pipelines.push(if old_repeaters.contains(name) {
+                Pipeline::Kept(name.clone())
+            } else {
+                self.new_repeater(name)?
+            });
+        }
+
+        let without_ports = |pipeline| SwitchSetup {
+            pipeline,
+            ports: Vec::new(),
+        };
+        let mut setups: Vec<_> = pipelines.into_iter().map(without_ports).collect();
+        let mut queue_places = HashMap::new();
+        for (id, link) in lab.link_ids().zip(&lab.links) {
+            for (device, hop, link) in plan.port_links(id, link) {
+                setups[hop.switch.0].ports.push(PortSetup {
+                    number: hop.port,
+                    name: device.name.clone(),
+                    mac: device.mac.0,
+                    device: device.index,
+                    link,
+                });
+            }
+            for (end, device) in plan.cables[id.0].ends.iter().enumerate() {
+                let handle = plan.stack(id, link, end, true).last_handle();
+                queue_places
+                    .extend(handle.map(|it| (device.index, (sites.of(device).clone(), it))));
+            }
+        }
+        *lock(&self.queue_places) = queue_places;
+        self.datapath.rewire(setups)
+    }
+
+    fn new_switch(&self, switch: &testbed_labfile::Switch, plan: &Plan) -> Result<Pipeline> {
+        let socket = self.folder.switch_socket(switch);
+        symlink(&socket, self.folder.management_socket(&switch.name))?;
+        let mut pipeline = Switch::new(
+            DatapathId(switch.dpid),
+            switch.name.clone(),
+            self.seed,
+            Moment::now(),
+        );
+        if let Some(queues) = plan.queues {
+            pipeline.enable_queues(queues.min_shares);
+        }
+        Ok(Pipeline::New(Box::new(pipeline), Some(listen(&socket)?)))
+    }
+
+    /// A repeater has no controller, and one rule that passes everything on.
+    fn new_repeater(&self, name: &str) -> Result<Pipeline> {
+        let mut pipeline = Switch::new(DatapathId(0), name.into(), self.seed, Moment::now());
+        let flood = FlowMod::add(0, Match::any(), vec![Action::output(PortNo::FLOOD)]);
+        pipeline.handle(Message::FlowMod(flood), Moment::now())?;
+        Ok(Pipeline::New(Box::new(pipeline), None))
+    }
 }

@@ -7,16 +7,17 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use testbed_controller::HostQueueChange;
+use testbed_labfile::LinkId;
 use testbed_labfile::incident::{Incident, QdiscChange};
-use testbed_labfile::{LinkId, RealLab};
 use testbed_switch::DeviceIndex;
 use testbed_units::HostId;
 
 use super::flow_filters::{FlowFilter, FlowFilters};
+use super::layout::Layout;
 use super::sites::Sites;
 use crate::linux::netlink::Change;
 use crate::linux::queue_filters;
-use crate::plan::{Home, Plan};
+use crate::plan::{Home, Origins, Plan};
 use crate::supervisor::journal::Journal;
 use crate::supervisor::threads::lock;
 
@@ -60,15 +61,14 @@ impl Step {
 
 impl Classifier {
     pub(super) fn new(
-        lab: &RealLab,
-        plan: &Plan,
-        sites: &Arc<Sites>,
+        Layout { lab, plan, sites }: Layout,
+        origins: &Origins,
         journal: &Journal,
         switches_mark: bool,
     ) -> Result<Self> {
         let mut host_of_address = HashMap::new();
         for (id, host) in lab.host_ids().zip(&lab.hosts) {
-            host_of_address.extend(host.addresses.iter().map(|address| (address.ip, id)));
+            host_of_address.extend(host.ips().map(|ip| (ip, id)));
         }
         let classifier = Self {
             plan: plan.clone(),
@@ -80,8 +80,13 @@ impl Classifier {
         };
         for (id, link) in lab.link_ids().zip(&lab.links) {
             for end in [0, 1] {
-                if plan.stack(id, link, end, false).queues.is_some() {
+                if plan.stack(id, link, end, false).queues.is_none() {
+                    continue;
+                }
+                if origins.is_new(id) {
                     classifier.on_new_queues(id, end)?;
+                } else if let Home::Host(host, _) = plan.device((id, end)).home {
+                    lock(&classifier.hosts[host.0]).wires.push((id, end));
                 }
             }
         }

@@ -27,6 +27,7 @@ fn expected(stack: &Stack) -> Vec<(u16, Settings)> {
     for (handle, qdisc) in stack.by_handle() {
         expected.push((handle, Settings::of(qdisc)));
     }
+    expected.extend(stack.aqm.map(|aqm| (aqm.handle(), Settings::Aqm)));
     if let Some(PriorityQueues { room, .. }) = stack.queues {
         expected.push((QUEUES_HANDLE, Settings::Htb));
         for queue in QueueId::all() {
@@ -52,7 +53,8 @@ pub fn alteration(stack: &Stack, found: &[FoundQdisc]) -> Option<Alteration> {
     let mut intact = 0;
     let mut foreign = Vec::new();
     for qdisc in found {
-        let is_emptied_queue = stack.queues.is_none() && tc::is_own_fifo(qdisc.handle);
+        let is_emptied_queue =
+            stack.queues.is_none() && stack.aqm.is_none() && tc::is_own_fifo(qdisc.handle);
         if planned.contains(&(qdisc.handle, qdisc.settings)) {
             intact += 1;
         } else if is_queue(qdisc) && !is_emptied_queue {
@@ -75,7 +77,11 @@ pub fn alteration(stack: &Stack, found: &[FoundQdisc]) -> Option<Alteration> {
 fn slowest_bucket(found: &[FoundQdisc]) -> Option<Rate> {
     let rates = found.iter().filter_map(|qdisc| match qdisc.settings {
         Settings::TokenBucket { rate, .. } => Some(rate),
-        Settings::Netem { .. } | Settings::Htb | Settings::Fifo { .. } | Settings::Unknown => None,
+        Settings::Netem { .. }
+        | Settings::Htb
+        | Settings::Aqm
+        | Settings::Fifo { .. }
+        | Settings::Unknown => None,
     });
     rates.min()
 }

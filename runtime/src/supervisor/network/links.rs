@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 use testbed_labfile::incident::QdiscChange;
-use testbed_labfile::{BadInput, Link, LinkChange, LinkId, RealLab};
+use testbed_labfile::{BadInput, Link, LinkChange, LinkId};
 use testbed_switch::DeviceIndex;
 
 use super::classifier::Classifier;
-use super::sites::Sites;
+use super::layout::Layout;
 use super::switches::Switches;
-use super::{inspection, open_vswitch};
+use super::{checks, inspection};
 use crate::linux::netlink::Change;
-use crate::linux::{devices, htb, qdisc_dump, tc};
-use crate::plan::{Plan, Qdisc, Stack};
+use crate::linux::{aqm, devices, htb, qdisc_dump, tc};
+use crate::plan::{Qdisc, Stack};
 
 /// What the links should be just now.
 pub struct LinkState {
@@ -23,12 +23,12 @@ pub struct LinkState {
     pub shaped: BTreeSet<DeviceIndex>,
     /// The links that should be up, and that a program has taken down.
     pub cut: BTreeSet<LinkId>,
+    /// Those that the switches believe to be cut.
+    pub cut_for_switches: BTreeSet<LinkId>,
 }
 
-pub struct LinkChanger<'a> {
-    pub lab: &'a RealLab,
-    pub plan: &'a Plan,
-    pub sites: &'a Sites,
+pub(super) struct LinkChanger<'a> {
+    pub layout: Layout<'a>,
     pub switches: &'a Switches,
     pub classifier: &'a Classifier,
     pub state: &'a mut LinkState,
@@ -41,9 +41,12 @@ impl LinkChanger<'_> {
         let mut wanted = before.clone();
         for &(id, change) in changes {
             wanted[id.0] = wanted[id.0].changed(change);
-            open_vswitch::check_link(self.lab, self.plan, id, &wanted[id.0])?;
+            checks::check_link(self.layout.lab, self.layout.plan, id, &wanted[id.0])?;
             if let Some(why) = wanted[id.0].contradiction() {
-                bail!(BadInput(format!("{}: {why}", self.lab.link_name(id))));
+                bail!(BadInput(format!(
+                    "{}: {why}",
+                    self.layout.lab.link_name(id)
+                )));
             }
         }
 
@@ -55,25 +58,42 @@ impl LinkChanger<'_> {
             // The step that failed may well fail again, and must not keep the others from working.
             let _ = self.apply_to_link(id, before[id.0]);
         }
-        let _ = self.sites.tune_hosts(self.plan, self.plan.tuning(&before));
+        let plan = self.layout.plan;
+        let _ = self
+            .layout
+            .retune_hosts(plan.tuning(&wanted), plan.tuning(&before));
         Err(why.context("the change was undone"))
     }
 
-    fn apply(&mut self, ids: &[LinkId], wanted: &[Link]) -> Result<()> {
-        let old_tuning = self.plan.tuning(&self.state.links);
+    /// Gives the links with these ids their settings in `wanted`.
+    pub fn apply(&mut self, ids: &[LinkId], wanted: &[Link]) -> Result<()> {
+        let old_tuning = self.layout.plan.tuning(&self.state.links);
         for &id in ids {
             self.apply_to_link(id, wanted[id.0])?;
         }
-        let tuning = self.plan.tuning(wanted);
-        if tuning != old_tuning {
-            self.sites.tune_hosts(self.plan, tuning)?;
+        self.layout
+            .retune_hosts(old_tuning, self.layout.plan.tuning(wanted))
+    }
+
+    pub fn tell_switches_of_cuts(&mut self) -> Result<()> {
+        let LinkState {
+            cut,
+            cut_for_switches,
+            links,
+            ..
+        } = &*self.state;
+        for &id in cut.symmetric_difference(cut_for_switches) {
+            let mut link = links[id.0];
+            link.enabled &= !cut.contains(&id);
+            self.tell_switches(id, &link)?;
         }
+        self.state.cut_for_switches = self.state.cut.clone();
         Ok(())
     }
 
     /// Takes every step even if one fails, and then returns the first failure.
     fn apply_to_link(&mut self, id: LinkId, new: Link) -> Result<()> {
-        let name = self.lab.link_name(id);
+        let name = self.layout.lab.link_name(id);
         tracing::info!(
             name,
             up = new.is_up(),
@@ -84,16 +104,17 @@ impl LinkChanger<'_> {
         let first_end = self.reshape(id, 0, &old, &new);
         let second_end = self.reshape(id, 1, &old, &new);
         let carrier = self.set_state(id, &old, &new);
+        self.state.cut_for_switches.remove(&id);
         first_end.and(second_end).and(carrier)
     }
 
     /// Also puts the lab's qdiscs back, if a program has replaced them.
     fn reshape(&mut self, id: LinkId, end: usize, old: &Link, new: &Link) -> Result<()> {
-        let device = self.plan.device((id, end));
-        let site = self.sites.of(device);
+        let device = self.layout.plan.device((id, end));
+        let site = self.layout.sites.of(device);
         let was_shaped = self.state.shaped.contains(&device.index);
-        let before = self.plan.stack(id, old, end, was_shaped);
-        let after = self.plan.stack(id, new, end, was_shaped);
+        let before = self.layout.plan.stack(id, old, end, was_shaped);
+        let after = self.layout.plan.stack(id, new, end, was_shaped);
         if after.qdiscs.is_empty() {
             return Ok(());
         }
@@ -116,13 +137,14 @@ impl LinkChanger<'_> {
             changes.push(tc::remove_qdiscs(device.index, &device.name));
         }
         changes.extend(tc::set_qdiscs(device.index, &device.name, &after));
-        let emptying = self.empty_if_stuck(device.index, &before, &after);
+        let emptying = self.empty_if_needed(device.index, &before, &after);
         let keeps_queues = is_intact && emptying.is_empty() && before.queues.is_some();
         changes.extend(emptying);
         match &after.queues {
             Some(queues) if keeps_queues => changes.extend(htb::set_queues(device.index, queues)),
             _ => changes.extend(htb::create_queues(device.index, &device.name, &after)),
         }
+        changes.extend(aqm::set_queue(device.index, &device.name, &after));
         site.apply(changes)?;
         if new.shapes[end].rate.is_some() {
             self.state.shaped.insert(device.index);
@@ -134,13 +156,15 @@ impl LinkChanger<'_> {
     }
 
     /// A queued burst that is larger than the new bucket could never leave, nor anything behind it.
-    fn empty_if_stuck(&self, device: DeviceIndex, before: &Stack, after: &Stack) -> Vec<Change> {
+    /// And an AQM that is no longer wanted has to give way to a plain queue.
+    fn empty_if_needed(&self, device: DeviceIndex, before: &Stack, after: &Stack) -> Vec<Change> {
+        let loses_aqm = before.aqm.is_some() && after.aqm.is_none();
         if let Some(&Qdisc::TokenBucket {
             bucket: old_bucket, ..
         }) = before.qdiscs.last()
             && let Some((handle, Qdisc::TokenBucket { bucket, queue, .. })) =
                 after.by_handle().last()
-            && bucket < old_bucket.min(self.plan.largest_burst)
+            && (loses_aqm || bucket < old_bucket.min(self.layout.plan.largest_burst))
         {
             return tc::empty_queue(device, handle, queue).into();
         }
@@ -155,8 +179,8 @@ impl LinkChanger<'_> {
             self.set_ports_up(id, false)?;
         } else if new.is_up() && (!old.is_up() || self.state.cut.contains(&id)) {
             self.set_ports_up(id, true)?;
-            for veth in self.plan.cables[id.0].veths() {
-                self.sites.wait_for_carrier(veth)?;
+            for veth in self.layout.plan.cables[id.0].veths() {
+                self.layout.sites.wait_for_carrier(veth)?;
             }
         }
         self.tell_switches(id, new)
@@ -164,14 +188,15 @@ impl LinkChanger<'_> {
 
     /// Only ports change state: a host's own device would lose its routes.
     fn set_ports_up(&self, id: LinkId, up: bool) -> Result<()> {
-        let ports = self.plan.cables[id.0].ports();
-        self.sites
+        let ports = self.layout.plan.cables[id.0].ports();
+        self.layout
+            .sites
             .fabric
             .apply(ports.map(|(_, device, _)| devices::set_up(device.index, up)))
     }
 
     fn tell_switches(&self, id: LinkId, link: &Link) -> Result<()> {
-        for (device, _, port_link) in self.plan.port_links(id, link) {
+        for (device, _, port_link) in self.layout.plan.port_links(id, link) {
             self.switches.set_link(device.index, port_link)?;
         }
         Ok(())

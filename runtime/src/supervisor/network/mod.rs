@@ -1,42 +1,50 @@
 //! The lab's links and switches. This applies the plan, and later changes links and reads counters.
 
 mod built_in;
+mod checks;
 mod classifier;
 mod flow_filters;
+mod host_setup;
 mod inspection;
+mod layout;
 mod links;
 mod open_vswitch;
+mod rewiring;
+mod site;
 mod sites;
 mod switches;
+mod tuning;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use testbed_controller::Hop;
 use testbed_labfile::incident::Incident;
-use testbed_labfile::{Link, LinkChange, LinkId, RealLab, SwitchKind};
+use testbed_labfile::{AgentKind, Link, LinkChange, LinkId, RealLab, SwitchKind};
 use testbed_switch::DeviceIndex;
-use testbed_units::{Moment, Rate, Share};
+use testbed_units::{Moment, Rate};
 
 use super::journal::Journal;
 use super::threads::lock;
-use crate::linux::devices::{self, LOOPBACK};
 use crate::linux::namespace::side_by_side;
 use crate::linux::netlink::Netlink;
 use crate::linux::qdisc_dump::FoundQdisc;
-use crate::linux::{means_unavailable, qdisc_dump, queue_filters, tc};
-use crate::plan::{Plan, Qdisc};
-use crate::protocol::{Counters, DirectionCounters, Options, QueueCounters};
+use crate::linux::{devices, qdisc_dump, queue_filters};
+use crate::plan::{HostSetup, Origins, Plan};
+use crate::protocol::{Counters, DirectionCounters, Options, PortState, Purpose, QueueCounters};
 use crate::recording::WireSample;
 use crate::registry::LabFolder;
 use built_in::Prepared;
 pub use classifier::Classifier;
+use host_setup::Earlier;
+use layout::Layout;
 use links::{LinkChanger, LinkState};
 use open_vswitch::OpenVSwitch;
-pub use sites::{Site, Sites};
-pub use switches::{Switches, controller_sockets};
+pub use rewiring::Rewiring;
+pub use site::Site;
+pub use sites::Sites;
+pub use switches::{Switches, controller_socket};
 
 const NO_LIMIT_ON_TIMEOUTS: &str = "kernels before 6.15 cannot limit TCP's retransmission timeout, \
                                     so a connection may pause for long after its queue was starved";
@@ -44,12 +52,13 @@ const NO_QUEUES: &str = "this kernel cannot make priority queues; `testbed docto
                          and `queues: false` lets predictive do without them";
 
 pub struct Network {
-    /// The lab as it was built.
+    /// The lab as it was built, or last edited.
     lab: Arc<RealLab>,
     pub plan: Plan,
     pub sites: Arc<Sites>,
-    pub switches: Switches,
+    pub switches: Arc<Switches>,
     pub classifier: Arc<Classifier>,
+    setups: Vec<HostSetup>,
     /// Locked for the whole of a change, so that nobody sees half of one.
     state: Mutex<LinkState>,
     journal: Journal,
@@ -66,46 +75,54 @@ impl Network {
         folder: &LabFolder,
         journal: Journal,
     ) -> Result<Self> {
-        let uses_netem = lab.is_ever_impaired() && kernel_has_netem()?;
-        let plan = Plan::for_lab(lab, uses_netem);
+        let plan = Plan::for_lab(lab, checks::uses_netem(lab)?);
         for (id, link) in lab.link_states() {
-            open_vswitch::check_link(lab, &plan, id, &link)?;
+            checks::check_link(lab, &plan, id, &link)?;
         }
         if plan.queues.is_some() {
             queue_filters::try_queues().context(NO_QUEUES)?;
         }
+        let setups = host_setup::plan_all(lab, &plan)?;
+        let origins = Origins::all_new(lab);
         std::fs::create_dir(folder.open_vswitch())?;
 
-        let fabric = Site::enter_new()?;
+        let has_agents = matches!(lab.agents(), Some(AgentKind::Framework(_)));
+        let only_fabric = Sites::without_hosts(has_agents || options.purpose == Purpose::Run)?;
         let prepare_switches = || match lab.switch {
             SwitchKind::Builtin => Prepared::new(lab, &plan, options.datapath).map(Some),
             SwitchKind::Ovs => Ok(None),
         };
-        let (prepared, sites) =
-            side_by_side(prepare_switches, || Sites::create(fabric, lab, &plan))?;
+        let create_sites = || {
+            let sites = Arc::new(only_fabric.for_hosts_of(lab, &origins)?);
+            Layout {
+                lab,
+                plan: &plan,
+                sites: &sites,
+            }
+            .lay_cables(&origins)?;
+            Ok(sites)
+        };
+        let (prepared, sites) = side_by_side(prepare_switches, create_sites)?;
+        let layout = Layout {
+            lab,
+            plan: &plan,
+            sites: &sites,
+        };
         if let Some(cache) = prepared.as_ref().and_then(Prepared::cache) {
-            sites.attach_cache(&plan, cache)?;
+            layout.add_upcall_device()?;
+            layout.attach_cache(&origins, cache.program()?)?;
         }
-        bring_up(&sites, lab, &plan)?;
+        layout.bring_up(&setups, &origins, None)?;
 
         let switches = match prepared {
-            Some(prepared) => {
-                Switches::BuiltIn(prepared.start(lab, &plan, options.seed, folder)?)
-            }
-            None => Switches::Ovs(OpenVSwitch::start(
-                lab,
-                &plan,
-                &sites,
-                options.datapath,
-                folder,
-            )?),
+            Some(prepared) => Switches::BuiltIn(prepared.start(options.seed, folder)?),
+            None => Switches::Ovs(OpenVSwitch::start(options.datapath, folder)?),
         };
-        let sites = Arc::new(sites);
-        let classifier = Classifier::new(lab, &plan, &sites, &journal, switches.marks_queues())?;
-        let device_notices = Netlink::open()?;
-        device_notices.subscribe(libc::RTNLGRP_LINK)?;
+        switches.rewire(None, layout, &origins)?;
+        let classifier = Classifier::new(layout, &origins, &journal, switches.marks_queues())?;
         let state = LinkState {
             cut: BTreeSet::new(),
+            cut_for_switches: BTreeSet::new(),
             links: lab.links.clone(),
             shaped: shaped_devices(lab, &plan),
         };
@@ -113,41 +130,48 @@ impl Network {
             lab: lab.clone(),
             plan,
             sites,
-            switches,
+            switches: Arc::new(switches),
             classifier: Arc::new(classifier),
+            setups,
             state: Mutex::new(state),
             journal,
-            device_notices,
+            device_notices: listen_to_devices()?,
         })
     }
-}
 
-fn kernel_has_netem() -> Result<bool> {
-    let netem = Qdisc::Netem {
-        delay: Duration::ZERO,
-        jitter: Duration::ZERO,
-        loss: Share(0.0),
-    };
-    match tc::try_qdisc(netem) {
-        Ok(()) => Ok(true),
-        Err(why) if means_unavailable(&why) => Ok(false),
-        Err(why) => Err(why),
+    fn layout(&self) -> Layout<'_> {
+        Layout {
+            lab: &self.lab,
+            plan: &self.plan,
+            sites: &self.sites,
+        }
     }
 }
 
-/// The end of a veth that comes up second is ready at once. So the ports come up first, and only
-/// they are waited for.
-fn bring_up(sites: &Sites, lab: &RealLab, plan: &Plan) -> Result<()> {
-    let ports: Vec<_> = plan.ports().collect();
-    let devices = ports.iter().chain([&LOOPBACK]);
-    sites
-        .fabric
-        .apply(devices.map(|&device| devices::set_up(device, true)))?;
-    for host in lab.host_ids() {
-        sites.configure_host(lab, plan, host)?;
+impl Layout<'_> {
+    /// The end of a veth that comes up second is ready at once. So the ports come up first, and
+    /// only they are waited for.
+    fn bring_up(
+        &self,
+        setups: &[HostSetup],
+        origins: &Origins,
+        earlier: Option<Earlier>,
+    ) -> Result<()> {
+        let ports = self.new_ports(origins);
+        self.raise_ports(&ports)?;
+        self.set_up_hosts(setups, origins, earlier)?;
+        if ports.is_empty() {
+            return Ok(());
+        }
+        self.sites.fabric.wait_until_running(&ports)
     }
-    sites.tune_hosts(plan, plan.tuning(&lab.links))?;
-    sites.fabric.wait_until_running(&ports)
+}
+
+/// A socket that hears of every change to a device of the calling thread's namespace.
+pub(super) fn listen_to_devices() -> Result<Netlink> {
+    let socket = Netlink::open()?;
+    socket.subscribe(libc::RTNLGRP_LINK)?;
+    Ok(socket)
 }
 
 fn shaped_devices(lab: &RealLab, plan: &Plan) -> BTreeSet<DeviceIndex> {
@@ -166,27 +190,40 @@ fn shaped_devices(lab: &RealLab, plan: &Plan) -> BTreeSet<DeviceIndex> {
 impl Network {
     /// Makes all of `changes`, or none.
     pub fn change_links(&self, changes: &[(LinkId, LinkChange)]) -> Result<()> {
-        let mut changer = LinkChanger {
-            lab: &self.lab,
-            plan: &self.plan,
-            sites: &self.sites,
+        self.link_changer(&mut *self.current_state()?)
+            .change(changes)
+    }
+
+    /// Lets the switches know of links that a program has taken down, or brought back.
+    pub fn follow_carriers(&self) -> Result<()> {
+        self.link_changer(&mut *self.current_state()?)
+            .tell_switches_of_cuts()
+    }
+
+    fn link_changer<'a>(&'a self, state: &'a mut LinkState) -> LinkChanger<'a> {
+        LinkChanger {
+            layout: self.layout(),
             switches: &self.switches,
             classifier: &self.classifier,
-            state: &mut *self.current_state()?,
-        };
-        changer.change(changes)
+            state,
+        }
     }
 }
 
 /// Reading the network's state.
 impl Network {
-    /// Locks the state, after looking for links that a program has taken down. Every link has a
-    /// port in the switches' namespace, which loses its carrier whichever end was meant.
+    /// Locks the state, after looking for links that a program has taken down.
     fn current_state(&self) -> Result<MutexGuard<'_, LinkState>> {
         let mut state = lock(&self.state);
-        if !self.device_notices.take_notices() {
-            return Ok(state);
+        if self.device_notices.take_notices() {
+            self.find_cut_links(&mut state)?;
         }
+        Ok(state)
+    }
+
+    /// Every link has a port in the switches' namespace, which loses its carrier whichever end a
+    /// program has taken down.
+    fn find_cut_links(&self, state: &mut LinkState) -> Result<()> {
         let devices = devices::states(&mut self.sites.fabric.netlink())?;
         let has_carrier = |index| devices.get(&index).is_some_and(|it| it.has_carrier);
         state.cut.clear();
@@ -197,13 +234,13 @@ impl Network {
                 self.journal.note_once(Incident::LinkCut(id));
             }
         }
-        Ok(state)
+        Ok(())
     }
 
     /// What this machine does less well than it could.
     pub fn notes(&self) -> Vec<String> {
         let mut notes = Vec::from_iter(self.switches.note());
-        if self.plan.queues.is_some() && !sites::can_limit_timeouts() {
+        if self.plan.queues.is_some() && !tuning::can_limit_timeouts() {
             notes.push(NO_LIMIT_ON_TIMEOUTS.into());
         }
         notes
@@ -212,6 +249,29 @@ impl Network {
     /// The links with all changes so far.
     pub fn links(&self) -> Vec<Link> {
         lock(&self.state).links.clone()
+    }
+
+    /// Each switch's name and ports.
+    pub fn ports(&self) -> Vec<(String, Vec<PortState>)> {
+        let mut switches: Vec<_> = self
+            .lab
+            .switches
+            .iter()
+            .map(|it| (it.name.clone(), Vec::new()))
+            .collect();
+        for (link, cable) in self.links().iter().zip(&self.plan.cables) {
+            for (end, device) in cable.ends.iter().enumerate() {
+                if let Some(hop) = device.home.port() {
+                    switches[hop.switch.0].1.push(PortState {
+                        number: link.ports[end],
+                        name: device.name.clone(),
+                        device: device.index.0,
+                        is_attached: !link.stopped[end],
+                    });
+                }
+            }
+        }
+        switches
     }
 
     /// The rate at which each switch port sends.
@@ -225,9 +285,10 @@ impl Network {
         rates
     }
 
-    pub fn counters(&self) -> Result<Counters> {
+    pub fn counters(&self, revision: u64) -> Result<Counters> {
         let health = self.switches.health()?;
         Ok(Counters {
+            revision,
             links: self.link_counters(&*self.current_state()?)?,
             rules: health.rules,
             cached_flows: health.cached_flows,

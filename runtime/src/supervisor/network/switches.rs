@@ -1,17 +1,20 @@
 //! The lab's switches, of either kind.
 
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
 
 use anyhow::Result;
 use nix::unistd::Pid;
 use testbed_labfile::mechanisms::DatapathKind;
-use testbed_labfile::{BadInput, RealLab, SwitchKind};
+use testbed_labfile::{BadInput, Switch, SwitchKind};
 use testbed_switch::DeviceIndex;
 use testbed_switch::datapath::{Datapath, Health, PortLink};
 use testbed_units::{Moment, SwitchId};
 
 use super::built_in::BuiltInSwitches;
+use super::layout::Layout;
 use super::open_vswitch::{self, OpenVSwitch};
+use crate::plan::Origins;
 use crate::registry::LabFolder;
 
 pub enum Switches {
@@ -19,19 +22,36 @@ pub enum Switches {
     Ovs(OpenVSwitch),
 }
 
-/// Where a controller reaches each switch. The paths are known before the switches exist.
-pub fn controller_sockets(lab: &RealLab, folder: &LabFolder) -> Vec<PathBuf> {
-    let socket_of = |switch| match lab.switch {
+/// Where a controller reaches the switch.
+pub fn controller_socket(kind: SwitchKind, switch: &Switch, folder: &LabFolder) -> PathBuf {
+    match kind {
         SwitchKind::Builtin => folder.switch_socket(switch),
-        SwitchKind::Ovs => open_vswitch::controller_socket(lab, folder, switch),
-    };
-    (0..lab.switches.len())
-        .map(SwitchId)
-        .map(socket_of)
-        .collect()
+        SwitchKind::Ovs => open_vswitch::controller_socket(switch, folder),
+    }
 }
 
 impl Switches {
+    /// Makes the switches and their ports those of `layout`. They were those of `before`, if any.
+    pub(super) fn rewire(
+        &self,
+        before: Option<Layout>,
+        layout: Layout,
+        origins: &Origins,
+    ) -> Result<()> {
+        match self {
+            Self::BuiltIn(switches) => switches.rewire(before, layout, origins),
+            Self::Ovs(ovs) => ovs.rewire(before, layout, origins),
+        }
+    }
+
+    /// The eBPF program that each port must have, if there is one.
+    pub(super) fn cache_program(&self) -> Option<BorrowedFd<'_>> {
+        match self {
+            Self::BuiltIn(switches) => switches.cache_program.as_ref().map(AsFd::as_fd),
+            Self::Ovs(_) => None,
+        }
+    }
+
     /// For looking inside the built-in switches. The refusal names `ovs_tool`, which does the same
     /// for Open vSwitch.
     pub fn built_in(&self, ovs_tool: &str) -> Result<&Datapath, BadInput> {

@@ -38,7 +38,7 @@ fn edge_ports(plan: &Plan) -> HashMap<DeviceIndex, EdgePort> {
 /// The flows that have sent the most since the last call, each counted where it enters the network.
 /// Open vSwitch shows none.
 pub fn busiest(network: &Network) -> Result<Vec<SeenFlow>> {
-    let Switches::BuiltIn(built_in) = &network.switches else {
+    let Switches::BuiltIn(built_in) = &*network.switches else {
         return Ok(Vec::new());
     };
     let edge_ports = edge_ports(&network.plan);

@@ -2,6 +2,7 @@
 
 pub mod capture;
 pub mod flows;
+pub mod hosts;
 pub mod ping;
 pub mod routes;
 pub mod traffic;

@@ -1,6 +1,6 @@
 //! One ICMP echo from every host to every other. Nothing is retried, so a loss is never hidden.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
@@ -14,7 +14,8 @@ use testbed_labfile::{Link, RealLab};
 use testbed_units::{HostId, Moment};
 
 use crate::linux::namespace::on_own_thread;
-use crate::protocol::Gone;
+use crate::protocol::requests::Ping;
+use crate::protocol::{Gone, Pings};
 use crate::supervisor::network::Network;
 
 /// Echoes under way at once: few enough for any default queue.
@@ -34,37 +35,65 @@ const IP_HEADER_BYTES: usize = 20;
 const ECHO_HEADER_BYTES: usize = 8;
 const ICMP_ECHO_REPLY: u8 = 0;
 
-/// The pairs among the first `count` hosts that got no reply. Gives up if `caller` hangs up.
+/// Gives up if `caller` hangs up.
 pub fn all_pairs(
     lab: &RealLab,
-    count: usize,
+    request: &Ping,
     network: &Network,
     caller: &UnixStream,
-) -> Result<BTreeSet<(HostId, HostId)>> {
-    let echoes = count * (count - 1);
-    let mut pinger = Pinger::open(network, caller, echoes)?;
+) -> Result<Pings> {
+    let mut hosts = Vec::new();
+    let mut addresses = Vec::new();
+    for (name, address) in &request.hosts {
+        let host = lab.host(name)?;
+        hosts.push(host);
+        addresses.push(address.unwrap_or(lab.hosts[host.0].ip()));
+    }
+    let count = hosts.len();
+    let echoes = count * count.saturating_sub(1);
+    let chosen_timeout = request
+        .timeout_seconds
+        .and_then(|it| Duration::try_from_secs_f64(it).ok());
+    let timeout = chosen_timeout.unwrap_or(FINAL_TIMEOUT + slowest_exchange(lab));
+    let window_size = if request.is_timed {
+        1
+    } else {
+        window_size(lab)
+    };
+
+    let mut pinger = Pinger::open(network, &hosts, caller, echoes)?;
+    pinger.round_trips = request.is_timed.then(Vec::new);
     let mut window: VecDeque<SentEcho> = VecDeque::new();
     let mut next = 0;
     let mut last_sent = Instant::now();
-    let timeout = FINAL_TIMEOUT + slowest_exchange(lab);
-    let window_size = window_size(lab);
     while pinger.missing > 0 && (next < echoes || last_sent.elapsed() < timeout) {
         window.retain(|sent| !pinger.answered[sent.echo] && sent.at.elapsed() < WINDOW_TIMEOUT);
         while window.len() < window_size && next < echoes {
             let (from, to) = hosts_of_echo(next, count);
             last_sent = Instant::now();
-            if pinger.send(from, lab.hosts[to.0].ip(), next) {
+            if pinger.send(from, addresses[to], next) {
                 window.push_back(SentEcho {
                     echo: next,
                     at: last_sent,
                 });
+            } else {
+                pinger.missing -= 1;
             }
             next += 1;
         }
         pinger.collect_replies()?;
     }
+
     let lost = (0..echoes).filter(|&echo| !pinger.answered[echo]);
-    Ok(lost.map(|echo| hosts_of_echo(echo, count)).collect())
+    let mut round_trips = Vec::new();
+    for &(echo, time) in pinger.round_trips.iter().flatten() {
+        let (from, to) = hosts_of_echo(echo, count);
+        round_trips.push((from, to, time.as_secs_f64() * 1000.0));
+    }
+    Ok(Pings {
+        lost: lost.map(|echo| hosts_of_echo(echo, count)).collect(),
+        round_trips,
+    })
 }
 
 struct SentEcho {
@@ -74,10 +103,10 @@ struct SentEcho {
 
 /// The sender and the receiver of an echo among `count` hosts. Consecutive echoes leave from
 /// different hosts and go to different ones.
-fn hosts_of_echo(echo: usize, count: usize) -> (HostId, HostId) {
+fn hosts_of_echo(echo: usize, count: usize) -> (usize, usize) {
     let from = echo % count;
     let distance = echo / count + 1;
-    (HostId(from), HostId((from + distance) % count))
+    (from, (from + distance) % count)
 }
 
 /// Echoes and their ARP packets are small, but must not overflow even the shortest queue.
@@ -97,7 +126,8 @@ fn window_size(lab: &RealLab) -> usize {
 pub(super) fn slowest_exchange(lab: &RealLab) -> Duration {
     let mut round_trips: Vec<_> = lab.links.iter().map(Link::longest_round_trip).collect();
     round_trips.sort();
-    let path_length = (lab.switches.len() + 1).min(LONGEST_PATH);
+    let routers = lab.hosts.len() - lab.workers().len();
+    let path_length = (lab.switches.len() + routers + 1).min(LONGEST_PATH);
     let slowest_path: Duration = round_trips.iter().rev().take(path_length).sum();
     3 * slowest_path
 }
@@ -109,41 +139,59 @@ struct Pinger {
     /// Tells this round's replies from any other ICMP traffic.
     stamp: [u8; 8],
     answered: Vec<bool>,
+    /// How many echoes may still be answered.
     missing: usize,
+    /// Each answered echo with its time, if that is wanted.
+    round_trips: Option<Vec<(usize, Duration)>>,
 }
 
 impl Pinger {
-    fn open(network: &Network, caller: &UnixStream, echoes: usize) -> Result<Self> {
+    fn open(
+        network: &Network,
+        hosts: &[HostId],
+        caller: &UnixStream,
+        echoes: usize,
+    ) -> Result<Self> {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         epoll.add(caller, EpollEvent::new(EpollFlags::EPOLLRDHUP, CALLER))?;
         let sockets = on_own_thread(|| {
             let mut sockets = Vec::new();
-            for (index, site) in network.sites.hosts.iter().enumerate() {
-                site.namespace.enter()?;
+            for (index, host) in hosts.iter().enumerate() {
+                network.sites.hosts[host.0].namespace.enter()?;
                 let socket = open_icmp_socket()?;
                 epoll.add(&socket, EpollEvent::new(EpollFlags::EPOLLIN, index as u64))?;
                 sockets.push(socket);
             }
             Ok(sockets)
         })?;
-        let stamp = (Moment::now().since(Moment::ORIGIN).as_nanos() as u64).to_ne_bytes();
+        let stamp = nanoseconds_now().to_ne_bytes();
         Ok(Self {
             sockets,
             epoll,
             stamp,
             answered: vec![false; echoes],
             missing: echoes,
+            round_trips: None,
         })
     }
 
     /// False if the host could not even send it.
-    fn send(&self, from: HostId, to: Ipv4Addr, echo: usize) -> bool {
-        let payload = [self.stamp, (echo as u64).to_ne_bytes()].concat();
+    fn send(&self, from: usize, to: Ipv4Addr, echo: usize) -> bool {
+        // Linux takes 0.0.0.0 for the sender itself.
+        if to.is_unspecified() {
+            return false;
+        }
+        let payload = [
+            self.stamp,
+            (echo as u64).to_ne_bytes(),
+            nanoseconds_now().to_ne_bytes(),
+        ]
+        .concat();
         let request = Icmpv4Type::EchoRequest(IcmpEchoHeader { id: 0, seq: 1 });
         let header = Icmpv4Header::with_checksum(request, &payload).to_bytes();
         let packet = [&header[..], &payload].concat();
         let destination = SocketAddrV4::new(to, 0);
-        self.sockets[from.0].send_to(&packet, destination).is_ok()
+        self.sockets[from].send_to(&packet, destination).is_ok()
     }
 
     fn collect_replies(&mut self) -> Result<()> {
@@ -158,27 +206,36 @@ impl Pinger {
                 bail!(Gone);
             }
             while let Ok(length) = self.sockets[event.data() as usize].recv(&mut packet) {
-                if let Some(echo) = self.echo_answered_by(&packet[..length])
+                if let Some((echo, round_trip)) = self.echo_answered_by(&packet[..length])
                     && self.answered.get(echo) == Some(&false)
                 {
                     self.answered[echo] = true;
                     self.missing -= 1;
+                    if let Some(times) = &mut self.round_trips {
+                        times.push((echo, round_trip));
+                    }
                 }
             }
         }
         Ok(())
     }
 
-    /// `None` if the IP packet is no reply of this round.
-    fn echo_answered_by(&self, packet: &[u8]) -> Option<usize> {
+    /// The echo and its round trip. `None` if the IP packet is no reply of this round.
+    fn echo_answered_by(&self, packet: &[u8]) -> Option<(usize, Duration)> {
         let payload = packet.get(IP_HEADER_BYTES + ECHO_HEADER_BYTES..)?;
         let icmp_type = packet[IP_HEADER_BYTES];
         if icmp_type != ICMP_ECHO_REPLY {
             return None;
         }
-        let number = payload.strip_prefix(&self.stamp)?;
-        Some(u64::from_ne_bytes(number.try_into().ok()?) as usize)
+        let (number, rest) = payload.strip_prefix(&self.stamp)?.split_first_chunk()?;
+        let sent_at = u64::from_ne_bytes(*rest.first_chunk()?);
+        let round_trip = Duration::from_nanos(nanoseconds_now().saturating_sub(sent_at));
+        Some((u64::from_ne_bytes(*number) as usize, round_trip))
     }
+}
+
+fn nanoseconds_now() -> u64 {
+    Moment::now().since(Moment::ORIGIN).as_nanos() as u64
 }
 
 /// A raw socket in the calling thread's namespace.

@@ -89,7 +89,7 @@ fn in_words(rule: &FlowStats) -> MatchedRule {
 
 /// The route of each arrival, where it has one. Under Open vSwitch none is known.
 pub fn follow_all(network: &Network, arrivals: Vec<Option<Arrival>>) -> Result<Vec<Option<Route>>> {
-    let Switches::BuiltIn(built_in) = &network.switches else {
+    let Switches::BuiltIn(built_in) = &*network.switches else {
         return Ok(vec![None; arrivals.len()]);
     };
     let far_ends = far_ends(&network.plan);
@@ -115,7 +115,7 @@ fn far_ends(plan: &Plan) -> BTreeMap<Hop, Home> {
 }
 
 /// Follows the first copy at each switch. `None` if that is lost, loops, or goes to the controller.
-fn follow(switches: &[Switch], far_ends: &BTreeMap<Hop, Home>, arrival: Arrival) -> Option<Route> {
+fn follow(switches: &[&Switch], far_ends: &BTreeMap<Hop, Home>, arrival: Arrival) -> Option<Route> {
     let mut at = arrival.at;
     let mut frame = Frame::from_bytes(arrival.frame);
     let mut crossed = Vec::new();
@@ -123,7 +123,7 @@ fn follow(switches: &[Switch], far_ends: &BTreeMap<Hop, Home>, arrival: Arrival)
     let mut last_change = Moment::ORIGIN;
     while crossed.len() <= switches.len() {
         crossed.push(at.switch);
-        let switch = &switches[at.switch.0];
+        let switch = switches.get(at.switch.0)?;
         let forwarding = switch.trace(at.port, &frame.bytes);
         last_change = last_change.max(switch.last_change());
         for &(table, rule) in &forwarding.lookups {
@@ -170,7 +170,9 @@ pub fn paths_of(
             Removals::AreRecorded => route.newest_rule <= transfer.started,
             Removals::AreUnknown => route.last_change <= transfer.started,
         };
-        paths.push(route.filter(was_in_force).map(|route| route.switches));
+        // A route that ends elsewhere ends at a router, or is one copy of a flood.
+        let whole_route = route.filter(|route| route.receiver == transfer.destination);
+        paths.push(whole_route.filter(was_in_force).map(|route| route.switches));
     }
     Ok(paths)
 }

@@ -4,6 +4,7 @@
 
 mod alarm;
 mod command;
+mod connections;
 mod current;
 mod diagnosis;
 mod engine_agents;

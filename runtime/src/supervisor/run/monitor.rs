@@ -10,6 +10,7 @@ use nix::time::ClockId;
 use nix::unistd::Pid;
 use testbed_units::Moment;
 
+use super::connections::ConnectionWatcher;
 use super::pauses::PauseDetector;
 use super::programs::ProgramTally;
 use super::sampler::Sampler;
@@ -33,6 +34,7 @@ pub struct Monitor {
     keep_going: mpsc::Sender<()>,
     thread: JoinHandle<Result<Observations>>,
     pauses: PauseDetector,
+    connections: ConnectionWatcher,
 }
 
 impl Monitor {
@@ -53,6 +55,7 @@ impl Monitor {
         } else {
             None
         };
+        let connections = ConnectionWatcher::start(&emulation.network.sites)?;
         let first = sampler.sample()?;
 
         let (keep_going, stop) = mpsc::channel();
@@ -69,6 +72,7 @@ impl Monitor {
             let tallied = programs.as_ref().map_or(Duration::ZERO, |it| it.user_time);
             Ok(Observations {
                 samples,
+                connections: Vec::new(),
                 resent_packets,
                 busiest_program: programs.and_then(ProgramTally::busiest),
                 cost: own_cpu_time()?,
@@ -83,6 +87,7 @@ impl Monitor {
             keep_going,
             thread,
             pauses,
+            connections,
         })
     }
 
@@ -94,7 +99,9 @@ impl Monitor {
             .thread
             .join()
             .map_err(|_| anyhow!("the monitor failed"))?;
-        observations.context("sample the lab")
+        let mut observations = observations.context("sample the lab")?;
+        observations.connections = self.connections.stop()?;
+        Ok(observations)
     }
 }
 

@@ -66,7 +66,7 @@ impl Workers {
         };
 
         let mut processes = Vec::new();
-        for (id, host) in lab.host_ids().zip(&lab.hosts) {
+        for (id, host) in lab.worker_ids().zip(lab.workers()) {
             let log = folder.log_of(&host.name);
             File::create(&log)?;
             let process = start_worker(emulation, id, &folder, alarm)?;

@@ -1,32 +1,35 @@
 //! Open vSwitch as the lab's switches. Its daemons run inside the lab's namespaces, with a database
 //! and sockets of their own, so an instance that the machine has is never touched.
 
+mod commands;
 mod tools;
 
+use std::collections::HashSet;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::Pid;
-use testbed_controller::Hop;
 use testbed_labfile::mechanisms::DatapathKind;
-use testbed_labfile::{BadInput, Link, LinkId, RealLab, SwitchKind};
+use testbed_labfile::{BadInput, Link, LinkId, RealLab, Switch, SwitchKind};
 use testbed_openflow::{FlowFilter, Match, Message, MultipartReply, MultipartRequest, PacketOut};
 use testbed_switch::datapath::Health;
-use testbed_units::{QueueId, SwitchId};
 
+use self::commands::{Bridge, bridge_name};
 use self::tools::Tools;
-use super::sites::Sites;
+use super::layout::Layout;
 use crate::linux::foreign_sockets::PacketSockets;
-use crate::linux::{kernel, offload, queue_filters};
+use crate::linux::{kernel, offload};
 use crate::openflow::converse;
-use crate::plan::{Cable, Device, Plan};
+use crate::plan::{Origins, Plan};
 use crate::registry::LabFolder;
 use crate::supervisor::shell::after_saying;
+use crate::supervisor::threads::lock;
 
 /// Keeps a command line far below the kernel's limit.
 const BRIDGES_AT_ONCE: usize = 16;
-const LONGEST_DEVICE_NAME: usize = 15;
+
 const SHORTEST_FRAME: usize = 60;
 const ETHERTYPE_LOOPBACK: u16 = 0x9000;
 
@@ -38,8 +41,11 @@ pub struct OpenVSwitch {
     pub daemon: Pid,
     /// Why forwarding is slower than it could be, if it is.
     pub note: Option<&'static str>,
-    sockets: Vec<PathBuf>,
-    packet_sockets: Option<PacketSockets>,
+    tools: Tools,
+    folder: LabFolder,
+    /// One for each of the lab's own switches.
+    sockets: Mutex<Vec<PathBuf>>,
+    packet_sockets: Mutex<Option<PacketSockets>>,
 }
 
 /// The built-in switch has the delay line, so without it all must be left to netem.
@@ -49,11 +55,24 @@ pub(super) fn check_link(
     id: LinkId,
     link: &Link,
 ) -> Result<(), BadInput> {
+    if lab.switch != SwitchKind::Ovs {
+        return Ok(());
+    }
+    if [0, 1]
+        .into_iter()
+        .any(|end| link.marking_threshold(end).is_some())
+    {
+        return Err(BadInput(format!(
+            "{}: under Open vSwitch only an AQM can mark packets; add `aqm: red`, or use the \
+             built-in switch",
+            lab.link_name(id)
+        )));
+    }
     let needs_delay_line = plan
         .port_links(id, link)
         .iter()
         .any(|(.., port)| !port.arriving.is_none() || !port.leaving.is_none());
-    if lab.switch == SwitchKind::Ovs && needs_delay_line {
+    if needs_delay_line {
         return Err(BadInput(format!(
             "{}: under Open vSwitch, delay and loss need the kernel's netem from the start, \
              and all links one MTU; use the built-in switch",
@@ -63,71 +82,144 @@ pub(super) fn check_link(
     Ok(())
 }
 
-/// A bridge is also a device, so it has its switch's name only where no device could have that too.
-fn bridge_name(lab: &RealLab, switch: SwitchId) -> String {
-    if let Some(name) = lab.switches.get(switch.0)
-        && name.len() <= LONGEST_DEVICE_NAME
-        && name.ends_with(|last: char| last.is_ascii_digit())
-        && !name.contains("-eth")
-    {
-        return name.clone();
-    }
-    format!("s+{}", switch.0 + 1)
-}
-
 /// Unlike the bridge's management socket, this one gets all notices without asking.
-pub(super) fn controller_socket(lab: &RealLab, folder: &LabFolder, switch: SwitchId) -> PathBuf {
+pub(super) fn controller_socket(switch: &Switch, folder: &LabFolder) -> PathBuf {
     folder
         .open_vswitch()
-        .join(format!("{}.controller", bridge_name(lab, switch)))
+        .join(format!("{}.controller", bridge_name(switch)))
 }
 
 impl OpenVSwitch {
-    /// The calling thread is in the switches' namespace.
-    pub fn start(
-        lab: &RealLab,
-        plan: &Plan,
-        sites: &Sites,
-        wanted: Option<DatapathKind>,
-        folder: &LabFolder,
-    ) -> Result<Self> {
+    /// Starts the daemons, without any bridge. The calling thread is in the switches' namespace.
+    pub fn start(wanted: Option<DatapathKind>, folder: &LabFolder) -> Result<Self> {
         let tools = Tools {
             folder: folder.open_vswitch(),
         };
         let daemon = tools.start_daemons()?;
         // By now the daemon has had the kernel load the module, if there is one.
         let kind = choose_datapath(wanted)?;
-        let port_counts = create_bridges(&tools, lab, plan, folder, kind)?;
-        let mut sockets = Vec::new();
-        for (index, port_count) in port_counts.into_iter().enumerate() {
-            let switch = SwitchId(index);
-            check_bridge(&tools, &bridge_name(lab, switch), port_count)?;
-            link_socket(&tools, lab, folder, switch)?;
-            if !is_repeater(lab, switch) {
-                sockets.push(folder.switch_socket(switch));
-            }
-        }
-        let mut packet_sockets = None;
-        if kind == DatapathKind::Userspace {
-            packet_sockets = Some(prepare_userspace(plan, sites, daemon, folder)?);
-        }
         let is_fallback = wanted.is_none() && kind == DatapathKind::Userspace;
         Ok(Self {
             kind,
             daemon,
             note: is_fallback.then_some(NO_MODULE),
-            sockets,
-            packet_sockets,
+            tools,
+            folder: folder.clone(),
+            sockets: Mutex::default(),
+            packet_sockets: Mutex::default(),
         })
     }
 
+    pub(super) fn rewire(
+        &self,
+        before: Option<Layout>,
+        layout: Layout,
+        origins: &Origins,
+    ) -> Result<()> {
+        let bridges = Bridge::all_of(layout.lab, layout.plan);
+        let mut old_bridges = Vec::new();
+        if let Some(before) = before {
+            old_bridges = Bridge::all_of(before.lab, before.plan);
+            for switch in before.switches_but(origins) {
+                self.folder.remove_sockets_of(switch);
+            }
+        }
+        let marks = layout.plan.queues.is_some() && marks_queues(self.kind);
+        let socket_of = |switch: &Switch| controller_socket(switch, &self.folder);
+        let mut steps = commands::removals(&old_bridges, &bridges);
+        steps.extend(commands::additions(
+            &old_bridges,
+            &bridges,
+            self.kind,
+            marks,
+            &socket_of,
+        ));
+        for batch in steps.chunks(BRIDGES_AT_ONCE) {
+            self.tools.configure(batch.concat())?;
+        }
+
+        let old_names: HashSet<_> = old_bridges.iter().map(|bridge| &bridge.name).collect();
+        for bridge in bridges
+            .iter()
+            .filter(|bridge| !old_names.contains(&bridge.name))
+        {
+            self.check(bridge)?;
+            if let Some(switch) = bridge.switch {
+                self.link_socket(switch)?;
+            }
+        }
+        let switches = layout.lab.switches.iter();
+        *lock(&self.sockets) = switches.map(|it| self.folder.switch_socket(it)).collect();
+        if self.kind == DatapathKind::Userspace && origins.new_links().next().is_some() {
+            self.prepare_userspace(layout, origins, &bridges)?;
+        }
+        Ok(())
+    }
+
+    /// `ovs-vsctl` reports success even if the daemon could not do as it said.
+    fn check(&self, bridge: &Bridge) -> Result<()> {
+        ensure!(
+            has_ports(
+                &self.folder.management_socket(&bridge.name),
+                bridge.ports.len()
+            ),
+            "Open vSwitch could not set up {}{}",
+            bridge.name,
+            after_saying(&self.tools.log("ovs-vswitchd"))
+        );
+        Ok(())
+    }
+
+    /// Makes the bridge's management socket appear where the registry has a switch's socket, and
+    /// under the switch's name if the bridge has another.
+    fn link_socket(&self, switch: &Switch) -> Result<()> {
+        let socket = self.folder.management_socket(&bridge_name(switch));
+        symlink(&socket, self.folder.switch_socket(switch))?;
+        let by_name = self.folder.management_socket(&switch.name);
+        if by_name != socket {
+            symlink(&socket, by_name)?;
+        }
+        Ok(())
+    }
+
+    /// The userspace datapath passes frames on as it read them, so hosts must finish their
+    /// checksums. And it sends through one socket, whose usual buffer would be all the room that
+    /// the lab's queues have together.
+    fn prepare_userspace(
+        &self,
+        layout: Layout,
+        origins: &Origins,
+        bridges: &[Bridge],
+    ) -> Result<()> {
+        for &(link, end) in layout.plan.interfaces.iter().flatten() {
+            if origins.is_new(link) {
+                let device = layout.plan.device((link, end));
+                let namespace = &layout.sites.of(device).namespace;
+                namespace.visit(|| offload::finish_checksums(&device.name))?;
+            }
+        }
+        // The daemon opens that socket for its first frame, so it gets one that nobody reads.
+        if let Some((bridge, port)) = bridges.iter().find_map(|it| Some((it, it.ports.first()?))) {
+            let mut frame = vec![0; SHORTEST_FRAME];
+            frame[12..14].copy_from_slice(&ETHERTYPE_LOOPBACK.to_be_bytes());
+            let packet_out = Message::PacketOut(PacketOut::through(port.number, frame));
+            converse(&self.folder.management_socket(&bridge.name), [packet_out])?;
+        }
+        let widened =
+            PacketSockets::widen(self.daemon).context("enlarge Open vSwitch's sockets")?;
+        *lock(&self.packet_sockets) = Some(widened);
+        Ok(())
+    }
+
     pub fn frames_lost(&self) -> u64 {
-        self.packet_sockets.as_ref().map_or(0, PacketSockets::drops)
+        lock(&self.packet_sockets)
+            .as_ref()
+            .map_or(0, PacketSockets::drops)
     }
 
     pub fn health(&self) -> Result<Health> {
         let mut rules = 0;
-        for socket in &self.sockets {
+        for socket in lock(&self.sockets).iter() {
             let request = MultipartRequest::Aggregate(FlowFilter::covered_by(Match::any()));
             let pages = converse(socket, [Message::MultipartRequest(request)])?;
             if let [MultipartReply::Aggregate(sum)] = pages[..] {
@@ -162,112 +254,9 @@ fn choose_datapath(wanted: Option<DatapathKind>) -> Result<DatapathKind> {
     Ok(kind)
 }
 
-fn is_repeater(lab: &RealLab, switch: SwitchId) -> bool {
-    switch.0 >= lab.switches.len()
-}
-
-fn words(line: &str) -> Vec<String> {
-    line.split(' ').map(Into::into).collect()
-}
-
-/// Creates a bridge for each switch and repeater. Returns how many ports each should have.
-fn create_bridges(
-    tools: &Tools,
-    lab: &RealLab,
-    plan: &Plan,
-    folder: &LabFolder,
-    kind: DatapathKind,
-) -> Result<Vec<usize>> {
-    let mut commands = Vec::new();
-    for index in 0..lab.switches.len() + plan.repeaters {
-        commands.push(add_bridge_command(lab, folder, SwitchId(index), kind));
-    }
-    let mut port_counts = vec![0; commands.len()];
-    let marks = plan.queues.is_some() && marks_queues(kind);
-    for (_, device, hop) in plan.cables.iter().flat_map(Cable::ports) {
-        commands[hop.switch.0].extend(add_port_command(lab, device, hop));
-        if marks {
-            commands[hop.switch.0].extend(mark_queues_command(device));
-        }
-        port_counts[hop.switch.0] += 1;
-    }
-    for batch in commands.chunks(BRIDGES_AT_ONCE) {
-        tools.configure(batch.concat())?;
-    }
-    Ok(port_counts)
-}
-
-fn add_bridge_command(
-    lab: &RealLab,
-    folder: &LabFolder,
-    switch: SwitchId,
-    kind: DatapathKind,
-) -> Vec<String> {
-    let name = bridge_name(lab, switch);
-    let id = switch.0 + 1;
-    let datapath = if kind == DatapathKind::Kernel {
-        "system"
-    } else {
-        "netdev"
-    };
-    let mut command = words(&format!(
-        "-- add-br {name} -- set Bridge {name} datapath_type={datapath} \
-         other_config:datapath-id={id:016x} other_config:disable-in-band=true"
-    ));
-    // A repeater between two hosts is left a learning switch.
-    if !is_repeater(lab, switch) {
-        command.extend(words(&format!(
-            "fail_mode=secure controller=@c{id} -- --id=@c{id} create Controller type=primary"
-        )));
-        let target = format!("punix:{}", controller_socket(lab, folder, switch).display());
-        command.push(format!("target={}", serde_json::Value::from(target)));
-    }
-    command
-}
-
-fn add_port_command(lab: &RealLab, device: &Device, hop: Hop) -> Vec<String> {
-    let bridge = bridge_name(lab, hop.switch);
-    let name = &device.name;
-    let index = device.index.0;
-    let number = hop.port;
-    // With any other type of QoS, or none, the daemon removes the port's qdiscs.
-    let qos = format!("-- --id=@q{index} create QoS type=linux-noop");
-    words(&format!(
-        "-- add-port {bridge} {name} qos=@q{index} -- set Interface {name} ofport_request={number} \
-         {qos}"
-    ))
-}
-
 /// The userspace datapath sends all packets with one priority. It can only mark a queue's packets.
 pub(super) fn marks_queues(kind: DatapathKind) -> bool {
     kind == DatapathKind::Userspace
-}
-
-/// Goes on from the last words of [`add_port_command`]. Queue 0 has a mark too, which replaces the
-/// mark of an earlier switch.
-fn mark_queues_command(device: &Device) -> Vec<String> {
-    let index = device.index.0;
-    let mut columns = String::new();
-    let mut records = String::new();
-    for queue in QueueId::all() {
-        let id = format!("@q{index}_{}", queue.0);
-        columns += &format!("queues:{}={id} ", queue.0);
-        records += &format!(
-            " -- --id={id} create Queue dscp={}",
-            queue_filters::dscp_of(queue)
-        );
-    }
-    words(&format!("{}{records}", columns.trim_end()))
-}
-
-/// `ovs-vsctl` reports success even if the daemon could not do as it said.
-fn check_bridge(tools: &Tools, bridge: &str, port_count: usize) -> Result<()> {
-    ensure!(
-        has_ports(&tools.management_socket(bridge), port_count),
-        "Open vSwitch could not set up {bridge}{}",
-        after_saying(&tools.log("ovs-vswitchd"))
-    );
-    Ok(())
 }
 
 fn has_ports(socket: &Path, wanted: usize) -> bool {
@@ -284,42 +273,4 @@ fn has_ports(socket: &Path, wanted: usize) -> bool {
         }
     }
     count == wanted
-}
-
-/// Makes the bridge's management socket appear where the registry has a switch's socket, and under
-/// the switch's name if the bridge has another.
-fn link_socket(tools: &Tools, lab: &RealLab, folder: &LabFolder, switch: SwitchId) -> Result<()> {
-    let socket = tools.management_socket(&bridge_name(lab, switch));
-    symlink(&socket, folder.switch_socket(switch))?;
-    if let Some(name) = lab.switches.get(switch.0) {
-        let by_name = tools.management_socket(name);
-        if by_name != socket {
-            symlink(&socket, by_name)?;
-        }
-    }
-    Ok(())
-}
-
-/// The userspace datapath passes frames on as it read them, so hosts must finish their checksums.
-/// And it sends through one socket, whose usual buffer would be all the room that the lab's queues
-/// have together.
-fn prepare_userspace(
-    plan: &Plan,
-    sites: &Sites,
-    daemon: Pid,
-    folder: &LabFolder,
-) -> Result<PacketSockets> {
-    for &interface in plan.interfaces.iter().flatten() {
-        let device = plan.device(interface);
-        let namespace = &sites.of(device).namespace;
-        namespace.visit(|| offload::finish_checksums(&device.name))?;
-    }
-    // The daemon opens that socket for its first frame, so it gets one that nobody reads.
-    if let Some((.., hop)) = plan.cables.iter().flat_map(Cable::ports).next() {
-        let mut frame = vec![0; SHORTEST_FRAME];
-        frame[12..14].copy_from_slice(&ETHERTYPE_LOOPBACK.to_be_bytes());
-        let packet_out = Message::PacketOut(PacketOut::through(hop.port, frame));
-        converse(&folder.switch_socket(hop.switch), [packet_out])?;
-    }
-    PacketSockets::widen(daemon).context("enlarge Open vSwitch's sockets")
 }

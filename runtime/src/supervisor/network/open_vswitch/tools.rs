@@ -25,10 +25,6 @@ impl Tools {
         self.folder.join(format!("{daemon}.log"))
     }
 
-    pub fn management_socket(&self, bridge: &str) -> PathBuf {
-        self.folder.join(format!("{bridge}.mgmt"))
-    }
-
     /// Starts a new database's server and then the switch daemon, which it returns.
     pub fn start_daemons(&self) -> Result<Pid> {
         children::run(self.command("ovsdb-tool")?.arg("create"))?;

@@ -13,6 +13,7 @@ use netlink_packet_core::{
 use netlink_sys::Socket;
 use netlink_sys::protocols::NETLINK_SOCK_DIAG;
 use nix::libc::{AF_INET, ENOBUFS, MSG_DONTWAIT};
+use serde::{Deserialize, Serialize};
 use testbed_units::{Bytes, Flow};
 
 /// This older request lists IPv4 and IPv6 sockets in one pass over the table. Java speaks IPv4
@@ -39,8 +40,15 @@ const WRITE_QUEUE: usize = 60;
 
 const LAST_DATA_RECEIVED: usize = 52;
 const LAST_ACK_RECEIVED: usize = 56;
+const ROUND_TRIP: usize = 68;
+const SLOW_START_THRESHOLD: usize = 76;
+const WINDOW: usize = 80;
+const RETRANSMISSIONS: usize = 100;
 const BYTES_ACKED: usize = 120;
 const BUSY_TIME: usize = 168;
+const DELIVERED_MARKED: usize = 196;
+/// The slow start threshold of a connection that has met no congestion yet.
+const NO_THRESHOLD: u32 = 0x7fff_ffff;
 
 /// The kernel puts no more than this into one datagram.
 const LARGEST_DATAGRAM: usize = 32 << 10;
@@ -61,6 +69,19 @@ pub struct SocketReading {
     pub since_acknowledgement: Duration,
     /// Whether this is the last reading.
     pub is_closed: bool,
+    pub congestion: CongestionState,
+}
+
+/// What the sender's congestion control has made of the network so far. Counts are of packets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CongestionState {
+    pub window: u32,
+    pub slow_start_threshold: Option<u32>,
+    /// This is smoothed over the latest packets.
+    pub round_trip: Duration,
+    pub retransmissions: u32,
+    /// Those whose acknowledgements told of an ECN mark.
+    pub marked: u32,
 }
 
 impl SocketReading {
@@ -74,33 +95,26 @@ impl SocketReading {
             since_request: Duration::ZERO,
             since_acknowledgement: Duration::ZERO,
             is_closed: false,
+            congestion: CongestionState::default(),
         }
     }
 }
 
-pub(super) struct SocketTable {
+/// The connections of the network namespace in which this was opened.
+pub struct OpenSockets {
     requests: Socket,
-    /// A short connection may come and go between two looks at the table. It shows up here.
-    closings: Socket,
     datagram: Vec<u8>,
 }
 
-impl SocketTable {
+impl OpenSockets {
     pub fn open() -> io::Result<Self> {
-        let mut closings = Socket::new(NETLINK_SOCK_DIAG)?;
-        closings.bind_auto()?;
-        for group in GROUPS_OF_CLOSED_SOCKETS {
-            closings.add_membership(group)?;
-        }
         Ok(Self {
             requests: Socket::new(NETLINK_SOCK_DIAG)?,
-            closings,
             datagram: Vec::with_capacity(LARGEST_DATAGRAM),
         })
     }
 
-    /// All connections that are open.
-    pub fn read_open(&mut self) -> io::Result<Vec<SocketReading>> {
+    pub fn read(&mut self) -> io::Result<Vec<SocketReading>> {
         self.requests.send(&request_for_all(), 0)?;
         let mut readings = Vec::new();
         loop {
@@ -116,6 +130,33 @@ impl SocketTable {
                 }
             }
         }
+    }
+}
+
+/// Like [`OpenSockets`], and it also hears of each connection that is closed.
+pub(crate) struct SocketTable {
+    open: OpenSockets,
+    /// A short connection may come and go between two looks at the table. It shows up here.
+    closings: Socket,
+    datagram: Vec<u8>,
+}
+
+impl SocketTable {
+    pub fn open() -> io::Result<Self> {
+        let mut closings = Socket::new(NETLINK_SOCK_DIAG)?;
+        closings.bind_auto()?;
+        for group in GROUPS_OF_CLOSED_SOCKETS {
+            closings.add_membership(group)?;
+        }
+        Ok(Self {
+            open: OpenSockets::open()?,
+            closings,
+            datagram: Vec::with_capacity(LARGEST_DATAGRAM),
+        })
+    }
+
+    pub fn read_open(&mut self) -> io::Result<Vec<SocketReading>> {
+        self.open.read()
     }
 
     /// The last reading of each connection that has been closed since the last call.
@@ -186,10 +227,8 @@ fn parse(message: &[u8]) -> Option<SocketReading> {
         }
     };
     let port_at = |offset| field(message, offset).map(u16::from_be_bytes);
-    let milliseconds_at = |offset| {
-        let count = u32::from_ne_bytes(field(info, offset)?);
-        Some(Duration::from_millis(count.into()))
-    };
+    let number_at = |offset| field(info, offset).map(u32::from_ne_bytes);
+    let milliseconds_at = |offset| Some(Duration::from_millis(number_at(offset)?.into()));
     let local = (address_at(LOCAL_ADDRESS)?, port_at(LOCAL_PORT)?);
     let peer = (address_at(PEER_ADDRESS)?, port_at(PEER_PORT)?);
     Some(SocketReading {
@@ -200,6 +239,13 @@ fn parse(message: &[u8]) -> Option<SocketReading> {
         since_request: milliseconds_at(LAST_DATA_RECEIVED)?,
         since_acknowledgement: milliseconds_at(LAST_ACK_RECEIVED)?,
         is_closed: false,
+        congestion: CongestionState {
+            window: number_at(WINDOW)?,
+            slow_start_threshold: number_at(SLOW_START_THRESHOLD).filter(|&it| it != NO_THRESHOLD),
+            round_trip: Duration::from_micros(number_at(ROUND_TRIP)?.into()),
+            retransmissions: number_at(RETRANSMISSIONS)?,
+            marked: number_at(DELIVERED_MARKED)?,
+        },
     })
 }
 

@@ -1,0 +1,9 @@
+//! Changes to what a running lab is made of: hosts, switches and links that come and go, and their
+//! addresses. `testbed add`, `testbed remove` and Mininet scripts ask for these.
+//!
+//! This only works out the lab that an [`Edit`] leads to. The runtime then builds the difference.
+
+mod editor;
+mod request;
+
+pub use request::{Edit, End, NewEnd, NewHost};

@@ -1,0 +1,94 @@
+//! The edits. Parts are named as users name them, and values are spelt as in a lab file, since a
+//! program in another language writes these too.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Control, LinkChange};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Edit {
+    AddHost(NewHost),
+    AddSwitch {
+        name: String,
+        dpid: Option<u64>,
+        control: Control,
+    },
+    /// Its links go with it.
+    RemoveNode(String),
+    AddLink {
+        ends: [NewEnd; 2],
+        #[serde(default)]
+        shapes: Box<LinkChange>,
+    },
+    RemoveLink(End),
+    /// Without an address, a host's interface loses the one of IPv4.
+    SetAddress(End, Option<String>),
+    SetMac(End, String),
+    /// Gives what this end sends the settings, under the keys of a link. Others are taken away.
+    SetShape(End, BTreeMap<String, String>),
+    SetUp(End, bool),
+    /// A link is down while either of its ends is detached from its switch.
+    SetAttached(End, bool),
+    /// Gives the device at a switch's port to another port, perhaps of another switch.
+    Move(End, End),
+    /// Notes the name that a program has given the device.
+    NoteName(End, String),
+    SetCpu {
+        host: String,
+        share: String,
+    },
+    SetControl {
+        switch: String,
+        control: Control,
+    },
+}
+
+impl Edit {
+    /// Whether it changes which switch has which controller, or where a host or an address is.
+    pub fn concerns_controllers(&self) -> bool {
+        match self {
+            Self::AddSwitch { .. }
+            | Self::RemoveNode(_)
+            | Self::AddLink { .. }
+            | Self::RemoveLink(_)
+            | Self::SetAddress(..)
+            | Self::SetMac(..)
+            | Self::Move(..)
+            | Self::SetControl { .. } => true,
+            Self::AddHost(_)
+            | Self::SetShape(..)
+            | Self::SetUp(..)
+            | Self::SetAttached(..)
+            | Self::NoteName(..)
+            | Self::SetCpu { .. } => false,
+        }
+    }
+}
+
+/// One end of a link.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct End {
+    pub node: String,
+    pub port: u16,
+}
+
+/// What is `None` gets the usual value.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct NewEnd {
+    pub node: String,
+    pub port: Option<u16>,
+    pub name: Option<String>,
+    pub mac: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct NewHost {
+    pub name: String,
+    /// A bare host gets no address and no route that it is not given.
+    pub is_bare: bool,
+    pub ip: Option<String>,
+    pub congestion: Option<String>,
+    pub is_beside_switches: bool,
+}

@@ -1,0 +1,125 @@
+"""The way to the lab's supervisor. The requests are those of `runtime/src/protocol/requests.rs`."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from mininet.log import warn
+
+
+class LabError(Exception):
+    """The lab has refused a request, or could not carry it out."""
+
+
+class Unsupported(NotImplementedError):
+    """Something that Mininet has, and testbed does not."""
+
+    def __init__(self, what: str, why: str) -> None:
+        super().__init__(f"testbed does not support {what}: {why}")
+
+
+# What to add for an argument that only another class heeds.
+NEEDED_CLASSES = {
+    "cpu": "; it needs host=CPULimitedHost",
+    **dict.fromkeys(["bw", "delay", "jitter", "loss", "max_queue_size"], "; it needs link=TCLink"),
+}
+
+# Scripts use nodes from several threads.
+_lock = threading.RLock()
+_pending: list[dict[str, Any]] = []
+_open_batches = 0
+_said: set[str] = set()
+
+
+def require_lab() -> None:
+    """Starts the script again under `testbed python`, if it was started without."""
+    if "TESTBED_SOCKET" in os.environ:
+        os.environ.setdefault("TESTBED_SCRIPT", str(os.getpid()))
+        return
+    program = shutil.which("testbed")
+    script = sys.argv[0]
+    if program is None or not os.path.isfile(script):
+        raise ImportError("this mininet package needs a lab; run `testbed python SCRIPT`")
+    os.environ["TESTBED_PYTHON"] = sys.executable
+    sys.stdout.flush()
+    os.execv(program, [program, "python", *sys.argv])
+
+
+def say_once(text: str) -> None:
+    """Tells the user of a difference from Mininet."""
+    if text not in _said:
+        _said.add(text)
+        warn(f"testbed: {text}\n")
+
+
+def _exchange(kind: str, body: Any) -> Any:
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(os.environ["TESTBED_SOCKET"])
+        connection.sendall(json.dumps({kind: body}).encode() + b"\n")
+        with connection.makefile("rb") as answers:
+            line = answers.readline()
+    if not line:
+        raise LabError("the lab has gone down")
+    [(outcome, value)] = json.loads(line).items()
+    if outcome != "Done":
+        raise LabError(value)
+    return value
+
+
+def ask(kind: str, body: Any = None) -> Any:
+    flush()
+    return _exchange(kind, body)
+
+
+def edit(kind: str, body: Any) -> None:
+    """Makes one of the edits of `labfile/src/edit/request.rs`."""
+    with _lock:
+        _pending.append({kind: body})
+        if not _open_batches:
+            flush()
+
+
+def flush() -> None:
+    """Makes the edits that a batch has held back. Whatever looks at the lab calls this first."""
+    with _lock:
+        if _pending:
+            edits = _pending.copy()
+            _pending.clear()
+            _exchange("Rewire", {"edits": edits})
+
+
+@contextlib.contextmanager
+def batch() -> Iterator[None]:
+    """Gathers edits, since a thousand at once take little longer than one."""
+    global _open_batches
+    with _lock:
+        _open_batches += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _open_batches -= 1
+            if not _open_batches:
+                flush()
+
+
+def testbed(command: str, *arguments: str) -> list[str]:
+    """The words of a testbed command for this lab."""
+    return [os.environ["TESTBED"], *command.split(), "--lab", os.environ["TESTBED_LAB"], *arguments]
+
+
+def mention_unused(owner: object, names: set[str]) -> None:
+    """Names the arguments that nothing has used. A script's own class may have a use for any."""
+    kind = type(owner)
+    if kind.__module__.startswith("mininet."):
+        for name in sorted(names):
+            advice = NEEDED_CLASSES.get(name, "")
+            say_once(f"{kind.__name__} ignores the argument {name}, as in Mininet{advice}")

@@ -1,0 +1,184 @@
+"""What scripts rely on. Run it with `testbed python python/tests/test_package.py`."""
+
+import io
+import logging
+import os
+import re
+import tempfile
+import time
+import unittest
+from functools import partial
+
+from mininet.clean import cleanup
+from mininet.cli import CLI
+from mininet.link import Intf, TCLink
+from mininet.log import lg
+from mininet.net import Mininet
+from mininet.node import Controller, Host, IVSSwitch, OVSBridge, OVSSwitch, RemoteController
+from mininet.topo import LinearTopo, SingleSwitchTopo
+from mininet.topolib import TorusTopo
+from mininet.util import dumpNodeConnections, pmonitor, quietRun
+
+
+class Case(unittest.TestCase):
+    def setUp(self):
+        self.log = io.StringIO()
+        lg.handlers = [logging.StreamHandler(self.log)]
+        lg.handlers[0].terminator = ""
+        self.addCleanup(cleanup)
+
+    def started(self, topo=None, **options):
+        net = Mininet(topo or SingleSwitchTopo(2), **options)
+        net.start()
+        return net
+
+
+class Shells(Case):
+    def test_a_shell_lasts_and_works_before_the_start(self):
+        host = Mininet().addHost("h1")
+        host.cmd("cd /usr; colour=red")
+        self.assertEqual(host.cmd("echo $colour", "$PWD"), "red /usr\r\n")
+
+    def test_odd_commands_leave_the_shell_in_step(self):
+        host = Mininet().addHost("h1")
+        self.assertEqual(host.cmd("echo a\necho b\n"), "a\r\nb\r\n")
+        self.assertIn("EOF", host.cmd("echo 'open"))
+        self.assertEqual(host.cmd("echo", "x" * 9000, "| wc -c"), "9001\r\n")
+        self.assertEqual(host.cmd(""), "")
+        self.assertEqual(host.cmd("echo é! # remark"), "é!\r\n")
+
+    def test_jobs_have_pids_and_can_be_killed_or_interrupted(self):
+        host = Mininet().addHost("h1")
+        self.assertEqual(host.cmd("sleep 100 &"), "")
+        self.assertEqual(host.lastPid, int(host.cmd("echo $!")))
+        host.cmd("kill %sleep; wait")
+        host.sendCmd("echo begun; sleep 100")
+        self.assertIn("begun", host.monitor())
+        time.sleep(0.05)
+        host.sendInt()
+        host.waitOutput()
+        self.assertEqual(host.cmd("echo again"), "again\r\n")
+
+    def test_programs_run_in_the_host_and_see_its_private_folders(self):
+        net = self.started(host=partial(Host, privateDirs=["/mnt"]))
+        first, second = net.hosts
+        first.cmd("echo mine > /mnt/note")
+        self.assertEqual(first.pexec("cat /mnt/note"), ("mine\n", "", 0))
+        self.assertEqual(second.pexec("cat /mnt/note")[2], 1)
+        programs = {host: host.popen("ls /sys/class/net") for host in net.hosts}
+        lines = {(host.name, line) for host, line in pmonitor(programs) if host}
+        self.assertLessEqual({("h1", "h1-eth0\n"), ("h2", "h2-eth0\n")}, lines)
+
+    def test_a_job_gets_to_finish_when_the_network_stops(self):
+        net = self.started()
+        with tempfile.TemporaryDirectory() as folder:
+            net["h1"].cmd(f"sh -c 'trap \"touch {folder}/saved\" HUP; sleep 100' &")
+            time.sleep(0.1)
+            net.stop()
+            self.assertEqual(os.listdir(folder), ["saved"])
+
+
+class Networks(Case):
+    def test_addresses_and_printed_lines_are_mininets(self):
+        net = self.started(LinearTopo(2, 2), autoSetMacs=True)
+        self.assertEqual((net["h1s2"].IP(), net["h1s2"].MAC()), ("10.0.0.2", "00:00:00:00:00:02"))
+        self.assertIn("00:00:00:00:00:02", net["h1s2"].cmd("ip link"))
+        self.assertEqual(net.pingPair(), 0)
+        dumpNodeConnections([net["s2"]])
+        expected = (
+            "*** Ping: testing ping reachability\nh1s1 -> h1s2 \nh1s2 -> h1s1 \n"
+            "*** Results: 0% dropped (2/2 received)\n"
+            "s2 lo:  s2-eth1:h1s2-eth0 s2-eth2:h2s2-eth0 s2-eth3:s1-eth3\n"
+        )
+        self.assertEqual(self.log.getvalue(), expected)
+
+    def test_addresses_can_change(self):
+        net = self.started()
+        first, second = net.hosts
+        net.pingAll()
+        first.setIP("192.168.0.1", 24)
+        second.cmd("ip address flush dev h2-eth0; ip address add 192.168.0.9/24 dev h2-eth0")
+        second.setMAC("00:00:00:00:00:99")
+        self.assertEqual(second.intf().updateIP(), "192.168.0.9")
+        self.assertEqual(net.pingAll(), 0)
+        self.assertNotIn("10.0.0.1", first.cmd("ip address"))
+
+    def test_parts_come_and_go_after_the_start(self):
+        net = self.started()
+        switch, host = net.addSwitch("s2"), net.addHost("h3")
+        net.addLink(host, switch)
+        net.addLink(switch, "s1", cls=TCLink, delay="10ms")
+        switch.start(net.controllers)
+        host.configDefault()
+        net.pingAll()
+        (_, _, (_, received, milliseconds, *_)), _ = net.pingFull([net["h1"], host])
+        self.assertTrue(received == 1 and milliseconds >= 20, milliseconds)
+
+        net.configLinkStatus("s1", "s2", "down")
+        self.assertEqual(net.ping([net["h1"], host], timeout=0.1), 100)
+        net.configLinkStatus("s1", "s2", "up")
+        net.delHost(net["h2"])
+        self.assertEqual(net.pingAll(), 0)
+        net.stop()
+        self.assertNotIn("s1-eth", quietRun("ip link"))
+        self.assertEqual(self.started().pingAll(), 0)
+
+    def test_a_switch_without_a_controller_does_as_its_rules_say(self):
+        net = self.started(controller=None)
+        self.assertEqual(net.pingAll(timeout=0.1), 100)
+        net["s1"].dpctl("add-flow", "in_port=1,actions=output:2")
+        os.system("sudo ovs-ofctl -O OpenFlow13 add-flow s1 in_port=2,actions=output:1")
+        net["h1"].cmd("ip neighbour flush all")
+        self.assertIn(" 1 received", net["h1"].cmd("ping -c 1 10.0.0.2"))
+        self.assertEqual(len(re.findall("n_packets=[1-9]", net["s1"].dpctl("dump-flows"))), 2)
+
+    def test_bridges_cope_with_loops(self):
+        net = self.started(TorusTopo(3, 3), switch=partial(OVSBridge, stp=True), controller=None)
+        self.assertEqual(net.pingAll(), 0)
+
+    def test_a_controller_that_the_script_starts_is_reached(self):
+        command = f"{os.environ['TESTBED']} controller"
+        own = partial(Controller, command=command, cargs="--listen 127.0.0.1:%d", port=6633)
+        own("c9").start()
+        net = self.started(controller=RemoteController, waitConnected=20)
+        self.assertTrue(net["s1"].connected())
+        self.assertTrue(any(net.pingAll() == 0 for _ in range(5)))
+
+    def test_the_prompt_runs_commands_and_python(self):
+        commands = (
+            "h1 ping -c 1 h2\npy h2.IP()\npx answer = 42\npy answer\nlink h1 s9 down\nports\n"
+        )
+        CLI(self.started(), stdin=io.StringIO(commands), stdout=io.StringIO())
+        for text in [" 1 received", "10.0.0.2\n42\n", "no node s9", "s1 lo:0 s1-eth1:1"]:
+            self.assertIn(text, self.log.getvalue())
+
+
+class Refusals(Case):
+    def test_what_is_lacking_is_named(self):
+        attempts = {
+            "eth1": lambda: Intf("eth1", node=OVSSwitch("s7")),
+            "IVSSwitch": lambda: IVSSwitch("s1"),
+            "inband": lambda: OVSSwitch("s1", inband=True),
+            "OpenFlow15": lambda: OVSSwitch("s1", protocols="OpenFlow15"),
+            "inNamespace": lambda: Mininet(inNamespace=True),
+        }
+        for name, attempt in attempts.items():
+            self.assertRaisesRegex(NotImplementedError, name, attempt)
+
+    def test_an_argument_without_effect_is_named(self):
+        net = Mininet()
+        net.addLink(net.addHost("h1", colour="red"), net.addSwitch("s1"), bw=10)
+        net.build()
+        self.assertIn("ignores the argument bw, as in Mininet; it needs link=", self.log.getvalue())
+        self.assertIn("ignores the argument colour", self.log.getvalue())
+
+    def test_a_refused_link_leaves_the_nodes_as_they_were(self):
+        net = self.started()
+        with self.assertRaisesRegex(Exception, "delay"):
+            net.addLink("h1", "s1", cls=TCLink, delay="soon")
+        self.assertEqual(net["h1"].intfNames(), ["h1-eth0"])
+        net.stop()
+
+
+if __name__ == "__main__":
+    unittest.main(warnings="ignore")

@@ -1,0 +1,127 @@
+//! Plots of TCP's window, round trip and retransmissions over the time of one run.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::chart::{Axis, Chart, Mark, Point, UNBROKEN, colours};
+use super::figure::Figure;
+use crate::tables::{ConnectionRow, Tables};
+
+/// More lines could not be told apart.
+const MOST_CONNECTIONS: usize = 6;
+/// A line keeps its lowest and its highest point in each of this many stretches of time.
+const STRETCHES: f64 = 600.0;
+const HEIGHT: f64 = 200.0;
+
+struct Quantity {
+    file_stem: &'static str,
+    in_words: &'static str,
+    axis_title: &'static str,
+    of: fn(&ConnectionRow) -> f64,
+}
+
+const QUANTITIES: [Quantity; 3] = [
+    Quantity {
+        file_stem: "window",
+        in_words: "Congestion window",
+        axis_title: "Window (packets)",
+        of: |row| row.window_packets.into(),
+    },
+    Quantity {
+        file_stem: "rtt",
+        in_words: "Smoothed round-trip time",
+        axis_title: "Round trip (ms)",
+        of: |row| row.rtt_seconds * 1000.0,
+    },
+    Quantity {
+        file_stem: "retransmissions",
+        in_words: "Packets sent again so far",
+        axis_title: "Retransmissions",
+        of: |row| row.retransmissions.into(),
+    },
+];
+
+/// One figure for each quantity, or none if no connection was seen twice.
+pub(super) fn figures(
+    tables: &Tables,
+    routing: &str,
+    which: &str,
+    end_seconds: f64,
+) -> Vec<Figure> {
+    let mut connections = largest_first(&tables.connections);
+    let count = connections.len();
+    connections.truncate(MOST_CONNECTIONS);
+    let selection = match count {
+        0 => return Vec::new(),
+        1..=MOST_CONNECTIONS => "each TCP connection".into(),
+        _ => format!("the {MOST_CONNECTIONS} TCP connections, of {count}, that sent the most"),
+    };
+    let figure = |quantity: &Quantity| {
+        Figure::of_chart(
+            &format!("{}-{routing}", quantity.file_stem),
+            format!("{} of {selection}: {which}.", quantity.in_words),
+            chart(&connections, quantity, end_seconds),
+        )
+    };
+    QUANTITIES.iter().map(figure).collect()
+}
+
+/// The rows of each connection that has more than one.
+fn largest_first(rows: &[ConnectionRow]) -> Vec<Vec<&ConnectionRow>> {
+    let mut by_ends: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for row in rows {
+        let ends = (
+            &row.source,
+            row.source_port,
+            &row.destination,
+            row.destination_port,
+        );
+        by_ends.entry(ends).or_default().push(row);
+    }
+    let mut connections: Vec<_> = by_ends
+        .into_values()
+        .filter(|rows| rows.len() > 1)
+        .collect();
+    connections.sort_by_key(|rows| Reverse(rows.last().map(|row| row.bytes)));
+    connections
+}
+
+fn chart(connections: &[Vec<&ConnectionRow>], quantity: &Quantity, end_seconds: f64) -> Chart {
+    let values = connections.iter().flatten().map(|row| (quantity.of)(row));
+    let y_axis = Axis::up_to(quantity.axis_title, values.fold(1.0, f64::max));
+    let mut chart = Chart::new(Axis::job_time(end_seconds), y_axis, HEIGHT);
+    for (index, rows) in connections.iter().enumerate() {
+        let colour = colours::of_series(index);
+        let during_job = rows
+            .iter()
+            .filter(|row| (0.0..=end_seconds).contains(&row.seconds));
+        let points: Vec<Point> = during_job
+            .map(|row| (row.seconds, (quantity.of)(row)))
+            .collect();
+        chart.line(outline(&points, end_seconds), colour, UNBROKEN);
+        let ConnectionRow {
+            source,
+            source_port,
+            destination,
+            destination_port,
+            ..
+        } = rows[0];
+        let label = format!("{source}:{source_port} → {destination}:{destination_port}");
+        chart.add_to_legend(&label, Mark::Swatch, colour);
+    }
+    chart
+}
+
+/// Leaves out the points that no pixel would show.
+fn outline(points: &[Point], end_seconds: f64) -> Vec<Point> {
+    let stretch_of = |point: &Point| (point.0 / end_seconds * STRETCHES) as usize;
+    let mut kept = Vec::new();
+    for stretch in points.chunk_by(|a, b| stretch_of(a) == stretch_of(b)) {
+        let by_value = |a: &&Point, b: &&Point| a.1.total_cmp(&b.1);
+        kept.extend(stretch.iter().min_by(by_value));
+        kept.extend(stretch.iter().max_by(by_value));
+    }
+    kept.sort_by(|a: &Point, b| a.0.total_cmp(&b.0));
+    kept.dedup();
+    kept
+}

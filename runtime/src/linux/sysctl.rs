@@ -1,0 +1,27 @@
+//! The kernel's settings. Those under `net/` are of the calling thread's network namespace.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+fn file_of(setting: &str) -> PathBuf {
+    Path::new("/proc/sys").join(setting)
+}
+
+/// `setting` is a path, such as `net/ipv4/tcp_ecn`.
+pub fn set(setting: &str, value: impl ToString) -> io::Result<()> {
+    let mut file = File::options().write(true).open(file_of(setting))?;
+    file.write_all(value.to_string().as_bytes())
+}
+
+/// Like [`set`], for a setting that not every kernel has.
+pub fn set_if_there(setting: &str, value: impl ToString) -> io::Result<()> {
+    match set(setting, value) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        other => other,
+    }
+}
+
+pub fn exists(setting: &str) -> bool {
+    file_of(setting).exists()
+}

@@ -1,0 +1,128 @@
+//! One of the lab's network namespaces.
+
+use std::io::ErrorKind;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use testbed_labfile::Host;
+use testbed_switch::DeviceIndex;
+use testbed_units::Speed;
+
+use crate::linux::host_watcher::{HostWatcher, WatchedHost};
+use crate::linux::namespace::NetworkNamespace;
+use crate::linux::netlink::{Change, Netlink};
+use crate::linux::routes::TcpSettings;
+use crate::linux::{devices, sysctl};
+use crate::plan::least_timeout;
+use crate::supervisor::threads::lock;
+
+const CARRIER_TIMEOUT: Duration = Duration::from_secs(30);
+const CARRIER_POLL_PERIOD: Duration = Duration::from_millis(1);
+/// Values of `addr_gen_mode`.
+const LINK_LOCAL_FROM_MAC: u8 = 0;
+const NO_LINK_LOCAL: u8 = 1;
+
+/// A network namespace, and a netlink socket in it.
+pub struct Site {
+    pub namespace: NetworkNamespace,
+    netlink: Mutex<Netlink>,
+    /// The switches' namespace is not watched.
+    pub(super) watched: Option<Arc<WatchedHost>>,
+}
+
+impl Site {
+    /// Leaves the calling thread inside.
+    pub(super) fn enter_new() -> Result<Self> {
+        let namespace = NetworkNamespace::enter_new()?;
+        let netlink = Mutex::new(Netlink::open()?);
+        Ok(Self {
+            namespace,
+            netlink,
+            watched: None,
+        })
+    }
+
+    /// Leaves the calling thread inside.
+    pub(super) fn enter_new_host(host: &Host, speed: Speed, watcher: &HostWatcher) -> Result<Self> {
+        let mut site = Self::enter_new()?;
+        let has_ipv6 = host.addresses().any(|address| address.ip.is_ipv6());
+        allow_ipv6(has_ipv6).context("turn on IPv6 in a host")?;
+        let tcp = TcpSettings {
+            congestion: select_congestion_control(host)?,
+            least_timeout: least_timeout(speed),
+        };
+        let watched = watcher.watch_this_host(tcp)?;
+        if !has_ipv6 {
+            watched.supply_link_local_addresses();
+        }
+        site.watched = Some(watched);
+        Ok(site)
+    }
+
+    /// What each route of this namespace must tell TCP.
+    pub(super) fn tcp_settings(&self) -> TcpSettings {
+        self.watched
+            .as_ref()
+            .map(|host| host.tcp.clone())
+            .unwrap_or_default()
+    }
+
+    pub fn netlink(&self) -> MutexGuard<'_, Netlink> {
+        lock(&self.netlink)
+    }
+
+    pub(super) fn apply(&self, changes: impl IntoIterator<Item = Change>) -> Result<()> {
+        self.netlink().apply(changes)
+    }
+
+    /// A packet that is sent before its device's qdisc is active is dropped without a trace.
+    pub(super) fn wait_until_running(&self, wanted: &[DeviceIndex]) -> Result<()> {
+        let start = Instant::now();
+        loop {
+            let states = devices::states(&mut self.netlink())?;
+            let is_running = |device| states.get(device).is_some_and(|state| state.is_running);
+            if wanted.iter().all(is_running) {
+                return Ok(());
+            }
+            ensure!(
+                start.elapsed() < CARRIER_TIMEOUT,
+                "the links did not come up"
+            );
+            std::thread::sleep(CARRIER_POLL_PERIOD);
+        }
+    }
+
+    pub(super) fn is_enabled(&self, device: DeviceIndex) -> Result<bool> {
+        let states = devices::states(&mut self.netlink())?;
+        Ok(states.get(&device).is_some_and(|state| state.is_enabled))
+    }
+}
+
+/// Every host can be given an address of IPv6. Until it has one it gets no link-local address,
+/// which it would announce to the whole network.
+fn allow_ipv6(has_address: bool) -> std::io::Result<()> {
+    let mode = if has_address {
+        LINK_LOCAL_FROM_MAC
+    } else {
+        NO_LINK_LOCAL
+    };
+    sysctl::set_if_there("net/ipv6/conf/default/addr_gen_mode", mode)?;
+    // The test for a duplicate would keep each address unusable for a second or two.
+    sysctl::set_if_there("net/ipv6/conf/default/accept_dad", 0)?;
+    sysctl::set_if_there("net/ipv6/conf/default/disable_ipv6", 0)
+}
+
+/// A namespace may only select what the machine's `tcp_allowed_congestion_control` lists. Returns
+/// the name if it is not there, and has to be set on each route.
+fn select_congestion_control(host: &Host) -> Result<Option<String>> {
+    let name = &host.congestion;
+    match sysctl::set("net/ipv4/tcp_congestion_control", name) {
+        Ok(()) => Ok(None),
+        Err(error) if error.kind() == ErrorKind::NotFound => bail!(
+            "{} cannot have the congestion control {name}: this kernel lacks the module tcp_{name}",
+            host.name
+        ),
+        Err(_) => Ok(Some(name.clone())),
+    }
+}

@@ -1,0 +1,114 @@
+//! Follows the window, the round trip and the retransmissions of each TCP connection during a run,
+//! through the kernel's socket diagnostics.
+
+use std::collections::HashMap;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use nix::time::ClockId;
+use testbed_agents::socket_diag::{OpenSockets, SocketReading};
+use testbed_units::{Bytes, Flow, HostId, Moment};
+
+use crate::linux::namespace::on_own_thread;
+use crate::recording::ConnectionSample;
+use crate::supervisor::network::Sites;
+
+const SHORTEST_PERIOD: Duration = Duration::from_millis(20);
+/// The period is at least this many times the CPU time of a round, so that it takes 1% of a core.
+const ROUND_COST_RATIO: u32 = 100;
+/// At this many samples, every second round is thrown away and the period doubles.
+const MOST_SAMPLES: usize = 200_000;
+/// A connection that has sent less only carries requests or acknowledgements.
+const LEAST_SENT: Bytes = Bytes(20_000);
+
+pub struct ConnectionWatcher {
+    /// Dropping this stops the thread.
+    keep_going: mpsc::Sender<()>,
+    thread: JoinHandle<Result<Vec<ConnectionSample>>>,
+}
+
+impl ConnectionWatcher {
+    pub fn start(sites: &Sites) -> Result<Self> {
+        let hosts = on_own_thread(|| {
+            let mut hosts = Vec::new();
+            for site in &sites.hosts {
+                site.namespace.enter()?;
+                hosts.push(OpenSockets::open()?);
+            }
+            Ok(hosts)
+        })?;
+        let (keep_going, stop) = mpsc::channel();
+        let thread = std::thread::Builder::new().name("connections".into());
+        let thread = thread.spawn(move || watch(hosts, &stop))?;
+        Ok(Self { keep_going, thread })
+    }
+
+    pub fn stop(self) -> Result<Vec<ConnectionSample>> {
+        drop(self.keep_going);
+        self.thread
+            .join()
+            .map_err(|_| anyhow!("the watcher of connections failed"))?
+    }
+}
+
+fn watch(mut hosts: Vec<OpenSockets>, stop: &mpsc::Receiver<()>) -> Result<Vec<ConnectionSample>> {
+    let mut rounds: Vec<Vec<ConnectionSample>> = Vec::new();
+    let mut rounds_so_far = 0;
+    let mut sample_count = 0;
+    let mut thinning = 1;
+    let mut last_sent = HashMap::new();
+    let mut period = SHORTEST_PERIOD;
+    while stop.recv_timeout(period * thinning) == Err(RecvTimeoutError::Timeout) {
+        let round = match look(&mut hosts, &mut last_sent) {
+            Ok(round) => round,
+            // The run does not depend on this table, and `doctor` names the missing module.
+            Err(why) => {
+                tracing::warn!("cannot read the hosts' connections: {why}");
+                break;
+            }
+        };
+        sample_count += round.len();
+        rounds.push(round);
+        if sample_count > MOST_SAMPLES {
+            rounds = rounds.into_iter().step_by(2).collect();
+            sample_count = rounds.iter().map(Vec::len).sum();
+            thinning *= 2;
+        }
+        rounds_so_far += 1;
+        let cost = Duration::from(ClockId::CLOCK_THREAD_CPUTIME_ID.now()?) / rounds_so_far;
+        period = SHORTEST_PERIOD.max(cost * ROUND_COST_RATIO);
+    }
+    Ok(rounds.into_iter().flatten().collect())
+}
+
+/// The connections to other hosts that are sending. `last_sent` is replaced by what each has sent.
+fn look(
+    hosts: &mut [OpenSockets],
+    last_sent: &mut HashMap<Flow, Bytes>,
+) -> std::io::Result<Vec<ConnectionSample>> {
+    let earlier = std::mem::take(last_sent);
+    let mut samples = Vec::new();
+    for (index, host) in hosts.iter_mut().enumerate() {
+        let at = Moment::now();
+        for connection in host.read()? {
+            let SocketReading {
+                flow, sent, queued, ..
+            } = connection;
+            let is_idle = queued == Bytes(0) && earlier.get(&flow) == Some(&sent);
+            let is_local = flow.source == flow.destination || flow.destination.is_loopback();
+            last_sent.insert(flow, sent);
+            if !is_idle && !is_local && sent + queued >= LEAST_SENT {
+                samples.push(ConnectionSample {
+                    at,
+                    host: HostId(index),
+                    flow,
+                    sent,
+                    congestion: connection.congestion,
+                });
+            }
+        }
+    }
+    Ok(samples)
+}
