@@ -200,7 +200,7 @@ fn shards_merge_into_a_report_that_outside_tools_read() {
         .args(["-c", READ_WITH_OUTSIDE_TOOLS])
         .spawn()
         .unwrap();
-    assert_eq!(Outcome::of(python).success(), "9 plots\n2 failures\n");
+    assert_eq!(Outcome::of(python).success(), "15 plots\n2 failures\n");
 
     let page = page_in_chromium(&bench, "all/report.html");
     assert!(
@@ -208,7 +208,7 @@ fn shards_merge_into_a_report_that_outside_tools_read() {
         "{page}"
     );
     assert!(
-        page.matches("<svg").count() == 9 && !page.contains("<script") && !page.contains("<img"),
+        page.matches("<svg").count() == 15 && !page.contains("<script") && !page.contains("<img"),
         "{page}"
     );
 }

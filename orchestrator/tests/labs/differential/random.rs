@@ -139,7 +139,7 @@ fn random_instructions(rng: &mut Rng, table: u8) -> Vec<Instruction> {
 pub fn random_rule(rng: &mut Rng) -> Message {
     let matching = random_match(rng);
     let table = rng.below(2) as u8;
-    let instructions = random_instructions(rng, table);
+    
     let command = *rng.pick(&[
         FlowCommand::Add,
         FlowCommand::Add,
@@ -149,7 +149,10 @@ pub fn random_rule(rng: &mut Rng) -> Message {
     ]);
     let priority = matching.conditions().len() as u16;
     let mut rule = FlowMod::new(command, priority, matching);
-    rule.instructions = instructions;
     rule.filter.table = table;
-    Message::FlowMod(rule)
+// A switch refuses to set a field that the match does not ensure.
+loop {
+ rule.instructions = random_instructions(rng, table);
+ if rule.check_consistency().is_ok() { return Message::FlowMod(rule); }
+}
 }
