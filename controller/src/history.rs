@@ -11,7 +11,7 @@ use crate::{NetworkMap, Path};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Placement {
     pub flow: Flow,
-    pub switches: Vec<SwitchId>,
+    pub path: Path,
     /// Whether the path differs from the one that the default routing would take.
     pub is_detour: bool,
     pub reason: String,
@@ -39,7 +39,7 @@ impl Placement {
         let default_path = map.default_path(flow.source, flow.destination);
         Self {
             flow,
-            switches: path.iter().map(|hop| hop.switch).collect(),
+            path: path.clone(),
             is_detour: default_path.as_ref() != Some(path),
             reason: reason.into(),
             queue: None,

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::Ipv4Addr;
 use std::ops::RangeInclusive;
 
+use serde::{Deserialize, Serialize};
 use testbed_openflow::{MacAddress, PortNo};
 use testbed_units::{Rate, SwitchId};
 
@@ -14,7 +15,7 @@ const UNSHAPED_RATE: Rate = Rate::from_bits_per_second(100_000_000_000);
 const UNREACHABLE: u16 = u16::MAX;
 
 /// A way out of a switch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Hop {
     pub switch: SwitchId,
     pub port: PortNo,

@@ -20,6 +20,8 @@ const FILES: &[(&str, &str)] = files!(
     "lab3-shuffle.yaml",
     "lab4-disks.yaml",
     "lab5-policy.yaml",
+    "lab6-jobs.yaml",
+    "lab7-spark.yaml",
     "leafspine-jobs.yaml",
     "leafspine-replicas.yaml",
     "learning-switch.yaml",

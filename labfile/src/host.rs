@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use serde::{Deserialize, Serialize};
 use testbed_units::{Address, Bytes, HostId, MacAddress, Share};
 
-use crate::DiskId;
+use crate::{DiskId, Position};
 
 const DEFAULT_CONGESTION: &str = "cubic";
 /// The first octet of a default MAC address. It marks one that no maker has been given.
@@ -31,6 +31,7 @@ pub struct Host {
     pub start: Vec<String>,
     /// The absolute paths at which the host sees an empty folder of its own.
     pub private: Vec<String>,
+    pub position: Option<Position>,
     /// Whether it has the switches' namespace in place of its own. Only a Mininet script asks for
     /// that, where it would use the machine's.
     pub is_beside_switches: bool,
@@ -71,6 +72,7 @@ impl Host {
             congestion: DEFAULT_CONGESTION.into(),
             start: Vec::new(),
             private: Vec::new(),
+            position: None,
             is_beside_switches: false,
         }
     }

@@ -23,6 +23,7 @@ pub mod mechanisms;
 mod model;
 pub mod names;
 mod overlay;
+mod position;
 mod problems;
 mod programs;
 mod queues;
@@ -47,6 +48,7 @@ pub use measure::TimeMeasure;
 pub use model::{
     Disk, DiskChange, Emulated, Event, EventAction, Lab, Precision, Real, RealLab, SwitchKind,
 };
+pub use position::Position;
 pub use programs::{AgentKind, Framework, OwnFile, Readiness, ReadySign, Service};
 pub use queues::{AQM_WITH_QUEUES, QueueChoice, Queues};
 pub use reader::values;

@@ -17,6 +17,8 @@ pub const HOSTS: usize = 4096;
 pub const SWITCHES: usize = 2048;
 pub const LINKS: usize = 16_000;
 pub const LINKS_PER_HOST: usize = 200;
+/// How far from 0 a coordinate of a position may be.
+pub const COORDINATE: f64 = 1e9;
 /// OpenFlow 1.0 and Open vSwitch have no higher port numbers.
 pub const PORT: usize = 65_279;
 /// This limits the routes, and the settings under `sysctl`, of all hosts together.

@@ -15,6 +15,7 @@ use testbed_workloads::coflow::Coflows;
 use testbed_workloads::job::Job;
 use testbed_workloads::storage::DiskPerformance;
 
+use crate::Position;
 use crate::routing::{ROUTING_THAT_PREFERS_QUEUES, ROUTINGS_WITH_QUEUES};
 use crate::{
     AgentKind, Aqm, DiskId, Framework, Host, Link, LinkChange, LinkId, Node, OwnFile, OwnRouting,
@@ -303,6 +304,13 @@ impl<Time> Lab<Time> {
             let end = self.links[id.0].end_of(node)?;
             Some((id, end))
         })
+    }
+
+    pub fn position_of(&self, node: Node) -> Option<Position> {
+        match node {
+            Node::Host(host) => self.hosts[host.0].position,
+            Node::Switch(switch) => self.switches[switch.0].position,
+        }
     }
 
     /// The sender and the receiver of a wire. Link n has the wire 2n from its first end, and the

@@ -27,7 +27,18 @@ pub struct Study {
 pub struct Point {
     /// The value on each axis, as the file has it.
     pub values: Vec<String>,
+    pub companions: Vec<SweptValue>,
     pub lab: Lab,
+}
+
+/// The value of one swept key at one point. An axis goes by its first key, and the keys that are
+/// swept together with that one are its *companions*.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SweptValue {
+    /// The position of the key's axis.
+    pub axis: usize,
+    pub key: String,
+    pub value: String,
 }
 
 /// One entry of `expect:`. It is saved with results, so its form is part of their format.

@@ -5,6 +5,8 @@ use std::net::SocketAddr;
 use serde::{Deserialize, Serialize};
 use testbed_units::SwitchId;
 
+use crate::Position;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Switch {
     pub name: String,
@@ -13,6 +15,7 @@ pub struct Switch {
     /// Its position in the lab file. It keeps this number when a running lab loses other switches.
     pub serial: usize,
     pub control: Control,
+    pub position: Option<Position>,
 }
 
 /// Who gives a switch its rules. In a lab file, that is the lab's routing for all of them.
@@ -33,6 +36,7 @@ impl Switch {
             dpid: id.0 as u64 + 1,
             serial: id.0,
             control: Control::default(),
+            position: None,
         }
     }
 }

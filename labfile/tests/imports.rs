@@ -63,6 +63,9 @@ fn graphml_gives_plain_names_rates_and_delays_and_says_what_it_assumed() {
         ["Sao-Tome", "sao-tome-2", "h1-hosts-x", "null"]
     );
     assert_eq!(lab.hosts.len(), 4);
+    let east = labfile::Position { x: 9.0, y: 0.0 };
+    assert_eq!(lab.switches[1].position, Some(east));
+    assert_eq!(lab.switches[2].position, None);
 
     let shapes = [0, 1, 2].map(|link| lab.links[link].shapes[0]);
     let rates = shapes.map(|shape| shape.rate.unwrap().bits_per_second());

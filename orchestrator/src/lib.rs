@@ -16,6 +16,7 @@ mod api;
 pub mod cli;
 mod doctor;
 mod experiment;
+mod rule_words;
 mod scripts;
 mod trace;
 mod watch;

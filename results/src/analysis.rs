@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use testbed_labfile::{Lab, TimeMeasure};
-use testbed_units::Rate;
+
 use testbed_workloads::Workload;
 
 use crate::RunResult;
-use crate::manifest::{Experiment, Manifest};
+use crate::manifest::{Experiment, Manifest, RunId};
 
 pub use crate::statistics::{Change, Estimate};
 
@@ -122,7 +122,7 @@ impl Measure {
         }
     }
 
-    /// The unit for a chart's axis: its name, and its size in seconds or in bits per second.
+    /// The unit for every table and plot: its name, and its size in seconds or in bits per second.
     pub fn unit(self) -> (&'static str, f64) {
         match self {
             Self::JobTime | Self::MeanJobTime | Self::P95JobTime => ("s", 1.0),
@@ -132,15 +132,23 @@ impl Measure {
     }
 
     pub fn text(self, value: f64) -> String {
-        let rate = Rate::from_bits_per_second(value as u64);
+        let (unit, size) = self.unit();
         match self {
             Self::JobTime => format!("{value:.2} s"),
             // Most jobs of a trace take a fraction of a second.
             Self::MeanJobTime | Self::P95JobTime => format!("{value:.3} s"),
-            Self::NetworkThroughput => rate.to_string(),
-            Self::DiskThroughput => rate.format_as_bytes(),
+            Self::NetworkThroughput | Self::DiskThroughput => {
+                format!("{} {unit}", three_digits(value / size))
+            }
         }
     }
+}
+
+/// Rounds to three significant digits, but keeps all whole ones.
+fn three_digits(value: f64) -> f64 {
+    let decimals = (2.0 - value.abs().log10().floor()).clamp(0.0, 6.0);
+    let factor = 10f64.powf(decimals);
+    (value * factor).round() / factor
 }
 
 /// One routing at one point. The field names are keys of `--json`.
@@ -200,8 +208,8 @@ pub struct Analysis<'a> {
     pub runs: &'a [RunResult],
     /// Whether any run has more than one job.
     pub has_several_jobs: bool,
-    /// How many of the missing runs have failed or are damaged.
-    pub failed_runs: usize,
+    /// Those of the missing runs that have failed or are damaged.
+    pub failed_runs: Vec<RunId>,
     /// Sorted by point, and then in the order of the manifest's routings.
     pub cells: Vec<Cell>,
     labs: &'a [Lab],
@@ -222,7 +230,7 @@ impl<'a> Analysis<'a> {
             measure: Measure::for_labs(&experiment.labs),
             runs,
             has_several_jobs: runs.iter().any(|run| run.jobs.len() > 1),
-            failed_runs: 0,
+            failed_runs: Vec::new(),
             cells: Vec::new(),
             labs: &experiment.labs,
             by_cell,

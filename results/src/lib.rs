@@ -27,7 +27,7 @@ mod findings;
 pub mod folder;
 pub mod forecast;
 pub mod inputs;
-mod job_findings;
+
 pub mod manifest;
 pub mod output;
 pub mod report;

@@ -8,7 +8,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use testbed_labfile::mechanisms::DatapathKind;
-use testbed_labfile::study::{Expectation, Study};
+use testbed_labfile::study::{Expectation, Study, SweptValue};
 use testbed_labfile::{self as labfile, BadInput, Lab, limits};
 use testbed_units::Seed;
 
@@ -36,6 +36,9 @@ pub struct Manifest {
     /// The files that the labs' commands name. They are filled in when the manifest is saved.
     #[serde(default)]
     pub files: Digests,
+    /// Into how many shards the runs were last divided, if they ever were.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shards: Option<usize>,
 }
 
 /// One point of a sweep.
@@ -43,6 +46,8 @@ pub struct Manifest {
 pub struct SavedPoint {
     /// One value for each axis.
     pub values: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub companions: Vec<SweptValue>,
     /// A lab file that stands alone.
     pub lab: String,
 }
@@ -82,6 +87,10 @@ impl Shard {
         number: 1,
         total: 1,
     };
+
+    pub fn total(self) -> usize {
+        self.total
+    }
 
     fn parse(text: &str) -> Option<Self> {
         let (number, total) = text.split_once('/')?;
@@ -128,6 +137,7 @@ impl Experiment {
         for point in study.points {
             points.push(SavedPoint {
                 values: point.values,
+                companions: point.companions,
                 lab: labfile::lab_file(&point.lab),
             });
             labs.push(point.lab);
@@ -143,6 +153,7 @@ impl Experiment {
             expectations: study.expectations,
             points,
             files: Digests::default(),
+            shards: None,
         };
         Self { manifest, labs }.checked()
     }
@@ -211,6 +222,15 @@ impl Manifest {
             if point.values.len() != self.axes.len() {
                 return Err("a point lacks the value of an axis".into());
             }
+            if point.companions.len() != self.points[0].companions.len() {
+                return Err("a point lacks the value of a swept key".into());
+            }
+        }
+        if self
+            .shards
+            .is_some_and(|total| !(1..=limits::RUNS).contains(&total))
+        {
+            return Err(format!("an experiment has 1 to {} shards", limits::RUNS));
         }
         Ok(())
     }
@@ -238,6 +258,17 @@ impl Manifest {
         runs
     }
 
+    /// The numbers of the shards that have a run for which `is_missing` holds.
+    pub fn shards_with(&self, is_missing: impl Fn(&RunId) -> bool) -> Vec<usize> {
+        let total = self.shards.unwrap_or(0);
+        let has_missing_run = |&number: &usize| {
+            self.runs(Some(Shard { number, total }))
+                .iter()
+                .any(&is_missing)
+        };
+        (1..=total).filter(has_missing_run).collect()
+    }
+
     /// The value of each axis at a point.
     pub fn values_at(&self, point: usize) -> BTreeMap<String, String> {
         let axes = self.axes.iter().cloned();
@@ -245,14 +276,36 @@ impl Manifest {
         axes.zip(values).collect()
     }
 
+    /// The value of each swept key at a point, axis by axis. A key is cut to its last part, unless
+    /// another ends in the same way.
+    pub fn settings_at(&self, point: usize) -> Vec<SweptValue> {
+        let point = &self.points[point - 1];
+        let mut settings = Vec::new();
+        for (axis, value) in point.values.iter().enumerate() {
+            settings.push(SweptValue {
+                axis,
+                key: self.axes[axis].clone(),
+                value: value.clone(),
+            });
+        }
+        settings.extend(point.companions.iter().cloned());
+        settings.sort_by_key(|setting| setting.axis);
+
+        let ends: Vec<String> = settings
+            .iter()
+            .map(|it| last_part(&it.key).into())
+            .collect();
+        for (setting, end) in settings.iter_mut().zip(&ends) {
+            if ends.iter().filter(|&other| other == end).count() == 1 {
+                setting.key.clone_from(end);
+            }
+        }
+        settings
+    }
+
     /// Names a point, as in `rate=10Mbit, slots=2`. The label is empty if nothing is swept.
     pub fn label(&self, point: usize) -> String {
-        let values = &self.points[point - 1].values;
-        let mut settings = Vec::new();
-        for (axis, value) in (0..self.axes.len()).zip(values) {
-            settings.push(format!("{}={value}", self.short_name(axis)));
-        }
-        settings.join(", ")
+        in_words(&self.settings_at(point))
     }
 
     /// Names a run, as in `rate=10Mbit, ecmp, seed 1`.
@@ -264,18 +317,6 @@ impl Manifest {
         ];
         parts.retain(|part| !part.is_empty());
         parts.join(", ")
-    }
-
-    /// The last part of an axis's key, or the whole key if another axis ends in the same way.
-    pub fn short_name(&self, axis: usize) -> &str {
-        let key = &self.axes[axis];
-        let short = last_part(key);
-        let uses = self
-            .axes
-            .iter()
-            .filter(|key| last_part(key) == short)
-            .count();
-        if uses == 1 { short } else { key }
     }
 
     /// The routing that the others are compared with: `default`, or else the first.
@@ -305,8 +346,8 @@ impl Manifest {
         if self.axes != other.axes || self.points.len() != other.points.len() {
             return Some("their sweeps differ".into());
         }
-        let points = without_measures(&self.points);
-        let other_points = without_measures(&other.points);
+        let points = essentials(&self.points);
+        let other_points = essentials(&other.points);
         if points != other_points {
             return Some(describe_lab_difference(&points, &other_points));
         }
@@ -315,15 +356,25 @@ impl Manifest {
     }
 }
 
+/// As in `rate=10Mbit, slots=2`.
+pub(crate) fn in_words(settings: &[SweptValue]) -> String {
+    let phrases: Vec<String> = settings
+        .iter()
+        .map(|it| format!("{}={}", it.key, it.value))
+        .collect();
+    phrases.join(", ")
+}
+
 /// What follows the last dot of a key: `rate` for `links.rate`.
 fn last_part(key: &str) -> &str {
     key.rsplit_once('.').map_or(key, |(_, last)| last)
 }
 
-/// The points without the line `measure:` of their labs, which has no effect on a run.
-fn without_measures(points: &[SavedPoint]) -> Vec<SavedPoint> {
+/// The points without what has no effect on a run: their labels, and the line `measure:`.
+fn essentials(points: &[SavedPoint]) -> Vec<SavedPoint> {
     let mut points = points.to_vec();
     for point in &mut points {
+        point.companions.clear();
         let lines = point.lab.split_inclusive('\n');
         point.lab = lines.filter(|line| !line.starts_with("measure:")).collect();
     }

@@ -67,6 +67,7 @@ row! {
         detected_seconds: Option<f64>,
         rerouted_seconds: Option<f64>,
         path: Option<String>,
+        links: Option<String>,
     }
 }
 
@@ -82,6 +83,9 @@ row! {
         utilisation: Option<f64>,
         queued_bytes: Option<Bytes>,
         drops: Option<u64>,
+        up: Option<bool>,
+        limit_bits_per_second: Option<u64>,
+        queue_limit_bytes: Option<Bytes>,
     }
 }
 
@@ -154,6 +158,7 @@ row! {
         effective_seconds: Option<f64>,
         withdrawn_seconds: Option<f64>,
         queue: Option<QueueId>,
+        links: Option<String>,
     }
 }
 

@@ -26,7 +26,7 @@ fn a_picture_of_any_format_is_replaced_and_stays_private() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("picture");
     let lab = testbed_labfile::load("dumbbell", &[]).unwrap();
-    let svg = drawing::svg(&lab, None);
+    let svg = drawing::svg(&lab);
     for picture in [svg, drawing::dot(&lab), drawing::mermaid(&lab)] {
         fs::write(&path, picture).unwrap();
         fs::set_permissions(&path, Permissions::from_mode(0o600)).unwrap();

@@ -149,8 +149,9 @@ impl Client {
         self.call(requests::ReadCounters)
     }
 
-    pub fn snapshot(&self) -> Result<Snapshot> {
-        self.call(requests::TakeSnapshot)
+    pub fn snapshot(&self, previous: Option<&Snapshot>) -> Result<Snapshot> {
+        let since = previous.map(|previous| previous.sample.at);
+        self.call(requests::TakeSnapshot { since })
     }
 
     /// Pings between all pairs of the hosts. With `is_timed` that takes longer, and gives the

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use testbed_agents::socket_diag::CongestionState;
-use testbed_controller::{History, Placement};
+use testbed_controller::{History, Path, Placement};
 use testbed_labfile::Link;
 use testbed_labfile::incident::JournalEntry;
-use testbed_units::{Bytes, Flow, HostId, Moment, Rate, SwitchId};
+use testbed_units::{Bytes, Flow, HostId, Moment, Rate};
 use testbed_workloads::job::Task;
 use testbed_workloads::storage::DiskPerformance;
 use testbed_workloads::work_log::{Phase, WorkLog};
@@ -21,6 +21,10 @@ use crate::protocol::QueueCounters;
 pub struct WireSample {
     /// As the kernel has it. `None` while the wire is unshaped or down.
     pub rate: Option<Rate>,
+    /// The room in its queue. `None` without a rate.
+    pub room: Option<Bytes>,
+    /// Whether the lab has the link up.
+    pub is_enabled: bool,
     /// Whether a program has taken the link down.
     pub is_cut: bool,
     pub sent: Bytes,
@@ -79,18 +83,19 @@ pub struct Recording {
     pub history: Option<History>,
     /// For each transfer, the switches that the standing rules took it through, as far as that is
     /// known.
-    pub paths: Vec<Option<Vec<SwitchId>>>,
+    pub paths: Vec<Option<Path>>,
     /// All that has happened to the lab beyond its file.
     pub incidents: Vec<JournalEntry>,
     /// The end of what each of the lab's programs has printed, by the name of its log.
     pub logs: BTreeMap<String, String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+/// What one host has sent to another along one path.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SeenFlow {
     pub from: HostId,
     pub to: HostId,
-    pub switches: Vec<SwitchId>,
+    pub path: Path,
     pub bytes: Bytes,
 }
 
@@ -103,7 +108,7 @@ pub struct Snapshot {
     pub lab_started: Moment,
     pub job_started: Option<Moment>,
     pub phases: Vec<(Task, Phase)>,
-    /// These two are of the time since the last snapshot.
+    /// These two are of the time since the caller's last snapshot.
     pub flows: Vec<SeenFlow>,
     pub placements: Vec<Placement>,
 }

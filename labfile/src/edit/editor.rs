@@ -241,6 +241,7 @@ impl Editor {
         let is_free = |dpid: &u64| self.lab.switches.iter().all(|other| other.dpid != *dpid);
         let dpid = dpid.or_else(|| (1..).find(is_free)).unwrap_or_default();
         self.lab.switches.push(Switch {
+            position: None,
             name: name.into(),
             dpid,
             serial: self.switch_serials.take(),

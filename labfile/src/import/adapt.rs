@@ -33,7 +33,8 @@ fn keep_largest_part(graph: &mut Graph) {
     let vertices = std::mem::take(&mut graph.vertices);
     for (position, vertex) in vertices.into_iter().enumerate() {
         if largest.contains(&position) {
-            new_positions.insert(position, graph.add_vertex(vertex.name, vertex.kind));
+            new_positions.insert(position, graph.vertices.len());
+            graph.vertices.push(vertex);
         } else {
             left_out.push(vertex.name);
         }

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use testbed_units::Rate;
 
+use crate::Position;
+
 const MAX_LISTED: usize = 6;
 const MAX_QUOTED_LENGTH: usize = 60;
 
@@ -20,6 +22,8 @@ pub(super) struct Vertex {
     /// This is the file's own text, until `adapt` makes it a name that a lab allows.
     pub name: String,
     pub kind: VertexKind,
+    /// Its longitude and latitude, if the file has them.
+    pub on_map: Option<Position>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,7 +45,11 @@ pub(super) struct Edge {
 impl Graph {
     /// Returns the new vertex's position.
     pub fn add_vertex(&mut self, name: String, kind: VertexKind) -> usize {
-        self.vertices.push(Vertex { name, kind });
+        self.vertices.push(Vertex {
+            name,
+            kind,
+            on_map: None,
+        });
         self.vertices.len() - 1
     }
 

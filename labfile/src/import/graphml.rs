@@ -12,6 +12,7 @@ use testbed_units::Rate;
 use super::graph::{Edge, Graph, VertexKind, quote_some};
 use super::graphml_data::{Keys, children};
 use super::line_speed;
+use crate::Position;
 use crate::{BadInput, limits};
 
 const EARTH_RADIUS_KM: f64 = 6371.0;
@@ -135,10 +136,14 @@ impl<'a> GraphReader<'a> {
 
         let latitude = self.keys.number(node, "latitude", MAX_LATITUDE)?;
         let longitude = self.keys.number(node, "longitude", MAX_LONGITUDE)?;
-        let coordinates = match (latitude, longitude) {
-            (Some(latitude), Some(longitude)) => Some(Coordinates::of_degrees(latitude, longitude)),
-            _ => None,
-        };
+        let mut coordinates = None;
+        if let (Some(latitude), Some(longitude)) = (latitude, longitude) {
+            coordinates = Some(Coordinates::of_degrees(latitude, longitude));
+            self.graph.vertices[position].on_map = Some(Position {
+                x: longitude,
+                y: latitude,
+            });
+        }
         self.coordinates.push(coordinates);
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use super::adapt::plain_name;
 use super::graph::{Edge, Graph, VertexKind};
+use crate::Position;
 
 const HOSTS_PER_LINE: usize = 16;
 const SWITCHES_PER_LINE: usize = 6;
@@ -19,13 +20,29 @@ pub(super) fn lab_file(graph: &Graph, file_name: &str) -> String {
     let hosts = wrapped_list(&graph.names_of(&[VertexKind::Host]), HOSTS_PER_LINE);
     text += &format!("\nhosts: {hosts}\n");
 
-    let switches = graph.names_of(&[VertexKind::Switch, VertexKind::Junction]);
-    let switches = wrapped_list(&switches, SWITCHES_PER_LINE);
-    text += &format!("\nswitches: {switches}\n");
+    text += &switches_section(graph);
 
     text += "\nlinks:\n";
     for edge in &graph.edges {
         text += &format!("  - {}\n", link_entry(graph, edge));
+    }
+    text
+}
+
+/// A list of names, or else a line for each switch, if any of them has a position.
+fn switches_section(graph: &Graph) -> String {
+    let kinds = [VertexKind::Switch, VertexKind::Junction];
+    if graph.vertices.iter().all(|vertex| vertex.on_map.is_none()) {
+        let names = wrapped_list(&graph.names_of(&kinds), SWITCHES_PER_LINE);
+        return format!("\nswitches: {names}\n");
+    }
+    let mut text = String::from("\n# A position is a longitude and a latitude.\nswitches:\n");
+    for vertex in graph.vertices.iter().filter(|it| kinds.contains(&it.kind)) {
+        let settings = match vertex.on_map {
+            Some(Position { x, y }) => format!("{{position: [{x}, {y}]}}"),
+            None => "{}".into(),
+        };
+        text += &format!("  {}: {settings}\n", yaml_word(&vertex.name));
     }
     text
 }

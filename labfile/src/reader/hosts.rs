@@ -22,6 +22,7 @@ pub(super) const KEYS: &[&str] = &[
     "congestion",
     "start",
     "private",
+    "position",
 ];
 
 /// What the hosts of a lab have in common while they are read, one after the other.
@@ -99,6 +100,9 @@ impl Reader {
         }
         if let Some(list) = settings.get("private") {
             host.private = self.read_private_folders(list);
+        }
+        if let Some(item) = settings.get("position") {
+            host.position = self.read_position(item);
         }
         if let Some(item) = settings.get("disk") {
             host.disk = self.read_host_disk(id, item, all.shared_disks);

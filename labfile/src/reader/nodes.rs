@@ -11,7 +11,7 @@ use super::state::{Declaration, Reader};
 use super::values::{self, Parsed};
 use crate::document::{Item, Value};
 use crate::problems::Place;
-use crate::{BadInput, Host, Node, Switch, generators, limits, names};
+use crate::{BadInput, Host, Node, Position, Switch, generators, limits, names};
 
 #[derive(Clone, Copy, PartialEq)]
 enum NodeKind {
@@ -70,6 +70,16 @@ fn name_is_taken(name: &str, earlier: &Declaration) -> String {
     format!("the name {name:?} is already that of a {kind}{line}; rename one")
 }
 
+fn coordinate(text: &str) -> Parsed<f64> {
+    match text.parse::<f64>() {
+        Ok(number) if number.abs() <= limits::COORDINATE => Ok(number),
+        _ => Err(format!(
+            "a coordinate is a number from -{0} to {0}, not {text:?}",
+            limits::COORDINATE
+        )),
+    }
+}
+
 impl Reader {
     /// Declares the nodes of the lab's generator, if it has one, and returns the generator's links.
     pub(super) fn read_topology(&mut self, root: &Item) -> Vec<[Node; 2]> {
@@ -116,15 +126,20 @@ impl Reader {
         let mut places = HashMap::new();
         for Entry { names, settings } in entries_of(root.get("switches")) {
             if let Some(settings) = settings {
-                self.check_keys(settings, "switch setting", &["dpid"]);
+                self.check_keys(settings, "switch setting", &["dpid", "position"]);
             }
-            let item = settings.and_then(|settings| settings.get("dpid"));
+            let setting = |key| settings.and_then(|settings| settings.get(key));
+            let position = setting("position").and_then(|item| self.read_position(item));
             for node in self.declare_range(names, NodeKind::Switch) {
-                if let (Node::Switch(switch), Some(item)) = (node, item)
+                let Node::Switch(switch) = node else { continue };
+                if let Some(item) = setting("dpid")
                     && let Some(dpid) = self.value(item, values::dpid)
                 {
                     self.lab.switches[switch.0].dpid = dpid;
                     places.insert(dpid, &item.place);
+                }
+                if position.is_some() {
+                    self.lab.switches[switch.0].position = position;
                 }
             }
         }
@@ -135,6 +150,17 @@ impl Reader {
                 self.problems.add(places[dpid], why);
             }
         }
+    }
+
+    pub(super) fn read_position(&mut self, item: &Item) -> Option<Position> {
+        let [x, y] = item.members() else {
+            let why = "a position is two numbers, as in [3, 1.5]";
+            self.problems.add(&item.place, why);
+            return None;
+        };
+        let x = self.value(x, coordinate);
+        let y = self.value(y, coordinate);
+        Some(Position { x: x?, y: y? })
     }
 
     /// Reads which hosts are routers, and moves those to the end of the list. A workload then runs

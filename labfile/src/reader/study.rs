@@ -9,7 +9,7 @@ use super::sweep::{Axis, Step};
 use super::values::Parsed;
 use crate::document::{Item, Value};
 use crate::problems::Place;
-use crate::study::{Point, Study};
+use crate::study::{Point, Study, SweptValue};
 use crate::{BadInput, Lab, limits, overlay};
 
 /// A start-up command weighs one more for each this many of its bytes.
@@ -197,12 +197,32 @@ impl Grid<'_> {
         }
         let values: Vec<_> = steps.iter().map(|step| step.label()).collect();
         match read(&document, self.lab_name.into()) {
-            Ok(lab) => Ok(Point { values, lab }),
+            Ok(lab) => Ok(Point {
+                values,
+                companions: self.companions(steps),
+                lab,
+            }),
             Err(BadInput(why)) => {
                 let point = self.describe_point(&values);
                 Err(BadInput(format!("{why}\nat the sweep's point {point}")))
             }
         }
+    }
+
+    fn companions(&self, steps: &[&Step]) -> Vec<SweptValue> {
+        let mut companions = Vec::new();
+        for (axis, step) in steps.iter().enumerate() {
+            for (key, value) in self.axes[axis].keys.iter().zip(&step.values).skip(1) {
+                if !self.pinned.contains(key) {
+                    companions.push(SweptValue {
+                        axis,
+                        key: key.clone(),
+                        value: value.to_string(),
+                    });
+                }
+            }
+        }
+        companions
     }
 
     fn describe_point(&self, values: &[String]) -> String {

@@ -5,7 +5,7 @@ use serde_saphyr::{DoubleQuoted, FlowMap, FlowSeq};
 use testbed_units::{HostId, SwitchId};
 
 use super::values::{self, Entries, List, Text};
-use crate::{Host, Interface, Lab, StaticRoute, Switch, Sysctl};
+use crate::{Host, Interface, Lab, Position, StaticRoute, Switch, Sysctl};
 
 /// Addresses have colons, which YAML gives a meaning.
 type Quoted = DoubleQuoted<String>;
@@ -32,6 +32,8 @@ pub(super) struct HostEntry<'a> {
     start: Option<List<Text<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     private: Option<List<Text<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    position: Option<List<f64>>,
 }
 
 pub(super) fn host_entry<'a>(
@@ -52,6 +54,7 @@ pub(super) fn host_entry<'a>(
         congestion,
         start,
         private,
+        position,
         is_beside_switches: _,
     } = host;
     let route_entry = |&StaticRoute { to, via }| (to.to_string(), DoubleQuoted(via.to_string()));
@@ -70,8 +73,13 @@ pub(super) fn host_entry<'a>(
         memory: memory.map(values::size),
         start: (!start.is_empty()).then(|| values::texts(start)),
         private: (!private.is_empty()).then(|| values::texts(private)),
+        position: position.map(coordinates),
     };
     (name, FlowMap(entry))
+}
+
+fn coordinates(Position { x, y }: Position) -> List<f64> {
+    FlowSeq(vec![x, y])
 }
 
 fn addresses(interfaces: &[Interface]) -> List<String> {
@@ -108,12 +116,15 @@ pub(super) enum SwitchesSection<'a> {
 #[derive(Serialize)]
 pub(super) struct SwitchEntry {
     dpid: Quoted,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    position: Option<List<f64>>,
 }
 
 impl<'a> SwitchesSection<'a> {
     pub fn of(switches: &'a [Switch]) -> Self {
         let is_usual = |(index, switch): (usize, &Switch)| {
-            switch.dpid == Switch::usual(&switch.name, SwitchId(index)).dpid
+            let usual = Switch::usual(&switch.name, SwitchId(index));
+            switch.dpid == usual.dpid && switch.position.is_none()
         };
         if switches.iter().enumerate().all(is_usual) {
             let names = switches.iter().map(|switch| values::text(&switch.name));
@@ -121,7 +132,11 @@ impl<'a> SwitchesSection<'a> {
         }
         let entry = |switch: &'a Switch| {
             let dpid = DoubleQuoted(format!("{:#x}", switch.dpid));
-            (switch.name.as_str(), FlowMap(SwitchEntry { dpid }))
+            let position = switch.position.map(coordinates);
+            (
+                switch.name.as_str(),
+                FlowMap(SwitchEntry { dpid, position }),
+            )
         };
         Self::WithSettings(switches.iter().map(entry).collect())
     }

@@ -123,7 +123,10 @@ impl Generator {
             "disks": {disk: self.disk()},
             "defaults": {"link": {"rate": self.link_rate()}, "host": {"disk": disk}},
             "hosts": {"h1": {"disk": self.disk()}, host: self.host(), "r1": self.router()},
-            "switches": {"extra": {"dpid": self.one_of(&["42", "0xffffffffffffffff"])}},
+            "switches": {"extra": {
+                "dpid": self.one_of(&["42", "0xffffffffffffffff"]),
+                "position": [-74.25, 1e-7],
+            }},
             "links": [[host, "extra"], trunk, ["s1", "extra"], managed, ["r1", "extra"]],
             "workload": self.workload(host),
         });
@@ -135,7 +138,7 @@ impl Generator {
             "precision": self.one_of(&["burst", "packet"]),
             "speed": self.one_of(&["0.5", "1", "1.2345678", "2"]),
             "measure": "job_seconds",
-        "queues": {"3": {"min_rate": self.percent(0, 90)}},
+            "queues": {"3": {"min_rate": self.percent(0, 90)}},
             "events": self.events(host, disk),
             "services": self.services(host),
             "files": {"bin/start": self.command(), "1e3": format!("  {}\n", self.command())},
@@ -153,6 +156,7 @@ impl Generator {
         let optional = json!({
             "mac": format!("00:00:00:00:10:{}", self.number(10, 99)),
             "gateway": "10.9.0.2",
+            "position": [self.number(0, 99), 0.5],
             "routes": {"172.16.0.0/12": "10.9.0.3", "fd01::/32": "fd00::2"},
             "sysctl": {"net.ipv4.tcp_rmem": "4096 8192 65536", "net/ipv4/conf/a.b/arp_ignore": 1},
         });

@@ -8,7 +8,7 @@ use testbed_results::RunResult;
 use testbed_results::expectations::Judgement;
 use testbed_results::folder::{Folder, RunFolder};
 use testbed_results::inputs;
-use testbed_results::manifest::Experiment;
+use testbed_results::manifest::{Experiment, Shard};
 use testbed_results::report::{self, Report};
 use testbed_runtime::protocol::Options;
 use testbed_units::Speed;
@@ -52,8 +52,10 @@ pub(super) fn compare(compare: Compare, format: Format) -> Result<Exit> {
     let options = compare.build.options()?;
     let routings = choices::routings(&study.lab, compare.routing.or(study.routings.clone()))?;
     let seeds = choices::seeds(study.seeds.as_deref(), compare.build.seed, compare.repeat);
+    let mut experiment = Experiment::new(study, routings, seeds, options.datapath)?;
+    experiment.manifest.shards = compare.shard.map(Shard::total);
     let campaign = Campaign {
-        experiment: Experiment::new(study, routings, seeds, options.datapath)?,
+        experiment,
         shard: compare.shard,
         out: compare.flags.out,
         options,
@@ -74,6 +76,7 @@ pub(super) fn rerun(rerun: Rerun, format: Format) -> Result<Exit> {
         Folder(rerun.folder.clone()).experiment()?
     };
     experiment.manifest.testbed = testbed_results::VERSION.into();
+    experiment.manifest.shards = rerun.shard.map(Shard::total);
 
     let mut options = Options::default();
     let restored = inputs::restore(

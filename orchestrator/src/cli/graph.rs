@@ -22,7 +22,7 @@ enum GraphJson<'a> {
 pub(super) fn draw(graph: &Graph, format: Format) -> Result<Exit> {
     let lab = lab_to_draw(graph)?;
     let drawing = match file_format(graph)? {
-        GraphFormat::Svg => drawing::svg(&lab, None),
+        GraphFormat::Svg => drawing::svg(&lab),
         GraphFormat::Dot => drawing::dot(&lab),
         GraphFormat::Mermaid => drawing::mermaid(&lab),
     };

@@ -6,7 +6,8 @@ use testbed_units::QueueId;
 use super::arguments::live::Trace;
 use super::exit::Exit;
 use super::output::{Format, table};
-use super::words;
+
+use crate::rule_words;
 use crate::trace::{self, Hop, Probe, RouterHop, Transport};
 
 pub(super) fn show(command: &Trace, format: Format) -> Result<Exit> {
@@ -75,7 +76,7 @@ fn row(hop: &Hop) -> Vec<String> {
         rule += &format!("table {}, ", hop.table);
     }
     if let (Some(priority), Some(matching)) = (hop.priority, &hop.matching) {
-        let actions = words::actions(&hop.actions);
+        let actions = rule_words::list_of_actions(&hop.actions);
         rule += &format!("priority {priority}: {matching} -> {actions}");
     } else {
         rule += "none";

@@ -6,7 +6,7 @@ use testbed_runtime::registry::Registry;
 
 use super::arguments::tools::Watch;
 use super::exit::Exit;
-use super::output::Format;
+use super::output::{Format, note};
 use crate::watch::{SavedRun, Server, Subject};
 
 #[derive(Serialize)]
@@ -17,7 +17,14 @@ struct WatchJson<'a> {
 pub(super) fn serve(watch: Watch, format: Format) -> Result<Exit> {
     let subject = if watch.folders.is_empty() {
         // Later on, a state folder that cannot be used would only look like one without labs.
-        Registry::open()?;
+        let labs = Registry::open()?.labs()?;
+        if let (None, [first, _, ..]) = (&watch.target.lab, &labs[..]) {
+            note(&format!(
+                "{} labs are up, and the page starts with {}; choose another there, or with --lab",
+                labs.len(),
+                first.name
+            ));
+        }
         Subject::Lab(watch.target.lab)
     } else {
         let mut runs = Vec::new();

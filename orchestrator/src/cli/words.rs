@@ -44,12 +44,3 @@ pub(super) fn control(description: &Description) -> String {
         None => format!("{} routing", description.lab.routing),
     }
 }
-
-/// A list of OpenFlow actions. An empty one drops the packet.
-pub(super) fn actions(phrases: &[String]) -> String {
-    if phrases.is_empty() {
-        "drop".into()
-    } else {
-        phrases.join(", ")
-    }
-}

@@ -151,7 +151,7 @@ fn try_kernel_cache(netlink: &mut Netlink) -> Result<String> {
 pub fn limits(machine: &Machine) -> Vec<Finding> {
     let disk = try_loop_disk();
     let device = disk.as_ref().ok().copied();
-    let paced = Without::Instead("built-in workloads pace their own disk I/O");
+    let paced = Without::Instead("built-in workloads keep to the disks' rates by waiting");
     let load_loop = machine.remedy_for_module("loop") + ", and install e2fsprogs";
     let for_cgroup = machine.remedy_for_privilege("boot a kernel that has this controller");
     vec![

@@ -141,6 +141,7 @@ impl Campaign {
         let options = Options {
             seed: id.seed,
             datapath: manifest.datapath,
+            sweep_point: manifest.label(id.point),
             ..self.options.clone()
         };
         let made = run::run(&lab, options, &mut |progress| observer.progressed(progress));

@@ -46,6 +46,7 @@ pub fn seeds_from(first: u64, count: u64) -> Vec<Seed> {
 pub fn without_sweep(study: Study) -> Study {
     let only_point = Point {
         values: Vec::new(),
+        companions: Vec::new(),
         lab: study.lab.clone(),
     };
     Study {

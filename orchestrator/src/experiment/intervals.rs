@@ -3,7 +3,7 @@
 use std::iter::zip;
 use std::time::Duration;
 
-use testbed_results::fidelity::intervals::{DiskTime, Interval, QueueUse, WireUse};
+use testbed_results::fidelity::intervals::{DiskTime, Interval, QueueUse, WireLimits, WireUse};
 use testbed_runtime::linux::load::DiskUse;
 use testbed_runtime::recording::{Sample, WireSample};
 use testbed_units::QueueId;
@@ -62,6 +62,11 @@ fn wire_use(length: Duration, before: &WireSample, after: &WireSample) -> WireUs
         queued: after.queued,
         drops: after.drops.map(|drops| drops.saturating_sub(drops_before)),
         queues: busy_queues(before, after),
+        limits: WireLimits {
+            is_up: after.is_enabled && !after.is_cut,
+            rate: after.rate,
+            room: after.room,
+        },
     }
 }
 

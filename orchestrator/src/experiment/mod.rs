@@ -11,6 +11,7 @@ mod clock;
 pub mod forecast;
 pub mod intervals;
 mod measures;
+pub mod path_names;
 mod prediction;
 mod rows;
 mod run;

@@ -257,7 +257,7 @@ mod tests {
             .with_any_destination_port();
         let placement = Placement {
             flow,
-            switches: Vec::new(),
+            path: Vec::new(),
             is_detour: true,
             reason: String::new(),
             queue: None,

@@ -1,20 +1,18 @@
 //! Turns a supervisor's recording into the rows of a run's tables, in emulated time.
 
-use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
-
-use testbed_controller::Placement;
-use testbed_labfile::{Host, Lab};
+use testbed_controller::{Hop, Placement};
+use testbed_labfile::Lab;
 use testbed_results::fidelity::intervals::Interval;
 use testbed_results::tables::{
     self, ConnectionRow, DecisionRow, DiskRow, LinkRow, MachineRow, QueueRow, Tables, TaskRow,
     TransferRow,
 };
 use testbed_runtime::recording::{ConnectionSample, Recording};
-use testbed_units::SwitchId;
+use testbed_units::{HostId, Rate};
 use testbed_workloads::work_log::{Span, Transfer};
 
 use super::clock::{RunClock, rounded};
+use super::path_names::PathNames;
 use super::prediction::TransferOutcome;
 
 /// `outcomes` has one entry for each transfer of the recording.
@@ -41,7 +39,7 @@ pub(super) fn tables(
     for (index, (transfer, outcome)) in work_log.transfers.iter().zip(outcomes).enumerate() {
         // A transfer that no placement held took the path of the standing rules.
         let path = match outcome.placement {
-            Some(placement) => Some(placements[placement].switches.as_slice()),
+            Some(placement) => Some(placements[placement].path.as_slice()),
             None => recording.paths.get(index).and_then(Option::as_deref),
         };
         tables
@@ -63,18 +61,13 @@ pub(super) fn tables(
 struct RowMaker<'a> {
     lab: &'a Lab,
     clock: RunClock,
-    host_names: BTreeMap<Ipv4Addr, &'a str>,
+    names: PathNames<'a>,
 }
 
 impl<'a> RowMaker<'a> {
     fn new(lab: &'a Lab, clock: RunClock) -> Self {
-        let named_ips = |host: &'a Host| host.ips().map(|ip| (ip, host.name.as_str()));
-        let host_names = lab.hosts.iter().flat_map(named_ips);
-        Self {
-            lab,
-            clock,
-            host_names: host_names.collect(),
-        }
+        let names = PathNames::of(lab);
+        Self { lab, clock, names }
     }
 
     fn task(&self, span: &Span) -> TaskRow {
@@ -96,7 +89,7 @@ impl<'a> RowMaker<'a> {
         &self,
         transfer: &Transfer,
         outcome: &TransferOutcome,
-        path: Option<&[SwitchId]>,
+        path: Option<&[Hop]>,
     ) -> TransferRow {
         TransferRow {
             job: transfer.task.job + 1,
@@ -109,7 +102,8 @@ impl<'a> RowMaker<'a> {
             end_seconds: self.clock.seconds(transfer.ended),
             bytes: transfer.bytes,
             retries: transfer.retries,
-            path: path.map(|switches| self.path_text(switches)),
+            path: path.map(|path| self.names.switches(path).join(" ")),
+            links: path.map(|path| self.link_numbers(Some(transfer.source), path)),
             detected_seconds: outcome.detected.map(|moment| self.clock.seconds(moment)),
             rerouted_seconds: outcome.rerouted.map(|moment| self.clock.seconds(moment)),
         }
@@ -123,7 +117,7 @@ impl<'a> RowMaker<'a> {
             seconds: self.clock.seconds(sample.at),
             source: self.lab.hosts[sample.host.0].name.clone(),
             source_port: flow.source_port.unwrap_or_default(),
-            destination: self.host_name(flow.destination),
+            destination: self.names.host_name(flow.destination),
             destination_port: flow.destination_port.unwrap_or_default(),
             window_packets: congestion.window,
             threshold_packets: congestion.slow_start_threshold,
@@ -138,13 +132,15 @@ impl<'a> RowMaker<'a> {
 
     fn decision(&self, placement: &Placement) -> DecisionRow {
         let flow = placement.flow;
+        let source = self.names.host_with(flow.source);
         DecisionRow {
             decided_seconds: self.clock.seconds(placement.decided),
-            source: self.host_name(flow.source),
+            source: self.names.host_name(flow.source),
             source_port: flow.source_port,
-            destination: self.host_name(flow.destination),
+            destination: self.names.host_name(flow.destination),
             destination_port: flow.destination_port,
-            path: self.path_text(&placement.switches),
+            path: self.names.switches(&placement.path).join(" "),
+            links: Some(self.link_numbers(source, &placement.path)),
             is_detour: placement.is_detour,
             reason: tables::inert(&placement.reason),
             latency_real_seconds: rounded(placement.latency.as_secs_f64()),
@@ -175,6 +171,8 @@ impl<'a> RowMaker<'a> {
                     drops: used.drops,
                 });
             }
+            let to_emulated = self.lab.speed.inverse();
+            let limit = wire.limits.rate.map(|rate| to_emulated.real_rate(rate));
             tables.links.push(LinkRow {
                 link,
                 from: self.lab.name_of(from).into(),
@@ -185,6 +183,9 @@ impl<'a> RowMaker<'a> {
                 utilisation: wire.used.map(rounded),
                 queued_bytes: wire.queued,
                 drops: wire.drops,
+                up: Some(wire.limits.is_up),
+                limit_bits_per_second: limit.map(Rate::bits_per_second),
+                queue_limit_bytes: wire.limits.room,
             });
         }
         for (disk, time) in self.lab.disks.iter().zip(&interval.disks) {
@@ -209,19 +210,10 @@ impl<'a> RowMaker<'a> {
         });
     }
 
-    /// The name of the host with this address, or the address itself if no host has it.
-    fn host_name(&self, ip: Ipv4Addr) -> String {
-        match self.host_names.get(&ip) {
-            Some(&name) => name.into(),
-            None => ip.to_string(),
-        }
-    }
-
-    fn path_text(&self, switches: &[SwitchId]) -> String {
-        let names: Vec<&str> = switches
-            .iter()
-            .map(|switch| self.lab.switches[switch.0].name.as_str())
-            .collect();
-        names.join(" ")
+    /// The tables count links from 1.
+    fn link_numbers(&self, source: Option<HostId>, path: &[Hop]) -> String {
+        let links = self.names.links(source, path);
+        let numbers: Vec<String> = links.iter().map(|link| (link.0 + 1).to_string()).collect();
+        numbers.join(" ")
     }
 }

@@ -39,15 +39,21 @@ struct LinkRequest {
     rate: Option<String>,
 }
 
-/// The reply to a `LinkRequest`. It is `{}`, since the page reads every reply as JSON.
+#[derive(Deserialize)]
+struct LabRequest {
+    name: String,
+}
+
+/// The reply to a request for a change. It is `{}`, since the page reads every reply as JSON.
 #[derive(Serialize)]
-struct LinkChanged {}
+struct Done {}
 
 /// The routes for the lab of that name, or for whichever lab is up.
 pub(super) fn live_routes(wanted: Option<String>) -> Router {
     Router::new()
         .route("/runs", get(no_runs))
         .route("/news", get(news))
+        .route("/lab", post(show_lab))
         .route("/rules/{switch}", get(rules))
         .route("/links/{link}", post(change_link))
         .with_state(Arc::new(Live::start(wanted)))
@@ -69,6 +75,11 @@ async fn news(State(live): State<Arc<Live>>, Query(seen): Query<Seen>) -> Respon
     respond(move || Ok(live.news(seen))).await
 }
 
+async fn show_lab(State(live): State<Arc<Live>>, Json(request): Json<LabRequest>) -> Json<Done> {
+    live.show_lab(request.name);
+    Json(Done {})
+}
+
 async fn rules(State(live): State<Arc<Live>>, Path(switch): Path<String>) -> Response {
     respond(move || live.rules(&switch)).await
 }
@@ -80,7 +91,7 @@ async fn change_link(
 ) -> Response {
     let change = move || {
         live.change_link(link, request.up, request.rate.as_deref())?;
-        Ok(LinkChanged {})
+        Ok(Done {})
     };
     respond(change).await
 }

@@ -3,11 +3,12 @@
 
 use std::collections::BTreeSet;
 
-use testbed_labfile::{EventAction, Lab};
+use testbed_labfile::{EventAction, Lab, Link, Queue};
 use testbed_results::RunResult;
 use testbed_results::tables::{
     DecisionRow, DiskRow, LinkRow, QueueRow, Tables, TaskRow, TransferRow,
 };
+use testbed_units::Rate;
 
 use super::scene::{self, DiskLoad, Frame, ListedFlow, MOST_LISTED, QueueLoad, WireLoad};
 
@@ -20,6 +21,7 @@ pub(super) fn frames(lab: &Lab, result: &RunResult, tables: &Tables) -> Vec<Fram
     add_phases(&mut frames, &tables.tasks);
     add_transfers(&mut frames, &tables.transfers);
     add_decisions(&mut frames, &tables.decisions);
+    add_disturbances(&mut frames, result);
     frames
 }
 
@@ -30,6 +32,7 @@ fn frames_with_loads(lab: &Lab, result: &RunResult, tables: &Tables) -> Vec<Fram
     // For each sample in turn, these tables have a row for every wire and for every disk.
     let mut wire_rows = tables.links.iter();
     let mut disk_rows = tables.disks.iter();
+    let mut drops_so_far = vec![0; 2 * links.len()];
     let mut frames = Vec::new();
     for sample in &tables.machine {
         while let Some(event) = events.next_if(|next| next.at.as_secs_f64() <= sample.end_seconds) {
@@ -40,12 +43,24 @@ fn frames_with_loads(lab: &Lab, result: &RunResult, tables: &Tables) -> Vec<Fram
             }
         }
         let length = (sample.end_seconds - sample.start_seconds).max(SHORTEST_SAMPLE_SECONDS);
-        let wires = wire_rows.by_ref().take(2 * links.len());
+        let mut wires = Vec::new();
+        for (wire, row) in wire_rows.by_ref().take(2 * links.len()).enumerate() {
+            follow_saved_limits(&mut links[wire / 2], wire % 2, row);
+            let new_drops = row.drops.unwrap_or(0);
+            drops_so_far[wire] = new_drops.saturating_add(drops_so_far[wire]);
+            wires.push(WireLoad {
+                used: row.utilisation,
+                bits_per_second: scene::bits_per_second(row.bytes, length),
+                queued: row.queued_bytes.unwrap_or_default(),
+                new_drops,
+                all_drops: drops_so_far[wire],
+            });
+        }
         let disks = disk_rows.by_ref().take(lab.disks.len());
         frames.push(Frame {
             seconds: sample.end_seconds,
-            wires: wires.map(|row| wire_load(row, length)).collect(),
-            links_down: scene::links_down(&links),
+            wires,
+            changed_links: scene::changed_links(&lab.links, &links),
             disks: disks.map(|row| disk_load(row, length)).collect(),
             is_trusted: result.fidelity.is_trusted(),
             fidelity: scene::verdict_in_words(&result.fidelity, "trusted", "untrusted"),
@@ -55,14 +70,21 @@ fn frames_with_loads(lab: &Lab, result: &RunResult, tables: &Tables) -> Vec<Fram
     frames
 }
 
-fn wire_load(row: &LinkRow, seconds: f64) -> WireLoad {
-    WireLoad::new(
-        row.utilisation,
-        row.bytes,
-        seconds,
-        row.queued_bytes,
-        row.drops,
-    )
+/// The lab's events do not include what was changed by hand, but the samples do. Those of release
+/// 0.1 have no limits.
+fn follow_saved_limits(link: &mut Link, end: usize, row: &LinkRow) {
+    let Some(is_up) = row.up else { return };
+    if is_up != link.is_up() {
+        link.enabled = is_up;
+        link.stopped = [false; 2];
+    }
+    if !is_up {
+        return;
+    }
+    link.shapes[end].rate = row.limit_bits_per_second.map(Rate::from_bits_per_second);
+    if row.queue_limit_bytes != link.queue(end) {
+        link.shapes[end].queue = row.queue_limit_bytes.map(Queue::Bytes);
+    }
 }
 
 fn disk_load(row: &DiskRow, seconds: f64) -> DiskLoad {
@@ -142,6 +164,7 @@ fn listed_transfer(transfer: &TransferRow) -> ListedFlow {
         from: transfer.source.clone(),
         to: transfer.destination.clone(),
         switches: switch_names(transfer.path.as_deref().unwrap_or_default()),
+        links: link_positions(transfer.links.as_deref()),
         remark,
     }
 }
@@ -159,10 +182,29 @@ fn add_decisions(frames: &mut [Frame], decisions: &[DecisionRow]) {
                 from: decision.source.clone(),
                 to: decision.destination.clone(),
                 switches: switch_names(&decision.path),
+                links: link_positions(decision.links.as_deref()),
                 remark: scene::remark_on_decision(&decision.reason, decision.queue),
             });
         }
     }
+}
+
+fn add_disturbances(frames: &mut [Frame], result: &RunResult) {
+    for evidence in &result.fidelity.evidence {
+        let position = first_frame_from(frames, evidence.from_seconds);
+        if evidence.cause.is_disturbance()
+            && let Some(frame) = frames.get_mut(position)
+        {
+            frame.disturbances.push(evidence.text.clone());
+        }
+    }
+}
+
+/// The tables count links from 1.
+fn link_positions(numbers: Option<&str>) -> Vec<usize> {
+    let position = |number: &str| number.parse::<usize>().ok()?.checked_sub(1);
+    let numbers = numbers.unwrap_or_default().split_whitespace();
+    numbers.filter_map(position).collect()
 }
 
 fn switch_names(path: &str) -> Vec<String> {

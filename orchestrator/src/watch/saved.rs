@@ -19,8 +19,13 @@ impl SavedRun {
         if RunFolder::is_one(path) {
             let folder = RunFolder(path.into());
             let result = folder.result()?;
+            let mut name = String::new();
+            for (key, value) in &result.values {
+                name += &format!("{key}={value}, ");
+            }
+            name += &format!("{}, seed {}", result.routing, result.seed);
             return Ok(vec![Self {
-                name: format!("{}, seed {}", result.routing, result.seed),
+                name,
                 result,
                 folder,
             }]);

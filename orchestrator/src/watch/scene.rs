@@ -2,22 +2,24 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use serde::Serialize;
-use testbed_labfile::{Lab, Link, Node, tiers};
-use testbed_results::drawing::{self, LOAD_COLOURS};
+use serde::{Serialize, Serializer};
+use testbed_labfile::{Lab, Link, Node};
+use testbed_results::drawing::{self, LOAD_COLOURS, Layout, Rectangle, Room};
 use testbed_results::fidelity::Fidelity;
-use testbed_units::{Bytes, QueueId};
+use testbed_units::{Bytes, QueueId, Rate};
 use testbed_workloads::job::TaskKind;
 use testbed_workloads::work_log::Phase;
 
 /// A frame lists at most this many transfers, and at most this many decisions.
 pub(super) const MOST_LISTED: usize = 40;
 
-/// The network, as it stays from one frame to the next.
+/// The network as it was at the start. Frames say how its links have changed since.
 #[derive(Clone, Serialize)]
 pub(super) struct Scene {
     title: String,
     nodes: Vec<SceneNode>,
+    /// See [`Layout::has_rows`].
+    has_rows: bool,
     links: Vec<SceneLink>,
     disks: Vec<String>,
     colours: [(&'static str, &'static str); 6],
@@ -27,64 +29,102 @@ pub(super) struct Scene {
 struct SceneNode {
     name: String,
     is_host: bool,
-    x: f64,
-    tier: usize,
+    shows_name: bool,
+    #[serde(flatten)]
+    area: Rectangle,
 }
 
 #[derive(Clone, Serialize)]
 struct SceneLink {
     /// The positions of the link's two ends in the scene's list of nodes.
     ends: [usize; 2],
-    summary: String,
-    queues: [Option<Bytes>; 2],
+    /// See [`Layout::bends`].
+    bend: f64,
+    settings: LinkSettings,
 }
 
 impl Scene {
     pub fn of(lab: &Lab, title: String) -> Self {
-        let tiers = tiers::arrange(lab);
-        let x_positions = drawing::spread(lab, &tiers);
-        let heights = tiers::heights(&tiers);
+        let layout = Layout::of(lab, Room::ForNodes);
         let numbers: HashMap<_, _> = lab.nodes().zip(0..).collect();
         let node = |node| SceneNode {
             name: lab.name_of(node).into(),
             is_host: matches!(node, Node::Host(_)),
-            x: x_positions[&node],
-            tier: heights[&node],
+            shows_name: drawing::shows_name(lab, node),
+            area: layout.boxes[&node],
         };
-        let link = |link: &Link| SceneLink {
+        let link = |(link, &bend): (&Link, &f64)| SceneLink {
             ends: link.ends.map(|end| numbers[&end]),
-            summary: link.summary(),
-            queues: [0, 1].map(|end| link.queue(end)),
+            bend,
+            settings: LinkSettings::of(link),
         };
         Self {
             title,
             nodes: lab.nodes().map(node).collect(),
-            links: lab.links.iter().map(link).collect(),
+            has_rows: layout.has_rows,
+            links: lab.links.iter().zip(&layout.bends).map(link).collect(),
             disks: lab.disks.iter().map(|disk| disk.name.clone()).collect(),
             colours: LOAD_COLOURS,
         }
     }
 }
 
-/// The per cent of a wire's rate that is used, its bits a second, its queued bytes and its drops.
-/// There are many of these, so the page gets each as an array, without keys.
+/// What a link is set to. The arrays have an entry for what each end sends.
 #[derive(Clone, Serialize)]
-pub(super) struct WireLoad(Option<u8>, u64, u64, u64);
+pub(super) struct LinkSettings {
+    is_up: bool,
+    summary: String,
+    bits_per_second: [Option<u64>; 2],
+    queues: [Option<Bytes>; 2],
+}
 
-impl WireLoad {
-    pub fn new(
-        used: Option<f64>,
-        sent: Bytes,
-        seconds: f64,
-        queued: Option<Bytes>,
-        drops: Option<u64>,
-    ) -> Self {
-        Self(
-            used.map(percent),
-            bits_per_second(sent, seconds),
-            queued.unwrap_or_default().0,
-            drops.unwrap_or(0),
-        )
+impl LinkSettings {
+    fn of(link: &Link) -> Self {
+        Self {
+            is_up: link.is_up(),
+            summary: link.summary(),
+            bits_per_second: link
+                .shapes
+                .map(|shape| shape.rate.map(Rate::bits_per_second)),
+            queues: [0, 1].map(|end| link.queue(end)),
+        }
+    }
+}
+
+/// The settings of those links that are no longer as they were in the scene, by their positions.
+pub(super) fn changed_links(in_scene: &[Link], now: &[Link]) -> BTreeMap<usize, LinkSettings> {
+    let mut changed = BTreeMap::new();
+    for (index, (first, link)) in in_scene.iter().zip(now).enumerate() {
+        if first != link {
+            changed.insert(index, LinkSettings::of(link));
+        }
+    }
+    changed
+}
+
+/// One direction of a link during one frame.
+#[derive(Clone, Copy)]
+pub(super) struct WireLoad {
+    /// The share of its rate, if it has one.
+    pub used: Option<f64>,
+    pub bits_per_second: u64,
+    pub queued: Bytes,
+    pub new_drops: u64,
+    /// As `status` counts them. In a replay, they count from the start of the run.
+    pub all_drops: u64,
+}
+
+/// There are many of these, so the page gets each as an array, without keys.
+impl Serialize for WireLoad {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let array = (
+            self.used.map(percent),
+            self.bits_per_second,
+            self.queued,
+            self.new_drops,
+            self.all_drops,
+        );
+        array.serialize(serializer)
     }
 }
 
@@ -127,6 +167,8 @@ pub(super) struct ListedFlow {
     pub to: String,
     /// The path. It is empty where it is not known.
     pub switches: Vec<String>,
+    /// The positions of the path's links in the scene. Runs of release 0.1 have none.
+    pub links: Vec<usize>,
     pub remark: String,
 }
 
@@ -137,12 +179,14 @@ pub(super) struct Frame {
     /// Each link has two wires.
     pub wires: Vec<WireLoad>,
     pub queues: Vec<QueueLoad>,
-    pub links_down: Vec<usize>,
+    pub changed_links: BTreeMap<usize, LinkSettings>,
     pub disks: Vec<DiskLoad>,
     pub phases: Vec<(String, usize)>,
     pub transfers: Vec<ListedFlow>,
     pub transfer_count: usize,
     pub decisions: Vec<ListedFlow>,
+    /// What disturbed a saved run at this moment, in words.
+    pub disturbances: Vec<String>,
     pub is_trusted: bool,
     pub fidelity: String,
 }
@@ -158,12 +202,6 @@ pub(super) fn remark_on_decision(reason: &str, queue: Option<QueueId>) -> String
 /// Half of all decisions are about the way back of a connection, which carries next to nothing.
 pub(super) fn is_worth_showing(reason: &str) -> bool {
     reason != testbed_controller::policy::ACKNOWLEDGEMENTS
-}
-
-pub(super) fn links_down(links: &[Link]) -> Vec<usize> {
-    (0..links.len())
-        .filter(|&index| !links[index].is_up())
-        .collect()
 }
 
 /// How many tasks are in each phase, in the order in which a job goes through them.

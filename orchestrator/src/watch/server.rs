@@ -17,7 +17,17 @@ struct PageFile {
     text: &'static str,
 }
 
-const PAGE_FILES: [PageFile; 5] = [
+macro_rules! script {
+    ($name:literal) => {
+        PageFile {
+            path: $name,
+            content_type: "text/javascript",
+            text: include_str!(concat!("page/", $name)),
+        }
+    };
+}
+
+const PAGE_FILES: &[PageFile] = &[
     PageFile {
         path: "",
         content_type: "text/html; charset=utf-8",
@@ -28,21 +38,22 @@ const PAGE_FILES: [PageFile; 5] = [
         content_type: "text/css",
         text: include_str!("page/style.css"),
     },
-    PageFile {
-        path: "main.js",
-        content_type: "text/javascript",
-        text: include_str!("page/main.js"),
-    },
-    PageFile {
-        path: "network.js",
-        content_type: "text/javascript",
-        text: include_str!("page/network.js"),
-    },
-    PageFile {
-        path: "panels.js",
-        content_type: "text/javascript",
-        text: include_str!("page/panels.js"),
-    },
+    script!("chart.js"),
+    script!("clock.js"),
+    script!("details.js"),
+    script!("dom.js"),
+    script!("geometry.js"),
+    script!("legend.js"),
+    script!("lists.js"),
+    script!("live.js"),
+    script!("main.js"),
+    script!("network.js"),
+    script!("pane.js"),
+    script!("pointer.js"),
+    script!("replay.js"),
+    script!("server.js"),
+    script!("units.js"),
+    script!("view.js"),
 ];
 
 /// What the page shows.

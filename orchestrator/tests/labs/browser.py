@@ -1,95 +1,188 @@
-"""Uses the page of `testbed watch` in headless Chromium: browser.py live|replay URL [PICTURE]."""
+"""Uses a page as a person would: browser.py SCENARIO URL [PICTURE]."""
 
-import base64
-import json
 import os
-import shutil
 import subprocess
 import sys
-import time
-import urllib.request
 
-FLAGS = ["--headless", "--disable-gpu", "--disable-background-networking", "--no-first-run"]
-FLAGS += ["--disable-component-update", "--window-size=1600,1000"]
-FLAGS += ["--no-sandbox"] if os.geteuid() == 0 else []
+from webdriver import BACKSPACE, END, ENTER, ESCAPE, HOME, RIGHT, TAB, Browser
+
+# For each link, the whole pixel on it that is furthest from all other links and outside all nodes.
+CLEAREST_POINTS = """
+const toScreen = (path, share) => {
+  const point = path.getPointAtLength(share * path.getTotalLength());
+  return point.matrixTransform(path.getScreenCTM());
+};
+const lines = all('.link').map(path => [toScreen(path, 0), toScreen(path, 1)]);
+const boxes = all('[data-node] rect').map(rect => rect.getBoundingClientRect());
+const distance = ([x, y], [a, b]) => {
+  const [dx, dy] = [b.x - a.x, b.y - a.y];
+  const t = Math.max(0, Math.min(1, ((x - a.x) * dx + (y - a.y) * dy) / (dx * dx + dy * dy)));
+  return Math.hypot(x - a.x - t * dx, y - a.y - t * dy);
+};
+return lines.map(([a, b], link) => {
+  let best = {clearance: -Infinity};
+  for (let t = 0.1; t < 0.9; t += 0.02) {
+    const [x, y] = [Math.round(a.x + t * (b.x - a.x)), Math.round(a.y + t * (b.y - a.y))];
+    if (boxes.some(it => x >= it.left && x <= it.right && y >= it.top && y <= it.bottom)) continue;
+    const distances = lines.map(line => distance([x, y], line));
+    const clearance = Math.min(...distances.toSpliced(link, 1)) - distances[link];
+    if (clearance > best.clearance) best = {clearance, point: [x, y]};
+  }
+  return best.point;
+});
+"""
 
 
-class Browser:
-    def __init__(self):
-        self.driver = subprocess.Popen(["chromedriver", "--port=0"], stdout=subprocess.PIPE)
-        started = next(line for line in self.driver.stdout if b"successfully" in line)
-        self.address = f"http://127.0.0.1:{int(started.split()[-1].rstrip(b'.'))}/session"
-        options = {"binary": shutil.which("chromium"), "args": FLAGS}
-        wishes = {"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "SEVERE"}}
-        self.address += "/" + self.call("", capabilities={"alwaysMatch": wishes})["sessionId"]
+def testbed(*words):
+    subprocess.run([os.environ["TESTBED"], *words], check=True, stdout=subprocess.DEVNULL)
 
-    def call(self, path, method="POST", **body):
-        data = json.dumps(body).encode() if method == "POST" else None
-        request = urllib.request.Request(self.address + path, data, method=method)
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        return json.load(direct.open(request, timeout=60))["value"]
 
-    def run(self, script):
-        prelude = "const $ = selector => document.querySelector(selector);"
-        return self.call("/execute/sync", script=prelude + script, args=[])
-
-    def click(self, selector):
-        self.run(f"$({selector!r}).dispatchEvent(new MouseEvent('click', {{bubbles: true}}))")
-
-    def expect(self, condition):
-        for _ in range(300):
-            if self.run(f"return Boolean({condition})"):
-                return
-            time.sleep(0.1)
-        sys.exit(f"never true: {condition}\n{self.run('return document.body.innerText')}")
-
-    def expect_text(self, selector, text):
-        self.expect(f"$({selector!r})?.textContent.includes({text!r})")
-
-    def close(self):
-        self.call("", "DELETE")
-        self.driver.terminate()
+def middle_of_link(page, link):
+    return page.run(f"""
+        const path = $('[data-link="{link}"]');
+        const point = path.getPointAtLength(path.getTotalLength() / 2);
+        const onScreen = point.matrixTransform(path.getScreenCTM());
+        return [onScreen.x, onScreen.y];
+    """)
 
 
 def live(page):
     """A stream runs from h1 to h3 of lab3-shuffle's network, under predictive routing."""
     page.expect_text(".transfers", "h1 › leaf1 › spine")
     page.expect_text(".decisions", "first packet")
-    page.expect("[...document.querySelectorAll('.link')].some(it => it.style.strokeWidth > 7)")
+    page.expect("all('.link').some(it => it.style.strokeWidth > 7)")
     page.click("[data-node=leaf1]")
     page.expect_text("#detail", "output:controller")
-    page.click("[data-link='0']")
-    page.expect_text("#detail", "100 Mbit/s")
-    for rate, outcome in [("fast", "#detail .failure"), ("3 Mbit/s", "#detail h2")]:
-        page.run(f"$('[name=rate]').value = {rate!r}; $('#detail form').requestSubmit()")
-        page.expect_text(outcome, rate)
-    page.click("[name=fail]")
+    page.expect("/output:\\d+ \\(h1\\)/.test($('#detail').textContent)")
+    assert page.box(".pane")["right"] <= page.box("#detail")["left"] + 1
+    page.press(ESCAPE)
+    page.expect("$('#detail').hidden")
+
+    page.click("[name=search]")
+    page.press("H1 leaf1" + ENTER)
+    page.expect_text("#detail h2", "100 Mbit/s")
+    page.expect_text("#detail .chart", "Rate (Mbit/s)")
+    page.press(TAB + TAB + "fast" + ENTER)
+    page.expect_text("#detail .failure", "fast")
+    page.press(4 * BACKSPACE + "3 Mbit/s" + ENTER)
+    page.expect_text("#detail h2", "3 Mbit/s")
+    # The line of the limit steps down, so the past is drawn against the limit that it had.
+    heights = "$('.there.limit').getAttribute('d').match(/ [\\d.]+/g)"
+    page.expect(f"new Set({heights}).size === 2")
+    page.press(TAB + TAB + ENTER)
     page.expect("$('.link.down')")
+
+    # The pointer rests on the lists, and they go on all the same.
+    page.point_at(page.middle(".panels"))
+    page.expect_text(".transfers", "None")
+
+
+def two_labs(page):
+    """The labs `first` and `second` are up. Two links join s1 and s2 in the second."""
+    page.expect_text("h1", "first")
+    page.expect_text("#labs", "second")
+    page.press(TAB + "s")
+    page.expect_text("h1", "second")
+
+    for link, port in [(2, 2), (3, 3)]:
+        rules = [f"in_port=1,actions=output:{port}", f"in_port={port},actions=output:1"]
+        for switch in ["s1", "s2"]:
+            for rule in rules:
+                tool = ["ovs-ofctl", "-O", "OpenFlow13", "add-flow", switch, rule]
+                testbed("exec", "--lab", "second", switch, "--", *tool)
+        command = [os.environ["TESTBED"], "iperf", "--lab", "second", "h1", "h2", "--time", "60s"]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as stream:
+            page.expect(f"$('[data-link=\"{link}\"]').style.strokeWidth > 7")
+            page.point_at(page.middle(".transfers li"))
+            path = f"$('[data-link=\"{link}\"]').getAttribute('d')"
+            page.expect(f"all('.traced').some(it => it.getAttribute('d') === {path})")
+            page.expect("all('.traced').length === 3")
+            if link == 3:
+                testbed("down", "second")
+            stream.terminate()
+    page.expect_text(".verdict", "ended")
+    assert page.value("all('.link').every(it => it.style.strokeWidth < 4)")
+
+
+def fat_tree(page):
+    """Every link of fattree,8 can be picked, and the view zooms and moves."""
+    page.expect("all('.link').length === 384")
+    # Each pick opens the side panel, and the first of them makes the network narrower.
+    page.click("[data-node=c1]")
+    page.expect_text("#detail h2", "c1")
+    points = page.run(CLEAREST_POINTS)
+    page.run("""
+        window.opened = [];
+        const note = () => opened.push($('#detail h2').textContent);
+        document.addEventListener('pointerup', note);
+    """)
+    page.click_each(points)
+    for link, heading in enumerate(page.value("window.opened")):
+        assert f"(link {link + 1})" in heading, (link, heading)
+    assert page.value("opened.length") == 384
+
+    node = "[data-node=c1]"
+    width = page.box(node)["width"]
+    page.turn_wheel(page.middle(node), -100)
+    page.expect(f"$('{node}').getBoundingClientRect().width > {1.1 * width}")
+    page.click("[name=in]")
+    x, y = page.middle(".network")
+    before = page.box(node)["x"]
+    page.drag((x, y), (x - 50, y))
+    assert abs(page.box(node)["x"] - (before - 50)) < 2
+    page.press(RIGHT)
+    assert page.box(node)["x"] < before - 60
+    page.press("0")
+    assert abs(page.box(node)["width"] - width) < 1
 
 
 def replay(page):
     page.expect_text(".pane:first-child h1", "default")
     page.expect_text(".pane:last-child h1", "predictive")
-    page.run("$('#time').value = $('#time').max / 3; $('#time').oninput()")
+    slider = page.box("#time")
+    page.click_at((slider["x"] + slider["width"] / 4, slider["y"] + slider["height"] / 2))
     page.expect_text(".pane:first-child .transfers", "› spine1 ›")
     page.expect_text(".pane:first-child .tasks", "reduce: shuffle")
     page.expect_text(".pane:last-child .decisions", "announced")
-    page.run("$('.transfers li').dispatchEvent(new PointerEvent('pointerover', {bubbles: true}))")
+    page.point_at(page.middle(".transfers li"))
     page.expect("$('.traced')")
-    page.click("[data-link='4']")
-    page.expect("$('#detail polyline') && !$('#detail form')")
+    page.click_at(middle_of_link(page, 0))
+    page.expect("$('#detail .chart') && !$('#detail form')")
 
+    page.click("#time")
+    page.press(END)
+    page.expect("all('.verdict').every(it => it.textContent.startsWith('ended'))")
+    assert page.value("all('.link').every(it => it.style.strokeWidth < 4)")
+    page.press(HOME)
+    page.expect("!$('.verdict').textContent.startsWith('ended')")
+
+
+def report(page):
+    """No table or page is wider than a phone, text stays legible, and dark mode is dark."""
+    page.emulate(
+        "setDeviceMetricsOverride", width=360, height=740, deviceScaleFactor=1, mobile=True
+    )
+    assert page.value("document.documentElement.scrollWidth") <= 360
+    assert page.value("all('.table').every(it => it.scrollWidth <= it.clientWidth)")
+    assert page.value("all('svg').every(it => it.getScreenCTM().a > 0.79)")
+    background = "getComputedStyle(document.body).backgroundColor"
+    assert page.value(background) == "rgb(255, 255, 255)"
+    page.emulate("setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": "dark"}])
+    assert page.value(background) == "rgb(23, 25, 28)"
+    page.expect_text("#terms", "in doubt")
+
+
+SCENARIOS = {it.__name__: it for it in [live, two_labs, fat_tree, replay, report]}
 
 if __name__ == "__main__":
     browser = Browser()
     try:
         browser.call("/url", url=sys.argv[2])
-        {"live": live, "replay": replay}[sys.argv[1]](browser)
+        SCENARIOS[sys.argv[1]](browser)
         # The rate that was refused is the one error that is meant to be there.
-        logged = [entry["message"] for entry in browser.call("/se/log", type="browser")]
-        assert all("status of 400" in message for message in logged), logged
-        for path in sys.argv[3:]:
-            with open(path, "wb") as picture:
-                picture.write(base64.b64decode(browser.call("/screenshot", "GET")))
+        errors = browser.errors()
+        assert all("status of 400" in message for message in errors), errors
     finally:
+        for path in sys.argv[3:]:
+            browser.save_picture(path)
         browser.close()

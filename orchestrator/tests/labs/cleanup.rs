@@ -174,8 +174,8 @@ fn kill_during(bench: &Bench, command: &str, victim: Victim, delay: Duration) ->
     assert!(!outcome.stderr.contains("panicked"), "{outcome:?}");
     // An `up` that got to its end, or a `down` that never began, leaves a whole lab.
     // So does a kill that came too early, and met only the process which forks the supervisor.
-let survivors = pids_with(bench, "supervisor");
-let spared_the_supervisor = survivors.iter().any(|pid| !pids.contains(pid));
+    let survivors = pids_with(bench, "supervisor");
+    let spared_the_supervisor = survivors.iter().any(|pid| !pids.contains(pid));
     if command != RUN && spared_the_supervisor && bench.run("pingall").code == 0 {
         bench.ok(DOWN);
     }

@@ -153,17 +153,19 @@ fn precision_and_congestion_control_reach_the_hosts() {
         "{topology: single, defaults: {link: {rate: 100Mbit}}, hosts: {h2: {congestion: reno}}}",
     );
     let state = |host: &str| bench.on(host, &format!("ip -d link show {host}-eth0"));
-assert!(state("h1").contains("gso_max_segs 16 "), "{}", state("h1"));
-// A route's congestion control comes before that of its namespace.
-let congestion_control = |host: &str| {
- let route = bench.on(host, "ip route get 10.0.0.99");
- let setting = bench.on(host, "cat /proc/sys/net/ipv4/tcp_congestion_control");
- let chosen = route.split_once("congctl ").map_or(setting.as_str(), |(_, rest)| rest);
- chosen.split_whitespace().next().unwrap().to_owned()
-};
-assert_eq!(congestion_control("h1"), "cubic");
-assert_eq!(congestion_control("h2"), "reno");
-bench.ok("link h2 s1 set --rate 20Mbit");
+    assert!(state("h1").contains("gso_max_segs 16 "), "{}", state("h1"));
+    // A route's congestion control comes before that of its namespace.
+    let congestion_control = |host: &str| {
+        let route = bench.on(host, "ip route get 10.0.0.99");
+        let setting = bench.on(host, "cat /proc/sys/net/ipv4/tcp_congestion_control");
+        let chosen = route
+            .split_once("congctl ")
+            .map_or(setting.as_str(), |(_, rest)| rest);
+        chosen.split_whitespace().next().unwrap().to_owned()
+    };
+    assert_eq!(congestion_control("h1"), "cubic");
+    assert_eq!(congestion_control("h2"), "reno");
+    bench.ok("link h2 s1 set --rate 20Mbit");
     assert!(state("h1").contains("gso_max_segs 3 "));
     bench.ok("down");
     bench.ok("up lab.yaml --set precision=packet");

@@ -110,7 +110,9 @@ fn an_ordinary_user_gets_paced_disks_and_is_told() {
     let run = sort_on_a_slow_disk(&Bench::rootless());
     assert_eq!(run["mechanisms"]["disks"], "paced");
     assert!(
-        run["notes"].to_string().contains("pace their own I/O"),
+        run["notes"]
+            .to_string()
+            .contains("keep to the disks' rates by themselves"),
         "{run}"
     );
 }

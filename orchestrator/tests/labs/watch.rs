@@ -4,6 +4,8 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::Child;
 
+use serde_json::Value;
+
 use crate::Need::*;
 use crate::bench::*;
 
@@ -11,6 +13,11 @@ crate::tests! {
     the_page_shows_a_running_lab_and_changes_its_links:
         [Program("chromium"), Program("chromedriver")],
     the_page_replays_two_routings_side_by_side: [Program("chromium"), Program("chromedriver")],
+    the_page_offers_other_labs_and_tells_parallel_links_apart:
+        [Program("chromium"), Program("chromedriver"), Program("ovs-ofctl")],
+    every_link_of_a_fat_tree_can_be_picked: [Program("chromium"), Program("chromedriver")],
+    two_watchers_see_the_same_and_count_drops_as_status_does: [],
+    a_replay_shows_the_sweep_point_and_changes_made_by_hand: [],
     a_request_needs_the_token_and_our_own_host_and_origin: [],
 }
 
@@ -38,7 +45,7 @@ impl Watcher {
     }
 
     /// The JSON that the page gets from this path.
-    pub fn fetch(&self, path: &str) -> serde_json::Value {
+    pub fn fetch(&self, path: &str) -> Value {
         let (address, token) = self.address_and_token();
         let mut stream = TcpStream::connect(address).unwrap();
         write!(
@@ -53,11 +60,23 @@ impl Watcher {
     }
 
     fn browse(&self, bench: &Bench, scenario: &str) {
-        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/labs/browser.py");
-        bench
-            .shell(&format!("python3 -B '{script}' {scenario} {}", self.url))
-            .success();
+        browse(bench, scenario, &self.url);
     }
+
+    /// All frames of the running lab so far.
+    fn frames(&self) -> Vec<Value> {
+        let news = self.fetch("data/news?lab=0&seen=0");
+        news["frames"].as_array().unwrap().clone()
+    }
+}
+
+fn browse(bench: &Bench, scenario: &str, url: &str) {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/labs/browser.py");
+    bench
+        .shell(&format!(
+            "TESTBED=$0 python3 -B '{script}' {scenario} {url}"
+        ))
+        .success();
 }
 
 impl Drop for Watcher {
@@ -73,7 +92,7 @@ fn the_page_shows_a_running_lab_and_changes_its_links() {
     let watcher = Watcher::start(&bench, "");
     bench.ok("up lab3-shuffle --routing predictive");
     // The controller's decisions show only from when the lab is watched.
-    std::thread::sleep(std::time::Duration::from_secs(1));
+    eventually("the lab is watched", || !watcher.frames().is_empty());
     let stream = bench.start("iperf h1 h3 --time 60s");
     watcher.browse(&bench, "live");
     assert_eq!(
@@ -91,6 +110,85 @@ fn the_page_replays_two_routings_side_by_side() {
     let bench = Bench::new();
     bench.measure("compare lab3-shuffle --routing default,predictive --repeat 1 --out results");
     Watcher::start(&bench, "results").browse(&bench, "replay");
+    let report = bench.path("results/report.html");
+    browse(&bench, "report", &format!("file://{}", report.display()));
+}
+
+fn the_page_offers_other_labs_and_tells_parallel_links_apart() {
+    let bench = Bench::with("{name: first, topology: single}");
+    bench.up(
+        "{name: second, routing: none, hosts: [h1, h2], switches: [s1, s2], \
+         defaults: {link: {rate: 10Mbit}}, links: [[h1, s1], [h2, s2], [s1, s2], [s1, s2]]}",
+        "",
+    );
+    Watcher::start(&bench, "").browse(&bench, "two_labs");
+}
+
+fn every_link_of_a_fat_tree_can_be_picked() {
+    let bench = Bench::with("topology: fattree,8");
+    Watcher::start(&bench, "").browse(&bench, "fat_tree");
+}
+
+fn two_watchers_see_the_same_and_count_drops_as_status_does() {
+    let bench = Bench::new();
+    bench.ok("up lab3-shuffle --routing predictive --set defaults.link.queue=10kB");
+    // These drops are from before anybody watched.
+    bench.ok("iperf h1 h3 --time 1s");
+    let watchers = [Watcher::start(&bench, ""), Watcher::start(&bench, "")];
+    for watcher in &watchers {
+        eventually("the lab is watched", || !watcher.frames().is_empty());
+    }
+    bench.ok("iperf h2 h4 --time 2s");
+
+    let status = bench.json("status");
+    let directions = status["links"].as_array().unwrap().iter();
+    let drops: f64 = directions
+        .map(|direction| number(&direction["drops"]))
+        .sum();
+    assert!(drops > 0.0);
+    for watcher in &watchers {
+        eventually("the drops are those of status", || {
+            let last = watcher.frames().pop().unwrap();
+            let wires = last["wires"].as_array().unwrap().iter();
+            wires.map(|wire| number(&wire[4])).sum::<f64>() == drops
+        });
+        let frames = Value::from(watcher.frames()).to_string();
+        assert!(frames.contains("first packet"), "{frames}");
+    }
+}
+
+fn a_replay_shows_the_sweep_point_and_changes_made_by_hand() {
+    let bench = Bench::new();
+    bench.write(
+        "lab.yaml",
+        "{topology: 'single,3', sweep: {defaults.link.rate: [10Mbit], routing: [default]}, \
+         workload: {command: {hosts: [h1], run: 'touch started; sleep 0.3; \
+         until [ -e changed ]; do sleep 0.1; done; sleep 0.5'}}}",
+    );
+    let watcher = Watcher::start(&bench, "");
+    let comparison = bench.start("compare lab.yaml --repeat 1 --out results");
+    eventually("the run has begun", || bench.path("started").exists());
+    eventually("the title has the point", || {
+        watcher.fetch("data/news?lab=0&seen=0")["scene"]["title"]
+            == "lab, rate=10Mbit, default, seed 1"
+    });
+    bench.ok("link h2 s1 set --rate 3Mbit");
+    bench.ok("link h3 s1 down");
+    bench.write("changed", "");
+    Outcome::of(comparison);
+
+    let replay = Watcher::start(&bench, "results/runs/point1-default-seed1").fetch("data/runs/0");
+    assert!(replay["scene"]["title"].to_string().contains("rate=10Mbit"));
+    let frames = replay["frames"].as_array().unwrap();
+    assert_eq!(frames[0]["changed_links"], serde_json::json!({}));
+    let changed = &frames.last().unwrap()["changed_links"];
+    assert_eq!(changed["1"]["summary"], "3 Mbit/s");
+    assert_eq!(changed["2"]["is_up"], false);
+    assert!(
+        frames
+            .iter()
+            .any(|frame| frame["disturbances"][0].is_string())
+    );
 }
 
 fn a_request_needs_the_token_and_our_own_host_and_origin() {

@@ -1,23 +1,23 @@
-//! Draws a lab in tiers, as one self-contained SVG.
+//! Draws a lab as one self-contained SVG: with the settings of its links, or with their loads.
 
-use std::collections::HashMap;
+use testbed_labfile::{Lab, Link, Node};
 
-use testbed_labfile::{Lab, Link, Node, tiers};
+use super::geometry::{Curve, Point, Rectangle};
+use super::heading::Heading;
+use super::labels::{Labels, describe};
+use super::layout::{Layout, Room, box_width, shows_name};
+use super::load_colours::{LOAD_COLOURS, load_level};
+use super::space::Space;
 
-use super::labels::Labels;
-use super::layout::{box_width, spread};
-
-const MARGIN: f64 = 24.0;
-const TIER_HEIGHT: f64 = 110.0;
-const NODE_HEIGHT: f64 = 26.0;
+const LEAST_SCALE: f64 = 0.8;
+const MARGIN: f64 = 16.0;
 const LABEL_HEIGHT: f64 = 18.0;
 const CORNER_RADIUS: f64 = 3.0;
-/// The bottom tier is at y = 0. The caption is under it, and the legend under that.
-const CAPTION_Y: f64 = 1.7 * NODE_HEIGHT;
-const LEGEND_Y: f64 = 3.3 * NODE_HEIGHT;
+/// From the centre of a line of text under the network to the bottom of what is above it.
+const LINE_DROP: f64 = 24.0;
 const LEGEND_PITCH: f64 = 84.0;
-/// How much further each link bends than the one before it between the same two nodes.
-const PARALLEL_BEND: f64 = 24.0;
+/// The places along a link that its label may take, the best first.
+const LABEL_PLACES: [f64; 7] = [0.5, 0.35, 0.65, 0.25, 0.75, 0.17, 0.83];
 
 /// The rules are for the class `lab` alone, since a page may hold other pictures.
 const STYLE: &str = "\
@@ -29,245 +29,198 @@ const STYLE: &str = "\
     .lab .host{fill:#fff;stroke:#444}\
     .lab .switch{fill:#dcecf7;stroke:#0072b2}";
 
-/// The label and colour of each level of load. Each colour is darker than the last, so that their
-/// order shows in black and white too.
-pub const LOAD_COLOURS: [(&str, &str); 6] = [
-    ("0–10%", "#e9e6d2"),
-    ("10–30%", "#f2cf6b"),
-    ("30–50%", "#f0973c"),
-    ("50–70%", "#d1523f"),
-    ("70–90%", "#8c2467"),
-    ("90–100%", "#2a0f4f"),
-];
+/// The lab, with a label on each link whose settings are not the usual ones.
+pub fn svg<Time>(lab: &Lab<Time>) -> String {
+    let layout = Layout::of(lab, Room::ForLinkLabels);
+    let labels = Labels::of(lab);
+    let mut picture = Picture::of_nodes(lab, &layout);
+    let mut without_room = 0;
+    for (link, curve) in lab.links.iter().zip(layout.curves(lab)) {
+        let Some(label) = labels.for_link(link) else {
+            picture.add_link(lab, link, &curve, "");
+            continue;
+        };
+        let class = if link.is_up() { "odd" } else { "down" };
+        picture.add_link(lab, link, &curve, &format!("class='{class}'"));
+        if !picture.try_label(&curve, &label) {
+            without_room += 1;
+        }
+    }
+    picture.add_line_below(&labels.caption);
+    if without_room > 0 {
+        picture.add_line_below(&format!(
+            "Coloured links differ. {without_room} of them had no room for a label: point at them."
+        ));
+    }
+    picture.finish(&labels.caption)
+}
 
-/// The position in [`LOAD_COLOURS`] of `load`, which is a share of a rate.
-pub fn load_level(load: f64) -> usize {
-    let level = ((load + 0.1) * 5.0) as usize;
-    level.min(LOAD_COLOURS.len() - 1)
+/// `loads` has a share of its rate for each link, which sets the link's colour and width.
+pub fn load_map<Time>(lab: &Lab<Time>, loads: &[f64], heading: &Heading) -> String {
+    let layout = Layout::of(lab, Room::ForNodes);
+    let mut picture = Picture::of_nodes(lab, &layout);
+    let curves = layout.curves(lab);
+    // The busiest links are drawn last, so that no other covers them.
+    let mut order: Vec<usize> = (0..lab.links.len()).collect();
+    order.sort_by(|&a, &b| loads[a].total_cmp(&loads[b]));
+    for index in order {
+        let style = load_style(load_level(loads[index]));
+        picture.add_link(lab, &lab.links[index], &curves[index], &style);
+    }
+    picture.add_legend();
+    picture.add_heading(heading);
+    picture.finish(&heading.escaped())
+}
+
+/// An attribute that keeps a page from shrinking a picture until its text cannot be read.
+pub(crate) fn least_width(width: f64) -> String {
+    format!("style='min-width:{:.0}px'", LEAST_SCALE * width)
 }
 
 fn load_style(level: usize) -> String {
     let (_, colour) = LOAD_COLOURS[level];
-    format!(" style='stroke:{colour};stroke-width:{}'", 2 + level)
+    format!("style='stroke:{colour};stroke-width:{}'", 2 + level)
 }
 
-/// `loads` has a share of its rate for each link, which sets the link's colour and width.
-pub fn svg<Time>(lab: &Lab<Time>, loads: Option<&[f64]>) -> String {
-    let tiers = tiers::arrange(lab);
-    let labels = Labels::of(lab);
-    let xs = spread(lab, &tiers);
-    let heights = tiers::heights(&tiers);
-    let place_of = |node: Node| Point {
-        x: xs[&node],
-        y: -TIER_HEIGHT * heights[&node] as f64,
-    };
-
-    let mut picture = Picture::default();
-    let mut links_between = HashMap::new();
-    for (index, link) in lab.links.iter().enumerate() {
-        let [a, b] = link.ends;
-        let parallels = links_between.entry([a.min(b), a.max(b)]).or_insert(0);
-        let curve = Curve::between(place_of(a), place_of(b), *parallels);
-        *parallels += 1;
-        let load = loads.map(|loads| loads[index]);
-        picture.add_link(link, &curve, labels.for_link(link), load);
+fn label_box(text: &str, centre: Point) -> Rectangle {
+    Rectangle {
+        centre,
+        width: box_width(text),
+        height: LABEL_HEIGHT,
     }
-    for node in lab.nodes() {
-        let kind = match node {
-            Node::Host(_) => BoxKind::Host,
-            Node::Switch(_) => BoxKind::Switch,
-        };
-        picture.add_box(kind, place_of(node), lab.name_of(node));
-    }
-
-    let bounds = picture.bounds();
-    let centre = (bounds.left + bounds.right) / 2.0;
-    let caption_place = Point {
-        x: centre,
-        y: CAPTION_Y,
-    };
-    picture.add_box(BoxKind::Label, caption_place, &labels.caption);
-    let mut bottom = CAPTION_Y;
-    if loads.is_some() {
-        picture.add_legend(centre);
-        bottom = LEGEND_Y;
-    }
-    picture.finish(&labels.caption, bottom)
-}
-
-#[derive(Clone, Copy)]
-struct Point {
-    x: f64,
-    y: f64,
-}
-
-/// A link's line: a quadratic Bézier curve, which bends towards `control`.
-struct Curve {
-    from: Point,
-    control: Point,
-    to: Point,
-}
-
-impl Curve {
-    /// Links within a tier arch over it, and parallel links fan out.
-    fn between(from: Point, to: Point, parallels_before: usize) -> Self {
-        let mut control = Point {
-            x: (from.x + to.x) / 2.0,
-            y: (from.y + to.y) / 2.0,
-        };
-        let bend = PARALLEL_BEND * parallels_before as f64;
-        if from.y == to.y {
-            let arch = 50.0 + (from.x - to.x).abs() * 0.2 + bend;
-            control.y -= arch.min(1.6 * TIER_HEIGHT);
-        } else {
-            control.x += bend;
-        }
-        Self { from, control, to }
-    }
-
-    fn middle(&self) -> Point {
-        Point {
-            x: (self.from.x + self.to.x) / 4.0 + self.control.x / 2.0,
-            y: (self.from.y + self.to.y) / 4.0 + self.control.y / 2.0,
-        }
-    }
-
-    fn path(&self) -> String {
-        let Self { from, control, to } = self;
-        format!(
-            "M{:.0} {:.0}Q{:.0} {:.0} {:.0} {:.0}",
-            from.x, from.y, control.x, control.y, to.x, to.y
-        )
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum BoxKind {
-    Host,
-    Switch,
-    Label,
-}
-
-struct TextBox {
-    kind: BoxKind,
-    centre: Point,
-    text: String,
-}
-
-impl TextBox {
-    fn svg(&self) -> String {
-        let class = match self.kind {
-            BoxKind::Host => "host",
-            BoxKind::Switch => "switch",
-            BoxKind::Label => "label",
-        };
-        let text = &self.text;
-        let width = box_width(text);
-        let height = if self.kind == BoxKind::Label {
-            LABEL_HEIGHT
-        } else {
-            NODE_HEIGHT
-        };
-        let radius = if self.kind == BoxKind::Host {
-            height / 2.0
-        } else {
-            CORNER_RADIUS
-        };
-        let Point { x, y } = self.centre;
-        let left = x - width / 2.0;
-        let top = y - height / 2.0;
-        format!(
-            "<rect class='{class}' x='{left:.0}' y='{top:.0}' \
-             width='{width:.0}' height='{height}' rx='{radius}'/>\
-             <text x='{x:.0}' y='{y:.0}' dy='4.5'>{text}</text>\n"
-        )
-    }
-}
-
-/// How far the boxes of a picture reach.
-struct Bounds {
-    left: f64,
-    right: f64,
-    highest_centre: f64,
 }
 
 /// The boxes are drawn over the lines.
 #[derive(Default)]
 struct Picture {
     lines: String,
-    boxes: Vec<TextBox>,
+    boxes: String,
+    space: Space,
+    /// Around all that has been drawn.
+    bounds: Option<Rectangle>,
 }
 
 impl Picture {
-    fn add_box(&mut self, kind: BoxKind, centre: Point, text: &str) {
-        let text = text.into();
-        self.boxes.push(TextBox { kind, centre, text });
+    fn of_nodes<Time>(lab: &Lab<Time>, layout: &Layout) -> Self {
+        let mut picture = Self::default();
+        for node in lab.nodes() {
+            let area = layout.boxes[&node];
+            let (class, radius) = match node {
+                Node::Host(_) => ("host", area.height / 2.0),
+                Node::Switch(_) => ("switch", CORNER_RADIUS),
+            };
+            let name = lab.name_of(node);
+            picture.add_box(class, area, radius, name);
+            if shows_name(lab, node) {
+                picture.add_text(area.centre, name);
+            }
+        }
+        picture
     }
 
-    fn add_link(&mut self, link: &Link, curve: &Curve, label: Option<String>, load: Option<f64>) {
-        let class = if !link.is_up() {
-            "down"
-        } else if label.is_some() {
-            "odd"
-        } else {
-            ""
-        };
-        let style = match load {
-            Some(load) => load_style(load_level(load)),
-            None => String::new(),
-        };
-        self.lines += &format!("<path class='{class}'{style} d='{}'/>\n", curve.path());
-        // A link without a label gets an empty box, which keeps the top of an arch in the picture.
-        self.add_box(BoxKind::Label, curve.middle(), &label.unwrap_or_default());
+    fn bounds(&self) -> Rectangle {
+        self.bounds.unwrap_or(label_box("", Point::default()))
     }
 
-    fn add_legend(&mut self, centre: f64) {
+    fn include(&mut self, area: Rectangle) {
+        self.bounds = Some(self.bounds.unwrap_or(area).joined(area));
+    }
+
+    fn add_box(&mut self, class: &str, area: Rectangle, radius: f64, tooltip: &str) {
+        let Rectangle { width, height, .. } = area;
+        let left = area.left();
+        let top = area.top();
+        self.boxes += &format!(
+            "<rect class='{class}' x='{left:.0}' y='{top:.0}' width='{width:.0}' \
+             height='{height:.0}' rx='{radius}'><title>{tooltip}</title></rect>"
+        );
+        self.space.take(area);
+        self.include(area);
+    }
+
+    fn add_text(&mut self, Point { x, y }: Point, text: &str) {
+        self.boxes += &format!("<text x='{x:.0}' y='{y:.0}' dy='4.5'>{text}</text>\n");
+    }
+
+    fn add_label(&mut self, centre: Point, text: &str) {
+        self.add_box("label", label_box(text, centre), CORNER_RADIUS, text);
+        self.add_text(centre, text);
+    }
+
+    fn add_link<Time>(&mut self, lab: &Lab<Time>, link: &Link, curve: &Curve, attributes: &str) {
+        let Curve { from, control, to } = curve;
+        let path = format!(
+            "M{:.0} {:.0}Q{:.0} {:.0} {:.0} {:.0}",
+            from.x, from.y, control.x, control.y, to.x, to.y
+        );
+        let [a, b] = link.ends.map(|end| lab.name_of(end));
+        let tooltip = format!("<title>{a} – {b}: {}</title>", describe(link));
+        self.lines += &format!("<path {attributes} d='{path}'>{tooltip}</path>\n");
+        self.include(label_box("", curve.point_at(0.5)));
+    }
+
+    /// Puts a label on the curve where it covers no box, and says whether there was such a place.
+    fn try_label(&mut self, curve: &Curve, text: &str) -> bool {
+        for along in LABEL_PLACES {
+            let centre = curve.point_at(along);
+            if self.space.is_free(&label_box(text, centre)) {
+                self.add_label(centre, text);
+                return true;
+            }
+        }
+        false
+    }
+
+    fn place_below(&self) -> Point {
+        let bounds = self.bounds();
+        Point {
+            x: bounds.centre.x,
+            y: bounds.bottom() + LINE_DROP,
+        }
+    }
+
+    fn add_line_below(&mut self, text: &str) {
+        self.add_label(self.place_below(), text);
+    }
+
+    fn add_legend(&mut self) {
+        let middle = self.place_below();
         let middle_level = (LOAD_COLOURS.len() - 1) as f64 / 2.0;
         for (level, (label, _)) in LOAD_COLOURS.iter().enumerate() {
-            let x = centre + LEGEND_PITCH * (level as f64 - middle_level);
-            let sample = format!("M{:.0} {:.0}h60", x - 30.0, LEGEND_Y - 16.0);
-            self.lines += &format!("<path{} d='{sample}'/>\n", load_style(level));
-            self.add_box(BoxKind::Label, Point { x, y: LEGEND_Y }, label);
+            let x = middle.x + LEGEND_PITCH * (level as f64 - middle_level);
+            let sample = format!("M{:.0} {:.0}h60", x - 30.0, middle.y);
+            self.lines += &format!("<path {} d='{sample}'/>\n", load_style(level));
+            let y = middle.y + LABEL_HEIGHT;
+            self.add_label(Point { x, y }, label);
         }
     }
 
-    fn bounds(&self) -> Bounds {
-        let mut bounds = Bounds {
-            left: f64::MAX,
-            right: f64::MIN,
-            highest_centre: 0.0,
-        };
-        for TextBox { centre, text, .. } in &self.boxes {
-            let half_width = box_width(text) / 2.0;
-            bounds.left = bounds.left.min(centre.x - half_width);
-            bounds.right = bounds.right.max(centre.x + half_width);
-            bounds.highest_centre = bounds.highest_centre.min(centre.y);
-        }
-        bounds
-    }
-
-    /// `bottom` is the y of the lowest line of text.
-    fn finish(self, title: &str, bottom: f64) -> String {
+    fn add_heading(&mut self, heading: &Heading) {
         let bounds = self.bounds();
-        let left = bounds.left - MARGIN;
-        let top = bounds.highest_centre - NODE_HEIGHT / 2.0 - MARGIN;
-        let width = bounds.right + MARGIN - left;
-        let height = bottom + MARGIN - top;
-        let size = format!("width='{width:.0}' height='{height:.0}'");
+        let drawn = heading.draw(bounds.width);
+        let left = bounds.left();
+        let top = bounds.top() - MARGIN - drawn.height;
+        let shift = format!("translate({left:.0} {top:.0})");
+        self.boxes += &format!("<g transform='{shift}'>{}</g>\n", drawn.svg);
+        let y = top + LABEL_HEIGHT;
+        self.include(label_box("", Point { y, ..bounds.centre }));
+    }
 
-        let mut svg = format!(
-            "<svg xmlns='http://www.w3.org/2000/svg' class='lab' {size} \
+    fn finish(self, title: &str) -> String {
+        let area = self.bounds().grown(MARGIN);
+        let Rectangle { width, height, .. } = area;
+        let left = area.left();
+        let top = area.top();
+        let size = format!("width='{width:.0}' height='{height:.0}'");
+        let least_width = least_width(width);
+        let Self { lines, boxes, .. } = self;
+        format!(
+            "<svg xmlns='http://www.w3.org/2000/svg' class='lab' {size} {least_width} \
              viewBox='{left:.0} {top:.0} {width:.0} {height:.0}'>\n\
              <title>{title}</title>\n\
              <style>{STYLE}</style>\n\
-             <rect x='{left:.0}' y='{top:.0}' {size} fill='#fff'/>\n"
-        );
-        svg += &self.lines;
-        for text_box in &self.boxes {
-            if !text_box.text.is_empty() {
-                svg += &text_box.svg();
-            }
-        }
-        svg + "</svg>\n"
+             <rect x='{left:.0}' y='{top:.0}' {size} fill='#fff'/>\n\
+             {lines}{boxes}</svg>\n"
+        )
     }
 }

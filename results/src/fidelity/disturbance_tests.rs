@@ -8,6 +8,7 @@ use testbed_units::{Bytes, HostId, SwitchId};
 use testbed_workloads::job::Task;
 use testbed_workloads::work_log::{Purpose, Transfer};
 
+use super::intervals::WireLimits;
 use super::intervals::{DiskTime, WireUse};
 use super::*;
 
@@ -34,6 +35,7 @@ impl Trial {
         let acknowledgements = DATA_PER_SECOND * 66 / 1448;
         let wire = |sent| WireUse {
             queues: Vec::new(),
+            limits: WireLimits::default(),
             sent: Bytes(sent),
             used: Some(0.5),
             queued: Some(Bytes(0)),

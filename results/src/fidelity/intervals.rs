@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use testbed_units::{Bytes, Moment, QueueId};
+use testbed_units::{Bytes, Moment, QueueId, Rate};
 
 /// The least that a run is taken to have lasted, so that its length can be divided by.
 const SHORTEST_RUN_SECONDS: f64 = 1e-9;
@@ -17,6 +17,16 @@ pub struct WireUse {
     pub drops: Option<u64>,
     /// Those of its priority queues that were not idle.
     pub queues: Vec<QueueUse>,
+    pub limits: WireLimits,
+}
+
+/// What a wire was set to at the end of an interval. The verdict does not depend on it.
+#[derive(Clone, Copy, Default)]
+pub struct WireLimits {
+    pub is_up: bool,
+    pub rate: Option<Rate>,
+    /// The room in its queue.
+    pub room: Option<Bytes>,
 }
 
 /// What one priority queue did in an interval.

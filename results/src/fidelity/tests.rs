@@ -6,6 +6,7 @@ use testbed_units::{Bytes, HostId, Rate};
 use testbed_workloads::job::Task;
 use testbed_workloads::work_log::{Lateness, Phase, Span};
 
+use super::intervals::WireLimits;
 use super::intervals::{DiskTime, WireUse};
 use super::*;
 
@@ -17,6 +18,7 @@ const STEPS: u32 = 100;
 fn healthy_intervals(first_wire_use: f64) -> Vec<Interval> {
     let wire = |used| WireUse {
         queues: Vec::new(),
+        limits: WireLimits::default(),
         sent: Bytes(0),
         used: Some(used),
         queued: Some(Bytes(0)),

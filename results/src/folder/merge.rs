@@ -129,6 +129,7 @@ pub fn merge(paths: &[PathBuf]) -> Result<Saved, BadInput> {
             merged.seeds = manifest.seeds.clone();
         }
         merged.files.absorb(&manifest.files);
+        merged.shards = merged.shards.or(manifest.shards);
         saved.add_runs(&shard, &manifest)?;
     }
     Ok(saved)

@@ -85,6 +85,7 @@ impl Writer {
             )));
         }
         manifest.files.absorb(&binding.files);
+        manifest.shards = manifest.shards.or(saved.shards);
         if saved.seeds.len() > manifest.seeds.len() {
             manifest.seeds = saved.seeds.clone();
         }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use super::chart::{Axis, Chart, Mark, Point, UNBROKEN, colours};
 use super::figure::Figure;
+use crate::drawing::Heading;
 use crate::tables::{ConnectionRow, Tables};
 
 /// More lines could not be told apart.
@@ -36,7 +37,7 @@ const QUANTITIES: [Quantity; 3] = [
     Quantity {
         file_stem: "retransmissions",
         in_words: "Packets sent again so far",
-        axis_title: "Retransmissions",
+        axis_title: "Retransmissions (packets)",
         of: |row| row.retransmissions.into(),
     },
 ];
@@ -45,7 +46,7 @@ const QUANTITIES: [Quantity; 3] = [
 pub(super) fn figures(
     tables: &Tables,
     routing: &str,
-    which: &str,
+    subject: &str,
     end_seconds: f64,
 ) -> Vec<Figure> {
     let mut connections = largest_first(&tables.connections);
@@ -54,12 +55,15 @@ pub(super) fn figures(
     let selection = match count {
         0 => return Vec::new(),
         1..=MOST_CONNECTIONS => "each TCP connection".into(),
-        _ => format!("the {MOST_CONNECTIONS} TCP connections, of {count}, that sent the most"),
+        _ => format!("the {MOST_CONNECTIONS} largest of {count} TCP connections"),
     };
     let figure = |quantity: &Quantity| {
         Figure::of_chart(
             &format!("{}-{routing}", quantity.file_stem),
-            format!("{} of {selection}: {which}.", quantity.in_words),
+            &Heading {
+                title: format!("{} of {selection}", quantity.in_words),
+                subject: subject.into(),
+            },
             chart(&connections, quantity, end_seconds),
         )
     };
@@ -91,7 +95,7 @@ fn chart(connections: &[Vec<&ConnectionRow>], quantity: &Quantity, end_seconds: 
     let y_axis = Axis::up_to(quantity.axis_title, values.fold(1.0, f64::max));
     let mut chart = Chart::new(Axis::job_time(end_seconds), y_axis, HEIGHT);
     for (index, rows) in connections.iter().enumerate() {
-        let colour = colours::of_series(index);
+        let colour = colours::numbered(index);
         let during_job = rows
             .iter()
             .filter(|row| (0.0..=end_seconds).contains(&row.seconds));

@@ -5,17 +5,20 @@ use super::connections;
 use super::distributions::{self, Series};
 use super::figure::{Details, Figure};
 use super::job_timeline::job_timeline;
-use super::load::{loaded_topology, use_over_time};
+use super::load::{self, loaded_topology, use_over_time};
 use super::timeline::timeline;
+use crate::drawing::Heading;
 use crate::folder::Saved;
 use crate::manifest::RunId;
 use crate::run::sorted_seconds;
 use crate::tables::Tables;
 use crate::{Failure, FailureKind, RunResult};
 
+const MEDIAN_RUNS: &str = "the median run of each routing";
+
 struct TypicalRun<'a> {
-    /// The position of its routing in the experiment, which sets its colour.
-    routing_index: usize,
+    /// The number of its routing's colour.
+    style: usize,
     run: &'a RunResult,
 }
 
@@ -30,7 +33,7 @@ impl Report<'_> {
         self.add_job_figures(&mut details, &typical_runs, longest_seconds);
         let mut transfers = Vec::new();
         let mut reroutes = Vec::new();
-        for TypicalRun { routing_index, run } in typical_runs {
+        for TypicalRun { style, run } in typical_runs {
             let id = RunId::of(run);
             let (_, folder) = &saved.runs[&id];
             let tables = match folder.tables() {
@@ -44,7 +47,7 @@ impl Report<'_> {
             self.add_figures_of_run(&mut details, run, &tables, longest_seconds);
 
             let series = |values| Series {
-                routing_index,
+                style,
                 routing: &run.routing,
                 values,
             };
@@ -52,22 +55,19 @@ impl Report<'_> {
             reroutes.push(series(distributions::reroute_times(&tables)));
         }
 
-        let which = format!("in each routing's median run{}", self.at_shown_point());
         if transfers.iter().any(|series| !series.values.is_empty()) {
-            let caption = format!(
-                "Cumulative distribution of the times of transfers between hosts, {which}."
-            );
+            let heading = self.heading("How long transfers between hosts took", MEDIAN_RUNS);
             let chart = distributions::transfer_chart(&transfers);
             details
                 .transfers
-                .push(Figure::of_chart("transfers", caption, chart));
+                .push(Figure::of_chart("transfers", &heading, chart));
         }
         if reroutes.iter().any(|series| !series.values.is_empty()) {
-            let caption = format!("When shuffle transfers left the default path, {which}.");
+            let heading = self.heading("When shuffle transfers left the default path", MEDIAN_RUNS);
             let chart = distributions::reroute_chart(&reroutes);
             details
                 .reroutes
-                .push(Figure::of_chart("reroutes", caption, chart));
+                .push(Figure::of_chart("reroutes", &heading, chart));
         }
         details
     }
@@ -77,44 +77,42 @@ impl Report<'_> {
         let analysis = &self.analysis;
         let measure = analysis.measure;
         let mut typical_runs = Vec::new();
-        for (routing_index, routing) in analysis.manifest.routings.iter().enumerate() {
+        for routing in &analysis.manifest.routings {
             let mut runs: Vec<_> = analysis.counted(self.shown_point, routing).collect();
             if runs.is_empty() {
                 runs = analysis.runs_of(self.shown_point, routing).to_vec();
             }
             runs.sort_by(|a, b| measure.of(a).total_cmp(&measure.of(b)));
             if let Some(&run) = runs.get(runs.len() / 2) {
-                typical_runs.push(TypicalRun { routing_index, run });
+                let style = self.style_of(routing);
+                typical_runs.push(TypicalRun { style, run });
             }
         }
         typical_runs
     }
 
-    fn name_in_caption(&self, run: &RunResult) -> String {
-        let mut name = self.name_of(run);
+    fn heading_of_run(&self, title: &str, run: &RunResult) -> Heading {
+        let mut which = format!("{} routing, seed {}", run.routing, run.seed);
         if !run.counts() {
-            name += " (left out of the means)";
+            which += " (left out of the means)";
         }
-        name
+        self.heading(title, &which)
     }
 
     /// Adds a timeline for each run that has several jobs, and one plot of all their job times.
     fn add_job_figures(&self, details: &mut Details, runs: &[TypicalRun], end_seconds: f64) {
         let mut all_series = Vec::new();
-        for &TypicalRun { routing_index, run } in runs {
+        for &TypicalRun { style, run } in runs {
             if run.jobs.len() < 2 {
                 continue;
             }
             details.job_timelines.push(Figure::of_chart(
                 &format!("jobs-{}", run.routing),
-                format!(
-                    "Each job from its arrival to its end: {}.",
-                    self.name_in_caption(run)
-                ),
-                job_timeline(&run.jobs, &run.routing, routing_index, end_seconds),
+                &self.heading_of_run("Each job from its arrival to its end", run),
+                job_timeline(&run.jobs, &run.routing, style, end_seconds),
             ));
             all_series.push(Series {
-                routing_index,
+                style,
                 routing: &run.routing,
                 values: sorted_seconds(&run.jobs),
             });
@@ -122,15 +120,11 @@ impl Report<'_> {
         if all_series.is_empty() {
             return;
         }
-        let caption = format!(
-            "Cumulative distribution of the jobs' times from arrival to end, in each routing's \
-             median run{}.",
-            self.at_shown_point()
-        );
+        let heading = self.heading("How long the jobs took", MEDIAN_RUNS);
         let chart = distributions::job_chart(&all_series);
         details
             .job_times
-            .push(Figure::of_chart("job-times", caption, chart));
+            .push(Figure::of_chart("job-times", &heading, chart));
     }
 
     /// Time axes end at `end_seconds`, so that the figures of different runs can be compared.
@@ -143,27 +137,29 @@ impl Report<'_> {
     ) {
         let lab = &self.experiment.labs[self.shown_point - 1];
         let routing = &run.routing;
-        let which = self.name_in_caption(run);
+        let heading = |title: &str| self.heading_of_run(title, run);
+        let unit = load::unit(tables);
 
         if tables.links.iter().any(|row| row.bytes.0 > 0) {
+            let title = format!("Mean use of each link's busier direction ({unit})");
             details.loads.push(Figure {
                 file_stem: format!("load-{routing}"),
-                caption: format!("Mean use of each link's busier direction: {which}."),
-                svg: loaded_topology(lab, run, tables),
+                svg: loaded_topology(lab, run, tables, &heading(&title)),
             });
         }
         details.use_over_time.push(Figure::of_chart(
             &format!("use-{routing}"),
-            format!("Use of the busiest links and disks, as a share of their rates: {which}."),
+            &heading(&format!("Use of each busy link and disk ({unit})")),
             use_over_time(tables, end_seconds),
         ));
         details.tasks.push(Figure::of_chart(
             &format!("tasks-{routing}"),
-            format!("Tasks by phase: {which}."),
+            &heading("The phases of each task"),
             timeline(lab, tables, end_seconds),
         ));
+        let subject = heading("").subject;
         details
             .connections
-            .extend(connections::figures(tables, routing, &which, end_seconds));
+            .extend(connections::figures(tables, routing, &subject, end_seconds));
     }
 }

@@ -16,8 +16,8 @@ const LOGARITHMIC_RATIO: f64 = 100.0;
 const SHORTEST_JOB_SECONDS: f64 = 1e-3;
 
 pub(super) struct Series<'a> {
-    /// The position of the routing in the experiment, which sets the line's colour and dashes.
-    pub routing_index: usize,
+    /// The number of the line's colour and dashes.
+    pub style: usize,
     pub routing: &'a str,
     /// Sorted, the least first.
     pub values: Vec<f64>,
@@ -102,8 +102,8 @@ fn cumulative_chart(x_axis: Axis, y_title: &str, all_series: &[Series]) -> Chart
         if series.values.is_empty() {
             continue;
         }
-        let colour = colours::of_routing(series.routing_index);
-        let dashes = series.routing_index;
+        let colour = colours::numbered(series.style);
+        let dashes = series.style;
         chart.line(staircase(&series.values), colour, dashes);
         chart.add_to_legend(series.routing, Mark::Line(dashes), colour);
     }

@@ -1,19 +1,19 @@
-//! Finished pictures with their captions. Each goes on the page and into a file of its own.
+//! Finished pictures. Each goes on the page and into a file of its own.
 
 use super::chart::Chart;
+use crate::drawing::Heading;
 
 pub(super) struct Figure {
+    /// A new kind of name must be added to `old_plots.rs`.
     pub file_stem: String,
-    pub caption: String,
     pub svg: String,
 }
 
 impl Figure {
-    pub fn of_chart(file_stem: &str, caption: String, chart: Chart) -> Self {
+    pub fn of_chart(file_stem: &str, heading: &Heading, chart: Chart) -> Self {
         Self {
             file_stem: file_stem.into(),
-            svg: chart.finish(&caption),
-            caption,
+            svg: chart.finish(heading),
         }
     }
 }

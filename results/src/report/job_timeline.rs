@@ -13,7 +13,7 @@ const BAR_SHARE: f64 = 0.7;
 pub(super) fn job_timeline(
     jobs: &[JobTimes],
     routing: &str,
-    routing_index: usize,
+    style: usize,
     end_seconds: f64,
 ) -> Chart {
     let count = jobs.len() as f64;
@@ -31,7 +31,7 @@ pub(super) fn job_timeline(
             y: row as f64 + 0.5,
         });
     }
-    let colour = colours::of_routing(routing_index);
+    let colour = colours::numbered(style);
     chart.add_to_legend(routing, Mark::Swatch, colour);
     chart.bars(&bars, BAR_SHARE * height / count, colour);
     chart

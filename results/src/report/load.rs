@@ -6,7 +6,7 @@ use testbed_labfile::Lab;
 
 use super::chart::{Axis, Chart, Mark, Point};
 use crate::RunResult;
-use crate::drawing::{self, LOAD_COLOURS, load_level};
+use crate::drawing::{self, Heading, LOAD_COLOURS, load_level};
 use crate::tables::{LinkRow, Tables};
 
 const MOST_ROWS: usize = 30;
@@ -65,6 +65,10 @@ fn bytes_per_second(row: &LinkRow) -> f64 {
     row.bytes.0 as f64 / (row.end_seconds - row.start_seconds).max(SHORTEST_SECONDS)
 }
 
+fn is_unshaped(tables: &Tables) -> bool {
+    tables.links.iter().all(|row| row.utilisation.is_none())
+}
+
 /// A wire without a rate is never full, so it has no samples. But if no wire has a rate, each is
 /// measured against the busiest.
 fn wires(tables: &Tables) -> Vec<Resource> {
@@ -73,7 +77,7 @@ fn wires(tables: &Tables) -> Vec<Resource> {
         .iter()
         .map(bytes_per_second)
         .fold(1.0, f64::max);
-    let is_unshaped = tables.links.iter().all(|row| row.utilisation.is_none());
+    let is_unshaped = is_unshaped(tables);
     let mut by_wire: BTreeMap<_, Vec<Sample>> = BTreeMap::new();
     for row in &tables.links {
         let utilisation = if is_unshaped {
@@ -128,8 +132,23 @@ fn busiest_first(mut resources: Vec<Resource>) -> Vec<Resource> {
     resources
 }
 
+/// What the percentages in these plots are of.
+pub(super) fn unit(tables: &Tables) -> &'static str {
+    let has_traffic = tables.links.iter().any(|row| row.bytes.0 > 0);
+    if is_unshaped(tables) && has_traffic {
+        "links in % of the highest rate seen"
+    } else {
+        "% of its rate"
+    }
+}
+
 /// An SVG of the lab, with each link coloured by the mean use of its busier direction.
-pub(super) fn loaded_topology(lab: &Lab, run: &RunResult, tables: &Tables) -> String {
+pub(super) fn loaded_topology(
+    lab: &Lab,
+    run: &RunResult,
+    tables: &Tables,
+    heading: &Heading,
+) -> String {
     let job_seconds = run.job_seconds.max(SHORTEST_SECONDS);
     let mut loads = vec![0f64; lab.links.len()];
     for wire in wires(tables) {
@@ -139,7 +158,7 @@ pub(super) fn loaded_topology(lab: &Lab, run: &RunResult, tables: &Tables) -> St
             *load = load.max(wire.busy_seconds / job_seconds);
         }
     }
-    drawing::svg(lab, Some(&loads))
+    drawing::load_map(lab, &loads, heading)
 }
 
 /// A row for each of the busiest wires and disks, coloured by its use at each moment.

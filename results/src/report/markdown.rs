@@ -56,12 +56,15 @@ impl Report<'_> {
         if let Some(left_out) = self.left_out_table() {
             tables.push(table(&left_out));
         }
-        let failures = match self.failures_table() {
-            Some(failures) => table(&failures) + "\n",
-            None => String::new(),
-        };
+        let mut problems = String::new();
+        for problem in self.problems() {
+            problems += &format!("- **{}**\n", escape(problem.trim()));
+        }
+        if !problems.is_empty() {
+            problems += "\n";
+        }
         format!(
-            "## {name}\n\n{failures}{answer} {verdict}\n\n{}",
+            "## {name}\n\n{problems}{answer} {verdict}\n\n{}",
             tables.join("\n")
         )
     }

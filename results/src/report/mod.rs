@@ -7,14 +7,18 @@ mod connections;
 mod details;
 mod distributions;
 mod figure;
+mod glossary;
 mod job_timeline;
 mod junit;
 mod load;
 mod markdown;
 mod models;
+mod old_plots;
 mod overview;
 mod page;
+mod problems;
 mod runs_csv;
+mod setup;
 mod sweep;
 mod tables;
 mod timeline;
@@ -26,6 +30,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::analysis::{Analysis, Cell, Measure};
+use crate::drawing::Heading;
 use crate::expectations::{self, Judgement};
 use crate::fidelity::Fidelity;
 use crate::files::{replace_file, subfolder};
@@ -38,6 +43,7 @@ use crate::{FORMAT, Failure, RunResult};
 
 pub const PAGE: &str = "report.html";
 const PLOTS: &str = "plots";
+const SUMMARY: &str = "summary.json";
 
 /// Why a run is not trusted, and what to do about it.
 pub fn doubt(fidelity: &Fidelity) -> String {
@@ -81,6 +87,7 @@ pub fn job_figures(run: &RunResult) -> Option<String> {
 pub struct Summary<'a> {
     format: u32,
     lab: &'a str,
+    problems: Vec<String>,
     failures: &'a [Failure],
     answer: String,
     measure: Measure,
@@ -120,7 +127,7 @@ impl<'a> Report<'a> {
 
     /// Says which of the missing runs have failed or are damaged.
     pub fn with_failures(mut self, failures: Vec<Failure>) -> Self {
-        self.analysis.failed_runs = failures.len();
+        self.analysis.failed_runs = failures.iter().map(Failure::id).collect();
         self.failures = failures;
         self
     }
@@ -135,6 +142,7 @@ impl<'a> Report<'a> {
         Summary {
             format: FORMAT,
             lab: &analysis.manifest.name,
+            problems: self.problems(),
             failures: &self.failures,
             answer: analysis.answer(),
             measure: analysis.measure,
@@ -161,6 +169,20 @@ impl<'a> Report<'a> {
         }
     }
 
+    /// The heading of a plot of the shown point. `which_runs` says what of that point it shows.
+    fn heading(&self, title: &str, which_runs: &str) -> Heading {
+        let lab = &self.analysis.manifest.name;
+        Heading {
+            title: title.into(),
+            subject: format!("{lab}{}: {which_runs}", self.at_shown_point()),
+        }
+    }
+
+    /// The number that sets a routing's colour, shape and dashes in every plot.
+    fn style_of(&self, routing: &str) -> usize {
+        chart::colours::style_of(routing, &self.analysis.manifest.routings)
+    }
+
     /// Writes all files into `out`. `point` is the one to show in detail.
     pub fn write(
         &mut self,
@@ -174,8 +196,9 @@ impl<'a> Report<'a> {
         }
         self.consult_models(forecast);
 
-        let mut overview = self.sweep_figures();
-        if overview.is_empty() || self.analysis.manifest.routings.len() > 1 {
+        let sweeps = self.sweep_figures();
+        let mut overview = Vec::new();
+        if sweeps.is_empty() || self.analysis.manifest.routings.len() > 1 {
             overview.push(self.routings_figure());
         }
         let mut damaged = Vec::new();
@@ -183,18 +206,19 @@ impl<'a> Report<'a> {
         self.failures.extend(damaged);
 
         let mut plots = Vec::new();
-        for figure in overview.iter().chain(details.all()) {
+        for figure in sweeps.iter().chain(&overview).chain(details.all()) {
             let path = out.join(PLOTS).join(format!("{}.svg", figure.file_stem));
             plots.push((path, &figure.svg));
         }
         let files = [
             ("runs.csv", self.runs_csv()?),
-            ("summary.json", serde_json::to_vec_pretty(&self.summary())?),
+            (SUMMARY, serde_json::to_vec_pretty(&self.summary())?),
             ("summary.md", self.markdown().into()),
             ("junit.xml", self.junit().into()),
-            (PAGE, self.page(&overview, &details).into()),
+            (PAGE, self.page(&sweeps, &overview, &details).into()),
         ];
-        if !holds_results_or_a_report(out)? {
+        let is_ours = holds_results_or_a_report(out)?;
+        if !is_ours {
             for (path, _) in &plots {
                 Output::check(path, Kind::Other)?;
             }
@@ -203,7 +227,10 @@ impl<'a> Report<'a> {
             }
         }
 
-        subfolder(out, PLOTS)?;
+        let plots_folder = subfolder(out, PLOTS)?;
+        if is_ours {
+            old_plots::remove(&plots_folder, &out.join(SUMMARY))?;
+        }
         for (path, svg) in plots {
             replace_file(&path, svg.as_bytes())?;
         }

@@ -50,9 +50,8 @@ impl Report<'_> {
         let end = largest_value.max(largest_interval_end);
         let end = end.min(largest_value * MOST_STRETCH);
 
-        let (initial, rest) = analysis.measure_name().split_at(1);
         let (unit, _) = analysis.measure.unit();
-        let title = format!("{}{rest} ({unit})", initial.to_uppercase());
+        let title = format!("{} ({unit})", self.capitalised_measure());
         Axis::up_to(&title, self.in_axis_unit(end * HEADROOM))
     }
 
@@ -73,14 +72,26 @@ impl Report<'_> {
             chart.add_to_legend("lower bound", Mark::Line(DOTTED), GREY);
         }
 
-        let measure = self.analysis.measure_name();
-        let caption = format!("Each routing's {measure}{}.", self.at_shown_point());
-        Figure::of_chart("routings", caption, chart)
+        let title = format!("{} of each routing", self.capitalised_measure());
+        let heading = self.heading(&title, &self.seeds_in_words());
+        Figure::of_chart("routings", &heading, chart)
+    }
+
+    pub(super) fn capitalised_measure(&self) -> String {
+        let (initial, rest) = self.analysis.measure_name().split_at(1);
+        initial.to_uppercase() + rest
+    }
+
+    pub(super) fn seeds_in_words(&self) -> String {
+        match self.analysis.manifest.seeds.len() {
+            1 => "one seed".into(),
+            count => format!("means over up to {count} seeds, with 95% intervals"),
+        }
     }
 
     fn draw_routing_row(&self, chart: &mut Chart, row: usize, cell: &Cell) {
         let analysis = &self.analysis;
-        let colour = colours::of_routing(row);
+        let colour = colours::numbered(self.style_of(&cell.routing));
         let runs_y = row as f64 + RUNS_OFFSET;
         let mean_y = row as f64 + MEAN_OFFSET;
 

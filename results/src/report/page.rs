@@ -2,54 +2,46 @@
 
 use std::collections::BTreeSet;
 
-use html_escape::encode_text;
+use html_escape::{encode_safe, encode_text};
 
-use super::Report;
 use super::figure::{Details, Figure};
 use super::tables::{Column, Table};
+use super::{Report, glossary, setup};
 use crate::RunResult;
 
-const STYLE: &str = "\
-    body{font:16px/1.5 system-ui,sans-serif;color:#222;background:#fff;\
-        max-width:54em;margin:2em auto;padding:0 1em;overflow-wrap:anywhere}\
-    h1{margin-bottom:.2em}\
-    h2{margin-top:2em;border-bottom:1px solid #ddd}\
-    .answer{font-size:1.25em}\
-    .verdict{padding:.5em .8em;border-left:5px solid #0072b2;background:#eef5fa}\
-    .doubtful{border-color:#d55e00;background:#fdf1e8}\
-    .table{overflow-x:auto}\
-    table{border-collapse:collapse;margin:1em 0;font-size:.92em;\
-        font-variant-numeric:tabular-nums;overflow-wrap:normal}\
-    th,td{padding:.25em .7em;text-align:left;vertical-align:top;border-bottom:1px solid #e4e4e4}\
-    th{border-color:#222}\
-    .number{text-align:right;white-space:nowrap}\
-    figure{margin:1.5em 0;break-inside:avoid}\
-    svg{max-width:100%;height:auto}\
-    figcaption,.aside{font-size:.9em;color:#555}\
-    pre{overflow-x:auto;font-size:.8em;background:#f6f6f6;padding:.8em}";
+const STYLE: &str = include_str!("page.css");
+/// The page shows so many of a sweep's charts. All of them are saved.
+const MOST_SWEEP_CHARTS: usize = 12;
+/// The rest of a long list of problems is in `summary.json`.
+const MOST_PROBLEMS: usize = 20;
 
-const METHOD: &str = "Times are emulated. Intervals are Student's, at 95%. A change is the \
-    geometric mean of each seed's ratio, and is inside the noise if its interval includes zero.";
-
-fn table_cell(tag: &str, column: &Column, text: &str) -> String {
-    let class = if column.is_numeric {
+fn class_of(column: &Column) -> &'static str {
+    if column.is_numeric {
         " class=number"
     } else {
         ""
-    };
-    format!("<{tag}{class}>{}</{tag}>", encode_text(text))
+    }
 }
 
 fn table(table: &Table) -> String {
     let mut html = String::from("<div class=table><table>\n<tr>");
     for column in &table.columns {
-        html += &table_cell("th", column, &column.heading);
+        html += &format!(
+            "<th{}>{}</th>",
+            class_of(column),
+            encode_text(&column.heading)
+        );
     }
     html += "</tr>\n";
     for row in &table.rows {
         html += "<tr>";
         for (column, text) in table.columns.iter().zip(row) {
-            html += &table_cell("td", column, text);
+            let class = class_of(column);
+            let heading = encode_safe(&column.heading);
+            html += &format!(
+                "<td{class} data-heading='{heading}'>{}</td>",
+                encode_text(text)
+            );
         }
         html += "</tr>\n";
     }
@@ -62,11 +54,48 @@ fn table_if_any(found: Option<Table>) -> String {
 
 fn figures(figures: &[Figure]) -> String {
     let mut html = String::new();
-    for Figure { svg, caption, .. } in figures {
-        let caption = encode_text(caption);
-        html += &format!("<figure>\n{svg}<figcaption>{caption}</figcaption>\n</figure>\n");
+    for Figure { svg, .. } in figures {
+        html += &format!("<figure>\n{svg}</figure>\n");
     }
     html
+}
+
+fn sweep_figures(all: &[Figure]) -> String {
+    let (shown, others) = all.split_at(all.len().min(MOST_SWEEP_CHARTS));
+    let mut html = figures(shown);
+    if let Some(next) = others.first() {
+        html += &aside(&format!(
+            "These are {} of the sweep's {} charts. The others are in the folder plots, \
+             from {}.svg on.",
+            shown.len(),
+            all.len(),
+            next.file_stem
+        ));
+    }
+    html
+}
+
+fn problem_list(problems: &[String]) -> String {
+    if problems.is_empty() {
+        return String::new();
+    }
+    let mut html = String::from("<div class=problems><h2>What went wrong</h2><ul>");
+    for problem in problems.iter().take(MOST_PROBLEMS) {
+        html += &format!("<li>{}</li>", encode_text(problem));
+    }
+    if problems.len() > MOST_PROBLEMS {
+        let others = problems.len() - MOST_PROBLEMS;
+        html += &format!("<li>{others} more are in summary.json.</li>");
+    }
+    html + "</ul></div>\n"
+}
+
+fn terms() -> String {
+    let mut html = String::from("<dl id=terms>\n");
+    for (term, meaning) in glossary::TERMS {
+        html += &format!("<dt>{term}</dt><dd>{meaning}</dd>\n");
+    }
+    html + "</dl>\n"
 }
 
 fn aside(text: &str) -> String {
@@ -82,31 +111,9 @@ fn section(title: &str, content: &str) -> String {
     }
 }
 
-/// A sentence on the machine and the mechanisms that a run was measured with.
-fn describe_setup(run: &RunResult) -> String {
-    let machine = &run.machine;
-    let mechanisms = &run.mechanisms;
-    let mut text = format!(
-        "testbed {} on Linux {} with {} cores",
-        machine.testbed, machine.kernel, machine.cores
-    );
-    if mechanisms.rootless {
-        text += ", without root";
-    }
-    let datapath = format!("{:?}", mechanisms.datapath).to_lowercase();
-    text += &format!("; {datapath} datapath");
-    if let Some(mechanism) = &mechanisms.disks {
-        text += &format!(", disks by {mechanism}");
-    }
-    if let Some(mechanism) = &mechanisms.delay {
-        text += &format!(", delay by {mechanism}");
-    }
-    text + &format!("; speed {}.", run.speed)
-}
-
 impl Report<'_> {
-    pub(super) fn page(&self, overview: &[Figure], details: &Details) -> String {
-        let results = figures(overview) + &table(&self.results_table()) + &aside(METHOD);
+    pub(super) fn page(&self, sweeps: &[Figure], overview: &[Figure], details: &Details) -> String {
+        let results = sweep_figures(sweeps) + &figures(overview) + &table(&self.results_table());
         let jobs = table_if_any(self.jobs_table())
             + &figures(&details.job_times)
             + &figures(&details.job_timelines);
@@ -125,10 +132,11 @@ impl Report<'_> {
         html += &section("TCP connections", &figures(&details.connections));
         html += &section("Prediction", &prediction);
         html += &section("How it was measured", &self.provenance());
+        html += &section("What the words mean", &terms());
         html + "</html>\n"
     }
 
-    /// Everything before the first section: the title, failed runs, the answer and the verdict.
+    /// Everything before the first section: the title, the problems, the answer and the verdict.
     fn top_of_page(&self) -> String {
         let analysis = &self.analysis;
         let is_sound = analysis.missing_runs() == 0 && analysis.runs.iter().all(RunResult::counts);
@@ -147,11 +155,11 @@ impl Report<'_> {
              <title>{name}: testbed report</title>\n\
              <style>{STYLE}</style>\n\
              <h1>{name}</h1>\n\
-             {failures}\
+             {problems}\
              <p class=answer>{answer}</p>\n\
-             <p class='{verdict_class}'>{verdict}</p>\n",
+             <p class='{verdict_class}'>{verdict} <a href=#terms>What the words mean</a></p>\n",
             name = encode_text(&analysis.manifest.name),
-            failures = table_if_any(self.failures_table()),
+            problems = problem_list(&self.problems()),
             answer = encode_text(&analysis.answer()),
             verdict = encode_text(&analysis.verdict()),
         )
@@ -175,7 +183,7 @@ impl Report<'_> {
         let mut setups = BTreeSet::new();
         let mut notes = BTreeSet::new();
         for run in self.analysis.runs {
-            setups.insert(describe_setup(run));
+            setups.insert(setup::describe(run));
             for note in &run.notes {
                 notes.insert(format!("Note: {note}."));
             }

@@ -44,8 +44,12 @@ fn field(run: &Value, pointer: &str) -> String {
 impl Report<'_> {
     pub(super) fn runs_csv(&self) -> Result<Vec<u8>> {
         // Each swept key gets a column too, except `speed`, which has one already.
-        let axes = &self.analysis.manifest.axes;
-        let swept_keys: Vec<_> = axes.iter().filter(|key| *key != "speed").collect();
+        let manifest = self.analysis.manifest;
+        let companions_at = |point: usize| {
+            let companions = manifest.points[point - 1].companions.iter();
+            companions.filter(|it| it.key != "speed")
+        };
+        let swept_keys: Vec<_> = manifest.axes.iter().filter(|key| *key != "speed").collect();
         let mut writer = csv::Writer::from_writer(Vec::new());
 
         let mut headings = Vec::new();
@@ -56,6 +60,7 @@ impl Report<'_> {
             headings.push(key);
         }
         headings.extend(LATER_COLUMNS.map(heading));
+        headings.extend(companions_at(1).map(|it| it.key.as_str()));
         writer.write_record(headings.into_iter().map(inert))?;
 
         for run in self.analysis.runs {
@@ -72,6 +77,7 @@ impl Report<'_> {
             for pointer in LATER_COLUMNS {
                 record.push(field(&json, pointer));
             }
+            record.extend(companions_at(run.point).map(|it| inert(&it.value)));
             writer.write_record(record)?;
         }
         Ok(writer.into_inner()?)

@@ -2,27 +2,21 @@
 
 use std::collections::BTreeMap;
 
+use testbed_labfile::study::SweptValue;
 use testbed_units::{Bytes, Rate, Share, parse_duration};
 
 use super::Report;
 use super::chart::colours::{self, GREY, VERMILION};
 use super::chart::{Axis, Chart, DASHED, DOTTED, Mark, Point, Tick, UNBROKEN};
 use super::figure::Figure;
-use crate::manifest::Manifest;
+use crate::drawing::Heading;
+use crate::manifest::{self, Manifest};
 
-/// A sweep of several keys has a chart for each setting of all but the first, up to this many.
-const MOST_CHARTS: usize = 12;
 const HEIGHT: f64 = 300.0;
 
-/// The points of one chart. They differ only in the first swept key.
-struct Group<'a> {
-    /// The values of the other keys.
-    fixed_values: &'a [String],
-    points: Vec<usize>,
-}
-
-/// The groups come in the order of their first points. An experiment of one point has none.
-fn groups(manifest: &Manifest) -> Vec<Group<'_>> {
+/// The points of each chart, which differ only in the first axis. The groups come in the order of
+/// their first points. An experiment of one point has none.
+fn groups(manifest: &Manifest) -> Vec<Vec<usize>> {
     if manifest.points.len() <= 1 {
         return Vec::new();
     }
@@ -35,15 +29,16 @@ fn groups(manifest: &Manifest) -> Vec<Group<'_>> {
                 .push(index + 1);
         }
     }
-    let mut groups: Vec<_> = by_fixed_values
-        .into_iter()
-        .map(|(fixed_values, points)| Group {
-            fixed_values,
-            points,
-        })
-        .collect();
-    groups.sort_by_key(|group| group.points[0]);
+    let mut groups: Vec<_> = by_fixed_values.into_values().collect();
+    groups.sort();
     groups
+}
+
+/// The keys or the values of the first axis at a point, as in `slots / speed`.
+fn first_axis(manifest: &Manifest, point: usize, part: fn(SweptValue) -> String) -> String {
+    let settings = manifest.settings_at(point).into_iter();
+    let parts: Vec<String> = settings.filter(|it| it.axis == 0).map(part).collect();
+    parts.join(" / ")
 }
 
 /// Where swept values stand on an axis: by their size if they have one, else in their order.
@@ -73,25 +68,33 @@ struct Step {
 impl Report<'_> {
     pub(super) fn sweep_figures(&self) -> Vec<Figure> {
         let manifest = self.analysis.manifest;
-        let measure = self.analysis.measure_name();
         let mut figures = Vec::new();
-        for (index, group) in groups(manifest).iter().take(MOST_CHARTS).enumerate() {
-            let swept_key = manifest.short_name(0);
-            let mut caption = format!(
-                "The {measure}, as a mean over seeds with its 95% interval, by {swept_key}"
-            );
-            for (other, value) in group.fixed_values.iter().enumerate() {
-                caption += &format!(", {}={value}", manifest.short_name(other + 1));
+        for (index, points) in groups(manifest).iter().enumerate() {
+            let keys = first_axis(manifest, points[0], |setting| setting.key);
+            let mut fixed = manifest.settings_at(points[0]);
+            fixed.retain(|setting| setting.axis > 0);
+            let mut subject = manifest.name.clone();
+            if !fixed.is_empty() {
+                subject += &format!(" at {}", manifest::in_words(&fixed));
             }
-            caption += ".";
+            if let [routing] = &manifest.routings[..] {
+                subject += &format!(", {routing} routing");
+            }
+            let heading = Heading {
+                title: format!("{} by {keys}", self.capitalised_measure()),
+                subject: format!("{subject}: {}", self.seeds_in_words()),
+            };
             let file_stem = format!("sweep-{}", index + 1);
-            let chart = self.sweep_chart(&group.points);
-            figures.push(Figure::of_chart(&file_stem, caption, chart));
+            figures.push(Figure::of_chart(
+                &file_stem,
+                &heading,
+                self.sweep_chart(points, &keys),
+            ));
         }
         figures
     }
 
-    fn sweep_chart(&self, points: &[usize]) -> Chart {
+    fn sweep_chart(&self, points: &[usize], keys: &str) -> Chart {
         let manifest = self.analysis.manifest;
         let values: Vec<_> = points
             .iter()
@@ -100,7 +103,8 @@ impl Report<'_> {
         let mut ticks = Vec::new();
         let mut steps = Vec::new();
         for (index, x) in positions(&values).into_iter().enumerate() {
-            ticks.push(Tick::new(x, values[index]));
+            let label = first_axis(manifest, points[index], |setting| setting.value);
+            ticks.push(Tick::new(x, &label));
             steps.push(Step {
                 point: points[index],
                 x,
@@ -108,7 +112,7 @@ impl Report<'_> {
         }
         steps.sort_by(|a, b| a.x.total_cmp(&b.x));
 
-        let x_axis = Axis::with_ticks(&manifest.axes[0], ticks);
+        let x_axis = Axis::with_ticks(keys, ticks);
         let mut chart = Chart::new(x_axis, self.axis_of_measure(points), HEIGHT);
         for routing_index in 0..manifest.routings.len() {
             self.draw_measured(&mut chart, &steps, routing_index);
@@ -140,8 +144,9 @@ impl Report<'_> {
         let analysis = &self.analysis;
         let routings = &analysis.manifest.routings;
         let routing = &routings[routing_index];
-        let colour = colours::of_routing(routing_index);
-        let mark = Mark::Solid(routing_index);
+        let style = self.style_of(routing);
+        let colour = colours::numbered(style);
+        let mark = Mark::Solid(style);
         let estimate_at = |point| analysis.estimate(&analysis.cells_at(point)[routing_index]);
 
         let means = self.line_through(steps, |point| Some(estimate_at(point)?.mean));
@@ -173,12 +178,12 @@ impl Report<'_> {
 
     /// Draws each routing's predicted times, and the lower bound.
     fn draw_flow_model(&self, chart: &mut Chart, steps: &[Step]) {
-        for routing_index in 0..self.analysis.manifest.routings.len() {
+        for (routing_index, routing) in self.analysis.manifest.routings.iter().enumerate() {
             let predicted = self.line_through(steps, |point| {
                 self.predicted_seconds(&self.analysis.cells_at(point)[routing_index])
             });
             if !predicted.is_empty() {
-                chart.line(predicted, colours::of_routing(routing_index), DASHED);
+                chart.line(predicted, colours::numbered(self.style_of(routing)), DASHED);
                 chart.add_to_legend("model", Mark::Line(DASHED), GREY);
             }
         }

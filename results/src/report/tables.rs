@@ -56,9 +56,12 @@ fn seconds(value: f64) -> String {
     Measure::JobTime.text(value)
 }
 
-/// How far a prediction is from the measurement.
-fn relative_error(predicted: f64, measured: f64) -> String {
-    format!("{:+.1}%", (predicted / measured - 1.0) * 100.0)
+/// How far `value` is above `reference`, or below it if the sign is a minus.
+fn difference(value: f64, reference: f64) -> String {
+    if reference <= 0.0 {
+        return "-".into();
+    }
+    format!("{:+.1}%", (value / reference - 1.0) * 100.0)
 }
 
 fn percent_or_dash(share: Option<f64>) -> String {
@@ -103,16 +106,6 @@ impl Report<'_> {
     pub(super) fn jobs_table(&self) -> Option<Table> {
         let (headings, rows) = self.analysis.jobs_table()?;
         Some(Table::of_analysis(&headings, rows))
-    }
-
-    pub(super) fn failures_table(&self) -> Option<Table> {
-        let columns = vec![Column::text("failed or damaged run"), Column::text("cause")];
-        let mut rows = Vec::new();
-        for failure in &self.failures {
-            let name = self.analysis.manifest.name_of(&failure.id());
-            rows.push(vec![name, failure.cause.clone()]);
-        }
-        Table::unless_empty(columns, rows)
     }
 
     pub(super) fn expectations_table(&self) -> Option<Table> {
@@ -161,9 +154,9 @@ impl Report<'_> {
             Column::text(subject),
             Column::numeric("measured"),
             Column::numeric("flow model"),
-            Column::numeric("error"),
+            Column::numeric("model's error"),
             Column::numeric("lower bound"),
-            Column::numeric("distance"),
+            Column::numeric("above the bound"),
         ];
         let cells = self.analysis.cells.iter();
         let rows = cells.filter_map(|cell| self.model_row(cell));
@@ -178,9 +171,9 @@ impl Report<'_> {
             self.name_of_cell(cell),
             seconds(measured),
             seconds(predicted),
-            relative_error(predicted, measured),
+            difference(predicted, measured),
             seconds(bound),
-            relative_error(bound, measured),
+            difference(measured, bound),
         ])
     }
 
@@ -193,7 +186,7 @@ impl Report<'_> {
             Column::numeric("bytes announced in time"),
             Column::numeric("median lead"),
             Column::numeric("rerouted"),
-            Column::numeric("decision, 99%"),
+            Column::numeric("time to decide, p99"),
             Column::numeric("most rules"),
         ];
         let cells = self.analysis.cells.iter();
@@ -211,7 +204,8 @@ impl Report<'_> {
             percent_or_dash(mean(|prediction| prediction.detected_before_start)),
             percent_or_dash(mean(|prediction| prediction.detected_before_end)),
             percent_or_dash(mean(|prediction| prediction.share_announced_before_sent)),
-            milliseconds_or_dash(mean(|prediction| prediction.median_lead_seconds)),
+            mean(|prediction| prediction.median_lead_seconds)
+                .map_or("-".into(), |lead| Measure::MeanJobTime.text(lead)),
             percent_or_dash(mean(|prediction| prediction.rerouted)),
             milliseconds_or_dash(mean(|prediction| prediction.p99_decision_seconds)),
             format!("{most_rules:.0}"),
@@ -244,9 +238,9 @@ impl Report<'_> {
             self.name_of_cell(cell),
             seconds(measured),
             seconds(stage.with_interference_seconds),
-            relative_error(stage.with_interference_seconds, measured),
+            difference(stage.with_interference_seconds, measured),
             seconds(stage.without_interference_seconds),
-            relative_error(stage.without_interference_seconds, measured),
+            difference(stage.without_interference_seconds, measured),
         ])
     }
 }

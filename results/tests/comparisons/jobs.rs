@@ -195,7 +195,7 @@ fn the_bound_is_drawn_only_beside_the_end_of_the_last_job() {
         // In the table, the model's 12 s and the bound's 8 s are set beside the measured 10 s.
         let page = read(out.path(), PAGE);
         assert!(
-            page.contains(">+20.0%<") && page.contains(">-20.0%<"),
+            page.contains(">+20.0%<") && page.contains(">+25.0%<"),
             "{line}"
         );
     }

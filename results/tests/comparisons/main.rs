@@ -5,3 +5,4 @@ mod expectations;
 mod fixed_runs;
 mod jobs;
 mod outputs;
+mod reports;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use testbed_labfile::edit::Edit;
 use testbed_labfile::incident::Incident;
 use testbed_labfile::{DiskChange, DiskId, LinkChange, LinkId, RealLab};
+use testbed_units::Moment;
 use testbed_units::{HostId, PortNo, SwitchId};
 
 use super::replies::{
@@ -149,7 +150,10 @@ pub(crate) struct Describe;
 pub(crate) struct ReadCounters;
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct TakeSnapshot;
+pub(crate) struct TakeSnapshot {
+    /// The moment of the caller's last snapshot, if it has had one.
+    pub since: Option<Moment>,
+}
 
 /// After the reply and a word from the caller, the user, mount, PID and network namespaces follow
 /// as open files.

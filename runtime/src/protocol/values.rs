@@ -20,6 +20,8 @@ pub struct Options {
     /// `None` takes the best that works.
     pub datapath: Option<DatapathKind>,
     pub purpose: Purpose,
+    /// The point of a sweep that the lab is for, in words. It is empty without a sweep.
+    pub sweep_point: String,
     /// Where the lab's programs log, if not in the lab's own folder.
     pub logs: Option<PathBuf>,
     /// Where the lab's programs start.
@@ -45,6 +47,7 @@ impl Default for Options {
             datapath: None,
             tries_former_port: false,
             purpose: Purpose::Stay,
+            sweep_point: String::new(),
             logs: None,
             working_folder: std::env::current_dir().unwrap_or("/".into()),
         }

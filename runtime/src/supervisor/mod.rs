@@ -22,6 +22,7 @@ mod run;
 mod server;
 mod services;
 mod shell;
+mod snapshots;
 mod startup;
 mod threads;
 

@@ -13,14 +13,14 @@ use nix::unistd::{geteuid, gethostname};
 use super::emulation::Emulation;
 use super::host_files::plain_entry;
 use super::network::listen_to_devices;
-use super::probes::{capture, flows, hosts, ping, routes, traffic};
-use super::run::{self, CurrentRun, Sampler};
+use super::probes::{capture, hosts, ping, routes, traffic};
+use super::run::{self, CurrentRun};
+use super::snapshots::Snapshots;
 use super::threads::{keep_running, lock};
 use crate::linux::netlink::Netlink;
 use crate::linux::{descriptors, namespace};
 use crate::protocol::Channel;
 use crate::protocol::requests::{AnyRequest, Enter};
-use crate::recording::Snapshot;
 
 /// The pause after running out of descriptors or threads.
 const BACK_OFF: Duration = Duration::from_millis(100);
@@ -34,6 +34,7 @@ struct Server {
     /// Held by whoever changes links or edits the lab, so that no change goes to an outdated one.
     changing: Mutex<()>,
     run: CurrentRun,
+    snapshots: Mutex<Snapshots>,
 }
 
 /// The calling thread is in the switches' namespace, and so is each thread that serves a request.
@@ -42,6 +43,7 @@ pub fn serve(emulation: Emulation, listener: &UnixListener) -> Result<()> {
         current: Mutex::new(Arc::new(emulation)),
         changing: Mutex::default(),
         run: CurrentRun::default(),
+        snapshots: Mutex::default(),
     });
     let follower = server.clone();
     let device_notices = listen_to_devices()?;
@@ -126,7 +128,8 @@ impl Server {
                 caller.reply_to(&request, network.counters(emulation.revision)?)
             }
             AnyRequest::TakeSnapshot(request) => {
-                caller.reply_to(&request, self.snapshot(emulation)?)
+                let snapshot = lock(&self.snapshots).take(emulation, &self.run, request.since)?;
+                caller.reply_to(&request, snapshot)
             }
             AnyRequest::Enter(request) => admit(emulation, &request, caller),
             AnyRequest::Ping(request) => {
@@ -173,36 +176,6 @@ impl Server {
                 caller.reply_to(&request, recording)
             }
         }
-    }
-
-    /// What the lab is doing just now, for the live view.
-    fn snapshot(&self, emulation: &Arc<Emulation>) -> Result<Snapshot> {
-        let job_started = self.run.started();
-        let phases = self.run.phases();
-        // Workers go when their job is done.
-        let sampler = Sampler::new(emulation, &self.run.workers())
-            .or_else(|_| Sampler::new(emulation, &[]))?;
-        let placements = emulation.control_plane.take_recent_placements()?;
-        let sample = sampler.sample()?;
-        let mut links = emulation.network.links();
-        // The view shows the links as the kernel has them, since a program may have changed them.
-        for (link, wires) in links.iter_mut().zip(sample.wires.chunks(2)) {
-            if link.is_up() {
-                link.shapes[0].rate = wires[0].rate;
-                link.shapes[1].rate = wires[1].rate;
-                link.enabled = !wires[0].is_cut;
-            }
-        }
-        Ok(Snapshot {
-            revision: emulation.revision,
-            sample,
-            links,
-            lab_started: emulation.started,
-            job_started,
-            phases,
-            flows: flows::busiest(&emulation.network)?,
-            placements,
-        })
     }
 }
 

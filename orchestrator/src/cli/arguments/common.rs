@@ -13,7 +13,7 @@ use testbed_units::Seed;
 
 #[derive(Args)]
 pub struct Target {
-    /// The lab; may be left out while only one is up
+    /// The name of the lab; needed only if several are up
     #[arg(long, value_name = "NAME")]
     pub lab: Option<String>,
 }
@@ -26,7 +26,7 @@ impl Target {
 
 #[derive(Args)]
 pub struct Source {
-    /// A file, a bundled lab (fig2) or a generator (fattree,4)
+    /// A lab file, a bundled lab such as fig2, or a generator such as fattree,4
     pub lab: String,
     #[command(flatten)]
     pub settings: Settings,
@@ -34,20 +34,21 @@ pub struct Source {
 
 #[derive(Args)]
 pub struct Settings {
-    /// Override a value of the lab, as in defaults.link.rate=10Mbit
+    /// Change one value of the lab, as in defaults.link.rate=10Mbit; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
 }
 
 #[derive(Args)]
 pub struct BuildFlags {
-    /// Fixes the data, the ECMP hash and every other random choice [default: 1]
+    /// The number that decides the data, the ECMP hash and every other random choice [default: 1]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
-    /// builtin or ovs; Mininet's names work too [default: the lab's own, or builtin]
+    /// The kind of switch: builtin, or ovs for Open vSwitch; Mininet's names work too [default:
+    /// the lab's own, or builtin]
     #[arg(long, value_parser = switch_choice)]
     pub switch: Option<SwitchChoice>,
-    /// Insist on one way of forwarding [default: the quickest that works]
+    /// Where the switches forward packets [default: the quickest that works]
     #[arg(long, value_parser = datapath_kind(), ignore_case = true)]
     pub datapath: Option<DatapathKind>,
     /// Keep the output of hosts' commands in this folder
@@ -88,9 +89,9 @@ impl BuildFlags {
 
 fn datapath_kind() -> impl TypedValueParser<Value = DatapathKind> {
     let choices = [
-        PossibleValue::new("ebpf").help("The built-in switch's flow cache"),
-        PossibleValue::new("kernel").help("Open vSwitch's module"),
-        PossibleValue::new("userspace"),
+        PossibleValue::new("ebpf").help("In the kernel, for the built-in switch"),
+        PossibleValue::new("kernel").help("In the kernel, for Open vSwitch"),
+        PossibleValue::new("userspace").help("Outside the kernel, which takes more CPU"),
     ];
     PossibleValuesParser::new(choices)
         .try_map(|name| serde_json::from_value(name.to_lowercase().into()))

@@ -11,11 +11,11 @@ use super::common::{BuildFlags, Source};
 
 #[derive(Args)]
 pub struct RunFlags {
-    /// Emulated seconds for each real one: 0.1 fits a faster lab into this machine, 4 ends a long
-    /// job early
+    /// Run in slow motion (0.5) to spare the CPU, or fast-forward (4) to end sooner; results are
+    /// scaled back
     #[arg(long, value_name = "X", allow_negative_numbers = true)]
     pub speed: Option<Speed>,
-    /// Save the results and a report here; the same command goes on where it stopped
+    /// Save the results and a report in this folder; repeat the command to resume
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
 }
@@ -24,7 +24,7 @@ pub struct RunFlags {
 pub struct Run {
     #[command(flatten)]
     pub source: Source,
-    /// As in default, ecmp or predictive [default: the lab's own]
+    /// How paths are chosen, such as default, ecmp or predictive [default: the lab's own]
     #[arg(long)]
     pub routing: Option<String>,
     #[command(flatten)]
@@ -40,11 +40,11 @@ pub struct Compare {
     /// The routings to compare [default: the sweep's, or default,ecmp,predictive]
     #[arg(long, value_delimiter = ',')]
     pub routing: Option<Vec<String>>,
-    /// Runs of each routing, with seeds that count up from --seed [default: the sweep's, or 3]
+    /// How often to run each routing, each time with the next seed [default: the sweep's, or 3]
     #[arg(long, value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=limits::SEEDS as u64))]
     pub repeat: Option<u64>,
-    /// Make only the I-th of N parts, for `report` to merge
+    /// Split the runs into N parts and make only part I; `report` merges the parts
     #[arg(long, value_name = "I/N", requires = "out")]
     pub shard: Option<Shard>,
     #[command(flatten)]
@@ -55,26 +55,26 @@ pub struct Compare {
 
 #[derive(Args)]
 pub struct Rerun {
-    /// What --out saved, or the folder of one run in it
+    /// A folder of results, or the folder of one run in it
     #[arg(value_name = "DIR")]
     pub folder: PathBuf,
     /// Save the new results here; name DIR itself to make only the runs that it lacks
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// Make only the I-th of N parts
+    /// Split the runs into N parts and make only part I
     #[arg(long, value_name = "I/N", requires = "out")]
     pub shard: Option<Shard>,
 }
 
 #[derive(Args)]
 pub struct ReportCommand {
-    /// What --out saved; several are merged as shards of one experiment
+    /// A folder of results; several are merged as parts of one experiment
     #[arg(value_name = "DIR", required = true)]
     pub folders: Vec<PathBuf>,
-    /// Where to write [default: DIR, or for several, ./report]
+    /// The folder for the report [default: DIR itself, or ./report if there are several]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// The point of the sweep whose runs are drawn in detail [default: the first]
+    /// Which setting of the sweep to draw in detail, counted from 1 [default: the first]
     #[arg(long, value_name = "N")]
     pub point: Option<usize>,
 }
@@ -83,7 +83,7 @@ pub struct ReportCommand {
 pub struct Model {
     #[command(flatten)]
     pub source: Source,
-    /// [default: default,ecmp,predictive]
+    /// The routings to predict [default: default,ecmp,predictive]
     #[arg(long, value_delimiter = ',')]
     pub routing: Option<Vec<String>>,
     /// The first of the seeds to average over

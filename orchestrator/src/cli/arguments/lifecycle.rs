@@ -24,7 +24,7 @@ const CONTROLLER_USAGE: &str = "write tcp:127.0.0.1:6653, or remote,ip=127.0.0.1
 
 #[derive(Args)]
 pub struct Up {
-    /// A file, a bundled lab (fig2) or a generator (fattree,4)
+    /// A lab file, a bundled lab such as fig2, or a generator such as fattree,4
     #[arg(required_unless_present_any = FLAGS_THAT_IMPLY_A_LAB)]
     pub lab: Option<String>,
     #[command(flatten)]
@@ -32,10 +32,10 @@ pub struct Up {
     /// Open the prompt, and take the lab down on leaving it
     #[arg(long, conflicts_with = "test")]
     pub shell: bool,
-    /// [default: the lab's own]
+    /// A name for the lab, so that one file can be up twice [default: the lab's own]
     #[arg(long, value_parser = values::name)]
     pub name: Option<String>,
-    /// As in default, ecmp or predictive [default: the lab's own]
+    /// How paths are chosen, such as default, ecmp or predictive [default: the lab's own]
     #[arg(long)]
     pub routing: Option<String>,
     /// Use an OpenFlow controller of your own; Mininet's remote, default and none work too
@@ -44,10 +44,10 @@ pub struct Up {
     pub controller: Option<ControllerChoice>,
     #[command(flatten)]
     pub build: BuildFlags,
-    /// A generator, in place of LAB [default: minimal]
+    /// A topology such as tree,depth=2, in place of LAB [default: minimal]
     #[arg(long, conflicts_with = "lab", help_heading = MININET)]
     pub topo: Option<String>,
-    /// A script whose topologies --topo can name; it is run
+    /// Run this script, so that --topo can name its topologies
     #[arg(long, value_name = "FILE", conflicts_with = "lab", help_heading = MININET)]
     pub custom: Option<PathBuf>,
     /// Settings for all links, as in tc,bw=10,delay=10ms,loss=1
@@ -100,7 +100,7 @@ pub struct Python {
 
 #[derive(Args)]
 pub struct Down {
-    /// The lab; may be left out while only one is up
+    /// The name of the lab; needed only if several are up
     #[arg(conflicts_with = "lab")]
     pub name: Option<String>,
     /// Take all of your labs down

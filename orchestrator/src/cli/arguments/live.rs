@@ -14,7 +14,7 @@ use super::common::{Settings, Target};
 pub struct Exec {
     #[command(flatten)]
     pub target: Target,
-    /// A switch's name leads to the namespace that has all switch ports
+    /// The host to run it on; name a switch to see the ports of all switches
     pub host: String,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
@@ -48,10 +48,11 @@ pub enum LinkVerb {
 pub struct LinkCommand {
     #[command(flatten)]
     pub target: Target,
-    /// One end
+    /// The node at one end of the link
     pub a: String,
-    /// The other
+    /// The node at the other end
     pub b: String,
+    /// Repair the link, fail it, or change its settings
     #[arg(ignore_case = true)]
     pub verb: LinkVerb,
     #[command(flatten)]
@@ -60,25 +61,25 @@ pub struct LinkCommand {
 
 #[derive(Args)]
 pub struct ShapeFlags {
-    /// As in 10Mbit, or none
+    /// The rate, such as 10Mbit, or none for no limit
     #[arg(long)]
     pub rate: Option<String>,
-    /// One way, as in 5ms
+    /// The delay in one direction, such as 5ms
     #[arg(long)]
     pub delay: Option<String>,
     /// The most that the delay varies either way
     #[arg(long)]
     pub jitter: Option<String>,
-    /// As in 1%
+    /// The share of packets to lose, such as 1%
     #[arg(long)]
     pub loss: Option<String>,
-    /// As in 400kB or 100packets
+    /// The length of the queue, such as 400kB or 100packets
     #[arg(long)]
     pub queue: Option<String>,
-    /// red, codel, fq_codel or none
+    /// How to drop packets before the queue is full: red, codel, fq_codel or none
     #[arg(long)]
     pub aqm: Option<String>,
-    /// true, false, or the length of queue above which to mark, as in 20packets
+    /// Mark packets in a long queue: true, false, or a length such as 20packets
     #[arg(long)]
     pub ecn: Option<String>,
 }
@@ -94,6 +95,7 @@ pub enum Part {
 pub struct Add {
     #[command(flatten)]
     pub target: Target,
+    /// What to add
     #[arg(ignore_case = true)]
     pub part: Part,
     /// The new host or switch, or one end of the new link
@@ -133,7 +135,9 @@ pub enum SwitchVerb {
 pub struct SwitchCommand {
     #[command(flatten)]
     pub target: Target,
+    /// The name of the switch
     pub switch: String,
+    /// Take its links down, or bring them back
     #[arg(ignore_case = true)]
     pub verb: SwitchVerb,
 }
@@ -142,7 +146,7 @@ pub struct SwitchCommand {
 pub struct Flows {
     #[command(flatten)]
     pub target: Target,
-    /// All of them, if none is named
+    /// The switches whose rules to show [default: all]
     pub switches: Vec<String>,
 }
 
@@ -150,7 +154,9 @@ pub struct Flows {
 pub struct Trace {
     #[command(flatten)]
     pub target: Target,
+    /// The host that would send the packet
     pub from: String,
+    /// The host that it is for
     pub to: String,
     /// A TCP packet to this port, instead of a ping
     #[arg(long, value_name = "PORT", group = "transport")]
@@ -158,7 +164,7 @@ pub struct Trace {
     /// A UDP packet to this port, instead of a ping
     #[arg(long, value_name = "PORT", group = "transport")]
     pub udp: Option<u16>,
-    /// Under ECMP, the path depends on it
+    /// The packet's source port, on which the path depends under ECMP
     #[arg(
         long,
         value_name = "PORT",
@@ -181,7 +187,7 @@ pub struct Capture {
     /// Record what switches and controllers say to each other
     #[arg(long)]
     pub openflow: bool,
-    /// [default: stdout]
+    /// The file to write [default: stdout]
     #[arg(short = 'w', long, short_alias = 'o', value_name = "FILE")]
     pub out: Option<PathBuf>,
     /// Stop after this many packets
@@ -210,10 +216,10 @@ pub struct Graph {
     pub settings: Settings,
     #[command(flatten)]
     pub target: Target,
-    /// [default: by the ending of --out, or else svg]
+    /// The kind of drawing [default: by the ending of --out, or else svg]
     #[arg(long, ignore_case = true)]
     pub format: Option<GraphFormat>,
-    /// [default: stdout]
+    /// The file to write [default: stdout]
     #[arg(short, long, value_name = "FILE")]
     pub out: Option<PathBuf>,
 }
@@ -226,10 +232,10 @@ pub struct DiskCommand {
     pub disk: String,
     #[arg(value_parser = ["set"])]
     pub verb: String,
-    /// As in 100MB/s
+    /// The rate of reads, such as 100MB/s
     #[arg(long, value_parser = values::disk_rate, required_unless_present = "write")]
     pub read: Option<Rate>,
-    /// As in 50MB/s
+    /// The rate of writes, such as 50MB/s
     #[arg(long, value_parser = values::disk_rate)]
     pub write: Option<Rate>,
 }

@@ -22,7 +22,12 @@ use live::{
 #[command(
     name = "testbed",
     version,
-    after_help = "Try: testbed up fig2, then testbed pingall, then testbed down"
+    after_help = "\
+A lab is an emulated network of hosts, switches and links. A routing chooses the paths in it.
+
+Try a lab by hand:    testbed up single,3 --shell
+Compare routings:     testbed compare lab3-shuffle --out results
+Learn more:           testbed COMMAND --help"
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -37,7 +42,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Check a lab without building it
+    /// Find the mistakes in a lab file, without building the lab
     #[command(after_help = "Example: testbed check topologies/fig2.yaml")]
     Check(Source),
     /// Build a lab, and leave it running
@@ -72,7 +77,7 @@ pub enum Command {
   testbed iperf h1 h9
   testbed iperf h1 h9 --udp 10Mbit --time 2s")]
     Iperf(Iperf),
-    /// Fail, repair or change a live link
+    /// Fail, repair or change a link of a lab that is up
     #[command(after_help = "Examples:
   testbed link ovs1 of1 down
   testbed link h1 ovs1 set --rate 10Mbit --delay 5ms
@@ -81,7 +86,7 @@ pub enum Command {
     /// Take all of a switch's links down, or bring them back
     #[command(after_help = "Example: testbed switch of1 stop")]
     Switch(SwitchCommand),
-    /// Change a live disk's limits
+    /// Change the rates of a disk of a lab that is up
     #[command(after_help = "Example: testbed disk h1 set --write 10MB/s")]
     Disk(DiskCommand),
     /// Add a host, a switch or a link to a lab that is up
@@ -103,7 +108,7 @@ pub enum Command {
   testbed trace h1 h9
   testbed trace h1 h9 --tcp 50060 --source-port 40001")]
     Trace(Trace),
-    /// Record a link or the OpenFlow channel as pcapng
+    /// Record the packets on a link, or the OpenFlow messages, for Wireshark
     #[command(after_help = "Examples:
   testbed capture h1 ovs1 -w h1.pcapng --time 5s
   testbed capture --openflow | tshark -r -")]
@@ -121,7 +126,7 @@ pub enum Command {
     /// Build a lab, run its workload, and take it down
     #[command(after_help = "Example: testbed run fig2 --routing predictive --seed 7")]
     Run(Run),
-    /// Run a lab's workload under several routings and over its sweep, and compare the times
+    /// Run a lab's workload under several routings, and compare the times
     #[command(after_help = "Examples:
   testbed compare fig2 --routing default,ecmp --repeat 5
   testbed compare raid-streams --out results")]

@@ -21,7 +21,7 @@ pub enum Tool {
   testbed init
   testbed init lab5-policy")]
     Init {
-        /// An unknown name gets the list of all
+        /// The bundled lab to write; give an unknown name to see them all
         #[arg(default_value = "fig2")]
         lab: String,
     },
@@ -41,7 +41,7 @@ pub enum Tool {
   testbed agent spark --address 10.0.0.2 --folder /data/spark \\
       --controller 192.168.1.1:6654 --secret-file secret")]
     Agent(Agent),
-    /// Try what labs need from this machine, and say what to do about what is missing
+    /// Check that this machine can run labs, and say how to fix what is missing
     #[command(after_help = "Example: testbed doctor")]
     Doctor,
     /// Print the JSON Schema of lab files, for editors
@@ -61,8 +61,9 @@ pub enum Tool {
 
 #[derive(Args)]
 pub struct Import {
+    /// The file to read
     pub file: PathBuf,
-    /// A file that does not exist yet [default: stdout]
+    /// The lab file to write, which must not exist yet [default: stdout]
     #[arg(short, long, value_name = "FILE")]
     pub out: Option<PathBuf>,
     /// Which of a script's topologies, as for mn
@@ -120,12 +121,12 @@ fn framework(text: &str) -> Result<Framework, String> {
 
 #[derive(Args)]
 pub struct Watch {
-    /// What --out saved, or single runs in it, to replay
+    /// Folders of results, or of single runs, to replay [default: watch the lab that is up]
     #[arg(value_name = "DIR", conflicts_with = "lab")]
     pub folders: Vec<PathBuf>,
     #[command(flatten)]
     pub target: Target,
-    /// On loopback [default: any that is free]
+    /// The port on 127.0.0.1 to serve the page on [default: any that is free]
     #[arg(long, default_value_t = 0, hide_default_value = true)]
     pub port: u16,
 }

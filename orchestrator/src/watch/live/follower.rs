@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use testbed_labfile::names;
 use testbed_runtime::client::Client;
 use testbed_runtime::protocol::Description;
-use testbed_runtime::registry::Registry;
+use testbed_runtime::registry::{LabFolder, Registry};
 
 use super::frame;
 use super::history::{RunningLab, SharedHistory};
@@ -21,25 +21,40 @@ const SAMPLE_COST_RATIO: u32 = 20;
 const JUDGED_INTERVALS: usize = 20;
 
 /// Follows one lab after another.
-pub(super) fn follow(history: &SharedHistory, wanted: Option<&str>) -> ! {
+pub(super) fn follow(history: &SharedHistory) -> ! {
     loop {
-        if let Some(client) = find_lab(wanted) {
+        let labs = labs_that_are_up();
+        let wanted = history.lock().wanted.clone();
+        if let Some(folder) = choose(labs, wanted.as_deref())
             // This ends with an error when the lab goes down, and then the next is looked for.
-            while follow_lab(history, &client).is_ok() {}
+            && follow_lab(history, &Client { folder }, &wanted).is_ok()
+        {
+            continue;
         }
         history.lock().mark_down();
+        note_labs(history);
         std::thread::sleep(SHORTEST_PERIOD);
     }
 }
 
-/// The lab of that name or the current run of its experiment. Without a name, the first that is up.
-fn find_lab(wanted: Option<&str>) -> Option<Client> {
-    let labs = Registry::open().ok()?.labs().ok()?;
-    let folder = labs.into_iter().find(|lab| match wanted {
-        Some(wanted) => lab.name == wanted || is_run_of(&lab.name, wanted),
-        None => true,
-    })?;
-    Some(Client { folder })
+fn labs_that_are_up() -> Vec<LabFolder> {
+    let labs = Registry::open().and_then(|registry| registry.labs());
+    labs.unwrap_or_default()
+}
+
+fn note_labs(history: &SharedHistory) {
+    let names = labs_that_are_up().into_iter().map(|lab| lab.name).collect();
+    history.lock().labs_up = names;
+}
+
+/// The lab of that name, or else a run of the same experiment. Without a name, the first.
+fn choose(mut labs: Vec<LabFolder>, wanted: Option<&str>) -> Option<LabFolder> {
+    if let Some(wanted) = wanted {
+        let experiment = names::split_run(wanted).map_or(wanted, |(stem, _)| stem);
+        labs.retain(|lab| lab.name == wanted || is_run_of(&lab.name, experiment));
+        labs.sort_by_key(|lab| lab.name != wanted);
+    }
+    labs.into_iter().next()
 }
 
 fn is_run_of(name: &str, experiment: &str) -> bool {
@@ -56,22 +71,26 @@ fn title(description: &Description) -> String {
         Some(address) => format!("controller at {address}"),
         None => lab.routing.clone(),
     };
-    format!("{name}, {routing}, seed {}", options.seed)
+    let seed = format!("seed {}", options.seed);
+    let mut parts = vec![name, &options.sweep_point, &routing, &seed];
+    parts.retain(|part| !part.is_empty());
+    parts.join(", ")
 }
 
-/// Returns once the lab has been edited.
-fn follow_lab(history: &SharedHistory, client: &Client) -> Result<()> {
+/// Returns once the lab has been edited, or another than `wanted` is wanted.
+fn follow_lab(history: &SharedHistory, client: &Client, wanted: &Option<String>) -> Result<()> {
     let description = client.describe()?;
     let title = title(&description);
     let mut real_lab = description.lab;
     let mut lab = real_lab.in_emulated_time();
-    let mut previous = client.snapshot()?;
+    let mut links_in_scene = Vec::new();
+    let mut previous = client.snapshot(None)?;
     let mut latest_intervals = Vec::new();
     let mut cost = Duration::ZERO;
     loop {
         std::thread::sleep((cost * SAMPLE_COST_RATIO).clamp(SHORTEST_PERIOD, LONGEST_PERIOD));
         let start = Instant::now();
-        let snapshot = client.snapshot()?;
+        let snapshot = client.snapshot(Some(&previous))?;
         cost = start.elapsed();
         // Another lab may have taken the name between two snapshots.
         ensure!(snapshot.lab_started == previous.lab_started);
@@ -79,31 +98,36 @@ fn follow_lab(history: &SharedHistory, client: &Client) -> Result<()> {
             return Ok(());
         }
 
-        let mut history = history.lock();
+        if history.lock().wanted != *wanted {
+            return Ok(());
+        }
+        note_labs(history);
+
         // A job's clock starts at zero, and what went before is no part of its verdict.
         let starts_over =
             latest_intervals.is_empty() || snapshot.job_started != previous.job_started;
-        if starts_over {
-            history.start_over();
-            latest_intervals.clear();
-        }
         if starts_over || snapshot.links != previous.links {
             real_lab.links.clone_from(&snapshot.links);
             lab = real_lab.in_emulated_time();
+        }
+        if starts_over {
+            latest_intervals.clear();
+            links_in_scene.clone_from(&lab.links);
+            let scene = Scene::of(&lab, title.clone());
             let running_lab = RunningLab {
                 client: client.clone(),
                 lab: lab.clone(),
             };
-            history.set_lab(running_lab, Scene::of(&lab, title.clone()));
+            history.lock().start_over(running_lab, scene);
         }
 
         if latest_intervals.len() == JUDGED_INTERVALS {
             latest_intervals.remove(0);
         }
         latest_intervals.push(intervals::between(&previous.sample, &snapshot.sample));
-        let frame =
-            frame::of_snapshot(&lab, &snapshot, &latest_intervals).context("no interval")?;
-        history.push(frame, lab.links.len());
+        let frame = frame::of_snapshot(&lab, &links_in_scene, &snapshot, &latest_intervals)
+            .context("no interval")?;
+        history.lock().push(frame, lab.links.len());
         previous = snapshot;
     }
 }

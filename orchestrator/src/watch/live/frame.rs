@@ -1,20 +1,26 @@
 //! Turns a snapshot of a running lab into a frame.
 
-use std::net::Ipv4Addr;
+use std::iter::zip;
 
 use testbed_controller::Placement;
-use testbed_labfile::Lab;
+use testbed_labfile::{Lab, Link};
 use testbed_results::fidelity::intervals::Interval;
 use testbed_results::fidelity::{self, CpuUse};
 use testbed_runtime::recording::{SeenFlow, Snapshot};
-use testbed_units::{Rate, SwitchId};
+use testbed_units::Rate;
 use testbed_workloads::work_log::WorkLog;
 
+use crate::experiment::path_names::PathNames;
 use crate::watch::scene::{self, DiskLoad, Frame, ListedFlow, MOST_LISTED, QueueLoad, WireLoad};
 
 /// The loads are those of the last of `intervals`, which ends at the snapshot. The verdict is on
 /// all of them. There is no frame without an interval.
-pub(super) fn of_snapshot(lab: &Lab, snapshot: &Snapshot, intervals: &[Interval]) -> Option<Frame> {
+pub(super) fn of_snapshot(
+    lab: &Lab,
+    links_in_scene: &[Link],
+    snapshot: &Snapshot,
+    intervals: &[Interval],
+) -> Option<Frame> {
     let last = intervals.last()?;
     let length = lab.speed.emulated_time(last.length).as_secs_f64();
     let now = snapshot.sample.at;
@@ -35,10 +41,14 @@ pub(super) fn of_snapshot(lab: &Lab, snapshot: &Snapshot, intervals: &[Interval]
         scene::verdict_in_words(&verdict, "keeping up", "falling behind")
     };
 
-    let wires = last
-        .wires
-        .iter()
-        .map(|wire| WireLoad::new(wire.used, wire.sent, length, wire.queued, wire.drops));
+    let names = PathNames::of(lab);
+    let wires = zip(&last.wires, &snapshot.sample.wires).map(|(wire, counters)| WireLoad {
+        used: wire.used,
+        bits_per_second: scene::bits_per_second(wire.sent, length),
+        queued: wire.queued.unwrap_or_default(),
+        new_drops: wire.drops.unwrap_or(0),
+        all_drops: counters.drops.unwrap_or(0),
+    });
     let disks = last
         .disks
         .iter()
@@ -50,12 +60,12 @@ pub(super) fn of_snapshot(lab: &Lab, snapshot: &Snapshot, intervals: &[Interval]
     let transfers = snapshot
         .flows
         .iter()
-        .map(|flow| listed_transfer(lab, flow, length));
+        .map(|flow| listed_transfer(lab, &names, flow, length));
     let decisions = snapshot
         .placements
         .iter()
         .filter(|placement| scene::is_worth_showing(&placement.reason))
-        .map(|placement| listed_decision(lab, placement));
+        .map(|placement| listed_decision(&names, placement));
     Some(Frame {
         seconds: lab
             .speed
@@ -63,12 +73,13 @@ pub(super) fn of_snapshot(lab: &Lab, snapshot: &Snapshot, intervals: &[Interval]
             .as_secs_f64(),
         wires: wires.collect(),
         queues: queue_loads(last, length),
-        links_down: scene::links_down(&lab.links),
+        changed_links: scene::changed_links(links_in_scene, &lab.links),
         disks: disks.collect(),
         phases: scene::count_phases(phases),
         transfers: transfers.take(MOST_LISTED).collect(),
         transfer_count: snapshot.flows.len(),
         decisions: decisions.take(MOST_LISTED).collect(),
+        disturbances: Vec::new(),
         is_trusted: is_idle || verdict.is_trusted(),
         fidelity,
     })
@@ -90,38 +101,26 @@ fn queue_loads(interval: &Interval, seconds: f64) -> Vec<QueueLoad> {
     loads
 }
 
-fn listed_transfer(lab: &Lab, flow: &SeenFlow, seconds: f64) -> ListedFlow {
+fn listed_transfer(lab: &Lab, names: &PathNames, flow: &SeenFlow, seconds: f64) -> ListedFlow {
     let rate = Rate::from_bits_per_second(scene::bits_per_second(flow.bytes, seconds));
+    let links = names.links(Some(flow.from), &flow.path);
     ListedFlow {
         from: lab.hosts[flow.from.0].name.clone(),
         to: lab.hosts[flow.to.0].name.clone(),
-        switches: switch_names(lab, &flow.switches),
+        switches: names.switches(&flow.path),
+        links: links.iter().map(|link| link.0).collect(),
         remark: rate.to_string(),
     }
 }
 
-fn listed_decision(lab: &Lab, placement: &Placement) -> ListedFlow {
+fn listed_decision(names: &PathNames, placement: &Placement) -> ListedFlow {
+    let Placement { flow, path, .. } = placement;
+    let links = names.links(names.host_with(flow.source), path);
     ListedFlow {
-        from: host_name(lab, placement.flow.source),
-        to: host_name(lab, placement.flow.destination),
-        switches: switch_names(lab, &placement.switches),
+        from: names.host_name(flow.source),
+        to: names.host_name(flow.destination),
+        switches: names.switches(path),
+        links: links.iter().map(|link| link.0).collect(),
         remark: scene::remark_on_decision(&placement.reason, placement.queue),
     }
-}
-
-fn switch_names(lab: &Lab, switches: &[SwitchId]) -> Vec<String> {
-    switches
-        .iter()
-        .map(|switch| lab.switches[switch.0].name.clone())
-        .collect()
-}
-
-/// The name of the host with this address, or the address itself if no host has it.
-fn host_name(lab: &Lab, ip: Ipv4Addr) -> String {
-    for host in &lab.hosts {
-        if host.ips().any(|own| own == ip) {
-            return host.name.clone();
-        }
-    }
-    ip.to_string()
 }

@@ -21,12 +21,11 @@ pub(super) struct RunningLab {
     pub lab: Lab,
 }
 
-/// What a page has already. It sends back these three fields of the last `News` that it got.
+/// What a page has already. It sends back these two fields of the last `News` that it got.
 #[derive(Clone, Copy, Deserialize)]
 pub(in crate::watch) struct Seen {
     #[serde(rename = "lab")]
     lab_number: u64,
-    revision: u64,
     #[serde(rename = "seen")]
     frames_ever: usize,
 }
@@ -34,11 +33,12 @@ pub(in crate::watch) struct Seen {
 /// What a page lacks.
 #[derive(Serialize)]
 pub(in crate::watch) struct News {
-    is_up: bool,
     #[serde(rename = "lab")]
     lab_number: u64,
-    revision: u64,
-    /// This is `None` if the page has this revision already.
+    /// The names of all labs that are up, and that of the one in the frames unless it is down.
+    labs: Vec<String>,
+    shown: Option<String>,
+    /// This is `None` if the page has it already.
     scene: Option<Scene>,
     #[serde(rename = "seen")]
     frames_ever: usize,
@@ -49,13 +49,15 @@ pub(in crate::watch) struct News {
 
 #[derive(Default)]
 pub(super) struct FrameHistory {
+    /// The name of the lab to show. `None` takes any.
+    pub wanted: Option<String>,
+    pub labs_up: Vec<String>,
     /// This is `None` while no lab is up.
     running_lab: Option<RunningLab>,
     scene: Option<Scene>,
     /// This goes up with each lab, and with each job that a lab starts.
     lab_number: u64,
-    /// This goes up with each change of the scene.
-    revision: u64,
+
     frames: VecDeque<Frame>,
     /// How many frames there have been under this lab number, including those that were dropped.
     frames_ever: usize,
@@ -66,19 +68,13 @@ impl FrameHistory {
         self.running_lab.as_ref()
     }
 
-    /// Forgets the lab, its scene and its frames, and moves on to the next lab number.
-    pub fn start_over(&mut self) {
-        *self = Self {
-            lab_number: self.lab_number + 1,
-            revision: self.revision,
-            ..Self::default()
-        };
-    }
-
-    pub fn set_lab(&mut self, running_lab: RunningLab, scene: Scene) {
+    /// Forgets all frames, and moves on to the next lab number.
+    pub fn start_over(&mut self, running_lab: RunningLab, scene: Scene) {
         self.running_lab = Some(running_lab);
         self.scene = Some(scene);
-        self.revision += 1;
+        self.lab_number += 1;
+        self.frames.clear();
+        self.frames_ever = 0;
     }
 
     /// Notes that the lab has gone down. Its scene and frames stay.
@@ -103,15 +99,15 @@ impl FrameHistory {
             self.frames_ever
         };
         let first_unseen = self.frames.len().saturating_sub(unseen);
-        let scene = if seen.revision == self.revision {
+        let scene = if seen.lab_number == self.lab_number {
             None
         } else {
             self.scene.clone()
         };
         News {
-            is_up: self.running_lab.is_some(),
             lab_number: self.lab_number,
-            revision: self.revision,
+            labs: self.labs_up.clone(),
+            shown: self.running_lab().map(|it| it.client.folder.name.clone()),
             scene,
             frames_ever: self.frames_ever,
             frames_kept: self.frames.len(),

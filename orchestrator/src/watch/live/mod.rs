@@ -12,10 +12,12 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use testbed_labfile::{BadInput, LinkChange, LinkId, ShapeChange, values};
-use testbed_runtime::openflow::{self, RuleJson};
+use testbed_runtime::openflow;
 
 pub(super) use history::{News, Seen};
 use history::{RunningLab, SharedHistory};
+
+use crate::rule_words::RuleWords;
 
 /// The page gets at most this many of a switch's rules.
 const MOST_RULES: usize = 500;
@@ -24,7 +26,16 @@ const MOST_RULES: usize = 500;
 pub(super) struct Rules {
     /// How many rules the switch has, including any that are left out of `rules`.
     count: usize,
-    rules: Vec<RuleJson>,
+    rules: Vec<Rule>,
+}
+
+#[derive(Serialize)]
+struct Rule {
+    table: u8,
+    priority: u16,
+    packets: u64,
+    matching: String,
+    actions: String,
 }
 
 pub(super) struct Live {
@@ -35,8 +46,9 @@ impl Live {
     /// Starts a thread that follows the lab of that name, or whichever lab is up.
     pub fn start(wanted: Option<String>) -> Self {
         let history = Arc::new(SharedHistory::default());
+        history.lock().wanted = wanted;
         let for_follower = history.clone();
-        std::thread::spawn(move || follower::follow(&for_follower, wanted.as_deref()));
+        std::thread::spawn(move || follower::follow(&for_follower));
         Self { history }
     }
 
@@ -44,15 +56,26 @@ impl Live {
         self.history.lock().news(seen)
     }
 
+    pub fn show_lab(&self, name: String) {
+        self.history.lock().wanted = Some(name);
+    }
+
     pub fn rules(&self, switch: &str) -> Result<Rules> {
         let RunningLab { client, lab } = self.running_lab()?;
-        let socket = client
-            .folder
-            .switch_socket(&lab.switches[lab.switch(switch)?.0]);
-        let (rules, _groups) = openflow::rules_and_groups(&socket)?;
+        let switch = lab.switch(switch)?;
+        let socket = client.folder.switch_socket(&lab.switches[switch.0]);
+        let (rules, groups) = openflow::rules_and_groups(&socket)?;
+        let words = RuleWords::new(&lab, switch, &groups);
+        let listed = rules.iter().take(MOST_RULES).map(|rule| Rule {
+            table: rule.table,
+            priority: rule.priority,
+            packets: rule.traffic.packets,
+            matching: words.matching(rule),
+            actions: words.actions(rule),
+        });
         Ok(Rules {
             count: rules.len(),
-            rules: rules.iter().take(MOST_RULES).map(RuleJson::of).collect(),
+            rules: listed.collect(),
         })
     }
 

@@ -139,7 +139,7 @@ fn random_instructions(rng: &mut Rng, table: u8) -> Vec<Instruction> {
 pub fn random_rule(rng: &mut Rng) -> Message {
     let matching = random_match(rng);
     let table = rng.below(2) as u8;
-    
+
     let command = *rng.pick(&[
         FlowCommand::Add,
         FlowCommand::Add,
@@ -150,9 +150,11 @@ pub fn random_rule(rng: &mut Rng) -> Message {
     let priority = matching.conditions().len() as u16;
     let mut rule = FlowMod::new(command, priority, matching);
     rule.filter.table = table;
-// A switch refuses to set a field that the match does not ensure.
-loop {
- rule.instructions = random_instructions(rng, table);
- if rule.check_consistency().is_ok() { return Message::FlowMod(rule); }
-}
+    // A switch refuses to set a field that the match does not ensure.
+    loop {
+        rule.instructions = random_instructions(rng, table);
+        if rule.check_consistency().is_ok() {
+            return Message::FlowMod(rule);
+        }
+    }
 }

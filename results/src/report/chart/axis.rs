@@ -153,6 +153,10 @@ impl Axis {
         self.start > self.end
     }
 
+    pub fn holds(&self, value: f64) -> bool {
+        (self.start.min(self.end)..=self.start.max(self.end)).contains(&value)
+    }
+
     /// How far along the axis `value` is, from 0 to 1.
     pub fn share_of(&self, value: f64) -> f64 {
         let scaled = |value: f64| {

@@ -36,6 +36,7 @@ pub enum Mark {
     Line(usize),
     Bar,
     Swatch,
+    Arrow,
 }
 
 impl Mark {
@@ -45,6 +46,7 @@ impl Mark {
             Self::Cross => "m-4-4l8 8m0-8l-8 8",
             Self::Line(_) => "m-11 0h22",
             Self::Bar => "m0-9v18",
+            Self::Arrow => "m-10 0h20m-9-5l9 5l-9 5",
             Self::Swatch => "m-6-5h12v10h-12z",
         };
         let fill = match self {

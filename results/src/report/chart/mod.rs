@@ -6,13 +6,14 @@ mod axis;
 pub mod colours;
 mod elements;
 
-use html_escape::encode_text;
-
 pub use axis::{Axis, Tick};
 pub use elements::{CIRCLE, DASHED, DOTTED, Mark, Point, SQUARE, UNBROKEN};
 use elements::{stroke, text, text_width};
 
+use crate::drawing::{Heading, least_width};
+
 const PLOT_WIDTH: f64 = 600.0;
+const HEADING_MARGIN: f64 = 8.0;
 const LEGEND_LINE_HEIGHT: f64 = 20.0;
 const LEGEND_WIDTH: f64 = PLOT_WIDTH + 20.0;
 /// A narrower rectangle is widened to this, so that it still shows.
@@ -24,6 +25,24 @@ const HALF_LABEL_HEIGHT: f64 = 5.9;
 /// others there.
 const Y_LABEL_OFFSET: f64 = -1e4;
 const CENTRED: &str = "text-anchor='middle'";
+
+/// How an interval may end, as paths from the end of its line.
+struct IntervalEnds {
+    cap: &'static str,
+    low_arrow: &'static str,
+    high_arrow: &'static str,
+}
+
+const HORIZONTAL_ENDS: IntervalEnds = IntervalEnds {
+    cap: "m0-5v10",
+    low_arrow: "m9-5l-9 5l9 5",
+    high_arrow: "m-9-5l9 5l-9 5",
+};
+const VERTICAL_ENDS: IntervalEnds = IntervalEnds {
+    cap: "m-5 0h10",
+    low_arrow: "m-5-9l5 9l5-9",
+    high_arrow: "m-5 9l5-9l5 9",
+};
 
 /// A horizontal bar, whose middle is at `y`.
 pub struct Bar {
@@ -73,6 +92,7 @@ pub struct Chart {
     height: f64,
     body: String,
     legend: Vec<LegendEntry>,
+    has_cut_interval: bool,
 }
 
 impl Chart {
@@ -83,6 +103,7 @@ impl Chart {
             height,
             body: String::new(),
             legend: Vec::new(),
+            has_cut_interval: false,
         }
     }
 
@@ -112,14 +133,33 @@ impl Chart {
         self.body += &format!("<polyline points='{pixels}' fill='none' {stroke}/>\n");
     }
 
-    /// Draws a horizontal or vertical line with a cap across each end.
-    pub fn interval(&mut self, from: Point, to: Point, colour: &str) {
-        let (x1, y1) = self.pixel(from);
-        let (x2, y2) = self.pixel(to);
-        let is_horizontal = from.1 == to.1;
-        let cap = if is_horizontal { "m0-5v10" } else { "m-5 0h10" };
-        let path = format!("M{x1:.1} {y1:.1}L{x2:.1} {y2:.1}{cap}M{x1:.1} {y1:.1}{cap}");
-        self.body += &format!("<path d='{path}' {}/>\n", stroke(colour, UNBROKEN));
+    /// Draws a horizontal or vertical interval. An end has a cap, or an arrowhead if the interval
+    /// goes on beyond the axis.
+    pub fn interval(&mut self, low: Point, high: Point, colour: &str) {
+        let (x1, y1) = self.pixel(low);
+        let (x2, y2) = self.pixel(high);
+        let ends = if low.1 == high.1 {
+            &HORIZONTAL_ENDS
+        } else {
+            &VERTICAL_ENDS
+        };
+        let is_cut = |(x, y): Point| !self.x_axis.holds(x) || !self.y_axis.holds(y);
+        let low_end = if is_cut(low) {
+            ends.low_arrow
+        } else {
+            ends.cap
+        };
+        let high_end = if is_cut(high) {
+            ends.high_arrow
+        } else {
+            ends.cap
+        };
+        self.has_cut_interval |= is_cut(low) || is_cut(high);
+        let path = format!("M{x1:.1} {y1:.1}L{x2:.1} {y2:.1}{high_end}M{x1:.1} {y1:.1}{low_end}");
+        self.body += &format!(
+            "<path d='{path}' fill='none' {}/>\n",
+            stroke(colour, UNBROKEN)
+        );
     }
 
     /// Fills rectangles, each given by two opposite corners.
@@ -214,24 +254,31 @@ impl Chart {
     }
 
     /// The whole chart as an SVG.
-    pub fn finish(self, title: &str) -> String {
+    pub fn finish(mut self, heading: &Heading) -> String {
+        if self.has_cut_interval {
+            self.add_to_legend("interval goes beyond the axis", Mark::Arrow, colours::GREY);
+        }
         let label_widths = self.y_axis.ticks.iter().map(|tick| text_width(&tick.label));
         let left_margin = label_widths.fold(0.0, f64::max) + 40.0;
         let legend = self.draw_legend();
         let bottom_margin = if self.legend.is_empty() { 0.0 } else { 28.0 };
         let width = left_margin + PLOT_WIDTH + 30.0;
-        let height = legend.last_y + bottom_margin;
+        let drawn_heading = heading.draw(width - 2.0 * HEADING_MARGIN);
+        let top_margin = drawn_heading.height + 24.0;
+        let height = top_margin + legend.last_y + bottom_margin - 14.0;
         let size = format!("width='{width:.0}' height='{height:.0}'");
-        let title = title.replace(char::is_control, " ");
-        let title = encode_text(&title);
 
         let mut svg = format!(
-            "<svg xmlns='http://www.w3.org/2000/svg' role='img' {size} \
+            "<svg xmlns='http://www.w3.org/2000/svg' role='img' {size} {least_width} \
              viewBox='0 0 {width:.0} {height:.0}' \
              font-family='sans-serif' font-size='13' fill='#222'>\n\
              <title>{title}</title>\n\
              <rect {size} fill='#fff'/>\n\
-             <g transform='translate({left_margin:.0} 14)'>\n"
+             <g transform='translate({HEADING_MARGIN} 4)'>{heading}</g>\n\
+             <g transform='translate({left_margin:.0} {top_margin:.0})'>\n",
+            least_width = least_width(width),
+            title = heading.escaped(),
+            heading = drawn_heading.svg,
         );
         svg += &self.draw_ticks();
         svg += &self.body;

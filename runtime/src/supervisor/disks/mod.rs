@@ -194,8 +194,8 @@ impl Disks {
     pub fn capacity_notes(&self, lab: &RealLab, probes: bool) -> Result<Vec<String>> {
         if let Some(why) = &self.obstacle {
             return Ok(vec![format!(
-                "the kernel does not limit the disks ({why}); \
-                 built-in workloads pace their own I/O, but other programs are not slowed"
+                "built-in workloads keep to the disks' rates by themselves; your own programs are \
+                 not slowed ({why})"
             )]);
         }
         if !probes {

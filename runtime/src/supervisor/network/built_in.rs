@@ -34,8 +34,8 @@ const LEAST_CACHE_ENTRIES: u32 = 1 << 16;
 const CACHE_ENTRIES_PER_HOST: u32 = 512;
 const MOST_CACHE_ENTRIES: u32 = 1 << 20;
 const KERNEL_TYPES: &str = "/sys/kernel/btf";
-const NO_EBPF: &str =
-    "eBPF is not allowed here, so the switches forward in userspace, which is slower";
+const NO_EBPF: &str = "the lab works without root or eBPF; its switches just take more CPU, since \
+     they forward outside the kernel";
 
 pub struct BuiltInSwitches {
     pub datapath: Datapath,

@@ -304,13 +304,15 @@ impl Network {
         let now = Moment::now();
         let mut wires = Vec::new();
         for (link, counters) in state.links.iter().zip(self.link_counters(&state)?) {
-            for (shape, counted) in link.shapes.iter().zip(counters) {
+            for (end, counted) in counters.into_iter().enumerate() {
                 wires.push(WireSample {
                     rate: if link.is_up() {
-                        counted.rate(shape.rate)
+                        counted.rate(link.shapes[end].rate)
                     } else {
                         None
                     },
+                    room: link.queue(end),
+                    is_enabled: link.is_up(),
                     sent: counted.sent,
                     is_cut: counted.is_cut,
                     queued: counted.queued,

@@ -61,7 +61,7 @@ pub fn busiest(network: &Network) -> Result<Vec<SeenFlow>> {
         flows.push(SeenFlow {
             from: edge_ports[&flow.device].host,
             to: route.receiver,
-            switches: route.switches,
+            path: route.path,
             bytes: Bytes(flow.traffic.bytes),
         });
     }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use etherparse::PacketBuilder;
-use testbed_controller::Hop;
+use testbed_controller::{Hop, Path};
 use testbed_labfile::RealLab;
 use testbed_openflow::{Action, FlowStats};
 use testbed_switch::frame::Frame;
 use testbed_switch::pipeline::Switch;
-use testbed_units::{HostId, Moment, PortNo, SwitchId};
+use testbed_units::{HostId, Moment, PortNo};
 use testbed_workloads::work_log::Transfer;
 
 use crate::plan::{Home, Plan};
@@ -27,7 +27,7 @@ pub struct Arrival {
 
 #[derive(Clone)]
 pub struct Route {
-    pub switches: Vec<SwitchId>,
+    pub path: Path,
     pub receiver: HostId,
     /// When the newest of the rules on the way was added.
     newest_rule: Moment,
@@ -122,7 +122,6 @@ fn follow(switches: &[&Switch], far_ends: &BTreeMap<Hop, Home>, arrival: Arrival
     let mut newest_rule = Moment::ORIGIN;
     let mut last_change = Moment::ORIGIN;
     while crossed.len() <= switches.len() {
-        crossed.push(at.switch);
         let switch = switches.get(at.switch.0)?;
         let forwarding = switch.trace(at.port, &frame.bytes);
         last_change = last_change.max(switch.last_change());
@@ -137,11 +136,12 @@ fn follow(switches: &[&Switch], far_ends: &BTreeMap<Hop, Home>, arrival: Arrival
             switch: at.switch,
             port: departure.port(),
         };
+        crossed.push(way_out);
         match *far_ends.get(&way_out)? {
             Home::Port(next) => at = next,
             Home::Host(receiver, _) => {
                 return Some(Route {
-                    switches: crossed,
+                    path: crossed,
                     receiver,
                     newest_rule,
                     last_change,
@@ -159,7 +159,7 @@ pub fn paths_of(
     lab: &RealLab,
     transfers: &[Transfer],
     removals: Removals,
-) -> Result<Vec<Option<Vec<SwitchId>>>> {
+) -> Result<Vec<Option<Path>>> {
     let arrivals = transfers
         .iter()
         .map(|transfer| first_arrival(&network.plan, lab, transfer));
@@ -172,7 +172,7 @@ pub fn paths_of(
         };
         // A route that ends elsewhere ends at a router, or is one copy of a flood.
         let whole_route = route.filter(|route| route.receiver == transfer.destination);
-        paths.push(whole_route.filter(was_in_force).map(|route| route.switches));
+        paths.push(whole_route.filter(was_in_force).map(|route| route.path));
     }
     Ok(paths)
 }

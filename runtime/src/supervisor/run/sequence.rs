@@ -5,9 +5,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use nix::unistd::Pid;
 use testbed_controller::History;
+use testbed_controller::Path;
 use testbed_labfile::incident::{Incident, JournalEntry};
 use testbed_labfile::{BadInput, EventAction, tiers};
-use testbed_units::SwitchId;
+
 use testbed_workloads::Workload;
 use testbed_workloads::tracker::Progress;
 use testbed_workloads::work_log::WorkLog;
@@ -181,7 +182,7 @@ fn paths_taken(
     emulation: &Emulation,
     work_log: &WorkLog,
     incidents: &[JournalEntry],
-) -> Result<Vec<Option<Vec<SwitchId>>>> {
+) -> Result<Vec<Option<Path>>> {
     let mut events = emulation.lab.events.iter();
     let has_link_event = events.any(|event| matches!(event.action, EventAction::Link(_)));
     let was_changed = incidents.iter().any(|entry| {

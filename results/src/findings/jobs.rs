@@ -1,8 +1,8 @@
 //! What an [`Analysis`] says about several jobs, beyond its own measure. Serving short jobs first
 //! lowers the mean, but may delay the last job or make TCP resend, so these are shown together.
 
+use super::table::NO_FIGURE;
 use crate::analysis::{Analysis, Cell, Measure};
-use crate::findings::NO_FIGURE;
 
 const TIMES: [Measure; 3] = [Measure::MeanJobTime, Measure::P95JobTime, Measure::JobTime];
 

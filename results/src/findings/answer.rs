@@ -1,12 +1,8 @@
-//! Puts an [`Analysis`] into words and into a table, for the terminal and for the report.
+//! What an experiment has found, in one sentence.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use crate::RunResult;
 use crate::analysis::{Analysis, Cell, Change, Measure};
-
-/// Stands in a table for a figure that there is none of.
-pub(crate) const NO_FIGURE: &str = "-";
 
 /// A cell with its mean of the experiment's measure.
 #[derive(Clone, Copy)]
@@ -45,7 +41,34 @@ impl Analysis<'_> {
         for routing in &self.manifest.routings {
             parts.extend(self.remark_on_fallback(routing));
         }
+        parts.extend(self.routings_without_result());
         format!("On {lab}, {}.", parts.join("; "))
+    }
+
+    /// Phrases such as `ecmp has no run that counts at 2 of 3 points`.
+    pub(crate) fn routings_without_result(&self) -> Vec<String> {
+        let mut by_empty_points: BTreeMap<usize, Vec<String>> = BTreeMap::new();
+        for routing in &self.manifest.routings {
+            let cells = self.cells.iter().filter(|cell| cell.routing == *routing);
+            let empty_points = cells.filter(|cell| cell.counted_runs == 0).count();
+            if empty_points > 0 {
+                by_empty_points
+                    .entry(empty_points)
+                    .or_default()
+                    .push(routing.clone());
+            }
+        }
+        let points = self.manifest.points.len();
+        let mut phrases = Vec::new();
+        for (empty_points, routings) in by_empty_points {
+            let verb = if routings.len() == 1 { "has" } else { "have" };
+            let mut phrase = format!("{} {verb} no run that counts", join_with_and(&routings));
+            if empty_points < points {
+                phrase += &format!(" at {empty_points} of {points} points");
+            }
+            phrases.push(phrase);
+        }
+        phrases
     }
 
     /// A phrase that says where a routing decided nothing, if it did so anywhere.
@@ -203,7 +226,7 @@ impl Analysis<'_> {
                 gains.push(gain);
             }
         }
-        let points = changes.len();
+        let points = self.manifest.points.len();
         let wins = gains.iter().filter(|&&gain| gain > 0.0).count();
         let losses = gains.iter().filter(|&&gain| gain < 0.0).count();
 
@@ -215,6 +238,9 @@ impl Analysis<'_> {
         };
         if losses > 0 {
             phrase += &format!(", and loses at {losses}");
+        }
+        if changes.len() < points {
+            phrase += &format!(", and could not be compared at {}", points - changes.len());
         }
         if has_single_seeds {
             phrase += " (on single seeds)";
@@ -230,106 +256,6 @@ impl Analysis<'_> {
             change.share
         }
     }
-
-    /// How far the runs can be believed, in one sentence.
-    pub fn verdict(&self) -> String {
-        let runs = self.runs;
-        let all = runs.len();
-        let untrusted = runs.iter().filter(|run| !run.fidelity.is_trusted()).count();
-        let faulty = runs.iter().filter(|run| run.fault.is_some()).count();
-        let failed = self.failed_runs;
-        let missing = self.missing_runs().saturating_sub(failed);
-
-        let mut parts = Vec::new();
-        if untrusted > 0 {
-            parts.push(format!(
-                "{untrusted} of {all} untrusted and left out of the means"
-            ));
-        }
-        if faulty > 0 {
-            parts.push(format!("{faulty} with a wrong output"));
-        }
-        if parts.is_empty() {
-            parts.push(format!("{all} of {all} trusted"));
-        }
-        if failed > 0 {
-            parts.push(format!("{failed} failed or damaged"));
-        }
-        if missing > 0 {
-            parts.push(format!("{missing} not made yet"));
-        }
-        if mechanisms_differ_at_some_point(runs) {
-            parts.push("not all made with the same datapath, disks and delay".into());
-        }
-        parts.extend(mixed_releases(runs));
-        format!("Runs: {}.", parts.join("; "))
-    }
-
-    /// The headings, and a row for each cell that has runs. The heading of a column of numbers
-    /// starts with `>`.
-    pub fn table(&self) -> (Vec<String>, Vec<Vec<String>>) {
-        let rows = self
-            .cells
-            .iter()
-            .filter(|cell| cell.runs > 0)
-            .map(|cell| self.table_row(cell))
-            .collect();
-        (self.table_headings(), rows)
-    }
-
-    /// The headings of the columns that say which cell a row is about.
-    pub(crate) fn cell_headings(&self) -> Vec<String> {
-        let mut headings = Vec::new();
-        for axis in 0..self.manifest.axes.len() {
-            let name = self.manifest.short_name(axis);
-            headings.push(name.trim_start_matches('>').to_owned());
-        }
-        headings.push("routing".into());
-        headings
-    }
-
-    fn table_headings(&self) -> Vec<String> {
-        let mut headings = self.cell_headings();
-        headings.push(format!(">{}", self.measure_name()));
-        headings.push(">95% interval".into());
-        headings.push(">counted".into());
-        if self.manifest.routings.len() > 1 {
-            headings.push(format!("against {}", self.manifest.baseline()));
-        }
-        headings
-    }
-
-    /// What a cell has under [`Self::cell_headings`].
-    pub(crate) fn cell_labels(&self, cell: &Cell) -> Vec<String> {
-        let mut row = self.manifest.points[cell.point - 1].values.clone();
-        if self.left_traffic_to_fallback(cell) {
-            row.push(format!("{} (decided nothing)", cell.routing));
-        } else {
-            row.push(cell.routing.clone());
-        }
-        row
-    }
-
-    fn table_row(&self, cell: &Cell) -> Vec<String> {
-        let estimate = self.estimate(cell);
-        let mut row = self.cell_labels(cell);
-        row.push(match estimate {
-            Some(estimate) => self.measure.text(estimate.mean),
-            None => NO_FIGURE.into(),
-        });
-        row.push(match estimate.and_then(|estimate| estimate.margin) {
-            Some(margin) => format!("±{}", self.measure.text(margin)),
-            None => NO_FIGURE.into(),
-        });
-        row.push(format!("{}/{}", cell.counted_runs, cell.runs));
-        if self.manifest.routings.len() > 1 {
-            row.push(match cell.change {
-                Some(change) => change.to_string(),
-                None => NO_FIGURE.into(),
-            });
-        }
-        row
-    }
 }
 
 /// `other` is the routing that the change is against.
@@ -341,33 +267,6 @@ fn change_in_words(change: Change, other: &str) -> String {
         Some(false) => format!("inside the noise of {other}"),
         None => format!("{percent:.0}% {direction} {other} on a single seed"),
     }
-}
-
-/// A phrase that names the releases that made the runs, if there are several.
-fn mixed_releases(runs: &[RunResult]) -> Option<String> {
-    let releases: BTreeSet<&str> = runs
-        .iter()
-        .map(|run| run.machine.testbed.as_str())
-        .collect();
-    let count = releases.len();
-    if count < 2 {
-        return None;
-    }
-    let list = Vec::from_iter(releases).join(", ");
-    Some(format!("made by {count} releases of testbed ({list})"))
-}
-
-/// Whether two runs of one point differ in their datapath, or in how disks or delay were emulated.
-fn mechanisms_differ_at_some_point(runs: &[RunResult]) -> bool {
-    let mut first_of_point = BTreeMap::new();
-    for run in runs {
-        let own = &run.mechanisms;
-        let first = first_of_point.entry(run.point).or_insert(own);
-        if own.datapath != first.datapath || own.disks != first.disks || own.delay != first.delay {
-            return true;
-        }
-    }
-    false
 }
 
 /// Joins phrases as in `a, b, and c`.

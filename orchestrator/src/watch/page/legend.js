@@ -1,0 +1,22 @@
+// The line at the foot of the page that explains the colours.
+
+import { element, faint } from './dom.js';
+import { UNSHAPED } from './network.js';
+
+function key(colour, text, shape = '') {
+  const swatch = element('i', { class: shape });
+  swatch.style.background = colour;
+  return element('span', {}, swatch, text);
+}
+
+export function showLegend(colours) {
+  const loads = colours.slice(1).map(([range, colour]) => key(colour, range));
+  document.getElementById('legend').replaceChildren(
+    element('span', {}, 'Share of a link’s rate, headers included:'),
+    ...loads,
+    key(UNSHAPED, 'busy, without a limit'),
+    key('#1c1e21', 'queue', 'dot'),
+    key('#e3120b', 'drops', 'dot'),
+    faint('Click a node or link. Scroll to zoom, and drag to move.'));
+  document.querySelector('footer').hidden = false;
+}

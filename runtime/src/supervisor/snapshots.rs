@@ -1,0 +1,113 @@
+//! What the lab is doing just now, for the live view.
+//!
+//! The switches and the controller hand out each piece of news once. It is kept here for a while,
+//! so that each of several watchers gets all of it.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use testbed_controller::Placement;
+use testbed_labfile::Link;
+use testbed_units::{Bytes, Moment};
+
+use super::emulation::Emulation;
+use super::probes::flows;
+use super::run::{CurrentRun, Sampler};
+use crate::recording::{Sample, SeenFlow, Snapshot};
+
+/// A watcher asks more often than this, however large the lab is.
+const KEPT_FOR: Duration = Duration::from_secs(5);
+
+/// What happened between two snapshots, whoever asked for them.
+struct News {
+    until: Moment,
+    /// The numbers of hosts and switches hold only for this revision of the lab.
+    revision: u64,
+    flows: Vec<SeenFlow>,
+    placements: Vec<Placement>,
+}
+
+#[derive(Default)]
+pub struct Snapshots {
+    recent: VecDeque<News>,
+}
+
+impl Snapshots {
+    pub fn take(
+        &mut self,
+        emulation: &Arc<Emulation>,
+        run: &CurrentRun,
+        since: Option<Moment>,
+    ) -> Result<Snapshot> {
+        let job_started = run.started();
+        let phases = run.phases();
+        // Workers go when their job is done.
+        let sampler =
+            Sampler::new(emulation, &run.workers()).or_else(|_| Sampler::new(emulation, &[]))?;
+        let placements = emulation.control_plane.take_recent_placements()?;
+        let sample = sampler.sample()?;
+        self.add(News {
+            until: sample.at,
+            revision: emulation.revision,
+            flows: flows::busiest(&emulation.network)?,
+            placements,
+        });
+
+        let since = since.unwrap_or(sample.at);
+        let unseen: Vec<&News> = self.recent.iter().filter(|it| it.until > since).collect();
+        let placements = unseen.iter().flat_map(|news| &news.placements);
+        Ok(Snapshot {
+            revision: emulation.revision,
+            links: links_in_kernel(emulation, &sample),
+            sample,
+            lab_started: emulation.started,
+            job_started,
+            phases,
+            flows: summed_flows(&unseen),
+            placements: placements.cloned().collect(),
+        })
+    }
+
+    fn add(&mut self, news: News) {
+        self.recent.retain(|older| {
+            older.revision == news.revision && news.until.since(older.until) < KEPT_FOR
+        });
+        self.recent.push_back(news);
+    }
+}
+
+/// One entry for each pair of hosts and path, the busiest first.
+fn summed_flows(news: &[&News]) -> Vec<SeenFlow> {
+    let mut sums: BTreeMap<_, Bytes> = BTreeMap::new();
+    for flow in news.iter().flat_map(|news| &news.flows) {
+        *sums.entry((flow.from, flow.to, &flow.path)).or_default() += flow.bytes;
+    }
+    let mut flows = Vec::new();
+    for ((from, to, path), bytes) in sums {
+        let path = path.clone();
+        flows.push(SeenFlow {
+            from,
+            to,
+            path,
+            bytes,
+        });
+    }
+    flows.sort_by_key(|flow| Reverse(flow.bytes));
+    flows
+}
+
+/// The view shows the links as the kernel has them, since a program may have changed them.
+fn links_in_kernel(emulation: &Emulation, sample: &Sample) -> Vec<Link> {
+    let mut links = emulation.network.links();
+    for (link, wires) in links.iter_mut().zip(sample.wires.chunks(2)) {
+        if link.is_up() {
+            link.shapes[0].rate = wires[0].rate;
+            link.shapes[1].rate = wires[1].rate;
+            link.enabled = !wires[0].is_cut;
+        }
+    }
+    links
+}
