@@ -14,11 +14,15 @@ crate::tests! {
         Program("ping"), Program("ovs-ofctl"), Program("tshark"), Program("ip"), Program("iperf3")
     ],
     page_on_own_programs: [Program("python3")],
+    introduction_to_mapreduce: [Rootless],
     lab_on_queues: [Rootless, Program("ping")],
-    lab_on_openflow: [Rootless, Program("ping"), Program("ovs-ofctl")],
+    lab_on_openflow: [Rootless, Program("ping"), Program("ovs-ofctl"), Program("tshark")],
     lab_on_the_shuffle: [Rootless],
     lab_on_disks: [Rootless],
     lab_on_a_policy: [Rootless, Program("python3")],
+    lab_on_ordering_jobs: [Rootless],
+    lab_on_spark: [Root, Framework("SPARK_HOME")],
+    pages_with_examples: [Program("ovs-ofctl")],
     the_library_puts_a_lab_under_a_test: [Program("ping")],
 }
 
@@ -63,6 +67,40 @@ fn lab_on_a_policy() {
         &Bench::rootless(),
         include_str!("../../../docs/labs/5-policy.md"),
     );
+}
+
+fn lab_on_ordering_jobs() {
+    follow(
+        &Bench::rootless(),
+        include_str!("../../../docs/labs/6-jobs.md"),
+    );
+}
+
+fn lab_on_spark() {
+    follow(&Bench::new(), include_str!("../../../docs/labs/7-spark.md"));
+}
+
+fn introduction_to_mapreduce() {
+    follow(
+        &Bench::rootless(),
+        include_str!("../../../docs/labs/mapreduce.md"),
+    );
+}
+
+fn pages_with_examples() {
+    for page in [
+        include_str!("../../../docs/commands.md"),
+        include_str!("../../../docs/experiments.md"),
+        include_str!("../../../docs/lab-file.md"),
+        include_str!("../../../docs/networks.md"),
+        include_str!("../../../docs/openflow.md"),
+        include_str!("../../../docs/queues.md"),
+        include_str!("../../../docs/results.md"),
+        include_str!("../../../docs/routing.md"),
+        include_str!("../../../docs/workloads.md"),
+    ] {
+        follow(&Bench::new(), page);
+    }
 }
 
 fn the_library_puts_a_lab_under_a_test() {
@@ -142,6 +180,14 @@ fn check_command(bench: &Bench, command: &str, shown: &str) {
         "PATH=$(dirname $0):/usr/bin:$PATH; {{ {}\n}} <input 2>&1",
         command.replace("sudo -E ", "").replace("sudo ", "")
     ));
+    // A command that is refused must not pass because the page shows none of its output.
+    let has_error = |text: &str| text.lines().any(|line| line.starts_with("error"));
+    assert_eq!(
+        has_error(&outcome.stdout),
+        has_error(shown),
+        "{command}\n{}",
+        outcome.stdout
+    );
     // Each search goes on where the last one ended, so the lines must come in order.
     let mut printed = outcome.stdout.lines().map(normalised);
     for expected in expected_lines {
@@ -157,12 +203,14 @@ fn check_command(bench: &Bench, command: &str, shown: &str) {
 /// command.
 pub fn follow(bench: &Bench, page: &str) {
     for file in [code_blocks(page, "yaml"), code_blocks(page, "python")].concat() {
-        let name = file.lines().next().unwrap().trim_start_matches("# ");
-        bench.write(name, file);
+        // A block without a name is only a part of a file.
+        if let Some(name) = file.lines().next().unwrap().strip_prefix("# ") {
+            bench.write(name, file);
+        }
     }
     let transcript = format!("\n{}", code_blocks(page, "console").concat());
     let commands: Vec<_> = transcript.split("\n$ ").skip(1).collect();
-    assert!(commands.len() > 1);
+    assert!(!commands.is_empty());
     for text in commands {
         let (command, shown) = text.split_once('\n').unwrap_or((text, ""));
         check_command(bench, command, shown);
