@@ -6,7 +6,7 @@ use super::wire::{self, Outgoing};
 use super::{actions, matching, ports};
 use crate::codec::{Codec, EXPERIMENTER_TYPE, Parsed, Reader, put_padding, put_sized, put_text};
 use crate::{
-    ErrorCode, FlowFilter, FlowStats, MultipartReply, MultipartRequest, PortNo, PortStats,
+    ErrorCode, FlowFilter, FlowStats, MultipartReply, MultipartRequest, Port, PortNo, PortStats,
     QueueFilter, QueueStats, TableStats,
 };
 
@@ -16,6 +16,8 @@ const AGGREGATE: u16 = 2;
 const TABLES: u16 = 3;
 const PORTS: u16 = 4;
 const QUEUES: u16 = 5;
+/// This is no part of 1.0, but `ovs-ofctl dump-ports-desc` sends it in every version.
+const PORT_DESCRIPTIONS: u16 = 13;
 
 const MORE_FOLLOWS: u16 = 1;
 /// The most that a reply holds after its type and flags.
@@ -36,6 +38,7 @@ pub(super) fn read_request(reader: &mut Reader) -> Parsed<(u16, MultipartRequest
         TABLES => MultipartRequest::Tables,
         PORTS => MultipartRequest::PortStats(ports::read_number(reader)?),
         QUEUES => MultipartRequest::QueueStats(read_queue_filter(reader)?),
+        PORT_DESCRIPTIONS => MultipartRequest::Ports,
         EXPERIMENTER_TYPE => {
             return ErrorCode::BAD_EXPERIMENTER.refuse("no extension is supported");
         }
@@ -96,6 +99,7 @@ fn entries_of(page: MultipartReply) -> Parsed<Vec<Vec<u8>>> {
         MultipartReply::Tables(tables) => tables.iter().map(table_entry).collect(),
         MultipartReply::PortStats(ports) => ports.iter().map(port_entry).collect(),
         MultipartReply::QueueStats(queues) => queues.iter().map(queue_entry).collect(),
+        MultipartReply::Ports(ports) => ports.iter().map(description_entry).collect(),
         _ => Vec::new(),
     })
 }
@@ -135,6 +139,12 @@ fn table_entry(table: &TableStats) -> Vec<u8> {
     out.put_u32(table.entries);
     out.put_u64(table.lookups);
     out.put_u64(table.matches);
+    out
+}
+
+fn description_entry(port: &Port) -> Vec<u8> {
+    let mut out = Vec::new();
+    ports::put_description(&mut out, port);
     out
 }
 

@@ -148,6 +148,8 @@ fn a_controller_of_openflow_1_0_on_the_former_port_works() {
     );
     bench.up(&lab, "");
     bench.assert_all_pings_return(2);
+    let ports = bench.on("s1", "ovs-ofctl dump-ports-desc s1");
+    assert!(ports.contains("1(s1-eth1)"), "{ports}");
     let rules = bench.on("s1", "ovs-ofctl dump-flows s1");
     assert!(rules.contains("dl_dst=02:00:00:00:00:02"), "{rules}");
 
