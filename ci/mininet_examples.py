@@ -15,6 +15,8 @@ FOLDER = "/usr/share/doc/mininet/examples"
 NO_LOSS = r"Results: 0% dropped"
 # Some examples write to /tmp, or make a folder in /var.
 PRIVATE = "mount -t tmpfs tmpfs /var && mount --bind . /tmp && exec /tmp/testbed python $0"
+# An example that hangs fails, and the others still run.
+TIMEOUT = ["timeout", "--signal=KILL", "180"]
 
 
 @dataclass
@@ -77,13 +79,12 @@ def run(testbed: str, name: str, example: Example) -> tuple[int, str]:
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["cp", testbed, f"{folder}/testbed"], check=True)
         done = subprocess.run(
-            ["unshare", "--net", "--mount", "sh", "-c", PRIVATE, f"{FOLDER}/{name}.py"],
+            [*TIMEOUT, "unshare", "--net", "--mount", "sh", "-c", PRIVATE, f"{FOLDER}/{name}.py"],
             input=example.typed.encode(),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             cwd=folder,
             env={**os.environ, "TESTBED_STATE": "/tmp/state", "TESTBED_PYTHON": sys.executable},
-            timeout=600,
         )
     return done.returncode, done.stdout.decode(errors="replace")
 

@@ -127,7 +127,10 @@ class Shell:
         group = self.process.pid
         deadline = time.monotonic() + EXIT_GRACE
         try:
-            os.killpg(group, signal.SIGHUP)
+            # When the shell dies, the kernel hangs up on the group that has the terminal. A second
+            # signal would hit the programs that a job starts in answer to the first.
+            if os.tcgetpgrp(self._terminal) != group:
+                os.killpg(group, signal.SIGHUP)
             self.process.kill()
             self.process.wait()
             while time.monotonic() < deadline:

@@ -114,9 +114,12 @@ def pmonitor(
 def waitListening(
     client: Any = None, server: Any = "127.0.0.1", port: int = 80, timeout: float | None = None
 ) -> bool:
-    """Connects until that works. The server gets one short line."""
+    """Connects until that works."""
     address = server if isinstance(server, str) else server.IP()
-    attempt = ["timeout", "3", "bash", "-c", f"echo A >/dev/tcp/{address}/{port}"]
+    # Scripts wait for the empty result that an iperf server then prints. Version 2.1 prints it only
+    # if it has got the four bytes of its header.
+    probe = f"head -c 4 /dev/zero >/dev/tcp/{address}/{port}"
+    attempt = ["timeout", "3", "bash", "-c", probe]
     start = time.monotonic()
     while True:
         _, errors, code = client.pexec(attempt) if client else errRun(attempt)

@@ -72,10 +72,11 @@ class Shells(Case):
     def test_a_job_gets_to_finish_when_the_network_stops(self):
         net = self.started()
         with tempfile.TemporaryDirectory() as folder:
-            net["h1"].cmd(f"sh -c 'trap \"touch {folder}/saved\" HUP; sleep 100' &")
-            time.sleep(0.1)
+            job = f'trap "touch {folder}/saved" HUP; sleep 100 & touch {folder}/ready; wait'
+            net["h1"].cmd(f"sh -c '{job}' &")
+            net["h1"].cmd(f"until [ -e {folder}/ready ]; do sleep 0.01; done")
             net.stop()
-            self.assertEqual(os.listdir(folder), ["saved"])
+            self.assertIn("saved", os.listdir(folder))
 
 
 class Networks(Case):
