@@ -20,6 +20,8 @@ PID_LINE = re.compile(r"\x01(\d+)\r\n")
 JOB_NOTICE = re.compile(r"\[\d+\] \d+\r\n")
 # Each job stays in the shell's process group, so one signal reaches all of them.
 FIRST_LINE = "set +m +H; PS2=; unset HISTFILE PROMPT_COMMAND; export -n PS1"
+# Under nohup, or in the background, a script ignores these signals. Its nodes' jobs must not.
+HEED_SIGNALS = ["env", "--default-signal=HUP,INT"]
 # A terminal cuts off longer lines.
 LONGEST_LINE = 4000
 # How long programs get to save their output when their node goes, in seconds.
@@ -34,7 +36,7 @@ class Shell:
         settings[3] &= ~termios.ECHO
         termios.tcsetattr(far_end, termios.TCSANOW, settings)
         self.process = subprocess.Popen(
-            [*prefix, "bash", "--norc", "--noediting", "-is", f"mininet:{name}"],
+            [*prefix, *HEED_SIGNALS, "bash", "--norc", "--noediting", "-is", f"mininet:{name}"],
             stdin=far_end,
             stdout=far_end,
             stderr=far_end,
