@@ -10,6 +10,7 @@ import tempfile
 import time
 from typing import Any
 
+from mininet.log import setLogLevel
 from mininet.net import Mininet
 from mininet.node import OVSBridge
 from mininet.topolib import TreeTopo
@@ -19,6 +20,7 @@ COMMANDS = 2000
 
 
 def measure() -> dict[str, Any]:
+    setLogLevel("warning")
     # A bridge needs no controller, which favours Mininet.
     switch = functools.partial(OVSBridge, datapath="user")
     start = time.monotonic()

@@ -18,6 +18,10 @@ PROMPT = "\x7f"
 PRINT_PID = r"printf '\001%d\n'"
 PID_LINE = re.compile(r"\x01(\d+)\r\n")
 JOB_NOTICE = re.compile(r"\[\d+\] \d+\r\n")
+# After one of these words, the shell may wait for more lines.
+OPENING_WORDS = "if|for|while|until|case|select|function|coproc|time"
+# Such a command leaves nothing open, so the shell need not parse it twice.
+PLAIN_COMMAND = re.compile(rf"(?!({OPENING_WORDS})\b)\w[\w ./=:,-]*")
 # Each job stays in the shell's process group, so one signal reaches all of them.
 FIRST_LINE = "set +m +H; PS2=; unset HISTFILE PROMPT_COMMAND; export -n PS1"
 # Under nohup, or in the background, a script ignores these signals. Its nodes' jobs must not.
@@ -63,7 +67,8 @@ class Shell:
 
     def send(self, command: str, print_pid: bool = False) -> None:
         """However many lines or open quotes the command has, just one prompt follows it."""
-        line = f"eval {shlex.quote(command)}"
+        is_plain = PLAIN_COMMAND.fullmatch(command)
+        line = command if is_plain else f"eval {shlex.quote(command)}"
         if len(line) > LONGEST_LINE:
             with tempfile.NamedTemporaryFile("w", delete=False) as script:
                 script.write(f"rm {shlex.quote(script.name)}\n{command}\n")
@@ -108,14 +113,19 @@ class Shell:
     def next_output(self) -> str:
         """Like `read`, without what the shell has printed for us."""
         text = self.read(65536)
+        if "\x01" in text:
+            text = self._without_pid(text)
+        if PROMPT in text:
+            self.is_busy = False
+        return JOB_NOTICE.sub("", text).replace(PROMPT, "")
+
+    def _without_pid(self, text: str) -> str:
+        """Reads on if the text ends in the middle of the line with the process id."""
         while self.is_busy and PROMPT not in text and re.search(r"\x01\d*\r?\Z", text):
             text += self.read(65536)
         if found := PID_LINE.search(text):
             self.last_pid = int(found[1])
-            text = PID_LINE.sub("", text)
-        if PROMPT in text:
-            self.is_busy = False
-        return JOB_NOTICE.sub("", text).replace(PROMPT, "")
+        return PID_LINE.sub("", text)
 
     def finish(self) -> str:
         """All further output of the current command."""

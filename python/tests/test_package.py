@@ -43,6 +43,8 @@ class Shells(Case):
         host = Mininet().addHost("h1")
         self.assertEqual(host.cmd("echo a\necho b\n"), "a\r\nb\r\n")
         self.assertIn("EOF", host.cmd("echo 'open"))
+        for unfinished in ["if true", "time while true", "done"]:
+            self.assertIn("syntax error", host.cmd(unfinished))
         self.assertEqual(host.cmd("echo", "x" * 9000, "| wc -c"), "9001\r\n")
         self.assertEqual(host.cmd(""), "")
         self.assertEqual(host.cmd("echo é! # remark"), "é!\r\n")
