@@ -1,11 +1,10 @@
 //! Asks the models of `workloads` what a run of a lab would give.
 //!
-//! `hardware` describes the lab's links and disks to the models, and `paths` each routing's choice
-//! of paths. `map_stage` is the separate model of map tasks that share a disk.
+//! `hardware` describes the lab's links and disks to the models. `map_stage` is the separate model
+//! of map tasks that share a disk.
 
 mod hardware;
 mod map_stage;
-mod paths;
 
 use std::time::Duration;
 
@@ -13,6 +12,7 @@ use testbed_controller::policy::{PathInModel, Routing};
 use testbed_labfile::{Lab, tiers};
 use testbed_results::forecast::{Forecast, RoutingForecast};
 use testbed_results::{JobMeasures, JobTimes};
+use testbed_runtime::model_paths::{Network, PathChooser};
 use testbed_units::Seed;
 use testbed_workloads::Workload;
 use testbed_workloads::coflow::Coflows;
@@ -21,7 +21,6 @@ use testbed_workloads::model::interference::MapCosts;
 use testbed_workloads::model::{Hardware, Router, Times, replay, simulate};
 
 pub use map_stage::measured_costs;
-use paths::{Network, PathChooser};
 
 /// A forecast is a mean over seeds. A large job gets only as many as make this many transfers.
 const TRANSFER_BUDGET: usize = 12_000;

@@ -1,4 +1,7 @@
-//! Tells the simulation which wires a transfer takes under a routing.
+//! Tells the flow model which of a plan's wires a transfer takes under a routing.
+//!
+//! A large model searches for a million paths. That takes several times as long in the package
+//! `testbed`, which is built without optimisation.
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -6,9 +9,11 @@ use std::net::Ipv4Addr;
 use testbed_controller::policy::{PathInModel, PolicySettings, Routing};
 use testbed_controller::{Hop, JobOrder, NetworkMap, Path, Policy};
 use testbed_labfile::{Lab, Node};
-use testbed_runtime::plan::{Home, Plan};
+use testbed_openflow::PortNo;
 use testbed_units::{HostId, JobProgress, QueueId, Rng, Seed, Share};
 use testbed_workloads::model::{Hardware, JobRanking, Router, Wire};
+
+use crate::plan::{Home, Plan};
 
 /// How many flows are on a wire just now.
 type FlowsOn<'a> = &'a dyn Fn(Wire) -> usize;
@@ -21,12 +26,13 @@ struct Uplink {
 }
 
 /// The controller's map of a lab, and which of the model's wires leaves each port and host.
-pub(super) struct Network<'a> {
+pub struct Network<'a> {
     lab: &'a Lab,
     map: NetworkMap,
     /// The same without the links that a spanning tree leaves out.
     tree: NetworkMap,
-    port_wires: BTreeMap<Hop, Wire>,
+    /// For each switch, the wire that leaves each of its ports.
+    port_wires: Vec<BTreeMap<PortNo, Wire>>,
     /// For each host, the wires that leave it.
     uplinks: Vec<Vec<Uplink>>,
 }
@@ -36,14 +42,14 @@ impl<'a> Network<'a> {
         // Only the ports and their neighbours are taken from the plan, and no speed changes those.
         let real = lab.clone().ignoring_speed();
         let plan = Plan::for_lab(&real, false);
-        let mut port_wires = BTreeMap::new();
+        let mut port_wires = vec![BTreeMap::new(); lab.switches.len()];
         let mut uplinks = vec![Vec::new(); lab.hosts.len()];
         let devices = plan.cables.iter().flat_map(|cable| &cable.ends);
         for (index, device) in devices.enumerate() {
             let wire = Wire(index);
             match device.home {
                 Home::Port(hop) => {
-                    port_wires.insert(hop, wire);
+                    port_wires[hop.switch.0].insert(hop.port, wire);
                 }
                 Home::Host(host, _) => {
                     let [_, far_end] = lab.wire_ends(index);
@@ -62,12 +68,12 @@ impl<'a> Network<'a> {
     }
 
     fn wire_of(&self, hop: Hop) -> Wire {
-        self.port_wires[&hop]
+        self.port_wires[hop.switch.0][&hop.port]
     }
 }
 
 /// Stands in for a routing during one simulation.
-pub(super) struct PathChooser<'a> {
+pub struct PathChooser<'a> {
     network: &'a Network<'a>,
     hardware: &'a Hardware,
     policy: Box<dyn Policy>,
