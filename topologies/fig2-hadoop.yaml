@@ -1,12 +1,11 @@
 # Real Hadoop runs TeraSort on the network of the lab fig2, which is FlowComb's cluster.
 #
-# The links are far slower than the paper's 100 Mbit/s, and the sort is far smaller, so that two
-# cores can carry the JVMs of 14 hosts.
+# As in the paper, all links have 100 Mbit/s, a host has two slots for tasks, and each block of 64 MB
+# has three replicas. The sort is a tenth of the paper's 10 GB, and needs about 16 GB of memory.
 
 extends: hadoop
 
-defaults:
-  link: {rate: 1Mbit}
+speed: 0.22
 
 hosts: [h1..h14]
 switches: [of1, of2, ovs1..ovs6]
@@ -21,4 +20,14 @@ links:
 
 workload:
   command:
-    setup: terasort setup 224
+    setup: terasort setup 1008
+
+files:
+  conf/own.xml: |
+    <configuration>
+      <property name="dfs.replication" value="3"/>
+      <property name="dfs.blocksize" value="64m"/>
+      <property name="yarn.nodemanager.resource.memory-mb" value="1280"/>
+      <!-- With this, a map's output fits into its buffer, and is written once. -->
+      <property name="mapreduce.map.sort.spill.percent" value="0.9"/>
+    </configuration>

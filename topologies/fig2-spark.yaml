@@ -1,12 +1,10 @@
 # Real Spark sorts on the network of the lab fig2, which is FlowComb's cluster.
 #
-# The links are far slower than the paper's 100 Mbit/s, and the sort is far smaller, so that two
-# cores can carry the JVMs of 14 hosts.
+# All links have the paper's 100 Mbit/s. The sort is a tenth of its 10 GB.
 
 extends: spark
 
-defaults:
-  link: {rate: 1.5Mbit}
+speed: 0.14
 
 hosts: [h1..h14]
 switches: [of1, of2, ovs1..ovs6]
@@ -21,4 +19,4 @@ links:
 
 workload:
   command:
-    setup: spark-step setup "$TESTBED_FILES/sort.py" 112
+    setup: spark-step setup "$TESTBED_FILES/sort.py" 1008

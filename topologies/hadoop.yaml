@@ -1,19 +1,21 @@
 # Real Hadoop 3 runs TeraSort on four hosts in two racks, with HDFS and YARN on each of them.
 # docs/frameworks.md explains how to run your own job.
 #
-# It needs Java 17, Python 3, and a release of Hadoop in HADOOP_HOME. Each task starts a JVM while
-# the clock runs. So the uplinks are very slow, which keeps the network the limit even on two cores.
+# It needs Java 17, Python 3, and a release of Hadoop in HADOOP_HOME. Each host has a core of its
+# own, which two real cores can play in slow motion.
+
+speed: 0.4
 
 defaults:
-  link: {rate: 20Mbit}
-  host: {disk: {read: 100MB/s, write: 50MB/s}, memory: 3GB}
+  link: {rate: 100Mbit}
+  host: {cpu: 100%, disk: {read: 100MB/s, write: 50MB/s}, memory: 3GB}
 
 hosts: [h1..h4]
 switches: [spine1, spine2, leaf1, leaf2]
 links:
   - [h1..h2, leaf1]
   - [h3..h4, leaf2]
-  - {ends: [leaf1..leaf2, spine1..spine2], rate: 1Mbit}
+  - {ends: [leaf1..leaf2, spine1..spine2], rate: 20Mbit}
 
 services:
   namenode:
@@ -25,7 +27,8 @@ services:
     run: hadoop-racks && exec yarn resourcemanager
     ready: {log: Transitioned to active state, timeout: 2min}
   datanode:
-    run: hdfs datanode
+    # The agents learn of replicas from this log.
+    run: hdfs datanode 2>&1 | tee "$TESTBED_DISK/datanode.log"
     after: [namenode]
     ready: {log: Successfully sent block report, timeout: 10min}
   nodemanager:
@@ -43,6 +46,10 @@ workload:
     check: terasort check
 
 files:
+  # A lab that extends this one can put here what it wants otherwise in HDFS, YARN or MapReduce.
+  conf/own.xml: |
+    <configuration/>
+
   conf/core-site.xml: |
     <configuration>
       <property name="fs.defaultFS" value="hdfs://h1:8020"/>
@@ -59,6 +66,7 @@ files:
       <property name="dfs.blocksize" value="32m"/>
       <property name="dfs.namenode.resource.du.reserved" value="1000000"/>
       <property name="dfs.client.socket-timeout" value="600000"/>
+      <include xmlns="http://www.w3.org/2001/XInclude" href="own.xml"/>
     </configuration>
 
   conf/yarn-site.xml: |
@@ -77,6 +85,7 @@ files:
       <property name="yarn.nodemanager.resource-monitor.interval-ms" value="0"/>
       <property name="yarn.nodemanager.log-container-debug-info.enabled" value="false"/>
       <property name="yarn.resourcemanager.nodemanagers.heartbeat-interval-ms" value="500"/>
+      <include xmlns="http://www.w3.org/2001/XInclude" href="own.xml"/>
     </configuration>
 
   conf/capacity-scheduler.xml: |
@@ -84,6 +93,9 @@ files:
       <property name="yarn.scheduler.capacity.root.queues" value="default"/>
       <property name="yarn.scheduler.capacity.root.default.capacity" value="100"/>
       <property name="yarn.scheduler.capacity.maximum-am-resource-percent" value="0.5"/>
+      <!-- A host with several free slots would otherwise take several tasks before the next has one. -->
+      <property name="yarn.scheduler.capacity.per-node-heartbeat.multiple-assignments-enabled" value="false"/>
+      <include xmlns="http://www.w3.org/2001/XInclude" href="own.xml"/>
     </configuration>
 
   conf/mapred-site.xml: |
@@ -95,12 +107,13 @@ files:
       <property name="yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms" value="500"/>
       <property name="mapreduce.map.memory.mb" value="512"/>
       <property name="mapreduce.reduce.memory.mb" value="512"/>
-      <property name="mapreduce.task.io.sort.mb" value="50"/>
+      <property name="mapreduce.terasort.output.replication" value="${dfs.replication}"/>
       <property name="mapreduce.client.completion.pollinterval" value="250"/>
       <!-- Slow links would otherwise be taken for failed tasks. -->
       <property name="mapreduce.map.speculative" value="false"/>
       <property name="mapreduce.reduce.speculative" value="false"/>
       <property name="mapreduce.reduce.shuffle.read.timeout" value="600000"/>
+      <include xmlns="http://www.w3.org/2001/XInclude" href="own.xml"/>
     </configuration>
 
   conf/log4j.properties: |

@@ -1,10 +1,10 @@
-# Teaching lab 7: real Spark sorts 20 MB on four hosts. The handout is docs/labs/7-spark.md.
+# Teaching lab 7: real Spark sorts 100 MB on four hosts. The handout is docs/labs/7-spark.md.
 
 extends: spark
 
 workload:
   command:
-    setup: spark-step setup "$TESTBED_FILES/sort.py" 20
+    setup: spark-step setup "$TESTBED_FILES/sort.py" 100
 
 sweep:
   routing: [default, predictive]

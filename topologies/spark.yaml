@@ -1,18 +1,20 @@
 # Real Spark sorts on four hosts in two racks. docs/frameworks.md explains how to run your own job.
 #
 # It needs Java 17, Python 3, and a release of Spark in SPARK_HOME.
-# The uplinks are slow, so that the network is the limit even on two cores.
+# Each host has a core of its own, which two real cores can play in slow motion.
+
+speed: 0.4
 
 defaults:
-  link: {rate: 40Mbit}
-  host: {disk: {read: 100MB/s, write: 50MB/s}, memory: 3GB}
+  link: {rate: 100Mbit}
+  host: {cpu: 100%, disk: {read: 100MB/s, write: 50MB/s}, memory: 3GB}
 
 hosts: [h1..h4]
 switches: [spine1, spine2, leaf1, leaf2]
 links:
   - [h1..h2, leaf1]
   - [h3..h4, leaf2]
-  - {ends: [leaf1..leaf2, spine1..spine2], rate: 4Mbit}
+  - {ends: [leaf1..leaf2, spine1..spine2], rate: 20Mbit}
 
 services:
   master:
@@ -29,7 +31,7 @@ agents: spark
 workload:
   command:
     hosts: [h1]
-    setup: spark-step setup "$TESTBED_FILES/sort.py" 40
+    setup: spark-step setup "$TESTBED_FILES/sort.py" 160
     run: spark-step run
     check: spark-step check
 

@@ -15,10 +15,12 @@ mod own_script;
 mod request_tap;
 mod setup;
 pub mod socket_diag;
+mod volume;
 mod volumes;
 mod watcher;
 
 pub use announcer::Announcer;
+pub use log_tail::open_regular;
 pub use setup::{Setup, Watched, run, run_in_lab};
-pub use volumes::{Demand, Forecast, SeenTransfer, Volumes};
+pub use volumes::{Content, Demand, Forecast, SeenTransfer, Volumes};
 pub use watcher::RECORD_DELAY;

@@ -98,7 +98,7 @@ impl LogTail {
 }
 
 /// Opening a FIFO would otherwise wait for its writer.
-pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
+pub fn open_regular(path: &Path) -> io::Result<File> {
     let mut options = File::options();
     options.read(true).custom_flags(O_NOFOLLOW | O_NONBLOCK);
     let file = options.open(path)?;

@@ -156,8 +156,8 @@ impl Source for OwnScript {
         !self.services.is_empty()
     }
 
-    fn wakes_on(&self) -> Option<BorrowedFd<'_>> {
-        self.output.as_ref().map(AsFd::as_fd)
+    fn wakes_on(&self) -> Vec<BorrowedFd<'_>> {
+        self.output.iter().map(AsFd::as_fd).collect()
     }
 }
 

@@ -1,20 +1,18 @@
 //! Sets what this host's sockets have sent against what it is expected to send. That gives the
 //! announcements, and a record of the transfers.
 //!
-//! A socket does not say whose bytes it carries. So what goes to a host is put down to the job that
-//! has waited longest for that host.
+//! A socket does not say whose bytes it carries. Unless a request or a log has told, what goes to a
+//! host is put down to the job that has waited longest for that host.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use testbed_units::{Announcement, Bytes, Flow, JobId, Moment, Speed};
 
 use crate::socket_diag::SocketReading;
+use crate::volume::{Volume, saturating_sum};
 
-/// Bytes may leave a moment before they are expected. They are set against a demand that comes this
-/// soon after them.
-const LONGEST_HEAD_START: Duration = Duration::from_secs(1);
 /// A volume of which nothing moves for this much emulated time is withdrawn, in case the news of
 /// its task's end is lost. A healthy one may wait many minutes for one of a reducer's few fetchers.
 const LONGEST_STANDSTILL: Duration = Duration::from_secs(3600);
@@ -41,6 +39,20 @@ pub enum Forecast {
         job: JobId,
         flow: Flow,
     },
+    /// This connection has been asked for data of the job.
+    Request {
+        job: JobId,
+        flow: Flow,
+    },
+    /// This connection is about to carry a block of unknown size.
+    Replica(Flow),
+}
+
+/// What one connection is known to carry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Content {
+    Answer(JobId),
+    Replica,
 }
 
 /// A stretch of time in which a connection was sending.
@@ -49,88 +61,33 @@ pub struct SeenTransfer {
     pub flow: Flow,
     /// `None` if nothing was expected.
     pub job: Option<JobId>,
+    pub is_replica: bool,
     /// What TCP has delivered, with the framework's own headers.
     pub bytes: Bytes,
     pub started: Moment,
     pub ended: Moment,
 }
 
-/// What one service has for one host, or this host for one service.
-#[derive(Default)]
-struct Volume {
-    total: Bytes,
-    /// What each job has yet to send, the oldest first. None of them is zero.
-    unsent: VecDeque<(JobId, Bytes)>,
-    /// What was sent lately without being expected.
-    head_start: Bytes,
-    last_change: Moment,
-}
-
-impl Volume {
-    fn outstanding(&self) -> Bytes {
-        let parts = self.unsent.iter().map(|&(_, bytes)| bytes);
-        parts.fold(Bytes(0), saturating_sum)
-    }
-
-    fn unsent_of(&self, job: JobId) -> Bytes {
-        let part = self.unsent.iter().find(|&&(id, _)| id == job);
-        part.map_or(Bytes(0), |&(_, bytes)| bytes)
-    }
-
-    fn oldest_job(&self) -> Option<JobId> {
-        self.unsent.front().map(|&(job, _)| job)
-    }
-
-    fn expect(&mut self, job: JobId, bytes: Bytes, now: Moment) {
-        self.note_change(now);
-        self.total = saturating_sum(self.total, bytes);
-        let unsent = bytes.saturating_sub(self.head_start);
-        self.head_start = self.head_start.saturating_sub(bytes);
-        match self.unsent.iter_mut().find(|(id, _)| *id == job) {
-            Some((_, part)) => *part = saturating_sum(*part, unsent),
-            None if unsent > Bytes(0) => self.unsent.push_back((job, unsent)),
-            None => {}
-        }
-    }
-
-    /// Returns whether the job had anything left to send.
-    fn withdraw(&mut self, job: JobId) -> bool {
-        let unsent = self.unsent_of(job);
-        self.total = self.total.saturating_sub(unsent);
-        self.unsent.retain(|&(id, _)| id != job);
-        unsent > Bytes(0)
-    }
-
-    /// Returns the jobs that have nothing left to send after this.
-    fn send(&mut self, mut bytes: Bytes, now: Moment) -> Vec<JobId> {
-        self.note_change(now);
-        let mut finished = Vec::new();
-        while let Some((job, unsent)) = self.unsent.front_mut() {
-            if *unsent > bytes {
-                *unsent = unsent.saturating_sub(bytes);
-                return finished;
-            }
-            bytes = bytes.saturating_sub(*unsent);
-            finished.push(*job);
-            self.unsent.pop_front();
-        }
-        self.head_start = saturating_sum(self.head_start, bytes);
-        finished
-    }
-
-    fn note_change(&mut self, now: Moment) {
-        if now.since(self.last_change) > LONGEST_HEAD_START {
-            self.head_start = Bytes(0);
-        }
-        self.last_change = now;
-    }
-}
-
 struct Connection {
     last_reading: SocketReading,
     last_seen: Moment,
+    /// When its content was last told. It may have closed before that.
+    noted_at: Moment,
     /// The transfer that is under way, as far as it has come.
     transfer: Option<SeenTransfer>,
+    content: Option<Content>,
+}
+
+impl Connection {
+    fn unused(flow: Flow) -> Self {
+        Self {
+            last_reading: SocketReading::unused(flow),
+            last_seen: Moment::ORIGIN,
+            noted_at: Moment::ORIGIN,
+            transfer: None,
+            content: None,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -182,19 +139,39 @@ impl Volumes {
         let connection = Connection {
             last_reading: reading,
             last_seen: now,
-            transfer: None,
+            ..Connection::unused(reading.flow)
         };
         self.connections.insert(reading.flow, connection);
+    }
+
+    /// Takes in what a request or a log says of a connection. One that is kept open may be asked
+    /// for another job's data, which ends its transfer.
+    pub fn note_content(&mut self, flow: Flow, content: Content, now: Moment) {
+        let connection = self.connections.entry(flow);
+        let connection = connection.or_insert_with(|| Connection::unused(flow));
+        connection.noted_at = now;
+        if connection.content.replace(content) == Some(content) {
+            return;
+        }
+        if let Some(transfer) = connection.transfer.take() {
+            self.finish(transfer);
+        }
+        // This way the answer has its job's queue from its first packet on.
+        if let Content::Answer(job) = content {
+            self.news.push(Announcement::Serving { job, flow });
+        }
+    }
+
+    pub fn is_replica(&self, flow: Flow) -> bool {
+        let connection = self.connections.get(&flow);
+        connection.is_some_and(|it| it.content == Some(Content::Replica))
     }
 
     /// Takes in what the kernel says of a watched connection.
     pub fn read(&mut self, reading: SocketReading, now: Moment) {
         let flow = reading.flow;
-        let mut connection = self.connections.remove(&flow).unwrap_or(Connection {
-            last_reading: SocketReading::unused(flow),
-            last_seen: Moment::ORIGIN,
-            transfer: None,
-        });
+        let known = self.connections.remove(&flow);
+        let mut connection = known.unwrap_or_else(|| Connection::unused(flow));
         let sent = reading.sent.saturating_sub(connection.last_reading.sent);
         let is_sending = sent > Bytes(0) || reading.queued > Bytes(0);
         if is_sending {
@@ -204,14 +181,16 @@ impl Volumes {
             };
             transfer.bytes = saturating_sum(transfer.bytes, sent);
             transfer.ended = (now - reading.since_acknowledgement).max(transfer.ended);
-            self.charge(&mut transfer, sent, now);
+            match connection.content {
+                Some(Content::Answer(job)) => self.charge_job(job, &mut transfer, sent, now),
+                Some(Content::Replica) => self.follow_replica(&mut transfer),
+                None => self.charge_oldest(&mut transfer, sent, now),
+            }
             connection.transfer = Some(transfer);
         }
 
-        // A sender may pause for its disk, so an empty queue alone is not the end.
-        let is_over = !is_sending || reading.is_closed;
         if let Some(transfer) = connection.transfer
-            && (is_over || self.is_all_sent(&transfer))
+            && (reading.is_closed || self.has_ended(&transfer, connection.content, is_sending))
         {
             self.finish(transfer);
             connection.transfer = None;
@@ -223,23 +202,59 @@ impl Volumes {
         }
     }
 
-    /// Takes `sent` off the transfer's volume, and gives the transfer its job if it has none.
-    fn charge(&mut self, transfer: &mut SeenTransfer, sent: Bytes, now: Moment) {
-        let flow = transfer.flow;
-        let service = self.service_of(flow);
+    /// Whether the transfer of a connection that is still open is over. A sender may pause for its
+    /// disk, so an empty queue alone is not the end.
+    fn has_ended(
+        &self,
+        transfer: &SeenTransfer,
+        content: Option<Content>,
+        is_sending: bool,
+    ) -> bool {
+        match content {
+            // Each block has a connection of its own.
+            Some(Content::Replica) => false,
+            Some(Content::Answer(_)) => !is_sending,
+            None => !is_sending || self.is_all_sent(transfer),
+        }
+    }
+
+    fn follow_replica(&mut self, transfer: &mut SeenTransfer) {
+        if !transfer.is_replica {
+            transfer.is_replica = true;
+            self.news.push(Announcement::Started(transfer.flow));
+        }
+    }
+
+    fn assign(&mut self, transfer: &mut SeenTransfer, job: JobId) {
+        if transfer.job.is_none() {
+            transfer.job = Some(job);
+            let flow = transfer.flow;
+            self.news.push(Announcement::Serving { job, flow });
+        }
+    }
+
+    /// Takes `sent` off the part that `job` has in the transfer's volume.
+    fn charge_job(&mut self, job: JobId, transfer: &mut SeenTransfer, sent: Bytes, now: Moment) {
+        let service = self.service_of(transfer.flow);
         let volume = self.volumes.entry(service).or_default();
-        let Some(job) = volume.oldest_job() else {
+        volume.send_for(job, sent, now);
+        self.changed.insert(service);
+        self.assign(transfer, job);
+    }
+
+    /// Takes `sent` off the transfer's volume, and gives the transfer its job if it has none.
+    fn charge_oldest(&mut self, transfer: &mut SeenTransfer, sent: Bytes, now: Moment) {
+        let service = self.service_of(transfer.flow);
+        let volume = self.volumes.entry(service).or_default();
+        let Some(oldest) = volume.oldest_job() else {
             volume.send(sent, now);
             return;
         };
-        if transfer.job.is_none() {
-            transfer.job = Some(job);
-            self.news.push(Announcement::Serving { job, flow });
-        }
         for job in volume.send(sent, now) {
             self.changed_parts.insert((service, job));
         }
         self.changed.insert(service);
+        self.assign(transfer, oldest);
     }
 
     /// Whether the transfer's job has sent all to this host, and the connection goes on to another.
@@ -252,8 +267,10 @@ impl Volumes {
     }
 
     fn finish(&mut self, transfer: SeenTransfer) {
-        if let Some(job) = transfer.job {
+        if transfer.job.is_some() || transfer.is_replica {
             self.news.push(Announcement::Ended(transfer.flow));
+        }
+        if let Some(job) = transfer.job {
             let service = self.service_of(transfer.flow);
             self.changed_parts.insert((service, job));
         }
@@ -268,14 +285,16 @@ impl Volumes {
         let mut stuck = Vec::new();
         for (&flow, volume) in &self.volumes {
             if now.since(volume.last_change) > speed.real_time(LONGEST_STANDSTILL) {
-                stuck.extend(volume.unsent.iter().map(|&(job, _)| (job, flow)));
+                stuck.extend(volume.jobs().map(|job| (job, flow)));
             }
         }
         for (job, flow) in stuck {
             self.withdraw(job, flow);
         }
 
-        let is_gone = |_: &Flow, it: &mut Connection| now.since(it.last_seen) > LONGEST_ABSENCE;
+        let is_gone = |_: &Flow, it: &mut Connection| {
+            now.since(it.last_seen.max(it.noted_at)) > LONGEST_ABSENCE
+        };
         let gone: Vec<_> = self.connections.extract_if(.., is_gone).collect();
         for transfer in gone.into_iter().filter_map(|(_, it)| it.transfer) {
             self.finish(transfer);
@@ -284,7 +303,7 @@ impl Volumes {
 
     /// Whether anything is being sent, or is expected to be.
     pub fn is_active(&self) -> bool {
-        self.volumes.values().any(|it| !it.unsent.is_empty())
+        self.volumes.values().any(|it| it.oldest_job().is_some())
             || self.connections.values().any(|it| it.transfer.is_some())
     }
 
@@ -341,13 +360,9 @@ fn begin(connection: &Connection, reading: &SocketReading, now: Moment) -> SeenT
     SeenTransfer {
         flow: reading.flow,
         job: None,
+        is_replica: false,
         bytes: Bytes(0),
         started,
         ended: started,
     }
-}
-
-/// Sizes come from files that anybody may have written.
-fn saturating_sum(one: Bytes, other: Bytes) -> Bytes {
-    Bytes(one.0.saturating_add(other.0))
 }

@@ -15,7 +15,7 @@ use testbed_units::{AnnounceMode, Flow, Moment, Speed};
 use crate::agent::Application;
 use crate::announcer::Announcer;
 use crate::socket_diag::{SocketReading, SocketTable};
-use crate::volumes::{Demand, Forecast, SeenTransfer, Volumes};
+use crate::volumes::{Content, Demand, Forecast, SeenTransfer, Volumes};
 
 /// How often the socket table is read while bytes are on their way or expected. That is most of
 /// what an agent costs.
@@ -37,8 +37,8 @@ pub(crate) trait Source {
     /// Whether such a connection might send although no demand is open.
     fn may_send(&self) -> bool;
 
-    /// This becomes readable when there may be new demands.
-    fn wakes_on(&self) -> Option<BorrowedFd<'_>>;
+    /// One of these becomes readable when there may be new forecasts.
+    fn wakes_on(&self) -> Vec<BorrowedFd<'_>>;
 }
 
 pub(crate) struct Watcher<S> {
@@ -86,7 +86,7 @@ impl<S: Source> Watcher<S> {
     fn is_watched(&self, flow: Flow) -> bool {
         flow.source == self.address
             && flow.destination != self.address
-            && self.source.cares_for(flow)
+            && (self.source.cares_for(flow) || self.volumes.is_replica(flow))
     }
 
     fn note_readings(&mut self, readings: Vec<SocketReading>) {
@@ -116,6 +116,23 @@ impl<S: Source> Watcher<S> {
         Ok(())
     }
 
+    /// Takes from a forecast what is needed to make sense of the socket table.
+    fn prepare_for(&mut self, forecast: Forecast) {
+        match forecast {
+            Forecast::Demand(demand) => self.volumes.note_service(demand.flow),
+            Forecast::Request { job, flow } if self.is_watched(flow) => {
+                let content = Content::Answer(job);
+                self.volumes.note_content(flow, content, Moment::now());
+            }
+            Forecast::Replica(flow) => {
+                tracing::info!(%flow, "a replica");
+                self.volumes
+                    .note_content(flow, Content::Replica, Moment::now());
+            }
+            Forecast::Request { .. } | Forecast::Withdrawal { .. } => {}
+        }
+    }
+
     fn is_time_to_announce(&self, mode: Option<AnnounceMode>) -> bool {
         let second = self.speed.real_time(Duration::from_secs(1));
         mode != Some(AnnounceMode::EachSecond) || Moment::now() >= self.announced_at + second
@@ -125,10 +142,8 @@ impl<S: Source> Watcher<S> {
 impl<S: Source> Application for Watcher<S> {
     async fn look(&mut self, announcer: &mut Announcer) -> Result<()> {
         let forecasts = self.source.take_forecasts(announcer)?;
-        for forecast in &forecasts {
-            if let Forecast::Demand(demand) = forecast {
-                self.volumes.note_service(demand.flow);
-            }
+        for &forecast in &forecasts {
+            self.prepare_for(forecast);
         }
 
         // Reading the table before a demand is announced tells for certain which came first.
@@ -148,6 +163,7 @@ impl<S: Source> Application for Watcher<S> {
                     self.volumes.expect(demand, Moment::now());
                 }
                 Forecast::Withdrawal { job, flow } => self.volumes.withdraw(job, flow),
+                Forecast::Request { .. } | Forecast::Replica(_) => {}
             }
         }
 
@@ -172,7 +188,7 @@ impl<S: Source> Application for Watcher<S> {
         if let Some(reading) = self.next_table_reading() {
             timeout = timeout.min(reading.since(Moment::now()));
         }
-        watched.extend(self.source.wakes_on().map(readable));
+        watched.extend(self.source.wakes_on().into_iter().map(readable));
         watched.push(readable(self.sockets.as_fd()));
         ppoll(&mut watched, Some(timeout.into()), None)?;
         Ok(())

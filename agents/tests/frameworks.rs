@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use testbed_agents::Forecast;
 use testbed_agents::frameworks::{FileKind, Framework, Hadoop3, MapOutput, Outputs, Spark};
-use testbed_units::{Bytes, Fetch, JobId, Seed, ShuffleNews};
+use testbed_units::{Bytes, Fetch, Flow, JobId, Seed, ShuffleNews};
 
 const OWN: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 1);
 
@@ -248,5 +248,40 @@ fn a_hosts_fetches_in_spark_end_with_the_last_task_that_may_have_made_one() {
     assert_eq!(
         read(2, "Executor killed task 1.0 in stage 1.0 (TID 5), reason"),
         [ShuffleNews::FetchesEnded { job, host: OWN }]
+    );
+}
+
+#[test]
+fn a_fetch_of_hadoop_names_the_job_of_its_masters_log() {
+    let mut hadoop = Hadoop3::new(Hadoop3::SHUFFLE_PORT);
+    let line = start_of("attempt_1767225600000_0012_r_000003_0");
+    let fetches = fetches_in(hadoop.read_log_line(Path::new("syslog"), &line));
+    let target = "/mapOutput?job=job_1767225600000_0012&reduce=3&map=attempt_17";
+    assert_eq!(hadoop.job_of_request(target), Some(fetches[0].job));
+    // A number that may have been cut off could be another job's.
+    for other in [
+        "/mapOutput?job=job_1767225600000_001",
+        "/",
+        "/mapOutput?job=job_&",
+    ] {
+        assert_eq!(hadoop.job_of_request(other), None);
+    }
+}
+
+#[test]
+fn a_datanode_names_the_connection_of_each_block() {
+    let mut hadoop = Hadoop3::new(Hadoop3::SHUFFLE_PORT);
+    let log = Path::new("/var/log/hadoop-hdfs-datanode-h2.log");
+    assert_eq!(hadoop.kind_of(log), Some(FileKind::Log));
+    let line = "04:17:10.062 INFO DataNode: Receiving BP-1-10.0.0.1-17:blk_1073741825_1001 \
+                src: /10.0.0.1:45678 dest: /10.0.0.2:9866\r\n";
+    let flow = Flow::tcp(([10, 0, 0, 1].into(), 45678), ([10, 0, 0, 2].into(), 9866));
+    assert_eq!(
+        hadoop.read_log_line(log, line),
+        [ShuffleNews::Replica(flow)]
+    );
+    assert_eq!(
+        hadoop.read_log_line(log, &line.replace("Receiving", "Received")),
+        []
     );
 }

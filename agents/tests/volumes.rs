@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use testbed_agents::frameworks::{MapOutput, Outputs};
 use testbed_agents::socket_diag::SocketReading;
-use testbed_agents::{Demand, Forecast, Volumes};
+use testbed_agents::{Content, Demand, Forecast, Volumes};
 use testbed_units::{Announcement, Bytes, Fetch, Flow, JobId, Moment, ShuffleNews, Speed};
 
 const OWN: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 1);
@@ -239,4 +239,77 @@ fn a_volume_may_wait_for_an_emulated_hour() {
     volumes.expire(minutes(610), speed);
     assert_eq!(next_volume(&mut volumes), Some((0, 0)));
     assert!(!volumes.is_active());
+}
+
+#[test]
+fn a_connection_that_was_asked_for_a_job_is_put_down_to_that_one() {
+    let volumes = &mut Volumes::default();
+    volumes.expect(demand(1, 1000), at(0));
+    volumes.expect(demand(2, 300), at(0));
+    volumes.take_announcements();
+
+    let job = JobId(2);
+    let flow = connection();
+    volumes.note_content(flow, Content::Answer(job), at(10));
+    assert_eq!(
+        volumes.take_announcements(),
+        [Announcement::Serving { job, flow }]
+    );
+
+    // The 20 bytes of headers are not taken off the older job.
+    volumes.read(reading(320, 0), at(20));
+    assert_eq!(next_volume(volumes), Some((1300, 1000)));
+
+    // The connection is kept open, and is then asked for the other job.
+    volumes.note_content(flow, Content::Answer(JobId(1)), at(30));
+    let last = SocketReading {
+        is_closed: true,
+        ..reading(1320, 0)
+    };
+    volumes.read(last, at(40));
+    assert_eq!(next_volume(volumes), Some((1300, 0)));
+    let transfers = volumes.take_transfers();
+    let seen = Vec::from_iter(transfers.iter().map(|it| (it.job, it.bytes.0)));
+    assert_eq!(seen, [(Some(job), 320), (Some(JobId(1)), 1000)]);
+}
+
+#[test]
+fn a_replica_is_one_transfer_from_its_first_byte_to_its_close() {
+    let flow = connection();
+    let outputs = &mut Outputs::new(OWN);
+    assert_eq!(hear(outputs, ShuffleNews::Replica(flow.reversed())), []);
+    assert_eq!(
+        hear(outputs, ShuffleNews::Replica(flow)),
+        [Forecast::Replica(flow)]
+    );
+
+    let volumes = &mut Volumes::default();
+    volumes.note_content(flow, Content::Replica, at(0));
+    for moment in [0, 250, 500] {
+        volumes.read(reading(200, 0), at(moment));
+    }
+    assert_eq!(volumes.take_announcements(), [Announcement::Started(flow)]);
+
+    let last = SocketReading {
+        is_closed: true,
+        ..reading(100_000, 0)
+    };
+    volumes.read(last, at(750));
+    assert_eq!(volumes.take_announcements(), [Announcement::Ended(flow)]);
+    let [transfer] = volumes.take_transfers()[..] else {
+        panic!("not one transfer");
+    };
+    assert!(transfer.is_replica);
+    assert_eq!(transfer.bytes, Bytes(100_000));
+}
+
+#[test]
+fn a_replica_that_had_closed_before_its_news_came_is_forgotten() {
+    let volumes = &mut Volumes::default();
+    volumes.note_content(connection(), Content::Replica, at(0));
+    volumes.expire(at(1000), Speed::REAL);
+    assert!(volumes.is_replica(connection()));
+    volumes.expire(at(11_000), Speed::REAL);
+    assert!(!volumes.is_replica(connection()));
+    assert_eq!(volumes.take_announcements(), []);
 }

@@ -55,13 +55,15 @@ pub fn programs_of(lab_text: &str) -> Vec<Program> {
 }
 
 /// A lab that looks for its programs among its `files` gets them there, so that it runs in any
-/// folder.
+/// folder. If it has `files` of its own, those must be its last key.
 pub(crate) fn with_programs(lab_text: &str) -> String {
     let mut text = lab_text.to_owned();
     if !lab_text.contains("PYTHONPATH=$TESTBED_FILES") {
         return text;
     }
-    text += "\nfiles:\n";
+    if !lab_text.contains("\nfiles:\n") {
+        text += "\nfiles:\n";
+    }
     for program in programs_of(lab_text) {
         text += &format!("  {}: |\n", program.file_name());
         for line in program.text.lines() {

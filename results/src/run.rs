@@ -15,6 +15,9 @@ use crate::statistics::{Estimate, percentile};
 pub const FORMAT: u32 = 1;
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 const MICROSECONDS_PER_SECOND: f64 = 1e6;
+/// A lower speed has been seen to add a quarter to a program's CPU time. If that is under this
+/// share of a run, the run changes by less than its noise.
+const NEGLIGIBLE_CPU_SHARE: f64 = 0.1;
 
 /// What one run measured, in emulated time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +43,8 @@ pub struct RunResult {
     pub bits_per_second: Option<f64>,
     /// The packets that TCP has sent again, on all hosts together.
     pub retransmitted_packets: Option<u64>,
+    /// The CPU time of the user's own programs, on all hosts together.
+    pub program_cpu_seconds: Option<f64>,
     pub jobs: Vec<JobTimes>,
     /// Only real records can be sorted. Of sized data, the amounts are checked.
     pub sorted: Option<bool>,
@@ -57,7 +62,7 @@ pub struct RunResult {
     pub mechanisms: Mechanisms,
     pub machine: Machine,
     pub notes: Vec<String>,
-    /// The earlier attempts at this run, in which the machine fell behind.
+    /// The earlier attempts at this run, at higher speeds.
     #[serde(default)]
     pub discarded: Vec<DiscardedAttempt>,
 }
@@ -73,6 +78,14 @@ impl RunResult {
     /// Whether the run belongs in a mean.
     pub fn counts(&self) -> bool {
         self.fidelity.is_trusted() && self.fault.is_none()
+    }
+
+    /// Whether the run may only be compared with others of its own speed. The longer a program is
+    /// paused for its quota, the more of its data leaves the processor's caches, and the more CPU
+    /// time the same work takes.
+    pub fn depends_on_speed(&self) -> bool {
+        let cpu_seconds = self.program_cpu_seconds.unwrap_or_default();
+        cpu_seconds > NEGLIGIBLE_CPU_SHARE * self.job_seconds
     }
 
     /// Takes the place of an earlier attempt at the same run.

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use testbed_labfile::Lab;
 use testbed_units::{Bytes, QueueId};
+use testbed_workloads::Workload;
 use testbed_workloads::job::TaskKind;
 use testbed_workloads::work_log::{Phase, Purpose};
 
@@ -33,7 +35,7 @@ row! {
         arrival_seconds: f64,
         end_seconds: f64,
         seconds: f64,
-        shuffled_bytes: Bytes,
+        shuffled_bytes: Option<Bytes>,
     }
 }
 
@@ -178,13 +180,15 @@ pub struct Tables {
 }
 
 /// The table of jobs follows from the run's result and its transfers, so [`Tables`] lacks it.
-pub(crate) fn job_rows(jobs: &[JobTimes], transfers: &[TransferRow]) -> Vec<JobRow> {
+pub(crate) fn job_rows(lab: &Lab, jobs: &[JobTimes], transfers: &[TransferRow]) -> Vec<JobRow> {
     let mut shuffled: BTreeMap<usize, Bytes> = BTreeMap::new();
     for transfer in transfers {
         if transfer.purpose == Purpose::Shuffle && transfer.source != transfer.destination {
             *shuffled.entry(transfer.job).or_default() += transfer.bytes;
         }
     }
+    // Nothing ties the jobs that a command reports to those that its agents see.
+    let are_tied = lab.workload.as_ref().is_none_or(Workload::is_built_in);
     let mut rows = Vec::new();
     for (index, times) in jobs.iter().enumerate() {
         let job = index + 1;
@@ -193,7 +197,7 @@ pub(crate) fn job_rows(jobs: &[JobTimes], transfers: &[TransferRow]) -> Vec<JobR
             arrival_seconds: times.arrival_seconds,
             end_seconds: times.end_seconds,
             seconds: times.seconds(),
-            shuffled_bytes: shuffled.get(&job).copied().unwrap_or_default(),
+            shuffled_bytes: are_tied.then(|| shuffled.get(&job).copied().unwrap_or_default()),
         });
     }
     rows

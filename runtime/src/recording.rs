@@ -96,6 +96,8 @@ pub struct Observations {
     pub resent_packets: Vec<u64>,
     /// Which of the user's programs took the most CPU time, in words, and how much.
     pub busiest_program: Option<(String, Duration)>,
+    /// The CPU time of all of them. `None` if the lab has none.
+    pub time_of_programs: Option<Duration>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

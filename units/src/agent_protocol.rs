@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AnnounceMode, Announcement, JobId};
+use crate::{AnnounceMode, Announcement, Flow, JobId};
 
-/// What one agent tells the others of a shuffle.
+/// What one agent tells the others of a shuffle, or of the replicas of its output.
 ///
 /// One host's log knows who will fetch what, and the hosts of the maps know the sizes. So the
 /// controller passes this on to all agents, and makes nothing of it itself.
@@ -25,6 +25,8 @@ pub enum ShuffleNews {
         map: u32,
         attempt: u32,
     },
+    /// The receiver of this connection has begun to store a block that comes over it.
+    Replica(Flow),
 }
 
 /// A task on `host` is about to fetch its part of the maps' output.

@@ -16,6 +16,7 @@ pub mod fetching;
 pub mod job;
 pub mod layout;
 pub mod map_costs;
+pub mod metrics;
 pub mod pace;
 pub mod patterns;
 mod protocol;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use testbed_units::{Bytes, HostId, Moment};
 
 use crate::job::Task;
+use crate::metrics::ReportedJob;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -87,6 +88,8 @@ pub struct WorkLog {
     pub ended: Moment,
     /// When the tracker knew each MapReduce job to be done, or when each coflow's last flow ended.
     pub job_ends: Vec<Moment>,
+    /// The jobs that commands have reported, in the order of their arrival.
+    pub reported_jobs: Vec<ReportedJob>,
     pub spans: Vec<Span>,
     pub transfers: Vec<Transfer>,
     /// A workload without output has no check.

@@ -1,17 +1,19 @@
 //! A framework's logs and index files, and the other agents' news, as a source of demands.
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::net::Ipv4Addr;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use testbed_units::{Flow, ShuffleNews};
 
 use super::folders::{self, Changes, Folders};
 use super::framework::Framework;
 use super::outputs::Outputs;
 use crate::announcer::Announcer;
+use crate::request_tap::RequestTap;
 use crate::volumes::Forecast;
 use crate::watcher::Source;
 
@@ -21,6 +23,7 @@ pub(crate) struct Files<F> {
     /// The ports from which this host has served maps' output.
     ports: BTreeSet<u16>,
     outputs: Outputs,
+    requests: Option<RequestTap>,
 }
 
 impl<F: Framework> Files<F> {
@@ -28,6 +31,7 @@ impl<F: Framework> Files<F> {
     pub fn new(framework: F, folders: &[PathBuf], address: Ipv4Addr) -> Result<Self> {
         let (folders, old_files) = Folders::open(folders, &|path| framework.kind_of(path))?;
         let mut files = Self {
+            requests: tap_requests(&framework)?,
             framework,
             folders,
             ports: BTreeSet::new(),
@@ -60,6 +64,20 @@ impl<F: Framework> Files<F> {
         news
     }
 
+    fn read_requests(&mut self) -> Result<Vec<Forecast>> {
+        let Some(tap) = &mut self.requests else {
+            return Ok(Vec::new());
+        };
+        let mut forecasts = Vec::new();
+        for request in tap.take_requests().context("read the shuffle's requests")? {
+            if let Some(job) = self.framework.job_of_request(&request.target) {
+                let flow = request.answer;
+                forecasts.push(Forecast::Request { job, flow });
+            }
+        }
+        Ok(forecasts)
+    }
+
     fn read_indexes(&mut self, changes: &Changes) {
         for index in &changes.indexes {
             let content = folders::read_index(index).unwrap_or_default();
@@ -87,7 +105,9 @@ impl<F: Framework> Source for Files<F> {
         for news in shared {
             self.outputs.hear(news);
         }
-        Ok(self.outputs.take_forecasts())
+        let mut forecasts = self.outputs.take_forecasts();
+        forecasts.extend(self.read_requests()?);
+        Ok(forecasts)
     }
 
     fn cares_for(&self, connection: Flow) -> bool {
@@ -99,7 +119,23 @@ impl<F: Framework> Source for Files<F> {
         !self.outputs.is_empty()
     }
 
-    fn wakes_on(&self) -> Option<BorrowedFd<'_>> {
-        Some(self.folders.as_fd())
+    fn wakes_on(&self) -> Vec<BorrowedFd<'_>> {
+        let mut all = vec![self.folders.as_fd()];
+        all.extend(self.requests.as_ref().map(AsFd::as_fd));
+        all
+    }
+}
+
+/// An agent that may not read packets still predicts. It only has to guess each connection's job.
+fn tap_requests(framework: &impl Framework) -> Result<Option<RequestTap>> {
+    let Some(port) = framework.http_port() else {
+        return Ok(None);
+    };
+    match RequestTap::open(port) {
+        Err(why) if why.kind() == ErrorKind::PermissionDenied => {
+            tracing::warn!("without CAP_NET_RAW, the jobs of connections cannot be told apart");
+            Ok(None)
+        }
+        outcome => Ok(Some(outcome.context("watch the shuffle's requests")?)),
     }
 }

@@ -39,6 +39,16 @@ pub trait Framework {
     /// A file that is still being written gives `None`. It is handed in again when it is closed.
     fn read_index(&self, path: &Path, content: &[u8]) -> Option<MapOutput>;
 
+    /// The port on which the shuffle is fetched by HTTP, if it is.
+    fn http_port(&self) -> Option<u16> {
+        None
+    }
+
+    /// The job that a request to that port is for. `target` is its path and the start of its query.
+    fn job_of_request(&self, _target: &str) -> Option<JobId> {
+        None
+    }
+
     /// The log's folder has been deleted.
     fn forget_log(&mut self, log: &Path);
 }

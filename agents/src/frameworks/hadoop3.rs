@@ -1,13 +1,14 @@
 //! The files of MapReduce on Hadoop 3.
 //!
-//! Only the lines of a job's application master matter. They say where each reducer is started,
-//! some seconds before that one has a JVM, when it ends, and which attempt at each map is fetched.
+//! The lines of a job's application master say where each reducer is started, some seconds before
+//! that one has a JVM, when it ends, and which attempt at each map is fetched. Those of a DataNode
+//! name the connection over which each block is about to come.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, SocketAddrV4, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
-use testbed_units::{Bytes, Fetch, JobId, ShuffleNews};
+use testbed_units::{Bytes, Fetch, Flow, JobId, ShuffleNews};
 
 use super::framework::{FileKind, Framework, MapOutput, after, job_id, name_above};
 
@@ -65,6 +66,8 @@ impl Framework for Hadoop3 {
             // A master's container need not be its application's first.
             "syslog" if folder.starts_with("container_") => Some(FileKind::Log),
             "file.out.index" => Attempt::parse(folder, "m").map(|_| FileKind::Index),
+            // A release calls it `hadoop-USER-datanode-HOST.log`.
+            name if name.contains("datanode") && name.ends_with(".log") => Some(FileKind::Log),
             _ => None,
         }
     }
@@ -80,6 +83,7 @@ impl Framework for Hadoop3 {
                 map: map.task,
                 attempt: map.number,
             }),
+            Some(LogLine::BlockComing(flow)) => Some(ShuffleNews::Replica(flow)),
             None => None,
         };
         Vec::from_iter(news)
@@ -96,6 +100,19 @@ impl Framework for Hadoop3 {
         })
     }
 
+    fn http_port(&self) -> Option<u16> {
+        Some(self.shuffle_port)
+    }
+
+    /// The target is like `/mapOutput?job=job_1767225600000_0002&reduce=3&map=attempt_…`.
+    fn job_of_request(&self, target: &str) -> Option<JobId> {
+        let (name, _) = target
+            .strip_prefix("/mapOutput?job=job_")?
+            .split_once('&')?;
+        let (cluster, number) = name.split_once('_')?;
+        Some(job_id(cluster, number.parse().ok()?))
+    }
+
     fn forget_log(&mut self, log: &Path) {
         self.reducers.remove(log);
     }
@@ -105,6 +122,7 @@ enum LogLine<'a> {
     ReducerStarted { reducer: Attempt, host: &'a str },
     ReducerEnded(Attempt),
     MapChosen(Attempt),
+    BlockComing(Flow),
 }
 
 impl<'a> LogLine<'a> {
@@ -118,6 +136,12 @@ impl<'a> LogLine<'a> {
         }
         if let Some(name) = after(line, "Task succeeded with attempt ") {
             return Attempt::parse(name.trim_end(), "m").map(Self::MapChosen);
+        }
+        // `Receiving BP-…:blk_… src: /10.0.0.1:45678 dest: /10.0.0.2:9866`
+        if let Some(text) = after(line, "Receiving BP-") {
+            let (source, destination) = after(text, " src: /")?.split_once(" dest: /")?;
+            let flow = Flow::tcp(endpoint(source)?, endpoint(destination)?);
+            return Some(Self::BlockComing(flow));
         }
 
         // `attempt_… TaskAttempt Transitioned from RUNNING to KILL_CONTAINER_CLEANUP`. A change to
@@ -155,6 +179,11 @@ impl Attempt {
             number: number.parse().ok()?,
         })
     }
+}
+
+fn endpoint(text: &str) -> Option<(Ipv4Addr, u16)> {
+    let address: SocketAddrV4 = text.trim_end().parse().ok()?;
+    Some((*address.ip(), address.port()))
 }
 
 fn resolve(host: &str) -> Option<Ipv4Addr> {

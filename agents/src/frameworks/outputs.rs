@@ -101,6 +101,11 @@ impl Outputs {
             ShuffleNews::Fetch(fetch) => self.add_fetch(fetch),
             ShuffleNews::FetchesEnded { job, host } => self.end_fetches(job, host),
             ShuffleNews::AttemptChosen { job, map, attempt } => self.choose(job, map, attempt),
+            ShuffleNews::Replica(flow) => {
+                if flow.source == self.address && flow.destination != self.address {
+                    self.forecasts.push(Forecast::Replica(flow));
+                }
+            }
         }
     }
 

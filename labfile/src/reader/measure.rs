@@ -9,8 +9,9 @@ use crate::document::Item;
 
 fn has_jobs(workload: &Workload) -> bool {
     match workload {
-        Workload::MapReduce { .. } | Workload::Coflows(_) => true,
-        Workload::Traffic(_) | Workload::Streams(_) | Workload::Command { .. } => false,
+        // A command may report some.
+        Workload::MapReduce { .. } | Workload::Coflows(_) | Workload::Command { .. } => true,
+        Workload::Traffic(_) | Workload::Streams(_) => false,
     }
 }
 

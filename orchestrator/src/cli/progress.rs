@@ -94,6 +94,11 @@ impl Observer for Display<'_> {
             .set_message(self.about_current_run("building the lab"));
     }
 
+    fn reopened(&mut self, name: &str) {
+        self.bar.inc_length(100);
+        self.started(name);
+    }
+
     fn waiting(&mut self) {
         let text = "another testbed is making the same runs in this folder; each is made once";
         if self.notes_shown.insert(text.into()) {
@@ -116,11 +121,16 @@ impl Observer for Display<'_> {
     fn slowing_down(&mut self, attempt: &RunResult, speed: Speed) {
         let evidence = attempt.fidelity.evidence.first();
         let why = evidence.map_or("", |evidence| &evidence.text);
-        let line = self.about_current_run(&format!(
-            "untrusted at speed {}, since {why}; making it again at speed {speed}, and going on at \
-             that",
-            attempt.speed
-        ));
+        let words = if attempt.fidelity.is_trusted() {
+            format!("making it again at speed {speed}, so that it can be compared with the others")
+        } else {
+            format!(
+                "untrusted at speed {}, since {why}; making it again at speed {speed}, and going on \
+                 at that",
+                attempt.speed
+            )
+        };
+        let line = self.about_current_run(&words);
         self.bar.suspend(|| note(&line));
     }
 

@@ -39,7 +39,7 @@ pub(super) fn spark() -> Finding {
     Finding::new(
         "Spark",
         find(&SPARK),
-        Without::Instead("the labs spark and fig2-spark do not start"),
+        Without::Instead("the labs spark, spark-jobs and fig2-spark do not start"),
         &remedy(SPARK.variable),
     )
 }
@@ -48,7 +48,7 @@ pub(super) fn hadoop() -> Finding {
     Finding::new(
         "Hadoop",
         find(&HADOOP),
-        Without::Instead("the labs hadoop and fig2-hadoop do not start"),
+        Without::Instead("the labs hadoop, hadoop-jobs and fig2-hadoop do not start"),
         &remedy(HADOOP.variable),
     )
 }

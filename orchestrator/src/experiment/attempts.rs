@@ -1,5 +1,6 @@
 //! Makes one run of an experiment and saves it. While the machine falls behind, it makes the run
-//! again at a lower speed, which then holds for the later runs of the same point.
+//! again at a lower speed, which then holds for the later runs of the same point, and for the
+//! earlier ones that depend on it.
 
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -26,10 +27,13 @@ pub trait Observer {
     /// `saved` runs are in the folder already, and `to_make` will follow.
     fn planned(&mut self, saved: &[RunResult], to_make: usize);
     fn started(&mut self, name: &str);
+    /// A run that had finished is started again.
+    fn reopened(&mut self, name: &str);
     /// Another process is making the run, in the same folder.
     fn waiting(&mut self);
     fn progressed(&mut self, progress: Progress);
-    /// The machine fell behind in `attempt`, so the run is made again at this speed.
+    /// The run is made again at this speed. The machine fell behind in `attempt`, or else in
+    /// another run of its point.
     fn slowing_down(&mut self, attempt: &RunResult, speed: Speed);
     /// The run could not be made again, so its earlier attempt stays.
     fn cannot_repeat(&mut self, why: &anyhow::Error);
@@ -77,10 +81,19 @@ impl Attempts<'_> {
         Ok(saved)
     }
 
+    /// Whether the run counts, but cannot be compared with the slower runs of its point.
+    pub fn is_too_quick(&self, run: &RunResult) -> bool {
+        let is_quicker = self.speeds[run.point - 1].factor() < run.speed.factor();
+        self.retries > 0 && is_quicker && run.counts() && run.depends_on_speed()
+    }
+
     /// The speed at which to make a run again, if that is to be done.
     fn lower_speed_for(&self, run: &RunResult) -> Option<Speed> {
-        let suggested = run.fidelity.suggested_speed.filter(|_| self.retries > 0)?;
         let present = self.speeds[run.point - 1];
+        if self.is_too_quick(run) {
+            return Some(present);
+        }
+        let suggested = run.fidelity.suggested_speed.filter(|_| self.retries > 0)?;
         // Another run may have found a speed that is low enough.
         if present.factor() < run.speed.factor() {
             return Some(present);
@@ -88,15 +101,21 @@ impl Attempts<'_> {
         Some(suggested)
     }
 
-    /// Makes one run, unless another process does, and saves its result or its failure.
-    pub fn make(&mut self, id: &RunId, observer: &mut dyn Observer) -> Result<Attempt> {
+    /// Makes one run, unless another process does, and saves its result or its failure. It
+    /// goes on from the `earlier` attempt, if none is saved.
+    pub fn make(
+        &mut self,
+        id: &RunId,
+        earlier: Option<RunResult>,
+        observer: &mut dyn Observer,
+    ) -> Result<Attempt> {
         let claim = match &self.writer {
             Some(writer) => Some(wait_for_claim(writer, id, observer)?),
             None => None,
         };
         let claim = claim.as_ref();
-        let mut latest = match self.saved_result(id)? {
-            Some(saved) => saved,
+        let mut latest = match self.saved_result(id)?.or(earlier) {
+            Some(earlier) => earlier,
             None => match self.make_once(id, self.speeds[id.point - 1], None, claim, observer)? {
                 Attempt::Made(first) => *first,
                 failed @ Attempt::Failed(_) => return Ok(failed),

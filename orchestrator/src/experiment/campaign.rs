@@ -68,7 +68,7 @@ impl Campaign {
         for id in to_make {
             ensure!(!signals::was_interrupted(), "interrupted");
             observer.started(&manifest.name_of(&id));
-            match attempts.make(&id, observer)? {
+            match attempts.make(&id, None, observer)? {
                 Attempt::Made(result) => {
                     observer.finished(&result);
                     tally.results.push(*result);
@@ -86,10 +86,37 @@ impl Campaign {
             }
         }
 
+        self.even_out_speeds(&mut attempts, &mut tally.results, observer)?;
+
         let rank_of = |routing| manifest.routings.iter().position(|name| *name == routing);
         let results = &mut tally.results;
         results.sort_by_key(|run| (run.seed, run.point, rank_of(run.routing.clone())));
         Ok(tally)
+    }
+
+    /// Makes those runs again that were made before their point slowed down, if that matters. The
+    /// machine may fall behind in one of these too, and so start another round.
+    fn even_out_speeds(
+        &self,
+        attempts: &mut Attempts,
+        results: &mut [RunResult],
+        observer: &mut dyn Observer,
+    ) -> Result<()> {
+        for _ in 0..attempts.retries {
+            for result in results.iter_mut() {
+                if !attempts.is_too_quick(result) {
+                    continue;
+                }
+                ensure!(!signals::was_interrupted(), "interrupted");
+                let id = RunId::of(result);
+                observer.reopened(&self.experiment.manifest.name_of(&id));
+                if let Attempt::Made(again) = attempts.make(&id, Some(result.clone()), observer)? {
+                    observer.finished(&again);
+                    *result = *again;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn prepare_attempts(&self) -> Result<Attempts<'_>> {

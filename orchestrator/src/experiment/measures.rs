@@ -82,6 +82,7 @@ pub(super) fn measure(
         shuffle_seconds: shuffle_seconds(work_log, clock),
         bits_per_second: bits_per_second(lab, work_log, job_seconds),
         retransmitted_packets: retransmitted_packets(observations),
+        program_cpu_seconds: observations.time_of_programs.map(|it| it.as_secs_f64()),
         jobs: job_times(lab, work_log, clock),
         // Only real records have a checksum, and only they can be in order.
         sorted: if checksum.is_some() { is_right } else { None },
@@ -132,7 +133,12 @@ fn agents_note(lab: &Lab, recording: &Recording) -> Option<String> {
             "their script may not flush its lines, or may name other hosts or ports",
         ),
     };
-    if recording.work_log.transfers.is_empty() {
+    let work_log = &recording.work_log;
+    // Replicas are announced without a size.
+    let transfers = work_log.transfers.iter();
+    let sized = transfers.filter(|it| it.purpose == Purpose::Shuffle);
+    let sent: Bytes = sized.map(|it| it.bytes).sum();
+    if sent == Bytes(0) {
         return Some(format!(
             "the agents saw no {traffic} between hosts; if there was one, {causes}"
         ));
@@ -141,14 +147,12 @@ fn agents_note(lab: &Lab, recording: &Recording) -> Option<String> {
     if !announced::hears_sizes(lab, history) {
         return None;
     }
-    if history.announcements.is_empty() {
+    let announced = Announced::during(work_log, history).bytes();
+    if announced == Bytes(0) {
         return Some(format!(
             "the agents saw a {traffic}, but announced nothing; {causes}"
         ));
     }
-    let work_log = &recording.work_log;
-    let announced = Announced::during(work_log, history).bytes();
-    let sent: Bytes = work_log.transfers.iter().map(|it| it.bytes).sum();
     if Bytes(announced.0.abs_diff(sent.0)) <= sent.part(LARGEST_UNREMARKED_ERROR) {
         return None;
     }
@@ -217,6 +221,12 @@ fn job_times(lab: &Lab, work_log: &WorkLog, clock: RunClock) -> Vec<JobTimes> {
         times.push(JobTimes {
             arrival_seconds: arrival.as_secs_f64(),
             end_seconds: clock.seconds(end),
+        });
+    }
+    for job in &work_log.reported_jobs {
+        times.push(JobTimes {
+            arrival_seconds: rounded(job.arrival.as_secs_f64()),
+            end_seconds: rounded(job.end.as_secs_f64()),
         });
     }
     times

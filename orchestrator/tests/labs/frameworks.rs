@@ -14,6 +14,7 @@ crate::tests! {
     sparks_agents_follow_a_shuffle_service_and_quiet_rolling_logs: [Root, Framework("SPARK_HOME")],
     sparks_agents_follow_the_bundled_sort: [Root, Framework("SPARK_HOME")],
     hadoops_agents_announce_what_it_fetches: [Root, Framework("HADOOP_HOME")],
+    hadoops_agents_tell_jobs_apart: [Root, Framework("HADOOP_HOME")],
     the_manual_leads_to_a_spark_job_of_ones_own: [Root, Framework("SPARK_HOME")],
 }
 
@@ -181,18 +182,57 @@ fn hadoops_agents_announce_what_it_fetches() {
     let lab = "extends: hadoop
 workload:
   command:
-    setup: terasort setup 8 && hdfs dfsadmin -printTopology | grep -x 'Rack. /rack2'";
+    setup: terasort setup 8 && hdfs dfsadmin -printTopology | grep -x 'Rack. /rack2'
+files:
+  conf/own.xml: <configuration><property name='dfs.replication' value='3'/></configuration>";
     let (run, rows) = bench.run_and_save(lab, "--routing predictive --logs logs");
     assert_eq!(run["check_passed"], true, "{run}");
 
     let counted = remote_shuffle_bytes(&bench);
     let prediction = &run["prediction"];
     assert_near(number(&prediction["announced_bytes"]), counted);
-    assert_near(bytes_of(&rows("transfers")), counted);
+    let mut shuffle = rows("transfers");
+    let replicas = Vec::from_iter(shuffle.extract_if(.., |row| row["purpose"] == "replica"));
+    assert_near(bytes_of(&shuffle), counted);
+    // Two copies of the output leave their hosts, and so do the job's jar and its settings.
+    assert!((16e6..20e6).contains(&bytes_of(&replicas)), "{replicas:?}");
+    assert!(
+        number(&prediction["replicas_detected_before_end"]) > 0.5,
+        "{run}"
+    );
     assert!(
         number(&prediction["share_announced_before_sent"]) > 0.9,
         "{run}"
     );
+}
+
+/// A small job arrives while a large one is fetching, between the same hosts.
+fn hadoops_agents_tell_jobs_apart() {
+    let bench = Bench::new();
+    let lab = "extends: hadoop-jobs
+workload:
+  command:
+    setup: >
+      sed -i 's/^TIME_SCALE/TRACE = [(0, 20e9), (50, 1e9)]\\n&/' $TESTBED_FILES/swim_jobs.py &&
+      sorts setup";
+    let (run, rows) = bench.run_and_save(lab, "--routing coflow");
+    assert_eq!(run["check_passed"], true, "{run}");
+    let jobs = rows("jobs");
+    assert!(number(&jobs[1]["end_seconds"]) < number(&jobs[0]["end_seconds"]));
+
+    let mut shuffle = rows("transfers");
+    shuffle.retain(|row| row["purpose"] == "shuffle");
+    let of_small_job = Vec::from_iter(shuffle.extract_if(.., |row| row["job"] == 2));
+    // Most of a job's bytes leave their host, but where its reducers run is Hadoop's choice.
+    assert!(
+        (1.5e6..3.2e6).contains(&bytes_of(&of_small_job)),
+        "{of_small_job:?}"
+    );
+    let end_of = |rows: &[Value]| {
+        let ends = rows.iter().map(|row| number(&row["end_seconds"]));
+        ends.fold(0.0, f64::max)
+    };
+    assert!(end_of(&of_small_job) < end_of(&shuffle));
 }
 
 fn the_manual_leads_to_a_spark_job_of_ones_own() {

@@ -3,6 +3,8 @@
 
 use std::fs;
 
+use serde_json::{Value, json};
+
 use crate::Need::*;
 use crate::bench::*;
 
@@ -12,6 +14,7 @@ crate::tests! {
     a_service_that_dies_ends_the_run: [],
     only_the_run_is_timed_and_logs_are_saved: [],
     a_failed_setup_or_check_fails_the_run: [],
+    commands_report_their_jobs: [],
     the_verdict_names_the_program_that_was_short_of_cpu: [],
     each_host_has_its_private_folders: [],
     private_folders_work_without_root: [Rootless],
@@ -149,6 +152,33 @@ fn a_failed_setup_or_check_fails_the_run() {
         outcome.code == 1 && outcome.stdout.contains(fault),
         "{outcome:?}"
     );
+}
+
+fn commands_report_their_jobs() {
+    let bench = Bench::new();
+    let lab = "topology: single,3
+measure: mean_job_seconds
+workload:
+  command:
+    run: sleep 0.5; cat $TESTBED_HOST.json >$TESTBED_METRICS || true";
+    bench.write("lab.yaml", lab);
+    let no_jobs = "no command has listed any in $TESTBED_METRICS";
+    bench.run("run lab.yaml").fails_with(1, no_jobs);
+
+    let one_job = |arrival: f64, end: f64| {
+        json!({"jobs": [{"arrival_seconds": arrival, "end_seconds": end}]}).to_string()
+    };
+    bench.write("h1.json", &one_job(0.3, 0.4));
+    bench.write("h3.json", &one_job(0.0, 0.5));
+    let (run, rows) = bench.run_and_save(lab, "");
+    assert_eq!(run["mean_job_seconds"], 0.3);
+    let jobs = rows("jobs");
+    assert_eq!(jobs[0]["end_seconds"], 0.5);
+    assert_eq!(jobs[1]["shuffled_bytes"], Value::Null);
+
+    bench.write("h2.json", &one_job(0.4, 0.3));
+    let fault = "$TESTBED_METRICS on h2: job 1: it ends before it arrives";
+    bench.run("run lab.yaml").fails_with(1, fault);
 }
 
 fn the_verdict_names_the_program_that_was_short_of_cpu() {

@@ -19,6 +19,7 @@ crate::tests! {
     a_quota_around_the_lab_is_untrusted: [Root],
     a_stall_of_tcp_is_untrusted_at_a_high_speed: [Root],
     compare_slows_down_until_the_machine_keeps_up: [Root],
+    runs_that_compute_end_up_at_one_speed: [Root],
     a_resume_makes_the_runs_that_fell_behind_again: [Root],
     a_cut_link_is_named_before_the_host_that_gave_up: [],
     a_policys_own_failure_is_the_one_reported: [Program("python3")],
@@ -172,6 +173,31 @@ fn compare_slows_down_until_the_machine_keeps_up() {
     );
     let page = fs::read_to_string(bench.path("out/report.html")).unwrap();
     assert!(page.contains("Discarded attempts"));
+}
+
+fn runs_that_compute_end_up_at_one_speed() {
+    let hosts = 2 * std::thread::available_parallelism().unwrap().get();
+    for (first_run, is_made_again) in [(WORK, true), ("sleep 1", false)] {
+        let bench = Bench::new();
+        // Only h1 is busy in the first run. All hosts are in the later ones.
+        let line = format!(
+            "if [ -e $TESTBED_FILES/crowd ]; then {WORK}; \
+             elif [ $TESTBED_HOST = h1 ]; then {first_run}; fi"
+        );
+        let setup = "[ $TESTBED_HOST != h1 ] || mkdir ran || touch $TESTBED_FILES/crowd";
+        bench.write("lab.yaml", &command_lab(hosts, &line));
+        let summary = bench.json(&format!(
+            "{COMPARE} --set 'workload.command.setup=\"{setup}\"'"
+        ));
+        let [first, second] = [0, 1].map(|index| &summary["runs"][index]);
+        assert!(number(&second["speed"]) < 1.0, "{summary:#}");
+        assert_eq!(
+            first["speed"] == second["speed"],
+            is_made_again,
+            "{summary:#}"
+        );
+        assert_eq!(summary["means"][0]["counted_runs"], 2);
+    }
 }
 
 fn a_resume_makes_the_runs_that_fell_behind_again() {

@@ -10,6 +10,7 @@ use testbed_labfile::{EventAction, Lab};
 use testbed_units::Moment;
 use testbed_workloads::Workload;
 use testbed_workloads::patterns::Amount;
+use testbed_workloads::work_log::WorkLog;
 
 use super::cause::Cause;
 use super::intervals::Interval;
@@ -75,11 +76,12 @@ impl CauseCost {
 /// `shortfalls` has a list for each interval. Causes overlap, so only the worst of a list counts.
 pub(super) fn by_cause(
     lab: &Lab,
+    work_log: &WorkLog,
     intervals: &[Interval],
     shortfalls: &[Vec<Shortfall>],
 ) -> BTreeMap<Cause, CauseCost> {
     let bottleneck = bottleneck(lab, intervals);
-    let has_several_jobs = has_several_jobs(lab);
+    let has_several_jobs = has_several_jobs(lab) || work_log.reported_jobs.len() > 1;
     let mut costs: BTreeMap<Cause, CauseCost> = BTreeMap::new();
     for (interval, shortfalls) in intervals.iter().zip(shortfalls) {
         let mut slack = slack(interval, bottleneck);

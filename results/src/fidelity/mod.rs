@@ -162,7 +162,7 @@ pub fn judge_machine(
 
     let mut doubtful_share = 0.0;
     let mut evidence = Vec::new();
-    for (cause, cost) in costs::by_cause(lab, intervals, &shortfalls) {
+    for (cause, cost) in costs::by_cause(lab, work_log, intervals, &shortfalls) {
         let share = cost.seconds() / seconds;
         doubtful_share += share;
         if share >= SMALLEST_LISTED_SHARE {

@@ -38,6 +38,9 @@ impl Analysis<'_> {
         if mechanisms_differ_at_some_point(runs) {
             parts.push("not all made with the same datapath, disks and delay".into());
         }
+        if speeds_differ_where_they_matter(runs) {
+            parts.push("not all made at one speed, though their programs compute".into());
+        }
         parts.extend(mixed_releases(runs));
         format!("Runs: {}.", parts.join("; "))
     }
@@ -82,6 +85,19 @@ fn mechanisms_differ_at_some_point(runs: &[RunResult]) -> bool {
         let own = &run.mechanisms;
         let first = first_of_point.entry(run.point).or_insert(own);
         if own.datapath != first.datapath || own.disks != first.disks || own.delay != first.delay {
+            return true;
+        }
+    }
+    false
+}
+
+/// Whether a run that depends on its speed is compared with one of another speed, as can happen
+/// between shards.
+fn speeds_differ_where_they_matter(runs: &[RunResult]) -> bool {
+    let mut first_of_point = BTreeMap::new();
+    for run in runs.iter().filter(|run| run.counts()) {
+        let first = first_of_point.entry(run.point).or_insert(run);
+        if run.speed != first.speed && run.depends_on_speed() {
             return true;
         }
     }

@@ -84,7 +84,7 @@ impl RunFolder {
         files::create_file(&self.0.join(LAB_FILE), labfile::lab_file(lab).as_bytes())?;
         files::create_file(&self.0.join(RESULT_FILE), &json::pretty(result)?)?;
         self.write_table("decisions", &tables.decisions)?;
-        self.write_table("jobs", &job_rows(&result.jobs, &tables.transfers))?;
+        self.write_table("jobs", &job_rows(lab, &result.jobs, &tables.transfers))?;
         self.write_table("tasks", &tables.tasks)?;
         self.write_table("transfers", &tables.transfers)?;
         self.write_table("links", &tables.links)?;

@@ -7,7 +7,7 @@ use super::Report;
 use crate::tables::inert;
 
 /// The columns, as JSON pointers into a run's result. The last part of each is its heading.
-const COLUMNS: [&str; 16] = [
+const COLUMNS: [&str; 17] = [
     "/point",
     "/routing",
     "/seed",
@@ -24,6 +24,7 @@ const COLUMNS: [&str; 16] = [
     "/p95_job_seconds",
     "/retransmitted_packets",
     "/check_passed",
+    "/program_cpu_seconds",
 ];
 
 fn heading(pointer: &str) -> &str {

@@ -153,11 +153,16 @@ impl Report<'_> {
         let mut rows = Vec::new();
         for run in self.analysis.runs {
             for attempt in &run.discarded {
+                let why = if attempt.fidelity.is_trusted() {
+                    "another run needed a lower speed".into()
+                } else {
+                    doubt(&attempt.fidelity)
+                };
                 rows.push(vec![
                     self.name_of(run),
                     attempt.speed.to_string(),
                     seconds(attempt.job_seconds),
-                    doubt(&attempt.fidelity),
+                    why,
                 ]);
             }
         }

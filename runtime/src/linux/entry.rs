@@ -35,6 +35,8 @@ pub struct Entry {
     pub files: PathBuf,
     /// The file that lists the lab's hosts.
     pub host_list: PathBuf,
+    /// The file in which the host's command may report on itself.
+    pub metrics: PathBuf,
     /// These give the host its private folders, and are made in order.
     pub binds: Vec<Bind>,
 }
@@ -124,6 +126,7 @@ impl Entry {
         command.env("TESTBED_DISK", &self.disk);
         command.env("TESTBED_HOST", &self.hostname);
         command.env("TESTBED_HOSTS", &self.host_list);
+        command.env("TESTBED_METRICS", &self.metrics);
         command.envs(OwnFile::variables(&self.files));
         command.env("OVS_RUNDIR", &self.switch_sockets);
         // SAFETY: the closure makes system calls only; it neither allocates nor takes a lock.

@@ -16,6 +16,8 @@ use crate::registry::LabFolder;
 /// In the lab's folder: a copy of the machine's `/etc/hosts`, and the file that covers that.
 const MACHINE_HOSTS: &str = "machine-hosts";
 const LAB_HOSTS: &str = "hosts";
+/// Also there: the folder that has each host's `$TESTBED_METRICS`.
+const METRICS: &str = "metrics";
 
 /// The entry of a node without limits and without a disk, such as a switch.
 pub fn plain_entry(name: &str, folder: &LabFolder) -> Entry {
@@ -27,6 +29,7 @@ pub fn plain_entry(name: &str, folder: &LabFolder) -> Entry {
         switch_sockets: folder.open_vswitch(),
         files: inside.join("files"),
         host_list: inside.join("host-list"),
+        metrics: inside.join(METRICS).join(format!("{name}.json")),
         binds: Vec::new(),
         disk: inside,
     }
@@ -51,6 +54,7 @@ pub fn create_entry(
 pub fn publish(lab: &RealLab, folder: &LabFolder) -> Result<()> {
     let entry = plain_entry("", folder);
     fs::create_dir(&entry.spare_folder)?;
+    fs::create_dir(folder.inside().join(METRICS))?;
     let machines_file = Path::new("/etc/hosts");
     fs::copy(machines_file, folder.inside().join(MACHINE_HOSTS)).context("read /etc/hosts")?;
     list_hosts(lab, folder)?;

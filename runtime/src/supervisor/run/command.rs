@@ -8,6 +8,7 @@ use testbed_workloads::tracker::Progress;
 use testbed_workloads::work_log::{Check, Lateness, Phase, Span, WorkLog};
 use tokio::sync::mpsc::unbounded_channel;
 
+use super::reported_jobs;
 use crate::supervisor::emulation::Emulation;
 use crate::supervisor::hosts::CommandEnd;
 
@@ -68,6 +69,7 @@ impl Commands<'_> {
         }
         work_log.ended = Moment::now();
         on_progress(Progress::Verifying)?;
+        work_log.reported_jobs = reported_jobs::gather(self.emulation, self.hosts, &work_log)?;
 
         if let Some(check) = self.check {
             let failure = self.run_everywhere(check, |_| Ok(())).await?;

@@ -12,6 +12,7 @@ mod monitor;
 mod pauses;
 mod programs;
 mod reach;
+mod reported_jobs;
 mod sampler;
 mod seen_transfers;
 mod sequence;

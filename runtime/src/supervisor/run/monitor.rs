@@ -114,6 +114,7 @@ impl Monitor {
         if let Some(programs) = self.programs {
             let findings = programs.stop().context("watch the lab's programs")?;
             observations.busiest_program = findings.busiest();
+            observations.time_of_programs = Some(findings.total_time());
             // The time of a child that nobody waits for, as in PySpark, is only in the findings.
             observations.user_time = observations.user_time.max(findings.user_time);
             observations.cost += findings.cost;

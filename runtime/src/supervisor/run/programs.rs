@@ -49,6 +49,10 @@ impl ProgramFindings {
         let (name, &time) = self.totals.iter().max_by_key(|&(_, time)| time)?;
         Some((name.clone(), time))
     }
+
+    pub fn total_time(&self) -> Duration {
+        self.totals.values().sum()
+    }
 }
 
 pub struct ProgramWatcher {

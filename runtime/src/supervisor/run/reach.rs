@@ -75,9 +75,9 @@ impl Reach {
         if let Some(obstacle) = self.obstacles[&program] {
             return Some(obstacle);
         }
-        // One that is not asleep may still be loading its libraries.
+        // Most processes are gone before they are seen asleep, which saves reading their maps.
         if is_asleep && let Entry::Vacant(unknown) = self.has_library.entry((pid, program)) {
-            let has_library = executables::has_mapped(pid, LIBRARY_PATH)?;
+            let has_library = executables::has_preloaded(pid, LIBRARY_PATH)?;
             runs_it_still()?;
             unknown.insert(has_library);
         }

@@ -7,7 +7,8 @@ use testbed_labfile::RealLab;
 use testbed_workloads::job::{Task, TaskKind};
 use testbed_workloads::work_log::{Purpose, Transfer, WorkLog};
 
-/// Those of the timed part, in the order of their start. Jobs are numbered as they first send.
+/// Those of the timed part, in the order of their start. Jobs are numbered as they first send, and
+/// what belongs to none has the number after theirs.
 pub fn of_timed_part(
     mut seen: Vec<SeenTransfer>,
     lab: &RealLab,
@@ -19,10 +20,17 @@ pub fn of_timed_part(
     let hosts: HashMap<_, _> = addresses.zip(lab.host_ids()).collect();
 
     let mut job_numbers = HashMap::new();
+    for job in seen.iter().filter_map(|it| it.job) {
+        let next_number = job_numbers.len();
+        job_numbers.entry(job).or_insert(next_number);
+    }
+    let of_no_job = job_numbers.len();
+
     let mut transfers = Vec::new();
     for SeenTransfer {
         flow,
         job,
+        is_replica,
         bytes,
         started,
         ended,
@@ -32,11 +40,14 @@ pub fn of_timed_part(
         let (Some(&source), Some(&destination)) = ends else {
             continue;
         };
-        let next_number = job_numbers.len();
         transfers.push(Transfer {
-            purpose: Purpose::Shuffle,
+            purpose: if is_replica {
+                Purpose::Replica
+            } else {
+                Purpose::Shuffle
+            },
             task: Task {
-                job: *job_numbers.entry(job).or_insert(next_number),
+                job: job.map_or(of_no_job, |job| job_numbers[&job]),
                 kind: TaskKind::Command,
                 index: 0,
             },
