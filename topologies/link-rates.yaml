@@ -3,5 +3,5 @@
 extends: fig2-paper
 
 sweep:
-  defaults.link.rate, speed: [[100Mbit, 7], [50Mbit, 7], [25Mbit, 9], [10Mbit, 20]]
+  defaults.link.rate, speed: [[100Mbit, 2], [50Mbit, 4], [25Mbit, 8], [10Mbit, 2]]
   routing: [default]

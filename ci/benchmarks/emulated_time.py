@@ -132,12 +132,12 @@ def at_two_speeds(testbed: Testbed, name: str, workload: dict[str, Any]) -> Rows
 
     The speeds take turns, since a framework's runs vary by a tenth, and so does a shared machine.
     """
-    lab = {"extends": name, "defaults": {"host": {"cpu": "100%"}}, **workload}
-    fast_links = ["--set=defaults.link.rate=100Mbit", "--set=links.2.rate=100Mbit"]
+    lab = {"extends": name, **workload}
+    fast_links = ["--set=links.2.rate=100Mbit"]
     two_hosts = ["--set=hosts=[h1, h2]", "--set=links=[[h1..h2, leaf1]]", "--set=switches=[leaf1]"]
     for what, flags, speeds, target in [
         ("four hosts", fast_links, [0.4, 0.2], "5%, trusted"),
-        ("two hosts", [fast_links[0], *two_hosts], [1, 0.5], "10%"),
+        ("two hosts", two_hosts, [1, 0.5], "10%"),
     ]:
         runs = [run_at(testbed, lab, speed, *flags) for speed in speeds * 3]
         times = [mean(run["job_seconds"] for run in runs if run["speed"] == it) for it in speeds]

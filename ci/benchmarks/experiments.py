@@ -219,7 +219,7 @@ def available_memory() -> int:
 
 def paper(testbed: Testbed) -> Rows:
     before = lowest = available_memory()
-    quick = ["--set", "workload.engine=", "--speed", "8", "--routing", "ecmp"]
+    quick = ["--speed", "8", "--routing", "ecmp"]
     process = testbed.start("run", "fig2-paper", *quick)
     while process.poll() is None:
         lowest = min(lowest, available_memory())

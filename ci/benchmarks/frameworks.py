@@ -10,11 +10,13 @@ from typing import Any
 
 from experiments import compare, is_trusted, times
 from lab import Rows, Testbed
+from ordering import ratio
 
 HOSTS = 4
 # The last entry of `links` in the labs `spark` and `hadoop` has the uplinks.
 UPLINK_RATE = "links.2.rate"
-PAPERS_ROUTINGS = ["--routing", "default,ecmp,flowcomb,predictive", "--repeat", "1"]
+PAPERS_ROUTINGS = ["--routing", "default,ecmp,flowcomb,predictive"]
+ONE_SEED = ["--repeat", "1"]
 
 
 def lacks(variable: str) -> list[tuple[str, str, str]]:
@@ -49,6 +51,7 @@ def agents(testbed: Testbed, name: str, summary: Any) -> Rows:
             ("share_announced_before_sent", "{:.1%}", ""),
             ("detected_before_start", "{:.0%}", ""),
             ("detected_before_end", "{:.0%}", ""),
+            ("rerouted", "{:.0%}", ""),
             ("median_lead_seconds", "{:.2f} s", ""),
             ("cores_used_by_agents", "{:.2%}", "2%"),
         ]:
@@ -87,8 +90,8 @@ def imitation(lab: str, profile: str, folder: Path, run: Any) -> dict[str, Any]:
     }
     sort = {"size": f"{share * HOSTS}B", "block": f"{share}B", "data": "sized"}
     workload = {"command": None, "sort": sort, "profile": profile, "engine": engine}
-    without_disks = {"host": {"disk": None}}
-    return {"extends": lab, "services": None, "defaults": without_disks, "workload": workload}
+    without_limits = {"host": {"disk": None, "cpu": None}}
+    return {"extends": lab, "services": None, "defaults": without_limits, "workload": workload}
 
 
 def likeness(testbed: Testbed, lab: str, profile: str, other_rates: list[str]) -> Rows:
@@ -108,7 +111,7 @@ def likeness(testbed: Testbed, lab: str, profile: str, other_rates: list[str]) -
         cases.append((case, flags, [testbed.ask("run", lab, *flags)]))
 
     for case, flags, real in cases:
-        quick = testbed.ask("compare", file, *flags, "--repeat", str(len(real)), "--speed", "10")
+        quick = testbed.ask("compare", file, *flags, "--repeat", str(len(real)), "--speed", "2")
         predicted = mean(run["job_seconds"] for run in quick["runs"])
         measured = mean(run["job_seconds"] for run in real)
         result = f"{predicted:.1f} s for {measured:.1f} s: {predicted / measured - 1:+.1%}"
@@ -122,21 +125,58 @@ def spark(testbed: Testbed) -> Rows:
         yield from skipped
         return
     yield from comparison(testbed, "spark", "600 s")
-    others = ["default at 2Mbit", "predictive at 2Mbit", "default at 8Mbit", "predictive at 8Mbit"]
+    others = ["default at 10Mbit", "predictive at 10Mbit"]
     yield from likeness(testbed, "spark", "spark", others)
 
 
 def hadoop(testbed: Testbed) -> Rows:
-    if skipped := lacks("HADOOP_HOME"):
-        yield from skipped
-        return
-    yield from comparison(testbed, "hadoop", "", "--routing", "default,predictive", "--repeat", "1")
-    yield from likeness(testbed, "hadoop", "hadoop3", ["default at 2Mbit"])
+    yield from lacks("HADOOP_HOME") or comparison(testbed, "hadoop", "", *ONE_SEED)
 
 
 def fig2_spark(testbed: Testbed) -> Rows:
-    yield from lacks("SPARK_HOME") or comparison(testbed, "fig2-spark", "", *PAPERS_ROUTINGS)
+    flags = [*PAPERS_ROUTINGS, *ONE_SEED]
+    yield from lacks("SPARK_HOME") or comparison(testbed, "fig2-spark", "", *flags)
 
 
 def fig2_hadoop(testbed: Testbed) -> Rows:
-    yield from lacks("HADOOP_HOME") or comparison(testbed, "fig2-hadoop", "", *PAPERS_ROUTINGS)
+    """The paper's comparison, and then the same sort on the engine, with nothing fitted."""
+    if skipped := lacks("HADOOP_HOME"):
+        yield from skipped
+        return
+    yield from comparison(testbed, "fig2-hadoop", "12 × 900 s", *PAPERS_ROUTINGS)
+    real = json.loads((testbed.results / "fig2-hadoop/summary.json").read_text())
+    if share := ratio(real, "job_seconds", "predictive", "ecmp"):
+        yield "fig2-hadoop, predictive against ecmp", f"{share - 1:+.1%}", "-5%"
+
+    # TeraSort's input is a file of 72 MB on each host, which Hadoop does not split.
+    size = ["--set=workload.sort.size=1008MB", "--set=workload.sort.block=72MB"]
+    engine = compare(testbed, "fig2-engine", "fig2-paper", *size, *PAPERS_ROUTINGS, "--repeat=3")
+    for of_engine, of_hadoop in zip(engine["means"], real["means"], strict=True):
+        if of_engine["job_seconds"] and of_hadoop["job_seconds"]:
+            predicted = of_engine["job_seconds"]["mean"]
+            measured = of_hadoop["job_seconds"]["mean"]
+            result = f"{predicted:.1f} s for {measured:.1f} s: {predicted / measured - 1:+.1%}"
+            yield f"the profile hadoop3, {of_engine['routing']}", result, "15%"
+
+
+def ordered_jobs(testbed: Testbed, name: str) -> Rows:
+    start = time.monotonic()
+    summary = compare(testbed, name, name, *ONE_SEED)
+    each = (time.monotonic() - start) / len(summary["runs"])
+    yield f"a run of {name}", f"{each:.0f} s", "900 s"
+    for run in summary["runs"]:
+        measured = f"mean {run['mean_job_seconds']:.1f} s; last end {run['job_seconds']:.1f} s"
+        yield f"{name}, {run['routing']}", f"{measured}; {run['fidelity']['verdict']}", ""
+    for routing, target in [("coflow", "1.5"), ("aalo", "")]:
+        if gain := ratio(summary, "mean_job_seconds", "ecmp", routing):
+            yield f"{name}, ecmp ÷ {routing}", f"{gain:.2f}", target
+    if later := ratio(summary, "job_seconds", "coflow", "ecmp"):
+        yield f"{name}, last end of coflow against ecmp", f"{later - 1:+.1%}", "+5%"
+
+
+def hadoop_jobs(testbed: Testbed) -> Rows:
+    yield from lacks("HADOOP_HOME") or ordered_jobs(testbed, "hadoop-jobs")
+
+
+def spark_jobs(testbed: Testbed) -> Rows:
+    yield from lacks("SPARK_HOME") or ordered_jobs(testbed, "spark-jobs")

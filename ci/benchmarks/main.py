@@ -298,6 +298,7 @@ def main() -> None:
     everything += [ordering.own_policies]
     everything += [frameworks.spark, frameworks.hadoop]
     everything += [frameworks.fig2_spark, frameworks.fig2_hadoop]
+    everything += [frameworks.hadoop_jobs, frameworks.spark_jobs]
     groups = {group.__name__: group for group in everything}
     parser = argparse.ArgumentParser(prog="ci/bench")
     parser.add_argument("binary", type=Path, help=argparse.SUPPRESS)

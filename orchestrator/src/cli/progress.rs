@@ -125,8 +125,8 @@ impl Observer for Display<'_> {
             format!("making it again at speed {speed}, so that it can be compared with the others")
         } else {
             format!(
-                "untrusted at speed {}, since {why}; making it again at speed {speed}, and going on \
-                 at that",
+                "untrusted at speed {}, since {why}; making it again at speed {speed}, and going \
+                 on at that",
                 attempt.speed
             )
         };

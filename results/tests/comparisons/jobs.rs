@@ -178,7 +178,7 @@ fn runs_that_were_saved_without_the_measures_get_them_in_every_file() {
         assert!(read(out, name).contains("4.667 s"), "{name}");
     }
     assert!(read(out, "summary.json").contains(r#""measure": "mean_job_seconds""#));
-    assert!(read(out, "runs.csv").ends_with(",4.666667,11.0,40,\n"));
+    assert!(read(out, "runs.csv").ends_with(",4.666667,11.0,40,,\n"));
     let table = read(out, "runs/point1-ecmp-seed1/jobs.csv");
     let start = "job,arrival_seconds,end_seconds,seconds,shuffled_bytes\n1,0.0,11.0,11.0,0\n";
     assert!(table.starts_with(start), "{table}");
