@@ -9,7 +9,7 @@ workload:
   sort: {size: 10GB, block: 64MB, replication: 3, data: sized}
   profile: hadoop3
 
-speed: 2
+speed: 1
 
 sweep:
   routing: [default, ecmp, flowcomb, predictive]

@@ -40,13 +40,13 @@ files:
     case $1 in
     setup)
         # Each host stores its part of each job's input. Any 100 bytes are a record for TeraSort.
-        cd "$TESTBED_DISK"
+        parts=$TESTBED_DISK/parts
         PYTHONPATH=$TESTBED_FILES python3 -B -m swim_jobs list | while read -r job bytes; do
-            mkdir -p "$TESTBED_HOST/$job"
-            head -c $((bytes / hosts / 100 * 100)) /dev/urandom >"$TESTBED_HOST/$job/part"
+            mkdir -p "$parts/$job"
+            head -c $((bytes / hosts / 100 * 100)) /dev/urandom >"$parts/$job/part"
         done
-        hdfs dfs -put "$TESTBED_HOST" "/input-$TESTBED_HOST"
-        rm -r "$TESTBED_HOST"
+        hdfs dfs -put "$parts" "/input-$TESTBED_HOST"
+        rm -r "$parts"
         ;;
     run)
         hadoop jar "$examples" terasort -Dmapreduce.job.reduces="$hosts" \

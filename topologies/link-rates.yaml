@@ -3,5 +3,5 @@
 extends: fig2-paper
 
 sweep:
-  defaults.link.rate, speed: [[100Mbit, 2], [50Mbit, 4], [25Mbit, 8], [10Mbit, 2]]
+  defaults.link.rate: [100Mbit, 50Mbit, 25Mbit, 10Mbit]
   routing: [default]

@@ -5,7 +5,7 @@ use std::fs;
 use std::process::Child;
 
 use nix::sys::signal::Signal;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::Need::{Program, Root};
 use crate::bench::{Bench, Outcome, eventually, number, signal};
@@ -185,10 +185,10 @@ fn runs_that_compute_end_up_at_one_speed() {
              elif [ $TESTBED_HOST = h1 ]; then {first_run}; fi"
         );
         let setup = "[ $TESTBED_HOST != h1 ] || mkdir ran || touch $TESTBED_FILES/crowd";
-        bench.write("lab.yaml", &command_lab(hosts, &line));
-        let summary = bench.json(&format!(
-            "{COMPARE} --set 'workload.command.setup=\"{setup}\"'"
-        ));
+        let command = json!({"setup": setup, "run": line});
+        let lab = format!("topology: single,{hosts}\nworkload: {{command: {command}}}");
+        bench.write("lab.yaml", &lab);
+        let summary = bench.json(COMPARE);
         let [first, second] = [0, 1].map(|index| &summary["runs"][index]);
         assert!(number(&second["speed"]) < 1.0, "{summary:#}");
         assert_eq!(
