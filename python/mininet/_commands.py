@@ -19,9 +19,8 @@ LAB_COMMANDS = {"add-port", "del-port", "set-controller", "del-controller"}
 
 
 def mn(arguments: list[str]) -> None:
-    if arguments not in (["-c"], ["--clean"]):
-        raise _lab.Unsupported("mn inside a script", "use `testbed up`")
-    print("testbed: nothing to clean; a script's lab goes with it", file=sys.stderr)
+    """Its network is built in the script's own lab."""
+    os.execv(sys.executable, [sys.executable, "-m", "mininet.mn", *arguments])
 
 
 def sudo(arguments: list[str]) -> None:

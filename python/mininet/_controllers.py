@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import socket
 import tempfile
+from collections.abc import Sequence
 from typing import Any
 
 from mininet import _lab
@@ -134,14 +135,18 @@ class Ryu(Controller):
     def __init__(
         self,
         name: str,
-        *apps: str,
-        ryuArgs: str = "",
+        *apps: str | Sequence[str],
+        ryuArgs: str | Sequence[str] = "",
         command: str = "ryu-manager",
         **kwargs: Any,
     ) -> None:
-        arguments = " ".join([*apps, ryuArgs]).strip() or "ryu.app.simple_switch"
-        cargs = "--ofp-tcp-listen-port %d " + arguments.replace("%", "%%")
-        super().__init__(name, command=command, cargs=cargs, **kwargs)
+        """Its arguments are text, or lists of words."""
+        words: list[str] = []
+        for each in (*apps, ryuArgs):
+            words += each.split() if isinstance(each, str) else each
+        arguments = " ".join(words) or "ryu.app.simple_switch"
+        kwargs.setdefault("cargs", "--ofp-tcp-listen-port %d " + arguments.replace("%", "%%"))
+        super().__init__(name, command=command, **kwargs)
 
 
 class NOX(Controller):

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import json
 import os
 import re
@@ -14,20 +15,13 @@ import runpy
 import sys
 from typing import Any
 
-from mininet import _lab, topo, topolib
+from mininet import _lab, topo
 from mininet.link import TCLink
+from mininet.mn import TOPOS
 from mininet.net import Mininet
 from mininet.node import Controller
 from mininet.util import buildTopo, splitArgs
 
-BUILT_IN_TOPOS = {
-    "minimal": topo.MinimalTopo,
-    "single": topo.SingleSwitchTopo,
-    "reversed": topo.SingleSwitchReversedTopo,
-    "linear": topo.LinearTopo,
-    "tree": topolib.TreeTopo,
-    "torus": topolib.TorusTopo,
-}
 FLAGS = {"False": False, "True": True}
 # How a lab file says that one direction of a link lacks a setting.
 NOTHING = {"delay": "0ms", "jitter": "0ms", "loss": "0%", "ecn": "false"}
@@ -75,7 +69,7 @@ def network_of(script: str, wanted: str, link: str) -> Mininet:
     if not wanted and len(choices) != 1:
         known = ", ".join(choices) or "none is defined"
         raise ValueError(f"it starts no network; name a topology with --topo ({known})")
-    chosen = buildTopo(BUILT_IN_TOPOS | classes | topos, wanted or next(iter(choices)))
+    chosen = buildTopo(TOPOS | classes | topos, wanted or next(iter(choices)))
     _, _, settings = splitArgs(link)
     defaults = {key: FLAGS.get(value, value) for key, value in settings.items()}
     return Mininet(chosen, link=functools.partial(TCLink, **defaults), controller=None)
@@ -96,12 +90,15 @@ def host_entry(host: Any, links: list[Any]) -> dict[str, Any]:
     macs = [intf._chosen_mac for intf in intfs]
     entry: dict[str, Any] = {}
     routes = {}
+    has_direct_default = False
     if host._shell:
         for intf in intfs:
             intf.updateAddr()
         for route in ask_kernel(host, "route"):
             if "gateway" in route:
                 routes[route["dst"]] = route["gateway"]
+            elif route["dst"] == "default":
+                has_direct_default = True
         if host.pexec("cat /proc/sys/net/ipv4/ip_forward")[0].strip() == "1":
             entry["router"] = True
         _lab.say_once(
@@ -113,8 +110,9 @@ def host_entry(host: Any, links: list[Any]) -> dict[str, Any]:
         entry["ip"] = addresses if len(addresses) > 1 else addresses[0]
     if any(macs):
         entry["mac"] = [intf.mac for intf in intfs] if len(macs) > 1 else macs[0]
-    if routes:
-        entry["routes"] = routes
+    # Without this key, a host would reach the other subnets on its link directly.
+    if routes or not has_direct_default:
+        entry["routes"] = routes or "none"
     if cpu := getattr(host, "_cpu_limit", None):
         entry["cpu"] = cpu
     if host.privateDirs:
@@ -144,16 +142,27 @@ def in_yaml(value: Any) -> str:
     return str(value) if is_plain else json.dumps(value)
 
 
+def distinct_dpids(switches: list[Any]) -> list[int]:
+    """Mininet gives r1 and s1 the same number, but a lab file's routings must tell them apart."""
+    wanted = [int(switch.dpid, 16) for switch in switches]
+    reserved = set(wanted)
+    free = (number for number in itertools.count(1) if number not in reserved)
+    given: dict[int, None] = {}
+    for dpid in wanted:
+        given[dpid if dpid and dpid not in given else next(free)] = None
+    return list(given)
+
+
 def lab_file(net: Mininet, script: str) -> str:
     lines = [f"# The network of {os.path.basename(script)!r}.", "routing: learning", "hosts:"]
-    for host in net.hosts:
+    switches = [switch for switch in net.switches if not switch._is_host]
+    for host in net.hosts + [switch for switch in net.switches if switch._is_host]:
         own_links = [link for link in net.links if host in (link.intf1.node, link.intf2.node)]
         lines.append(f"  {host}: {in_yaml(host_entry(host, own_links))}")
-    if net.switches:
+    if switches:
         lines.append("switches:")
-    for switch in net.switches:
-        dpid = int(switch.dpid, 16)
-        lines.append(f"  {switch}: {in_yaml({'dpid': hex(dpid)} if dpid else {})}")
+    for switch, dpid in zip(switches, distinct_dpids(switches)):
+        lines.append(f"  {switch}: {in_yaml({'dpid': hex(dpid)})}")
     if net.links:
         lines.append("links:")
     for link in net.links:

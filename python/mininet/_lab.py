@@ -32,8 +32,8 @@ NEEDED_CLASSES = {
     **dict.fromkeys(["bw", "delay", "jitter", "loss", "max_queue_size"], "; it needs link=TCLink"),
 }
 
-# Scripts use nodes from several threads.
-_lock = threading.RLock()
+# Scripts use nodes from several threads. Hold this from choosing a number until it is taken.
+lock = threading.RLock()
 _pending: list[dict[str, Any]] = []
 _open_batches = 0
 _said: set[str] = set()
@@ -81,7 +81,7 @@ def ask(kind: str, body: Any = None) -> Any:
 
 def edit(kind: str, body: Any) -> None:
     """Makes one of the edits of `labfile/src/edit/request.rs`."""
-    with _lock:
+    with lock:
         _pending.append({kind: body})
         if not _open_batches:
             flush()
@@ -89,7 +89,7 @@ def edit(kind: str, body: Any) -> None:
 
 def flush() -> None:
     """Makes the edits that a batch has held back. Whatever looks at the lab calls this first."""
-    with _lock:
+    with lock:
         if _pending:
             edits = _pending.copy()
             _pending.clear()
@@ -100,12 +100,12 @@ def flush() -> None:
 def batch() -> Iterator[None]:
     """Gathers edits, since a thousand at once take little longer than one."""
     global _open_batches
-    with _lock:
+    with lock:
         _open_batches += 1
     try:
         yield
     finally:
-        with _lock:
+        with lock:
             _open_batches -= 1
             if not _open_batches:
                 flush()

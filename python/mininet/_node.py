@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Iterator
 from typing import IO, Any, ClassVar
 
-from mininet import _lab
+from mininet import _lab, _tcp_settings
 from mininet._interface import Intf, call_setter
 from mininet._shell import EXIT_GRACE, Shell
 from mininet.link import Link
@@ -19,7 +19,6 @@ from mininet.log import debug, info, warn
 
 _lab.require_lab()
 
-CONGESTION_SETTING = "/proc/sys/net/ipv4/tcp_congestion_control"
 # Arguments that have done their work before a node is configured.
 CONSTRUCTION_ARGUMENTS = {"cls", "isSwitch", "privateDirs"}
 
@@ -61,13 +60,12 @@ class Node:
                 f"{self.name} has inNamespace=False; it is beside the switches, in the script's "
                 "own namespace, and not in the machine's"
             )
-        # A new host has the congestion control that the script has chosen for itself.
-        with open(CONGESTION_SETTING) as setting:
-            congestion = setting.read().strip()
         host = {
             "name": self.name,
             "kind": "OfScript",
-            "congestion": congestion,
+            "congestion": _tcp_settings.congestion(),
+            # A host beside the switches has the script's own settings, which must stay.
+            "sysctls": _tcp_settings.for_new_host() if self.inNamespace else [],
             "is_beside_switches": not self.inNamespace,
         }
         _lab.edit("AddHost", host)

@@ -17,7 +17,6 @@ import time
 PROMPT = "\x7f"
 PRINT_PID = r"printf '\001%d\n'"
 PID_LINE = re.compile(r"\x01(\d+)\r\n")
-JOB_NOTICE = re.compile(r"\[\d+\] \d+\r\n")
 # After one of these words, the shell may wait for more lines.
 OPENING_WORDS = "if|for|while|until|case|select|function|coproc|time"
 # Such a command leaves nothing open, so the shell need not parse it twice.
@@ -26,10 +25,26 @@ PLAIN_COMMAND = re.compile(rf"(?!({OPENING_WORDS})\b)\w[\w ./=:,-]*")
 FIRST_LINE = "set +m +H; PS2=; unset HISTFILE PROMPT_COMMAND; export -n PS1"
 # Under nohup, or in the background, a script ignores these signals. Its nodes' jobs must not.
 HEED_SIGNALS = ["env", "--default-signal=HUP,INT"]
-# A terminal cuts off longer lines.
+# A terminal cuts off lines of more bytes.
 LONGEST_LINE = 4000
 # How long programs get to save their output when their node goes, in seconds.
 EXIT_GRACE = 0.5
+
+
+def _line_for(command: str) -> str:
+    """What to type into the shell so that it runs the command."""
+    if PLAIN_COMMAND.fullmatch(command):
+        line = command
+    elif "&" in command:
+        # In what it sources, the shell does not announce a new job with a line like `[1] 42`.
+        line = "source /dev/fd/99 99<<<" + shlex.quote(f"exec 99<&-; {command}")
+    else:
+        line = f"eval {shlex.quote(command)}"
+    if len(line.encode()) <= LONGEST_LINE:
+        return line
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", delete=False) as script:
+        script.write(f"rm {shlex.quote(script.name)}\n{command}\n")
+    return f"source {shlex.quote(script.name)}"
 
 
 class Shell:
@@ -67,12 +82,7 @@ class Shell:
 
     def send(self, command: str, print_pid: bool = False) -> None:
         """However many lines or open quotes the command has, just one prompt follows it."""
-        is_plain = PLAIN_COMMAND.fullmatch(command)
-        line = command if is_plain else f"eval {shlex.quote(command)}"
-        if len(line) > LONGEST_LINE:
-            with tempfile.NamedTemporaryFile("w", delete=False) as script:
-                script.write(f"rm {shlex.quote(script.name)}\n{command}\n")
-            line = f"source {shlex.quote(script.name)}"
+        line = _line_for(command)
         if command.rstrip().endswith("&"):
             line += f"; {PRINT_PID} $!"
         elif print_pid:
@@ -117,7 +127,7 @@ class Shell:
             text = self._without_pid(text)
         if PROMPT in text:
             self.is_busy = False
-        return JOB_NOTICE.sub("", text).replace(PROMPT, "")
+        return text.replace(PROMPT, "")
 
     def _without_pid(self, text: str) -> str:
         """Reads on if the text ends in the middle of the line with the process id."""

@@ -20,6 +20,8 @@ BUILT_IN_VERSIONS = {"OpenFlow10", "OpenFlow13"}
 
 
 class Switch(Node):
+    """With `inNamespace=True`, a script's own subclass is a host of the lab, such as a router."""
+
     portBase = 1
     dpidLen = 16
 
@@ -31,7 +33,8 @@ class Switch(Node):
         listenPort: int | None = None,
         **params: Any,
     ) -> None:
-        if params.pop("inNamespace", False):
+        is_host = bool(params.pop("inNamespace", False))
+        if is_host and isinstance(self, (OVSSwitch, UserSwitch)):
             raise _lab.Unsupported(
                 f"inNamespace=True for the switch {name}", "all switches share one namespace"
             )
@@ -47,7 +50,7 @@ class Switch(Node):
         self._control: Any = "Nobody"
         self._detached: set[Intf] = set()
         self._listener: socket.socket | None = None
-        super().__init__(name, inNamespace=False, **params)
+        super().__init__(name, inNamespace=is_host, **params)
         self.controlIntf = Intf("lo", self, port=0)
         _lab.mention_unused(self, set(params) - CONSTRUCTION_ARGUMENTS)
 
@@ -59,6 +62,9 @@ class Switch(Node):
         return dpid.replace(":", "").zfill(self.dpidLen)
 
     def _join_lab(self) -> None:
+        if self._is_host:
+            super()._join_lab()
+            return
         # The lab chooses a free number in place of 0.
         dpid = int(self.dpid, 16) or None
         _lab.edit("AddSwitch", {"name": self.name, "dpid": dpid, "control": self._control})
@@ -71,11 +77,11 @@ class Switch(Node):
 
     @property
     def _is_host(self) -> bool:
-        return False
+        return self.inNamespace
 
     def _wanted_control(self) -> Any:
         """A `Control` of `labfile/src/switch.rs`."""
-        if self._controllers is None:
+        if self._controllers is None or self._is_host:
             return "Nobody"
         stand_ins = [each for each in self._controllers if each._is_learning_routing()]
         others = [each for each in self._controllers if each not in stand_ins]
@@ -100,7 +106,7 @@ class Switch(Node):
             for intf in list(self._detached):
                 self._set_attached(intf, True)
             self._follow_controllers()
-        if self.listenPort and not self._listener:
+        if self.listenPort and not self._listener and not self._is_host:
             self._listener = socket.create_server(("127.0.0.1", self.listenPort))
             path = os.path.join(os.environ["OVS_RUNDIR"], f"{self.name}.mgmt")
             threading.Thread(target=_serve, args=(self._listener, path), daemon=True).start()
@@ -119,7 +125,7 @@ class Switch(Node):
 
     def _set_attached(self, intf: Intf, is_attached: bool) -> None:
         (self._detached.discard if is_attached else self._detached.add)(intf)
-        if intf.link and intf in self.ports:
+        if intf.link and intf in self.ports and not self._is_host:
             _lab.edit("SetAttached", [intf._end(), is_attached])
 
     def attach(self, intf: Intf | str) -> None:

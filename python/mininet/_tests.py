@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mininet import _lab
-from mininet.log import output, warn
+from mininet.log import error, output, warn
 from mininet.moduledeps import pathCheck
 from mininet.util import numCores, pmonitor
 
@@ -18,11 +18,32 @@ RATE = re.compile(r"[\d.]+ \w+/sec")
 SERVER_TIMEOUT = 10
 # Packets sent and received, and the least, mean, greatest and deviation of the milliseconds.
 PingOutcome = tuple[int, int, float, float, float, float]
+NO_ANSWER: PingOutcome = (1, 0, 0, 0, 0, 0)
+PING_COUNTS = re.compile(r"(\d+) packets transmitted, (\d+) (?:packets )?received")
+PING_TIMES = re.compile(r"min/avg/max/mdev = ([\d.]+)/([\d.]+)/([\d.]+)/([\d.]+) ms")
+
+
+def ping_counts_in(printed: str) -> tuple[int, int]:
+    """The packets that a run of `ping` has sent and received."""
+    counts = PING_COUNTS.search(printed)
+    if counts:
+        return int(counts[1]), int(counts[2])
+    if "unreachable" not in printed:
+        error(f"ping has printed no result: {printed}\n")
+    return NO_ANSWER[:2]
+
+
+def ping_outcome_in(printed: str) -> PingOutcome:
+    sent, received = ping_counts_in(printed)
+    times = PING_TIMES.search(printed)
+    if not times:
+        return NO_ANSWER
+    least, mean, greatest, deviation = map(float, times.groups())
+    return sent, received, least, mean, greatest, deviation
 
 
 def _send_pings(hosts: Sequence[Any], timeout: Any, is_timed: bool) -> Any:
     """The lab sends one echo for each pair. Prints a line for each sender."""
-    output("*** Ping: testing ping reachability\n")
     targets = [[host.name, (host.intfs and host.IP()) or "0.0.0.0"] for host in hosts]
     seconds = float(timeout) if timeout else None
     pings = _lab.ask("Ping", {"hosts": targets, "is_timed": is_timed, "timeout_seconds": seconds})
@@ -50,7 +71,7 @@ def timed_ping(hosts: Sequence[Any], timeout: Any) -> list[tuple[Any, Any, PingO
     pings = _send_pings(hosts, timeout, is_timed=True)
     outcomes: dict[tuple[int, int], PingOutcome] = {}
     for sender, receiver in pings["lost"]:
-        outcomes[sender, receiver] = (1, 0, 0, 0, 0, 0)
+        outcomes[sender, receiver] = NO_ANSWER
     for sender, receiver, milliseconds in pings["round_trips"]:
         taken = round(milliseconds, 3)
         outcomes[sender, receiver] = (1, 1, taken, taken, taken, 0.0)

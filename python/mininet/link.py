@@ -42,7 +42,7 @@ class TCIntf(Intf):
         for name in MECHANISM_ARGUMENTS:
             params.pop(name, None)
         results = super().config(**params)
-        if (bw, delay, loss, max_queue_size) == (None, None, None, None):
+        if bw is None and max_queue_size is None and not delay and not loss:
             return results
         if bw and speedup and not self.node._is_host:
             bw = speedup
@@ -77,14 +77,14 @@ class Link:
         fast: bool = True,
         **params: Any,
     ) -> None:
-        """`params` are for both interfaces, and `params1` and `params2` for one."""
+        """`params` are for both interfaces, and win over `params1` and `params2` for one."""
         self._is_enabled = True
-        options1 = {**params, **(params1 or {})}
-        options2 = {**params, **(params2 or {})}
-        end1 = self._new_end(node1, options1.pop("port", port1), intfName1, addr1)
-        end2 = self._new_end(node2, options2.pop("port", port2), intfName2, addr2)
+        options1 = {**(params1 or {}), **params}
+        options2 = {**(params2 or {}), **params}
         try:
-            with _lab.batch():
+            with _lab.lock, _lab.batch():
+                end1 = self._new_end(node1, options1.pop("port", port1), intfName1, addr1)
+                end2 = self._new_end(node2, options2.pop("port", port2), intfName2, addr2)
                 _lab.edit("AddLink", {"ends": [end1, end2]})
                 self._is_in_lab = True
                 self.intf1 = self._new_intf(cls1 or intf, node1, end1, options1, addr1)

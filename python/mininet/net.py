@@ -12,7 +12,7 @@ from typing import Any
 from mininet import _lab, _tests
 from mininet.cli import CLI
 from mininet.link import Intf, Link, TCLink, random_mac
-from mininet.log import error, info, warn
+from mininet.log import error, info, output, warn
 from mininet.node import Controller, DefaultController, Host, Node, OVSKernelSwitch
 from mininet.nodelib import NAT
 from mininet.term import makeTerms
@@ -93,13 +93,15 @@ class Mininet:
 
     def addHost(self, name: str, cls: Any = None, **params: Any) -> Any:
         """It gets its address when the network is built, or by `configDefault`."""
-        address = ipAdd(self.nextIP, self.prefixLen, self.ipBaseNum)
+        with _lab.lock:
+            number = self.nextIP
+            self.nextIP += 1
+        address = ipAdd(number, self.prefixLen, self.ipBaseNum)
         defaults: dict[str, Any] = {"ip": f"{address}/{self.prefixLen}"}
         if self.autoSetMacs:
-            defaults["mac"] = macColonHex(self.nextIP)
+            defaults["mac"] = macColonHex(number)
         if self.autoPinCpus:
             defaults["cores"] = len(self.hosts) % numCores()
-        self.nextIP += 1
         return self._enrol((cls or self.host)(name, **{**defaults, **params}), self.hosts)
 
     def addSwitch(self, name: str, cls: Any = None, **params: Any) -> Any:
@@ -195,8 +197,9 @@ class Mininet:
         ports = {"port1": port1, "port2": port2}
         params |= {name: port for name, port in ports.items() if port is not None}
         params.setdefault("intf", self.intf or Intf)
-        self.links.append((cls or self.link)(self._node(node1), self._node(node2), **params))
-        return self.links[-1]
+        link = (cls or self.link)(self._node(node1), self._node(node2), **params)
+        self.links.append(link)
+        return link
 
     def delLink(self, link: Any) -> None:
         link.delete()
@@ -362,13 +365,23 @@ class Mininet:
                 while host.waitReadable(0) and (line := host.readline()) is not None:
                     yield host, line
 
+    _parsePing = staticmethod(_tests.ping_counts_in)
+    _parsePingFull = staticmethod(_tests.ping_outcome_in)
+
+    def _to_ping(self, hosts: Any) -> Any:
+        """Only a test of all hosts has a heading."""
+        if hosts:
+            return hosts
+        output("*** Ping: testing ping reachability\n")
+        return self.hosts
+
     def ping(self, hosts: Any = None, timeout: Any = None) -> float:
         """Returns the percentage of pings that were lost."""
-        return _tests.ping(hosts or self.hosts, timeout)
+        return _tests.ping(self._to_ping(hosts), timeout)
 
     def pingFull(self, hosts: Any = None, timeout: Any = None) -> list[Any]:
         """Returns the sender, the receiver and the figures of each ping."""
-        return _tests.timed_ping(hosts or self.hosts, timeout)
+        return _tests.timed_ping(self._to_ping(hosts), timeout)
 
     def pingAll(self, timeout: Any = None) -> float:
         return self.ping(timeout=timeout)

@@ -156,7 +156,7 @@ def dumpNodeConnections(nodes: Iterable[Any]) -> None:
 
 
 def dumpNetConnections(net: Any) -> None:
-    dumpNodeConnections(net.hosts + net.switches + net.controllers)
+    dumpNodeConnections(net.controllers + net.switches + net.hosts)
 
 
 def dumpPorts(switches: Iterable[Any]) -> None:

@@ -7,14 +7,25 @@ import re
 import tempfile
 import time
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 from mininet.clean import cleanup
 from mininet.cli import CLI
 from mininet.link import Intf, TCLink
 from mininet.log import lg
 from mininet.net import Mininet
-from mininet.node import Controller, Host, IVSSwitch, OVSBridge, OVSSwitch, RemoteController
+from mininet.node import (
+    Controller,
+    Host,
+    IVSSwitch,
+    OVSBridge,
+    OVSSwitch,
+    RemoteController,
+    Ryu,
+    Switch,
+)
 from mininet.topo import LinearTopo, SingleSwitchTopo
 from mininet.topolib import TorusTopo
 from mininet.util import dumpNodeConnections, pmonitor, quietRun
@@ -48,6 +59,12 @@ class Shells(Case):
         self.assertEqual(host.cmd("echo", "x" * 9000, "| wc -c"), "9001\r\n")
         self.assertEqual(host.cmd(""), "")
         self.assertEqual(host.cmd("echo é! # remark"), "é!\r\n")
+
+    def test_output_comes_whole_whatever_it_looks_like(self):
+        host = Mininet().addHost("h1")
+        self.assertEqual(host.cmd("echo '[1] 42'"), "[1] 42\r\n")
+        self.assertEqual(host.cmd("true & echo '[1] 42'"), "[1] 42\r\n")
+        self.assertEqual(host.cmd("echo", "é" * 3000, "| wc -c"), "6001\r\n")
 
     def test_jobs_have_pids_and_can_be_killed_or_interrupted(self):
         host = Mininet().addHost("h1")
@@ -89,11 +106,61 @@ class Networks(Case):
         self.assertEqual(net.pingPair(), 0)
         dumpNodeConnections([net["s2"]])
         expected = (
-            "*** Ping: testing ping reachability\nh1s1 -> h1s2 \nh1s2 -> h1s1 \n"
+            "h1s1 -> h1s2 \nh1s2 -> h1s1 \n"
             "*** Results: 0% dropped (2/2 received)\n"
             "s2 lo:  s2-eth1:h1s2-eth0 s2-eth2:h2s2-eth0 s2-eth3:s1-eth3\n"
         )
         self.assertEqual(self.log.getvalue(), expected)
+
+    def test_pings_are_printed_and_parsed_as_in_mininet(self):
+        net = self.started()
+        h1, h2 = net.hosts
+        net.ping([h1, h2])
+        self.assertTrue(self.log.getvalue().startswith("h1 -> h2"))
+        printed = h1.cmd("ping -c2 -i0.01", h2.IP())
+        self.assertEqual(net._parsePing(printed), (2, 2))
+        self.assertGreater(net._parsePingFull(printed)[3], 0)
+        self.assertEqual(net._parsePingFull(h1.cmd("ping -c1 192.0.2.1")), (1, 0, 0, 0, 0, 0))
+
+    def test_hosts_get_mininets_buffers_and_the_scripts_settings(self):
+        setting = Path("/proc/sys/net/ipv4/tcp_sack")
+        self.addCleanup(setting.write_text, "1")
+        setting.write_text("0")
+        host = self.started()["h1"]
+        self.assertEqual(host.cmd("cat", setting), "0\r\n")
+        self.assertEqual(host.cmd("cut -f3 /proc/sys/net/ipv4/tcp_wmem"), "16777216\r\n")
+
+    def test_a_links_arguments_mean_what_they_do_in_mininet(self):
+        net = Mininet(link=TCLink)
+        link = net.addLink(net.addHost("h1"), net.addSwitch("s1"), bw=5, params1={"bw": 7})
+        link.intf1.config(loss=0)
+        self.assertIn("rate 5Mbit", link.intf1.cmd("tc qdisc"))
+
+    def test_threads_can_add_hosts_and_links(self):
+        net = Mininet()
+        switch = net.addSwitch("s1")
+        with ThreadPoolExecutor(8) as threads:
+            links = list(
+                threads.map(lambda n: net.addLink(net.addHost(f"h{n}"), switch), range(16))
+            )
+        self.assertEqual(len({link.intf2.name for link in links}), 16)
+        self.assertEqual(len({host.params["ip"] for host in net.hosts}), 16)
+
+    def test_a_switch_in_a_namespace_of_its_own_can_route(self):
+        net = Mininet(controller=None)
+        router = net.addSwitch("r1", cls=Switch, inNamespace=True)
+        for n in 1, 2:
+            host = net.addHost(f"h{n}", ip=f"10.0.{n}.2/24", defaultRoute=f"via 10.0.{n}.1")
+            net.addLink(host, router)
+            router.cmd(f"ip address add 10.0.{n}.1/24 dev r1-eth{n}")
+        net.start()
+        router.cmd("echo 1 >/proc/sys/net/ipv4/ip_forward")
+        self.assertEqual(net.pingAll(), 0)
+        net.stop()
+
+    def test_ryu_takes_its_applications_in_each_form(self):
+        for options in {"ryuArgs": ["a.py", "b"]}, {"ryuArgs": "a.py b"}:
+            self.assertTrue(Ryu("c0", **options).cargs.endswith(" a.py b"))
 
     def test_addresses_can_change(self):
         net = self.started()

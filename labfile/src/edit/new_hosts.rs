@@ -26,6 +26,14 @@ impl Editor {
         if let Some(name) = &new.congestion {
             host.congestion = values::congestion(name)?;
         }
+        for setting in &new.sysctls {
+            // The path comes from a script, and must not lead out of the host's own settings.
+            let name = setting.path.strip_prefix("net/ipv4/tcp_");
+            if name.is_none_or(|name| name.contains('/')) {
+                return Err(format!("{} is no setting of TCP", setting.path));
+            }
+            host.sysctls.push(setting.clone());
+        }
         host.interfaces.push(self.first_interface(id, new)?);
         for route in host.routes.iter().flatten() {
             let checked = host.check_next_hop(route.via);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Control, HostKind, LinkChange};
+use crate::{Control, HostKind, LinkChange, Sysctl};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Edit {
@@ -89,5 +89,7 @@ pub struct NewHost {
     pub kind: HostKind,
     pub ip: Option<String>,
     pub congestion: Option<String>,
+    #[serde(default)]
+    pub sysctls: Vec<Sysctl>,
     pub is_beside_switches: bool,
 }

@@ -47,7 +47,12 @@ use exit::Exit;
 use output::Format;
 
 pub fn main() -> ExitCode {
-    let exit = Exit::after(run(Cli::parse()));
+    let mut words = Vec::from_iter(std::env::args_os());
+    // `mn` has a -v and a -h of its own.
+    if words.get(1).is_some_and(|word| word == "mn") {
+        words.insert(2, "--".into());
+    }
+    let exit = Exit::after(run(Cli::parse_from(words)));
     ExitCode::from(exit.0)
 }
 
@@ -73,6 +78,7 @@ fn run(cli: Cli) -> Result<Exit> {
         Command::Add(add) => edits::add(&add, format),
         Command::Remove(remove) => edits::remove(&remove, format),
         Command::Python(python) => python::run(&python),
+        Command::Mn { flags } => python::mn(&flags),
         Command::Flows(flows) => flows::show(&flows, format),
         Command::Trace(trace) => trace::show(&trace, format),
         Command::Capture(capture) => capture::record(&capture, format),

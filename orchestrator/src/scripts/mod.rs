@@ -2,6 +2,7 @@
 //! it through the package in `python/`, which this program carries.
 
 mod package;
+pub mod python2;
 
 use std::ffi::{OsStr, OsString};
 use std::io::{ErrorKind, stderr};

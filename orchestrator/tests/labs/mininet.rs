@@ -14,6 +14,9 @@ crate::tests! {
     a_script_runs_without_root: [Rootless, Program("python3")],
     commands_work_on_a_scripts_lab_which_goes_with_it: [Program("python3")],
     a_script_topology_is_imported_and_brought_up: [Program("python3"), Program("ip")],
+    an_import_keeps_subnets_apart_and_renumbers_equal_switches: [Program("python3")],
+    mn_has_mininets_flags_and_prompt: [Program("python3")],
+    a_script_for_python_2_is_told_so: [Program("python3")],
     mininets_flags_number_hosts_as_it_does: [Program("ip")],
     a_controller_of_openflow_1_0_on_the_former_port_works: [OsKen, Program("ovs-ofctl")],
     a_controller_of_another_version_is_refused_at_once: [Program("python3")],
@@ -115,6 +118,57 @@ fn a_script_topology_is_imported_and_brought_up() {
     assert_eq!(bench.link("h1", "s1")["bits_per_second"], 5_000_000);
     assert_eq!(bench.link("s1", "r0")["delay_seconds"], 0.001);
     assert!(bench.on("s1", "ip link").contains("s1-eth7"));
+}
+
+const TWO_SUBNETS: &str = "
+from mininet.topo import Topo
+
+class Subnets(Topo):
+    def build(self):
+        self.addLink(self.addSwitch('r1'), self.addSwitch('s1'))
+        self.addLink(self.addHost('h1', ip='10.0.1.1/24'), 's1')
+        self.addLink(self.addHost('h2', ip='10.0.1.2/24'), 'r1')
+        self.addLink(self.addHost('h3', ip='10.0.2.1/24'), 's1')
+
+topos = {'subnets': Subnets}
+";
+
+fn an_import_keeps_subnets_apart_and_renumbers_equal_switches() {
+    let bench = Bench::new();
+    bench.write("subnets.py", TWO_SUBNETS);
+    let outcome = bench.run("up --custom subnets.py --topo subnets --test pingall");
+    assert!(outcome.stdout.contains("2/6 received"), "{outcome:#?}");
+}
+
+fn mn_has_mininets_flags_and_prompt() {
+    let bench = Bench::new();
+    bench.write("subnets.py", TWO_SUBNETS);
+    for (flags, code, printed) in [
+        (
+            "--custom subnets.py --topo subnets --test pingall",
+            0,
+            "(2/6 received)",
+        ),
+        (
+            "-v output --topo tree,2 --test pingpair+pingall",
+            0,
+            "(12/12 received)",
+        ),
+        ("--controller remote,port=1 --test none", 0, "completed in"),
+        ("-c", 0, "Cleanup complete"),
+        ("--topo ring", 1, "unknown name ring"),
+    ] {
+        bench.run(&format!("mn {flags}")).fails_with(code, printed);
+    }
+    let outcome = bench.shell("echo 'py h2.MAC()' | \"$0\" mn --mac");
+    outcome.fails_with(0, "00:00:00:00:00:02");
+}
+
+fn a_script_for_python_2_is_told_so() {
+    let bench = Bench::new();
+    bench.write("old.py", "import os\nprint 'hello'");
+    let outcome = bench.run("python old.py");
+    outcome.fails_with(1, "line 2 of old.py is Python 2");
 }
 
 fn mininets_flags_number_hosts_as_it_does() {

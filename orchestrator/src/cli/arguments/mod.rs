@@ -6,6 +6,7 @@ pub mod lifecycle;
 pub mod live;
 pub mod tools;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{ArgAction, Parser, Subcommand};
@@ -123,6 +124,13 @@ pub enum Command {
   testbed python simpleperf.py
   testbed python --switch ovs bufferbloat.py --bw-net 1.5")]
     Python(Python),
+    /// Mininet's mn, with its flags and its prompt
+    #[command(after_help = "Example: testbed mn --topo single,3 --mac --test pingall")]
+    Mn {
+        /// The flags of mn; `testbed mn -h` lists them
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        flags: Vec<OsString>,
+    },
     /// Build a lab, run its workload, and take it down
     #[command(after_help = "Example: testbed run fig2 --routing predictive --seed 7")]
     Run(Run),
