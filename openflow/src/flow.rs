@@ -82,6 +82,8 @@ pub struct FlowMod {
     pub buffer: u32,
     pub flags: u16,
     pub instructions: Vec<Instruction>,
+    /// What modified entries get in place of their own. Only OpenFlow 1.0 can say this.
+    pub new_cookie: Option<u64>,
 }
 
 impl FlowMod {
@@ -113,6 +115,7 @@ impl FlowMod {
             buffer: NO_BUFFER,
             flags: 0,
             instructions: Vec::new(),
+            new_cookie: None,
         }
     }
 }
@@ -152,6 +155,7 @@ impl Codec for FlowMod {
             buffer,
             flags,
             instructions,
+            new_cookie: None,
         })
     }
 

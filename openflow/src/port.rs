@@ -29,7 +29,9 @@ pub struct Port {
 impl Port {
     pub const CONFIG_DOWN: u32 = 1;
     pub const CONFIG_NO_RECEIVE: u32 = 1 << 2;
-    /// This one is from OpenFlow 1.0. The port is left out of `FLOOD`, but not of `ALL`.
+    /// This one is from OpenFlow 1.0. The port drops the frames of the spanning tree protocol.
+    pub const CONFIG_NO_RECEIVE_STP: u32 = 1 << 3;
+    /// So is this one. The port is left out of `FLOOD`, but not of `ALL`.
     pub const CONFIG_NO_FLOOD: u32 = 1 << 4;
     pub const CONFIG_NO_FORWARD: u32 = 1 << 5;
     pub const CONFIG_NO_PACKET_IN: u32 = 1 << 6;

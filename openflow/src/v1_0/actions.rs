@@ -3,7 +3,7 @@
 use bytes::BufMut;
 
 use super::matching::DSCP_SHIFT;
-use super::ports;
+use super::{nicira, ports};
 use crate::codec::{
     EXPERIMENTER_TYPE, Parsed, Reader, TYPE_AND_LENGTH_BYTES, TYPE_BYTES, padding_after,
     put_padding, put_sized,
@@ -33,20 +33,78 @@ const ASSIGNMENTS: [(u16, usize, &[Field]); 9] = [
     (10, 2, &[Field::TcpDst, Field::UdpDst]),
 ];
 
-/// Open vSwitch's own action for going on in another table, as which it shows a `goto_table`.
-const NICIRA: u32 = 0x2320;
+/// The subtypes of Open vSwitch's own actions.
+const SET_QUEUE: u16 = 4;
+const POP_QUEUE: u16 = 5;
+/// This goes on in another table, and is also how it writes a `goto_table`.
 const RESUBMIT_TO_TABLE: u16 = 14;
+const DECREMENT_TTL: u16 = 18;
 const SAME_IN_PORT: u16 = 0xfff8;
 
+/// What one action of 1.0 is in 1.3.
+enum Step {
+    Actions(Vec<Action>),
+    GotoTable(u8),
+}
+
+/// Reads the actions of a rule.
+pub(super) fn read_instructions(bytes: &[u8]) -> Parsed<Vec<Instruction>> {
+    let (actions, next_table) = read_steps(bytes)?;
+    let mut instructions = vec![Instruction::ApplyActions(actions)];
+    instructions.extend(next_table.map(Instruction::GotoTable));
+    Ok(instructions)
+}
+
+/// Reads those of a packet-out.
 pub(super) fn read_all(bytes: &[u8]) -> Parsed<Vec<Action>> {
+    match read_steps(bytes)? {
+        (actions, None) => Ok(actions),
+        (_, Some(_)) => ErrorCode::ACTION_BAD_EXPERIMENTER.refuse("only a rule can resubmit"),
+    }
+}
+
+fn read_steps(bytes: &[u8]) -> Parsed<(Vec<Action>, Option<u8>)> {
     let mut reader = Reader::new(bytes, ErrorCode::ACTION_BAD_LENGTH);
     let mut actions = Vec::new();
+    let mut next_table = None;
     while reader.remaining() > 0 {
+        if next_table.is_some() {
+            return ErrorCode::ACTION_BAD_ARGUMENT.refuse("no action can follow a resubmit");
+        }
         let kind = reader.read()?;
         let mut body = reader.take_sized(TYPE_BYTES, ErrorCode::ACTION_BAD_LENGTH)?;
-        actions.extend(read_one(kind, &mut body)?);
+        let step = match kind {
+            EXPERIMENTER_TYPE => read_extension(&mut body)?,
+            _ => Step::Actions(read_one(kind, &mut body)?),
+        };
+        match step {
+            Step::Actions(more) => actions.extend(more),
+            Step::GotoTable(table) => next_table = Some(table),
+        }
     }
-    Ok(actions)
+    Ok((actions, next_table))
+}
+
+fn read_extension(body: &mut Reader) -> Parsed<Step> {
+    nicira::read_vendor(body, ErrorCode::ACTION_BAD_EXPERIMENTER)?;
+    let action = match body.read()? {
+        DECREMENT_TTL => Action::DecrementIpTtl,
+        POP_QUEUE => Action::SetQueue(0),
+        SET_QUEUE => {
+            body.skip(2)?;
+            Action::SetQueue(body.read()?)
+        }
+        RESUBMIT_TO_TABLE => {
+            if body.read::<u16>()? != SAME_IN_PORT {
+                return ErrorCode::ACTION_BAD_ARGUMENT.refuse("a resubmit keeps the packet's port");
+            }
+            return Ok(Step::GotoTable(body.read()?));
+        }
+        kind => {
+            return ErrorCode::ACTION_BAD_EXPERIMENTER.refuse(format!("action {kind} is unknown"));
+        }
+    };
+    Ok(Step::Actions(vec![action]))
 }
 
 fn read_one(kind: u16, body: &mut Reader) -> Parsed<Vec<Action>> {
@@ -62,7 +120,6 @@ fn read_one(kind: u16, body: &mut Reader) -> Parsed<Vec<Action>> {
             let queue = body.read()?;
             Ok(vec![Action::SetQueue(queue), output, Action::SetQueue(0)])
         }
-        EXPERIMENTER_TYPE => ErrorCode::ACTION_BAD_EXPERIMENTER.refuse("no extension is supported"),
         _ => read_assignment(kind, body),
     }
 }
@@ -96,9 +153,7 @@ pub(super) fn to_bytes(instructions: &[Instruction]) -> Option<Vec<u8>> {
         }
     }
     if let Some(table) = next_table {
-        put_action(&mut out, EXPERIMENTER_TYPE, |out| {
-            out.put_u32(NICIRA);
-            out.put_u16(RESUBMIT_TO_TABLE);
+        put_extension(&mut out, RESUBMIT_TO_TABLE, |out| {
             out.put_u16(SAME_IN_PORT);
             out.put_u8(table);
         });
@@ -106,19 +161,18 @@ pub(super) fn to_bytes(instructions: &[Instruction]) -> Option<Vec<u8>> {
     Some(out)
 }
 
-fn put_actions(out: &mut Vec<u8>, actions: &[Action]) -> Option<()> {
-    let mut queue = None;
+fn put_actions(out: &mut Vec<u8>, mut actions: &[Action]) -> Option<()> {
     let mut previous = Vec::new();
-    for action in actions {
+    while let Some((action, rest)) = actions.split_first() {
         let mut bytes = Vec::new();
-        match *action {
-            Action::Output(output) => put_output(&mut bytes, output, queue)?,
-            Action::SetQueue(0) if queue.is_some() => queue = None,
-            Action::SetQueue(number) => queue = Some(number),
-            Action::PopVlan => put_action(&mut bytes, STRIP_VLAN, |_| {}),
-            Action::PushVlanIfUntagged(_) => {}
-            Action::SetField(assignment) => put_assignment(&mut bytes, assignment)?,
-            _ => return None,
+        actions = rest;
+        if let Action::SetQueue(queue) = *action
+            && let [Action::Output(output), Action::SetQueue(0), later @ ..] = rest
+        {
+            put_output(&mut bytes, *output, Some(queue))?;
+            actions = later;
+        } else {
+            put_one(&mut bytes, *action)?;
         }
         // The assignments to TCP's and UDP's port are one action here.
         let is_second_half = matches!(action, Action::SetField(_)) && bytes == previous;
@@ -128,6 +182,30 @@ fn put_actions(out: &mut Vec<u8>, actions: &[Action]) -> Option<()> {
         previous = bytes;
     }
     Some(())
+}
+
+fn put_one(out: &mut Vec<u8>, action: Action) -> Option<()> {
+    match action {
+        Action::Output(output) => put_output(out, output, None)?,
+        Action::SetQueue(number) => put_extension(out, SET_QUEUE, |out| {
+            put_padding(out, 2);
+            out.put_u32(number);
+        }),
+        Action::DecrementIpTtl => put_extension(out, DECREMENT_TTL, |_| {}),
+        Action::PopVlan => put_action(out, STRIP_VLAN, |_| {}),
+        Action::PushVlanIfUntagged(_) => {}
+        Action::SetField(assignment) => put_assignment(out, assignment)?,
+        _ => return None,
+    }
+    Some(())
+}
+
+fn put_extension(out: &mut Vec<u8>, subtype: u16, put_body: impl FnOnce(&mut Vec<u8>)) {
+    put_action(out, EXPERIMENTER_TYPE, |out| {
+        out.put_u32(nicira::VENDOR);
+        out.put_u16(subtype);
+        put_body(out);
+    });
 }
 
 fn put_output(out: &mut Vec<u8>, output: Output, queue: Option<u32>) -> Option<()> {

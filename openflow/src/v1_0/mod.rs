@@ -6,11 +6,15 @@
 
 mod actions;
 mod errors;
+mod flow_mods;
 mod matching;
+mod nicira;
 mod ports;
 mod requests;
+mod session;
 mod statistics;
 mod wire;
 
 pub use requests::{answer, notice};
+pub use session::Extensions;
 pub use wire::VERSION;

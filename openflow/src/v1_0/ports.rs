@@ -9,8 +9,8 @@ pub(super) const DESCRIPTION_BYTES: usize = 48;
 const NAME_BYTES: usize = 16;
 /// The numbers from here on are reserved, and are the low halves of those of 1.3.
 const FIRST_RESERVED: u16 = 0xff00;
-/// These two bits of a port's configuration are about a spanning tree that the switch runs itself.
-const SPANNING_TREE_FLAGS: u32 = 1 << 1 | 1 << 3;
+/// This bit of a port's configuration turns off a spanning tree that the switch would run itself.
+const NO_SPANNING_TREE: u32 = 1 << 1;
 /// Each full-duplex speed in kbit/s, with its feature bit.
 const SPEEDS: [(u32, u32); 4] = [
     (10_000, 1 << 1),
@@ -59,7 +59,7 @@ pub(super) fn read_change(reader: &mut Reader) -> Parsed<PortMod> {
         port: read_number(reader)?,
         address: reader.read()?,
         config: reader.read()?,
-        mask: reader.read::<u32>()? & !SPANNING_TREE_FLAGS,
+        mask: reader.read::<u32>()? & !NO_SPANNING_TREE,
         advertise: reader.read()?,
     };
     reader.skip(4)?;

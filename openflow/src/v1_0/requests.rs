@@ -2,28 +2,23 @@
 
 use bytes::BufMut;
 
+use super::session::{Extensions, Switch, ask};
 use super::wire::{self, Outgoing};
-use super::{actions, errors, matching, ports, statistics};
+use super::{actions, errors, flow_mods, matching, nicira, ports, statistics};
 use crate::codec::{Codec, Parsed, Reader, put_padding, put_sized};
 use crate::{
-    ErrorCode, Features, FlowCommand, FlowFilter, FlowMod, FlowRemoved, Instruction, Message,
-    MultipartReply, MultipartRequest, PacketIn, PacketInReason, PacketOut, Port, QueueConfig,
-    RemovalReason,
+    ErrorCode, Features, FlowMod, FlowRemoved, Message, MultipartReply, MultipartRequest, PacketIn,
+    PacketInReason, PacketOut, Port, QueueConfig, RemovalReason,
 };
-
-/// Has the switch carry out a message of 1.3, and returns its replies.
-type Switch<'a> = &'a mut dyn FnMut(Message) -> Parsed<Vec<Message>>;
 
 /// Statistics of flows, tables and ports, and matching on the addresses in ARP.
 const CAPABILITIES: u32 = 0b111 | 1 << 7;
-/// The flag of a rule for the emergency table, which the switch does not have.
-const EMERGENCY: u16 = 1 << 2;
 const FEATURES_BYTES: usize = 24;
 
 /// Carries out one request, and returns the bytes of each reply. A refusal is one of them.
-pub fn answer(request: &[u8], switch: Switch) -> Vec<Vec<u8>> {
+pub fn answer(request: &[u8], extensions: &mut Extensions, switch: Switch) -> Vec<Vec<u8>> {
     let mut xid = 0;
-    let replies = match carry_out(request, &mut xid, switch) {
+    let replies = match carry_out(request, &mut xid, extensions, switch) {
         Ok(replies) => replies,
         Err(refusal) => vec![errors::error_for(request, &refusal)],
     };
@@ -36,7 +31,12 @@ pub fn notice(message: &Message) -> Option<Vec<u8>> {
     translate(message)?.into_bytes(0)
 }
 
-fn carry_out(request: &[u8], xid: &mut u32, switch: Switch) -> Parsed<Vec<Outgoing>> {
+fn carry_out(
+    request: &[u8],
+    xid: &mut u32,
+    extensions: &mut Extensions,
+    switch: Switch,
+) -> Parsed<Vec<Outgoing>> {
     let mut reader = Reader::new(request, ErrorCode::BAD_LENGTH);
     let version: u8 = reader.read()?;
     let kind: u8 = reader.read()?;
@@ -56,24 +56,44 @@ fn carry_out(request: &[u8], xid: &mut u32, switch: Switch) -> Parsed<Vec<Outgoi
         wire::GET_CONFIG_REQUEST => Message::GetConfigRequest,
         wire::SET_CONFIG => Message::SetConfig(body.read()?),
         wire::PACKET_OUT => Message::PacketOut(read_packet_out(body)?),
-        wire::FLOW_MOD => Message::FlowMod(add_if_missing(read_flow_mod(body)?, switch)?),
+        wire::FLOW_MOD => return change_rules(flow_mods::read_plain(body, *extensions)?, switch),
         wire::PORT_MOD => Message::PortMod(ports::read_change(body)?),
         wire::BARRIER_REQUEST => Message::BarrierRequest,
         wire::QUEUE_CONFIG_REQUEST => Message::QueueConfigRequest(ports::read_number(body)?),
-        wire::VENDOR => return ErrorCode::BAD_EXPERIMENTER.refuse("no extension is supported"),
+        wire::VENDOR => return carry_out_extension(body, extensions, switch),
         _ => return ErrorCode::BAD_TYPE.refuse(format!("message type {kind} is no request")),
     };
     Ok(switch(message)?.iter().filter_map(translate).collect())
 }
 
-fn ask(request: MultipartRequest, switch: Switch) -> Parsed<Vec<MultipartReply>> {
-    let mut pages = Vec::new();
-    for reply in switch(Message::MultipartRequest(request))? {
-        if let Message::MultipartReply(page) = reply {
-            pages.push(page.reply);
+fn carry_out_extension(
+    body: &mut Reader,
+    extensions: &mut Extensions,
+    switch: Switch,
+) -> Parsed<Vec<Outgoing>> {
+    nicira::read_vendor(body, ErrorCode::BAD_EXPERIMENTER)?;
+    match body.read()? {
+        nicira::FLOW_MOD => {
+            return change_rules(flow_mods::read_extended(body, *extensions)?, switch);
         }
+        nicira::FLOW_MOD_TABLE_ID => extensions.names_tables = body.read::<u8>()? != 0,
+        // Each request says itself in which format it is, and gets its answer in that.
+        nicira::SET_FLOW_FORMAT => {}
+        kind => return ErrorCode::BAD_EXPERIMENTER.refuse(format!("extension {kind} is unknown")),
     }
-    Ok(pages)
+    Ok(Vec::new())
+}
+
+fn change_rules(change: FlowMod, switch: Switch) -> Parsed<Vec<Outgoing>> {
+    let mut replies = Vec::new();
+    for change in flow_mods::translate(change, switch)? {
+        replies.extend(
+            switch(Message::FlowMod(change))?
+                .iter()
+                .filter_map(translate),
+        );
+    }
+    Ok(replies)
 }
 
 /// The reply also lists the ports, as many as fit.
@@ -111,64 +131,6 @@ fn read_packet_out(reader: &mut Reader) -> Parsed<PacketOut> {
         actions: actions::read_all(reader.take(actions_length.into())?)?,
         frame: reader.take_rest().to_vec(),
     })
-}
-
-fn read_flow_mod(reader: &mut Reader) -> Parsed<FlowMod> {
-    let read_match = matching::read(reader)?;
-    let mut change = FlowMod::new(FlowCommand::Add, 0, read_match.matching);
-    change.filter.cookie = reader.read()?;
-    let _command_high_byte: u8 = reader.read()?;
-    change.command = reader.read()?;
-    change.idle_timeout = reader.read()?;
-    change.hard_timeout = reader.read()?;
-    change.priority = reader.read()?;
-    change.buffer = reader.read()?;
-    change.filter.out_port = ports::read_number(reader)?;
-    change.flags = reader.read()?;
-    change.instructions = vec![Instruction::ApplyActions(actions::read_all(
-        reader.take_rest(),
-    )?)];
-
-    if change.flags & EMERGENCY != 0 {
-        return ErrorCode::FLOW_TABLE_FULL.refuse("there is no emergency table");
-    }
-    if read_match.has_no_wildcard {
-        change.priority = u16::MAX;
-    }
-    match change.command {
-        FlowCommand::Add => change.flags |= FlowMod::RESET_COUNTS,
-        FlowCommand::Delete | FlowCommand::DeleteStrict => {
-            change.filter.table = FlowFilter::ALL_TABLES;
-        }
-        FlowCommand::Modify | FlowCommand::ModifyStrict => {}
-    }
-    Ok(change)
-}
-
-/// A command to modify adds its rule if it finds none (section 4.6).
-fn add_if_missing(mut change: FlowMod, switch: Switch) -> Parsed<FlowMod> {
-    let is_strict = match change.command {
-        FlowCommand::Modify => false,
-        FlowCommand::ModifyStrict => true,
-        _ => return Ok(change),
-    };
-    let matching = &change.filter.matching;
-    let filter = FlowFilter {
-        table: 0,
-        ..FlowFilter::covered_by(matching.clone())
-    };
-    let mut is_found = false;
-    for page in ask(MultipartRequest::Flows(filter), switch)? {
-        if let MultipartReply::Flows(rules) = page {
-            is_found |= rules.iter().any(|rule| {
-                !is_strict || (rule.priority == change.priority && rule.matching == *matching)
-            });
-        }
-    }
-    if !is_found {
-        change.command = FlowCommand::Add;
-    }
-    Ok(change)
 }
 
 fn translate(message: &Message) -> Option<Outgoing> {

@@ -3,7 +3,7 @@
 use bytes::BufMut;
 
 use super::wire::{self, Outgoing};
-use super::{actions, matching, ports};
+use super::{actions, matching, nicira, ports};
 use crate::codec::{Codec, EXPERIMENTER_TYPE, Parsed, Reader, put_padding, put_sized, put_text};
 use crate::{
     ErrorCode, FlowFilter, FlowStats, MultipartReply, MultipartRequest, Port, PortNo, PortStats,
@@ -20,15 +20,25 @@ const QUEUES: u16 = 5;
 const PORT_DESCRIPTIONS: u16 = 13;
 
 const MORE_FOLLOWS: u16 = 1;
-/// The most that a reply holds after its type and flags.
-const PAGE_BYTES: usize = wire::LONGEST_BODY - 4;
+/// The most that a reply holds after its type, its flags and the header of an extension.
+const PAGE_BYTES: usize = wire::LONGEST_BODY - 16;
 const TABLE_NAME_BYTES: usize = 32;
 
 const NEEDS_NEWER_VERSION: &str =
     "this switch has rules that OpenFlow 1.0 cannot show; add -O OpenFlow13";
 
-/// Returns the type of the request too, which its reply repeats.
-pub(super) fn read_request(reader: &mut Reader) -> Parsed<(u16, MultipartRequest)> {
+/// Open vSwitch's subtypes, which take its own form of a match.
+const EXTENDED_FLOWS: u32 = 0;
+const EXTENDED_AGGREGATE: u32 = 1;
+
+/// The type of a request, which its reply repeats.
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Plain(u16),
+    Extended(u32),
+}
+
+pub(super) fn read_request(reader: &mut Reader) -> Parsed<(Kind, MultipartRequest)> {
     let kind = reader.read()?;
     let _flags: u16 = reader.read()?;
     let request = match kind {
@@ -39,12 +49,33 @@ pub(super) fn read_request(reader: &mut Reader) -> Parsed<(u16, MultipartRequest
         PORTS => MultipartRequest::PortStats(ports::read_number(reader)?),
         QUEUES => MultipartRequest::QueueStats(read_queue_filter(reader)?),
         PORT_DESCRIPTIONS => MultipartRequest::Ports,
-        EXPERIMENTER_TYPE => {
-            return ErrorCode::BAD_EXPERIMENTER.refuse("no extension is supported");
-        }
+        EXPERIMENTER_TYPE => return read_extended_request(reader),
         _ => return ErrorCode::BAD_MULTIPART.refuse(format!("statistics {kind} are undefined")),
     };
-    Ok((kind, request))
+    Ok((Kind::Plain(kind), request))
+}
+
+fn read_extended_request(reader: &mut Reader) -> Parsed<(Kind, MultipartRequest)> {
+    nicira::read_vendor(reader, ErrorCode::BAD_EXPERIMENTER)?;
+    let subtype = reader.read()?;
+    let request = match subtype {
+        EXTENDED_FLOWS => MultipartRequest::Flows,
+        EXTENDED_AGGREGATE => MultipartRequest::Aggregate,
+        _ => {
+            return ErrorCode::BAD_EXPERIMENTER.refuse(format!("statistics {subtype} are unknown"));
+        }
+    };
+    reader.skip(4)?;
+    let out_port = ports::read_number(reader)?;
+    let match_length = reader.read()?;
+    let table = reader.read()?;
+    reader.skip(3)?;
+    let filter = FlowFilter {
+        table,
+        out_port,
+        ..nicira::read_filter(reader, match_length)?
+    };
+    Ok((Kind::Extended(subtype), request(filter)))
 }
 
 fn read_filter(reader: &mut Reader) -> Parsed<FlowFilter> {
@@ -66,10 +97,10 @@ fn read_queue_filter(reader: &mut Reader) -> Parsed<QueueFilter> {
 }
 
 /// Entries have other sizes than in 1.3, so they are put into pages anew.
-pub(super) fn reply(kind: u16, pages: Vec<MultipartReply>) -> Parsed<Vec<Outgoing>> {
+pub(super) fn reply(kind: Kind, pages: Vec<MultipartReply>) -> Parsed<Vec<Outgoing>> {
     let mut bodies = vec![Vec::new()];
     for page in pages {
-        for entry in entries_of(page)? {
+        for entry in entries_of(page, kind)? {
             match bodies.last_mut() {
                 Some(body) if body.len() + entry.len() <= PAGE_BYTES => body.extend(entry),
                 _ => bodies.push(entry),
@@ -80,15 +111,34 @@ pub(super) fn reply(kind: u16, pages: Vec<MultipartReply>) -> Parsed<Vec<Outgoin
     for (index, body) in bodies.iter().enumerate() {
         let is_last = index + 1 == bodies.len();
         messages.push(Outgoing::new(wire::STATS_REPLY, |out| {
-            out.put_u16(kind);
-            out.put_u16(if is_last { 0 } else { MORE_FOLLOWS });
+            put_header(out, kind, if is_last { 0 } else { MORE_FOLLOWS });
             out.put_slice(body);
         }));
     }
     Ok(messages)
 }
 
-fn entries_of(page: MultipartReply) -> Parsed<Vec<Vec<u8>>> {
+fn put_header(out: &mut Vec<u8>, kind: Kind, flags: u16) {
+    match kind {
+        Kind::Plain(number) => {
+            out.put_u16(number);
+            out.put_u16(flags);
+        }
+        Kind::Extended(subtype) => {
+            out.put_u16(EXPERIMENTER_TYPE);
+            out.put_u16(flags);
+            out.put_u32(nicira::VENDOR);
+            out.put_u32(subtype);
+            put_padding(out, 4);
+        }
+    }
+}
+
+fn entries_of(page: MultipartReply, kind: Kind) -> Parsed<Vec<Vec<u8>>> {
+    let rule_entry = match kind {
+        Kind::Plain(_) => plain_rule_entry,
+        Kind::Extended(_) => extended_rule_entry,
+    };
     Ok(match page {
         MultipartReply::Description(description) => vec![unchanged(&description)],
         MultipartReply::Aggregate(sum) => vec![unchanged(&sum)],
@@ -110,7 +160,7 @@ fn unchanged(value: &impl Codec) -> Vec<u8> {
     out
 }
 
-fn rule_entry(rule: &FlowStats) -> Option<Vec<u8>> {
+fn plain_rule_entry(rule: &FlowStats) -> Option<Vec<u8>> {
     let matching = matching::to_bytes(&rule.matching)?;
     let actions = actions::to_bytes(&rule.instructions)?;
     let mut out = Vec::new();
@@ -125,6 +175,28 @@ fn rule_entry(rule: &FlowStats) -> Option<Vec<u8>> {
         put_padding(out, 6);
         out.put_u64(rule.cookie);
         rule.traffic.emit(out);
+        out.put_slice(&actions);
+    });
+    Some(out)
+}
+
+fn extended_rule_entry(rule: &FlowStats) -> Option<Vec<u8>> {
+    let matching = nicira::match_to_bytes(&rule.matching);
+    let actions = actions::to_bytes(&rule.instructions)?;
+    let mut out = Vec::new();
+    put_sized(&mut out, 0, |out| {
+        out.put_u8(rule.table);
+        put_padding(out, 1);
+        rule.age.emit(out);
+        out.put_u16(rule.priority);
+        out.put_u16(rule.idle_timeout);
+        out.put_u16(rule.hard_timeout);
+        out.put_u16(matching.len() as u16);
+        // Zeros say that the times since its last packet and its last change are not known.
+        put_padding(out, 4);
+        out.put_u64(rule.cookie);
+        rule.traffic.emit(out);
+        nicira::put_padded(out, &matching);
         out.put_slice(&actions);
     });
     Some(out)

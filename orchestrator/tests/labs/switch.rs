@@ -15,6 +15,7 @@ crate::tests! {
         [Root, Program("ovs-ofctl"), Program("iperf3"), Program("tshark"), Program("ip")],
     ovs_ofctl_understands_every_answer_and_tshark_every_message:
         [Program("ovs-ofctl"), Program("tshark"), Program("ping")],
+    plain_ovs_ofctl_takes_what_course_sheets_write: [Program("ovs-ofctl"), Program("ping")],
     a_peer_that_sends_garbage_or_never_reads_harms_nobody: [],
 }
 
@@ -230,6 +231,38 @@ fn quote_rule(arguments: &str) -> String {
         .split_whitespace()
         .map(|word| format!("'{word}' "))
         .collect()
+}
+
+fn plain_ovs_ofctl_takes_what_course_sheets_write() {
+    let bench = Bench::with("{topology: single, queues: true}");
+    let plain = |words: &str| bench.on("s1", &format!("ovs-ofctl --no-names {words}"));
+    let listed = || plain("--no-stats --rsort dump-flows s1");
+
+    // Each is written as Open vSwitch prints it, so it must come back unchanged.
+    for rule in [
+        "ip,in_port=1 actions=dec_ttl,output:2",
+        "table=3, priority=7,tcp,tp_dst=0x50/0xfff0 actions=resubmit(,4)",
+        "udp,nw_tos=8 actions=set_queue:2,NORMAL",
+        "udp actions=enqueue:1:2",
+        "dl_dst=01:00:00:00:00:00/01:00:00:00:00:00 actions=FLOOD",
+        "icmp6,ipv6_dst=fe80::/64,icmp_type=135 actions=CONTROLLER:65535",
+        "arp,dl_vlan=5,dl_vlan_pcp=3,arp_sha=00:00:00:00:00:01 actions=drop",
+        "in_port=LOCAL actions=LOCAL",
+    ] {
+        plain("del-flows s1");
+        plain(&format!("add-flow s1 '{rule}'"));
+        assert_eq!(listed().trim(), rule);
+    }
+
+    plain("del-flows s1");
+    plain("add-flow s1 cookie=0x11,arp,actions=flood");
+    plain("add-flow s1 'cookie=0x21,ip,actions=dec_ttl,resubmit(,1)'");
+    plain("add-flow s1 cookie=0x22,table=1,ip,actions=drop");
+    plain("mod-flows s1 cookie=0x22/-1,cookie=0x23,actions=flood");
+    assert!(bench.on("h1", "ping -c1 -W2 10.0.0.2").contains("ttl=63"));
+    assert!(plain("dump-aggregate s1 cookie=0x20/0xf0").contains("flow_count=2"));
+    plain("del-flows s1 table=0");
+    assert_eq!(listed().trim(), "cookie=0x23, table=1, ip actions=FLOOD");
 }
 
 fn a_peer_that_sends_garbage_or_never_reads_harms_nobody() {

@@ -156,9 +156,13 @@ impl Controllers {
             if version == Version::V1_0 {
                 fabric.report_unmatched(switch_of(token), true);
             }
-            let replies = version.answer(&request, &mut |message| {
+            let mut extensions = session.extensions;
+            let replies = version.answer(&request, &mut extensions, &mut |message| {
                 self.handle(token, message, fabric, now)
             });
+            if let Some(Connection { session, .. }) = self.connections.get_mut(&token) {
+                session.extensions = extensions;
+            }
             if replies.is_empty() {
                 continue;
             }

@@ -30,10 +30,11 @@ impl Version {
     pub fn answer(
         self,
         request: &[u8],
+        extensions: &mut v1_0::Extensions,
         handle: &mut dyn FnMut(Message) -> Result<Vec<Message>, Refusal>,
     ) -> Vec<Vec<u8>> {
         if self == Self::V1_0 {
-            return v1_0::answer(request, handle);
+            return v1_0::answer(request, extensions, handle);
         }
         let replies = replies_to(request, handle).unwrap_or_else(|refusal| {
             // OpenFlow's error has only a code, so the log is the one place for the reason.
@@ -86,6 +87,7 @@ pub(super) struct Session {
     outbox: Vec<u8>,
     /// This is known once the peer's hello has come.
     pub version: Option<Version>,
+    pub extensions: v1_0::Extensions,
 }
 
 impl Session {
@@ -103,6 +105,7 @@ impl Session {
             framer: Framer::default(),
             outbox: Vec::new(),
             version: None,
+            extensions: v1_0::Extensions::default(),
         };
         // Without a list of versions, the lower of the two headers' counts. Old controllers know
         // only that form.

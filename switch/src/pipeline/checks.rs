@@ -92,6 +92,8 @@ pub(super) fn check_unbuffered(buffer: u32) -> Result<(), Refusal> {
 fn can_output_to(port: PortNo, owner: ActionsOf) -> bool {
     match port {
         PortNo::IN_PORT | PortNo::NORMAL | PortNo::FLOOD | PortNo::ALL | PortNo::CONTROLLER => true,
+        // A switch has no network stack, so it drops these, as in Mininet.
+        PortNo::LOCAL => true,
         PortNo::TABLE => owner == ActionsOf::PacketOut,
         _ => port.is_physical(),
     }

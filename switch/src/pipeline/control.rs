@@ -173,6 +173,7 @@ impl Switch {
     fn configure_port(&mut self, change: PortMod) -> Outcome {
         const DEFINED_FLAGS: u32 = Port::CONFIG_DOWN
             | Port::CONFIG_NO_RECEIVE
+            | Port::CONFIG_NO_RECEIVE_STP
             | Port::CONFIG_NO_FLOOD
             | Port::CONFIG_NO_FORWARD
             | Port::CONFIG_NO_PACKET_IN;
@@ -198,8 +199,14 @@ impl Switch {
     fn packet_out(&mut self, packet: PacketOut, now: Moment) -> Outcome {
         check_unbuffered(packet.buffer)?;
         let in_port = packet.in_port;
-        if !in_port.is_physical() && !matches!(in_port, PortNo::CONTROLLER | PortNo::ANY) {
+        let is_reserved_source =
+            matches!(in_port, PortNo::CONTROLLER | PortNo::LOCAL | PortNo::ANY);
+        if !in_port.is_physical() && !is_reserved_source {
             return ErrorCode::BAD_PORT.refuse("a packet cannot come from that port");
+        }
+        // Older controllers send this to release a buffer, though no switch of today has any.
+        if packet.frame.is_empty() {
+            return Ok(Vec::new());
         }
         if packet.frame.len() < ethernet::HEADER_BYTES {
             return ErrorCode::BAD_PACKET.refuse("the frame has no Ethernet header");

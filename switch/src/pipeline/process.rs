@@ -8,6 +8,8 @@ use super::switch::Switch;
 use super::walk::{walk, walk_unmetered};
 use crate::frame::Frame;
 
+const SPANNING_TREE_ADDRESS: [u8; 6] = [0x01, 0x80, 0xc2, 0, 0, 0];
+
 /// Something that the switch's caller must send.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect<'a> {
@@ -38,13 +40,13 @@ impl Switch {
         now: Moment,
     ) -> (Forwarding, Vec<Effect<'a>>) {
         self.count_received(in_port, frame.traffic());
-        let action = self.ingress_action(in_port);
+        let action = self.ingress_action(in_port, &frame.bytes);
         self.process(in_port, frame, action.as_slice(), now)
     }
 
     /// What would become of a frame that every meter lets pass.
     pub fn trace(&self, in_port: PortNo, frame: &[u8]) -> Forwarding {
-        let action = self.ingress_action(in_port);
+        let action = self.ingress_action(in_port, frame);
         walk_unmetered(self, in_port, frame, action.as_slice())
     }
 
@@ -60,9 +62,15 @@ impl Switch {
         self.count_forwarded(forwarding, traffic, now);
     }
 
-    /// A frame that arrives is sent to the tables, unless its port is set not to receive.
-    fn ingress_action(&self, in_port: PortNo) -> Option<Action> {
-        if self.has_flag(in_port, Port::CONFIG_DOWN | Port::CONFIG_NO_RECEIVE) {
+    /// A frame that arrives is sent to the tables, unless its port is set not to receive. As in
+    /// Open vSwitch, a port that a spanning tree has blocked still hears that tree's own frames.
+    fn ingress_action(&self, in_port: PortNo, frame: &[u8]) -> Option<Action> {
+        let no_receive = if frame.starts_with(&SPANNING_TREE_ADDRESS) {
+            Port::CONFIG_NO_RECEIVE_STP
+        } else {
+            Port::CONFIG_NO_RECEIVE
+        };
+        if self.has_flag(in_port, Port::CONFIG_DOWN | no_receive) {
             return None;
         }
         Some(Action::output(PortNo::TABLE))

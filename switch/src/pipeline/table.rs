@@ -242,6 +242,7 @@ impl FlowTable {
             self.action_count += count_actions(&change.instructions);
             self.action_count -= count_actions(&rule.entry.instructions);
             rule.entry.instructions.clone_from(&change.instructions);
+            rule.entry.cookie = change.new_cookie.unwrap_or(rule.entry.cookie);
             if change.flags & FlowMod::RESET_COUNTS != 0 {
                 rule.entry.traffic = Traffic::default();
             }

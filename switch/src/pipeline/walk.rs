@@ -144,9 +144,11 @@ impl<'a> Walk<'a> {
     }
 
     /// A packet that no rule matches is dropped (section 5.4), but OpenFlow 1.0 hands it over
-    /// first.
+    /// first. As in Open vSwitch, a port's `NO_PACKET_IN` stops only that.
     fn drop_unmatched(&mut self, mut packet: Packet) -> Result<(), Dropped> {
-        if self.switch.reports_unmatched {
+        let in_port = packet.cause.context.in_port;
+        let is_muted = self.switch.has_flag(in_port, Port::CONFIG_NO_PACKET_IN);
+        if self.switch.reports_unmatched && !is_muted {
             packet.cause.reason = PacketInReason::NoMatch;
             packet.cause.table = PacketIn::UNMATCHED;
             self.output(PortNo::CONTROLLER, &packet);
@@ -312,9 +314,7 @@ impl<'a> Walk<'a> {
     fn target_of(&self, port: PortNo, packet: &Packet) -> Option<Target> {
         let switch = self.switch;
         if port == PortNo::CONTROLLER {
-            let in_port = packet.cause.context.in_port;
-            let is_allowed = !switch.has_flag(in_port, Port::CONFIG_NO_PACKET_IN);
-            return is_allowed.then_some(Target::Controller(packet.cause));
+            return Some(Target::Controller(packet.cause));
         }
         let is_allowed = switch.is_up(port) && !switch.has_flag(port, Port::CONFIG_NO_FORWARD);
         is_allowed.then_some(Target::Port(port))

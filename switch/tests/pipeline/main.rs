@@ -7,3 +7,4 @@ mod queues;
 mod roles;
 mod support;
 mod tables;
+mod version_1_0;
