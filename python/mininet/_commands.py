@@ -151,7 +151,12 @@ class Vsctl:
         _lab.edit("SetControl", {"switch": switch, "control": "Nobody"})
 
     def do_set_fail_mode(self, switch: str, mode: str) -> None:
-        if mode == "standalone":
+        """A switch that has a controller keeps it."""
+        self.ports_of(switch)
+        controls = {
+            each["name"]: each["control"] for each in _lab.ask("Describe")["lab"]["switches"]
+        }
+        if mode == "standalone" and controls[switch] == "Nobody":
             _lab.edit("SetControl", {"switch": switch, "control": "Routing"})
 
 

@@ -12,6 +12,7 @@ MARKING_PACKETS = 20
 # The units that tc takes, and ours for them. A bare number is in microseconds.
 TIME_UNITS = {"": "us", "usec": "us", "usecs": "us", "msec": "ms", "msecs": "ms"}
 TIME_UNITS |= {"sec": "s", "secs": "s"}
+DELAY_AND_JITTER = re.compile(r"(\d\S*)\s+(\d\S*)")
 
 
 def _decimal(number: float) -> str:
@@ -25,7 +26,10 @@ def _time(value: object) -> str:
 
 
 def impairment(delay: object, jitter: object, loss: float | None) -> dict[str, str]:
+    """Mininet hands `delay` to tc as it is, so it may have the jitter as a second word."""
     settings = {}
+    if isinstance(delay, str) and (both := DELAY_AND_JITTER.fullmatch(delay.strip())):
+        delay, jitter = both.groups()
     if delay:
         settings["delay"] = _time(delay)
     if jitter:

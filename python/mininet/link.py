@@ -7,12 +7,13 @@ from typing import Any
 
 from mininet import _lab, _shaping
 from mininet._interface import Intf
+from mininet.moduledeps import pathCheck
 from mininet.util import macColonHex
 
 __all__ = ["Intf", "Link", "OVSIntf", "OVSLink", "TCIntf", "TCLink", "TCULink"]
 
 # These only say how Mininet would set up the same link.
-MECHANISM_ARGUMENTS = ("use_htb", "use_tbf", "use_hfsc", "gro", "txo", "rxo")
+MECHANISM_ARGUMENTS = ("use_htb", "use_tbf", "use_hfsc", "gro", "rxo")
 # A script may have seeded the shared generator for its own purposes.
 _own_random = random.Random()
 
@@ -36,12 +37,16 @@ class TCIntf(Intf):
         enable_ecn: bool = False,
         enable_red: bool = False,
         max_queue_size: int | None = None,
+        txo: bool = True,
         **params: Any,
     ) -> dict[str, Any]:
         """Replaces all earlier limits, unless it is given none."""
         for name in MECHANISM_ARGUMENTS:
             params.pop(name, None)
         results = super().config(**params)
+        if not txo:
+            pathCheck("ethtool", moduleName="txo=False")
+            self.cmd("ethtool -K", self.name, "tx off")
         if bw is None and max_queue_size is None and not delay and not loss:
             return results
         if bw and speedup and not self.node._is_host:

@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import re
+import shutil
 import tempfile
 import time
 import unittest
@@ -11,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+from mininet import _lab
 from mininet.clean import cleanup
 from mininet.cli import CLI
 from mininet.link import Intf, TCLink
@@ -135,6 +137,18 @@ class Networks(Case):
         link = net.addLink(net.addHost("h1"), net.addSwitch("s1"), bw=5, params1={"bw": 7})
         link.intf1.config(loss=0)
         self.assertIn("rate 5Mbit", link.intf1.cmd("tc qdisc"))
+        link.intf1.config(delay="10ms 2ms")
+        self.assertEqual(link.intf1._shape, {"delay": "10ms", "jitter": "2ms"})
+
+    @unittest.skipUnless(shutil.which("ethtool"), "ethtool is not installed")
+    def test_a_link_can_leave_checksums_to_its_host(self):
+        net = self.started(link=partial(TCLink, txo=False))
+        self.assertIn("tx-checksumming: off", net["h1"].cmd("ethtool -k h1-eth0"))
+
+    def test_standalone_mode_does_not_take_a_switch_from_its_controller(self):
+        net = self.started(controller=partial(RemoteController, port=1))
+        net["s1"].cmd("ovs-vsctl set-fail-mode s1 standalone")
+        self.assertIn("Remote", _lab.ask("Describe")["lab"]["switches"][0]["control"])
 
     def test_threads_can_add_hosts_and_links(self):
         net = Mininet()
