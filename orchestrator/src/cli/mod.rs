@@ -49,7 +49,7 @@ use output::Format;
 pub fn main() -> ExitCode {
     let mut words = Vec::from_iter(std::env::args_os());
     // `mn` has a -v and a -h of its own.
-    if words.get(1).is_some_and(|word| word == "mn") {
+    if words.get(1).is_some_and(|word| word == "mn") && !words.contains(&"--help".into()) {
         words.insert(2, "--".into());
     }
     let exit = Exit::after(run(Cli::parse_from(words)));
