@@ -80,6 +80,10 @@ pub struct Engine {
     pub input_copies: usize,
     /// Whether a host that has no splits left takes those of others.
     pub remote_reads: bool,
+    /// Whether maps wait for a host that has their split, as in YARN. A heartbeat then starts only
+    /// one map, and a split is read remotely only after a round of heartbeats that started no
+    /// local map of its job.
+    pub delay_scheduling: bool,
     /// Whether copies are placed by rack, as in HDFS, or on any hosts.
     pub rack_aware: bool,
 
@@ -169,6 +173,7 @@ impl Engine {
         reporter_sleep: Duration::from_secs(3),
         input_copies: 3,
         remote_reads: true,
+        delay_scheduling: false,
         rack_aware: false,
         sort_buffer: Bytes(100 * MEBIBYTE),
         record_index: Share(0.05),
@@ -200,6 +205,7 @@ impl Engine {
         job_start: Duration::from_secs(8),
         task_start: Duration::from_secs(2),
         reporter_sleep: Duration::ZERO,
+        delay_scheduling: true,
         rack_aware: true,
         record_index: Share(0.0),
         fetch_batch: 20,

@@ -64,6 +64,8 @@ struct JobState {
     maps_done: usize,
     tasks_left: usize,
     has_released_reduces: bool,
+    /// When the job last started a map beside its split, or else when it arrived.
+    last_local_map: Duration,
     ended: Option<Duration>,
 }
 
@@ -138,7 +140,7 @@ impl<'a> Schedule<'a> {
             if self.is_idle() {
                 self.skip_heartbeats_before(arrival);
             }
-            self.admit_next_job();
+            self.admit_next_job(arrival);
         }
 
         let reporting = self.take_heartbeats(now);
@@ -148,11 +150,11 @@ impl<'a> Schedule<'a> {
         }
         // Every host has its pick of local splits before any split is read from another host.
         for &host in &reporting {
-            self.start_local_maps(host, &mut dispatches);
+            self.start_local_maps(host, now, &mut dispatches);
         }
         for &host in &reporting {
             if self.layout.engine.remote_reads {
-                self.start_remote_maps(host, &mut dispatches);
+                self.start_remote_maps(host, now, &mut dispatches);
             }
             self.start_reduces(host, &mut dispatches);
         }
@@ -182,7 +184,7 @@ impl<'a> Schedule<'a> {
         }
     }
 
-    fn admit_next_job(&mut self) {
+    fn admit_next_job(&mut self, arrival: Duration) {
         let job = self.jobs.len();
         for map in self.layout.maps(job) {
             self.waiting_maps.insert(map);
@@ -192,6 +194,7 @@ impl<'a> Schedule<'a> {
         }
         self.jobs.push(JobState {
             tasks_left: self.layout.maps(job).count() + self.layout.reducers(job).count(),
+            last_local_map: arrival,
             ..JobState::default()
         });
         self.release_reduces(job);
@@ -280,22 +283,36 @@ impl<'a> Schedule<'a> {
         }
     }
 
-    fn start_local_maps(&mut self, id: HostId, out: &mut Vec<Dispatch>) {
-        while self.hosts[id.0].running_maps < self.layout.engine.map_slots
+    fn start_local_maps(&mut self, id: HostId, now: Duration, out: &mut Vec<Dispatch>) {
+        let engine = &self.layout.engine;
+        let mut starts_left = engine.map_slots - self.hosts[id.0].running_maps;
+        if engine.delay_scheduling {
+            starts_left = self.starts_allowed(starts_left);
+        }
+        while starts_left > 0
             && let Some(task) = self.choose(first_of_each_job(&self.hosts[id.0].local_maps))
         {
             self.hosts[id.0].local_maps.remove(&task);
             if self.waiting_maps.contains(&task) {
+                starts_left -= 1;
+                self.jobs[task.job].last_local_map = now;
                 self.occupy_map_slot(task, id);
                 out.push(Dispatch::start_locally(task, id));
             }
         }
     }
 
-    fn start_remote_maps(&mut self, id: HostId, out: &mut Vec<Dispatch>) {
+    fn may_read_remotely(&self, job: usize, now: Duration) -> bool {
+        let engine = &self.layout.engine;
+        !engine.delay_scheduling || now >= self.jobs[job].last_local_map + engine.heartbeat
+    }
+
+    fn start_remote_maps(&mut self, id: HostId, now: Duration, out: &mut Vec<Dispatch>) {
         let free_slots = self.layout.engine.map_slots - self.hosts[id.0].running_maps;
         for _ in 0..self.starts_allowed(free_slots) {
-            let Some(task) = self.choose(first_of_each_job(&self.waiting_maps)) else {
+            let waiting = first_of_each_job(&self.waiting_maps);
+            let ready = waiting.filter(|map| self.may_read_remotely(map.job, now));
+            let Some(task) = self.choose(ready) else {
                 break;
             };
             self.occupy_map_slot(task, id);

@@ -170,3 +170,45 @@ fn a_network_aware_reducer_avoids_a_rack_only_while_that_has_much_to_fetch() {
         assert_eq!(first.host.0 / 2 == second.host.0 / 2, shares_rack);
     }
 }
+
+/// Steps through the first heartbeats, in which no task ends. Returns when each map started, and
+/// whether it reads from another host.
+fn first_maps(layout: &Layout) -> Vec<(Duration, bool)> {
+    let mut schedule = Schedule::new(layout);
+    let mut maps = Vec::new();
+    while let Some(now) = schedule.next_step()
+        && now < Duration::from_secs(20)
+    {
+        for dispatch in schedule.step(now) {
+            if let Dispatch::Start { host, source, .. } = dispatch {
+                maps.push((now, host != source));
+            }
+        }
+    }
+    maps
+}
+
+#[test]
+fn delay_scheduling_keeps_maps_beside_their_splits() {
+    for (delay_scheduling, has_remote_maps) in [(false, true), (true, false)] {
+        let engine = Engine {
+            delay_scheduling,
+            input_copies: 1,
+            ..Engine::HADOOP3
+        };
+        let maps = first_maps(&on_racks(&[sort(8, 0)], engine));
+        assert_eq!(maps.len(), 8);
+        assert_eq!(maps.iter().any(|&(_, is_remote)| is_remote), has_remote_maps);
+    }
+}
+
+#[test]
+fn a_map_waits_only_one_round_of_heartbeats_for_a_host_that_is_full() {
+    let engine = Engine {
+        input_copies: 1,
+        ..Engine::HADOOP3
+    };
+    let maps = first_maps(&on_racks(&[with_input_on(&[0], sort(3, 0))], engine));
+    let (last_local, _) = maps[1];
+    assert_eq!(maps[2], (last_local + engine.heartbeat, true));
+}

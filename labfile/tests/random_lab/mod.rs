@@ -346,6 +346,7 @@ impl Generator {
         for key in [
             "out_of_band",
             "remote_reads",
+            "delay_scheduling",
             "rack_aware",
             "reduce_from_memory",
             "stop_after_maps",
