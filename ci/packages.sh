@@ -49,6 +49,10 @@ install_for_tests() {
     install_os_ken
 }
 
+install_for_mininets_tests() {
+    install_packages iperf net-tools python3-distutils python3-pexpect wget
+}
+
 # ci/build-bpf prefers clang-14, and can do part of its work with another version.
 install_clang() {
     if is_available clang-14; then

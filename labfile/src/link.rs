@@ -40,6 +40,23 @@ pub struct Shape {
     pub aqm: Aqm,
     pub ecn: Ecn,
     pub mtu: u32,
+    pub shaper: Shaper,
+}
+
+/// Who sets the qdiscs of one direction of a link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Shaper {
+    Lab,
+    /// A Mininet script does, with `tc`. The shape only says what it has asked for, and the lab
+    /// makes up for the qdiscs that the kernel lacks.
+    Script(Lacking),
+}
+
+/// The qdiscs that a script needs, and that the kernel does not have.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lacking {
+    pub netem: bool,
+    pub red: bool,
 }
 
 /// Active queue management: a way of dropping or marking packets before the queue is full.
@@ -135,6 +152,7 @@ impl Shape {
         aqm: Aqm::None,
         ecn: Ecn::Off,
         mtu: 1500,
+        shaper: Shaper::Lab,
     };
 
     /// A packet of full size, as the link counts it.
@@ -155,6 +173,9 @@ impl Shape {
     }
 
     fn changed(mut self, change: ShapeChange) -> Self {
+        if change != ShapeChange::default() {
+            self.shaper = Shaper::Lab;
+        }
         if change.unshape {
             self.rate = None;
             self.aqm = Aqm::None;
@@ -172,6 +193,7 @@ impl Shape {
             aqm: change.aqm.unwrap_or(self.aqm),
             ecn: change.ecn.unwrap_or(self.ecn),
             mtu: change.mtu.unwrap_or(self.mtu),
+            shaper: self.shaper,
         }
     }
 }
@@ -298,6 +320,9 @@ impl Link {
     /// Checks the settings for what `ends[end]` sends.
     fn check_direction(&self, end: usize) -> Result<(), String> {
         let shape = &self.shapes[end];
+        if shape.shaper != Shaper::Lab {
+            return Ok(());
+        }
         if shape.jitter > shape.delay {
             return Err(format!(
                 "a jitter of {:?} needs a delay of at least as much, not {:?}",

@@ -46,8 +46,6 @@ class Intf:
         self.ip: str | None = "127.0.0.1" if name == "lo" else None
         self.prefixLen: int | str | None = 8 if name == "lo" else None
         self.params = params
-        # The limits of what it sends, under the keys of a lab file.
-        self._shape: dict[str, str] = {}
         self._chosen_mac: str | None = None
         node.addIntf(self, port=port)
         self.config(**params)

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import json
+import logging
 import os
 import shutil
 import socket
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from mininet.log import warn
+from mininet.log import debug, lg, warn
 
 
 class LabError(Exception):
@@ -35,6 +36,7 @@ NEEDED_CLASSES = {
 # Scripts use nodes from several threads. Hold this from choosing a number until it is taken.
 lock = threading.RLock()
 _pending: list[dict[str, Any]] = []
+_follow_ups: dict[Callable[[list[Any]], None], list[Any]] = {}
 _open_batches = 0
 _said: set[str] = set()
 
@@ -53,14 +55,21 @@ def require_lab() -> None:
     os.execv(program, [program, "python", *sys.argv])
 
 
+def has_real_ovs() -> bool:
+    return "TESTBED_SWITCH" in os.environ
+
+
 def say_once(text: str) -> None:
     """Tells the user of a difference from Mininet."""
     if text not in _said:
         _said.add(text)
         warn(f"testbed: {text}\n")
+        tell_user(f"testbed: {text}")
 
 
 def _exchange(kind: str, body: Any) -> Any:
+    if lg.isEnabledFor(logging.DEBUG):
+        debug(f"*** asking the lab: {kind} {json.dumps(body, indent=1)}\n")
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(os.environ["TESTBED_SOCKET"])
         connection.sendall(json.dumps({kind: body}).encode() + b"\n")
@@ -93,7 +102,41 @@ def flush() -> None:
         if _pending:
             edits = _pending.copy()
             _pending.clear()
-            _exchange("Rewire", {"edits": edits})
+            try:
+                _exchange("Rewire", {"edits": edits})
+            except LabError:
+                _follow_ups.clear()
+                raise
+        batches = _follow_ups.copy()
+        _follow_ups.clear()
+        for action, items in batches.items():
+            action(items)
+
+
+def after_edits(action: Callable[[list[Any]], None], item: Any) -> None:
+    """Calls `action` once with all its items, when the edits so far have been made."""
+    with lock:
+        _follow_ups.setdefault(action, []).append(item)
+        if not _open_batches:
+            flush()
+
+
+def end_of(device: str) -> dict[str, Any]:
+    """The end of a link that is this device of the caller's namespace, whatever its name now is."""
+    indices = {name: index for index, name in socket.if_nameindex()}
+    for end in ask("ListEnds"):
+        if end["device"] == indices.get(device):
+            return {"node": end["node"], "port": end["port"]}
+    raise LabError(f"{device} is no link of the lab")
+
+
+def tell_user(text: str) -> None:
+    """Scripts seldom look at what a command has printed, so this goes to the script's own errors."""
+    with contextlib.suppress(OSError, KeyError):
+        script_errors = f"/proc/{os.environ['TESTBED_SCRIPT']}/fd/2"
+        if not os.path.samestat(os.stat(script_errors), os.fstat(2)):
+            with open(script_errors, "a") as errors:
+                print(text, file=errors)
 
 
 @contextlib.contextmanager

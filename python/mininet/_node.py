@@ -159,6 +159,13 @@ class Node:
     stdin = stdout
 
     @property
+    def master(self) -> int:
+        """The descriptor of the shell's terminal. Only the shell keeps the other end open."""
+        return self.stdout.fileno()
+
+    slave = None
+
+    @property
     def lastPid(self) -> int | None:
         return self._shell.last_pid if self._shell else None
 

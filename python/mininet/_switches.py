@@ -10,13 +10,11 @@ import socket
 import threading
 from typing import Any
 
-from mininet import _lab
+from mininet import _lab, _ovsdb, _ports
 from mininet._controllers import Controller
 from mininet._interface import Intf
 from mininet._node import CONSTRUCTION_ARGUMENTS, Node
 from mininet.util import which
-
-BUILT_IN_VERSIONS = {"OpenFlow10", "OpenFlow13"}
 
 
 class Switch(Node):
@@ -58,7 +56,13 @@ class Switch(Node):
         """Hexadecimal digits. Unless they are given, they stand for the number in the name."""
         if not dpid:
             number = re.search(r"\d+", self.name)
-            dpid = f"{int(number[0]) if number else 0:x}"
+            if not number:
+                # Mininet's tests, and so perhaps scripts, look for these words.
+                raise ValueError(
+                    "Unable to derive default datapath ID - please either specify a dpid or use a "
+                    "canonical switch name such as s23."
+                )
+            dpid = f"{int(number[0]):x}"
         return dpid.replace(":", "").zfill(self.dpidLen)
 
     def _join_lab(self) -> None:
@@ -184,13 +188,20 @@ class OVSSwitch(Switch):
         """A switch offers each version that it has, and its controller chooses among them."""
         if inband:
             raise _lab.Unsupported("inband=True", "control traffic uses no link")
-        check_versions(str(protocols or ""))
+        versions = re.findall(r"OpenFlow\d+", str(protocols))
+        _ports.check_versions(set(versions))
         self.failMode = failMode
         self.datapath = datapath
         self.protocols = protocols
         self.stp = stp
         super().__init__(name, **params)
         self._learns_alone = failMode == "standalone"
+        columns = {
+            "fail_mode": failMode,
+            "protocols": versions,
+            "stp_enable": str(bool(stp)).lower(),
+        }
+        _lab.after_edits(_ovsdb.note_bridges, (self.name, columns))
 
     @classmethod
     def isOldOVS(cls) -> bool:
@@ -198,14 +209,6 @@ class OVSSwitch(Switch):
 
     def vsctl(self, *args: Any, **kwargs: Any) -> str:
         return self.cmd("ovs-vsctl", *args, **kwargs)
-
-
-def check_versions(protocols: str) -> None:
-    versions = set(re.findall(r"OpenFlow\d+", protocols))
-    if versions and not versions & BUILT_IN_VERSIONS and "TESTBED_SWITCH" not in os.environ:
-        raise _lab.Unsupported(
-            f"protocols={protocols} on the built-in switch", "use `testbed python --switch ovs`"
-        )
 
 
 OVSKernelSwitch = OVSSwitch

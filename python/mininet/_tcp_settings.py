@@ -4,7 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
+import socket
 import stat
+import subprocess
+from pathlib import Path
+
+from mininet import _lab, _programs
 
 FOLDER = "net/ipv4"
 # The lab has to check this one, and may have to set it in another way.
@@ -41,8 +47,55 @@ def _read_all() -> dict[str, str]:
 _at_start = _read_all()
 
 
+def _note() -> Path:
+    """The file with the script's congestion control, if its namespace may not select that."""
+    return Path(os.environ["TESTBED_FILES"], "congestion")
+
+
 def congestion() -> str:
-    return _read(CONGESTION)
+    return _note().read_text() if _note().exists() else _read(CONGESTION)
+
+
+def sysctl(arguments: list[str]) -> None:
+    """Lets a script or a host choose any congestion control that the kernel has.
+
+    The kernel allows that only for the whole machine. The lab names it on a host's routes instead.
+    """
+    key = f"{FOLDER}/{CONGESTION}".replace("/", ".")
+    script = f"/proc/{os.environ['TESTBED_SCRIPT']}"
+    is_on_host = not os.path.samefile("/proc/self/ns/net", f"{script}/ns/net")
+    flags = [word for word in arguments if word.startswith("-")]
+    others = []
+    for word in arguments:
+        name, is_assignment, value = (part.strip() for part in word.partition("="))
+        if name.replace("/", ".") != key:
+            others.append(word)
+            continue
+        if is_assignment:
+            _choose_congestion(value, is_on_host)
+        elif is_on_host:
+            on_routes = re.search(r"congctl (\S+)", _programs.ask_real("ip", "route"))
+            value = on_routes[1] if on_routes else _read(CONGESTION)
+        else:
+            value = congestion()
+        if not (is_assignment and {"-q", "-qw", "-wq"} & set(flags)):
+            print(value if "-n" in flags else f"{key} = {value}", flush=True)
+    if others != flags:
+        _programs.become_real("sysctl", others)
+
+
+def _choose_congestion(name: str, is_on_host: bool) -> None:
+    # An attempt has the kernel load the module, even if it fails.
+    attempt = [_programs.find_real("sysctl"), "-w", f"{FOLDER}/{CONGESTION}={name}"]
+    subprocess.run(attempt, capture_output=True, check=False)
+    if name not in _read("tcp_available_congestion_control").split():
+        raise _lab.Unsupported(f"the congestion control {name}", "this kernel lacks it")
+    if is_on_host:
+        _lab.edit("SetCongestion", {"host": socket.gethostname(), "name": name})
+    elif _read(CONGESTION) == name:
+        _note().unlink(missing_ok=True)
+    else:
+        _note().write_text(name)
 
 
 def for_new_host() -> list[dict[str, str]]:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
 from typing import Any
 
-from mininet import _lab, _shaping
+from mininet import _lab
 from mininet._interface import Intf
-from mininet.moduledeps import pathCheck
+from mininet._tc_interface import TCIntf
 from mininet.util import macColonHex
 
 __all__ = ["Intf", "Link", "OVSIntf", "OVSLink", "TCIntf", "TCLink", "TCULink"]
 
-# These only say how Mininet would set up the same link.
-MECHANISM_ARGUMENTS = ("use_htb", "use_tbf", "use_hfsc", "gro", "rxo")
 # A script may have seeded the shared generator for its own purposes.
 _own_random = random.Random()
 
@@ -21,46 +20,6 @@ _own_random = random.Random()
 def random_mac() -> str:
     """An address that is no group's, and that no maker has been given."""
     return macColonHex(_own_random.getrandbits(48) & ~(1 << 40) | 2 << 40)
-
-
-class TCIntf(Intf):
-    """An interface that limits, delays or loses what it sends."""
-
-    def config(  # type: ignore[override]
-        self,
-        bw: float | None = None,
-        delay: object = None,
-        jitter: object = None,
-        loss: float | None = None,
-        speedup: float = 0,
-        latency_ms: float | None = None,
-        enable_ecn: bool = False,
-        enable_red: bool = False,
-        max_queue_size: int | None = None,
-        txo: bool = True,
-        **params: Any,
-    ) -> dict[str, Any]:
-        """Replaces all earlier limits, unless it is given none."""
-        for name in MECHANISM_ARGUMENTS:
-            params.pop(name, None)
-        results = super().config(**params)
-        if not txo:
-            pathCheck("ethtool", moduleName="txo=False")
-            self.cmd("ethtool -K", self.name, "tx off")
-        if bw is None and max_queue_size is None and not delay and not loss:
-            return results
-        if bw and speedup and not self.node._is_host:
-            bw = speedup
-        self._shape = _shaping.impairment(delay, jitter, loss)
-        self._shape |= _shaping.rate_and_queue(
-            bw, max_queue_size, latency_ms, enable_ecn, enable_red
-        )
-        _lab.edit("SetShape", [self._end(), self._shape])
-        return results
-
-    def tc(self, cmd: str, tc: str = "tc") -> str:
-        """`cmd` has a %s for the program, and one for the interface."""
-        return self.cmd(cmd % (tc, self))
 
 
 class Link:
@@ -95,7 +54,10 @@ class Link:
                 self.intf1 = self._new_intf(cls1 or intf, node1, end1, options1, addr1)
                 self.intf2 = self._new_intf(cls2 or intf, node2, end2, options2, addr2)
         except _lab.LabError:
-            # The lab has made no part of the link.
+            # The lab has made no part of the link, unless it was `tc` that refused.
+            if hasattr(self, "intf1"):
+                with contextlib.suppress(_lab.LabError):
+                    _lab.edit("RemoveLink", self.intf1._end())
             for node in (node1, node2):
                 for own in [each for each in node.intfList() if each.link is self]:
                     node.delIntf(own)
@@ -127,8 +89,15 @@ class Link:
         return f"{node.name}-eth{n}"
 
     def _set_enabled(self, is_enabled: bool) -> None:
+        """A host's own device goes down too, as in Mininet, and so loses its routes."""
         self._is_enabled = is_enabled
-        _lab.edit("SetUp", [self.intf1._end(), is_enabled])
+        of_hosts = [intf for intf in (self.intf1, self.intf2) if intf.node._is_host]
+        if not is_enabled:
+            _lab.edit("SetUp", [self.intf1._end(), False])
+        for intf in of_hosts:
+            intf.node.pexec(["ip", "link", "set", "dev", intf.name, "up" if is_enabled else "down"])
+        if is_enabled:
+            _lab.edit("SetUp", [self.intf1._end(), True])
 
     def delete(self) -> None:
         if self._is_in_lab:

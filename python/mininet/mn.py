@@ -108,7 +108,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     flag("--nat", nargs="?", const="", metavar="KEY=VALUE,...", help="add a gateway")
     flag("--pin", action="store_true", help="keep each host on one core; needs --host cfs")
     flag("-x", "--xterms", action="store_true", help="open a window on each node")
-    flag("--innamespace", action="store_true", help="is refused: switches share one namespace")
+    flag("--innamespace", action="store_true", help="has no effect: switches share one")
     flag("--listenport", type=int, default=6654, help="where the first switch listens")
     flag("--nolistenport", dest="listenport", action="store_const", const=None, help="nowhere")
     flag("-w", "--wait", action="store_true", help="wait until the switches have a controller")

@@ -54,7 +54,9 @@ class Mininet:
     ) -> None:
         """`switch`, `host`, `controller`, `link` and `intf` are the classes of what is added."""
         if inNamespace:
-            raise _lab.Unsupported("inNamespace=True", "all switches share one namespace")
+            _lab.say_once(
+                "inNamespace=True has no effect: all switches share one private namespace"
+            )
         self.topo = topo
         self.switch = switch
         self.host = host

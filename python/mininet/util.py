@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import os
 import re
 import select
@@ -10,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import time
+import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -18,6 +20,16 @@ from mininet.log import error, output
 
 Python3 = True
 BaseString = str
+
+
+def __getattr__(name: str) -> Any:
+    """`pexpect` is that package, with a `spawn` that gives text. Few scripts have it installed."""
+    if name != "pexpect":
+        raise AttributeError(f"module {__name__} has no attribute {name}")
+    pexpect = importlib.import_module("pexpect")
+    spawn = functools.partial(pexpect.spawn, encoding="utf-8")
+    return types.SimpleNamespace(**(vars(pexpect) | {"spawn": spawn}))
+
 
 # Commands beside the switches
 

@@ -30,7 +30,7 @@ from mininet.node import (
 )
 from mininet.topo import LinearTopo, SingleSwitchTopo
 from mininet.topolib import TorusTopo
-from mininet.util import dumpNodeConnections, pmonitor, quietRun
+from mininet.util import dumpNodeConnections, pmonitor, quietRun, waitListening
 
 
 class Case(unittest.TestCase):
@@ -136,9 +136,9 @@ class Networks(Case):
         net = Mininet(link=TCLink)
         link = net.addLink(net.addHost("h1"), net.addSwitch("s1"), bw=5, params1={"bw": 7})
         link.intf1.config(loss=0)
-        self.assertIn("rate 5Mbit", link.intf1.cmd("tc qdisc"))
-        link.intf1.config(delay="10ms 2ms")
-        self.assertEqual(link.intf1._shape, {"delay": "10ms", "jitter": "2ms"})
+        self.assertIn("rate 5Mbit", link.intf1.cmd("tc class show dev h1-eth0"))
+        link.intf1.config(bw=0.05, delay="1ms 2ms distribution normal")
+        self.assertIn("rate 50Kbit", link.intf1.cmd("tc class show dev h1-eth0"))
 
     @unittest.skipUnless(shutil.which("ethtool"), "ethtool is not installed")
     def test_a_link_can_leave_checksums_to_its_host(self):
@@ -237,6 +237,99 @@ class Networks(Case):
             self.assertIn(text, self.log.getvalue())
 
 
+class Qdiscs(Case):
+    def pair(self, **limits):
+        """The limits are those of the link from s1 to h2."""
+        net = Mininet(link=TCLink)
+        net.addController("c0")
+        self.h1, self.h2, self.s1 = net.addHost("h1"), net.addHost("h2"), net.addSwitch("s1")
+        net.addLink(self.h1, self.s1)
+        net.addLink(self.s1, self.h2, **limits)
+        net.start()
+        net.pingAll()
+
+    def round_trip(self):
+        return Mininet._parsePingFull(self.h1.cmd("ping -c3 -i0.01 10.0.0.2"))[2]
+
+    def fill_queue(self):
+        self.h1.cmd("ping -q -c200 -l200 -s1400 -W0.01 10.0.0.2")
+        return [int(n) for n in re.findall(r"(\d+)p req", quietRun("tc -s qdisc show dev s1-eth2"))]
+
+    def test_the_second_backlog_is_the_queue_in_packets(self):
+        self.pair(bw=0.1, delay="1ms", max_queue_size=20)
+        self.assertIn(self.fill_queue()[1], range(12, 21))
+
+    def test_a_token_bucket_has_a_short_queue(self):
+        self.pair(bw=0.1, use_tbf=True)
+        self.assertIn(self.fill_queue()[0], range(12, 22))
+
+    def test_mininets_handles_can_be_changed(self):
+        self.pair(bw=10, delay="5ms")
+        change = "tc class change dev s1-eth2 parent 5:0 classid 5:1 htb rate 3mbit"
+        self.assertEqual(self.s1.cmd(change), "")
+        change = "tc qdisc change dev s1-eth2 parent 5:1 handle 10: netem delay 45ms limit 9"
+        self.assertEqual(self.s1.cmd(change), "")
+        self.assertIn("limit 9", self.s1.cmd("tc qdisc show dev s1-eth2"))
+        self.assertAlmostEqual(self.round_trip(), 60, delta=10)
+
+    def test_the_delay_goes_with_its_qdisc(self):
+        self.pair(bw=10, delay="30ms")
+        self.s1.cmd("tc qdisc del dev s1-eth2 root")
+        self.assertAlmostEqual(self.round_trip(), 40, delta=10)
+
+    def test_a_script_can_add_a_netem_of_its_own(self):
+        self.pair()
+        self.h1.cmd("tc qdisc add dev h1-eth0 root handle 1: netem delay 30ms")
+        bucket = "tc qdisc add dev h1-eth0 parent 1:1 handle 2: tbf rate 1mbit burst 9k limit 9k"
+        self.assertEqual(self.h1.cmd(bucket), "")
+        self.assertAlmostEqual(self.round_trip(), 40, delta=10)
+        self.h1.cmd("tc qdisc del dev h1-eth0 root netem")
+        self.assertLess(self.round_trip(), 20)
+
+    def test_a_rule_chooses_among_the_queues_of_a_qos(self):
+        self.pair()
+        self.s1.cmd(
+            "ovs-vsctl set port s1-eth2 qos=@a -- --id=@a create qos type=linux-htb queues=123=@b",
+            "-- --id=@b create queue other-config:max-rate=2000000",
+        )
+        self.assertIn("max-rate=2000000", self.s1.cmd("ovs-vsctl --bare list queue"))
+        self.s1.dpctl("add-flow", "priority=65000,icmp,in_port=1,actions=set_queue:123,output:2")
+        self.round_trip()
+        shown = self.s1.cmd("tc -s class show dev s1-eth2 classid 1:7c")
+        self.assertRegex(shown, r"(?s)ceil 2Mbit.* 3 pkt")
+        self.s1.cmd("ovs-vsctl clear port s1-eth2 qos -- --all destroy qos -- --all destroy queue")
+        self.assertNotIn("htb", self.s1.cmd("tc qdisc show dev s1-eth2"))
+
+    def test_any_congestion_control_can_be_chosen(self):
+        choose = "sysctl -w net.ipv4.tcp_congestion_control="
+        usual = quietRun("sysctl -n net.ipv4.tcp_congestion_control")
+        self.addCleanup(quietRun, choose + usual)
+        quietRun(choose + "cubic")
+        self.pair()
+        self.h2.cmd("python3 -m http.server 80 >/dev/null 2>&1 &")
+        waitListening(self.h1, self.h2, 80)
+        show = "(exec 3<>/dev/tcp/10.0.0.2/80; ss -ti state established)"
+        self.assertIn("cubic", self.h1.cmd(show))
+        for name in "reno", "cubic":
+            self.h1.cmd(choose + name)
+            self.assertIn(name, self.h1.cmd(show))
+
+
+class Vlans(Case):
+    def test_tags_keep_hosts_apart_across_a_trunk(self):
+        net = self.started(LinearTopo(2, 2), switch=OVSBridge, controller=None)
+        for switch in net.switches:
+            for port, vlan in (1, 10), (2, 20):
+                switch.vsctl(f"set port {switch}-eth{port} tag={vlan}")
+        self.assertEqual(net["s1"].vsctl("get port s1-eth2 tag"), "20\r\n")
+        net.pingAll(timeout=0.2)
+        self.assertIn("h1s1 -> h1s2 X X", self.log.getvalue())
+        self.assertIn("(4/12 received)", self.log.getvalue())
+        net["s1"].vsctl("set port s1-eth3 trunks=20")
+        net.pingAll(timeout=0.2)
+        self.assertIn("(2/12 received)", self.log.getvalue())
+
+
 class Refusals(Case):
     def test_what_is_lacking_is_named(self):
         attempts = {
@@ -244,7 +337,7 @@ class Refusals(Case):
             "IVSSwitch": lambda: IVSSwitch("s1"),
             "inband": lambda: OVSSwitch("s1", inband=True),
             "OpenFlow15": lambda: OVSSwitch("s1", protocols="OpenFlow15"),
-            "inNamespace": lambda: Mininet(inNamespace=True),
+            "inNamespace": lambda: OVSSwitch("s1", inNamespace=True),
         }
         for name, attempt in attempts.items():
             self.assertRaisesRegex(NotImplementedError, name, attempt)

@@ -198,7 +198,10 @@ fn delay_scheduling_keeps_maps_beside_their_splits() {
         };
         let maps = first_maps(&on_racks(&[sort(8, 0)], engine));
         assert_eq!(maps.len(), 8);
-        assert_eq!(maps.iter().any(|&(_, is_remote)| is_remote), has_remote_maps);
+        assert_eq!(
+            maps.iter().any(|&(_, is_remote)| is_remote),
+            has_remote_maps
+        );
     }
 }
 

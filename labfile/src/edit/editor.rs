@@ -3,7 +3,7 @@
 //! Hosts, switches and links are known by their positions. So what is removed is only marked at
 //! first, and all of it is taken out at the end.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use testbed_units::SwitchId;
 
@@ -106,7 +106,10 @@ impl Editor {
             }
             Edit::SetAddress(end, text) => self.set_address(end, text.as_deref())?,
             Edit::SetMac(end, text) => self.interface_at(end)?.mac = values::mac(text)?,
-            Edit::SetShape(end, settings) => self.set_shape(end, settings)?,
+            Edit::NoteTcLink(end, arguments, lacking) => {
+                self.note_tc_link(end, arguments, *lacking)?
+            }
+            Edit::ReplaceNetem(end, arguments) => self.replace_netem(end, arguments)?,
             Edit::SetUp(end, is_up) => self.link_at(end)?.0.enabled = *is_up,
             Edit::SetAttached(end, is_attached) => {
                 let (link, end) = self.link_at(end)?;
@@ -120,6 +123,10 @@ impl Editor {
             Edit::SetCpu { host, share } => {
                 let host = self.lab.host(host).map_err(|why| why.0)?;
                 self.lab.hosts[host.0].cpu = Some(values::cpu_limit(share)?);
+            }
+            Edit::SetCongestion { host, name } => {
+                let host = self.lab.host(host).map_err(|why| why.0)?;
+                self.lab.hosts[host.0].congestion = values::congestion(name)?;
             }
             Edit::SetControl { switch, control } => {
                 let switch = self.lab.switch(switch).map_err(|why| why.0)?;
@@ -154,7 +161,7 @@ impl Editor {
             .ok_or_else(|| format!("{node} has no link at port {port}"))
     }
 
-    fn link_at(&mut self, end: &End) -> Parsed<(&mut Link, usize)> {
+    pub(super) fn link_at(&mut self, end: &End) -> Parsed<(&mut Link, usize)> {
         let (link, end) = self.find_end(end)?;
         Ok((&mut self.lab.links[link.0], end))
     }
@@ -275,18 +282,6 @@ impl Editor {
             Some(text) => interface.set_address(values::any_address(text)?),
             None => interface.ipv4 = None,
         }
-        Ok(())
-    }
-
-    fn set_shape(&mut self, end: &End, settings: &BTreeMap<String, String>) -> Parsed<()> {
-        let name = &end.node;
-        let (link, end) = self.link_at(end)?;
-        let mut change = LinkChange::default();
-        for (key, text) in settings {
-            values::set_shape(&mut change.shapes[end], key, text)
-                .map_err(|why| format!("the {key} of a link of {name}: {why}"))?;
-        }
-        link.shapes[end] = Link::plain(link.ends).changed(change).shapes[end];
         Ok(())
     }
 

@@ -7,5 +7,6 @@ mod editor;
 mod new_hosts;
 mod removals;
 mod request;
+mod script_links;
 
 pub use request::{Edit, End, NewEnd, NewHost};

@@ -1,11 +1,10 @@
 //! The edits. Parts are named as users name them, and values are spelt as in a lab file, since a
 //! program in another language writes these too.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
-use crate::{Control, HostKind, LinkChange, Sysctl};
+use crate::tc_link::Arguments;
+use crate::{Control, HostKind, Lacking, LinkChange, Sysctl};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Edit {
@@ -26,8 +25,11 @@ pub enum Edit {
     /// Without an address, a host's interface loses the one of IPv4.
     SetAddress(End, Option<String>),
     SetMac(End, String),
-    /// Gives what this end sends the settings, under the keys of a link. Others are taken away.
-    SetShape(End, BTreeMap<String, String>),
+    /// Notes that a script has given this end the qdiscs of a `TCLink`, in place of all others.
+    NoteTcLink(End, Arguments, Lacking),
+    /// Has the lab stand in for a netem at this end, with the `delay`, `jitter` and `loss` of a
+    /// `TCLink`.
+    ReplaceNetem(End, Arguments),
     SetUp(End, bool),
     /// A link is down while either of its ends is detached from its switch.
     SetAttached(End, bool),
@@ -38,6 +40,10 @@ pub enum Edit {
     SetCpu {
         host: String,
         share: String,
+    },
+    SetCongestion {
+        host: String,
+        name: String,
     },
     SetControl {
         switch: String,
@@ -58,7 +64,9 @@ impl Edit {
             | Self::Move(..)
             | Self::SetControl { .. } => true,
             Self::AddHost(_)
-            | Self::SetShape(..)
+            | Self::NoteTcLink(..)
+            | Self::ReplaceNetem(..)
+            | Self::SetCongestion { .. }
             | Self::SetUp(..)
             | Self::SetAttached(..)
             | Self::NoteName(..)

@@ -2,7 +2,7 @@
 //! ever run.
 //!
 //! `graphml` or `containerlab` reads the file into a `Graph`. `adapt` makes that fit the rules of
-//! a lab, and `output` writes it.
+//! a lab, and `output` writes it. `script` is for a Mininet script, which has been run already.
 
 mod adapt;
 mod containerlab;
@@ -12,6 +12,7 @@ mod graphml_data;
 mod graphml_links;
 mod line_speed;
 mod output;
+mod script;
 mod variables;
 
 use std::path::Path;
@@ -19,6 +20,7 @@ use std::path::Path;
 use crate::text_file::{read_text, without_byte_order_mark};
 use crate::{BadInput, limits, source};
 use graph::UNKNOWN_FORMAT;
+pub use script::import_script;
 
 pub struct Imported {
     pub lab_file: String,

@@ -155,6 +155,8 @@ fn change_to(shape: Shape) -> ShapeChange {
         aqm,
         ecn,
         mtu,
+        // A file has only the lab's own qdiscs.
+        shaper: _,
     } = shape;
     ShapeChange {
         rate,

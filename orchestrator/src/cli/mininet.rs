@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use serde::Serialize;
-use testbed_labfile::{BadInput, Interface, Lab, RealLab, names};
+use testbed_labfile::{BadInput, Interface, Lab, RealLab, tc_link};
 use testbed_runtime::client::Client;
 use testbed_runtime::linux::process;
 use testbed_runtime::protocol::Stream;
@@ -17,18 +17,6 @@ use super::arguments::lifecycle::{Test, Up};
 use super::exit::Exit;
 use super::output::{Format, note};
 use super::probes;
-
-/// Each parameter of `--link`, our key for it, and the unit that Mininet gives a bare number. One
-/// without a key only says how Mininet would set the rate.
-const LINK_PARAMETERS: [(&str, &str, &str); 7] = [
-    ("bw", "rate", "Mbit"),
-    ("delay", "delay", ""),
-    ("jitter", "jitter", ""),
-    ("loss", "loss", "%"),
-    ("max_queue_size", "queue", "packets"),
-    ("enable_ecn", "ecn", ""),
-    ("use_htb", "", ""),
-];
 
 const UDP_TEST_RATE: Rate = Rate::from_bits_per_second(10_000_000);
 
@@ -46,31 +34,22 @@ pub(super) fn link_settings(text: &str) -> Result<Vec<String>, BadInput> {
             "--link {text}: write it like tc,bw=10,delay=10ms"
         )));
     }
-    let mut settings = Vec::new();
+    let mut arguments = tc_link::Arguments::new();
     for part in parts {
         let (name, value) = part.split_once('=').unwrap_or((part, ""));
-        let Some((_, key, unit)) = LINK_PARAMETERS.iter().find(|(known, ..)| *known == name) else {
-            let known = LINK_PARAMETERS.map(|(name, ..)| name);
-            return Err(BadInput(names::unknown("parameter of --link", name, known)));
-        };
         let value = value.trim_matches(['\'', '"']);
         if value.is_empty() {
             return Err(BadInput(format!("--link {text}: {name} needs a value")));
         }
-        if key.is_empty() {
-            continue;
-        }
-        if *key == "queue" && !text.contains("bw=") {
-            note(
-                "max_queue_size has no effect without bw: no queue forms on a link without a rate",
-            );
-            continue;
-        }
-        let is_bare_number = value.parse::<f64>().is_ok();
-        let unit = if is_bare_number { unit } else { "" };
-        settings.push(format!("defaults.link.{key}={value}{unit}"));
+        arguments.insert(name.into(), value.into());
     }
-    Ok(settings)
+    if arguments.contains_key("max_queue_size") && !arguments.contains_key("bw") {
+        note("max_queue_size has no effect without bw: no queue forms on a link without a rate");
+    }
+    let settings =
+        tc_link::settings(&arguments).map_err(|why| BadInput(format!("--link {text}: {why}")))?;
+    let assignment = |(key, value)| format!("defaults.link.{key}={value}");
+    Ok(settings.into_iter().map(assignment).collect())
 }
 
 /// A generator, with its hosts numbered in the order of their names, as `mn --topo` has them.

@@ -82,10 +82,7 @@ pub(super) fn import(script: &Path, topo: Option<&str>, link: Option<&str>) -> R
     ));
     let name = scripts::lab_name_for("import".as_ref())?;
     let lab = ScriptLab::start(name, SwitchKind::Builtin, Options::default())?;
-    let lab_file = lab.export(script, topo, link)?;
-    testbed_labfile::load_text(&format!("the network of {origin}"), &lab_file, &[])?;
-    Ok(Imported {
-        lab_file,
-        notes: Vec::new(),
-    })
+    let imported = lab.export(script, topo, link)?;
+    testbed_labfile::load_text(&format!("the network of {origin}"), &imported.lab_file, &[])?;
+    Ok(imported)
 }

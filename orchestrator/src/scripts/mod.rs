@@ -10,6 +10,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
+use testbed_labfile::import::{Imported, import_script};
 use testbed_labfile::{BadInput, Lab, SwitchKind, names};
 use testbed_runtime::exec::{self, Ending};
 use testbed_runtime::launch::OwnedLab;
@@ -56,20 +57,30 @@ impl ScriptLab {
         self.run(command)
     }
 
-    /// Has the script build its network, and returns that as the text of a lab file. `topo` and
-    /// `link` are as for `mn`.
-    pub fn export(&self, script: &Path, topo: Option<&str>, link: Option<&str>) -> Result<String> {
-        let lab_file = self.owned.client.folder.path().join("exported.yaml");
+    /// Has the script build its network, and returns that as a lab file. `topo` and `link` are as
+    /// for `mn`.
+    pub fn export(
+        &self,
+        script: &Path,
+        topo: Option<&str>,
+        link: Option<&str>,
+    ) -> Result<Imported> {
+        let facts_file = self.owned.client.folder.path().join("exported.json");
         let mut command = self.python()?;
         command
             .args(["-m", "mininet._export"])
             .arg(script)
-            .arg(&lab_file);
+            .arg(&facts_file);
         command.args([topo, link].map(Option::unwrap_or_default));
         command.stdin(Stdio::null()).stdout(stderr());
         self.run(command)?;
         let failure = || BadInput(format!("{} gave no network", script.display()));
-        Ok(std::fs::read_to_string(lab_file).map_err(|_| failure())?)
+        let facts = std::fs::read(facts_file).map_err(|_| failure())?;
+
+        let mut lab = self.owned.client.describe()?.lab.in_emulated_time();
+        let stem = script.file_stem().unwrap_or_default();
+        lab.name = names::nearest_allowed(&stem.to_string_lossy());
+        Ok(import_script(lab, &serde_json::from_slice(&facts)?)?)
     }
 
     fn python(&self) -> Result<Command> {

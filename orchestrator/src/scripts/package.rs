@@ -14,6 +14,8 @@ static PACKAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/../python/mininet");
 
 /// Each of these would otherwise act on the machine, or leave the lab's environment behind.
 const STAND_INS: [&str; 3] = ["mn", "ovs-vsctl", "sudo"];
+/// A shell's patterns for the arguments with which `tc` may add or remove a netem.
+const CHANGES_OF_QDISCS: &str = r#"*" netem "* | *" qdisc del"* | *" qdisc rep"*"#;
 
 pub fn unpack(lab_folder: &Path) -> Result<()> {
     let folder = lab_folder.join(FOLDER).join("mininet");
@@ -27,9 +29,32 @@ pub fn unpack(lab_folder: &Path) -> Result<()> {
 
 /// These come first on the `PATH` of everything in the lab.
 pub fn commands() -> Vec<OwnFile> {
-    let command = |name| OwnFile {
+    let mut commands = Vec::new();
+    for name in STAND_INS {
+        commands.push(command(name, &in_python(name)));
+    }
+    // Scripts call these two in tight loops, so Python starts only where it has something to do.
+    for (name, patterns) in [
+        ("tc", CHANGES_OF_QDISCS),
+        ("sysctl", "*tcp_congestion_control*"),
+    ] {
+        let stand_in = in_python(name);
+        let text = format!(
+            "case \" $* \" in {patterns}) {stand_in} ;; esac\n\
+             exec \"$(PATH=/usr/sbin:/sbin:/usr/bin:/bin command -v {name})\" \"$@\""
+        );
+        commands.push(command(name, &text));
+    }
+    commands
+}
+
+fn in_python(name: &str) -> String {
+    format!("exec \"$TESTBED_PYTHON\" -m mininet._commands {name} \"$@\"")
+}
+
+fn command(name: &str, text: &str) -> OwnFile {
+    OwnFile {
         path: format!("bin/{name}"),
-        text: format!("#!/bin/sh\nexec \"$TESTBED_PYTHON\" -m mininet._commands {name} \"$@\"\n"),
-    };
-    STAND_INS.map(command).into()
+        text: format!("#!/bin/sh\n{text}\n"),
+    }
 }

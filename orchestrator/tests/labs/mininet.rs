@@ -11,6 +11,7 @@ crate::tests! {
     mininets_quick_examples_run_unchanged: [Root, Program("mn")],
     the_package_does_what_scripts_expect:
         [Program("python3"), Program("ping"), Program("ovs-ofctl")],
+    vlans_work_on_open_vswitch_too: [Root, Program("python3"), Program("ovs-vswitchd")],
     a_script_runs_without_root: [Rootless, Program("python3")],
     commands_work_on_a_scripts_lab_which_goes_with_it: [Program("python3")],
     a_script_topology_is_imported_and_brought_up: [Program("python3"), Program("ip")],
@@ -63,6 +64,11 @@ fn mininets_quick_examples_run_unchanged() {
 
 fn the_package_does_what_scripts_expect() {
     let tests = format!("python -B {REPOSITORY}/python/tests/test_package.py");
+    Bench::new().ok(&tests);
+}
+
+fn vlans_work_on_open_vswitch_too() {
+    let tests = format!("python --switch ovs -B {REPOSITORY}/python/tests/test_package.py Vlans");
     Bench::new().ok(&tests);
 }
 

@@ -9,11 +9,12 @@
 use std::collections::HashMap;
 use std::net::Ipv6Addr;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use anyhow::Result;
 use netlink_packet_core::{
-    NLM_F_APPEND, NLM_F_DUMP, NLM_F_EXCL, NLM_F_REPLACE, NetlinkMessage, NetlinkPayload,
+    NLM_F_APPEND, NLM_F_DUMP, NLM_F_EXCL, NLM_F_MULTIPART, NLM_F_REPLACE, NetlinkMessage,
+    NetlinkPayload,
 };
 use netlink_packet_route::address::{AddressMessage, AddressScope};
 use netlink_packet_route::neighbour::{
@@ -42,13 +43,36 @@ pub struct HostWatcher {
 /// The host is watched until this is dropped.
 pub struct WatchedHost {
     socket: Netlink,
-    pub tcp: TcpSettings,
+    tcp: Mutex<TcpSettings>,
 }
 
 impl WatchedHost {
+    pub fn tcp_settings(&self) -> TcpSettings {
+        self.lock_settings().clone()
+    }
+
+    fn lock_settings(&self) -> MutexGuard<'_, TcpSettings> {
+        self.tcp.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Has all routes name this congestion control, or none.
+    pub fn change_congestion_control(&self, name: Option<String>) -> Result<()> {
+        let mut settings = self.lock_settings();
+        if settings.congestion == name {
+            return Ok(());
+        }
+        settings.former_congestion = std::mem::replace(&mut settings.congestion, name);
+        drop(settings);
+        self.watch_routes()?;
+        // A dump's entries look just like the notices of new routes.
+        let request = Message::GetRoute(RouteMessage::default());
+        self.socket.send([(request, NLM_F_DUMP)])?;
+        Ok(())
+    }
+
     /// Call this once the host has its first routes, which need no amending.
     pub fn watch_routes(&self) -> Result<()> {
-        if self.tcp != TcpSettings::default() {
+        if self.tcp_settings() != TcpSettings::default() {
             self.socket.subscribe(libc::RTNLGRP_IPV4_ROUTE)?;
             self.socket.subscribe(libc::RTNLGRP_IPV6_ROUTE)?;
         }
@@ -90,7 +114,7 @@ impl WatchedHost {
                 link_local_beside(&address)
             }
             NetlinkPayload::InnerMessage(Message::NewRoute(route)) => {
-                with_tcp_settings(route, notice.header.flags, &self.tcp)
+                with_tcp_settings(route, notice.header.flags, &self.lock_settings())
             }
             _ => None,
         }
@@ -110,6 +134,7 @@ impl HostWatcher {
     pub fn watch_this_host(&self, tcp: TcpSettings) -> Result<Arc<WatchedHost>> {
         let socket = Netlink::open()?;
         socket.subscribe(libc::RTNLGRP_NEIGH)?;
+        let tcp = Mutex::new(tcp);
         let host = Arc::new(WatchedHost { socket, tcp });
         let token = self.next_token.fetch_add(1, Ordering::Relaxed);
         let mut hosts = self.hosts.lock().unwrap_or_else(PoisonError::into_inner);
@@ -167,7 +192,7 @@ fn with_tcp_settings(mut route: RouteMessage, flags: u16, tcp: &TcpSettings) -> 
     // The kernel replaces the first of several routes to one place, so this must be that one.
     let is_first = match route.header.address_family {
         AddressFamily::Inet => flags & NLM_F_APPEND == 0,
-        _ => flags & (NLM_F_EXCL | NLM_F_REPLACE) != 0,
+        _ => flags & (NLM_F_EXCL | NLM_F_REPLACE | NLM_F_MULTIPART) != 0,
     };
     if !is_first || route.header.kind != RouteType::Unicast {
         return None;

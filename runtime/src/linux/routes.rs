@@ -25,14 +25,18 @@ const RTAX_RTO_MIN: u32 = 13;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TcpSettings {
     pub congestion: Option<String>,
+    /// What `congestion` was before a change. A route that still has this loses it.
+    pub former_congestion: Option<String>,
     /// The shortest retransmission timeout.
     pub least_timeout: Option<Duration>,
 }
 
 impl TcpSettings {
-    /// Adds the settings that `metrics` lacks. Returns whether there were any.
+    /// Brings `metrics` up to date. Returns whether that has changed them.
     pub(super) fn complete(&self, metrics: &mut Vec<RouteMetric>) -> bool {
-        let count_before = metrics.len();
+        let before = metrics.clone();
+        let former = self.former_congestion.clone().map(RouteMetric::CcAlgo);
+        metrics.retain(|metric| Some(metric) != former.as_ref());
         if let Some(name) = &self.congestion
             && !metrics
                 .iter()
@@ -49,7 +53,7 @@ impl TcpSettings {
             // TCP heeds this metric only if it is locked.
             metrics.push(RouteMetric::Lock(1 << RTAX_RTO_MIN));
         }
-        metrics.len() > count_before
+        *metrics != before
     }
 }
 

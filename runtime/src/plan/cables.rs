@@ -1,7 +1,7 @@
 //! The devices that links are made of, with their names, indices and MAC addresses.
 
 use testbed_controller::Hop;
-use testbed_labfile::{Link, LinkId, Node, RealLab, SwitchKind};
+use testbed_labfile::{Link, LinkId, Node, RealLab, Shaper, SwitchKind};
 use testbed_openflow::{MacAddress, PortNo};
 use testbed_switch::DeviceIndex;
 use testbed_units::{HostId, SwitchId};
@@ -132,9 +132,12 @@ impl<'a> CableBuilder<'a> {
         let joins_hosts = matches!(link.ends, [Node::Host(_), Node::Host(_)]);
         let needs_repeater = joins_hosts || self.lab.switch == SwitchKind::Ovs;
         let repeater = needs_repeater.then(|| self.add_repeater(link));
-        let netem = link.shapes.map(|shape| NetemUse {
-            delay: self.kernel_has_netem && shape.is_impaired(),
-            loss: self.kernel_has_netem && shape.loss.0 > 0.0,
+        let netem = link.shapes.map(|shape| {
+            let is_ours = self.kernel_has_netem && shape.shaper == Shaper::Lab;
+            NetemUse {
+                delay: is_ours && shape.is_impaired(),
+                loss: is_ours && shape.loss.0 > 0.0,
+            }
         });
         Cable {
             ends,

@@ -18,6 +18,7 @@ pub struct HostSetup {
     pub rules: Vec<SourceRule>,
     /// What its role in the lab calls for, and not those of the lab file.
     pub sysctls: Vec<Sysctl>,
+    pub congestion: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,6 +43,7 @@ impl RoutePlanner<'_> {
         let mut setup = HostSetup {
             routes: self.routes(id),
             sysctls: self.sysctls(id),
+            congestion: host.congestion.clone(),
             ..HostSetup::default()
         };
         for (index, interface) in host.interfaces.iter().enumerate() {

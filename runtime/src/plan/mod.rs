@@ -34,6 +34,9 @@ pub use tuning::Tuning;
 
 /// A burst takes this long on the slowest link. Shorter ones cost CPU, longer ones precision.
 const BURST_TIME: Duration = Duration::from_millis(2);
+/// Mininet's queues count a burst as one packet. So scripts get bursts of the length that TCP
+/// would choose by itself.
+const SCRIPT_BURST_TIME: Duration = Duration::from_millis(1);
 const LARGEST_BURST: Bytes = Bytes(65_536 + 128);
 /// Live changes may raise bursts to this many packets, even if the lab starts with fewer.
 const SPARE_BURST_PACKETS: u64 = 16;
@@ -62,7 +65,7 @@ pub struct Plan {
     /// The most that TCP will need to have under way, with the links as events will leave them.
     foreseen_window: Bytes,
     per_packet: bool,
-    is_for_script: bool,
+    pub is_for_script: bool,
     speed: Speed,
     /// A slowed lab keeps the bursts that it would have at full speed, or slowing it would save no
     /// CPU.
@@ -86,6 +89,11 @@ impl Plan {
                 *is_shaped |= shape.rate.is_some();
             }
         }
+        let burst_time = if circumstances.is_for_script {
+            SCRIPT_BURST_TIME
+        } else {
+            lab.speed.real_time(BURST_TIME).max(BURST_TIME)
+        };
         let mut plan = Self {
             cables,
             interfaces: builder.interfaces,
@@ -97,7 +105,7 @@ impl Plan {
             is_for_script: circumstances.is_for_script,
             per_packet: lab.precision == Precision::Packet,
             speed: lab.speed,
-            burst_time: lab.speed.real_time(BURST_TIME).max(BURST_TIME),
+            burst_time,
         };
         let packets = plan.burst_packets(&lab.links).max(SPARE_BURST_PACKETS);
         let packet = plan.largest_packet(&lab.links);

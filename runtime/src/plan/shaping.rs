@@ -4,11 +4,11 @@
 use std::time::Duration;
 
 use testbed_controller::Hop;
-use testbed_labfile::{Aqm, Ecn, Link, LinkId, Shape};
+use testbed_labfile::{Aqm, Ecn, Link, LinkId, Shape, Shaper};
 use testbed_switch::datapath::{Impairment, Marking, PortLink, Transmission};
 use testbed_units::{Bytes, Rate, Share};
 
-use super::cables::Device;
+use super::cables::{Device, NetemUse};
 use super::stack::{ActiveQueue, PriorityQueues, Qdisc, Stack, TokenBucket};
 use super::{BURST_TIME, Plan};
 
@@ -22,6 +22,9 @@ const LEAST_SAVING_TIME: Duration = Duration::from_millis(10);
 const SLOW_FRAME_TIME: Duration = Duration::from_millis(1);
 /// The timer of such a link may be this late without costing the link any time.
 const TIMER_ALLOWANCE: Duration = Duration::from_micros(500);
+
+/// Mininet gives this handle to the qdisc that has a link's rate.
+const TC_LINK_HANDLE: u16 = 5;
 
 /// RFC 8289 recommends these two.
 const CODEL_TARGET: Duration = Duration::from_millis(5);
@@ -38,6 +41,9 @@ impl Plan {
     /// What the device of `link.ends[end]` has. A bucket that is `already_shaped` stays when its
     /// rate is taken away.
     pub fn stack(&self, id: LinkId, link: &Link, end: usize, already_shaped: bool) -> Stack {
+        if link.shapes[end].shaper != Shaper::Lab {
+            return Stack::plain(Vec::new());
+        }
         let qdiscs = self.qdiscs(id, link, end, already_shaped);
         let Some(queues) = self.queues else {
             return Stack::with_aqm(qdiscs, self.active_queue(link, end));
@@ -54,6 +60,14 @@ impl Plan {
             room: queue,
         };
         Stack::with_queues(qdiscs, Some(queues))
+    }
+
+    /// The handle of the qdisc that counts what waits to leave `link.ends[end]`, and what has left.
+    pub fn queue_handle(&self, id: LinkId, link: &Link, end: usize) -> Option<u16> {
+        match link.shapes[end].shaper {
+            Shaper::Lab => self.stack(id, link, end, true).last_handle(),
+            Shaper::Script(_) => Some(TC_LINK_HANDLE),
+        }
     }
 
     fn active_queue(&self, link: &Link, end: usize) -> Option<ActiveQueue> {
@@ -170,7 +184,16 @@ impl Plan {
         largest_mtu: u32,
     ) -> Impairment {
         let shape = &link.shapes[end];
-        let netem = self.cables[id.0].netem[end];
+        let (netem, kernel_marks) = match shape.shaper {
+            Shaper::Lab => (self.cables[id.0].netem[end], false),
+            Shaper::Script(lacking) => {
+                let netem = NetemUse {
+                    delay: !lacking.netem,
+                    loss: !lacking.netem,
+                };
+                (netem, !lacking.red)
+            }
+        };
         let mut impairment = Impairment::default();
         if let Some(rate) = shape.rate
             && self.stores_and_forwards(shape)
@@ -188,6 +211,7 @@ impl Plan {
         let queue = self.cables[id.0].ends[end].index;
         impairment.marking = link
             .marking_threshold(end)
+            .filter(|_| !kernel_marks)
             .map(|above| Marking { queue, above });
         // A veth lets a burst of oversized packets through.
         if shape.mtu < largest_mtu {

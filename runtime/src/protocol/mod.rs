@@ -11,9 +11,9 @@ pub(crate) mod requests;
 pub(crate) use channel::Channel;
 pub use channel::Gone;
 pub use replies::{
-    Alteration, Captured, Counters, Departure, Description, DirectionCounters, HostDeparture,
-    HostTreatment, Lookup, MatchedRule, Pings, PortState, QueueCounters, ServiceState, Throughput,
-    Treatment,
+    Alteration, Captured, Counters, Departure, Description, DirectionCounters, EndState,
+    HostDeparture, HostTreatment, Lookup, MatchedRule, Pings, QueueCounters, ServiceState,
+    Throughput, Treatment,
 };
 pub use values::{HostArrival, Options, Purpose, Stream, Tap};
 

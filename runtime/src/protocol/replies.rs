@@ -40,10 +40,11 @@ pub struct ServiceState {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct PortState {
-    pub number: u16,
+pub struct EndState {
+    pub node: String,
+    pub port: u16,
     pub name: String,
-    /// Its index in the switches' namespace.
+    /// The device's index, which no other in the lab has.
     pub device: u16,
     pub is_attached: bool,
 }

@@ -11,7 +11,7 @@ use testbed_units::Moment;
 use testbed_units::{HostId, PortNo, SwitchId};
 
 use super::replies::{
-    Captured, Counters, Description, HostTreatment, Pings, PortState, Throughput, Treatment,
+    Captured, Counters, Description, EndState, HostTreatment, Pings, Throughput, Treatment,
 };
 use super::values::{HostArrival, Options, Stream, Tap};
 use crate::linux::entry::Entry;
@@ -49,11 +49,11 @@ impl AnyRequest {
             | Self::Explain(_)
             | Self::AskHost(_)
             | Self::ListConnected(_)
-            | Self::ListPorts(_)
+            | Self::ListEnds(_)
             | Self::Capture(_)
             | Self::Run(_) => None,
-            // A lab that is there for a run refuses this.
-            Self::Rewire(_) => None,
+            // A lab that is there for a run refuses these.
+            Self::Rewire(_) | Self::SetVlans(_) => None,
             Self::Enter(request) => {
                 let node = lab.node(request.node.as_ref()?).ok()?;
                 if request.only_looks {
@@ -93,11 +93,12 @@ impl AnyRequest {
             | Self::ReadCounters(_)
             | Self::TakeSnapshot(_)
             | Self::ListConnected(_)
-            | Self::ListPorts(_)
+            | Self::ListEnds(_)
             | Self::Enter(_)
             | Self::Ping(_)
             | Self::ChangeDisk(_)
             | Self::Rewire(_)
+            | Self::SetVlans(_)
             | Self::Explain(_)
             | Self::Capture(_)
             | Self::Run(_) => true,
@@ -139,7 +140,8 @@ requests! {
     ChangeDisk => (),
     Rewire => (),
     ListConnected => Vec<String>,
-    ListPorts => Vec<(String, Vec<PortState>)>,
+    ListEnds => Vec<EndState>,
+    SetVlans => (),
     Explain => Treatment,
     AskHost => HostTreatment,
     Capture => Captured,
@@ -189,9 +191,19 @@ pub(crate) struct Rewire {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct ListConnected;
 
-/// Asks for each switch's name and ports.
+/// Asks for both ends of each link.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct ListPorts;
+pub(crate) struct ListEnds;
+
+/// Says which VLANs the action `NORMAL` carries at the switch's port that is this device.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct SetVlans {
+    pub device: u16,
+    /// The VLAN of the frames that have no tag.
+    pub tag: Option<u16>,
+    /// The VLANs that pass with their tags. `None` is all.
+    pub trunks: Option<Vec<u16>>,
+}
 
 /// Asks what a host would do with a packet: with its own, or with one that comes in.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -5,10 +5,12 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::{geteuid, gethostname};
+use testbed_switch::DeviceIndex;
+use testbed_switch::pipeline::PortVlans;
 
 use super::emulation::Emulation;
 use super::host_files::plain_entry;
@@ -173,7 +175,20 @@ impl Server {
                 &request,
                 emulation.control_plane.connected_switches(&emulation.lab),
             ),
-            AnyRequest::ListPorts(request) => caller.reply_to(&request, network.ports()),
+            AnyRequest::ListEnds(request) => caller.reply_to(&request, network.link_ends()),
+            AnyRequest::SetVlans(request) => {
+                ensure!(
+                    network.plan.is_for_script,
+                    "only a script's ports have VLANs"
+                );
+                let vlans = PortVlans {
+                    tag: request.tag,
+                    trunks: request.trunks.clone(),
+                };
+                let datapath = network.switches.built_in_or_refer_to("ovs-vsctl")?;
+                datapath.set_vlans(DeviceIndex(request.device), vlans)?;
+                caller.reply_to(&request, ())
+            }
             AnyRequest::AskHost(request) => {
                 caller.reply_to(&request, hosts::explain(&emulation.lab, network, &request)?)
             }

@@ -12,7 +12,7 @@ use super::sender::Sender;
 use crate::cache::{FlowCache, KernelCache, Sample, Scope};
 use crate::device::DeviceIndex;
 use crate::frame::Frame;
-use crate::pipeline::{Effect, Forwarding, Switch};
+use crate::pipeline::{Effect, Forwarding, PortVlans, Switch};
 
 /// Rules can make many packet-ins of one frame. Past this many in one round, they are dropped.
 const MAX_WAITING_NOTICES: usize = 16_384;
@@ -132,6 +132,13 @@ impl Fabric {
             self.notices.push(Notice { switch, message });
         }
         self.to_revalidate.insert((switch, Scope::All));
+    }
+
+    pub fn set_vlans(&mut self, device: DeviceIndex, vlans: PortVlans) {
+        if let Some(&Attachment { switch, port, .. }) = self.ports.by_device.get(&device) {
+            self.switches[switch].set_vlans(port, vlans);
+            self.to_revalidate.insert((switch, Scope::All));
+        }
     }
 
     pub fn cached_flows(&self) -> Option<usize> {

@@ -16,7 +16,7 @@ use super::receiver::FrameReceiver;
 use super::wiring::SwitchSetup;
 use crate::cache::KernelCache;
 use crate::device::DeviceIndex;
-use crate::pipeline::Switch;
+use crate::pipeline::{PortVlans, Switch};
 
 /// How the datapath is coping.
 #[derive(Clone, Copy, Debug)]
@@ -87,6 +87,13 @@ impl Datapath {
     pub fn set_link(&self, device: DeviceIndex, link: PortLink) -> Result<()> {
         self.call(move |event_loop| {
             event_loop.fabric.set_link(device, link);
+            event_loop.fabric.revalidate_cache(Moment::now());
+        })
+    }
+
+    pub fn set_vlans(&self, device: DeviceIndex, vlans: PortVlans) -> Result<()> {
+        self.call(move |event_loop| {
+            event_loop.fabric.set_vlans(device, vlans);
             event_loop.fabric.revalidate_cache(Moment::now());
         })
     }

@@ -4,6 +4,7 @@
 //! A frame gets its priority, and so its queue, from its socket. Each queue number has sockets of
 //! its own, so that choosing a queue costs no system call.
 
+use std::collections::BTreeMap;
 use std::io::IoSlice;
 use std::os::fd::{AsRawFd, OwnedFd};
 
@@ -22,7 +23,7 @@ const WANTED_BUFFER_BYTES: usize = 1 << 29;
 
 #[derive(Default)]
 pub(super) struct Sender {
-    by_queue: [Sockets; QueueId::COUNT],
+    by_queue: BTreeMap<QueueId, Sockets>,
     /// The frames that no socket had room for.
     pub lost: u64,
 }
@@ -30,7 +31,8 @@ pub(super) struct Sender {
 impl Sender {
     /// Opens a socket ahead of the first frame, so that a failure shows when the lab starts.
     pub fn open_first_socket(&mut self) -> nix::Result<()> {
-        self.by_queue[usize::from(QueueId::FIRST.0)].add(QueueId::FIRST)
+        let sockets = self.by_queue.entry(QueueId::FIRST).or_default();
+        sockets.add(QueueId::FIRST)
     }
 
     pub fn send(&mut self, device: DeviceIndex, queue: QueueId, frame: &Frame) {
@@ -40,7 +42,7 @@ impl Sender {
         };
         let offload = frame.offload.emit();
         let parts = [IoSlice::new(&offload), IoSlice::new(&frame.bytes)];
-        let sockets = &mut self.by_queue[usize::from(queue.0)];
+        let sockets = self.by_queue.entry(queue).or_default();
         if sockets.try_each_socket(&parts, &address) {
             return;
         }

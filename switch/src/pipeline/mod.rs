@@ -19,6 +19,7 @@ mod stations;
 mod statistics;
 mod switch;
 mod table;
+mod vlans;
 mod walk;
 
 pub use forwarding::{Cause, Departure, Forwarding, GroupVisit, Target};
@@ -28,3 +29,4 @@ pub use rule::RuleId;
 pub use stations::Sighting;
 pub use switch::{QueueUse, Switch};
 pub use table::{FlowTable, Growth, Lookup};
+pub use vlans::PortVlans;

@@ -18,6 +18,11 @@ impl Switch {
         self.min_shares = Some(min_shares);
     }
 
+    /// Lets rules name the queues that a script makes by itself, as classes of a port's qdisc.
+    pub fn allow_any_queue(&mut self) {
+        self.allows_any_queue = true;
+    }
+
     /// The ports that have queues: all of them for [`PortNo::ANY`], or else only `wanted`.
     pub fn ports_with_queues(&self, wanted: PortNo) -> Vec<PortNo> {
         let mut ports = Vec::new();
@@ -39,6 +44,12 @@ impl Switch {
 
     /// Checks the number in a `set_queue`. Every port has the first queue, if only as its sole one.
     pub(super) fn check_queue(&self, number: u32) -> Result<(), Refusal> {
+        if self.allows_any_queue {
+            return match u8::try_from(number) {
+                Ok(_) => Ok(()),
+                Err(_) => ErrorCode::ACTION_BAD_QUEUE.refuse("a port has the queues 0 to 255"),
+            };
+        }
         let Some(queue) = QueueId::numbered(number.into()) else {
             let last = QueueId::LAST.0;
             let why = format!("a lab with the key `queues` has the queues 0 to {last}");

@@ -26,10 +26,10 @@ struct Station {
 
 impl Station {
     /// `None` for the address of a group.
-    fn at(headers: &Headers, field: Field) -> Option<Self> {
+    fn at(headers: &Headers, field: Field, vlan: u16) -> Option<Self> {
         let address = headers.get(field).filter(|it| it & GROUP_BIT == 0)?;
         Some(Self {
-            vlan: headers.get(Field::VlanVid).unwrap_or(0) as u16,
+            vlan,
             address: address as u64,
         })
     }
@@ -62,12 +62,17 @@ impl Stations {
         self.known.get(&station).map(|&(port, _)| port)
     }
 
-    pub fn port_of_receiver(&self, headers: &Headers) -> Option<PortNo> {
-        self.port_of(Station::at(headers, Field::EthDst)?)
+    pub fn port_of_receiver(&self, headers: &Headers, vlan: u16) -> Option<PortNo> {
+        self.port_of(Station::at(headers, Field::EthDst, vlan)?)
     }
 
-    pub fn sighting_of_sender(&self, headers: &Headers, port: PortNo) -> Option<Sighting> {
-        let station = Station::at(headers, Field::EthSrc).filter(|_| port.is_physical())?;
+    pub fn sighting_of_sender(
+        &self,
+        headers: &Headers,
+        vlan: u16,
+        port: PortNo,
+    ) -> Option<Sighting> {
+        let station = Station::at(headers, Field::EthSrc, vlan).filter(|_| port.is_physical())?;
         Some(Sighting {
             station,
             port,

@@ -13,6 +13,7 @@ use super::meters::Meters;
 use super::rule::RuleId;
 use super::stations::Stations;
 use super::table::FlowTable;
+use super::vlans::PortVlans;
 
 const DEFAULT_MISS_SEND_LEN: u16 = 128;
 
@@ -32,6 +33,7 @@ pub(super) struct PortState {
     pub is_shaped: bool,
     /// The counters of its queues when they were last read.
     pub queues: Vec<QueueUse>,
+    pub vlans: PortVlans,
 }
 
 #[derive(Debug)]
@@ -47,6 +49,8 @@ pub struct Switch {
     pub(super) ports: BTreeMap<PortNo, PortState>,
     /// What each queue is guaranteed, if the switch has queues.
     pub(super) min_shares: Option<[Share; QueueId::COUNT]>,
+    /// Whether `set_queue` may name queues that the switch knows nothing of.
+    pub(super) allows_any_queue: bool,
     pub(super) groups: Groups,
     pub(super) meters: Meters,
     pub(super) stations: Stations,
@@ -70,6 +74,7 @@ impl Switch {
             },
             ports: BTreeMap::new(),
             min_shares: None,
+            allows_any_queue: false,
             groups: Groups::default(),
             meters: Meters::default(),
             stations: Stations::default(),
@@ -107,6 +112,7 @@ impl Switch {
             sent: Traffic::default(),
             is_shaped: false,
             queues: Vec::new(),
+            vlans: PortVlans::default(),
         };
         self.ports.insert(number, port);
         self.update_port(number, true, rate);
@@ -124,6 +130,27 @@ impl Switch {
             change: PortChange::Deleted,
             port,
         }))
+    }
+
+    pub fn set_vlans(&mut self, number: PortNo, vlans: PortVlans) {
+        if let Some(port) = self.ports.get_mut(&number) {
+            port.vlans = vlans;
+            self.stations.forget_port(number);
+        }
+    }
+
+    pub(super) fn vlans_of(&self, port: PortNo) -> &PortVlans {
+        static OF_RESERVED_PORTS: PortVlans = PortVlans {
+            tag: None,
+            trunks: None,
+        };
+        let state = self.ports.get(&port);
+        state.map_or(&OF_RESERVED_PORTS, |state| &state.vlans)
+    }
+
+    pub(super) fn flooded_ports(&self) -> impl Iterator<Item = PortNo> {
+        let ports = self.ports.keys().copied();
+        ports.filter(|&port| !self.has_flag(port, Port::CONFIG_NO_FLOOD))
     }
 
     /// Whether `NORMAL` has learnt or forgotten an address since the last call.

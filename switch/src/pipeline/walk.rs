@@ -12,7 +12,7 @@ use testbed_units::QueueId;
 use super::action_set::ActionSet;
 use super::forwarding::{Cause, Departure, Forwarding, GroupVisit, Target};
 use super::switch::Switch;
-use super::{meters, stations};
+use super::{meters, stations, vlans};
 use crate::edit;
 use crate::frame::Frame;
 use crate::headers::{Context, Headers};
@@ -222,7 +222,7 @@ impl<'a> Walk<'a> {
                 Action::Group(id) => self.run_group(id, packet),
                 Action::SetQueue(number) => {
                     // Any other number was refused with the message that had it.
-                    packet.queue = QueueId::numbered(number.into()).unwrap_or(QueueId::FIRST);
+                    packet.queue = number.try_into().map_or(QueueId::FIRST, QueueId);
                 }
                 Action::SetField(SetField {
                     field: Field::TunnelId,
@@ -258,15 +258,8 @@ impl<'a> Walk<'a> {
                 let _ = self.run_tables(packet.clone());
             }
             PortNo::NORMAL => self.switch_normally(packet),
-            PortNo::FLOOD | PortNo::ALL => {
-                for &other in self.switch.ports.keys() {
-                    let is_left_out =
-                        port == PortNo::FLOOD && self.switch.has_flag(other, Port::CONFIG_NO_FLOOD);
-                    if other != in_port && !is_left_out {
-                        self.depart(other, packet);
-                    }
-                }
-            }
+            PortNo::FLOOD => self.depart_by_all(self.switch.flooded_ports(), packet),
+            PortNo::ALL => self.depart_by_all(self.switch.ports.keys().copied(), packet),
             PortNo::IN_PORT => self.depart(in_port, packet),
             _ => {
                 // Only the reserved port IN_PORT sends a packet back where it came from.
@@ -283,11 +276,36 @@ impl<'a> Walk<'a> {
         if stations::is_for_neighbours_only(&headers) {
             return;
         }
-        let stations = &self.switch.stations;
+        let switch = self.switch;
         let in_port = packet.cause.context.in_port;
-        self.forwarding.sighting = stations.sighting_of_sender(&headers, in_port);
-        let port = stations.port_of_receiver(&headers);
-        self.output(port.unwrap_or(PortNo::FLOOD), packet);
+        let tag = (headers.get(Field::VlanVid).unwrap_or(0) & !Field::TAGGED) as u16;
+        let Some(vlan) = switch.vlans_of(in_port).vlan_of_arrival(tag) else {
+            return;
+        };
+        self.forwarding.sighting = switch.stations.sighting_of_sender(&headers, vlan, in_port);
+        let ports = match switch.stations.port_of_receiver(&headers, vlan) {
+            Some(port) => vec![port],
+            None => switch.flooded_ports().collect(),
+        };
+        for port in ports.into_iter().filter(|&port| port != in_port) {
+            let Some(new_tag) = switch.vlans_of(port).tag_of_departure(vlan) else {
+                continue;
+            };
+            let mut copy = packet.clone();
+            if self
+                .run_actions(&vlans::retag(tag, new_tag), &mut copy)
+                .is_ok()
+            {
+                self.depart(port, &copy);
+            }
+        }
+    }
+
+    /// No copy goes back where the packet came from.
+    fn depart_by_all(&mut self, ports: impl Iterator<Item = PortNo>, packet: &Packet) {
+        for port in ports.filter(|&port| port != packet.cause.context.in_port) {
+            self.depart(port, packet);
+        }
     }
 
     fn depart(&mut self, port: PortNo, packet: &Packet) {

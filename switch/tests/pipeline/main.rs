@@ -8,3 +8,4 @@ mod roles;
 mod support;
 mod tables;
 mod version_1_0;
+mod vlans;

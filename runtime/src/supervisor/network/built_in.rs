@@ -220,7 +220,7 @@ impl BuiltInSwitches {
                     });
             }
             for (end, device) in plan.cables[id.0].ends.iter().enumerate() {
-                let handle = plan.stack(id, link, end, true).last_handle();
+                let handle = plan.queue_handle(id, link, end);
                 queue_places
                     .extend(handle.map(|it| (device.index, (sites.of(device).clone(), it))));
             }
@@ -240,6 +240,9 @@ impl BuiltInSwitches {
         );
         if let Some(queues) = plan.queues {
             pipeline.enable_queues(queues.min_shares);
+        }
+        if plan.is_for_script {
+            pipeline.allow_any_queue();
         }
         Ok(Pipeline::New(Box::new(pipeline), Some(listen(&socket)?)))
     }

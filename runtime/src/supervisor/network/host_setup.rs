@@ -73,6 +73,8 @@ impl Layout<'_> {
                 self.tune_host(id, old_tuning, tuning, |link| origins.is_new(link))?;
                 if before.is_none() {
                     apply_own_sysctls(&self.lab.hosts[id.0])?;
+                } else if old_setup.congestion != setup.congestion {
+                    self.sites.hosts[id.0].change_congestion_control(&self.lab.hosts[id.0])?;
                 }
             }
             Ok(())

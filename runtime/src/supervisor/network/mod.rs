@@ -25,7 +25,7 @@ use anyhow::{Context, Result};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use testbed_controller::Hop;
 use testbed_labfile::incident::Incident;
-use testbed_labfile::{Link, LinkChange, LinkId, RealLab, SwitchKind};
+use testbed_labfile::{Link, LinkChange, LinkId, RealLab, Shaper, SwitchKind};
 use testbed_units::{Moment, Rate};
 
 use super::journal::Journal;
@@ -35,7 +35,7 @@ use crate::linux::netlink::Netlink;
 use crate::linux::qdisc_dump::FoundQdisc;
 use crate::linux::{devices, qdisc_dump, queue_filters};
 use crate::plan::{Circumstances, HostSetup, Origins, Plan};
-use crate::protocol::{Counters, DirectionCounters, Options, PortState, Purpose, QueueCounters};
+use crate::protocol::{Counters, DirectionCounters, EndState, Options, Purpose, QueueCounters};
 use crate::recording::WireSample;
 use crate::registry::LabFolder;
 use built_in::Prepared;
@@ -258,27 +258,21 @@ impl Network {
         lock(&self.state).links.clone()
     }
 
-    /// Each switch's name and ports.
-    pub fn ports(&self) -> Vec<(String, Vec<PortState>)> {
-        let mut switches: Vec<_> = self
-            .lab
-            .switches
-            .iter()
-            .map(|it| (it.name.clone(), Vec::new()))
-            .collect();
+    /// Both ends of each link.
+    pub fn link_ends(&self) -> Vec<EndState> {
+        let mut ends = Vec::new();
         for (link, cable) in self.links().iter().zip(&self.plan.cables) {
             for (end, device) in cable.ends.iter().enumerate() {
-                if let Some(hop) = device.home.port() {
-                    switches[hop.switch.0].1.push(PortState {
-                        number: link.ports[end],
-                        name: device.name.clone(),
-                        device: device.index.0,
-                        is_attached: !link.stopped[end],
-                    });
-                }
+                ends.push(EndState {
+                    node: self.lab.name_of(link.ends[end]).into(),
+                    port: link.ports[end],
+                    name: device.name.clone(),
+                    device: device.index.0,
+                    is_attached: !link.stopped[end],
+                });
             }
         }
-        switches
+        ends
     }
 
     /// The rate at which each switch port sends.
@@ -369,9 +363,11 @@ impl Network {
         found: &[FoundQdisc],
     ) -> DirectionCounters {
         let is_shaped = state.shaped.contains(&self.plan.device((link, end)).index);
-        let planned = self.plan.stack(link, &state.links[link.0], end, is_shaped);
+        let settings = &state.links[link.0];
+        let planned = self.plan.stack(link, settings, end, is_shaped);
+        let is_ours = settings.shapes[end].shaper == Shaper::Lab;
         let mut counters = DirectionCounters {
-            alteration: inspection::alteration(&planned, found),
+            alteration: inspection::alteration(&planned, found).filter(|_| is_ours),
             is_cut: state.cut.contains(&link),
             ..DirectionCounters::default()
         };
@@ -381,9 +377,8 @@ impl Network {
                 .note_once(Incident::QdiscsChanged { link, end, change });
         }
 
-        // The link's queue is that of the lowest of the lab's qdiscs.
-        let lowest = planned.last_handle();
-        let queue = found.iter().find(|it| Some(it.handle) == lowest);
+        let handle = self.plan.queue_handle(link, settings, end);
+        let queue = found.iter().find(|it| Some(it.handle) == handle);
         if is_shaped && let Some(queue) = queue {
             counters.sent = queue.sent;
             counters.queued = Some(queue.backlog);

@@ -64,6 +64,7 @@ impl Site {
         allow_ipv6(has_ipv6).context("turn on IPv6 in a host")?;
         let tcp = TcpSettings {
             congestion: select_congestion_control(host, cubic)?,
+            former_congestion: None,
             least_timeout: least_timeout(speed),
         };
         let watched = watcher.watch_this_host(tcp)?;
@@ -72,6 +73,15 @@ impl Site {
         }
         site.watched = Some(watched);
         Ok(site)
+    }
+
+    /// The calling thread is inside the host.
+    pub(super) fn change_congestion_control(&self, host: &Host) -> Result<()> {
+        let on_routes = select_congestion_control(host, None)?;
+        match &self.watched {
+            Some(watched) => watched.change_congestion_control(on_routes),
+            None => Ok(()),
+        }
     }
 
     /// What a program enters in order to run here.
@@ -91,7 +101,7 @@ impl Site {
     pub(super) fn tcp_settings(&self) -> TcpSettings {
         self.watched
             .as_ref()
-            .map(|host| host.tcp.clone())
+            .map(|host| host.tcp_settings())
             .unwrap_or_default()
     }
 
