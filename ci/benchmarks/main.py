@@ -15,6 +15,7 @@ from typing import Any
 
 import emulated_time
 import experiments
+import flows
 import frameworks
 import ordering
 from conformance import conformance
@@ -296,6 +297,8 @@ def main() -> None:
     everything += [emulated_time.busy_machine, emulated_time.slow_spark, emulated_time.slow_hadoop]
     everything += [ordering.public_trace, ordering.job_order, ordering.permutations]
     everything += [ordering.own_policies]
+    everything += [flows.traced_link, flows.slow_uplink, flows.many_flows]
+    everything += [flows.one_bottleneck, flows.light_load]
     everything += [frameworks.spark, frameworks.hadoop]
     everything += [frameworks.fig2_spark, frameworks.fig2_hadoop]
     everything += [frameworks.hadoop_jobs, frameworks.spark_jobs]

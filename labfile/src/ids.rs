@@ -16,3 +16,7 @@ pub enum Node {
     Host(HostId),
     Switch(SwitchId),
 }
+
+/// A position in [`crate::Lab::traces`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TraceId(pub usize);

@@ -63,6 +63,11 @@ pub const COFLOW_SIZE: Bytes = Bytes(1_000_000_000_000_000);
 pub const COFLOW_PAIRS: usize = 12_000_000;
 /// This limits the flows of a traffic pattern, and the disk streams of all hosts together.
 pub const FLOWS: usize = 100_000;
+pub const LISTED_FLOWS: usize = 1000;
+/// This limits the flows that arrive at random and are counted.
+pub const RANDOM_FLOWS: usize = 1_000_000;
+pub const GAP_OF_FLOWS: Duration = Duration::from_micros(1);
+pub const LINK_TRACES: usize = 100;
 /// This limits the time of anything that happens during a run.
 pub const RUN_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
 
@@ -71,6 +76,7 @@ pub const SWEEP_POINTS: usize = 1000;
 pub const SWEEP_WEIGHT: usize = 1_000_000;
 pub const SEEDS: usize = 10_000;
 pub const RUNS: usize = 100_000;
+pub const METRICS: usize = 100;
 pub const EXPECTATIONS: usize = 100;
 /// A quota is at least a millisecond, in a period of at most a second.
 pub const LEAST_REAL_CPU: testbed_units::Share = testbed_units::Share(0.001);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use testbed_units::{Bytes, Contrast, ETHERNET_HEADER, Rate, Share};
 
-use crate::{DeviceName, Node, limits};
+use crate::{DeviceName, Node, TraceId, limits};
 
 /// A queue of no chosen size has room for at least this many packets.
 const DEFAULT_QUEUE_PACKETS: u64 = 100;
@@ -32,7 +32,9 @@ pub struct Link {
 /// How one direction of a link treats packets.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shape {
+    /// With a trace, this is its mean.
     pub rate: Option<Rate>,
+    pub trace: Option<TraceId>,
     pub delay: Duration,
     pub jitter: Duration,
     pub loss: Share,
@@ -111,7 +113,9 @@ impl fmt::Display for Queue {
 /// A change to a [`Shape`]. What is `None` stays as it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ShapeChange {
+    /// A rate without a trace ends the one that the link has followed.
     pub rate: Option<Rate>,
+    pub trace: Option<TraceId>,
     /// Whether to take the rate away, and the queue with all its settings.
     pub unshape: bool,
     pub delay: Option<Duration>,
@@ -145,6 +149,7 @@ impl LinkChange {
 impl Shape {
     const PLAIN: Self = Self {
         rate: None,
+        trace: None,
         delay: Duration::ZERO,
         jitter: Duration::ZERO,
         loss: Share(0.0),
@@ -181,11 +186,15 @@ impl Shape {
             self.aqm = Aqm::None;
             self.ecn = Ecn::Off;
         }
+        if change.unshape || change.rate.is_some() {
+            self.trace = change.trace;
+        }
         if change.unshape || change.usual_queue {
             self.queue = None;
         }
         Self {
             rate: change.rate.or(self.rate),
+            trace: self.trace,
             queue: change.queue.or(self.queue),
             delay: change.delay.unwrap_or(self.delay),
             jitter: change.jitter.unwrap_or(self.jitter),
@@ -202,6 +211,7 @@ impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut parts = Vec::new();
         match self.rate {
+            Some(rate) if self.trace.is_some() => parts.push(format!("a trace of {rate}")),
             Some(rate) => parts.push(rate.to_string()),
             None => parts.push("unshaped".into()),
         }
@@ -334,6 +344,9 @@ impl Link {
         }
         if (shape.aqm != Aqm::None || shape.ecn != Ecn::Off) && shape.rate.is_none() {
             return Err("aqm and ecn need a rate, or no queue forms".into());
+        }
+        if (shape.aqm != Aqm::None || shape.ecn != Ecn::Off) && shape.trace.is_some() {
+            return Err("a link that follows a trace has a plain queue, without aqm or ecn".into());
         }
         let Some(queue) = self.queue(end) else {
             return Ok(());

@@ -9,15 +9,17 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use testbed_units::{Bytes, HostId, QueueUse, Rate, Routing, Share, Speed, SwitchId};
+use testbed_units::{Bytes, HostId, QueueUse, Rate, RateTrace, Routing, Share, Speed, SwitchId};
 use testbed_workloads::Workload;
 use testbed_workloads::coflow::Coflows;
+use testbed_workloads::flows::Flows;
 use testbed_workloads::job::Job;
 
 use crate::Position;
+use crate::own_metric::OwnMetric;
 use crate::{
     AgentKind, Aqm, Defaults, Disk, DiskChange, DiskId, Host, Link, LinkChange, LinkId, Node,
-    OwnFile, OwnRouting, QueueChoice, Queues, Service, Switch, TimeMeasure,
+    OwnFile, OwnRouting, QueueChoice, Queues, Service, Switch,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -79,6 +81,8 @@ pub struct Lab<Time = Emulated> {
     pub hosts: Vec<Host>,
     pub switches: Vec<Switch>,
     pub links: Vec<Link>,
+    /// The rates that links follow. They stay in emulated time, even in a [`RealLab`].
+    pub traces: Vec<RateTrace>,
     pub disks: Vec<Disk>,
     /// Each service comes after those that it waits for.
     pub services: Vec<Service>,
@@ -86,8 +90,12 @@ pub struct Lab<Time = Emulated> {
     /// What `agents:` names. [`Lab::agents`] also knows of the built-in jobs' own.
     pub named_agents: Option<AgentKind>,
     pub workload: Option<Workload>,
-    /// What a comparison ranks by. `None` is the job time, or the throughput of a pattern.
-    pub measure: Option<TimeMeasure>,
+    /// Flows that arrive for as long as the workload runs.
+    pub background: Option<Flows>,
+    /// The numbers that the lab's programs report.
+    pub metrics: Vec<OwnMetric>,
+    /// The metric that `measure:` names. See [`Lab::ranking_metric`].
+    pub measure: Option<String>,
     /// The speed of runs. A lab that is merely up keeps real time.
     pub speed: Speed,
     /// The events are in order of time.
@@ -141,11 +149,14 @@ impl Lab {
             hosts: Vec::new(),
             switches: Vec::new(),
             links: Vec::new(),
+            traces: Vec::new(),
             disks: Vec::new(),
             services: Vec::new(),
             files: Vec::new(),
             named_agents: None,
             workload: None,
+            background: None,
+            metrics: Vec::new(),
             measure: None,
             queues: QueueChoice::default(),
             speed: Speed::REAL,
@@ -162,6 +173,11 @@ impl<Time> Lab<Time> {
 
     pub fn coflows(&self) -> Option<&Coflows> {
         self.workload.as_ref()?.coflows()
+    }
+
+    /// The flows that are the workload. Those of the background are not.
+    pub fn flows(&self) -> Option<&Flows> {
+        self.workload.as_ref()?.flows()
     }
 
     /// The share of a coflow trace's sizes that is sent. It is 100% for other workloads.
@@ -245,7 +261,8 @@ impl<Time> Lab<Time> {
         let are_needed = queue_use == Some(QueueUse::Needed);
         let are_preferred = queue_use == Some(QueueUse::Preferred)
             && !self.jobs().is_empty()
-            && self.aqms_in_use().is_empty();
+            && self.aqms_in_use().is_empty()
+            && self.traces.is_empty();
         match self.queues {
             QueueChoice::On(queues) => Some(queues),
             QueueChoice::LeftToRouting => (are_needed || are_preferred).then(Queues::default),

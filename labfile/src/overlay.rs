@@ -1,4 +1,4 @@
-//! Lays one document over another, for `extends:`, `--set` and sweeps.
+//! Lays one document over another, for `extends:`, scenarios, `--set` and sweeps.
 
 use std::collections::HashMap;
 
@@ -8,8 +8,14 @@ use crate::document::{Item, Value};
 use crate::problems::Place;
 use crate::{BadInput, limits, yaml};
 
-/// Lays `top` over `base`. Maps merge key by key, and anything else replaces what was there.
-pub(crate) fn merge(base: &mut Item, top: Item) {
+/// Lays the whole document `top` over `base`.
+pub(crate) fn lay_over(base: &mut Item, top: Item) {
+    drop_steps_of_replaced_command(base, &top);
+    merge(base, top);
+}
+
+/// Maps merge key by key, and anything else replaces what was there.
+fn merge(base: &mut Item, top: Item) {
     if matches!(top.value, Value::Map(_)) {
         names_to_keys(base);
     }
@@ -41,7 +47,7 @@ fn merge_entries(entries: &mut Vec<(Item, Item)>, additions: Vec<(Item, Item)>) 
 
 /// A command's `setup` and `check` are made for its `run`. So a lab that has a `run` of its own
 /// inherits neither.
-pub(crate) fn drop_steps_of_replaced_command(base: &mut Item, top: &Item) {
+fn drop_steps_of_replaced_command(base: &mut Item, top: &Item) {
     let command = top.get("workload").and_then(|it| it.get("command"));
     if command.and_then(|it| it.get("run")).is_none() {
         return;

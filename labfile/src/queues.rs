@@ -37,3 +37,6 @@ pub enum QueueChoice {
 
 pub const AQM_WITH_QUEUES: &str = "a link cannot have both an aqm and priority queues, \
     which `queues` and the routings that order jobs bring";
+
+pub const TRACE_WITH_QUEUES: &str = "a link that follows a trace has one queue, so the lab can \
+     have neither priority queues nor a routing that needs them";

@@ -8,7 +8,7 @@ use std::path::Path;
 use crate::document::{Item, Value};
 use crate::problems::Place;
 use crate::study::Study;
-use crate::{BadInput, Lab, bundled, generators, limits, names, overlay, reader, yaml};
+use crate::{BadInput, Lab, bundled, generators, limits, names, overlay, reader, scenarios, yaml};
 
 use crate::text_file::read_text;
 
@@ -16,6 +16,7 @@ use crate::text_file::read_text;
 /// overrides the file.
 pub fn load(lab: &str, settings: &[String]) -> Result<Lab, BadInput> {
     let root = document_of(lab, settings)?;
+    let root = scenarios::apply(&root, root.get(scenarios::KEY), settings)?;
     reader::read(&root, default_name(lab))
 }
 
@@ -31,34 +32,13 @@ pub fn load_text(origin: &str, text: &str, settings: &[String]) -> Result<Lab, B
 /// Reads and checks a lab at every point of its sweep.
 pub fn load_study(lab: &str, settings: &[String]) -> Result<Study, BadInput> {
     let root = document_of(lab, settings)?;
-    let pinned: Vec<_> = settings
-        .iter()
-        .filter_map(|setting| setting.split_once('='))
-        .collect();
-    reader::read_study(root, &default_name(lab), &pinned)
+    reader::read_study(root, &default_name(lab), settings)
 }
 
 /// Reads what [`crate::lab_file`] wrote, which was found at `origin`.
 pub fn load_saved(origin: &Path, text: &str) -> Result<Lab, BadInput> {
     let root = yaml::parse_saved(origin.display().to_string(), text)?;
-    // Results may come from anybody, and must not make the root user read other files.
-    if let Some(Item { place, .. }) = reference_to_file(&root) {
-        return Err(place.mistake("a saved lab cannot refer to another file"));
-    }
-    reader::read(&root, "lab".into())
-}
-
-/// A part of the document that names another file, if there is one.
-fn reference_to_file(root: &Item) -> Option<&Item> {
-    if let Some(parent) = root.get("extends") {
-        return Some(parent);
-    }
-    let workload = root.get("workload")?;
-    if let Some(swim) = workload.get("swim") {
-        return Some(swim);
-    }
-    let trace = workload.get("coflows")?.get("trace")?;
-    trace.as_text().is_some().then_some(trace)
+    reader::read_saved(&root)
 }
 
 /// A lab without a `name:` is named after its file.
@@ -103,8 +83,7 @@ fn find_with_parents(
         // A variant is a lab of its own, so it does not inherit the name.
         entries.retain(|(key, _)| !key.is_key("name"));
     }
-    overlay::drop_steps_of_replaced_command(&mut base, &document);
-    overlay::merge(&mut base, document);
+    overlay::lay_over(&mut base, document);
     Ok(base)
 }
 

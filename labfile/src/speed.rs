@@ -118,6 +118,9 @@ impl Lab {
             )));
         }
         lab.workload = lab.workload.map(|workload| workload.at_speed(speed));
+        if let Some(flows) = &mut lab.background {
+            flows.change_speed(speed);
+        }
         Ok(relabel(lab))
     }
 
@@ -161,6 +164,9 @@ impl RealLab {
         let mut lab = self.clone();
         Quantities::of(&mut lab).scale(inverse);
         lab.workload = lab.workload.map(|workload| workload.at_speed(inverse));
+        if let Some(flows) = &mut lab.background {
+            flows.change_speed(inverse);
+        }
         relabel(lab)
     }
 }
@@ -178,11 +184,14 @@ fn relabel<From, To>(lab: Lab<From>) -> Lab<To> {
         hosts: lab.hosts,
         switches: lab.switches,
         links: lab.links,
+        traces: lab.traces,
         disks: lab.disks,
         services: lab.services,
         files: lab.files,
         named_agents: lab.named_agents,
         workload: lab.workload,
+        background: lab.background,
+        metrics: lab.metrics,
         measure: lab.measure,
         queues: lab.queues,
         speed: lab.speed,

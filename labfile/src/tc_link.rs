@@ -1,5 +1,5 @@
-//! The arguments of Mininet's `TCLink` as the settings of a link. Scripts, their import and `--link`
-//! all use this one translation.
+//! The arguments of Mininet's `TCLink` as the settings of a link. Scripts, their import and
+//! `--link` all use this one translation.
 
 use std::collections::BTreeMap;
 

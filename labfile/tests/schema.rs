@@ -36,6 +36,16 @@ const MAPS: &[(&str, &str)] = &[
     ("/definitions/swim", "{workload: {swim: {KEY: 1}}}"),
     ("/definitions/coflows", "{workload: {coflows: {KEY: 1}}}"),
     ("/definitions/traffic", "{workload: {traffic: {KEY: 1}}}"),
+    ("/definitions/flows", "{workload: {flows: {KEY: 1}}}"),
+    (
+        "/definitions/long_flow",
+        "{workload: {traffic: {flows: [{KEY: 1}]}}}",
+    ),
+    ("/definitions/metric", "{metrics: {ops: {KEY: 1}}}"),
+    (
+        "/definitions/traced_rate",
+        "{defaults: {link: {rate: {KEY: 1}}}}",
+    ),
     ("/definitions/streams", "{workload: {streams: {KEY: 1}}}"),
     ("/definitions/command", "{workload: {command: {KEY: 1}}}"),
     (

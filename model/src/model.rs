@@ -147,6 +147,12 @@ impl<'a> Model<'a> {
         if !lab.events.is_empty() {
             ignored.push("events");
         }
+        if lab.background.is_some() {
+            ignored.push("background flows");
+        }
+        if !lab.traces.is_empty() {
+            ignored.push("traces, but for their means");
+        }
         if lab.is_ever_impaired() {
             ignored.push("delay and loss");
         }

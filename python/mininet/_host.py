@@ -35,7 +35,7 @@ class CPULimitedHost(Host):
         if f <= 0 and self._cpu_limit is None:
             return
         self._cpu_limit = f"{100 * numCores() * (f if f > 0 else 1):f}%"
-        _lab.edit("SetCpu", {"host": self.name, "share": self._cpu_limit})
+        _lab.edit("SetCpu", {"host": self._lab_name, "share": self._cpu_limit})
 
     def setCPUs(self, cores: Any, mems: int = 0) -> None:
         """Holds for the shell, and for programs that are started from now on."""

@@ -51,7 +51,7 @@ class Intf:
         self.config(**params)
 
     def _end(self) -> dict[str, Any]:
-        return {"node": self.node.name, "port": self.node.ports[self]}
+        return {"node": self.node._lab_name, "port": self.node.ports[self]}
 
     def _has_addresses_in_lab(self) -> bool:
         return bool(self.link and self.node._is_host)

@@ -47,8 +47,8 @@ class Netem:
             elif name in ("loss", "drop") and values and values[0][0] in ".0123456789":
                 netem.impairment["loss"] = values[0]
                 netem.left_out += [f"a correlation of {value}" for value in values[1:]]
-            elif name == "limit" and len(values) == 1 and values[0].isdigit():
-                netem.limit = int(values[0])
+            elif name == "limit" and len(values) == 1 and re.fullmatch(r"\d+\.?\d*", values[0]):
+                netem.limit = int(float(values[0]))
             elif name == "rate" and len(values) == 1:
                 netem.rate = values[0]
             else:

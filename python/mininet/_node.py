@@ -8,6 +8,7 @@ import os
 import shlex
 import subprocess
 import weakref
+from collections import Counter
 from collections.abc import Iterator
 from typing import IO, Any, ClassVar
 
@@ -21,6 +22,9 @@ _lab.require_lab()
 
 # Arguments that have done their work before a node is configured.
 CONSTRUCTION_ARGUMENTS = {"cls", "isSwitch", "privateDirs"}
+
+# What tc and ip say if the kernel lacks a module.
+LACKS_OF_KERNEL = ("qdisc kind is unknown", "Unknown device type")
 
 
 def words_of(arguments: tuple[Any, ...]) -> list[str]:
@@ -38,9 +42,11 @@ class Node:
     outToNode: ClassVar[dict[int, Node]] = {}
     # Each node that has been made and not terminated.
     _living: ClassVar[dict[Node, None]] = {}
+    _hosts_named: ClassVar[Counter[str]] = Counter()
 
     def __init__(self, name: str, inNamespace: bool = True, **params: Any) -> None:
         self.name = str(name)
+        self._lab_name = self.name
         self.inNamespace = inNamespace
         self.params = params
         self.privateDirs = params.get("privateDirs", [])
@@ -60,8 +66,12 @@ class Node:
                 f"{self.name} has inNamespace=False; it is beside the switches, in the script's "
                 "own namespace, and not in the machine's"
             )
+        Node._hosts_named[self.name] += 1
+        if (count := Node._hosts_named[self.name]) > 1 and self._has_namesake():
+            _lab.say_once(f"several hosts are named {self.name}; that name finds only the last")
+            self._lab_name = f"{self.name}.{count}"
         host = {
-            "name": self.name,
+            "name": self._lab_name,
             "kind": "OfScript",
             "congestion": _tcp_settings.congestion(),
             # A host beside the switches has the script's own settings, which must stay.
@@ -70,8 +80,11 @@ class Node:
         }
         _lab.edit("AddHost", host)
 
+    def _has_namesake(self) -> bool:
+        return any(node.name == self.name for node in Node._living)
+
     def _leave_lab(self) -> None:
-        _lab.edit("RemoveNode", self.name)
+        _lab.edit("RemoveNode", self._lab_name)
 
     def _follow_controllers(self) -> None:
         """Is called on each node when a controller has started or stopped."""
@@ -126,7 +139,7 @@ class Node:
         if not self._is_host:
             return []
         mounts = ["--mounts-of", str(self._shell.process.pid)] if self._shell else []
-        return _lab.testbed("internal enter", *mounts, self.name, "--")
+        return _lab.testbed("internal enter", *mounts, self._lab_name, "--")
 
     def _running_shell(self) -> Shell:
         if self._shell and self._shell.has_ended:
@@ -211,7 +224,11 @@ class Node:
         while self.waiting:
             parts.append(self._running_shell().next_output())
             (info if verbose else debug)(parts[-1])
-        return "".join(parts)
+        output = "".join(parts)
+        # Few scripts look at what a command prints, and they would go on without the qdisc or device.
+        if any(words in output for words in LACKS_OF_KERNEL):
+            _lab.say_once(f"{self.name}: this kernel lacks a module for `{self.lastCmd}`")
+        return output
 
     def cmd(self, *args: Any, verbose: bool = False, printPid: bool = False, **others: Any) -> str:
         """Runs a command in the node's shell, and returns what it printed."""

@@ -44,7 +44,7 @@ def ping_outcome_in(printed: str) -> PingOutcome:
 
 def _send_pings(hosts: Sequence[Any], timeout: Any, is_timed: bool) -> Any:
     """The lab sends one echo for each pair. Prints a line for each sender."""
-    targets = [[host.name, (host.intfs and host.IP()) or "0.0.0.0"] for host in hosts]
+    targets = [[host._lab_name, (host.intfs and host.IP()) or "0.0.0.0"] for host in hosts]
     seconds = float(timeout) if timeout else None
     pings = _lab.ask("Ping", {"hosts": targets, "is_timed": is_timed, "timeout_seconds": seconds})
     lost = set(map(tuple, pings["lost"]))

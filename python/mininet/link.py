@@ -68,7 +68,7 @@ class Link:
     ) -> dict[str, Any]:
         port = node.newPort() if port is None else int(port)
         return {
-            "node": node.name,
+            "node": node._lab_name,
             "port": port,
             "name": name or self.intfName(node, port),
             "mac": (mac or random_mac()) if node._is_host else None,

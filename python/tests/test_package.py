@@ -160,6 +160,18 @@ class Networks(Case):
         self.assertEqual(len({link.intf2.name for link in links}), 16)
         self.assertEqual(len({host.params["ip"] for host in net.hosts}), 16)
 
+    def test_two_hosts_may_have_one_name(self):
+        net = Mininet(controller=None)
+        hosts = [net.addHost("twin"), net.addHost("twin")]
+        switch = net.addSwitch("s1", failMode="standalone")
+        for host in hosts:
+            net.addLink(host, switch)
+        net.start()
+        self.assertEqual(net.pingAll(), 0)
+        for host in hosts:
+            self.assertIn(f"{host.IP()}/8", host.cmd("ip address"))
+        self.assertIs(net["twin"], hosts[1])
+
     def test_a_switch_in_a_namespace_of_its_own_can_route(self):
         net = Mininet(controller=None)
         router = net.addSwitch("r1", cls=Switch, inNamespace=True)
@@ -348,6 +360,10 @@ class Refusals(Case):
         net.build()
         self.assertIn("ignores the argument bw, as in Mininet; it needs link=", self.log.getvalue())
         self.assertIn("ignores the argument colour", self.log.getvalue())
+
+    def test_a_device_that_the_kernel_lacks_is_named(self):
+        Mininet().addHost("h1").cmd("ip link add d0 type nothing")
+        self.assertIn("lacks a module for `ip link add d0 type nothing`", self.log.getvalue())
 
     def test_a_refused_link_leaves_the_nodes_as_they_were(self):
         net = self.started()

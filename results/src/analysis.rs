@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use testbed_labfile::{Lab, TimeMeasure};
-
+use testbed_labfile::Lab;
+use testbed_labfile::metric::{Better, Metric, Scope};
 use testbed_workloads::Workload;
 
 use crate::RunResult;
@@ -13,143 +13,8 @@ use crate::manifest::{Experiment, Manifest, RunId};
 
 pub use crate::statistics::{Change, Estimate};
 
-/// A figure of zero has no ratio to another, and is taken as the least that a run can measure.
-const LEAST_SECONDS: f64 = 1e-6;
-const LEAST_BITS_PER_SECOND: f64 = 1.0;
-
-/// The figure that an experiment is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Measure {
-    /// The time until the last job has ended.
-    JobTime,
-    #[serde(rename = "mean_job_seconds")]
-    MeanJobTime,
-    #[serde(rename = "p95_job_seconds")]
-    P95JobTime,
-    NetworkThroughput,
-    DiskThroughput,
-}
-
-impl From<TimeMeasure> for Measure {
-    fn from(measure: TimeMeasure) -> Self {
-        match measure {
-            TimeMeasure::LastEnd => Self::JobTime,
-            TimeMeasure::Mean => Self::MeanJobTime,
-            TimeMeasure::P95 => Self::P95JobTime,
-        }
-    }
-}
-
-impl Measure {
-    /// The measure that all of the labs share, or else the job time.
-    pub fn for_labs(labs: &[Lab]) -> Self {
-        let Some((first, others)) = labs.split_first() else {
-            return Self::JobTime;
-        };
-        let measure = Self::for_lab(first);
-        if others.iter().all(|lab| Self::for_lab(lab) == measure) {
-            measure
-        } else {
-            Self::JobTime
-        }
-    }
-
-    fn for_lab(lab: &Lab) -> Self {
-        if let Some(named) = lab.measure {
-            return named.into();
-        }
-        match lab.workload {
-            Some(Workload::Traffic(_)) => Self::NetworkThroughput,
-            Some(Workload::Streams(_)) => Self::DiskThroughput,
-            Some(Workload::MapReduce { .. } | Workload::Coflows(_) | Workload::Command { .. })
-            | None => Self::JobTime,
-        }
-    }
-
-    /// Whether it is in seconds, of which less is better. The others are in bits per second.
-    pub fn is_time(self) -> bool {
-        match self {
-            Self::JobTime | Self::MeanJobTime | Self::P95JobTime => true,
-            Self::NetworkThroughput | Self::DiskThroughput => false,
-        }
-    }
-
-    /// Whether it is taken over the times of the single jobs.
-    pub fn is_over_jobs(self) -> bool {
-        matches!(self, Self::MeanJobTime | Self::P95JobTime)
-    }
-
-    /// The run's value of this measure, if its workload has one.
-    fn measured_in(self, run: &RunResult) -> Option<f64> {
-        match self {
-            Self::JobTime => Some(run.job_seconds),
-            Self::MeanJobTime => run.mean_job_seconds,
-            Self::P95JobTime => run.p95_job_seconds,
-            Self::NetworkThroughput | Self::DiskThroughput => run.bits_per_second,
-        }
-    }
-
-    /// The run's value of this measure, in seconds or in bits per second.
-    pub fn of(self, run: &RunResult) -> f64 {
-        self.measured_in(run).unwrap_or(0.0)
-    }
-
-    /// The run's value of this measure, but above zero, so that it has a ratio to another.
-    pub fn positive(self, run: &RunResult) -> f64 {
-        if self.is_time() {
-            self.of(run).max(LEAST_SECONDS)
-        } else {
-            self.of(run).max(LEAST_BITS_PER_SECOND)
-        }
-    }
-
-    /// The measure in a form of which less is better: the job's seconds, or the seconds per bit.
-    pub fn cost(self, run: &RunResult) -> f64 {
-        if self.is_time() {
-            self.positive(run)
-        } else {
-            self.positive(run).recip()
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::JobTime => "job time",
-            Self::MeanJobTime => "mean job time",
-            Self::P95JobTime => "p95 job time",
-            Self::NetworkThroughput | Self::DiskThroughput => "throughput",
-        }
-    }
-
-    /// The unit for every table and plot: its name, and its size in seconds or in bits per second.
-    pub fn unit(self) -> (&'static str, f64) {
-        match self {
-            Self::JobTime | Self::MeanJobTime | Self::P95JobTime => ("s", 1.0),
-            Self::NetworkThroughput => ("Mbit/s", 1e6),
-            Self::DiskThroughput => ("MB/s", 8e6),
-        }
-    }
-
-    pub fn text(self, value: f64) -> String {
-        let (unit, size) = self.unit();
-        match self {
-            Self::JobTime => format!("{value:.2} s"),
-            // Most jobs of a trace take a fraction of a second.
-            Self::MeanJobTime | Self::P95JobTime => format!("{value:.3} s"),
-            Self::NetworkThroughput | Self::DiskThroughput => {
-                format!("{} {unit}", three_digits(value / size))
-            }
-        }
-    }
-}
-
-/// Rounds to three significant digits, but keeps all whole ones.
-fn three_digits(value: f64) -> f64 {
-    let decimals = (2.0 - value.abs().log10().floor()).clamp(0.0, 6.0);
-    let factor = 10f64.powf(decimals);
-    (value * factor).round() / factor
-}
+/// A built-in time or throughput of zero would have no ratio to another, and is taken as this.
+const LEAST_FIGURE: f64 = 1e-6;
 
 /// One routing at one point. The field names are keys of `--json`.
 #[derive(Clone, Debug, Serialize)]
@@ -157,6 +22,8 @@ pub struct Cell {
     pub point: usize,
     pub values: BTreeMap<String, String>,
     pub routing: String,
+    /// What the cell is compared as: its routing, or its label on the compared axis.
+    pub label: String,
     pub runs: usize,
     pub counted_runs: usize,
     pub job_seconds: Option<Estimate>,
@@ -164,6 +31,8 @@ pub struct Cell {
     pub p95_job_seconds: Option<Estimate>,
     pub bits_per_second: Option<Estimate>,
     pub retransmitted_packets: Option<Estimate>,
+    /// Each metric that all runs that count have, by its name.
+    pub metrics: BTreeMap<String, Estimate>,
     /// The change in the experiment's measure, against the baseline's runs with the same seeds.
     pub change: Option<Change>,
     /// The same for `job_seconds`, whatever the measure is.
@@ -174,13 +43,8 @@ pub struct Cell {
 }
 
 impl Cell {
-    pub fn estimate_of(&self, measure: Measure) -> Option<Estimate> {
-        match measure {
-            Measure::JobTime => self.job_seconds,
-            Measure::MeanJobTime => self.mean_job_seconds,
-            Measure::P95JobTime => self.p95_job_seconds,
-            Measure::NetworkThroughput | Measure::DiskThroughput => self.bits_per_second,
-        }
+    pub fn estimate_of(&self, metric: Metric) -> Option<Estimate> {
+        self.metrics.get(metric.name).copied()
     }
 }
 
@@ -196,7 +60,12 @@ fn uses_network(lab: &Lab) -> bool {
     }
     match &lab.workload {
         Some(Workload::MapReduce { engine, .. }) => !engine.stop_after_maps || engine.remote_reads,
-        Some(Workload::Coflows(_) | Workload::Traffic(_) | Workload::Command { .. }) => true,
+        Some(
+            Workload::Coflows(_)
+            | Workload::Traffic(_)
+            | Workload::Flows(_)
+            | Workload::Command { .. },
+        ) => true,
         Some(Workload::Streams(_)) | None => false,
     }
 }
@@ -204,7 +73,8 @@ fn uses_network(lab: &Lab) -> bool {
 /// The runs of an experiment, summed up in one [`Cell`] for each routing at each point.
 pub struct Analysis<'a> {
     pub manifest: &'a Manifest,
-    pub measure: Measure,
+    /// The metric that the experiment is about.
+    pub measure: Metric<'a>,
     pub runs: &'a [RunResult],
     /// Whether any run has more than one job.
     pub has_several_jobs: bool,
@@ -212,9 +82,13 @@ pub struct Analysis<'a> {
     pub failed_runs: Vec<RunId>,
     /// Sorted by point, and then in the order of the manifest's routings.
     pub cells: Vec<Cell>,
+    /// Each different label of the cells, in their order.
+    pub contenders: Vec<String>,
+    known_metrics: Vec<Metric<'a>>,
     labs: &'a [Lab],
     /// The key is the point and the routing.
     by_cell: BTreeMap<(usize, &'a str), Vec<&'a RunResult>>,
+    points_by_values: BTreeMap<&'a [String], usize>,
 }
 
 impl<'a> Analysis<'a> {
@@ -225,47 +99,115 @@ impl<'a> Analysis<'a> {
             by_cell.entry(key).or_default().push(run);
         }
         let manifest = &experiment.manifest;
+        let values = manifest.points.iter().map(|point| point.values.as_slice());
         let mut analysis = Self {
             manifest,
-            measure: Measure::for_labs(&experiment.labs),
+            measure: experiment.measure(),
             runs,
             has_several_jobs: runs.iter().any(|run| run.jobs.len() > 1),
             failed_runs: Vec::new(),
             cells: Vec::new(),
+            contenders: Vec::new(),
+            known_metrics: experiment.labs[0].known_metrics(),
             labs: &experiment.labs,
             by_cell,
+            points_by_values: values.zip(1..).collect(),
         };
         for point in 1..=manifest.points.len() {
             for routing in &manifest.routings {
                 let cell = analysis.summarise(point, routing);
+                if !analysis.contenders.contains(&cell.label) {
+                    analysis.contenders.push(cell.label.clone());
+                }
                 analysis.cells.push(cell);
             }
         }
+        analysis.compare_with_baseline();
         analysis
     }
 
     fn summarise(&self, point: usize, routing: &str) -> Cell {
         let counted: Vec<&RunResult> = self.counted(point, routing).collect();
-        let estimate = |value_of: fn(&RunResult) -> Option<f64>| {
-            Estimate::of(counted.iter().copied().filter_map(value_of))
+        let estimate = |metric| Estimate::of(counted.iter().filter_map(|run| run.figure(metric)));
+        let mut metrics = BTreeMap::new();
+        for &metric in &self.known_metrics {
+            metrics.extend(estimate(metric).map(|it| (metric.name.into(), it)));
+        }
+        let label = match self.manifest.compared_axis() {
+            Some(axis) => self.manifest.points[point - 1].label_on(axis),
+            None => routing,
         };
-        let baseline = self.manifest.baseline();
-        let change_in = |measure| self.change(measure, point, routing, baseline, Measure::positive);
         Cell {
             point,
             values: self.manifest.values_at(point),
-            routing: routing.to_owned(),
+            routing: routing.into(),
+            label: label.into(),
             runs: self.runs_of(point, routing).len(),
             counted_runs: counted.len(),
-            job_seconds: estimate(|run| Some(run.job_seconds)),
-            mean_job_seconds: estimate(|run| run.mean_job_seconds),
-            p95_job_seconds: estimate(|run| run.p95_job_seconds),
-            bits_per_second: estimate(|run| run.bits_per_second),
-            retransmitted_packets: estimate(|run| Some(run.retransmitted_packets? as f64)),
-            change: change_in(self.measure),
-            job_seconds_change: change_in(Measure::JobTime),
+            job_seconds: estimate(Metric::JOB_TIME),
+            mean_job_seconds: estimate(Metric::MEAN_JOB_TIME),
+            p95_job_seconds: estimate(Metric::P95_JOB_TIME),
+            bits_per_second: estimate(Metric::THROUGHPUT),
+            retransmitted_packets: estimate(Metric::RETRANSMITTED),
+            metrics,
+            change: None,
+            job_seconds_change: None,
             decided_nothing: !counted.is_empty() && counted.iter().all(|run| decided_nothing(run)),
         }
+    }
+
+    fn compare_with_baseline(&mut self) {
+        let along = self.manifest.by.as_deref();
+        let first_value = match self.manifest.compared_axis() {
+            Some(axis) => &self.manifest.points[0].values[axis],
+            None => self.manifest.baseline(),
+        };
+        for index in 0..self.cells.len() {
+            let cell = &self.cells[index];
+            let Some(baseline) = self.counterpart(cell, along, first_value) else {
+                continue;
+            };
+            let change = self.change(self.measure, cell, baseline);
+            let of_last_end = self.change(Metric::JOB_TIME, cell, baseline);
+            self.cells[index].change = change;
+            self.cells[index].job_seconds_change = of_last_end;
+        }
+    }
+
+    /// The cell that differs from `cell` only in having `value` on the axis `along`, or else as its
+    /// routing.
+    pub fn counterpart(&self, cell: &Cell, along: Option<&str>, value: &str) -> Option<&Cell> {
+        let mut point = cell.point;
+        let mut routing = value;
+        if let Some(along) = along {
+            let axis = self.manifest.axes.iter().position(|it| it == along)?;
+            let mut values = self.manifest.points[point - 1].values.clone();
+            values[axis] = value.into();
+            point = *self.points_by_values.get(values.as_slice())?;
+            routing = &cell.routing;
+        }
+        self.cells_at(point).iter().find(|it| it.routing == routing)
+    }
+
+    /// In how many settings each contender meets the others.
+    pub fn contests(&self) -> usize {
+        self.cells.len() / self.contenders.len()
+    }
+
+    pub fn metric(&self, name: &str) -> Option<Metric<'a>> {
+        let mut metrics = [self.measure].into_iter().chain(self.known_metrics.clone());
+        metrics.find(|metric| metric.name == name)
+    }
+
+    /// The metrics that runs have and that are worth a column and a plot beside the measure.
+    pub fn further_metrics(&self) -> Vec<Metric<'a>> {
+        let mut metrics = self.known_metrics.clone();
+        metrics.retain(|&metric| {
+            metric.is_always_shown()
+                && metric != self.measure
+                && self.runs.iter().any(|run| run.figure(metric).is_some())
+        });
+        metrics
     }
 
     /// Whether the cell's routing decided nothing though the lab has traffic to route. In a lab of
@@ -304,46 +246,58 @@ impl<'a> Analysis<'a> {
     }
 
     /// With several jobs, a plain "job time" could be taken for the time of one of them.
-    pub fn name_of(&self, measure: Measure) -> &'static str {
-        if measure == Measure::JobTime && self.has_several_jobs {
+    pub fn name_of<'m>(&self, metric: Metric<'m>) -> &'m str {
+        if metric == Metric::JOB_TIME && self.has_several_jobs {
             "time to the last job's end"
         } else {
-            measure.name()
+            metric.words
         }
     }
 
     /// The name of the experiment's measure.
-    pub fn measure_name(&self) -> &'static str {
+    pub fn measure_name(&self) -> &str {
         self.name_of(self.measure)
     }
 
-    /// How `figure` of a measure under `routing` differs from that under `other`, over the seeds
-    /// for which both have a run that counts. A routing is not compared with itself.
-    pub fn change(
-        &self,
-        measure: Measure,
-        point: usize,
-        routing: &str,
-        other: &str,
-        figure: fn(Measure, &RunResult) -> f64,
-    ) -> Option<Change> {
-        if routing == other {
-            return None;
+    pub fn is_about_single_jobs(&self) -> bool {
+        self.measure.scope == Scope::Jobs
+    }
+
+    /// How a metric in one cell differs from that in another, over the seeds for which both have a
+    /// run that counts. A cell is not compared with itself, and only figures above zero have a
+    /// ratio.
+    pub fn change(&self, metric: Metric, cell: &Cell, other: &Cell) -> Option<Change> {
+        Change::of(&self.pairs(metric, cell, other))
+    }
+
+    /// The same in a form of which less is better, such as the seconds per bit.
+    pub fn change_in_cost(&self, metric: Metric, cell: &Cell, other: &Cell) -> Option<Change> {
+        match metric.better {
+            Better::Lower => self.change(metric, cell, other),
+            Better::Higher => self.change(metric, other, cell),
         }
+    }
+
+    /// The figures of both cells, for each seed that counts in both.
+    pub fn pairs(&self, metric: Metric, cell: &Cell, other: &Cell) -> Vec<[f64; 2]> {
+        if std::ptr::eq(cell, other) {
+            return Vec::new();
+        }
+        let has_floor = metric.scope != Scope::Own && metric != Metric::RETRANSMITTED;
+        let least = if has_floor { LEAST_FIGURE } else { f64::MIN };
         let others_by_seed: BTreeMap<_, _> = self
-            .counted(point, other)
-            .map(|run| (run.seed, run))
+            .counted(other.point, &other.routing)
+            .map(|run| (run.seed, run.figure(metric)))
             .collect();
         let mut pairs = Vec::new();
-        for run in self.counted(point, routing) {
-            if let Some(other_run) = others_by_seed.get(&run.seed)
-                && measure.measured_in(run).is_some()
-                && measure.measured_in(other_run).is_some()
+        for run in self.counted(cell.point, &cell.routing) {
+            if let Some(own) = run.figure(metric)
+                && let Some(&Some(theirs)) = others_by_seed.get(&run.seed)
             {
-                pairs.push([figure(measure, run), figure(measure, other_run)]);
+                pairs.push([own.max(least), theirs.max(least)]);
             }
         }
-        Change::of(&pairs)
+        pairs
     }
 
     pub fn missing_runs(&self) -> usize {

@@ -1,12 +1,13 @@
 //! Checks results against what their lab file expects of them.
 
 use serde::Serialize;
+use testbed_labfile::metric::{Metric, Scope};
 use testbed_labfile::study::{Claim, Expectation};
 use testbed_units::Share;
 
-use crate::analysis::{Analysis, Cell, Change, Estimate, Measure};
+use crate::analysis::{Analysis, Cell, Change, Estimate};
 
-/// Two routings are compared on at least this many seeds, unless the experiment has fewer.
+/// Two cells are compared on at least this many seeds, unless the experiment has fewer.
 const FEWEST_PAIRS: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -48,79 +49,82 @@ impl Check {
     }
 }
 
-/// The routing that a claim compares with, if any.
-fn other_routing(claim: &Claim) -> Option<&String> {
-    match claim {
-        Claim::QuickerThan { other, .. } | Claim::NoSlowerThan { other, .. } => Some(other),
-        Claim::SecondsBelow(_)
-        | Claim::SecondsAbove(_)
-        | Claim::BitsPerSecondAbove(_)
-        | Claim::RetransmittedPacketsBelow(_) => None,
+/// The metric that an expectation is about.
+fn metric_of<'a>(analysis: &Analysis<'a>, expectation: &Expectation) -> Metric<'a> {
+    let named = expectation.measure.as_ref();
+    let chosen = named.and_then(|name| analysis.metric(name));
+    let chosen = chosen.unwrap_or(analysis.measure);
+    match expectation.claim {
+        Claim::BitsPerSecondAbove(_) => Metric::THROUGHPUT,
+        Claim::RetransmittedPacketsBelow(_) => Metric::RETRANSMITTED,
+        // In a lab that is compared by something else, a limit in seconds is on the job time.
+        Claim::SecondsBelow(_) | Claim::SecondsAbove(_) if !chosen.is_time() => Metric::JOB_TIME,
+        _ => chosen,
     }
 }
 
-/// The measure that an expectation's claim about time follows.
-fn measure_of(analysis: &Analysis, expectation: &Expectation) -> Measure {
-    expectation.measure.map_or(analysis.measure, Measure::from)
+/// The cell that a claim about `cell` compares it with.
+fn other_cell<'a>(analysis: &'a Analysis, cell: &Cell, expected: &Expectation) -> Option<&'a Cell> {
+    analysis.counterpart(cell, expected.along.as_deref(), expected.claim.other()?)
 }
 
-/// The measure is named only if the lab file has chosen it.
-fn in_words(analysis: &Analysis, routing: &str, expectation: &Expectation) -> String {
-    let mut words = claim_in_words(routing, &expectation.claim);
-    let is_chosen = expectation.measure.is_some() || analysis.measure.is_over_jobs();
-    if is_chosen && expectation.claim.is_about_time() {
-        let measure = measure_of(analysis, expectation);
-        words += &format!(" in {}", analysis.name_of(measure));
-    }
-    words
+/// What a claim compares with, as tables call it.
+fn name_of_other<'a>(analysis: &Analysis<'a>, expected: &'a Expectation) -> &'a str {
+    let manifest = analysis.manifest;
+    let value = expected.claim.other().map_or("", String::as_str);
+    let mut axes = manifest.axes.iter();
+    let Some(axis) = axes.position(|axis| Some(axis) == expected.along.as_ref()) else {
+        return value;
+    };
+    let point = manifest.points.iter().find(|it| it.values[axis] == value);
+    point.map_or(value, |point| point.label_on(axis))
 }
 
-fn claim_in_words(routing: &str, claim: &Claim) -> String {
-    match *claim {
-        Claim::SecondsBelow(limit) => format!("{routing} takes under {limit} s"),
-        Claim::SecondsAbove(limit) => format!("{routing} takes over {limit} s"),
+/// `subject` is a routing or another label. The usual measure is not named.
+fn in_words(analysis: &Analysis, subject: &str, expectation: &Expectation) -> String {
+    let metric = metric_of(analysis, expectation);
+    let name = analysis.name_of(metric);
+    let other = name_of_other(analysis, expectation);
+    let is_speed = metric.is_time() || metric.scope == Scope::Patterns;
+    let better = if is_speed { "quicker" } else { "better" };
+    let worse = if is_speed { "slower" } else { "worse" };
+    let claim = match expectation.claim {
+        Claim::Below(limit) => {
+            return format!("{subject} has {name} under {}", exactly(metric, limit));
+        }
+        Claim::Above(limit) => {
+            return format!("{subject} has {name} over {}", exactly(metric, limit));
+        }
         Claim::BitsPerSecondAbove(rate) => {
-            let rate = Measure::NetworkThroughput.text(rate);
-            format!("{routing} moves over {rate}")
+            return format!("{subject} moves over {}", metric.text(rate));
         }
         Claim::RetransmittedPacketsBelow(limit) => {
-            format!("{routing} retransmits under {limit} packets")
+            return format!("{subject} retransmits under {limit} packets");
         }
-        Claim::QuickerThan { ref other, by: 0.0 } => format!("{routing} is quicker than {other}"),
-        Claim::QuickerThan { ref other, by } => {
-            format!("{routing} is at least {} quicker than {other}", Share(by))
-        }
-        Claim::NoSlowerThan {
-            ref other,
-            by,
-            strict,
-        } => {
+        Claim::SecondsBelow(limit) => format!("takes under {limit} s"),
+        Claim::SecondsAbove(limit) => format!("takes over {limit} s"),
+        Claim::QuickerThan { by: 0.0, .. } => format!("is {better} than {other}"),
+        Claim::QuickerThan { by, .. } => format!("is at least {} {better} than {other}", Share(by)),
+        Claim::NoSlowerThan { by, strict, .. } => {
             let form = if strict { " (strict)" } else { "" };
             if by == 0.0 {
-                format!("{routing} is no slower than {other}{form}")
+                format!("is no {worse} than {other}{form}")
             } else {
-                format!(
-                    "{routing} is at most {} slower than {other}{form}",
-                    Share(by)
-                )
+                format!("is at most {} {worse} than {other}{form}", Share(by))
             }
         }
+    };
+    let is_usual = matches!(metric.scope, Scope::All | Scope::Patterns);
+    if is_usual && expectation.measure.is_none() {
+        return format!("{subject} {claim}");
     }
+    format!("{subject} {claim} in {name}")
 }
 
-/// How the cell's cost differs from that of the routing `other`. `None` if too few runs count.
-fn change_against(
-    analysis: &Analysis,
-    cell: &Cell,
-    other: &str,
-    measure: Measure,
-) -> Option<Change> {
-    let change = analysis.change(measure, cell.point, &cell.routing, other, Measure::cost)?;
-    let pairs_needed = FEWEST_PAIRS.min(analysis.manifest.seeds.len());
-    if change.pairs < pairs_needed {
-        return None;
-    }
-    Some(change)
+/// A limit with its unit, and with all the digits that it was given.
+fn exactly(metric: Metric, limit: f64) -> String {
+    let text = format!("{} {}", (limit / metric.unit.size) as f32, metric.unit.name);
+    text.trim_end().into()
 }
 
 /// The plain form holds unless the interval proves a loss over `allowance`, so noise helps it. The
@@ -167,67 +171,68 @@ fn check(analysis: &Analysis, cell: &Cell, expectation: &Expectation) -> Option<
     if cell.counted_runs == 0 {
         return None;
     }
-    let measure = measure_of(analysis, expectation);
-    // In a lab that is compared by throughput, a limit in seconds is on the job time.
-    let time = if measure.is_time() {
-        measure
-    } else {
-        Measure::JobTime
+    let metric = metric_of(analysis, expectation);
+    let Some(estimate) = cell.estimate_of(metric) else {
+        return Some(not_measured(metric.scope.why_not_measured()));
     };
-    let Some(seconds) = cell.estimate_of(time) else {
-        return Some(not_measured("this workload has no jobs"));
-    };
+    let mean = metric.text(estimate.mean);
     let check = match expectation.claim {
-        Claim::SecondsBelow(limit) => {
-            Check::of_mean(seconds, |it| it < limit, time.text(seconds.mean))
+        Claim::SecondsBelow(limit) | Claim::Below(limit) => {
+            Check::of_mean(estimate, |it| it < limit, mean)
         }
-        Claim::SecondsAbove(limit) => {
-            Check::of_mean(seconds, |it| it > limit, time.text(seconds.mean))
+        Claim::SecondsAbove(limit) | Claim::BitsPerSecondAbove(limit) | Claim::Above(limit) => {
+            Check::of_mean(estimate, |it| it > limit, mean)
         }
-        Claim::RetransmittedPacketsBelow(limit) => match cell.retransmitted_packets {
-            Some(packets) => {
-                let detail = format!("{:.0} packets", packets.mean);
-                Check::of_mean(packets, |it| it < limit as f64, detail)
-            }
-            None => not_measured("these runs have no count of retransmitted packets"),
-        },
-        Claim::BitsPerSecondAbove(least) => match cell.bits_per_second {
-            Some(rate) => {
-                let detail = Measure::NetworkThroughput.text(rate.mean);
-                Check::of_mean(rate, |it| it > least, detail)
-            }
-            None => not_measured("only traffic and streams have a throughput"),
-        },
-        Claim::QuickerThan { ref other, by } => {
-            let change = change_against(analysis, cell, other, measure)?;
-            let is_noise = change.beyond_noise == Some(false);
-            let best = change.interval.map_or(change.share, |[low, _]| low);
-            Check {
-                holds: change.share < -by && !is_noise && !cell.decided_nothing,
-                may_hold: best < -by && !cell.decided_nothing,
-                detail: change.to_string(),
-            }
+        Claim::RetransmittedPacketsBelow(limit) => {
+            Check::of_mean(estimate, |it| it < limit as f64, mean + " packets")
         }
-        Claim::NoSlowerThan {
-            ref other,
-            by,
-            strict,
-        } => check_no_slower(change_against(analysis, cell, other, measure)?, by, strict),
+        Claim::QuickerThan { .. } | Claim::NoSlowerThan { .. } => {
+            check_against_other(analysis, cell, expectation)?
+        }
     };
     Some(check)
 }
 
-/// Whether an expectation speaks of a cell. `routings` are those of the experiment.
-fn applies_to(expectation: &Expectation, cell: &Cell, routings: &[String]) -> bool {
-    let other = other_routing(&expectation.claim);
-    if other.is_some_and(|other| !routings.contains(other)) {
+fn check_against_other(analysis: &Analysis, cell: &Cell, expected: &Expectation) -> Option<Check> {
+    let metric = metric_of(analysis, expected);
+    let other = other_cell(analysis, cell, expected)?;
+    let pairs_needed = FEWEST_PAIRS.min(analysis.manifest.seeds.len());
+    if analysis.pairs(metric, cell, other).len() < pairs_needed {
+        return None;
+    }
+    let Some(change) = analysis.change_in_cost(metric, cell, other) else {
+        let why = "a figure of zero or less has no ratio to another; use below or above";
+        return Some(not_measured(why));
+    };
+    match expected.claim {
+        Claim::QuickerThan { by, .. } => {
+            let is_noise = change.beyond_noise == Some(false);
+            let best = change.interval.map_or(change.share, |[low, _]| low);
+            let can_win = !fails_for_lack_of_decisions(cell, expected);
+            Some(Check {
+                holds: change.share < -by && !is_noise && can_win,
+                may_hold: best < -by && can_win,
+                detail: change.to_string(),
+            })
+        }
+        Claim::NoSlowerThan { by, strict, .. } => Some(check_no_slower(change, by, strict)),
+        _ => None,
+    }
+}
+
+/// A routing that has run as its fallback is not quicker than another.
+fn fails_for_lack_of_decisions(cell: &Cell, expected: &Expectation) -> bool {
+    let claims_gain = matches!(expected.claim, Claim::QuickerThan { .. });
+    cell.decided_nothing && claims_gain && expected.along.is_none()
+}
+
+/// Whether an expectation speaks of a cell. It never speaks of the one that it compares with.
+fn applies_to(analysis: &Analysis, expectation: &Expectation, cell: &Cell) -> bool {
+    let other = other_cell(analysis, cell, expectation);
+    if expectation.claim.other().is_some() && other.is_none_or(|it| std::ptr::eq(it, cell)) {
         return false;
     }
-    let routing_matches = match &expectation.routing {
-        Some(routing) => *routing == cell.routing,
-        // An expectation that names no routing speaks of all but the one that it compares with.
-        None => other != Some(&cell.routing),
-    };
+    let routing_matches = expectation.routing.iter().all(|it| *it == cell.routing);
     let point_matches = expectation
         .at
         .iter()
@@ -235,12 +240,34 @@ fn applies_to(expectation: &Expectation, cell: &Cell, routings: &[String]) -> bo
     routing_matches && point_matches
 }
 
-fn judge_cell(analysis: &Analysis, cell: &Cell, expected: &Expectation) -> Judgement {
-    let mut expectation = in_words(analysis, &cell.routing, expected);
-    let label = analysis.manifest.label(cell.point);
+/// Names the cell by what the claim compares, or else by what the experiment does.
+fn about_cell(analysis: &Analysis, cell: &Cell, expected: &Expectation) -> String {
+    let manifest = analysis.manifest;
+    let along = match expected.claim.other() {
+        Some(_) => &expected.along,
+        None => &manifest.by,
+    };
+    let axis = manifest
+        .axes
+        .iter()
+        .position(|it| Some(it) == along.as_ref());
+    let subject = match axis {
+        Some(axis) => manifest.points[cell.point - 1].label_on(axis),
+        None => &cell.routing,
+    };
+    let mut words = in_words(analysis, subject, expected);
+    let label = manifest.label_without(cell.point, axis);
     if !label.is_empty() {
-        expectation += &format!(" at {label}");
+        words += &format!(" at {label}");
     }
+    if axis.is_some() && manifest.routings.len() > 1 {
+        words += &format!(" under {}", cell.routing);
+    }
+    words
+}
+
+fn judge_cell(analysis: &Analysis, cell: &Cell, expected: &Expectation) -> Judgement {
+    let expectation = about_cell(analysis, cell, expected);
     if analysis.missing_runs() > 0 {
         return undecided(expectation, "the experiment is not complete");
     }
@@ -252,13 +279,11 @@ fn judge_cell(analysis: &Analysis, cell: &Cell, expected: &Expectation) -> Judge
     else {
         return undecided(expectation, "undecided, with too few trusted runs");
     };
-    if !holds && may_hold && has_untrusted_runs(analysis, cell, &expected.claim) {
+    if !holds && may_hold && has_untrusted_runs(analysis, cell, expected) {
         let why = format!("undecided, with too few trusted runs; so far {detail}");
         return undecided(expectation, &why);
     }
-    let fails_for_lack_of_decisions =
-        cell.decided_nothing && matches!(expected.claim, Claim::QuickerThan { .. });
-    if fails_for_lack_of_decisions || analysis.left_traffic_to_fallback(cell) {
+    if fails_for_lack_of_decisions(cell, expected) || analysis.left_traffic_to_fallback(cell) {
         detail += &format!("; {} decided nothing and ran as its fallback", cell.routing);
     }
     let outcome = if holds {
@@ -275,11 +300,12 @@ fn judge_cell(analysis: &Analysis, cell: &Cell, expected: &Expectation) -> Judge
 }
 
 /// Whether any of the runs that a claim about a cell rests on is untrusted.
-fn has_untrusted_runs(analysis: &Analysis, cell: &Cell, claim: &Claim) -> bool {
-    analysis.runs.iter().any(|run| {
-        let is_compared = run.routing == cell.routing || other_routing(claim) == Some(&run.routing);
-        run.point == cell.point && is_compared && !run.fidelity.is_trusted()
-    })
+fn has_untrusted_runs(analysis: &Analysis, cell: &Cell, expected: &Expectation) -> bool {
+    let cells = other_cell(analysis, cell, expected)
+        .into_iter()
+        .chain([cell]);
+    let mut runs = cells.flat_map(|cell| analysis.runs_of(cell.point, &cell.routing));
+    runs.any(|run| !run.fidelity.is_trusted())
 }
 
 fn undecided(expectation: String, why: &str) -> Judgement {
@@ -309,7 +335,7 @@ pub fn judge(analysis: &Analysis) -> Vec<Judgement> {
         let cells: Vec<&Cell> = analysis
             .cells
             .iter()
-            .filter(|cell| applies_to(expectation, cell, &manifest.routings))
+            .filter(|cell| applies_to(analysis, expectation, cell))
             .collect();
         if cells.is_empty() {
             judgements.push(not_among_the_runs(analysis, expectation));

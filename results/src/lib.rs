@@ -32,7 +32,7 @@ pub mod manifest;
 pub mod output;
 pub mod report;
 mod run;
-mod statistics;
+pub mod statistics;
 pub mod tables;
 
 pub use failure::{Failure, FailureKind};

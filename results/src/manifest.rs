@@ -8,7 +8,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use testbed_labfile::mechanisms::DatapathKind;
-use testbed_labfile::study::{Expectation, Study, SweptValue};
+use testbed_labfile::metric::Metric;
+use testbed_labfile::study::{self, Expectation, Study, SweptValue, last_part};
 use testbed_labfile::{self as labfile, BadInput, Lab, limits};
 use testbed_units::Seed;
 
@@ -31,6 +32,9 @@ pub struct Manifest {
     pub datapath: Option<DatapathKind>,
     /// The keys of the lab file that are swept.
     pub axes: Vec<String>,
+    /// The axis along which runs are compared. `None` compares the routings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
     pub expectations: Vec<Expectation>,
     pub points: Vec<SavedPoint>,
     /// The files that the runs so far have read.
@@ -46,10 +50,19 @@ pub struct Manifest {
 pub struct SavedPoint {
     /// One value for each axis.
     pub values: Vec<String>,
+    /// How they are shown. This is empty where they are shown as they are.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub companions: Vec<SweptValue>,
     /// A lab file that stands alone.
     pub lab: String,
+}
+
+impl SavedPoint {
+    pub fn label_on(&self, axis: usize) -> &str {
+        self.labels.get(axis).unwrap_or(&self.values[axis])
+    }
 }
 
 /// Names one run of an experiment. The fields are in the order in which runs are made.
@@ -134,9 +147,13 @@ impl Experiment {
     ) -> Result<Self, BadInput> {
         let mut points = Vec::new();
         let mut labs = Vec::new();
-        for point in study.points {
+        for mut point in study.points {
+            if point.labels == point.values {
+                point.labels.clear();
+            }
             points.push(SavedPoint {
                 values: point.values,
+                labels: point.labels,
                 companions: point.companions,
                 lab: labfile::lab_file(&point.lab),
             });
@@ -150,6 +167,7 @@ impl Experiment {
             seeds,
             datapath,
             axes: study.axes,
+            by: study.by,
             expectations: study.expectations,
             points,
             files: Digests::default(),
@@ -172,6 +190,16 @@ impl Experiment {
         experiment
             .checked()
             .map_err(|why| BadInput(format!("{}: {why}", origin.display())))
+    }
+
+    /// The measure that all of the labs share, or else the job time.
+    pub fn measure(&self) -> Metric<'_> {
+        let measure = self.labs[0].ranking_metric();
+        if self.labs.iter().all(|lab| lab.ranking_metric() == measure) {
+            measure
+        } else {
+            Metric::JOB_TIME
+        }
     }
 
     /// Each different shell command that the runs start.
@@ -269,6 +297,24 @@ impl Manifest {
         (1..=total).filter(has_missing_run).collect()
     }
 
+    /// The position of the axis along which runs are compared.
+    pub fn compared_axis(&self) -> Option<usize> {
+        let by = self.by.as_ref()?;
+        self.axes.iter().position(|axis| axis == by)
+    }
+
+    /// Has the runs compared along the swept key `by`, or along `routing`.
+    pub fn compare_by(&mut self, by: &str) -> Result<(), BadInput> {
+        let mut keys = Vec::from_iter(self.axes.iter().map(|it| (it.as_str(), it.as_str())));
+        for companion in &self.points[0].companions {
+            let axis = self.axes.get(companion.axis);
+            keys.extend(axis.map(|axis| (companion.key.as_str(), axis.as_str())));
+        }
+        self.by =
+            study::compared_axis(by, &keys).map_err(|why| BadInput(format!("--by: {why}")))?;
+        Ok(())
+    }
+
     pub fn sweeps(&self, key: &str) -> bool {
         let mut companions = self.points.iter().flat_map(|point| &point.companions);
         self.axes.iter().any(|axis| axis == key) || companions.any(|it| it.key == key)
@@ -281,21 +327,25 @@ impl Manifest {
         axes.zip(values).collect()
     }
 
-    /// The value of each swept key at a point, axis by axis. A key is cut to its last part, unless
-    /// another ends in the same way.
-    pub fn settings_at(&self, point: usize) -> Vec<SweptValue> {
+    /// The label of each swept key at a point, axis by axis.
+    pub fn labels_at(&self, point: usize) -> Vec<SweptValue> {
         let point = &self.points[point - 1];
         let mut settings = Vec::new();
-        for (axis, value) in point.values.iter().enumerate() {
+        for (axis, key) in self.axes.iter().enumerate() {
             settings.push(SweptValue {
                 axis,
-                key: self.axes[axis].clone(),
-                value: value.clone(),
+                key: key.clone(),
+                value: point.label_on(axis).into(),
             });
         }
         settings.extend(point.companions.iter().cloned());
         settings.sort_by_key(|setting| setting.axis);
+        settings
+    }
 
+    /// The same, but a key is cut to its last part, unless another ends in the same way.
+    pub fn settings_at(&self, point: usize) -> Vec<SweptValue> {
+        let mut settings = self.labels_at(point);
         let ends: Vec<String> = settings
             .iter()
             .map(|it| last_part(&it.key).into())
@@ -313,6 +363,13 @@ impl Manifest {
         in_words(&self.settings_at(point))
     }
 
+    /// The same without the keys of one axis.
+    pub fn label_without(&self, point: usize, axis: Option<usize>) -> String {
+        let mut settings = self.settings_at(point);
+        settings.retain(|setting| Some(setting.axis) != axis);
+        in_words(&settings)
+    }
+
     /// Names a run, as in `rate=10Mbit, ecmp, seed 1`.
     pub fn name_of(&self, run: &RunId) -> String {
         let mut parts = vec![
@@ -324,8 +381,12 @@ impl Manifest {
         parts.join(", ")
     }
 
-    /// The routing that the others are compared with: `default`, or else the first.
+    /// What the others are compared with: the first value of the compared axis, or of the routings
+    /// `default`, or else the first of those.
     pub fn baseline(&self) -> &str {
+        if let Some(axis) = self.compared_axis() {
+            return self.points[0].label_on(axis);
+        }
         self.routings
             .iter()
             .find(|routing| *routing == "default")
@@ -370,15 +431,11 @@ pub(crate) fn in_words(settings: &[SweptValue]) -> String {
     phrases.join(", ")
 }
 
-/// What follows the last dot of a key: `rate` for `links.rate`.
-fn last_part(key: &str) -> &str {
-    key.rsplit_once('.').map_or(key, |(_, last)| last)
-}
-
 /// The points without what has no effect on a run: their labels, and the line `measure:`.
 fn essentials(points: &[SavedPoint]) -> Vec<SavedPoint> {
     let mut points = points.to_vec();
     for point in &mut points {
+        point.labels.clear();
         point.companions.clear();
         let lines = point.lab.split_inclusive('\n');
         point.lab = lines.filter(|line| !line.starts_with("measure:")).collect();

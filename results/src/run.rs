@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use testbed_labfile::mechanisms::Mechanisms;
+use testbed_labfile::metric::Metric;
 use testbed_units::{Bytes, Seed, Speed};
 use testbed_workloads::map_costs::MapCosts;
 
@@ -32,7 +33,7 @@ pub struct RunResult {
     pub speed: Speed,
     /// The time until the last job has ended.
     pub job_seconds: f64,
-    /// These two are of the jobs' times from arrival to end. See [`Self::with_job_measures`].
+    /// These two are of the jobs' times from arrival to end. See [`Self::with_derived_figures`].
     pub mean_job_seconds: Option<f64>,
     pub p95_job_seconds: Option<f64>,
     /// The time until the last map has ended.
@@ -45,6 +46,9 @@ pub struct RunResult {
     pub retransmitted_packets: Option<u64>,
     /// The CPU time of the user's own programs, on all hosts together.
     pub program_cpu_seconds: Option<f64>,
+    /// Each metric that the run has, by its name.
+    #[serde(default)]
+    pub metrics: BTreeMap<String, f64>,
     pub jobs: Vec<JobTimes>,
     /// Only real records can be sorted. Of sized data, the amounts are checked.
     pub sorted: Option<bool>,
@@ -98,12 +102,37 @@ impl RunResult {
         });
     }
 
-    /// Works out the mean and the 95th percentile from `jobs`. The first release saved neither.
+    /// `None` if the run has not measured it.
+    pub fn figure(&self, metric: Metric) -> Option<f64> {
+        let mut with_keys = self.metrics_with_own_keys().into_iter();
+        match with_keys.find(|(known, _)| known.name == metric.name) {
+            Some((_, figure)) => figure,
+            None => self.metrics.get(metric.name).copied(),
+        }
+    }
+
+    /// These are saved beside `metrics` too, and older results have only that form.
+    fn metrics_with_own_keys(&self) -> [(Metric<'static>, Option<f64>); 5] {
+        let retransmitted = self.retransmitted_packets.map(|count| count as f64);
+        [
+            (Metric::JOB_TIME, Some(self.job_seconds)),
+            (Metric::MEAN_JOB_TIME, self.mean_job_seconds),
+            (Metric::P95_JOB_TIME, self.p95_job_seconds),
+            (Metric::THROUGHPUT, self.bits_per_second),
+            (Metric::RETRANSMITTED, retransmitted),
+        ]
+    }
+
+    /// Works out the mean and the 95th percentile from `jobs`, and completes `metrics`.
     #[must_use]
-    pub fn with_job_measures(mut self) -> Self {
+    pub fn with_derived_figures(mut self) -> Self {
         let measures = JobMeasures::of(&self.jobs);
         self.mean_job_seconds = measures.map(|measures| measures.mean_seconds);
         self.p95_job_seconds = measures.map(|measures| measures.p95_seconds);
+        for (metric, figure) in self.metrics_with_own_keys() {
+            self.metrics
+                .extend(figure.map(|it| (metric.name.into(), it)));
+        }
         self
     }
 }

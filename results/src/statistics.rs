@@ -1,4 +1,4 @@
-//! Means, and changes in percent, with 95% confidence intervals, by Student's t.
+//! Percentiles, fairness, means and changes in percent. Intervals are of 95%, by Student's t.
 
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
@@ -18,9 +18,17 @@ fn quantile(degrees_of_freedom: usize) -> Option<f64> {
 }
 
 /// The percentile by nearest rank: the least value that `percent` of all values do not exceed.
-pub(crate) fn percentile(sorted_values: &[f64], percent: usize) -> Option<f64> {
+pub fn percentile(sorted_values: &[f64], percent: usize) -> Option<f64> {
     let rank = (sorted_values.len() * percent).div_ceil(100);
     sorted_values.get(rank.checked_sub(1)?).copied()
+}
+
+/// Jain's index: 1 if all get the same, and 1/n if one of n gets all. `None` if nobody gets
+/// anything.
+pub fn fairness(amounts: &[f64]) -> Option<f64> {
+    let sum: f64 = amounts.iter().sum();
+    let squares: f64 = amounts.iter().map(|amount| amount * amount).sum();
+    (squares > 0.0).then(|| sum * sum / (amounts.len() as f64 * squares))
 }
 
 /// A mean, and how sure it is.
@@ -196,6 +204,14 @@ mod tests {
         assert_eq!(single.beyond_noise, None);
         let equal = Change::of(&[[9.0, 9.0], [20.0, 20.0]]).unwrap();
         assert_eq!(equal.beyond_noise, Some(false));
+    }
+
+    #[test]
+    fn fairness_runs_from_one_in_n_to_one() {
+        assert_eq!(fairness(&[3.0, 3.0, 3.0]), Some(1.0));
+        assert_eq!(fairness(&[0.0, 5.0, 0.0, 0.0]), Some(0.25));
+        assert_eq!(fairness(&[1.0, 3.0]), Some(0.8));
+        assert_eq!(fairness(&[0.0, 0.0]), None);
     }
 
     #[test]

@@ -1,7 +1,9 @@
 //! The detail of a run, as rows. Times are emulated seconds from the job's start.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use testbed_labfile::Lab;
 use testbed_units::{Bytes, QueueId};
@@ -70,6 +72,35 @@ row! {
         rerouted_seconds: Option<f64>,
         path: Option<String>,
         links: Option<String>,
+    }
+}
+
+row! {
+    /// One counted flow of the workload `flows`.
+    FlowRow {
+        flow: usize,
+        source: String,
+        destination: String,
+        bytes: Bytes,
+        start_seconds: f64,
+        seconds: f64,
+        alone_seconds: f64,
+        slowdown: Option<f64>,
+    }
+}
+
+row! {
+    /// One flow of the workload `traffic` in one stretch of time. The share and the fairness are
+    /// among the flows of that stretch.
+    ShareRow {
+        flow: usize,
+        source: String,
+        destination: String,
+        start_seconds: f64,
+        end_seconds: f64,
+        bits_per_second: f64,
+        share: Option<f64>,
+        fairness: Option<f64>,
     }
 }
 
@@ -169,14 +200,46 @@ pub struct Tables {
     pub decisions: Vec<DecisionRow>,
     pub tasks: Vec<TaskRow>,
     pub transfers: Vec<TransferRow>,
+    pub flows: Vec<FlowRow>,
+    pub shares: Vec<ShareRow>,
     pub links: Vec<LinkRow>,
     pub queues: Vec<QueueRow>,
     pub connections: Vec<ConnectionRow>,
     pub disks: Vec<DiskRow>,
     pub machine: Vec<MachineRow>,
-    /// The end of each log of the lab's programs, by its name. These are saved, but never read
-    /// back.
-    pub logs: BTreeMap<String, String>,
+    /// The ends of the programs' logs, and the files of `$TESTBED_OUT`, by their paths in the run's
+    /// folder. These are saved, but never read back.
+    pub outputs: BTreeMap<PathBuf, Vec<u8>>,
+}
+
+impl Tables {
+    /// The tables that a run of `lab` saves, each with its name.
+    pub(crate) fn named<'a>(
+        &'a self,
+        lab: &Lab,
+        jobs: &'a Vec<JobRow>,
+    ) -> Vec<(&'static str, &'a dyn Table)> {
+        let mut tables: Vec<(_, &dyn Table)> = vec![
+            ("decisions", &self.decisions),
+            ("jobs", jobs),
+            ("tasks", &self.tasks),
+            ("transfers", &self.transfers),
+            ("links", &self.links),
+            ("connections", &self.connections),
+            ("disks", &self.disks),
+            ("machine", &self.machine),
+        ];
+        if lab.queues_in_use().is_some() {
+            tables.push(("queues", &self.queues));
+        }
+        if lab.flows().is_some() {
+            tables.push(("flows", &self.flows));
+        }
+        if lab.workload.as_ref().and_then(Workload::traffic).is_some() {
+            tables.push(("shares", &self.shares));
+        }
+        tables
+    }
 }
 
 /// The table of jobs follows from the run's result and its transfers, so [`Tables`] lacks it.
@@ -214,14 +277,36 @@ pub fn inert(text: &str) -> String {
     }
 }
 
-/// No formula is escaped here: text in rows is a name, our own words, or already [`inert`].
-pub(crate) fn to_csv<R: Row>(rows: &[R]) -> anyhow::Result<Vec<u8>> {
+/// Rows of any kind.
+pub(crate) trait Table {
+    fn json(&self) -> Result<Vec<u8>>;
+    /// The first line of a CSV file, with the columns `keys` before the table's own.
+    fn csv_heading(&self, keys: &[String]) -> Result<Vec<u8>>;
+    /// Each row starts with `keys`. No formula is escaped here: text in rows is a name, our own
+    /// words, or already [`inert`].
+    fn csv_rows(&self, keys: &[String]) -> Result<Vec<u8>>;
+}
+
+impl<R: Row> Table for Vec<R> {
+    fn json(&self) -> Result<Vec<u8>> {
+        Ok(serde_json::to_vec(self)?)
+    }
+
+    fn csv_heading(&self, keys: &[String]) -> Result<Vec<u8>> {
+        csv_lines(keys, &[R::COLUMNS])
+    }
+
+    fn csv_rows(&self, keys: &[String]) -> Result<Vec<u8>> {
+        csv_lines(keys, self)
+    }
+}
+
+fn csv_lines(keys: &[String], rows: &[impl Serialize]) -> Result<Vec<u8>> {
     let mut writer = csv::WriterBuilder::new()
         .has_headers(false)
         .from_writer(Vec::new());
-    writer.write_record(R::COLUMNS)?;
     for row in rows {
-        writer.serialize(row)?;
+        writer.serialize((keys, row))?;
     }
     Ok(writer.into_inner()?)
 }

@@ -63,6 +63,10 @@ impl RunningCapture {
 
 /// Finding and reaching a lab.
 impl Client {
+    pub fn of(folder: LabFolder) -> Self {
+        Self { folder }
+    }
+
     /// The lab of that name, or else the only one that is up.
     pub fn find(name: Option<&str>) -> Result<Self> {
         let registry = Registry::open()?;

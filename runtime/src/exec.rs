@@ -95,6 +95,14 @@ pub fn replace_self(
     Ok(command.exec())
 }
 
+/// Likewise, for a caller on another host, whose private folders the program must not see.
+pub fn move_self(client: &Client, host: &str, mut command: Command) -> Result<io::Error> {
+    let (entry, namespaces) = client.enter(Some(host), false)?;
+    let mounts = Some(namespaces.mount);
+    entry.prepare(&mut command, namespaces.node, mounts, Tie::None)?;
+    Ok(command.exec())
+}
+
 fn holds_terminal() -> bool {
     stdout().is_terminal() && tcgetpgrp(stdin()) == Ok(getpgrp())
 }

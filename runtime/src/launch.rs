@@ -18,8 +18,8 @@ use crate::client::{Client, RETRY_PERIOD, SUPERVISOR_TIMEOUT};
 use crate::linux::cgroup::Group;
 use crate::linux::process::{self, ProcessHandle};
 use crate::linux::signals::{self, CutOnInterrupt};
-use crate::log_ends::{self, LogEnds};
 use crate::logging;
+use crate::outputs::{self, Outputs};
 use crate::protocol::requests::Launch;
 use crate::protocol::{Channel, Description, Options};
 use crate::recording::Recording;
@@ -61,23 +61,28 @@ impl OwnedLab {
         Self::launch(Some(program), lab, options)
     }
 
-    /// Like [`Self::start`], and then runs the workload and takes the lab down. `logs` is filled
+    /// Like [`Self::start`], and then runs the workload and takes the lab down. `outputs` is filled
     /// however that ends.
     pub fn run(
         lab: RealLab,
         options: Options,
         on_progress: &mut dyn FnMut(Progress),
-        logs: &mut LogEnds,
+        outputs: &mut Outputs,
     ) -> Result<(Description, Recording)> {
         catch_interrupts()?;
         let (mut owned, log) = Self::claim(&lab.name)?;
         let outcome = owned
             .build(None, lab, options, log)
             .and_then(|description| {
-                let recording = owned.client.run_workload(on_progress)?;
+                let client = &owned.client;
+                let supervisor = client.pid()?;
+                let recording = client.run_workload(on_progress);
+                let saved = outputs::add_out(outputs, &client.folder, supervisor);
+                let recording = recording?;
+                saved.context("save $TESTBED_OUT")?;
                 Ok((description, recording))
             });
-        *logs = log_ends::read(&owned.client.folder);
+        outputs::add_logs(outputs, &owned.client.folder);
         outcome
     }
 

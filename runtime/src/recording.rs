@@ -111,6 +111,7 @@ pub struct Recording {
     pub paths: Vec<Option<Path>>,
     /// All that has happened to the lab beyond its file.
     pub incidents: Vec<JournalEntry>,
+    pub notes: Vec<String>,
     /// What the lab's programs have done with the files of the working folder.
     pub files: FileUse,
 }

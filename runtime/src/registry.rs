@@ -74,6 +74,11 @@ impl LabFolder {
         self.path.join("inside")
     }
 
+    /// `$TESTBED_OUT`. Like all inside the lab, only the lab's own processes see it here.
+    pub fn out(&self) -> PathBuf {
+        self.inside().join("out")
+    }
+
     pub fn host_logs(&self) -> PathBuf {
         self.path.join("logs")
     }

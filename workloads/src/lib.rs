@@ -13,6 +13,7 @@ mod cluster;
 pub mod coflow;
 pub mod engine;
 pub mod fetching;
+pub mod flows;
 pub mod job;
 pub mod layout;
 pub mod map_costs;

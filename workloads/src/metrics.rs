@@ -1,9 +1,11 @@
-//! The file in which a command reports on itself, as JSON.
+//! The file in which a program reports on itself, as JSON.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use serde_json::{Deserializer, Map, Value};
 use testbed_units::Bytes;
 
 /// This is room for some hundred thousand jobs.
@@ -18,10 +20,12 @@ pub struct ReportedJob {
     pub end: Duration,
 }
 
-#[derive(Deserialize)]
-struct Metrics {
-    #[serde(default)]
-    jobs: Vec<JobEntry>,
+/// What one file says.
+#[derive(Debug, Default)]
+pub struct Reported {
+    pub jobs: Vec<ReportedJob>,
+    /// All other keys. Only those that the lab declares need be numbers.
+    pub values: BTreeMap<String, Value>,
 }
 
 #[derive(Deserialize)]
@@ -51,20 +55,40 @@ impl JobEntry {
     }
 }
 
-/// The jobs that the `text` of a file lists, for a run that took `run_length` of emulated time.
-pub fn reported_jobs(text: &str, run_length: Duration) -> Result<Vec<ReportedJob>> {
-    let text = text.trim_start_matches('\u{feff}');
-    // A shell makes the file for `>`, even on a host that has nothing to say.
-    if text.trim().is_empty() {
-        return Ok(Vec::new());
+impl Reported {
+    /// Reads the `text` of a file, for a run that took `run_length` of emulated time. A program may
+    /// add one object after another, and then the last value of a key counts.
+    pub fn parse(text: &str, run_length: Duration) -> Result<Self> {
+        let text = text.trim_start_matches('\u{feff}');
+        let mut reported = Self::default();
+        for object in Deserializer::from_str(text).into_iter::<Map<String, Value>>() {
+            let mut object = object.with_context(|| complaint_about(text))?;
+            if let Some(jobs) = object.remove("jobs") {
+                reported.add_jobs(jobs, run_length)?;
+            }
+            reported.values.extend(object);
+        }
+        Ok(reported)
     }
-    let metrics: Metrics = serde_json::from_str(text)?;
-    let mut jobs = Vec::new();
-    for (number, entry) in (1..).zip(&metrics.jobs) {
-        let job = entry.checked(run_length);
-        jobs.push(job.with_context(|| format!("job {number}"))?);
+
+    fn add_jobs(&mut self, jobs: Value, run_length: Duration) -> Result<()> {
+        for entry in Vec::<JobEntry>::deserialize(jobs).context("jobs")? {
+            let number = self.jobs.len() + 1;
+            let job = entry.checked(run_length);
+            self.jobs
+                .push(job.with_context(|| format!("job {number}"))?);
+        }
+        Ok(())
     }
-    Ok(jobs)
+}
+
+/// Python and awk print numbers that JSON does not have.
+fn complaint_about(text: &str) -> String {
+    let mut words = text.split(|it: char| !it.is_alphanumeric() && it != '"' && it != '_');
+    match words.find(|word| word.parse::<f64>().is_ok_and(|it| !it.is_finite())) {
+        Some(word) => format!("it has {word}, which is not a finite number"),
+        None => r#"it is not a JSON object like {"ops": 27.5}"#.into(),
+    }
 }
 
 #[cfg(test)]
@@ -74,6 +98,17 @@ mod tests {
     use super::*;
 
     const RUN: Duration = Duration::from_secs(10);
+
+    fn reported_jobs(text: &str, run_length: Duration) -> Result<Vec<ReportedJob>> {
+        Ok(Reported::parse(text, run_length)?.jobs)
+    }
+
+    #[test]
+    fn the_last_value_of_a_key_counts() {
+        let reported = Reported::parse("{\"a\": 1, \"b\": 2}\n{\"a\": 3}\n", RUN).unwrap();
+        assert_eq!(reported.values["a"], 3);
+        assert_eq!(reported.values["b"], 2);
+    }
 
     fn one_job(arrival: &str, end: &str) -> String {
         format!(r#"{{"jobs": [{{"arrival_seconds": {arrival}, "end_seconds": {end}}}]}}"#)
@@ -98,7 +133,8 @@ mod tests {
             (one_job("-1", "3"), "job 1: it arrives before"),
             (one_job("4", "3"), "job 1: it ends before"),
             (one_job("0", "1.8e9"), "but the run took 10.0 s"),
-            (one_job("0", "NaN"), "line 1 column"),
+            (one_job("0", "NaN"), "NaN, which is not a finite number"),
+            ("27".into(), "not a JSON object"),
             (
                 r#"{"jobs": [{"end_seconds": 1}]}"#.into(),
                 "arrival_seconds",

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use testbed_units::{Bytes, HostId, Rng, Seed, Share};
+use testbed_units::{Bytes, HostId, Rng, Seed, Share, Speed};
 
 use crate::Cluster;
 use crate::storage::Direction;
@@ -30,10 +30,69 @@ pub enum Amount {
     Lasting(Duration),
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Traffic {
+    /// All flows start at once.
+    InPattern(Pattern, Amount),
+    Listed(Vec<LongFlow>),
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Traffic {
-    pub pattern: Pattern,
+pub struct LongFlow {
+    pub from: HostId,
+    pub to: HostId,
+    pub start: Duration,
     pub amount: Amount,
+}
+
+impl Amount {
+    pub fn time(self) -> Option<Duration> {
+        match self {
+            Self::Size(_) => None,
+            Self::Lasting(time) => Some(time),
+        }
+    }
+
+    fn at_speed(self, speed: Speed) -> Self {
+        self.time()
+            .map_or(self, |time| Self::Lasting(speed.real_time(time)))
+    }
+}
+
+impl Traffic {
+    pub fn flows(&self, cluster: &Cluster, seed: Seed) -> Vec<LongFlow> {
+        let (pattern, amount) = match *self {
+            Self::InPattern(pattern, amount) => (pattern, amount),
+            Self::Listed(ref flows) => return flows.clone(),
+        };
+        let flow = |[from, to]: [HostId; 2]| LongFlow {
+            from,
+            to,
+            start: Duration::ZERO,
+            amount,
+        };
+        pattern.flows(cluster, seed).into_iter().map(flow).collect()
+    }
+
+    /// Whether any flow ends after a fixed time.
+    pub fn is_cut_off(&self) -> bool {
+        match self {
+            Self::InPattern(_, amount) => amount.time().is_some(),
+            Self::Listed(flows) => flows.iter().any(|flow| flow.amount.time().is_some()),
+        }
+    }
+
+    pub(crate) fn change_speed(&mut self, speed: Speed) {
+        match self {
+            Self::InPattern(_, amount) => *amount = amount.at_speed(speed),
+            Self::Listed(flows) => {
+                for flow in flows {
+                    flow.start = speed.real_time(flow.start);
+                    flow.amount = flow.amount.at_speed(speed);
+                }
+            }
+        }
+    }
 }
 
 /// Each of `hosts` reads or writes `count` sequential streams of `size`, all at once.

@@ -16,7 +16,7 @@ use tokio::sync::mpsc;
 
 use crate::job::Task;
 use crate::layout::{Block, Footprint, Layout};
-use crate::patterns::Amount;
+use crate::patterns::LongFlow;
 use crate::records::Summary;
 use crate::schedule::Dispatch;
 use crate::storage::{Direction, Storage};
@@ -68,11 +68,7 @@ pub(crate) enum Order {
         maps: Vec<FinishedMap>,
     },
     /// Fetch a flow of plain traffic from another host.
-    Receive {
-        task: Task,
-        source: HostId,
-        amount: Amount,
-    },
+    Receive { task: Task, flow: LongFlow },
     /// Read from the disk, or write to it, in one sequential stream.
     Stream {
         task: Task,

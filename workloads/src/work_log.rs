@@ -1,6 +1,7 @@
 //! A workload's own record of what it did, and when: the phases of its tasks, the transfers between
 //! its hosts, and the check of its output.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -54,6 +55,13 @@ pub enum Purpose {
     Shuffle,
     Replica,
     Traffic,
+    /// TCP that is only there to load the links: of an event, beside a job, or around the flows
+    /// that are counted.
+    Background,
+    /// The datagrams of an event.
+    Udp,
+    /// One byte, sent before the clock starts, which shows how long the emulation takes for a flow.
+    Probe,
 }
 
 /// Bytes that went over one connection, or over several if it had to be retried.
@@ -90,6 +98,8 @@ pub struct WorkLog {
     pub job_ends: Vec<Moment>,
     /// The jobs that commands have reported, in the order of their arrival.
     pub reported_jobs: Vec<ReportedJob>,
+    /// The value of each of the lab's own metrics.
+    pub metrics: BTreeMap<String, f64>,
     pub spans: Vec<Span>,
     pub transfers: Vec<Transfer>,
     /// A workload without output has no check.

@@ -9,9 +9,10 @@ use testbed_units::{HostId, Seed, Speed};
 use crate::Cluster;
 use crate::coflow::Coflows;
 use crate::engine::Engine;
+use crate::flows::Flows;
 use crate::job::Job;
 use crate::layout::Layout;
-use crate::patterns::{Amount, Streams, Traffic};
+use crate::patterns::{Streams, Traffic};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Workload {
@@ -22,6 +23,7 @@ pub enum Workload {
     },
     Coflows(Coflows),
     Traffic(Traffic),
+    Flows(Flows),
     Streams(Streams),
     /// Shell commands, each started on all of `hosts` at once. Only `line` is timed.
     Command {
@@ -29,6 +31,8 @@ pub enum Workload {
         setup: Option<String>,
         line: String,
         check: Option<String>,
+        /// How long each of the three may take.
+        timeout: Option<Duration>,
     },
 }
 
@@ -37,7 +41,11 @@ impl Workload {
     pub fn command_hosts(&self) -> &[HostId] {
         match self {
             Self::Command { hosts, .. } => hosts,
-            Self::MapReduce { .. } | Self::Coflows(_) | Self::Traffic(_) | Self::Streams(_) => &[],
+            Self::MapReduce { .. }
+            | Self::Coflows(_)
+            | Self::Traffic(_)
+            | Self::Flows(_)
+            | Self::Streams(_) => &[],
         }
     }
 
@@ -45,16 +53,55 @@ impl Workload {
     pub fn jobs(&self) -> &[Job] {
         match self {
             Self::MapReduce { jobs, .. } => jobs,
-            Self::Coflows(_) | Self::Traffic(_) | Self::Streams(_) | Self::Command { .. } => &[],
+            Self::Coflows(_)
+            | Self::Traffic(_)
+            | Self::Flows(_)
+            | Self::Streams(_)
+            | Self::Command { .. } => &[],
         }
     }
 
     pub fn coflows(&self) -> Option<&Coflows> {
         match self {
             Self::Coflows(coflows) => Some(coflows),
-            Self::MapReduce { .. } | Self::Traffic(_) | Self::Streams(_) | Self::Command { .. } => {
-                None
-            }
+            Self::MapReduce { .. }
+            | Self::Traffic(_)
+            | Self::Flows(_)
+            | Self::Streams(_)
+            | Self::Command { .. } => None,
+        }
+    }
+
+    pub fn traffic(&self) -> Option<&Traffic> {
+        match self {
+            Self::Traffic(traffic) => Some(traffic),
+            Self::MapReduce { .. }
+            | Self::Coflows(_)
+            | Self::Flows(_)
+            | Self::Streams(_)
+            | Self::Command { .. } => None,
+        }
+    }
+
+    pub fn streams(&self) -> Option<&Streams> {
+        match self {
+            Self::Streams(streams) => Some(streams),
+            Self::MapReduce { .. }
+            | Self::Coflows(_)
+            | Self::Traffic(_)
+            | Self::Flows(_)
+            | Self::Command { .. } => None,
+        }
+    }
+
+    pub fn flows(&self) -> Option<&Flows> {
+        match self {
+            Self::Flows(flows) => Some(flows),
+            Self::MapReduce { .. }
+            | Self::Coflows(_)
+            | Self::Traffic(_)
+            | Self::Streams(_)
+            | Self::Command { .. } => None,
         }
     }
 
@@ -63,7 +110,9 @@ impl Workload {
         match self {
             Self::MapReduce { jobs, .. } => jobs.iter().map(|job| job.arrival).collect(),
             Self::Coflows(coflows) => coflows.jobs.iter().map(|job| job.arrival).collect(),
-            Self::Traffic(_) | Self::Streams(_) | Self::Command { .. } => Vec::new(),
+            Self::Traffic(_) | Self::Flows(_) | Self::Streams(_) | Self::Command { .. } => {
+                Vec::new()
+            }
         }
     }
 
@@ -71,30 +120,43 @@ impl Workload {
     pub fn engine(&self) -> Option<&Engine> {
         match self {
             Self::MapReduce { engine, .. } => Some(engine),
-            Self::Coflows(_) | Self::Traffic(_) | Self::Streams(_) | Self::Command { .. } => None,
+            Self::Coflows(_)
+            | Self::Traffic(_)
+            | Self::Flows(_)
+            | Self::Streams(_)
+            | Self::Command { .. } => None,
         }
     }
 
     pub fn engine_mut(&mut self) -> Option<&mut Engine> {
         match self {
             Self::MapReduce { engine, .. } => Some(engine),
-            Self::Coflows(_) | Self::Traffic(_) | Self::Streams(_) | Self::Command { .. } => None,
+            Self::Coflows(_)
+            | Self::Traffic(_)
+            | Self::Flows(_)
+            | Self::Streams(_)
+            | Self::Command { .. } => None,
         }
     }
 
-    /// Whether this crate's own workers carry it out. They pace their disks and follow the lab's
-    /// speed, which a program of the user's does not.
+    /// Whether testbed's own code carries it out. That paces its disks and follows the lab's speed,
+    /// which a program of the user's does not.
     pub fn is_built_in(&self) -> bool {
         match self {
-            Self::MapReduce { .. } | Self::Coflows(_) | Self::Traffic(_) | Self::Streams(_) => true,
+            Self::MapReduce { .. }
+            | Self::Coflows(_)
+            | Self::Traffic(_)
+            | Self::Flows(_)
+            | Self::Streams(_) => true,
             Self::Command { .. } => false,
         }
     }
 
-    /// Whether its flows are cut off after a fixed time, with data still on the way.
+    /// Whether some of its flows are cut off, with data still on the way.
     pub fn is_cut_off(&self) -> bool {
         match self {
-            Self::Traffic(traffic) => matches!(traffic.amount, Amount::Lasting(_)),
+            Self::Traffic(traffic) => traffic.is_cut_off(),
+            Self::Flows(_) => true,
             Self::MapReduce { .. } | Self::Coflows(_) | Self::Streams(_) | Self::Command { .. } => {
                 false
             }
@@ -125,12 +187,10 @@ impl Workload {
                     job.arrival = speed.real_time(job.arrival);
                 }
             }
-            Self::Traffic(traffic) => {
-                if let Amount::Lasting(time) = &mut traffic.amount {
-                    *time = speed.real_time(*time);
-                }
-            }
-            Self::Streams(_) | Self::Command { .. } => {}
+            Self::Traffic(traffic) => traffic.change_speed(speed),
+            Self::Flows(flows) => flows.change_speed(speed),
+            Self::Command { timeout, .. } => *timeout = timeout.map(|it| speed.real_time(it)),
+            Self::Streams(_) => {}
         }
         self
     }

@@ -157,6 +157,10 @@ impl Reader {
             up,
             ..self.read_shapes(item)
         };
+        if change.shapes.iter().any(|shape| shape.trace.is_some()) {
+            let why = "a trace starts with the run, so it belongs under \"links:\"";
+            return self.ok_or_report(&item.place, Err(why.into()));
+        }
         let mut changes = Vec::new();
         for [a, b] in self.read_ends(ends)? {
             match self.lab.changes_between(a, b, change) {

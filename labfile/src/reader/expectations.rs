@@ -5,19 +5,22 @@ use std::collections::BTreeMap;
 use testbed_units::{Rate, Share, quoted};
 
 use super::state::Reader;
-use super::sweep::{Axis, Step};
+use super::sweep::Axis;
 use super::values::{self, Parsed};
 use crate::document::{Item, Value};
+use crate::metric::{BITS_PER_SECOND, CARRIED_LOAD, Metric};
 use crate::study::{Claim, Expectation};
 use crate::{limits, names};
 
-/// A new kind needs a row in [`CLAIMS`] and an arm in each match. The compiler asks for them all.
-#[derive(Clone, Copy)]
+/// A new kind needs a row in [`CLAIMS`] and an arm in `read_claim`. The compiler asks for both.
+#[derive(Clone, Copy, PartialEq)]
 enum Kind {
     TimeBelow,
     TimeAbove,
     ThroughputAbove,
     RetransmittedBelow,
+    Below,
+    Above,
     QuickerThan,
     NoSlowerThan,
 }
@@ -28,12 +31,16 @@ const CLAIMS: &[(&str, Kind)] = &[
     ("time_above", Kind::TimeAbove),
     ("throughput_above", Kind::ThroughputAbove),
     ("retransmitted_packets_below", Kind::RetransmittedBelow),
+    ("below", Kind::Below),
+    ("above", Kind::Above),
     ("quicker_than", Kind::QuickerThan),
+    ("better_than", Kind::QuickerThan),
     ("no_slower_than", Kind::NoSlowerThan),
+    ("no_worse_than", Kind::NoSlowerThan),
 ];
-const COMMON_KEYS: &[&str] = &["routing", "at", "by", "strict", "measure"];
+const COMMON_KEYS: &[&str] = &["routing", "at", "by", "strict", "metric", "measure"];
 
-/// What `by` and `strict` say about a comparison of two routings.
+/// What `by` and `strict` say about a comparison.
 #[derive(Clone, Copy)]
 struct Allowance {
     margin: Share,
@@ -41,24 +48,33 @@ struct Allowance {
 }
 
 fn margin(text: &str, kind: Kind) -> Parsed<Share> {
-    match kind {
-        Kind::QuickerThan | Kind::NoSlowerThan => {
-            values::within(text, "a margin", Share(0.0)..=Share(1.0))
-        }
-        Kind::TimeBelow | Kind::TimeAbove | Kind::ThroughputAbove | Kind::RetransmittedBelow => {
-            Err("only quicker_than and no_slower_than take a margin".into())
-        }
+    if kind != Kind::QuickerThan && kind != Kind::NoSlowerThan {
+        return Err("only quicker_than and no_slower_than take a margin".into());
     }
+    values::within(text, "a margin", Share(0.0)..=Share(1.0))
 }
 
 fn strict(text: &str, kind: Kind) -> Parsed<bool> {
-    match kind {
-        Kind::NoSlowerThan => values::flag(text),
-        Kind::TimeBelow
-        | Kind::TimeAbove
-        | Kind::ThroughputAbove
-        | Kind::RetransmittedBelow
-        | Kind::QuickerThan => Err("only no_slower_than has a strict form".into()),
+    if kind != Kind::NoSlowerThan {
+        return Err("only no_slower_than has a strict form".into());
+    }
+    values::flag(text)
+}
+
+/// A number as results have it. A built-in metric's may have a unit too.
+fn figure(text: &str, metric: Metric) -> Parsed<f64> {
+    match text.parse::<f64>() {
+        Ok(number) if number.is_finite() => Ok(number),
+        _ if metric.is_time() => seconds(text),
+        _ if metric.name == BITS_PER_SECOND => bits_per_second(text),
+        _ if metric.name == CARRIED_LOAD => {
+            Ok(values::within(text, "a load", Share(0.0)..=Share(1.0))?.0)
+        }
+        _ => Err(format!(
+            "a limit on {} is a number without a unit, not {}",
+            metric.name,
+            quoted(text)
+        )),
     }
 }
 
@@ -82,16 +98,23 @@ fn packets(text: &str) -> Parsed<u64> {
     }
 }
 
-/// The label of the step that `value` names, spelt as in the sweep.
+/// The value of the step that `value` names, spelt as in the sweep.
 fn swept_value(axis: &Axis, value: &Item) -> Parsed<String> {
     let wanted = value.to_string();
-    let mut labels = axis.steps.iter().map(Step::label);
-    if let Some(label) = labels.find(|label| label.eq_ignore_ascii_case(&wanted)) {
-        return Ok(label);
+    if let Some(step) = axis.step_named(&wanted) {
+        return Ok(step.text());
     }
-    let labels: Vec<_> = axis.steps.iter().map(Step::label).collect();
-    let known = labels.iter().map(String::as_str);
+    let known = axis.steps.iter().map(|step| step.labels[0].as_str());
     Err(names::unknown("swept value", &wanted, known))
+}
+
+/// An expectation as far as it is known before its claim is read.
+struct Subject<'a> {
+    routing: Option<&'a str>,
+    metric: Metric<'a>,
+    allowance: Allowance,
+    /// The axis of the value that the claim compares with, unless that is a routing.
+    along: Option<&'a Axis>,
 }
 
 impl Reader {
@@ -121,25 +144,49 @@ impl Reader {
             margin: margin.unwrap_or_default(),
             strict: strict.unwrap_or(false),
         };
-        let claim = self.read_claim(kind, value, routing.as_deref(), allowance);
         let at = match item.get("at") {
             Some(map) => self.read_swept_values(map, axes),
             None => BTreeMap::new(),
         };
-        let measure = self.read_measure(item);
-        let claim = claim?;
-        if let Some(named) = item.get("measure")
-            && !claim.is_about_time()
+        let named = item.get("metric").or(item.get("measure"));
+        let measure = match named {
+            Some(named) => Some(self.metric_named(named)?),
+            None => None,
+        };
+        let lab = self.lab.clone();
+        let own_metric = measure.as_ref().and_then(|name| lab.metric(name));
+        let subject = Subject {
+            routing: routing.as_deref(),
+            metric: own_metric.unwrap_or(lab.ranking_metric()),
+            allowance,
+            along: self.axis_with(value, axes),
+        };
+        let claim = self.read_claim(kind, value, &subject)?;
+        let is_in_seconds = matches!(kind, Kind::TimeBelow | Kind::TimeAbove);
+        if let Some(named) = named
+            && (!claim.takes_metric() || (is_in_seconds && !subject.metric.is_time()))
         {
-            let why = "only a claim about time takes a measure";
+            let why = "this claim is about another metric; use below or above";
             self.problems.add(&named.place, why);
         }
+        let along = claim.other().and(subject.along);
+        let along = along.map(|axis| axis.name().into());
         Some(Expectation {
             routing,
             at,
             claim,
             measure,
+            along,
         })
+    }
+
+    /// The first axis that has `value`, unless that is the name of a routing.
+    fn axis_with<'a>(&self, value: &Item, axes: &'a [Axis]) -> Option<&'a Axis> {
+        let name = value.to_string();
+        if self.lab.routing_named(&name).is_ok() {
+            return None;
+        }
+        axes.iter().find(|axis| axis.step_named(&name).is_some())
     }
 
     /// Checks the keys of an expectation, of which exactly one must be a claim. Returns the kind of
@@ -168,14 +215,9 @@ impl Reader {
         None
     }
 
-    /// `routing` is the one that the claim is about, if the expectation names one.
-    fn read_claim(
-        &mut self,
-        kind: Kind,
-        value: &Item,
-        routing: Option<&str>,
-        allowance: Allowance,
-    ) -> Option<Claim> {
+    fn read_claim(&mut self, kind: Kind, value: &Item, subject: &Subject) -> Option<Claim> {
+        let allowance = subject.allowance;
+        let figure = |text: &str| figure(text, subject.metric);
         let claim = match kind {
             Kind::TimeBelow => Claim::SecondsBelow(self.value(value, seconds)?),
             Kind::TimeAbove => Claim::SecondsAbove(self.value(value, seconds)?),
@@ -183,12 +225,14 @@ impl Reader {
             Kind::RetransmittedBelow => {
                 Claim::RetransmittedPacketsBelow(self.value(value, packets)?)
             }
+            Kind::Below => Claim::Below(self.value(value, figure)?),
+            Kind::Above => Claim::Above(self.value(value, figure)?),
             Kind::QuickerThan => Claim::QuickerThan {
-                other: self.routing_other_than(routing, value)?,
+                other: self.read_other(value, subject)?,
                 by: allowance.margin.0,
             },
             Kind::NoSlowerThan => Claim::NoSlowerThan {
-                other: self.routing_other_than(routing, value)?,
+                other: self.read_other(value, subject)?,
                 by: allowance.margin.0,
                 strict: allowance.strict,
             },
@@ -196,9 +240,13 @@ impl Reader {
         Some(claim)
     }
 
-    fn routing_other_than(&mut self, routing: Option<&str>, item: &Item) -> Option<String> {
+    /// The routing, scenario or swept value that a claim compares with.
+    fn read_other(&mut self, item: &Item, subject: &Subject) -> Option<String> {
+        if let Some(axis) = subject.along {
+            return self.ok_or_report(&item.place, swept_value(axis, item));
+        }
         let other = self.routing_named(item)?;
-        if routing == Some(other.as_str()) {
+        if subject.routing == Some(other.as_str()) {
             let why = format!("{other} cannot be compared with itself");
             self.problems.add(&item.place, why);
             return None;

@@ -3,9 +3,10 @@
 use testbed_units::Speed;
 
 use super::state::Reader;
+use super::trace_file::NO_OTHER_FILES;
 use super::values;
 use crate::document::{Item, Value};
-use crate::queues::AQM_WITH_QUEUES;
+use crate::queues::{AQM_WITH_QUEUES, TRACE_WITH_QUEUES};
 use crate::{AgentKind, BadInput, Framework, Lab, Precision, limits};
 
 const KEYS: &[&str] = &[
@@ -24,14 +25,19 @@ const KEYS: &[&str] = &[
     "hosts",
     "switches",
     "links",
+    "traces",
     "files",
     "services",
     "agents",
     "workload",
+    "metrics",
     "measure",
     "events",
     "speed",
+    "scenarios",
+    "scenario",
     "sweep",
+    "by",
     "expect",
 ];
 const PRECISIONS: &[(&str, Precision)] =
@@ -39,11 +45,24 @@ const PRECISIONS: &[(&str, Precision)] =
 
 /// Reads and checks a lab, leaving its sweep and its expectations aside.
 pub(crate) fn read(root: &Item, default_name: String) -> Result<Lab, BadInput> {
+    read_with(Reader::new(default_name), root)
+}
+
+/// The same for a lab that must stand alone.
+pub(crate) fn read_saved(root: &Item) -> Result<Lab, BadInput> {
+    if let Some(parent) = root.get("extends") {
+        return Err(parent.place.mistake(NO_OTHER_FILES));
+    }
+    let mut reader = Reader::new("lab".into());
+    reader.may_read_files = false;
+    read_with(reader, root)
+}
+
+fn read_with(mut reader: Reader, root: &Item) -> Result<Lab, BadInput> {
     if !matches!(root.value, Value::Map(_)) {
         let why = "a lab file is a map with keys such as hosts, switches and links";
         return Err(root.place.mistake(why));
     }
-    let mut reader = Reader::new(default_name);
     reader.read_lab(root);
     reader.problems.into_result()?;
     Ok(reader.lab)
@@ -72,7 +91,11 @@ impl Reader {
         }
         self.lab.named_agents = root.get("agents").and_then(|it| self.read_agents(it));
 
+        if let Some(traces) = root.get("traces") {
+            self.read_named_traces(traces);
+        }
         self.read_network(root);
+        self.drop_unused_traces();
         if !self.lab.hosts.is_empty() {
             if let Some(services) = root.get("services") {
                 self.read_services(services);
@@ -85,12 +108,19 @@ impl Reader {
             }
         }
         if self.lab.queues_in_use().is_some()
-            && !self.lab.aqms_in_use().is_empty()
             && let Some(item) = root.get("queues").or(root.get("routing"))
         {
-            self.problems.add(&item.place, AQM_WITH_QUEUES);
+            if !self.lab.aqms_in_use().is_empty() {
+                self.problems.add(&item.place, AQM_WITH_QUEUES);
+            }
+            if !self.lab.traces.is_empty() {
+                self.problems.add(&item.place, TRACE_WITH_QUEUES);
+            }
         }
-        self.lab.measure = self.read_measure(root);
+        if let Some(metrics) = root.get("metrics") {
+            self.read_metrics(metrics);
+        }
+        self.lab.measure = root.get("measure").and_then(|it| self.metric_named(it));
         if let Some(speed) = root.get("speed") {
             self.read_speed(speed);
         }

@@ -136,7 +136,11 @@ impl Reader {
                 }
             };
             for (shape, value) in change.shapes.iter_mut().zip(directions) {
-                self.value(value, |text| set_shape(shape, key, text));
+                if key == "rate" && matches!(value.value, Value::Map(_)) {
+                    self.read_traced_rate(value, shape);
+                } else {
+                    self.value(value, |text| set_shape(shape, key, text));
+                }
             }
         }
         change

@@ -4,13 +4,14 @@
 //! and its caller carries on as far as it can, so that the user sees all mistakes at once.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use testbed_units::quoted;
 
 use super::values::{self, Parsed};
 use crate::document::{Item, Value};
-use crate::problems::{Place, Problems};
-use crate::{Lab, Node};
+use crate::problems::{Place, Problems, Source};
+use crate::{Lab, Node, TraceId};
 
 pub(super) struct Reader {
     /// The parts of the lab that have been read so far.
@@ -22,6 +23,12 @@ pub(super) struct Reader {
     pub nodes_are_incomplete: bool,
     /// This count is limited, since a short range can stand for thousands of names.
     pub names_looked_up: usize,
+    /// Saved results may come from anybody, and must not make the root user read other files.
+    pub may_read_files: bool,
+    /// The section `traces:`.
+    pub named_traces: HashMap<String, Rc<Source>>,
+    /// The key has the file that names a trace, and that name.
+    pub traces_read: HashMap<(String, String), Option<TraceId>>,
 }
 
 /// A node, and where it was last declared.
@@ -38,6 +45,9 @@ impl Reader {
             nodes: HashMap::new(),
             nodes_are_incomplete: false,
             names_looked_up: 0,
+            may_read_files: true,
+            named_traces: HashMap::new(),
+            traces_read: HashMap::new(),
         }
     }
 

@@ -9,46 +9,52 @@ use super::sweep::{Axis, Step};
 use super::values::Parsed;
 use crate::document::{Item, Value};
 use crate::problems::Place;
-use crate::study::{Point, Study, SweptValue};
-use crate::{BadInput, Lab, limits, overlay};
+use crate::study::{self, Point, Study, SweptValue};
+use crate::{BadInput, Lab, limits, overlay, scenarios};
 
 /// A start-up command weighs one more for each this many of its bytes.
 const COMMAND_BYTES_PER_WEIGHT: usize = 100;
 /// So many mappers and reducers of a coflow weigh as much as one host.
 const COFLOW_TASKS_PER_WEIGHT: usize = 16;
+const TRACE_STEPS_PER_WEIGHT: usize = 16;
 
-/// Keys in `pinned` have been given one value from outside, which is then all that they take.
+/// The document has had its `settings`. A swept key that is among them takes only that value.
 pub(crate) fn read_study(
     mut root: Item,
     name: &str,
-    pinned: &[(&str, &str)],
+    settings: &[String],
 ) -> Result<Study, BadInput> {
-    let lab = read(&root, name.into())?;
+    let as_chosen = scenarios::apply(&root, root.get(scenarios::KEY), settings)?;
+    let lab = read(&as_chosen, name.into())?;
     let sweep = take_section(&mut root, "sweep");
     let expect = take_section(&mut root, "expect");
 
-    // Of the lab, these two sections refer only to the routings and the workload.
     let mut reader = Reader::new(String::new());
-    reader.lab.routings.clone_from(&lab.routings);
-    reader.lab.workload.clone_from(&lab.workload);
-    let mut axes = match &sweep {
-        Some(section) => reader.read_sweep(section),
-        None => Vec::new(),
-    };
+    reader.lab.clone_from(&lab);
+    let mut axes = Vec::from_iter(axis_of_scenarios(&root)?);
+    if !axes.is_empty() {
+        // Each scenario may have a workload of another kind.
+        reader.lab.workload = None;
+    }
+    if let Some(section) = &sweep {
+        axes.extend(reader.read_sweep(section));
+    }
     let mut routings = take_axis(&mut axes, "routing").map(|items| reader.routings_named(&items));
     let seeds = take_axis(&mut axes, "seed").map(|items| reader.each_value(&items, seed));
     let expectations = match &expect {
         Some(list) => reader.read_expectations(list, &axes),
         None => Vec::new(),
     };
+    let by = reader.field(&root, "by", |text| compared_axis(text, &axes));
+    let by = by.flatten();
     reader.problems.into_result()?;
 
-    let pinned = Pinned(pinned);
+    let pinned = Pinned(settings);
     for axis in &mut axes {
         pinned.narrow(axis)?;
     }
     axes.retain(|axis| !axis.steps.is_empty());
-    if pinned.contains("routing") {
+    if pinned.contains("routing") || (by.is_some() && routings.is_none()) {
         routings = Some(vec![lab.routing.clone()]);
     }
 
@@ -63,11 +69,27 @@ pub(crate) fn read_study(
     Ok(Study {
         lab,
         axes: axes.iter().map(|axis| axis.name().into()).collect(),
+        by: by.filter(|by| axes.iter().any(|axis| axis.name() == by)),
         points,
         routings,
         seeds,
         expectations,
     })
+}
+
+fn axis_of_scenarios(root: &Item) -> Result<Option<Axis>, BadInput> {
+    let names = scenarios::of(root)?.iter().map(|(name, _)| name);
+    let rows = Vec::from_iter(names.map(|name| vec![name.clone()]));
+    let keys = vec![scenarios::KEY.into()];
+    Ok((!rows.is_empty()).then(|| Axis::new(root.place.clone(), keys, rows)))
+}
+
+fn compared_axis(text: &str, axes: &[Axis]) -> Parsed<Option<String>> {
+    let mut keys = Vec::new();
+    for axis in axes {
+        keys.extend(axis.keys.iter().map(|key| (key.as_str(), axis.name())));
+    }
+    study::compared_axis(text, &keys)
 }
 
 /// Removes a section from the document, and returns it unless it is empty.
@@ -96,14 +118,14 @@ fn seed(text: &str) -> Parsed<Seed> {
     }
 }
 
-/// The keys that were set from outside the file, each with its value.
+/// What was set from outside the file, each as `key=value`.
 #[derive(Clone, Copy)]
-struct Pinned<'a>(&'a [(&'a str, &'a str)]);
+struct Pinned<'a>(&'a [String]);
 
 impl<'a> Pinned<'a> {
     /// If a key was set more than once, the last value counts.
     fn value_of(self, wanted: &str) -> Option<&'a str> {
-        let mut settings = self.0.iter();
+        let mut settings = self.0.iter().filter_map(|it| it.split_once('='));
         let (_, value) = settings.rfind(|(key, _)| key.trim().eq_ignore_ascii_case(wanted))?;
         Some(value.trim())
     }
@@ -116,8 +138,7 @@ impl<'a> Pinned<'a> {
     /// has no values for the axis's other keys, so those must be pinned as well.
     fn narrow(self, axis: &mut Axis) -> Result<(), BadInput> {
         if let Some(value) = self.value_of(axis.name()) {
-            axis.steps
-                .retain(|step| step.label().eq_ignore_ascii_case(value));
+            axis.steps.retain(|step| step.is_named(value));
         }
         if axis.steps.is_empty()
             && let Some(partner) = axis.keys.iter().find(|key| !self.contains(key))
@@ -190,23 +211,30 @@ impl Grid<'_> {
 
     /// `steps` has one step of each axis.
     fn read_point(&self, steps: &[&Step]) -> Result<Point, BadInput> {
-        let mut document = self.root.clone();
+        let has_scenarios = self
+            .axes
+            .first()
+            .is_some_and(|it| it.name() == scenarios::KEY);
+        let scenario = has_scenarios.then(|| &steps[0].values[0]);
+        let mut document = scenarios::apply(self.root, scenario, self.pinned.0)?;
         for (axis, step) in self.axes.iter().zip(steps) {
             for (key, value) in axis.keys.iter().zip(&step.values) {
-                if !self.pinned.contains(key) {
+                // An axis that is still there has been pinned to one of its own steps.
+                if key == axis.name() || !self.pinned.contains(key) {
                     overlay::put(&mut document, key, value.clone(), &axis.written_at)?;
                 }
             }
         }
-        let values: Vec<_> = steps.iter().map(|step| step.label()).collect();
+        let labels: Vec<_> = steps.iter().map(|step| step.labels[0].clone()).collect();
         match read(&document, self.lab_name.into()) {
             Ok(lab) => Ok(Point {
-                values,
+                values: steps.iter().map(|step| step.text()).collect(),
+                labels,
                 companions: self.companions(steps),
                 lab,
             }),
             Err(BadInput(why)) => {
-                let point = self.describe_point(&values);
+                let point = self.describe_point(&labels);
                 Err(BadInput(format!("{why}\nat the sweep's point {point}")))
             }
         }
@@ -215,12 +243,12 @@ impl Grid<'_> {
     fn companions(&self, steps: &[&Step]) -> Vec<SweptValue> {
         let mut companions = Vec::new();
         for (axis, step) in steps.iter().enumerate() {
-            for (key, value) in self.axes[axis].keys.iter().zip(&step.values).skip(1) {
+            for (key, label) in self.axes[axis].keys.iter().zip(&step.labels).skip(1) {
                 if !self.pinned.contains(key) {
                     companions.push(SweptValue {
                         axis,
                         key: key.clone(),
-                        value: value.to_string(),
+                        value: label.clone(),
                     });
                 }
             }
@@ -252,5 +280,11 @@ fn weight_of(lab: &Lab) -> usize {
             of_jobs += 1 + tasks / COFLOW_TASKS_PER_WEIGHT;
         }
     }
-    lab.hosts.len() + lab.links.len() + lab.events.len() + of_jobs + of_commands
+    let of_traces: usize = lab.traces.iter().map(|it| it.changes().count()).sum();
+    of_traces / TRACE_STEPS_PER_WEIGHT
+        + lab.hosts.len()
+        + lab.links.len()
+        + lab.events.len()
+        + of_jobs
+        + of_commands
 }

@@ -6,10 +6,20 @@ use std::ops::RangeInclusive;
 use super::state::Reader;
 use super::values::Parsed;
 use crate::document::{Item, Value};
-use crate::limits;
 use crate::problems::Place;
+use crate::{labels, limits};
 
-const UNSWEEPABLE_KEYS: &[&str] = &["name", "extends", "sweep", "expect", "measure"];
+const UNSWEEPABLE_KEYS: &[&str] = &[
+    "name",
+    "extends",
+    "sweep",
+    "expect",
+    "measure",
+    "metrics",
+    "by",
+    "scenario",
+    "scenarios",
+];
 /// These make no points of their own. Every point is run with each of their values.
 const CROSSED_KEYS: &[&str] = &["routing", "seed"];
 
@@ -22,21 +32,50 @@ pub(super) struct Axis {
 }
 
 impl Axis {
+    /// Each of `rows` has a value for each key.
+    pub fn new(written_at: Place, keys: Vec<String>, rows: Vec<Vec<Item>>) -> Self {
+        let mut steps = Vec::new();
+        for values in rows {
+            let labels = Vec::new();
+            steps.push(Step { values, labels });
+        }
+        for position in 0..keys.len() {
+            let column = Vec::from_iter(steps.iter().map(|step| &step.values[position]));
+            for (label, step) in labels::of(&column).into_iter().zip(&mut steps) {
+                step.labels.push(label);
+            }
+        }
+        Self {
+            written_at,
+            keys,
+            steps,
+        }
+    }
+
     /// An axis goes by its first key.
     pub fn name(&self) -> &str {
         &self.keys[0]
     }
+
+    pub fn step_named(&self, name: &str) -> Option<&Step> {
+        self.steps.iter().find(|step| step.is_named(name))
+    }
 }
 
+/// Both lists have an entry for each key of the axis.
 pub(super) struct Step {
-    /// There is one for each key of the axis.
     pub values: Vec<Item>,
+    pub labels: Vec<String>,
 }
 
 impl Step {
     /// A step goes by its first value.
-    pub fn label(&self) -> String {
+    pub fn text(&self) -> String {
         self.values[0].to_string()
+    }
+
+    pub fn is_named(&self, name: &str) -> bool {
+        self.text().eq_ignore_ascii_case(name) || self.labels[0].eq_ignore_ascii_case(name)
     }
 }
 
@@ -77,13 +116,9 @@ impl Reader {
 
 fn new_axis(keys: Vec<String>, place: &Place, list: &Item, others: &[Axis]) -> Parsed<Axis> {
     check_swept_keys(&keys, others)?;
-    let steps = steps_of(list, keys.len())?;
-    check_steps(&steps, keys.len())?;
-    Ok(Axis {
-        written_at: place.as_overlay(),
-        keys,
-        steps,
-    })
+    let rows = rows_of(list, keys.len())?;
+    check_rows(&rows, keys.len())?;
+    Ok(Axis::new(place.as_overlay(), keys, rows))
 }
 
 fn check_swept_keys(keys: &[String], others: &[Axis]) -> Parsed<()> {
@@ -109,27 +144,24 @@ fn check_swept_keys(keys: &[String], others: &[Axis]) -> Parsed<()> {
 
 /// With several keys, each member of the list is a list of their values. With one key, it is a
 /// value or a range of numbers.
-fn steps_of(list: &Item, key_count: usize) -> Parsed<Vec<Step>> {
-    let mut steps = Vec::new();
+fn rows_of(list: &Item, key_count: usize) -> Parsed<Vec<Vec<Item>>> {
+    let mut rows = Vec::new();
     for member in list.members() {
         if key_count > 1 {
-            let values = member.members().to_vec();
-            steps.push(Step { values });
+            rows.push(member.members().to_vec());
         } else if let Some(range) = member.as_text().and_then(number_range) {
             // One value over the limit is enough for the range to be refused.
             for number in range.take(limits::SEEDS + 1) {
-                let values = vec![Item::text(&member.place, &number.to_string())];
-                steps.push(Step { values });
+                rows.push(vec![Item::text(&member.place, &number.to_string())]);
             }
         } else {
-            let values = vec![member.clone()];
-            steps.push(Step { values });
+            rows.push(vec![member.clone()]);
         }
-        if steps.len() > limits::SEEDS {
+        if rows.len() > limits::SEEDS {
             return Err(format!("over the limit of {} values", limits::SEEDS));
         }
     }
-    Ok(steps)
+    Ok(rows)
 }
 
 /// A range is written like `1..8`, and includes both ends.
@@ -140,8 +172,8 @@ fn number_range(text: &str) -> Option<RangeInclusive<u64>> {
     Some(first..=last)
 }
 
-fn check_steps(steps: &[Step], key_count: usize) -> Parsed<()> {
-    if steps.is_empty() || steps.iter().any(|step| step.values.len() != key_count) {
+fn check_rows(rows: &[Vec<Item>], key_count: usize) -> Parsed<()> {
+    if rows.is_empty() || rows.iter().any(|row| row.len() != key_count) {
         let each = if key_count > 1 {
             ", each a list with one for each key"
         } else {
@@ -150,7 +182,7 @@ fn check_steps(steps: &[Step], key_count: usize) -> Parsed<()> {
         return Err(format!("expected a list of values{each}"));
     }
     let mut seen = BTreeSet::new();
-    for label in steps.iter().map(Step::label) {
+    for label in rows.iter().map(|row| row[0].to_string()) {
         if !seen.insert(label.to_lowercase()) {
             return Err(format!("the value {label} is given twice; keep one"));
         }

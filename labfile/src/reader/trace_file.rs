@@ -1,4 +1,4 @@
-//! What the workloads that replay a trace have in common: finding its file, and its scales.
+//! What all that read a file of data have in common: finding it, its lines and fields, and scales.
 
 use std::ops::RangeInclusive;
 use std::path::Path;
@@ -14,6 +14,7 @@ use crate::limits;
 use crate::problems::{Place, Source};
 use crate::text_file::{read_text, without_byte_order_mark};
 
+pub(super) const NO_OTHER_FILES: &str = "a saved lab cannot refer to another file";
 pub(super) const SCALES: RangeInclusive<Share> = Share(0.0)..=Share(1000.0);
 
 /// A line of a trace that is not blank.
@@ -35,6 +36,27 @@ pub(super) fn lines_of(trace: &Rc<Source>) -> impl Iterator<Item = Line<'_>> {
     })
 }
 
+impl Line<'_> {
+    /// The fields before any comment. Commas or semicolons part them, or else spaces do.
+    pub fn fields(&self) -> Vec<&str> {
+        let text = self.text.split('#').next().unwrap_or_default().trim();
+        let Some(separator) = [';', ',', '\t'].into_iter().find(|&it| text.contains(it)) else {
+            return text.split_whitespace().collect();
+        };
+        let fields = text.split(separator).map(|it| it.trim().trim_matches('"'));
+        fields.filter(|field| !field.is_empty()).collect()
+    }
+}
+
+/// Data that stands in the lab's own file, as it does in a saved lab.
+pub(super) fn inline_source(item: &Item, text: String) -> Rc<Source> {
+    let name = format!(
+        "{}, in the data at line {}",
+        item.place.source.name, item.place.line
+    );
+    Rc::new(Source { name, text })
+}
+
 /// The arrival of a job that comes so many scaled `seconds` after the first.
 pub(super) fn arrival_after(seconds: f64) -> Parsed<Duration> {
     match Duration::try_from_secs_f64(seconds) {
@@ -44,7 +66,7 @@ pub(super) fn arrival_after(seconds: f64) -> Parsed<Duration> {
 }
 
 /// The folder of the file in which `place` lies. A flag's is the working directory.
-fn folder_of(place: &Place) -> &Path {
+pub(super) fn folder_of(place: &Place) -> &Path {
     let working_directory = Path::new("");
     if place.line == 0 {
         return working_directory;
@@ -70,6 +92,9 @@ fn load(path: &Path) -> Parsed<Rc<Source>> {
 
 impl Reader {
     pub(super) fn load_trace(&mut self, path: &Item) -> Option<Rc<Source>> {
+        if !self.may_read_files {
+            return self.ok_or_report(&path.place, Err(NO_OTHER_FILES.into()));
+        }
         let folder = folder_of(&path.place);
         self.value(path, |name| load(&folder.join(name)))
     }

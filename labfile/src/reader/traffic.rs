@@ -1,9 +1,9 @@
-//! The workload `traffic:`, in which hosts send to each other in a pattern.
+//! The workload `traffic:`, in which hosts send to each other: in a pattern, or as a list says.
 
 use std::time::Duration;
 
 use testbed_units::{HostId, Share};
-use testbed_workloads::patterns::{Amount, Pattern, Traffic};
+use testbed_workloads::patterns::{Amount, LongFlow, Pattern, Traffic};
 
 use super::state::Reader;
 use super::values::{self, Parsed};
@@ -55,7 +55,8 @@ const PATTERNS: &[Syntax] = &[
         own_keys: &["to"],
     },
 ];
-const COMMON_KEYS: &[&str] = &["pattern", "size", "for"];
+const COMMON_KEYS: &[&str] = &["pattern", "flows", "size", "for"];
+const FLOW_KEYS: &[&str] = &["from", "to", "at", "size", "for"];
 
 const DEFAULT_RACK_CHANCE: Share = Share(0.5);
 const DEFAULT_POD_CHANCE: Share = Share(0.3);
@@ -75,11 +76,7 @@ fn pattern_kind(text: &str, host_count: usize) -> Parsed<Kind> {
 }
 
 fn flow_time(text: &str) -> Parsed<Duration> {
-    let time = values::time(text, "traffic", limits::RUN_TIME)?;
-    if time.is_zero() {
-        return Err("traffic must last longer than that".into());
-    }
-    Ok(time)
+    values::lasting(text, "traffic")
 }
 
 impl Reader {
@@ -88,6 +85,9 @@ impl Reader {
         keys.extend(PATTERNS.iter().flat_map(|pattern| pattern.own_keys));
         self.check_keys(settings, "setting of traffic", &keys);
 
+        if let Some(list) = settings.get("flows") {
+            return self.read_listed_flows(list, settings).map(Traffic::Listed);
+        }
         let host_count = self.lab.workers().count();
         let kind = self.required_field(settings, "pattern", "permutation", |text| {
             pattern_kind(text, host_count)
@@ -95,7 +95,53 @@ impl Reader {
         self.refuse_keys_of_other_patterns(kind, settings);
         let pattern = self.read_pattern(kind, settings);
         let amount = self.read_amount(settings)?;
-        Some(Traffic { pattern, amount })
+        Some(Traffic::InPattern(pattern, amount))
+    }
+
+    fn read_listed_flows(&mut self, list: &Item, settings: &Item) -> Option<Vec<LongFlow>> {
+        let keys = PATTERNS
+            .iter()
+            .flat_map(|it| it.own_keys)
+            .chain(&["pattern"]);
+        for item in keys.filter_map(|key| settings.get(key)) {
+            self.problems
+                .add(&item.place, "give either a pattern or a list of flows");
+        }
+        if !(1..=limits::LISTED_FLOWS).contains(&list.members().len()) {
+            let why = format!("list from 1 to {} flows", limits::LISTED_FLOWS);
+            return self.ok_or_report(&list.place, Err(why));
+        }
+        let entries = list.members().iter();
+        let flows = Vec::from_iter(entries.map(|entry| self.read_long_flow(entry, settings)));
+        flows.into_iter().collect()
+    }
+
+    /// A flow without a size or a time of its own has that of the `settings`.
+    fn read_long_flow(&mut self, entry: &Item, settings: &Item) -> Option<LongFlow> {
+        self.check_keys(entry, "setting of a flow", FLOW_KEYS);
+        let [from, to] = ["from", "to"].map(|key| {
+            let item = self.required_item(entry, key, "h1")?;
+            self.worker_named(item)
+        });
+        if from? == to? {
+            return self.ok_or_report(&entry.place, Err("a flow needs two hosts".into()));
+        }
+        let start = self.field(entry, "at", |text| {
+            values::time(text, "a start", limits::RUN_TIME)
+        });
+        let has_amount = |map: &Item| map.get("size").or(map.get("for")).is_some();
+        let inherits = !has_amount(entry) && has_amount(settings);
+        Some(LongFlow {
+            from: from?,
+            to: to?,
+            start: start.unwrap_or_default(),
+            amount: self.read_amount(if inherits { settings } else { entry })?,
+        })
+    }
+
+    fn worker_named(&mut self, item: &Item) -> Option<HostId> {
+        self.host_named(item)?;
+        self.workers_named(item)?.pop()
     }
 
     fn refuse_keys_of_other_patterns(&mut self, chosen: Kind, settings: &Item) {
@@ -144,10 +190,7 @@ impl Reader {
     }
 
     fn read_incast(&mut self, settings: &Item) -> Pattern {
-        let receiver = settings.get("to").and_then(|item| {
-            self.host_named(item)?;
-            self.workers_named(item)?.pop()
-        });
+        let receiver = settings.get("to").and_then(|item| self.worker_named(item));
         Pattern::Incast(receiver.unwrap_or(HostId(0)))
     }
 

@@ -70,6 +70,15 @@ pub fn time(text: &str, what: &str, longest: Duration) -> Parsed<Duration> {
     Ok(time)
 }
 
+/// A time that is more than none.
+pub(super) fn lasting(text: &str, what: &str) -> Parsed<Duration> {
+    let time = time(text, what, limits::RUN_TIME)?;
+    if time.is_zero() {
+        return Err(format!("{what} must last longer than that"));
+    }
+    Ok(time)
+}
+
 /// The value that `choices` lists under the name `text`, in upper or lower case.
 pub fn choice<T: Copy>(text: &str, what: &str, choices: &[(&str, T)]) -> Parsed<T> {
     let (_, value) = choice_by(text, what, choices, |(name, _)| name)?;

@@ -17,6 +17,7 @@ enum Kind {
     MapReduce(JobSource),
     Coflows,
     Traffic,
+    Flows,
     Streams,
     Command,
 }
@@ -31,11 +32,13 @@ const KINDS: &[(&str, Kind)] = &[
     ("traffic", Kind::Traffic),
     ("streams", Kind::Streams),
     ("command", Kind::Command),
+    // Beside any of those, flows are the background.
+    ("flows", Kind::Flows),
 ];
 /// These keys stand beside the kind's own, and only MapReduce takes them.
 const ENGINE_KEYS: &[&str] = &["profile", "engine"];
 
-const COMMAND_KEYS: &[&str] = &["run", "setup", "check", "hosts"];
+const COMMAND_KEYS: &[&str] = &["run", "setup", "check", "hosts", "timeout"];
 const STREAMS_KEYS: &[&str] = &["direction", "count", "size", "hosts"];
 const DIRECTIONS: &[(&str, Direction)] = &[("read", Direction::Read), ("write", Direction::Write)];
 const MOST_STREAMS_PER_HOST: usize = 256;
@@ -66,7 +69,10 @@ impl Reader {
         let Some(GivenKind { kind, settings, .. }) = self.only_workload_kind(section) else {
             return;
         };
-        if !matches!(kind, Kind::Command)
+        let background = section
+            .get("flows")
+            .filter(|_| !matches!(kind, Kind::Flows));
+        if (!matches!(kind, Kind::Command) || background.is_some())
             && let Err(why) = check_workers(&self.lab)
         {
             return self.problems.add(&settings.place, why);
@@ -75,9 +81,11 @@ impl Reader {
             Kind::MapReduce(source) => self.read_map_reduce(section, source, settings),
             Kind::Coflows => self.read_coflows(settings).map(Workload::Coflows),
             Kind::Traffic => self.read_traffic(settings).map(Workload::Traffic),
+            Kind::Flows => self.read_flows(settings).map(Workload::Flows),
             Kind::Streams => self.read_streams(settings).map(Workload::Streams),
             Kind::Command => self.read_command(settings),
         };
+        self.lab.background = background.and_then(|flows| self.read_flows(flows));
         if let Some(item) = ENGINE_KEYS.iter().find_map(|key| section.get(key))
             && let Some(workload) = &self.lab.workload
             && workload.jobs().is_empty()
@@ -110,7 +118,7 @@ impl Reader {
             }
             return None;
         };
-        if let Some(second) = given.next() {
+        if let Some(second) = given.find(|it| !matches!(it.kind, Kind::Flows)) {
             let why = format!(
                 "a lab has one workload, not both {one} and {other}; \
                  an empty \"{one}:\" removes an inherited one",
@@ -129,10 +137,7 @@ impl Reader {
             values::choice(text, "direction", DIRECTIONS)
         });
         let size = self.required_field(settings, "size", "1GB", values::transfer_size);
-        let hosts = match settings.get("hosts") {
-            Some(list) => self.workers_named(list)?,
-            None => self.lab.worker_ids().collect(),
-        };
+        let hosts = self.chosen_workers_or_all(settings, "hosts")?;
         let most_per_host = (limits::FLOWS / hosts.len()).min(MOST_STREAMS_PER_HOST);
         let count = self.field(settings, "count", |text| {
             values::count(text, "a count of streams", 1..=most_per_host)
@@ -166,6 +171,9 @@ impl Reader {
             setup,
             line: line?,
             check,
+            timeout: self.field(settings, "timeout", |text| {
+                values::lasting(text, "a timeout")
+            }),
         })
     }
 

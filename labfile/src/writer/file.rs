@@ -6,14 +6,15 @@ use testbed_units::{QueueId, Speed};
 use testbed_workloads::storage::DiskPerformance;
 
 use super::events::EventEntry;
-use super::links::LinkEntry;
+use super::links::{LinkEntry, trace_entry};
 use super::nodes::{HostEntry, SwitchesSection, host_entry};
 use super::services::ServiceEntry;
-use super::values::{self, Entries, Text};
+use super::values::{self, Entries, List, Text};
 use super::workload::WorkloadSection;
+use crate::metric::{Better, Combine, OwnMetric};
 use crate::{
     AgentKind, Disk, Framework, Lab, OwnFile, OwnRouting, Precision, ProgramKind, QueueChoice,
-    Queues, Service, SwitchKind, TimeMeasure,
+    Queues, Service, SwitchKind,
 };
 
 /// The text of a lab file that means the same as `lab`.
@@ -50,12 +51,16 @@ struct LabFile<'a> {
     agents: Option<AgentsEntry<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     workload: Option<WorkloadSection<'a>>,
+    #[serde(skip_serializing_if = "Entries::is_empty")]
+    metrics: ByName<'a, MetricEntry<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    measure: Option<TimeMeasure>,
+    measure: Option<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     events: Vec<FlowMap<EventEntry<'a>>>,
     #[serde(skip_serializing_if = "Entries::is_empty")]
     files: Entries<&'a str, Text<'a>>,
+    #[serde(skip_serializing_if = "Entries::is_empty")]
+    traces: Entries<String, String>,
 }
 
 impl<'a> LabFile<'a> {
@@ -72,11 +77,14 @@ impl<'a> LabFile<'a> {
             hosts,
             switches,
             links,
+            traces,
             disks,
             services,
             files,
             named_agents,
             workload,
+            background,
+            metrics,
             measure,
             speed,
             events,
@@ -108,14 +116,16 @@ impl<'a> LabFile<'a> {
                 .collect(),
             workload: workload
                 .as_ref()
-                .map(|workload| WorkloadSection::of(lab, workload)),
+                .map(|workload| WorkloadSection::of(lab, workload, background.as_ref())),
             services: services
                 .iter()
                 .map(|service| service_entry(lab, service))
                 .collect(),
             agents: named_agents.as_ref().and_then(agents_entry),
             files: files.iter().map(file_entry).collect(),
-            measure: *measure,
+            metrics: metrics.iter().map(|it| metric_entry(lab, it)).collect(),
+            measure: measure.as_deref(),
+            traces: traces.iter().enumerate().map(trace_entry).collect(),
             events: events.map(FlowMap).collect(),
         }
     }
@@ -143,6 +153,27 @@ fn routing_entry(routing: &OwnRouting) -> (&str, FlowMap<RoutingEntry<'_>>) {
         },
     };
     (name, FlowMap(entry))
+}
+
+#[derive(Serialize)]
+struct MetricEntry<'a> {
+    unit: Text<'a>,
+    better: Better,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    combine: Option<Combine>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hosts: Option<List<Text<'a>>>,
+}
+
+fn metric_entry<'a>(lab: &'a Lab, metric: &'a OwnMetric) -> (&'a str, FlowMap<MetricEntry<'a>>) {
+    let hosts = metric.hosts.as_ref();
+    let entry = MetricEntry {
+        unit: values::text(&metric.unit),
+        better: metric.better,
+        combine: metric.combine,
+        hosts: hosts.map(|hosts| values::host_names(lab, hosts)),
+    };
+    (&metric.name, FlowMap(entry))
 }
 
 fn service_entry<'a>(lab: &'a Lab, service: &'a Service) -> (&'a str, FlowMap<ServiceEntry<'a>>) {

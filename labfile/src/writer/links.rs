@@ -2,21 +2,45 @@
 
 use serde::Serialize;
 use serde_saphyr::DoubleQuoted;
+use testbed_units::RateTrace;
 
 use super::values::{self, List, Text};
-use crate::{Ecn, Lab, Link, Queue, Shape, ShapeChange};
+use crate::{Ecn, Lab, Link, Queue, Shape, ShapeChange, TraceId};
 
 /// One setting of a link: a value for both directions, or one for each.
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(untagged)]
-enum Directed {
-    BothWays(String),
-    ThereAndBack([String; 2]),
+enum Directed<Value = String> {
+    BothWays(Value),
+    ThereAndBack([Value; 2]),
 }
 
-impl Directed {
+#[derive(Clone, PartialEq, Serialize)]
+#[serde(untagged)]
+enum RateEntry {
+    Plain(String),
+    Traced { trace: String },
+}
+
+fn trace_name(TraceId(position): TraceId) -> String {
+    format!("trace{}", position + 1)
+}
+
+/// An entry of `traces:`. It is a CSV file whose last line is its end.
+pub(super) fn trace_entry((position, trace): (usize, &RateTrace)) -> (String, String) {
+    let mut text = String::new();
+    for (time, rate) in trace.changes() {
+        text += &format!("{},{}\n", values::time(time), values::bit_rate(rate));
+    }
+    (
+        trace_name(TraceId(position)),
+        text + &values::time(trace.period()) + "\n",
+    )
+}
+
+impl<Value: PartialEq> Directed<Value> {
     /// The reader sets a value for both directions or for neither, so a lone one does not occur.
-    fn of(values: [Option<String>; 2]) -> Option<Self> {
+    fn of(values: [Option<Value>; 2]) -> Option<Self> {
         let [there, back] = values;
         if there == back {
             return there.map(Self::BothWays);
@@ -33,7 +57,7 @@ impl Directed {
 #[derive(Clone, PartialEq, Serialize)]
 pub(super) struct ShapeSettings {
     #[serde(skip_serializing_if = "Option::is_none")]
-    rate: Option<Directed>,
+    rate: Option<Directed<RateEntry>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     delay: Option<Directed>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -52,7 +76,7 @@ pub(super) struct ShapeSettings {
 
 /// The values of one direction, as text.
 struct ShapeTexts {
-    rate: Option<String>,
+    rate: Option<RateEntry>,
     delay: Option<String>,
     jitter: Option<String>,
     loss: Option<String>,
@@ -81,6 +105,7 @@ impl ShapeTexts {
     fn of(change: ShapeChange) -> Self {
         let ShapeChange {
             rate,
+            trace,
             unshape,
             delay,
             jitter,
@@ -91,10 +116,10 @@ impl ShapeTexts {
             ecn,
             mtu,
         } = change;
-        let rate = match rate {
-            Some(rate) => Some(values::bit_rate(rate)),
-            None if unshape => Some("none".into()),
-            None => None,
+        let rate = match (trace.map(trace_name), rate) {
+            (Some(trace), _) => Some(RateEntry::Traced { trace }),
+            (None, Some(rate)) => Some(RateEntry::Plain(values::bit_rate(rate))),
+            (None, None) => unshape.then(|| RateEntry::Plain("none".into())),
         };
         let queue = match queue {
             Some(length) => Some(length_text(length)),
@@ -148,6 +173,7 @@ impl ShapeSettings {
 fn change_to(shape: Shape) -> ShapeChange {
     let Shape {
         rate,
+        trace,
         delay,
         jitter,
         loss,
@@ -160,6 +186,7 @@ fn change_to(shape: Shape) -> ShapeChange {
     } = shape;
     ShapeChange {
         rate,
+        trace,
         unshape: rate.is_none(),
         delay: Some(delay),
         jitter: Some(jitter),

@@ -7,6 +7,7 @@
 mod coflows;
 mod events;
 mod file;
+mod flows;
 mod links;
 mod nodes;
 mod services;

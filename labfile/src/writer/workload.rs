@@ -4,18 +4,39 @@ use serde::Serialize;
 use serde_saphyr::FlowMap;
 use testbed_workloads::Workload;
 use testbed_workloads::engine::{Engine, ReducerPlacement, Scheduler};
+use testbed_workloads::flows::Flows;
 use testbed_workloads::job::{Data, Job};
-use testbed_workloads::patterns::{Amount, Pattern, Streams, Traffic};
+use testbed_workloads::patterns::{Amount, LongFlow, Pattern, Streams, Traffic};
 use testbed_workloads::storage::Direction;
 
 use super::coflows::CoflowsEntry;
+use super::flows::FlowsEntry;
 use super::values::{self, Entries, List, Text};
 use crate::Lab;
 use crate::reader::engine::{Setting, settings};
 
 #[derive(Serialize)]
+pub(super) struct WorkloadSection<'a> {
+    #[serde(flatten)]
+    kind: Option<KindKeys<'a>>,
+    /// The workload itself, or its background.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    flows: Option<FlowMap<FlowsEntry<'a>>>,
+}
+
+impl<'a> WorkloadSection<'a> {
+    pub fn of(lab: &'a Lab, workload: &'a Workload, background: Option<&Flows>) -> Self {
+        let flows = workload.flows().or(background);
+        Self {
+            kind: KindKeys::of(lab, workload),
+            flows: flows.map(|flows| FlowMap(FlowsEntry::of(lab, flows))),
+        }
+    }
+}
+
+#[derive(Serialize)]
 #[serde(untagged)]
-pub(super) enum WorkloadSection<'a> {
+enum KindKeys<'a> {
     MapReduce {
         jobs: Vec<FlowMap<JobEntry<'a>>>,
         engine: Entries<&'static str, EngineValue>,
@@ -34,9 +55,10 @@ pub(super) enum WorkloadSection<'a> {
     },
 }
 
-impl<'a> WorkloadSection<'a> {
-    pub fn of(lab: &'a Lab, workload: &'a Workload) -> Self {
-        match workload {
+impl<'a> KindKeys<'a> {
+    fn of(lab: &'a Lab, workload: &'a Workload) -> Option<Self> {
+        let keys = match workload {
+            Workload::Flows(_) => return None,
             Workload::MapReduce { jobs, engine } => Self::MapReduce {
                 jobs: jobs
                     .iter()
@@ -58,15 +80,18 @@ impl<'a> WorkloadSection<'a> {
                 setup,
                 line,
                 check,
+                timeout,
             } => Self::Command {
                 command: FlowMap(CommandEntry {
                     setup: setup.as_deref().map(values::text),
                     run: values::text(line),
                     check: check.as_deref().map(values::text),
                     hosts: values::host_names(lab, hosts),
+                    timeout: timeout.map(values::time),
                 }),
             },
-        }
+        };
+        Some(keys)
     }
 }
 
@@ -154,16 +179,31 @@ fn engine_entries(mut engine: Engine) -> Entries<&'static str, EngineValue> {
 }
 
 #[derive(Serialize)]
-pub(super) struct TrafficEntry<'a> {
-    #[serde(flatten)]
-    pattern: PatternKeys<'a>,
+#[serde(untagged)]
+pub(super) enum TrafficEntry<'a> {
+    InPattern {
+        #[serde(flatten)]
+        pattern: PatternKeys<'a>,
+        #[serde(flatten)]
+        amount: AmountKey,
+    },
+    Listed {
+        flows: Vec<LongFlowEntry<'a>>,
+    },
+}
+
+#[derive(Serialize)]
+pub(super) struct LongFlowEntry<'a> {
+    from: Text<'a>,
+    to: Text<'a>,
+    at: String,
     #[serde(flatten)]
     amount: AmountKey,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "pattern", rename_all = "kebab-case")]
-enum PatternKeys<'a> {
+pub(super) enum PatternKeys<'a> {
     Stride { step: usize },
     Staggered { rack: String, pod: String },
     Permutation,
@@ -173,15 +213,38 @@ enum PatternKeys<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "lowercase")]
-enum AmountKey {
+pub(super) enum AmountKey {
     Size(String),
     For(String),
 }
 
+impl AmountKey {
+    fn of(amount: Amount) -> Self {
+        match amount {
+            Amount::Size(size) => Self::Size(values::size(size)),
+            Amount::Lasting(time) => Self::For(values::time(time)),
+        }
+    }
+}
+
 impl<'a> TrafficEntry<'a> {
     fn of(lab: &'a Lab, traffic: &Traffic) -> Self {
-        let Traffic { pattern, amount } = traffic;
-        let pattern = match *pattern {
+        let entry = |flow: &LongFlow| LongFlowEntry {
+            from: values::host_name(lab, flow.from),
+            to: values::host_name(lab, flow.to),
+            at: values::time(flow.start),
+            amount: AmountKey::of(flow.amount),
+        };
+        match traffic {
+            Traffic::InPattern(pattern, amount) => Self::of_pattern(lab, *pattern, *amount),
+            Traffic::Listed(flows) => Self::Listed {
+                flows: flows.iter().map(entry).collect(),
+            },
+        }
+    }
+
+    fn of_pattern(lab: &'a Lab, pattern: Pattern, amount: Amount) -> Self {
+        let pattern = match pattern {
             Pattern::Stride(step) => PatternKeys::Stride { step },
             Pattern::Staggered { rack, pod } => PatternKeys::Staggered {
                 rack: rack.to_string(),
@@ -193,11 +256,8 @@ impl<'a> TrafficEntry<'a> {
                 to: values::host_name(lab, to),
             },
         };
-        let amount = match *amount {
-            Amount::Size(size) => AmountKey::Size(values::size(size)),
-            Amount::Lasting(time) => AmountKey::For(values::time(time)),
-        };
-        Self { pattern, amount }
+        let amount = AmountKey::of(amount);
+        Self::InPattern { pattern, amount }
     }
 }
 
@@ -237,4 +297,6 @@ pub(super) struct CommandEntry<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     check: Option<Text<'a>>,
     hosts: List<Text<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timeout: Option<String>,
 }

@@ -138,6 +138,9 @@ impl Generator {
             "total_memory": self.one_of(&["64MB", "1.5GiB"]),
             "precision": self.one_of(&["burst", "packet"]),
             "speed": self.one_of(&["0.5", "1", "1.2345678", "2"]),
+            "metrics": {
+                disk: {"unit": "% of it", "better": "higher", "combine": "max", "hosts": host},
+            },
             "measure": "job_seconds",
             "queues": {"3": {"min_rate": self.percent(0, 90)}},
             "events": self.events(host, disk),
@@ -186,7 +189,7 @@ impl Generator {
 
     fn own_job(&mut self, host: &str) -> Value {
         let required = json!({"run": self.command(), "hosts": [host, "h3"]});
-        let optional = json!({"setup": self.command(), "check": self.command()});
+        let optional = json!({"setup": self.command(), "check": self.command(), "timeout": "90s"});
         self.with_some_of(required, optional)
     }
 
@@ -263,7 +266,7 @@ impl Generator {
 
     fn workload(&mut self, host: &str) -> Value {
         let kinds = [
-            "sort", "job", "jobs", "coflows", "traffic", "streams", "command",
+            "sort", "job", "jobs", "coflows", "traffic", "streams", "command", "flows", "listed",
         ];
         let jobs = match self.one_of(&kinds) {
             "sort" => json!({"sort": self.sort(host)}),
@@ -274,11 +277,35 @@ impl Generator {
             "coflows" => return json!({"coflows": self.coflows()}),
             "traffic" => return json!({"traffic": self.traffic(host)}),
             "streams" => return json!({"streams": self.streams(host)}),
+            "flows" => return json!({"flows": self.flows(host)}),
+            "listed" => {
+                let late = json!({"from": host, "to": "h1", "at": self.time(), "size": "1MB"});
+                let early = json!({"from": "h2", "to": host});
+                return json!({"traffic": {"flows": [early, late], "for": "3s"}});
+            }
             _ => return json!({"command": self.own_job(host)}),
         };
         let profile = self.one_of(&["lean", "hadoop1", "hadoop3", "spark"]);
-        let optional = json!({"profile": profile, "engine": self.engine()});
+        let optional =
+            json!({"profile": profile, "engine": self.engine(), "flows": self.flows(host)});
         self.with_some_of(jobs, optional)
+    }
+
+    fn flows(&mut self, host: &str) -> Value {
+        let sizes = match self.number(0, 2) {
+            0 => json!("web-search"),
+            1 => json!("1500B"),
+            _ => json!([[0, 0], [700, 33.3], "2e4 100"]),
+        };
+        let required =
+            json!({"sizes": sizes, "load": self.percent(10, 90), "count": self.number(1, 99)});
+        let optional = json!({
+            "size_scale": self.percent(50, 200),
+            "warm_up": self.one_of(&["7", "15%", "1.5ms"]),
+            "from": ["h2", host],
+            "to": ["h1", host],
+        });
+        self.with_some_of(required, optional)
     }
 
     fn coflows(&mut self) -> Value {

@@ -30,14 +30,19 @@ struct RunJson<'a> {
 }
 
 pub(super) fn run(run: Run, format: Format) -> Result<Exit> {
-    let study = load_study(&run.source, run.flags.speed, &run.build)?;
-    if !study.axes.is_empty() {
+    let mut study = load_study(&run.source, &run.build, run.flags.speed, None)?;
+    let has_chosen_scenario = study.axes == ["scenario"] && study.points.len() == 1;
+    if study.axes == ["scenario"] && !has_chosen_scenario {
+        note("`run` makes one run; choose a scenario with --set scenario=NAME, or use `compare`");
+    } else if !study.axes.is_empty() && !has_chosen_scenario {
         note("`run` makes one run, and leaves the sweep aside; `compare` makes them all");
+    }
+    if !has_chosen_scenario {
+        study = choices::without_sweep(study);
     }
     let options = run.build.options()?;
     let routing = run.routing.unwrap_or(study.lab.routing.clone());
     let routings = choices::routings(&study.lab, Some(vec![routing]))?;
-    let study = choices::without_sweep(study);
     let campaign = Campaign {
         experiment: Experiment::new(study, routings, vec![options.seed], options.datapath)?,
         shard: None,
@@ -49,7 +54,12 @@ pub(super) fn run(run: Run, format: Format) -> Result<Exit> {
 }
 
 pub(super) fn compare(compare: Compare, format: Format) -> Result<Exit> {
-    let study = load_study(&compare.source, compare.flags.speed, &compare.build)?;
+    let study = load_study(
+        &compare.source,
+        &compare.build,
+        compare.flags.speed,
+        compare.by,
+    )?;
     let options = compare.build.options()?;
     let routings = choices::routings(&study.lab, compare.routing.or(study.routings.clone()))?;
     let seeds = choices::seeds(study.seeds.as_deref(), compare.build.seed, compare.repeat);
@@ -114,16 +124,26 @@ pub(super) fn rerun(rerun: Rerun, format: Format) -> Result<Exit> {
     }
 }
 
-fn load_study(source: &Source, speed: Option<Speed>, build: &BuildFlags) -> Result<Study> {
+fn load_study(
+    source: &Source,
+    build: &BuildFlags,
+    speed: Option<Speed>,
+    by: Option<String>,
+) -> Result<Study> {
     let mut settings = source.settings.set.clone();
     settings.extend(build.settings());
-    let Some(speed) = speed else {
-        return Ok(testbed_labfile::load_study(&source.lab, &settings)?);
+    let flags = [("speed", speed.map(|it| it.to_string())), ("by", by)];
+    for (key, value) in &flags {
+        settings.extend(value.as_ref().map(|value| format!("{key}={value}")));
+    }
+    // A complaint should name the flag that the user typed.
+    let as_typed = |BadInput(mut why)| {
+        for (key, _) in flags.iter().filter(|(_, value)| value.is_some()) {
+            why = why.replace(&format!("--set {key}="), &format!("--{key} "));
+        }
+        BadInput(why)
     };
-    settings.push(format!("speed={speed}"));
-    // A complaint about the speed should name the flag that the user typed.
-    let study = testbed_labfile::load_study(&source.lab, &settings);
-    Ok(study.map_err(|why| BadInput(why.0.replace("--set speed=", "--speed ")))?)
+    Ok(testbed_labfile::load_study(&source.lab, &settings).map_err(as_typed)?)
 }
 
 fn make_one(campaign: &Campaign, format: Format) -> Result<Exit> {
@@ -135,7 +155,7 @@ fn make_one(campaign: &Campaign, format: Format) -> Result<Exit> {
         result.lab,
         result.routing,
         result.seed,
-        findings::of_run(result, report.analysis.measure),
+        findings::of_run(result, &campaign.experiment.labs[0]),
         findings::of_expectations(&report)
     );
     let data = RunJson {

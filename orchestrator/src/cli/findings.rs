@@ -1,20 +1,27 @@
 //! What runs have found, as `run`, `compare`, `rerun` and `report` print it.
 
+use testbed_labfile::Lab;
+use testbed_labfile::metric::{Metric, Scope};
 use testbed_results::RunResult;
-use testbed_results::analysis::Measure;
 use testbed_results::expectations::Outcome;
 use testbed_results::report::{self, Report};
 
 use super::output::table;
 
-/// One run's time, check and verdict.
-pub(super) fn of_run(run: &RunResult, measure: Measure) -> String {
-    let times = report::job_figures(run).unwrap_or_else(|| Measure::JobTime.text(run.job_seconds));
+/// One run's figures, check and verdict.
+pub(super) fn of_run(run: &RunResult, lab: &Lab) -> String {
+    let times = report::job_figures(run).unwrap_or_else(|| Metric::JOB_TIME.text(run.job_seconds));
     let mut parts = vec![times];
-    if let Some(rate) = run.bits_per_second
-        && !measure.is_time()
-    {
-        parts.push(measure.text(rate));
+    let measure = lab.ranking_metric();
+    for metric in lab.known_metrics() {
+        let Some(figure) = run.figure(metric) else {
+            continue;
+        };
+        if metric.scope == Scope::Patterns && metric == measure {
+            parts.insert(1, metric.text(figure));
+        } else if metric.scope == Scope::Own || (metric == measure && metric.is_always_shown()) {
+            parts.push(format!("{} {}", metric.words, metric.text(figure)));
+        }
     }
     if let Some(fault) = &run.fault {
         parts.push(format!("WRONG OUTPUT: {fault}"));
@@ -38,7 +45,11 @@ pub(super) fn of_experiment(report: &Report) -> String {
     let analysis = &report.analysis;
     let (headings, rows) = analysis.table();
     let mut tables = table_of(&headings, rows);
-    if let Some((headings, rows)) = analysis.jobs_table() {
+    for (headings, rows) in analysis
+        .metrics_table()
+        .into_iter()
+        .chain(analysis.jobs_table())
+    {
         tables += "\n";
         tables += &table_of(&headings, rows);
     }

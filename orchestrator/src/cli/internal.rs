@@ -17,6 +17,7 @@ pub(super) fn run(role: Role) -> Result<Exit> {
             testbed_workloads::worker::run(&tracker, HostId(host))?;
         }
         Role::Enter { exec, mounts_of } => return super::exec::enter(&exec, mounts_of),
+        Role::On { lab, words } => return super::exec::on(&lab, &words),
         Role::Agent { setup } => {
             process::make_thread_punctual();
             testbed_agents::run_in_lab(serde_json::from_str(&setup)?)?;

@@ -7,7 +7,6 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use testbed_results::RunResult;
-use testbed_results::analysis::Measure;
 use testbed_results::folder::Folder;
 use testbed_results::manifest::RunId;
 use testbed_runtime::linux;
@@ -153,8 +152,8 @@ impl Observer for Display<'_> {
             }
         }
         if self.lines == Lines::ForEachRun {
-            let measure = Measure::for_labs(&self.campaign.experiment.labs);
-            let line = self.about_current_run(&findings::of_run(result, measure));
+            let lab = &self.campaign.experiment.labs[result.point - 1];
+            let line = self.about_current_run(&findings::of_run(result, lab));
             self.bar.suspend(|| inform(&line));
         }
     }

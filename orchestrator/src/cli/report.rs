@@ -14,7 +14,10 @@ use super::output::{Format, inform};
 use crate::experiment::forecast;
 
 pub(super) fn write(command: &ReportCommand, format: Format) -> Result<Exit> {
-    let saved = folder::merge(&command.folders)?;
+    let mut saved = folder::merge(&command.folders)?;
+    if let Some(by) = &command.by {
+        saved.experiment.manifest.compare_by(by)?;
+    }
     let points = saved.experiment.labs.len();
     if let Some(point) = command.point
         && !(1..=points).contains(&point)

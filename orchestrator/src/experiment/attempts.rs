@@ -12,7 +12,7 @@ use testbed_results::inputs::Snapshot;
 use testbed_results::manifest::{Experiment, RunId};
 use testbed_results::{Failure, FailureKind, RunResult};
 use testbed_runtime::linux::{self, signals};
-use testbed_runtime::log_ends::LogEnds;
+use testbed_runtime::outputs::Outputs;
 use testbed_runtime::protocol::Options;
 use testbed_units::Speed;
 use testbed_workloads::tracker::Progress;
@@ -151,9 +151,9 @@ impl Attempts<'_> {
         lab.routing = id.routing.clone();
         lab.speed = speed;
         let started = SystemTime::now();
-        let mut logs = LogEnds::new();
+        let mut outputs = Outputs::new();
         let mut on_progress = |progress| observer.progressed(progress);
-        let made = run::run(&lab, self.options_of(id), &mut on_progress, &mut logs);
+        let made = run::run(&lab, self.options_of(id), &mut on_progress, &mut outputs);
         let Made {
             mut result,
             tables,
@@ -162,7 +162,7 @@ impl Attempts<'_> {
             Ok(made) => made,
             Err(why) if signals::was_interrupted() => return Err(why),
             Err(why) => {
-                self.save_failure(id, &why, &logs, observer)?;
+                self.save_failure(id, &why, &outputs, observer)?;
                 return Ok(Attempt::Failed(why));
             }
         };
@@ -201,13 +201,13 @@ impl Attempts<'_> {
         &self,
         id: &RunId,
         why: &anyhow::Error,
-        logs: &LogEnds,
+        outputs: &Outputs,
         observer: &mut dyn Observer,
     ) -> Result<()> {
         let Some((writer, failure)) = self.writer.as_ref().zip(failure_of(id, why)) else {
             return Ok(());
         };
-        match writer.save_failure(&failure, logs) {
+        match writer.save_failure(&failure, outputs) {
             Ok(Some(folder)) => observer.saved_logs(&folder),
             Ok(None) => {}
             Err(unsaved) => return Err(unsaved.context(failure.cause)),

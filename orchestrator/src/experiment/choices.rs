@@ -46,11 +46,13 @@ pub fn seeds_from(first: u64, count: u64) -> Vec<Seed> {
 pub fn without_sweep(study: Study) -> Study {
     let only_point = Point {
         values: Vec::new(),
+        labels: Vec::new(),
         companions: Vec::new(),
         lab: study.lab.clone(),
     };
     Study {
         axes: Vec::new(),
+        by: None,
         points: vec![only_point],
         ..study
     }
@@ -64,6 +66,7 @@ pub fn repeat_of(saved: &RunFolder) -> Result<Experiment> {
     let study = without_sweep(Study {
         lab,
         axes: Vec::new(),
+        by: None,
         points: Vec::new(),
         routings: None,
         seeds: None,

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use testbed_controller::History;
+use testbed_labfile::metric::FAIRNESS;
 use testbed_labfile::{AgentKind, Lab};
 use testbed_results::fidelity::intervals::{Interval, add_strain};
 use testbed_results::fidelity::{self, Cause, CpuUse, RunFacts};
@@ -21,6 +22,8 @@ use testbed_workloads::work_log::{Purpose, WorkLog};
 
 use super::announced::Announced;
 use super::clock::{RunClock, SHORTEST_RUN_SECONDS, rounded};
+use super::flow_times::FlowTimes;
+use super::shares::Shares;
 use super::{announced, intervals, prediction, rows};
 
 /// A run has a note if what its agents announced is further than this from what was sent.
@@ -38,10 +41,25 @@ pub(super) fn measure(
         started: work_log.started,
         speed: lab.speed,
     };
-    let intervals = intervals_of(observations);
+    let mut intervals = intervals_of(observations);
     let no_history = History::default();
     let outcomes = prediction::outcomes(lab, work_log, history.unwrap_or(&no_history));
     let job_seconds = clock.seconds(work_log.ended);
+
+    let flow_times = FlowTimes::of(lab, clock, recording, &outcomes);
+    let shares = Shares::of(lab, description.options.seed, clock, recording);
+    let mut metrics = work_log.metrics.clone();
+    metrics.extend(flow_times.metrics);
+    metrics.extend(shares.fairness().map(|index| (FAIRNESS.into(), index)));
+    if flow_times.latency_share > 0.0 {
+        let whole_run = work_log.started..work_log.ended;
+        add_strain(
+            &mut intervals,
+            Cause::Latency,
+            whole_run,
+            flow_times.latency_share,
+        );
+    }
 
     let check = work_log.check.as_ref();
     let checksum = check.and_then(|check| check.checksum);
@@ -58,6 +76,7 @@ pub(super) fn measure(
     let mut notes = description.notes;
     for note in incident_notes
         .into_iter()
+        .chain(recording.notes.iter().cloned())
         .chain(routing_note(lab, recording))
         .chain(agents_note(lab, recording))
     {
@@ -83,6 +102,7 @@ pub(super) fn measure(
         bits_per_second: bits_per_second(lab, work_log, job_seconds),
         retransmitted_packets: retransmitted_packets(observations),
         program_cpu_seconds: observations.time_of_programs.map(|it| it.as_secs_f64()),
+        metrics,
         jobs: job_times(lab, work_log, clock),
         // Only real records have a checksum, and only they can be in order.
         sorted: if checksum.is_some() { is_right } else { None },
@@ -99,8 +119,10 @@ pub(super) fn measure(
         notes,
         discarded: Vec::new(),
     };
-    let tables = rows::tables(lab, clock, recording, &intervals, &outcomes);
-    Ok((result.with_job_measures(), tables))
+    let mut tables = rows::tables(lab, clock, recording, &intervals, &outcomes);
+    tables.flows = flow_times.rows;
+    tables.shares = shares.rows(lab);
+    Ok((result.with_derived_figures(), tables))
 }
 
 /// Says so if a routing that places flows has placed none, though there was traffic to place.

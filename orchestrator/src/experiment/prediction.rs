@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use testbed_controller::{History, Placement};
+use testbed_controller::{History, Hop, Placement};
 use testbed_labfile::{Lab, tiers};
 use testbed_results::Prediction;
 use testbed_runtime::recording::Recording;
@@ -26,9 +26,20 @@ pub(super) struct TransferOutcome {
     pub was_placed_in_advance: bool,
     /// The position of the last of the history's placements that held it.
     pub placement: Option<usize>,
+    /// Whether it has had several.
+    pub was_moved: bool,
 }
 
 impl TransferOutcome {
+    /// The last path of the transfer at `index`. One that no placement held took that of the
+    /// standing rules.
+    pub fn path<'a>(&self, recording: &'a Recording, index: usize) -> Option<&'a [Hop]> {
+        match self.placement {
+            Some(placement) => Some(&recording.history.as_ref()?.placements[placement].path),
+            None => recording.paths.get(index)?.as_deref(),
+        }
+    }
+
     fn was_detected_by(&self, deadline: Moment) -> bool {
         self.detected.is_some_and(|detected| detected <= deadline)
     }
@@ -100,6 +111,7 @@ pub(super) fn outcomes(lab: &Lab, work_log: &WorkLog, history: &History) -> Vec<
         if placements.is_empty() {
             placements = by_flow.placements_during(service, transfer);
         }
+        outcome.was_moved = placements.len() > 1;
         if let Some(first) = placements.first() {
             outcome.was_placed_in_advance = first.effective <= Some(transfer.started);
         }
@@ -282,6 +294,7 @@ mod tests {
         };
 
         let after_placement = TransferOutcome {
+            was_moved: false,
             detected: Some(at(13)),
             rerouted: Some(at(10)),
             was_placed_in_advance: true,
@@ -292,6 +305,7 @@ mod tests {
             ..TransferOutcome::default()
         };
         let across_placement = TransferOutcome {
+            was_moved: false,
             detected: Some(at(8)),
             rerouted: Some(at(10)),
             was_placed_in_advance: false,

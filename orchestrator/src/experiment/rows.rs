@@ -1,5 +1,7 @@
 //! Turns a supervisor's recording into the rows of a run's tables, in emulated time.
 
+use std::time::Duration;
+
 use testbed_controller::{Hop, Placement};
 use testbed_labfile::Lab;
 use testbed_results::fidelity::intervals::Interval;
@@ -8,8 +10,8 @@ use testbed_results::tables::{
     TransferRow,
 };
 use testbed_runtime::recording::{ConnectionSample, Recording};
-use testbed_units::{HostId, Rate};
-use testbed_workloads::work_log::{Span, Transfer};
+use testbed_units::{Bytes, HostId, Rate};
+use testbed_workloads::work_log::{Purpose, Span, Transfer};
 
 use super::clock::{RunClock, rounded};
 use super::path_names::PathNames;
@@ -29,22 +31,17 @@ pub(super) fn tables(
         None => &[],
     };
     let rows = RowMaker::new(lab, clock);
-    let mut tables = Tables {
-        logs: Default::default(),
-        ..Tables::default()
-    };
+    let mut tables = Tables::default();
     for span in &work_log.spans {
         tables.tasks.push(rows.task(span));
     }
     for (index, (transfer, outcome)) in work_log.transfers.iter().zip(outcomes).enumerate() {
-        // A transfer that no placement held took the path of the standing rules.
-        let path = match outcome.placement {
-            Some(placement) => Some(placements[placement].path.as_slice()),
-            None => recording.paths.get(index).and_then(Option::as_deref),
-        };
-        tables
-            .transfers
-            .push(rows.transfer(transfer, outcome, path));
+        if transfer.purpose != Purpose::Probe {
+            let path = outcome.path(recording, index);
+            tables
+                .transfers
+                .push(rows.transfer(transfer, outcome, path));
+        }
     }
     for placement in placements {
         tables.decisions.push(rows.decision(placement));
@@ -172,7 +169,16 @@ impl<'a> RowMaker<'a> {
                 });
             }
             let to_emulated = self.lab.speed.inverse();
-            let limit = wire.limits.rate.map(|rate| to_emulated.real_rate(rate));
+            let mut limit = wire.limits.rate.map(|rate| to_emulated.real_rate(rate));
+            let mut used = wire.used;
+            if limit.is_none()
+                && wire.limits.is_up
+                && wire.limits.room.is_some()
+                && let Some((capacity, time)) = self.capacity_by_trace(index, interval)
+            {
+                limit = Some(Rate::of(capacity, time));
+                used = (capacity.0 > 0).then(|| (wire.sent.0 as f64 / capacity.0 as f64).min(1.0));
+            }
             tables.links.push(LinkRow {
                 link,
                 from: self.lab.name_of(from).into(),
@@ -180,7 +186,7 @@ impl<'a> RowMaker<'a> {
                 start_seconds,
                 end_seconds,
                 bytes: wire.sent,
-                utilisation: wire.used.map(rounded),
+                utilisation: used.map(rounded),
                 queued_bytes: wire.queued,
                 drops: wire.drops,
                 up: Some(wire.limits.is_up),
@@ -208,6 +214,18 @@ impl<'a> RowMaker<'a> {
             busiest_network_thread: rounded(busiest_thread),
             frames_lost: interval.frames_lost,
         });
+    }
+
+    /// What the trace of a wire allows in an interval, and that interval's emulated length.
+    fn capacity_by_trace(&self, wire: usize, interval: &Interval) -> Option<(Bytes, Duration)> {
+        let trace = &self.lab.traces[self.lab.links[wire / 2].shapes[wire % 2].trace?.0];
+        let [from, until] = [interval.from, interval.from + interval.length].map(|moment| {
+            self.lab
+                .speed
+                .emulated_time(moment.since(self.clock.started))
+        });
+        let capacity = trace.amount_by(until).saturating_sub(trace.amount_by(from));
+        (until > from).then(|| (capacity, until - from))
     }
 
     /// The tables count links from 1.

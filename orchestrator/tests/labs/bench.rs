@@ -252,9 +252,11 @@ impl Bench {
             let rows: Vec<Value> = serde_json::from_slice(&bytes).unwrap();
             tables.insert(table, rows);
         }
-        // Only a run with queues has this table.
-        let queues = fs::read(folder.join("queues.json")).unwrap_or("[]".into());
-        tables.insert("queues", serde_json::from_slice(&queues).unwrap());
+        // Not every run has these.
+        for table in ["queues", "flows", "shares"] {
+            let bytes = fs::read(folder.join(format!("{table}.json"))).unwrap_or("[]".into());
+            tables.insert(table, serde_json::from_slice(&bytes).unwrap());
+        }
         (result, move |table: &str| tables[table].clone())
     }
 

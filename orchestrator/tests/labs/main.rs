@@ -17,6 +17,7 @@ mod disturbances;
 mod edits;
 mod emulated_time;
 mod experiments;
+mod flows;
 mod folders;
 mod frameworks;
 mod hosts;
@@ -25,6 +26,7 @@ mod isolation;
 mod link_table;
 mod links;
 mod manual;
+mod metrics;
 mod mininet;
 mod network;
 mod open_vswitch;
@@ -212,6 +214,8 @@ fn main() {
         disks::TESTS,
         sorts::TESTS,
         workloads::TESTS,
+        flows::TESTS,
+        metrics::TESTS,
         experiments::TESTS,
         disturbances::TESTS,
         verdicts::TESTS,

@@ -13,7 +13,8 @@ crate::tests! {
     walkthrough: [
         Program("ping"), Program("ovs-ofctl"), Program("tshark"), Program("ip"), Program("iperf3")
     ],
-    page_on_own_programs: [Program("python3")],
+    page_on_own_programs: [Program("python3"), Program("ping")],
+    page_on_flows: [],
     page_on_own_policies: [Program("python3")],
     introduction_to_mapreduce: [Rootless],
     lab_on_queues: [Rootless, Program("ping")],
@@ -33,6 +34,10 @@ fn walkthrough() {
 
 fn page_on_own_programs() {
     follow(&Bench::new(), include_str!("../../../docs/programs.md"));
+}
+
+fn page_on_flows() {
+    follow(&Bench::new(), include_str!("../../../docs/flows.md"));
 }
 
 fn page_on_own_policies() {

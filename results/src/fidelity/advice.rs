@@ -100,6 +100,7 @@ fn is_traffic_without_rates(lab: &Lab) -> bool {
         Some(
             Workload::MapReduce { .. }
             | Workload::Coflows(_)
+            | Workload::Flows(_)
             | Workload::Streams(_)
             | Workload::Command { .. },
         )

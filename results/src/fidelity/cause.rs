@@ -14,6 +14,7 @@ pub enum Cause {
     TcpTimeout,
     TcpGrowth,
     SlowPolicy,
+    Latency,
     SlowDisk,
     SlowLink,
     Drops,

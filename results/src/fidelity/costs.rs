@@ -9,7 +9,6 @@ use std::collections::BTreeMap;
 use testbed_labfile::{EventAction, Lab};
 use testbed_units::Moment;
 use testbed_workloads::Workload;
-use testbed_workloads::patterns::Amount;
 use testbed_workloads::work_log::WorkLog;
 
 use super::cause::Cause;
@@ -137,7 +136,7 @@ fn saturation(shortfalls: &[Shortfall]) -> f64 {
 fn bottleneck(lab: &Lab, intervals: &[Interval]) -> Option<usize> {
     // Flows that run for a fixed time all count, and background traffic can fill a link that the
     // job hardly needs. In both cases no single link or disk sets the job's pace.
-    if has_fixed_duration(lab) || has_background_traffic(lab) {
+    if lab.workload.as_ref().is_some_and(Workload::is_cut_off) || has_background_traffic(lab) {
         return None;
     }
     let wire_count = 2 * lab.links.len();
@@ -150,26 +149,12 @@ fn bottleneck(lab: &Lab, intervals: &[Interval]) -> Option<usize> {
     (0..busy_seconds.len()).max_by(|&a, &b| busy_seconds[a].total_cmp(&busy_seconds[b]))
 }
 
-fn has_fixed_duration(lab: &Lab) -> bool {
-    match &lab.workload {
-        Some(Workload::Traffic(traffic)) => matches!(traffic.amount, Amount::Lasting(_)),
-        Some(
-            Workload::MapReduce { .. }
-            | Workload::Coflows(_)
-            | Workload::Streams(_)
-            | Workload::Command { .. },
-        )
-        | None => false,
-    }
-}
-
 fn has_several_jobs(lab: &Lab) -> bool {
     let arrivals = lab.workload.as_ref().map(Workload::arrivals);
     arrivals.is_some_and(|arrivals| arrivals.len() > 1)
 }
 
 fn has_background_traffic(lab: &Lab) -> bool {
-    lab.events
-        .iter()
-        .any(|event| matches!(event.action, EventAction::Traffic { .. }))
+    let mut events = lab.events.iter();
+    lab.background.is_some() || events.any(|it| matches!(it.action, EventAction::Traffic { .. }))
 }

@@ -189,7 +189,11 @@ pub fn judge_machine(
     };
     if doubtful_share > TOLERANCE {
         let main_cause = fidelity.evidence.first().map(|evidence| evidence.cause);
-        let slowdown = advice::slowdown(intervals, doubtful_share);
+        let mut slowdown = advice::slowdown(intervals, doubtful_share);
+        if main_cause == Some(Cause::Latency) {
+            // The machine's latency is fixed, so its share falls only in step with the speed.
+            slowdown = slowdown.min(TOLERANCE / 2.0 / doubtful_share);
+        }
         let advice = advice::advise(lab, main_cause, slowdown, fidelity.cores_used_by_others);
         fidelity.verdict = Verdict::Untrusted;
         fidelity.remedy = Some(advice.remedy);
@@ -240,6 +244,7 @@ fn describe(cause: Cause, culprit: Option<usize>, lab: &Lab, intervals: &[Interv
         Cause::TcpTimeout => "TCP waited for a timeout that does not follow the speed".into(),
         Cause::TcpGrowth => "TCP's window grew by real time on a long path".into(),
         Cause::SlowPolicy => format!("the script of {} was behind with its answers", lab.routing),
+        Cause::Latency => "the emulation's own latency was much of a flow's time".into(),
         Cause::Steal => "the hypervisor took CPU time away".into(),
         Cause::LateCompute => "real work or late timers overran the emulated computing".into(),
         Cause::SlowDisk => format!("{} had work waiting and ran below the limit", disk()),

@@ -117,7 +117,7 @@ impl<'a> Accounting<'a> {
             }
             let attempts = f64::from(transfer.retries) + 1.0;
             let mut data = transfer.bytes.0 as f64 * attempts;
-            if transfer.purpose == Purpose::Traffic {
+            if self.may_be_cut_off(transfer) {
                 data += in_flight;
             }
             let packets = data / self.payload * SHORT_PACKETS;
@@ -133,10 +133,14 @@ impl<'a> Accounting<'a> {
     }
 
     /// What a flow of a fixed duration may have sent without its receiver having counted it.
+    fn may_be_cut_off(&self, transfer: &Transfer) -> bool {
+        let is_of_pattern = transfer.purpose == Purpose::Traffic && self.lab.flows().is_none();
+        let has_time_limit = self.lab.workload.iter().any(|it| it.is_cut_off());
+        (is_of_pattern && has_time_limit)
+            || (transfer.purpose == Purpose::Background && transfer.ended >= self.work.ended)
+    }
+
     fn most_in_flight(&self) -> f64 {
-        if !self.lab.workload.as_ref().is_some_and(|it| it.is_cut_off()) {
-            return 0.0;
-        }
         let mut most: f64 = 0.0;
         for link in &self.lab.links {
             for (end, shape) in link.shapes.iter().enumerate() {

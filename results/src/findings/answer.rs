@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::{Analysis, Cell, Change, Measure};
+use testbed_labfile::metric::{Better, Metric, Scope};
+
+use crate::analysis::{Analysis, Cell, Change};
 
 /// A cell with its mean of the experiment's measure.
 #[derive(Clone, Copy)]
@@ -23,10 +25,10 @@ impl Analysis<'_> {
         };
         let measure = self.measure_name();
 
-        let finding = if self.manifest.points.len() == 1 {
-            self.compare_routings_at_one_point(&ranked, *best)
-        } else if self.manifest.routings.len() > 1 {
-            self.compare_routings_over_sweep()
+        let finding = if self.contests() == 1 {
+            self.compare_at_one_point(&ranked, *best)
+        } else if self.contenders.len() > 1 {
+            self.compare_over_sweep()
         } else {
             let worst = others.last().unwrap_or(best);
             format!(
@@ -89,43 +91,48 @@ impl Analysis<'_> {
         Some(remark)
     }
 
-    /// If no routing can win, the phrase only gives the figure of `best_mean`.
-    fn compare_routings_at_one_point(
-        &self,
-        ranked: &[RankedCell],
-        best_mean: RankedCell,
-    ) -> String {
+    /// If none can win, the phrase only gives the figure of `best_mean`.
+    fn compare_at_one_point(&self, ranked: &[RankedCell], best_mean: RankedCell) -> String {
         let mut comparisons = Vec::new();
         let winner = self.winner(ranked);
         if let Some(winner) = winner {
             for other in ranked {
-                let is_rival = !other.cell.decided_nothing || self.leads(winner.cell, other.cell);
-                if is_rival && other.cell.routing != winner.cell.routing {
+                let is_rival = self.can_win(other.cell) || self.leads(winner.cell, other.cell);
+                if is_rival && other.cell.label != winner.cell.label {
                     comparisons.push(self.compare_cells(winner.cell, other.cell));
                 }
             }
         }
         let named = winner.unwrap_or(best_mean);
-        let routing = &named.cell.routing;
+        let Cell { routing, label, .. } = named.cell;
         let measure = self.measure_name();
         let mean = self.measure.text(named.mean);
+        if comparisons.is_empty() && self.manifest.by.is_some() {
+            return format!("the {measure} with {label} is {mean}");
+        }
         if comparisons.is_empty() {
             return format!("the {measure} under {routing} routing is {mean}");
         }
+        // This stays true if the lab's file has forgotten to say which end is better.
+        let best = match (self.measure.scope, self.measure.better) {
+            (Scope::Own, Better::Lower) => "lowest",
+            (Scope::Own, Better::Higher) => "highest",
+            _ => "best",
+        };
         let comparisons = join_with_and(&comparisons);
-        let mut finding = format!("{routing} has the best {measure}, {mean}: {comparisons}");
+        let mut finding = format!("{label} has the {best} {measure}, {mean}: {comparisons}");
         if let Some(remark) = self.remark_on_last_end(named.cell) {
             finding += &format!("; {remark}");
         }
         finding
     }
 
-    /// A phrase that says when the last job ended, if the routings are ranked by something else.
+    /// A phrase that says when the last job ended, if the cells are ranked by something else.
     fn remark_on_last_end(&self, cell: &Cell) -> Option<String> {
-        if !self.measure.is_over_jobs() {
+        if !self.is_about_single_jobs() {
             return None;
         }
-        let end = Measure::JobTime.text(cell.job_seconds?.mean);
+        let end = Metric::JOB_TIME.text(cell.job_seconds?.mean);
         let mut remark = format!("its last job ends at {end}");
         if let Some(change) = cell.job_seconds_change {
             remark += &format!(", {}", change_in_words(change, self.manifest.baseline()));
@@ -136,7 +143,7 @@ impl Analysis<'_> {
     /// The cell that leads seed by seed, of those that can win. The best mean is only the first
     /// candidate, because one long seed, or one that was left out, can reverse two means.
     fn winner<'c>(&self, ranked: &[RankedCell<'c>]) -> Option<RankedCell<'c>> {
-        let mut candidates = ranked.iter().filter(|each| !each.cell.decided_nothing);
+        let mut candidates = ranked.iter().filter(|each| self.can_win(each.cell));
         let mut winner = candidates.next()?;
         for candidate in candidates {
             if self.leads(candidate.cell, winner.cell) {
@@ -146,15 +153,14 @@ impl Analysis<'_> {
         Some(*winner)
     }
 
-    /// Whether a cell does better than another of its point, on the seeds that they share.
+    /// A routing that has run as its fallback has no gain of its own.
+    fn can_win(&self, cell: &Cell) -> bool {
+        !cell.decided_nothing || self.manifest.by.is_some()
+    }
+
+    /// Whether a cell does better than another, on the seeds that they share.
     fn leads(&self, cell: &Cell, other: &Cell) -> bool {
-        let change = self.change(
-            self.measure,
-            cell.point,
-            &cell.routing,
-            &other.routing,
-            Measure::cost,
-        );
+        let change = self.change_in_cost(self.measure, cell, other);
         change.is_some_and(|change| change.share < 0.0)
     }
 
@@ -167,7 +173,7 @@ impl Analysis<'_> {
                 ranked.push(RankedCell { cell, mean });
             }
         }
-        if self.measure.is_time() {
+        if self.measure.better == Better::Lower {
             ranked.sort_by(|a, b| a.mean.total_cmp(&b.mean));
         } else {
             ranked.sort_by(|a, b| b.mean.total_cmp(&a.mean));
@@ -175,66 +181,65 @@ impl Analysis<'_> {
         ranked
     }
 
-    /// A phrase such as `36% below ecmp`, for two cells of one point.
+    /// A phrase such as `36% below ecmp`.
     fn compare_cells(&self, best: &Cell, other: &Cell) -> String {
-        let name = &other.routing;
-        let Some(change) = self.change(
-            self.measure,
-            best.point,
-            &best.routing,
-            name,
-            Measure::positive,
-        ) else {
-            return format!("with no seed in common with {name}");
-        };
-        change_in_words(change, name)
+        let name = &other.label;
+        if let Some(change) = self.change(self.measure, best, other) {
+            return change_in_words(change, name);
+        }
+        match self.estimate(other) {
+            Some(estimate) if !self.pairs(self.measure, best, other).is_empty() => {
+                format!("against {} for {name}", self.measure.text(estimate.mean))
+            }
+            _ => format!("with no seed in common with {name}"),
+        }
     }
 
-    fn compare_routings_over_sweep(&self) -> String {
+    fn compare_over_sweep(&self) -> String {
         let baseline = self.manifest.baseline();
         let mut phrases = Vec::new();
-        for routing in &self.manifest.routings {
-            if routing != baseline {
-                phrases.push(self.wins_and_losses(routing, baseline));
+        for label in &self.contenders {
+            if label != baseline {
+                phrases.push(self.wins_and_losses(label, baseline));
             }
         }
         let phrases = phrases.join("; ");
-        if self.has_several_jobs || self.measure.is_over_jobs() {
+        if self.has_several_jobs || self.is_about_single_jobs() || self.measure.is_always_shown() {
             return format!("by {}, {phrases}", self.measure_name());
         }
         phrases
     }
 
     /// A phrase such as `ecmp beats default at 2 of 3 points, by up to 36%`.
-    fn wins_and_losses(&self, routing: &str, baseline: &str) -> String {
+    fn wins_and_losses(&self, label: &str, baseline: &str) -> String {
         let mut changes = Vec::new();
-        for cell in self.cells.iter().filter(|cell| cell.routing == routing) {
+        for cell in self.cells.iter().filter(|cell| cell.label == label) {
             if let Some(change) = cell.change {
                 changes.push((cell, change));
             }
         }
         if changes.is_empty() {
-            return format!("{routing} could not be compared with {baseline}");
+            return format!("{label} could not be compared with {baseline}");
         }
         // A point with a single pair of runs counts only if no point has more.
         let has_single_seeds = changes.iter().all(|(_, change)| change.interval.is_none());
         let mut gains = Vec::new();
         for (cell, change) in &changes {
             let gain = self.gain(change);
-            let is_gain_of_fallback = cell.decided_nothing && gain > 0.0;
+            let is_gain_of_fallback = !self.can_win(cell) && gain > 0.0;
             if change.beyond_noise.unwrap_or(has_single_seeds) && !is_gain_of_fallback {
                 gains.push(gain);
             }
         }
-        let points = self.manifest.points.len();
+        let points = self.contests();
         let wins = gains.iter().filter(|&&gain| gain > 0.0).count();
         let losses = gains.iter().filter(|&&gain| gain < 0.0).count();
 
         let mut phrase = if wins == 0 {
-            format!("{routing} beats {baseline} at none of {points} points")
+            format!("{label} beats {baseline} at none of {points} points")
         } else {
             let most = gains.iter().copied().fold(0.0, f64::max) * 100.0;
-            format!("{routing} beats {baseline} at {wins} of {points} points, by up to {most:.0}%")
+            format!("{label} beats {baseline} at {wins} of {points} points, by up to {most:.0}%")
         };
         if losses > 0 {
             phrase += &format!(", and loses at {losses}");
@@ -250,7 +255,7 @@ impl Analysis<'_> {
 
     /// The share of a change, signed so that an improvement is positive.
     fn gain(&self, change: &Change) -> f64 {
-        if self.measure.is_time() {
+        if self.measure.better == Better::Lower {
             -change.share
         } else {
             change.share
@@ -258,7 +263,7 @@ impl Analysis<'_> {
     }
 }
 
-/// `other` is the routing that the change is against.
+/// `other` is what the change is against.
 fn change_in_words(change: Change, other: &str) -> String {
     let percent = change.share.abs() * 100.0;
     let direction = if change.share < 0.0 { "below" } else { "above" };

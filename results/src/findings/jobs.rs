@@ -1,21 +1,27 @@
 //! What an [`Analysis`] says about several jobs, beyond its own measure. Serving short jobs first
 //! lowers the mean, but may delay the last job or make TCP resend, so these are shown together.
 
-use super::table::NO_FIGURE;
-use crate::analysis::{Analysis, Cell, Measure};
+use testbed_labfile::metric::Metric;
 
-const TIMES: [Measure; 3] = [Measure::MeanJobTime, Measure::P95JobTime, Measure::JobTime];
+use super::table::NO_FIGURE;
+use crate::analysis::{Analysis, Cell};
+
+const TIMES: [Metric; 3] = [
+    Metric::MEAN_JOB_TIME,
+    Metric::P95_JOB_TIME,
+    Metric::JOB_TIME,
+];
 
 impl Analysis<'_> {
     /// Headings and rows as in [`Self::table`]. A lab of one job has no such table, unless it is
     /// ranked by a measure of jobs.
     pub fn jobs_table(&self) -> Option<(Vec<String>, Vec<Vec<String>>)> {
-        if !self.has_several_jobs && !self.measure.is_over_jobs() {
+        if !self.has_several_jobs && !self.is_about_single_jobs() {
             return None;
         }
         let mut headings = self.cell_headings();
-        headings.push(format!(">{}", Measure::MeanJobTime.name()));
-        headings.push(format!(">{}", Measure::P95JobTime.name()));
+        headings.push(format!(">{}", Metric::MEAN_JOB_TIME.words));
+        headings.push(format!(">{}", Metric::P95_JOB_TIME.words));
         headings.push(">last job's end".into());
         headings.push(">retransmitted packets".into());
         if self.shows_change_of_last_end() {
@@ -35,7 +41,7 @@ impl Analysis<'_> {
 
     /// Under the measure `job_seconds`, the main table has this change already.
     fn shows_change_of_last_end(&self) -> bool {
-        self.measure.is_over_jobs() && self.manifest.routings.len() > 1
+        self.is_about_single_jobs() && self.contenders.len() > 1
     }
 
     fn jobs_row(&self, cell: &Cell) -> Vec<String> {

@@ -1,4 +1,6 @@
-//! The main table: a row for each routing at each point.
+//! The main table and that of further metrics, with a row for each routing at each point.
+
+use testbed_labfile::metric::Metric;
 
 use crate::analysis::{Analysis, Cell};
 
@@ -18,6 +20,20 @@ impl Analysis<'_> {
         (self.table_headings(), rows)
     }
 
+    /// The same for the metrics beside the measure, each with its 95% interval.
+    pub fn metrics_table(&self) -> Option<(Vec<String>, Vec<Vec<String>>)> {
+        let metrics = self.further_metrics();
+        let mut headings = self.cell_headings();
+        headings.extend(metrics.iter().map(|metric| format!(">{}", metric.words)));
+        let mut rows = Vec::new();
+        for cell in self.cells.iter().filter(|cell| cell.counted_runs > 0) {
+            let mut row = self.cell_labels(cell);
+            row.extend(metrics.iter().map(|&metric| mean_with_margin(cell, metric)));
+            rows.push(row);
+        }
+        (!metrics.is_empty() && !rows.is_empty()).then_some((headings, rows))
+    }
+
     /// The headings of the columns that say which cell a row is about.
     pub(crate) fn cell_headings(&self) -> Vec<String> {
         let mut headings = Vec::new();
@@ -33,7 +49,7 @@ impl Analysis<'_> {
         headings.push(format!(">{}", self.measure_name()));
         headings.push(">95% interval".into());
         headings.push(">counted".into());
-        if self.manifest.routings.len() > 1 {
+        if self.contenders.len() > 1 {
             headings.push(format!("against {}", self.manifest.baseline()));
         }
         headings
@@ -63,12 +79,23 @@ impl Analysis<'_> {
             None => NO_FIGURE.into(),
         });
         row.push(format!("{}/{}", cell.counted_runs, cell.runs));
-        if self.manifest.routings.len() > 1 {
+        if self.contenders.len() > 1 {
             row.push(match cell.change {
                 Some(change) => change.to_string(),
                 None => NO_FIGURE.into(),
             });
         }
         row
+    }
+}
+
+/// As in `27 ±1.5 ops/s`.
+fn mean_with_margin(cell: &Cell, metric: Metric) -> String {
+    let Some(estimate) = cell.estimate_of(metric) else {
+        return NO_FIGURE.into();
+    };
+    match estimate.margin {
+        Some(margin) => format!("{} ±{}", metric.number(estimate.mean), metric.text(margin)),
+        None => metric.text(estimate.mean),
     }
 }

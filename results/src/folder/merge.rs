@@ -7,7 +7,6 @@ use testbed_labfile::BadInput;
 
 use super::experiment_folder::Folder;
 use super::run_folder::RunFolder;
-use crate::analysis::Measure;
 use crate::manifest::{Experiment, Manifest, RunId};
 use crate::{Failure, FailureKind, RunResult};
 
@@ -142,7 +141,7 @@ fn reason_not_to_merge(merged: &Experiment, shard: &Experiment) -> Option<String
     if merged.manifest.expectations != shard.manifest.expectations {
         return Some("their expectations differ".into());
     }
-    if Measure::for_labs(&merged.labs) != Measure::for_labs(&shard.labs) {
+    if merged.measure() != shard.measure() {
         return Some("their measures differ".into());
     }
     None

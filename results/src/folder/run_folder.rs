@@ -9,11 +9,10 @@ use testbed_labfile::{self as labfile, BadInput, Lab};
 
 use super::json;
 use crate::inputs::{Digests, Snapshot};
-use crate::tables::{Row, Tables, job_rows, to_csv};
+use crate::tables::{Table, Tables, job_rows};
 use crate::{RunResult, files};
 
 const RESULT_FILE: &str = "run.json";
-const LOGS_FOLDER: &str = "logs";
 const LAB_FILE: &str = "lab.yaml";
 const DIGESTS_FILE: &str = "files.json";
 
@@ -28,7 +27,7 @@ impl RunFolder {
 
     pub fn result(&self) -> Result<RunResult, BadInput> {
         let result: RunResult = json::read_versioned(&self.0.join(RESULT_FILE))?;
-        Ok(result.with_job_measures())
+        Ok(result.with_derived_figures())
     }
 
     pub fn lab(&self) -> Result<Lab, BadInput> {
@@ -59,12 +58,14 @@ impl RunFolder {
             decisions: self.read_table("decisions")?,
             tasks: self.read_table("tasks")?,
             transfers: self.read_table("transfers")?,
+            flows: self.read_if_there("flows")?,
+            shares: self.read_if_there("shares")?,
             links: self.read_table("links")?,
             queues: self.read_if_there("queues")?,
             connections: self.read_if_there("connections")?,
             disks: self.read_table("disks")?,
             machine: self.read_table("machine")?,
-            logs: BTreeMap::new(),
+            outputs: BTreeMap::new(),
         })
     }
 
@@ -83,18 +84,11 @@ impl RunFolder {
         }
         files::create_file(&self.0.join(LAB_FILE), labfile::lab_file(lab).as_bytes())?;
         files::create_file(&self.0.join(RESULT_FILE), &json::pretty(result)?)?;
-        self.write_table("decisions", &tables.decisions)?;
-        self.write_table("jobs", &job_rows(lab, &result.jobs, &tables.transfers))?;
-        self.write_table("tasks", &tables.tasks)?;
-        self.write_table("transfers", &tables.transfers)?;
-        self.write_table("links", &tables.links)?;
-        if lab.queues_in_use().is_some() {
-            self.write_table("queues", &tables.queues)?;
+        let jobs = job_rows(lab, &result.jobs, &tables.transfers);
+        for (name, table) in tables.named(lab, &jobs) {
+            self.write_table(name, table)?;
         }
-        self.write_table("connections", &tables.connections)?;
-        self.write_table("disks", &tables.disks)?;
-        self.write_table("machine", &tables.machine)?;
-        write_logs(&self.0, &tables.logs)
+        write_outputs(&self.0, &tables.outputs)
     }
 
     /// For a table that not every run has.
@@ -109,19 +103,21 @@ impl RunFolder {
         json::read(&self.0.join(name).with_extension("json"))
     }
 
-    fn write_table<R: Row>(&self, name: &str, rows: &[R]) -> Result<()> {
+    fn write_table(&self, name: &str, table: &dyn Table) -> Result<()> {
         let path = self.0.join(name);
-        files::create_file(&path.with_extension("csv"), &to_csv(rows)?)?;
-        files::create_file(&path.with_extension("json"), &serde_json::to_vec(rows)?)?;
+        let csv = [table.csv_heading(&[])?, table.csv_rows(&[])?].concat();
+        files::create_file(&path.with_extension("csv"), &csv)?;
+        files::create_file(&path.with_extension("json"), &table.json()?)?;
         Ok(())
     }
 }
 
-/// `parent` must have no logs yet.
-pub(super) fn write_logs(parent: &Path, logs: &BTreeMap<String, String>) -> Result<()> {
-    for (name, text) in logs {
-        let folder = files::subfolder(parent, LOGS_FOLDER)?;
-        files::create_file(&folder.join(format!("{name}.log")), text.as_bytes())?;
+/// `parent` must be new.
+pub(super) fn write_outputs(parent: &Path, outputs: &BTreeMap<PathBuf, Vec<u8>>) -> Result<()> {
+    for (path, content) in outputs {
+        let path = parent.join(path);
+        files::create_folders(path.parent().unwrap_or(parent))?;
+        files::create_file(&path, content)?;
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use testbed_labfile::{BadInput, Lab};
 use super::experiment_folder::{
     DISCARDED_FOLDER, FAILURES_FOLDER, Folder, MANIFEST_FILE, RUNS_FOLDER,
 };
-use super::run_folder::{RunFolder, write_logs};
+use super::run_folder::{RunFolder, write_outputs};
 use super::{json, locks};
 use crate::files::{self, UNFINISHED};
 use crate::inputs::{Digests, Snapshot};
@@ -124,21 +124,22 @@ impl Writer {
         }
     }
 
-    /// Returns the folder of the logs, if there are any. They replace those of an earlier failure.
+    /// Returns the folder of the outputs, if there are any. They replace those of an earlier
+    /// failure.
     pub fn save_failure(
         &self,
         failure: &Failure,
-        logs: &BTreeMap<String, String>,
+        outputs: &BTreeMap<PathBuf, Vec<u8>>,
     ) -> Result<Option<PathBuf>> {
         let id = failure.id();
         let failures = files::subfolder(&self.folder.0, FAILURES_FOLDER)?;
         self.clear_failure(&id);
         files::replace_file(&self.folder.failure_file(&id), &json::pretty(failure)?)?;
-        if logs.is_empty() {
+        if outputs.is_empty() {
             return Ok(None);
         }
         let folder = files::subfolder(&failures, &id.folder_name())?;
-        write_logs(&folder, logs)?;
+        write_outputs(&folder, outputs)?;
         Ok(Some(folder))
     }
 

@@ -63,6 +63,7 @@ pub fn commands(labs: &[Lab], routings: &[String]) -> BTreeSet<Command> {
                 Workload::MapReduce { .. }
                 | Workload::Coflows(_)
                 | Workload::Traffic(_)
+                | Workload::Flows(_)
                 | Workload::Streams(_),
             )
             | None => {}

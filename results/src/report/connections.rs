@@ -45,7 +45,7 @@ const QUANTITIES: [Quantity; 3] = [
 /// One figure for each quantity, or none if no connection was seen twice.
 pub(super) fn figures(
     tables: &Tables,
-    routing: &str,
+    file_key: &str,
     subject: &str,
     end_seconds: f64,
 ) -> Vec<Figure> {
@@ -59,7 +59,7 @@ pub(super) fn figures(
     };
     let figure = |quantity: &Quantity| {
         Figure::of_chart(
-            &format!("{}-{routing}", quantity.file_stem),
+            &format!("{}-{file_key}", quantity.file_stem),
             &Heading {
                 title: format!("{} of {selection}", quantity.in_words),
                 subject: subject.into(),

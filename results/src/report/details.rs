@@ -1,30 +1,44 @@
-//! Picks one typical run of each routing, and makes the figures that show those runs in detail.
+//! Picks one typical run of each cell that is shown, and makes the figures of those runs.
 
-use super::Report;
-use super::connections;
 use super::distributions::{self, Series};
 use super::figure::{Details, Figure};
 use super::job_timeline::job_timeline;
 use super::load::{self, loaded_topology, use_over_time};
 use super::timeline::timeline;
+use super::{Report, Shown};
+use super::{connections, flows};
+use crate::RunResult;
 use crate::drawing::Heading;
 use crate::folder::Saved;
 use crate::manifest::RunId;
 use crate::run::sorted_seconds;
 use crate::tables::Tables;
-use crate::{Failure, FailureKind, RunResult};
 
-const MEDIAN_RUNS: &str = "the median run of each routing";
+/// More runs would make the page too long, and their lines could not be told apart.
+const MOST_RUNS: usize = 16;
 
 struct TypicalRun<'a> {
-    /// The number of its routing's colour.
-    style: usize,
+    shown: Shown<'a>,
     run: &'a RunResult,
 }
 
+impl TypicalRun<'_> {
+    fn series(&self, values: Vec<f64>) -> Series<'_> {
+        Series {
+            style: self.shown.style,
+            name: &self.shown.name,
+            values,
+        }
+    }
+
+    fn file_stem(&self, kind: &str) -> String {
+        format!("{kind}-{}", self.shown.file_key)
+    }
+}
+
 impl Report<'_> {
-    /// A run whose tables cannot be read gets no figures, and is added to `damaged`.
-    pub(super) fn details(&self, saved: &Saved, damaged: &mut Vec<Failure>) -> Details {
+    /// A run whose tables cannot be read gets no figures.
+    pub(super) fn details(&self, saved: &Saved) -> Details {
         let typical_runs = self.typical_runs();
         let job_times = typical_runs.iter().map(|each| each.run.job_seconds);
         let longest_seconds = job_times.fold(0.0, f64::max);
@@ -33,37 +47,43 @@ impl Report<'_> {
         self.add_job_figures(&mut details, &typical_runs, longest_seconds);
         let mut transfers = Vec::new();
         let mut reroutes = Vec::new();
-        for TypicalRun { style, run } in typical_runs {
-            let id = RunId::of(run);
-            let (_, folder) = &saved.runs[&id];
-            let tables = match folder.tables() {
-                Ok(tables) => tables,
-                Err(why) => {
-                    let cause = folder.with_remedy(&why);
-                    damaged.push(Failure::new(&id, FailureKind::DamagedTable, cause));
-                    continue;
-                }
+        let mut slowdowns = Vec::new();
+        for typical in &typical_runs {
+            let (_, folder) = &saved.runs[&RunId::of(typical.run)];
+            let Ok(tables) = folder.tables() else {
+                continue;
             };
-            self.add_figures_of_run(&mut details, run, &tables, longest_seconds);
-
-            let series = |values| Series {
-                style,
-                routing: &run.routing,
-                values,
-            };
-            transfers.push(series(distributions::transfer_times(&tables)));
-            reroutes.push(series(distributions::reroute_times(&tables)));
+            self.add_figures_of_run(&mut details, typical, &tables, longest_seconds);
+            self.add_flow_figures(&mut details, typical, &tables, longest_seconds);
+            let classes = flows::size_classes(&tables.flows);
+            if !classes.is_empty() {
+                slowdowns.push((typical.shown.name.as_str(), typical.shown.style, classes));
+            }
+            transfers.push(typical.series(distributions::transfer_times(&tables)));
+            reroutes.push(typical.series(distributions::reroute_times(&tables)));
         }
 
+        if !slowdowns.is_empty() {
+            let means = flows::slowdown_chart(&slowdowns, "Mean slowdown", |class| class.mean);
+            let heading = self.heading_of_all("Mean slowdown by the size of the flow");
+            details
+                .flows
+                .push(Figure::of_chart("mean-slowdown", &heading, means));
+            let tails = flows::slowdown_chart(&slowdowns, "p99 slowdown", |class| class.p99);
+            let heading = self.heading_of_all("The 99th percentile of slowdown by size");
+            details
+                .flows
+                .push(Figure::of_chart("p99-slowdown", &heading, tails));
+        }
         if transfers.iter().any(|series| !series.values.is_empty()) {
-            let heading = self.heading("How long transfers between hosts took", MEDIAN_RUNS);
+            let heading = self.heading_of_all("How long transfers between hosts took");
             let chart = distributions::transfer_chart(&transfers);
             details
                 .transfers
                 .push(Figure::of_chart("transfers", &heading, chart));
         }
         if reroutes.iter().any(|series| !series.values.is_empty()) {
-            let heading = self.heading("When shuffle transfers left the default path", MEDIAN_RUNS);
+            let heading = self.heading_of_all("When shuffle transfers left the default path");
             let chart = distributions::reroute_chart(&reroutes);
             details
                 .reroutes
@@ -72,27 +92,39 @@ impl Report<'_> {
         details
     }
 
-    /// Each routing's median run: among its runs that count, or among all if none counts.
+    /// Each cell's median run: among its runs that count, or among all if none counts.
     fn typical_runs(&self) -> Vec<TypicalRun<'_>> {
         let analysis = &self.analysis;
-        let measure = analysis.measure;
+        let figure = |run: &RunResult| run.figure(analysis.measure).unwrap_or(f64::MAX);
         let mut typical_runs = Vec::new();
-        for routing in &analysis.manifest.routings {
-            let mut runs: Vec<_> = analysis.counted(self.shown_point, routing).collect();
+        for shown in self.shown_cells().into_iter().take(MOST_RUNS) {
+            let cell = shown.cell;
+            let mut runs: Vec<_> = analysis.counted(cell.point, &cell.routing).collect();
             if runs.is_empty() {
-                runs = analysis.runs_of(self.shown_point, routing).to_vec();
+                runs = analysis.runs_of(cell.point, &cell.routing).to_vec();
             }
-            runs.sort_by(|a, b| measure.of(a).total_cmp(&measure.of(b)));
+            runs.sort_by(|a, b| figure(a).total_cmp(&figure(b)));
             if let Some(&run) = runs.get(runs.len() / 2) {
-                let style = self.style_of(routing);
-                typical_runs.push(TypicalRun { style, run });
+                typical_runs.push(TypicalRun { shown, run });
             }
         }
         typical_runs
     }
 
-    fn heading_of_run(&self, title: &str, run: &RunResult) -> Heading {
+    fn heading_of_all(&self, title: &str) -> Heading {
+        let mut which = format!("the median run of each {}", self.compared_key());
+        if self.typical_runs().iter().any(|it| !it.run.counts()) {
+            which += " (not all count)";
+        }
+        self.heading(title, &which)
+    }
+
+    fn heading_of_run(&self, title: &str, typical: &TypicalRun) -> Heading {
+        let run = typical.run;
         let mut which = format!("{} routing, seed {}", run.routing, run.seed);
+        if self.analysis.manifest.by.is_some() {
+            which = format!("{}, {which}", typical.shown.cell.label);
+        }
         if !run.counts() {
             which += " (left out of the means)";
         }
@@ -102,64 +134,93 @@ impl Report<'_> {
     /// Adds a timeline for each run that has several jobs, and one plot of all their job times.
     fn add_job_figures(&self, details: &mut Details, runs: &[TypicalRun], end_seconds: f64) {
         let mut all_series = Vec::new();
-        for &TypicalRun { style, run } in runs {
-            if run.jobs.len() < 2 {
-                continue;
-            }
+        for typical in runs.iter().filter(|it| it.run.jobs.len() > 1) {
+            let jobs = &typical.run.jobs;
             details.job_timelines.push(Figure::of_chart(
-                &format!("jobs-{}", run.routing),
-                &self.heading_of_run("Each job from its arrival to its end", run),
-                job_timeline(&run.jobs, &run.routing, style, end_seconds),
+                &typical.file_stem("jobs"),
+                &self.heading_of_run("Each job from its arrival to its end", typical),
+                job_timeline(jobs, &typical.shown.name, typical.shown.style, end_seconds),
             ));
-            all_series.push(Series {
-                style,
-                routing: &run.routing,
-                values: sorted_seconds(&run.jobs),
-            });
+            all_series.push(typical.series(sorted_seconds(jobs)));
         }
         if all_series.is_empty() {
             return;
         }
-        let heading = self.heading("How long the jobs took", MEDIAN_RUNS);
+        let heading = self.heading_of_all("How long the jobs took");
         let chart = distributions::job_chart(&all_series);
         details
             .job_times
             .push(Figure::of_chart("job-times", &heading, chart));
     }
 
+    fn add_flow_figures(
+        &self,
+        details: &mut Details,
+        typical: &TypicalRun,
+        tables: &Tables,
+        end_seconds: f64,
+    ) {
+        let figure = |kind: &str, title: &str, chart| {
+            let heading = self.heading_of_run(title, typical);
+            Figure::of_chart(&typical.file_stem(kind), &heading, chart)
+        };
+        if let Some([shares, fairness]) = flows::share_charts(&tables.shares, end_seconds) {
+            details
+                .flows
+                .push(figure("shares", "What each flow got", shares));
+            details
+                .flows
+                .push(figure("fairness", "Fairness among the flows", fairness));
+        }
+        let lab = &self.experiment.labs[typical.run.point - 1];
+        for (number, (wire, chart)) in
+            (1..).zip(flows::trace_charts(lab, &tables.links, end_seconds))
+        {
+            let title = format!("What {wire} carried, and what its trace allowed");
+            details
+                .traces
+                .push(figure(&format!("trace{number}"), &title, chart));
+        }
+    }
+
     /// Time axes end at `end_seconds`, so that the figures of different runs can be compared.
     fn add_figures_of_run(
         &self,
         details: &mut Details,
-        run: &RunResult,
+        typical: &TypicalRun,
         tables: &Tables,
         end_seconds: f64,
     ) {
-        let lab = &self.experiment.labs[self.shown_point - 1];
-        let routing = &run.routing;
-        let heading = |title: &str| self.heading_of_run(title, run);
+        let run = typical.run;
+        let lab = &self.experiment.labs[run.point - 1];
+        let heading = |title: &str| self.heading_of_run(title, typical);
         let unit = load::unit(tables);
 
         if tables.links.iter().any(|row| row.bytes.0 > 0) {
             let title = format!("Mean use of each link's busier direction ({unit})");
             details.loads.push(Figure {
-                file_stem: format!("load-{routing}"),
+                file_stem: typical.file_stem("load"),
                 svg: loaded_topology(lab, run, tables, &heading(&title)),
             });
         }
         details.use_over_time.push(Figure::of_chart(
-            &format!("use-{routing}"),
+            &typical.file_stem("use"),
             &heading(&format!("Use of each busy link and disk ({unit})")),
             use_over_time(tables, end_seconds),
         ));
-        details.tasks.push(Figure::of_chart(
-            &format!("tasks-{routing}"),
-            &heading("The phases of each task"),
-            timeline(lab, tables, end_seconds),
-        ));
+        if lab.flows().is_none() {
+            details.tasks.push(Figure::of_chart(
+                &typical.file_stem("tasks"),
+                &heading("The phases of each task"),
+                timeline(lab, tables, end_seconds),
+            ));
+        }
         let subject = heading("").subject;
-        details
-            .connections
-            .extend(connections::figures(tables, routing, &subject, end_seconds));
+        details.connections.extend(connections::figures(
+            tables,
+            &typical.shown.file_key,
+            &subject,
+            end_seconds,
+        ));
     }
 }

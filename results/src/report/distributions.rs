@@ -1,4 +1,4 @@
-//! Cumulative distributions over the transfers or the jobs of a run, with a line for each routing.
+//! Cumulative distributions over the transfers or the jobs of a run, with a line for each cell.
 
 use testbed_workloads::work_log::Purpose;
 
@@ -18,7 +18,7 @@ const SHORTEST_JOB_SECONDS: f64 = 1e-3;
 pub(super) struct Series<'a> {
     /// The number of the line's colour and dashes.
     pub style: usize,
-    pub routing: &'a str,
+    pub name: &'a str,
     /// Sorted, the least first.
     pub values: Vec<f64>,
 }
@@ -27,7 +27,8 @@ pub(super) struct Series<'a> {
 pub(super) fn transfer_times(tables: &Tables) -> Vec<f64> {
     let mut times = Vec::new();
     for row in &tables.transfers {
-        if row.source != row.destination {
+        let is_of_workload = !matches!(row.purpose, Purpose::Background | Purpose::Udp);
+        if is_of_workload && row.source != row.destination {
             times.push(row.end_seconds - row.start_seconds);
         }
     }
@@ -105,7 +106,7 @@ fn cumulative_chart(x_axis: Axis, y_title: &str, all_series: &[Series]) -> Chart
         let colour = colours::numbered(series.style);
         let dashes = series.style;
         chart.line(staircase(&series.values), colour, dashes);
-        chart.add_to_legend(series.routing, Mark::Line(dashes), colour);
+        chart.add_to_legend(series.name, Mark::Line(dashes), colour);
     }
     chart
 }

@@ -18,9 +18,23 @@ impl Figure {
     }
 }
 
+/// The figures of one metric's means.
+pub(super) struct Means {
+    pub sweeps: Vec<Figure>,
+    pub overview: Option<Figure>,
+}
+
+impl Means {
+    pub fn all(&self) -> impl Iterator<Item = &Figure> {
+        self.sweeps.iter().chain(&self.overview)
+    }
+}
+
 /// The figures of single runs, by the section of the page that they go in.
 #[derive(Default)]
 pub(super) struct Details {
+    pub flows: Vec<Figure>,
+    pub traces: Vec<Figure>,
     pub job_times: Vec<Figure>,
     pub job_timelines: Vec<Figure>,
     pub reroutes: Vec<Figure>,
@@ -34,6 +48,8 @@ pub(super) struct Details {
 impl Details {
     pub fn all(&self) -> impl Iterator<Item = &Figure> {
         let sections = [
+            &self.flows,
+            &self.traces,
             &self.job_times,
             &self.job_timelines,
             &self.reroutes,

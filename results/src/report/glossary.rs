@@ -1,7 +1,7 @@
 //! The words of the report, explained for a reader who has not read the manual.
 
 /// Each term with its meaning, in the order in which a reader meets them.
-pub(super) const TERMS: [(&str, &str); 16] = [
+pub(super) const TERMS: [(&str, &str); 18] = [
     (
         "run",
         "One execution of the workload, on a newly built lab, under one routing and one seed.",
@@ -37,7 +37,7 @@ pub(super) const TERMS: [(&str, &str); 16] = [
     ),
     (
         "against",
-        "The change from the routing named, as the geometric mean of each seed's ratio. A minus \
+        "The change from the one named, as the geometric mean of each seed's ratio. A minus \
          means less: for a time that is better, and for a throughput it is worse.",
     ),
     (
@@ -51,6 +51,17 @@ pub(super) const TERMS: [(&str, &str); 16] = [
     (
         "p95, p99",
         "The value that 95% or 99% of all values do not exceed.",
+    ),
+    (
+        "flow time, slowdown",
+        "A flow's time runs from its sender's first packet, so it includes TCP's handshake, until \
+         its last byte has been received. Its slowdown is that over the time that it would take \
+         alone on its path. Small flows are those up to 100 kB, before size_scale.",
+    ),
+    (
+        "fairness",
+        "Jain's index of the flows that run together: 1 if all get the same, and 1/n if one of n \
+         gets all.",
     ),
     (
         "flow model",

@@ -47,6 +47,9 @@ impl Report<'_> {
         let answer = escape(&self.analysis.answer());
         let verdict = escape(&self.analysis.verdict());
         let mut tables = vec![table(&self.results_table())];
+        if let Some(metrics) = self.metrics_table() {
+            tables.push(table(&metrics));
+        }
         if let Some(jobs) = self.jobs_table() {
             tables.push(table(&jobs));
         }

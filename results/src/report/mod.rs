@@ -3,10 +3,12 @@
 //! Start with [`Report::write`], which makes the figures and then writes every file.
 
 mod chart;
+mod combined;
 mod connections;
 mod details;
 mod distributions;
 mod figure;
+mod flows;
 mod glossary;
 mod job_timeline;
 mod junit;
@@ -28,8 +30,10 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde::Serialize;
+use testbed_labfile::metric::{BITS_PER_SECOND, JOB_SECONDS, Metric};
+use testbed_labfile::study::last_part;
 
-use crate::analysis::{Analysis, Cell, Measure};
+use crate::analysis::{Analysis, Cell};
 use crate::drawing::Heading;
 use crate::expectations::{self, Judgement};
 use crate::fidelity::Fidelity;
@@ -40,6 +44,7 @@ use crate::forecast::{Forecast, Forecaster};
 use crate::manifest::{Experiment, RunId};
 use crate::output::{Kind, Output};
 use crate::{FORMAT, Failure, RunResult};
+use figure::Means;
 
 pub const PAGE: &str = "report.html";
 const PLOTS: &str = "plots";
@@ -74,9 +79,9 @@ pub fn job_figures(run: &RunResult) -> Option<String> {
     if count < 2 {
         return None;
     }
-    let mean = Measure::MeanJobTime.text(run.mean_job_seconds?);
-    let p95 = Measure::P95JobTime.text(run.p95_job_seconds?);
-    let last_end = Measure::JobTime.text(run.job_seconds);
+    let mean = Metric::MEAN_JOB_TIME.text(run.mean_job_seconds?);
+    let p95 = Metric::P95_JOB_TIME.text(run.p95_job_seconds?);
+    let last_end = Metric::JOB_TIME.text(run.job_seconds);
     Some(format!(
         "{count} jobs, mean {mean}, p95 {p95}, last ended at {last_end}"
     ))
@@ -90,7 +95,8 @@ pub struct Summary<'a> {
     problems: Vec<String>,
     failures: &'a [Failure],
     answer: String,
-    measure: Measure,
+    measure: &'a str,
+    by: &'a str,
     baseline: &'a str,
     means: &'a [Cell],
     expectations: &'a [Judgement],
@@ -98,6 +104,35 @@ pub struct Summary<'a> {
     /// The keys are points of the sweep.
     models: &'a BTreeMap<usize, Forecast>,
     runs: &'a [RunResult],
+}
+
+/// The summary has names of its own for the two usual measures.
+fn key_of_measure(measure: Metric<'_>) -> &str {
+    match measure.name {
+        JOB_SECONDS => "job_time",
+        BITS_PER_SECOND if measure.is_throughput_of_disks() => "disk_throughput",
+        BITS_PER_SECOND => "network_throughput",
+        name => name,
+    }
+}
+
+/// Words for the end of a caption, such as " at rate=10Mbit". An empty label has none.
+fn at(label: &str) -> String {
+    if label.is_empty() {
+        String::new()
+    } else {
+        format!(" at {label}")
+    }
+}
+
+/// A cell that the plots set beside its rivals.
+struct Shown<'a> {
+    cell: &'a Cell,
+    name: String,
+    /// The number of its colour, shape and dashes.
+    style: usize,
+    /// The end of the names of its plots' files.
+    file_key: String,
 }
 
 pub struct Report<'a> {
@@ -145,7 +180,8 @@ impl<'a> Report<'a> {
             problems: self.problems(),
             failures: &self.failures,
             answer: analysis.answer(),
-            measure: analysis.measure,
+            measure: key_of_measure(analysis.measure),
+            by: analysis.manifest.by.as_deref().unwrap_or("routing"),
             baseline: analysis.manifest.baseline(),
             means: &analysis.cells,
             expectations: &self.judgements,
@@ -159,14 +195,9 @@ impl<'a> Report<'a> {
         self.analysis.manifest.name_of(&RunId::of(run))
     }
 
-    /// Words for the end of a caption, such as " at rate=10Mbit". Without a sweep there are none.
     fn at_shown_point(&self) -> String {
-        let label = self.analysis.manifest.label(self.shown_point);
-        if label.is_empty() {
-            String::new()
-        } else {
-            format!(" at {label}")
-        }
+        let manifest = self.analysis.manifest;
+        at(&manifest.label_without(self.shown_point, manifest.compared_axis()))
     }
 
     /// The heading of a plot of the shown point. `which_runs` says what of that point it shows.
@@ -183,6 +214,43 @@ impl<'a> Report<'a> {
         chart::colours::style_of(routing, &self.analysis.manifest.routings)
     }
 
+    /// The cells of the shown point, and of those that it is compared with.
+    fn shown_cells(&self) -> Vec<Shown<'_>> {
+        let manifest = self.analysis.manifest;
+        let axis = manifest.compared_axis();
+        let setting = manifest.label_without(self.shown_point, axis);
+        let mut all = Vec::new();
+        for cell in &self.analysis.cells {
+            if manifest.label_without(cell.point, axis) != setting {
+                continue;
+            }
+            let mut shown = Shown {
+                cell,
+                name: cell.label.clone(),
+                style: self.style_of(&cell.routing),
+                file_key: cell.routing.clone(),
+            };
+            if axis.is_some() {
+                shown.style = all.len();
+                shown.file_key = format!("point{}-{}", cell.point, cell.routing);
+            }
+            if axis.is_some() && manifest.routings.len() > 1 {
+                shown.name += &format!(", {}", cell.routing);
+            }
+            all.push(shown);
+        }
+        all
+    }
+
+    /// What is compared, as in `routing` or `scenario`.
+    fn compared_key(&self) -> &str {
+        self.analysis
+            .manifest
+            .by
+            .as_deref()
+            .map_or("routing", last_part)
+    }
+
     /// Writes all files into `out`. `point` is the one to show in detail.
     pub fn write(
         &mut self,
@@ -196,17 +264,17 @@ impl<'a> Report<'a> {
         }
         self.consult_models(forecast);
 
-        let sweeps = self.sweep_figures();
-        let mut overview = Vec::new();
-        if sweeps.is_empty() || self.analysis.manifest.routings.len() > 1 {
-            overview.push(self.routings_figure());
-        }
-        let mut damaged = Vec::new();
-        let details = self.details(saved, &mut damaged);
+        let results = self.figures_of(self.analysis.measure);
+        let further = self.analysis.further_metrics().into_iter();
+        let further = Vec::from_iter(further.map(|metric| self.figures_of(metric)));
+        let is_ours = holds_results_or_a_report(out)?;
+        let (tables, damaged) = combined::draft_tables(saved, out)?;
         self.failures.extend(damaged);
+        let details = self.details(saved);
 
         let mut plots = Vec::new();
-        for figure in sweeps.iter().chain(&overview).chain(details.all()) {
+        let of_metrics = further.iter().chain([&results]).flat_map(Means::all);
+        for figure in of_metrics.chain(details.all()) {
             let path = out.join(PLOTS).join(format!("{}.svg", figure.file_stem));
             plots.push((path, &figure.svg));
         }
@@ -215,10 +283,12 @@ impl<'a> Report<'a> {
             (SUMMARY, serde_json::to_vec_pretty(&self.summary())?),
             ("summary.md", self.markdown().into()),
             ("junit.xml", self.junit().into()),
-            (PAGE, self.page(&sweeps, &overview, &details).into()),
+            (PAGE, self.page(&results, &further, &details).into()),
         ];
-        let is_ours = holds_results_or_a_report(out)?;
         if !is_ours {
+            for path in tables.paths() {
+                Output::check(&path, Kind::Other)?;
+            }
             for (path, _) in &plots {
                 Output::check(path, Kind::Other)?;
             }
@@ -234,10 +304,18 @@ impl<'a> Report<'a> {
         for (path, svg) in plots {
             replace_file(&path, svg.as_bytes())?;
         }
+        tables.finish()?;
         for (name, content) in files {
             replace_file(&out.join(name), &content)?;
         }
         Ok(())
+    }
+
+    fn figures_of(&self, metric: Metric) -> Means {
+        let sweeps = self.sweep_figures(metric);
+        let has_overview = sweeps.is_empty() || self.analysis.contenders.len() > 1;
+        let overview = has_overview.then(|| self.overview_figure(metric));
+        Means { sweeps, overview }
     }
 }
 

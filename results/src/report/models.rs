@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use testbed_labfile::Lab;
+use testbed_labfile::metric::{JOB_SECONDS, MEAN_JOB_SECONDS, Metric, P95_JOB_SECONDS};
 use testbed_workloads::Workload;
 use testbed_workloads::map_costs::MapCosts;
 
 use super::Report;
-use crate::analysis::{Cell, Measure};
+use crate::analysis::Cell;
 use crate::forecast::{Forecaster, MapStage, RoutingForecast};
 
 /// What a map task cost in a lab with one map slot. The model of interference starts from that.
@@ -79,29 +80,29 @@ impl Report<'_> {
         routings.iter().find(|each| each.routing == cell.routing)
     }
 
-    /// The experiment's measure by the flow model, if the model has that measure.
-    pub(super) fn predicted_seconds(&self, cell: &Cell) -> Option<f64> {
+    /// The metric by the flow model, if the model has it.
+    pub(super) fn predicted_seconds(&self, metric: Metric, cell: &Cell) -> Option<f64> {
         let forecast = self.forecast_of(cell)?;
-        match self.analysis.measure {
-            Measure::JobTime => Some(forecast.job_seconds),
-            Measure::MeanJobTime => Some(forecast.mean_job_seconds),
-            Measure::P95JobTime => Some(forecast.p95_job_seconds),
-            Measure::NetworkThroughput | Measure::DiskThroughput => None,
+        match metric.name {
+            JOB_SECONDS => Some(forecast.job_seconds),
+            MEAN_JOB_SECONDS => Some(forecast.mean_job_seconds),
+            P95_JOB_SECONDS => Some(forecast.p95_job_seconds),
+            _ => None,
         }
     }
 
-    /// The bound on the experiment's measure. Only the end of the last job has one.
-    pub(super) fn lower_bound_seconds(&self, point: usize) -> Option<f64> {
-        if self.analysis.measure != Measure::JobTime {
+    /// Only the end of the last job has a bound.
+    pub(super) fn lower_bound_seconds(&self, metric: Metric, point: usize) -> Option<f64> {
+        if metric != Metric::JOB_TIME {
             return None;
         }
         Some(self.forecasts.get(&point)?.bound_seconds)
     }
 
     /// The forecast of the map stage, if that stage is all that the experiment measures.
-    pub(super) fn map_only_forecast(&self, point: usize) -> Option<MapStage> {
+    pub(super) fn map_only_forecast(&self, metric: Metric, point: usize) -> Option<MapStage> {
         let lab = &self.experiment.labs[point - 1];
-        if self.analysis.measure != Measure::JobTime || !stops_after_maps(lab) {
+        if metric != Metric::JOB_TIME || !stops_after_maps(lab) {
             return None;
         }
         self.forecasts.get(&point)?.map_stage

@@ -1,16 +1,31 @@
 //! Removes the plots of an earlier report, which might be taken for a part of the new one.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::files;
 
-const SINGLE_PLOTS: [&str; 4] = ["routings", "job-times", "transfers", "reroutes"];
-/// Each routing has one of these, as in `load-ecmp`.
-const PLOTS_OF_ROUTINGS: [&str; 7] = [
+const SINGLE_PLOTS: [&str; 6] = [
+    "routings",
+    "mean-slowdown",
+    "p99-slowdown",
+    "job-times",
+    "transfers",
+    "reroutes",
+];
+/// Each routing has one of these, as in `load-ecmp` or `load-point2-ecmp`.
+const PLOTS_OF_ROUTINGS: [&str; 13] = [
+    "shares",
+    "fairness",
+    "trace1",
+    "trace2",
+    "trace3",
+    "trace4",
     "jobs",
     "load",
     "use",
@@ -20,7 +35,7 @@ const PLOTS_OF_ROUTINGS: [&str; 7] = [
     "retransmissions",
 ];
 
-/// The part of an earlier `summary.json` that names its routings.
+/// The part of an earlier `summary.json` that names its routings and metrics.
 #[derive(Deserialize)]
 struct Summary {
     means: Vec<Mean>,
@@ -28,7 +43,16 @@ struct Summary {
 
 #[derive(Deserialize)]
 struct Mean {
+    point: usize,
+    #[serde(default)]
+    metrics: BTreeMap<String, IgnoredAny>,
     routing: String,
+}
+
+impl Mean {
+    fn has_file_key(&self, key: &str) -> bool {
+        key == self.routing || key == format!("point{}-{}", self.point, self.routing)
+    }
 }
 
 /// Only files with names that the earlier report could have given go. Any other is the user's.
@@ -54,9 +78,13 @@ fn is_plot_of(summary: &Summary, stem: &str) -> bool {
     }
     match stem.split_once('-') {
         Some(("sweep", number)) => number.parse::<usize>().is_ok(),
-        Some((kind, routing)) => {
-            PLOTS_OF_ROUTINGS.contains(&kind)
-                && summary.means.iter().any(|mean| mean.routing == routing)
+        Some(("metric", rest)) => {
+            let names = summary.means.iter().flat_map(|mean| mean.metrics.keys());
+            let mut plain = names.filter_map(|name| rest.strip_prefix(name)?.strip_prefix('-'));
+            plain.any(|plain| is_plot_of(summary, plain))
+        }
+        Some((kind, key)) => {
+            PLOTS_OF_ROUTINGS.contains(&kind) && summary.means.iter().any(|it| it.has_file_key(key))
         }
         None => false,
     }

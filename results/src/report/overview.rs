@@ -1,14 +1,16 @@
-//! The plot of all runs at one point, with a row for each routing, and the axis of the measure
-//! that it shares with the plots of a sweep.
+//! The plot of all runs that are compared at one point, with a row for each cell, and the axis of a
+//! metric that it shares with the plots of a sweep.
 
-use super::Report;
+use testbed_labfile::metric::{Metric, Scope};
+
 use super::chart::colours::{self, GREY};
 use super::chart::{Axis, CIRCLE, Chart, DOTTED, Mark, SQUARE};
 use super::figure::Figure;
+use super::{Report, Shown};
 use crate::analysis::Cell;
 
 const ROW_HEIGHT: f64 = 56.0;
-/// How far down its row a routing's mean is drawn, and how far its single runs are.
+/// How far down its row a cell's mean is drawn, and how far its single runs are.
 const MEAN_OFFSET: f64 = 0.42;
 const RUNS_OFFSET: f64 = 0.72;
 const MODEL_COLOUR: &str = "#000";
@@ -18,68 +20,76 @@ const MOST_STRETCH: f64 = 1.4;
 /// An axis is longer by this factor than what it has to show.
 const HEADROOM: f64 = 1.06;
 
-impl Report<'_> {
-    /// Converts a value of the experiment's measure to the unit of its axis, such as Mbit/s.
-    pub(super) fn in_axis_unit(&self, value: f64) -> f64 {
-        let (_, unit_size) = self.analysis.measure.unit();
-        value / unit_size
-    }
+pub(super) fn capitalised(words: &str) -> String {
+    let mut letters = words.chars();
+    let initial = letters.next().into_iter().flat_map(char::to_uppercase);
+    initial.chain(letters).collect()
+}
 
-    /// An axis with room for the runs, forecasts and intervals at `points`.
-    pub(super) fn axis_of_measure(&self, points: &[usize]) -> Axis {
-        let analysis = &self.analysis;
-        let mut largest_value = 0f64;
-        for run in analysis.runs {
-            if points.contains(&run.point) {
-                largest_value = largest_value.max(analysis.measure.of(run));
-            }
-        }
+impl Report<'_> {
+    /// An axis with room for the runs, forecasts and intervals of `cells`. It counts in the
+    /// metric's unit, such as Mbit/s.
+    pub(super) fn axis_of(&self, metric: Metric, cells: &[&Cell]) -> Axis {
+        let mut values = Vec::new();
         let mut largest_interval_end = 0f64;
-        for cell in points.iter().flat_map(|&point| analysis.cells_at(point)) {
-            if let Some(seconds) = self.predicted_seconds(cell) {
-                largest_value = largest_value.max(seconds);
-            }
-            if let Some(stage) = self.map_only_forecast(cell.point) {
-                largest_value = largest_value.max(stage.with_interference_seconds);
-            }
-            if let Some(estimate) = analysis.estimate(cell) {
+        for cell in cells {
+            let runs = self.analysis.runs_of(cell.point, &cell.routing);
+            values.extend(runs.iter().filter_map(|run| run.figure(metric)));
+            values.extend(self.predicted_seconds(metric, cell));
+            let stage = self.map_only_forecast(metric, cell.point);
+            values.extend(stage.map(|stage| stage.with_interference_seconds));
+            if let Some(estimate) = cell.estimate_of(metric) {
                 let interval_end = estimate.mean + estimate.margin.unwrap_or(0.0);
                 largest_interval_end = largest_interval_end.max(interval_end);
             }
         }
-        let end = largest_value.max(largest_interval_end);
-        let end = end.min(largest_value * MOST_STRETCH);
+        let least = values.iter().copied().fold(0.0, f64::min);
+        let largest = values.iter().copied().fold(0.0, f64::max);
+        let end = largest_interval_end
+            .min(largest * MOST_STRETCH)
+            .max(largest);
 
-        let (unit, _) = analysis.measure.unit();
-        let title = format!("{} ({unit})", self.capitalised_measure());
-        Axis::up_to(&title, self.in_axis_unit(end * HEADROOM))
+        let mut title = self.title_of(metric);
+        if !metric.unit.name.is_empty() {
+            title += &format!(" ({})", metric.unit.name);
+        }
+        let scale = HEADROOM / metric.unit.size;
+        Axis::around_zero(&title, least * scale, end * scale)
     }
 
-    pub(super) fn routings_figure(&self) -> Figure {
-        let cells = self.analysis.cells_at(self.shown_point);
-        let routings = cells.iter().map(|cell| cell.routing.as_str());
+    pub(super) fn overview_figure(&self, metric: Metric) -> Figure {
+        let shown = self.shown_cells();
+        let cells = Vec::from_iter(shown.iter().map(|it| it.cell));
+        let names = shown.iter().map(|it| it.name.as_str());
         let mut chart = Chart::new(
-            self.axis_of_measure(&[self.shown_point]),
-            Axis::named_rows("Routing", routings),
+            self.axis_of(metric, &cells),
+            Axis::named_rows(&capitalised(self.compared_key()), names),
             ROW_HEIGHT * cells.len().max(2) as f64,
         );
         chart.add_to_legend("mean, 95% interval", Mark::Solid(SQUARE), GREY);
-        for (row, cell) in cells.iter().enumerate() {
-            self.draw_routing_row(&mut chart, row, cell);
-        }
-        if let Some(bound) = self.lower_bound_seconds(self.shown_point) {
-            chart.line([(bound, 0.0), (bound, cells.len() as f64)], GREY, DOTTED);
-            chart.add_to_legend("lower bound", Mark::Line(DOTTED), GREY);
+        for (row, shown) in shown.iter().enumerate() {
+            self.draw_row(&mut chart, metric, row as f64, shown);
         }
 
-        let title = format!("{} of each routing", self.capitalised_measure());
+        let title = format!("{} of each {}", self.title_of(metric), self.compared_key());
         let heading = self.heading(&title, &self.seeds_in_words());
-        Figure::of_chart("routings", &heading, chart)
+        Figure::of_chart(&self.file_stem("routings", metric), &heading, chart)
     }
 
-    pub(super) fn capitalised_measure(&self) -> String {
-        let (initial, rest) = self.analysis.measure_name().split_at(1);
-        initial.to_uppercase() + rest
+    /// The plots of the experiment's measure have the plain names.
+    pub(super) fn file_stem(&self, plain: &str, metric: Metric) -> String {
+        if metric == self.analysis.measure {
+            return plain.into();
+        }
+        format!("metric-{}-{plain}", metric.name)
+    }
+
+    /// A user's own name keeps its spelling.
+    pub(super) fn title_of(&self, metric: Metric) -> String {
+        match metric.scope {
+            Scope::Own => metric.words.into(),
+            _ => capitalised(self.analysis.name_of(metric)),
+        }
     }
 
     pub(super) fn seeds_in_words(&self) -> String {
@@ -89,14 +99,16 @@ impl Report<'_> {
         }
     }
 
-    fn draw_routing_row(&self, chart: &mut Chart, row: usize, cell: &Cell) {
-        let analysis = &self.analysis;
-        let colour = colours::numbered(self.style_of(&cell.routing));
-        let runs_y = row as f64 + RUNS_OFFSET;
-        let mean_y = row as f64 + MEAN_OFFSET;
+    fn draw_row(&self, chart: &mut Chart, metric: Metric, top: f64, shown: &Shown) {
+        let cell = shown.cell;
+        let colour = colours::numbered(shown.style);
+        let at_mean = |figure: f64| (figure / metric.unit.size, top + MEAN_OFFSET);
 
-        for run in analysis.runs_of(cell.point, &cell.routing) {
-            let place = (self.in_axis_unit(analysis.measure.of(run)), runs_y);
+        for run in self.analysis.runs_of(cell.point, &cell.routing) {
+            let Some(figure) = run.figure(metric) else {
+                continue;
+            };
+            let place = (figure / metric.unit.size, top + RUNS_OFFSET);
             if run.counts() {
                 chart.mark(place, Mark::Hollow(CIRCLE), colour);
                 chart.add_to_legend("run", Mark::Hollow(CIRCLE), GREY);
@@ -105,17 +117,19 @@ impl Report<'_> {
                 chart.add_to_legend("run left out", Mark::Cross, GREY);
             }
         }
-        if let Some(estimate) = analysis.estimate(cell) {
+        if let Some(estimate) = cell.estimate_of(metric) {
+            let mean = estimate.mean;
             let margin = estimate.margin.unwrap_or(0.0);
-            let low = self.in_axis_unit(estimate.mean - margin);
-            let high = self.in_axis_unit(estimate.mean + margin);
-            let mean = self.in_axis_unit(estimate.mean);
-            chart.interval((low, mean_y), (high, mean_y), colour);
-            chart.mark((mean, mean_y), Mark::Solid(SQUARE), colour);
+            chart.interval(at_mean(mean - margin), at_mean(mean + margin), colour);
+            chart.mark(at_mean(mean), Mark::Solid(SQUARE), colour);
         }
-        if let Some(seconds) = self.predicted_seconds(cell) {
-            chart.mark((seconds, mean_y), Mark::Bar, MODEL_COLOUR);
+        if let Some(seconds) = self.predicted_seconds(metric, cell) {
+            chart.mark(at_mean(seconds), Mark::Bar, MODEL_COLOUR);
             chart.add_to_legend("model", Mark::Bar, MODEL_COLOUR);
+        }
+        if let Some(bound) = self.lower_bound_seconds(metric, cell.point) {
+            chart.line([(bound, top), (bound, top + 1.0)], GREY, DOTTED);
+            chart.add_to_legend("lower bound", Mark::Line(DOTTED), GREY);
         }
     }
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use html_escape::{encode_safe, encode_text};
 
-use super::figure::{Details, Figure};
+use super::figure::{Details, Figure, Means};
 use super::tables::{Column, Table};
-use super::{Report, glossary, setup};
+use super::{Report, at, glossary, setup};
 use crate::RunResult;
 
 const STYLE: &str = include_str!("page.css");
@@ -52,7 +52,7 @@ fn table_if_any(found: Option<Table>) -> String {
     found.as_ref().map(table).unwrap_or_default()
 }
 
-fn figures(figures: &[Figure]) -> String {
+fn figures<'a>(figures: impl IntoIterator<Item = &'a Figure>) -> String {
     let mut html = String::new();
     for Figure { svg, .. } in figures {
         html += &format!("<figure>\n{svg}</figure>\n");
@@ -73,6 +73,10 @@ fn sweep_figures(all: &[Figure]) -> String {
         ));
     }
     html
+}
+
+fn means(means: &Means) -> String {
+    sweep_figures(&means.sweeps) + &figures(&means.overview)
 }
 
 fn problem_list(problems: &[String]) -> String {
@@ -112,8 +116,10 @@ fn section(title: &str, content: &str) -> String {
 }
 
 impl Report<'_> {
-    pub(super) fn page(&self, sweeps: &[Figure], overview: &[Figure], details: &Details) -> String {
-        let results = sweep_figures(sweeps) + &figures(overview) + &table(&self.results_table());
+    pub(super) fn page(&self, measure: &Means, further: &[Means], details: &Details) -> String {
+        let results = means(measure) + &table(&self.results_table());
+        let metrics =
+            table_if_any(self.metrics_table()) + &String::from_iter(further.iter().map(means));
         let jobs = table_if_any(self.jobs_table())
             + &figures(&details.job_times)
             + &figures(&details.job_timelines);
@@ -124,6 +130,9 @@ impl Report<'_> {
         html += &section("Expectations", &table_if_any(self.expectations_table()));
         html += &section("Runs left out", &table_if_any(self.left_out_table()));
         html += &section("Discarded attempts", &table_if_any(self.discarded_table()));
+        html += &section("Flows", &figures(&details.flows));
+        html += &section("Traces", &figures(&details.traces));
+        html += &section("Further metrics", &metrics);
         html += &section("Jobs", &jobs);
         html += &section("Predicted and measured", &self.model_comparison());
         html += &section("Where the load is", &figures(&details.loads));
@@ -196,7 +205,7 @@ impl Report<'_> {
         let point = &self.analysis.manifest.points[self.shown_point - 1];
         html += &format!(
             "<details><summary>The lab{}</summary><pre>{}</pre></details>\n",
-            encode_text(&self.at_shown_point()),
+            encode_text(&at(&self.analysis.manifest.label(self.shown_point))),
             encode_text(&point.lab)
         );
         html

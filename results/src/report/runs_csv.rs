@@ -42,36 +42,31 @@ fn field(run: &Value, pointer: &str) -> String {
 impl Report<'_> {
     pub(super) fn runs_csv(&self) -> Result<Vec<u8>> {
         // Each swept key gets a column too, except `speed`, which has one already.
-        let manifest = self.analysis.manifest;
-        let companions_at = |point: usize| {
-            let companions = manifest.points[point - 1].companions.iter();
-            companions.filter(|it| it.key != "speed")
+        let swept_at = |point: usize| {
+            let settings = self.analysis.manifest.labels_at(point).into_iter();
+            settings.filter(|it| it.key != "speed")
         };
-        let swept_keys: Vec<_> = manifest.axes.iter().filter(|key| *key != "speed").collect();
+        let mut metrics = self.analysis.further_metrics();
+        if self.analysis.measure.is_always_shown() {
+            metrics.insert(0, self.analysis.measure);
+        }
         let mut writer = csv::Writer::from_writer(Vec::new());
 
-        let mut headings = Vec::new();
-        for pointer in COLUMNS {
-            headings.push(heading(pointer));
-        }
-        for key in &swept_keys {
-            headings.push(key);
-        }
-        headings.extend(companions_at(1).map(|it| it.key.as_str()));
-        writer.write_record(headings.into_iter().map(inert))?;
+        let mut headings = Vec::from_iter(COLUMNS.map(|pointer| inert(heading(pointer))));
+        headings.extend(swept_at(1).map(|it| inert(&it.key)));
+        headings.extend(metrics.iter().map(|metric| inert(metric.name)));
+        writer.write_record(headings)?;
 
         for run in self.analysis.runs {
             let json = serde_json::to_value(run)?;
-            let mut record = Vec::new();
-            for pointer in COLUMNS {
-                record.push(inert(&field(&json, pointer)));
+            let mut record = Vec::from_iter(COLUMNS.map(|pointer| inert(&field(&json, pointer))));
+            record.extend(swept_at(run.point).map(|it| inert(&it.value)));
+            for &metric in &metrics {
+                record.push(
+                    run.figure(metric)
+                        .map_or(String::new(), |it| it.to_string()),
+                );
             }
-            for &key in &swept_keys {
-                if let Some(value) = run.values.get(key) {
-                    record.push(inert(value));
-                }
-            }
-            record.extend(companions_at(run.point).map(|it| inert(&it.value)));
             writer.write_record(record)?;
         }
         Ok(writer.into_inner()?)

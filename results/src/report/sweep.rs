@@ -1,48 +1,80 @@
-//! The plots of a sweep: the measure against the first swept key, with a line for each routing.
+//! The plots of a sweep: a metric against a swept key, with a line for each of what is compared.
 
 use std::collections::BTreeMap;
 
+use testbed_labfile::metric::Metric;
 use testbed_labfile::study::SweptValue;
 use testbed_units::{Bytes, Rate, Share, parse_duration};
 
-use super::Report;
 use super::chart::colours::{self, GREY, VERMILION};
 use super::chart::{Axis, Chart, DASHED, DOTTED, Mark, Point, Tick, UNBROKEN};
 use super::figure::Figure;
+use super::{Report, at};
+use crate::analysis::Cell;
 use crate::drawing::Heading;
 use crate::manifest::{self, Manifest};
 
 const HEIGHT: f64 = 300.0;
 
-/// The points of each chart, which differ only in the first axis. The groups come in the order of
-/// their first points. An experiment of one point has none.
-fn groups(manifest: &Manifest) -> Vec<Vec<usize>> {
-    if manifest.points.len() <= 1 {
-        return Vec::new();
+/// Which axes of the sweep a chart shows.
+#[derive(Clone, Copy)]
+struct Arrangement {
+    across: usize,
+    /// Each value of this axis has a line. Without it, each routing has one.
+    lines: Option<usize>,
+}
+
+impl Arrangement {
+    /// The compared axis goes across only if there is no other, and its values are quantities.
+    fn of(manifest: &Manifest) -> Option<Self> {
+        if manifest.points.len() <= 1 {
+            return None;
+        }
+        let lines = manifest.compared_axis();
+        if let Some(across) = (0..manifest.axes.len()).find(|&axis| Some(axis) != lines) {
+            return Some(Self { across, lines });
+        }
+        let across = lines?;
+        let labels = Vec::from_iter(manifest.points.iter().map(|it| it.label_on(across)));
+        sizes(&labels).map(|_| Self {
+            across,
+            lines: None,
+        })
     }
-    let mut by_fixed_values: BTreeMap<&[String], Vec<usize>> = BTreeMap::new();
-    for (index, point) in manifest.points.iter().enumerate() {
-        if let Some(fixed_values) = point.values.get(1..) {
-            by_fixed_values
-                .entry(fixed_values)
-                .or_default()
-                .push(index + 1);
+
+    fn name_of_line(self, cell: &Cell) -> &str {
+        match self.lines {
+            Some(_) => &cell.label,
+            None => &cell.routing,
         }
     }
-    let mut groups: Vec<_> = by_fixed_values.into_values().collect();
-    groups.sort();
-    groups
+
+    /// What all cells of a cell's chart have in common, as in ` at slots=2, ecmp routing`.
+    fn setting_of(self, manifest: &Manifest, cell: &Cell) -> String {
+        let mut fixed = manifest.settings_at(cell.point);
+        fixed.retain(|it| it.axis != self.across && Some(it.axis) != self.lines);
+        let mut words = at(&manifest::in_words(&fixed));
+        if self.lines.is_some() || manifest.routings.len() == 1 {
+            words += &format!(", {} routing", cell.routing);
+        }
+        words
+    }
+
+    /// The keys or the values that go across, as in `slots / speed`.
+    fn words_across(
+        self,
+        manifest: &Manifest,
+        cell: &Cell,
+        part: fn(SweptValue) -> String,
+    ) -> String {
+        let settings = manifest.settings_at(cell.point).into_iter();
+        let parts = settings.filter(|it| it.axis == self.across).map(part);
+        Vec::from_iter(parts).join(" / ")
+    }
 }
 
-/// The keys or the values of the first axis at a point, as in `slots / speed`.
-fn first_axis(manifest: &Manifest, point: usize, part: fn(SweptValue) -> String) -> String {
-    let settings = manifest.settings_at(point).into_iter();
-    let parts: Vec<String> = settings.filter(|it| it.axis == 0).map(part).collect();
-    parts.join(" / ")
-}
-
-/// Where swept values stand on an axis: by their size if they have one, else in their order.
-fn positions(values: &[&String]) -> Vec<f64> {
+/// The size of each value, if all are quantities of one kind.
+fn sizes(values: &[&str]) -> Option<Vec<f64>> {
     let parsers: [fn(&str) -> Option<f64>; 5] = [
         |text| text.parse().ok().filter(|number: &f64| number.is_finite()),
         |text| Some(text.parse::<Rate>().ok()?.bits_per_second() as f64),
@@ -50,162 +82,153 @@ fn positions(values: &[&String]) -> Vec<f64> {
         |text| Some(parse_duration(text).ok()?.as_secs_f64()),
         |text| Some(text.parse::<Share>().ok()?.0),
     ];
-    for parse in parsers {
-        let sizes: Option<Vec<f64>> = values.iter().map(|value| parse(value)).collect();
-        if let Some(sizes) = sizes {
-            return sizes;
-        }
-    }
-    (0..values.len()).map(|index| index as f64).collect()
+    let mut parsers = parsers.into_iter();
+    parsers.find_map(|parse| values.iter().map(|value| parse(value)).collect())
 }
 
-/// A point of the sweep, and where it stands on the x axis.
-struct Step {
-    point: usize,
-    x: f64,
+/// Sorts cells into groups by a key. The groups come in the order of their first cells.
+fn grouped<'a, Key: Ord>(
+    cells: impl IntoIterator<Item = &'a Cell>,
+    key_of: impl Fn(&'a Cell) -> Key,
+) -> Vec<Vec<&'a Cell>> {
+    let mut positions = BTreeMap::new();
+    let mut groups: Vec<Vec<&Cell>> = Vec::new();
+    for cell in cells {
+        let position = *positions.entry(key_of(cell)).or_insert(groups.len());
+        groups.resize(groups.len().max(position + 1), Vec::new());
+        groups[position].push(cell);
+    }
+    groups
+}
+
+/// The cells of one line, from left to right, each with its place on the x axis.
+struct Line<'a> {
+    metric: Metric<'a>,
+    steps: Vec<(f64, &'a Cell)>,
+}
+
+impl Line<'_> {
+    /// The places of those steps for which `figure_of` has a figure.
+    fn through(&self, figure_of: impl Fn(&Cell) -> Option<f64>) -> Vec<Point> {
+        let mut places = Vec::new();
+        for &(x, cell) in &self.steps {
+            places.extend(figure_of(cell).map(|figure| (x, figure / self.metric.unit.size)));
+        }
+        places
+    }
 }
 
 impl Report<'_> {
-    pub(super) fn sweep_figures(&self) -> Vec<Figure> {
+    pub(super) fn sweep_figures(&self, metric: Metric) -> Vec<Figure> {
         let manifest = self.analysis.manifest;
+        let Some(arrangement) = Arrangement::of(manifest) else {
+            return Vec::new();
+        };
+        let setting_of = |cell| arrangement.setting_of(manifest, cell);
         let mut figures = Vec::new();
-        for (index, points) in groups(manifest).iter().enumerate() {
-            let keys = first_axis(manifest, points[0], |setting| setting.key);
-            let mut fixed = manifest.settings_at(points[0]);
-            fixed.retain(|setting| setting.axis > 0);
-            let mut subject = manifest.name.clone();
-            if !fixed.is_empty() {
-                subject += &format!(" at {}", manifest::in_words(&fixed));
-            }
-            if let [routing] = &manifest.routings[..] {
-                subject += &format!(", {routing} routing");
-            }
+        for (number, cells) in (1..).zip(grouped(&self.analysis.cells, setting_of)) {
+            let keys = arrangement.words_across(manifest, cells[0], |setting| setting.key);
+            let setting = setting_of(cells[0]);
             let heading = Heading {
-                title: format!("{} by {keys}", self.capitalised_measure()),
-                subject: format!("{subject}: {}", self.seeds_in_words()),
+                title: format!("{} by {keys}", self.title_of(metric)),
+                subject: format!("{}{setting}: {}", manifest.name, self.seeds_in_words()),
             };
-            let file_stem = format!("sweep-{}", index + 1);
-            figures.push(Figure::of_chart(
-                &file_stem,
-                &heading,
-                self.sweep_chart(points, &keys),
-            ));
+            let file_stem = self.file_stem(&format!("sweep-{number}"), metric);
+            let chart = self.sweep_chart(metric, arrangement, &cells, &keys);
+            figures.push(Figure::of_chart(&file_stem, &heading, chart));
         }
         figures
     }
 
-    fn sweep_chart(&self, points: &[usize], keys: &str) -> Chart {
+    fn sweep_chart(
+        &self,
+        metric: Metric,
+        arrangement: Arrangement,
+        cells: &[&Cell],
+        keys: &str,
+    ) -> Chart {
         let manifest = self.analysis.manifest;
-        let values: Vec<_> = points
-            .iter()
-            .map(|&point| &manifest.points[point - 1].values[0])
-            .collect();
-        let mut ticks = Vec::new();
-        let mut steps = Vec::new();
-        for (index, x) in positions(&values).into_iter().enumerate() {
-            let label = first_axis(manifest, points[index], |setting| setting.value);
-            ticks.push(Tick::new(x, &label));
-            steps.push(Step {
-                point: points[index],
-                x,
-            });
-        }
-        steps.sort_by(|a, b| a.x.total_cmp(&b.x));
+        let all_lines = grouped(cells.iter().copied(), |it| arrangement.name_of_line(it));
+        let label_of = |cell: &&Cell| manifest.points[cell.point - 1].label_on(arrangement.across);
+        let values = Vec::from_iter(all_lines[0].iter().map(label_of));
+        let in_order = || (0..values.len()).map(|index| index as f64).collect();
+        let positions = sizes(&values).unwrap_or_else(in_order);
 
-        let x_axis = Axis::with_ticks(keys, ticks);
-        let mut chart = Chart::new(x_axis, self.axis_of_measure(points), HEIGHT);
-        for routing_index in 0..manifest.routings.len() {
-            self.draw_measured(&mut chart, &steps, routing_index);
+        let mut ticks = Vec::new();
+        for (&x, cell) in positions.iter().zip(&all_lines[0]) {
+            let label = arrangement.words_across(manifest, cell, |setting| setting.value);
+            ticks.push(Tick::new(x, &label));
         }
-        if steps
-            .iter()
-            .any(|step| self.map_only_forecast(step.point).is_some())
-        {
-            self.draw_interference_model(&mut chart, &steps);
-        } else {
-            self.draw_flow_model(&mut chart, &steps);
+        let x_axis = Axis::with_ticks(keys, ticks);
+        let mut chart = Chart::new(x_axis, self.axis_of(metric, cells), HEIGHT);
+
+        let mut styled_lines = Vec::new();
+        for (index, cells) in all_lines.iter().enumerate() {
+            let mut steps = Vec::from_iter(positions.iter().copied().zip(cells.iter().copied()));
+            steps.sort_by(|a, b| a.0.total_cmp(&b.0));
+            let line = Line { metric, steps };
+            let name = arrangement.name_of_line(cells[0]);
+            let style = arrangement.lines.map_or(self.style_of(name), |_| index);
+            let label = if all_lines.len() == 1 {
+                "measured"
+            } else {
+                name
+            };
+            self.draw_measured(&mut chart, &line, label, style);
+            styled_lines.push((line, style));
+        }
+        for (line, style) in styled_lines {
+            self.draw_models(&mut chart, &line, style);
         }
         chart
     }
 
-    /// A line through those `steps` at whose points `value_at` has a value.
-    fn line_through(&self, steps: &[Step], value_at: impl Fn(usize) -> Option<f64>) -> Vec<Point> {
-        let mut line = Vec::new();
-        for step in steps {
-            if let Some(value) = value_at(step.point) {
-                line.push((step.x, self.in_axis_unit(value)));
-            }
-        }
-        line
-    }
-
-    /// Draws one routing's means with their intervals, and its runs that were left out.
-    fn draw_measured(&self, chart: &mut Chart, steps: &[Step], routing_index: usize) {
-        let analysis = &self.analysis;
-        let routings = &analysis.manifest.routings;
-        let routing = &routings[routing_index];
-        let style = self.style_of(routing);
+    /// Draws the means with their intervals, and the runs that were left out.
+    fn draw_measured(&self, chart: &mut Chart, line: &Line, label: &str, style: usize) {
+        let metric = line.metric;
         let colour = colours::numbered(style);
         let mark = Mark::Solid(style);
-        let estimate_at = |point| analysis.estimate(&analysis.cells_at(point)[routing_index]);
-
-        let means = self.line_through(steps, |point| Some(estimate_at(point)?.mean));
+        let means = line.through(|cell| Some(cell.estimate_of(metric)?.mean));
         chart.line(means, colour, UNBROKEN);
-        let label = if routings.len() == 1 {
-            "measured"
-        } else {
-            routing
-        };
         chart.add_to_legend(label, mark, colour);
 
-        for step in steps {
-            let place_of = |value| (step.x, self.in_axis_unit(value));
-            if let Some(estimate) = estimate_at(step.point) {
+        for &(x, cell) in &line.steps {
+            let place_of = |figure: f64| (x, figure / metric.unit.size);
+            if let Some(estimate) = cell.estimate_of(metric) {
                 let mean = estimate.mean;
                 if let Some(margin) = estimate.margin {
                     chart.interval(place_of(mean - margin), place_of(mean + margin), colour);
                 }
                 chart.mark(place_of(mean), mark, colour);
             }
-            for run in analysis.runs_of(step.point, routing) {
-                if !run.counts() {
-                    chart.mark(place_of(analysis.measure.of(run)), Mark::Cross, colour);
+            for run in self.analysis.runs_of(cell.point, &cell.routing) {
+                if let Some(figure) = run.figure(metric).filter(|_| !run.counts()) {
+                    chart.mark(place_of(figure), Mark::Cross, colour);
                     chart.add_to_legend("run left out", Mark::Cross, GREY);
                 }
             }
         }
     }
 
-    /// Draws each routing's predicted times, and the lower bound.
-    fn draw_flow_model(&self, chart: &mut Chart, steps: &[Step]) {
-        for (routing_index, routing) in self.analysis.manifest.routings.iter().enumerate() {
-            let predicted = self.line_through(steps, |point| {
-                self.predicted_seconds(&self.analysis.cells_at(point)[routing_index])
-            });
-            if !predicted.is_empty() {
-                chart.line(predicted, colours::numbered(self.style_of(routing)), DASHED);
-                chart.add_to_legend("model", Mark::Line(DASHED), GREY);
+    /// Draws the flow model and the lower bound, or for a map stage the model of interference.
+    fn draw_models(&self, chart: &mut Chart, line: &Line, style: usize) {
+        let mut draw = |places: Vec<Point>, label, [colour, in_legend]: [&str; 2], dashes| {
+            if !places.is_empty() {
+                chart.line(places, colour, dashes);
+                chart.add_to_legend(label, Mark::Line(dashes), in_legend);
             }
+        };
+        let stage_of = |cell: &Cell| self.map_only_forecast(line.metric, cell.point);
+        let with = line.through(|cell| Some(stage_of(cell)?.with_interference_seconds));
+        if with.is_empty() {
+            let predicted = line.through(|cell| self.predicted_seconds(line.metric, cell));
+            draw(predicted, "model", [colours::numbered(style), GREY], DASHED);
+            let bound = line.through(|cell| self.lower_bound_seconds(line.metric, cell.point));
+            draw(bound, "lower bound", [GREY; 2], DOTTED);
+        } else {
+            draw(with, "model with interference", [VERMILION; 2], DASHED);
+            let without = line.through(|cell| Some(stage_of(cell)?.without_interference_seconds));
+            draw(without, "model without", [GREY; 2], DOTTED);
         }
-        let bound = self.line_through(steps, |point| self.lower_bound_seconds(point));
-        if !bound.is_empty() {
-            chart.line(bound, GREY, DOTTED);
-            chart.add_to_legend("lower bound", Mark::Line(DOTTED), GREY);
-        }
-    }
-
-    /// Draws the predicted times of the map stage, with interference and without.
-    fn draw_interference_model(&self, chart: &mut Chart, steps: &[Step]) {
-        let with = self.line_through(steps, |point| {
-            Some(self.map_only_forecast(point)?.with_interference_seconds)
-        });
-        chart.line(with, VERMILION, DASHED);
-        chart.add_to_legend("model with interference", Mark::Line(DASHED), VERMILION);
-
-        let without = self.line_through(steps, |point| {
-            Some(self.map_only_forecast(point)?.without_interference_seconds)
-        });
-        chart.line(without, GREY, DOTTED);
-        chart.add_to_legend("model without", Mark::Line(DOTTED), GREY);
     }
 }

@@ -1,7 +1,9 @@
 //! The report's tables, as text that the page and the Markdown summary each lay out.
 
+use testbed_labfile::metric::Metric;
+
 use super::{Report, doubt};
-use crate::analysis::{Cell, Estimate, Measure};
+use crate::analysis::{Cell, Estimate};
 use crate::{Prediction, RunResult};
 
 pub(super) struct Column {
@@ -53,7 +55,7 @@ impl Table {
 }
 
 fn seconds(value: f64) -> String {
-    Measure::JobTime.text(value)
+    Metric::JOB_TIME.text(value)
 }
 
 /// How far `value` is above `reference`, or below it if the sign is a minus.
@@ -103,6 +105,11 @@ impl Report<'_> {
         Table::of_analysis(&headings, rows)
     }
 
+    pub(super) fn metrics_table(&self) -> Option<Table> {
+        let (headings, rows) = self.analysis.metrics_table()?;
+        Some(Table::of_analysis(&headings, rows))
+    }
+
     pub(super) fn jobs_table(&self) -> Option<Table> {
         let (headings, rows) = self.analysis.jobs_table()?;
         Some(Table::of_analysis(&headings, rows))
@@ -138,7 +145,10 @@ impl Report<'_> {
                 Some(fault) => fault.clone(),
                 None => doubt(&run.fidelity),
             };
-            rows.push(vec![self.name_of(run), measure.text(measure.of(run)), why]);
+            let figure = run
+                .figure(measure)
+                .map_or("-".into(), |it| measure.text(it));
+            rows.push(vec![self.name_of(run), figure, why]);
         }
         Table::unless_empty(columns, rows)
     }
@@ -231,7 +241,7 @@ impl Report<'_> {
             percent_or_dash(mean(|prediction| prediction.detected_before_end)),
             percent_or_dash(mean(|prediction| prediction.share_announced_before_sent)),
             mean(|prediction| prediction.median_lead_seconds)
-                .map_or("-".into(), |lead| Measure::MeanJobTime.text(lead)),
+                .map_or("-".into(), |lead| Metric::MEAN_JOB_TIME.text(lead)),
             percent_or_dash(mean(|prediction| prediction.rerouted)),
             milliseconds_or_dash(mean(|prediction| prediction.p99_decision_seconds)),
             format!("{most_rules:.0}"),

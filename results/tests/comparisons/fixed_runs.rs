@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::json;
 use testbed_results::RunResult;
-use testbed_results::analysis::{Analysis, Measure};
+use testbed_results::analysis::Analysis;
 use testbed_results::expectations::{self, Judgement};
 use testbed_results::folder::Writer;
 use testbed_results::inputs::Snapshot;
@@ -66,7 +66,11 @@ impl FixedRuns {
             "mechanisms": {"rootless": false, "switch": "builtin", "datapath": "ebpf"},
             "machine": {"testbed": "0.1.0", "kernel": "6.1", "cores": 2, "date": "2026-01-01"},
         });
-        if !Measure::for_labs(&self.experiment.labs).is_time() {
+        let measure = self.experiment.measure();
+        if measure.is_always_shown() {
+            run["metrics"] = json!({measure.name: figure});
+            run["job_seconds"] = json!(5.0);
+        } else if !measure.is_time() {
             run["job_seconds"] = json!(5.0);
             run["bits_per_second"] = json!(figure * 1e6);
         }

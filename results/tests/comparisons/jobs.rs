@@ -26,7 +26,7 @@ fn set_jobs(run: &mut RunResult, times: &[f64], gap_seconds: f64) {
         });
         run.job_seconds = run.job_seconds.max(end_seconds);
     }
-    *run = run.clone().with_job_measures();
+    *run = run.clone().with_derived_figures();
 }
 
 /// Two seeds, in which `ecmp` halves the mean of three jobs, and ends the last one 10% later.

@@ -4,5 +4,6 @@ mod answers;
 mod expectations;
 mod fixed_runs;
 mod jobs;
+mod metrics;
 mod outputs;
 mod reports;

@@ -18,6 +18,16 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{Pid, setpgid, tcsetpgrp};
 use serde::{Deserialize, Serialize};
 use testbed_labfile::OwnFile;
+use testbed_units::Seed;
+
+/// These tell Open MPI 4 and 5, and MPICH, which program to use in place of `ssh`.
+const REMOTE_SHELL_VARIABLES: [&str; 3] = [
+    "OMPI_MCA_plm_rsh_agent",
+    "PRTE_MCA_plm_ssh_agent",
+    "HYDRA_LAUNCHER_EXEC",
+];
+/// Among the lab's files: the command that starts a program on another host.
+pub const REMOTE_SHELL: &str = "bin/on";
 
 const NO_PATH: Option<&CStr> = None;
 
@@ -37,6 +47,10 @@ pub struct Entry {
     pub host_list: PathBuf,
     /// The file in which the host's command may report on itself.
     pub metrics: PathBuf,
+    /// The folder that is saved with a run.
+    pub out: PathBuf,
+    /// Only hosts are told it.
+    pub seed: Option<Seed>,
     /// These give the host its private folders, and are made in order.
     pub binds: Vec<Bind>,
 }
@@ -67,6 +81,12 @@ pub enum Tie {
 }
 
 impl Entry {
+    /// Each service has a file of its own.
+    pub fn metrics_of_service(&self, service: &str) -> PathBuf {
+        let name = format!("{service}@{}.json", self.hostname);
+        self.metrics.with_file_name(name)
+    }
+
     /// The caller must be in the lab's user namespace, and its children in the lab's PID namespace.
     /// A caller outside the lab's mounts passes them as `mounts`; the program keeps its folder.
     pub fn prepare(
@@ -127,6 +147,11 @@ impl Entry {
         command.env("TESTBED_HOST", &self.hostname);
         command.env("TESTBED_HOSTS", &self.host_list);
         command.env("TESTBED_METRICS", &self.metrics);
+        command.env("TESTBED_OUT", &self.out);
+        command.envs(self.seed.map(|seed| ("TESTBED_SEED", seed.to_string())));
+        for variable in REMOTE_SHELL_VARIABLES {
+            command.env(variable, self.files.join(REMOTE_SHELL));
+        }
         command.envs(OwnFile::variables(&self.files));
         command.env("OVS_RUNDIR", &self.switch_sockets);
         // SAFETY: the closure makes system calls only; it neither allocates nor takes a lock.

@@ -37,6 +37,8 @@ const BURST_TIME: Duration = Duration::from_millis(2);
 /// Mininet's queues count a burst as one packet. So scripts get bursts of the length that TCP
 /// would choose by itself.
 const SCRIPT_BURST_TIME: Duration = Duration::from_millis(1);
+/// A small flow that fits into a bucket meets no rate at all, so labs that time those get less.
+const FLOWS_BURST_TIME: Duration = Duration::from_micros(500);
 const LARGEST_BURST: Bytes = Bytes(65_536 + 128);
 /// Live changes may raise bursts to this many packets, even if the lab starts with fewer.
 const SPARE_BURST_PACKETS: u64 = 16;
@@ -70,6 +72,8 @@ pub struct Plan {
     /// A slowed lab keeps the bursts that it would have at full speed, or slowing it would save no
     /// CPU.
     burst_time: Duration,
+    /// A bucket holds at least two bursts of this length, so that a late timer costs nothing.
+    least_burst_time: Duration,
 }
 
 impl Plan {
@@ -89,10 +93,14 @@ impl Plan {
                 *is_shaped |= shape.rate.is_some();
             }
         }
+        let least_burst_time = match lab.flows() {
+            Some(_) => FLOWS_BURST_TIME,
+            None => BURST_TIME,
+        };
         let burst_time = if circumstances.is_for_script {
             SCRIPT_BURST_TIME
         } else {
-            lab.speed.real_time(BURST_TIME).max(BURST_TIME)
+            lab.speed.real_time(least_burst_time).max(least_burst_time)
         };
         let mut plan = Self {
             cables,
@@ -106,6 +114,7 @@ impl Plan {
             per_packet: lab.precision == Precision::Packet,
             speed: lab.speed,
             burst_time,
+            least_burst_time,
         };
         let packets = plan.burst_packets(&lab.links).max(SPARE_BURST_PACKETS);
         let packet = plan.largest_packet(&lab.links);

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use testbed_controller::Hop;
 use testbed_labfile::{Aqm, Ecn, Link, LinkId, Shape, Shaper};
-use testbed_switch::datapath::{Impairment, Marking, PortLink, Transmission};
-use testbed_units::{Bytes, Rate, Share};
+use testbed_switch::datapath::{Impairment, Lane, Marking, Playback, PortLink, Transmission};
+use testbed_units::{Bytes, QueueId, Rate, Share};
 
+use super::Plan;
 use super::cables::{Device, NetemUse};
 use super::stack::{ActiveQueue, PriorityQueues, Qdisc, Stack, TokenBucket};
-use super::{BURST_TIME, Plan};
 
 /// Stand in for "no limit" where a token bucket must stay.
 pub const UNLIMITED_RATE: Rate = Rate::from_bits_per_second(400_000_000_000);
@@ -29,6 +29,11 @@ const TC_LINK_HANDLE: u16 = 5;
 /// RFC 8289 recommends these two.
 const CODEL_TARGET: Duration = Duration::from_millis(5);
 const CODEL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// The datapath plays a trace, behind a bucket that lets all pass.
+fn rate_of_bucket(shape: &Shape) -> Option<Rate> {
+    shape.rate.filter(|_| shape.trace.is_none())
+}
 
 impl Plan {
     pub fn uses_netem(&self) -> bool {
@@ -110,10 +115,11 @@ impl Plan {
             });
         }
         if shape.rate.is_some() || already_shaped || cable.is_ever_shaped[end] {
+            let room = rate_of_bucket(shape).and(link.queue(end));
             stack.push(Qdisc::TokenBucket(TokenBucket::new(
-                shape.rate.unwrap_or(UNLIMITED_RATE),
+                rate_of_bucket(shape).unwrap_or(UNLIMITED_RATE),
                 self.bucket_size(shape),
-                link.queue(end).unwrap_or(UNLIMITED_QUEUE),
+                room.unwrap_or(UNLIMITED_QUEUE),
             )));
         }
         stack
@@ -121,7 +127,7 @@ impl Plan {
 
     /// Whether each packet takes its time on the link, even if the link has been idle.
     fn stores_and_forwards(&self, shape: &Shape) -> bool {
-        let Some(rate) = shape.rate else {
+        let Some(rate) = rate_of_bucket(shape) else {
             return false;
         };
         let frame_time = rate.time_for(shape.full_packet());
@@ -130,7 +136,7 @@ impl Plan {
     }
 
     fn bucket_size(&self, shape: &Shape) -> Bytes {
-        let rate = shape.rate.unwrap_or(UNLIMITED_RATE);
+        let rate = rate_of_bucket(shape).unwrap_or(UNLIMITED_RATE);
         // The kernel counts a packet's VLAN tags, though the MTU does not.
         let packet = shape.full_packet() + Bytes(8);
         let from_hosts = rate.amount_in(self.burst_time).min(self.largest_burst);
@@ -142,7 +148,9 @@ impl Plan {
             };
             return packet.times(packets.max(1)) + rate.amount_in(TIMER_ALLOWANCE);
         }
-        let burst = from_hosts.max(rate.amount_in(BURST_TIME)).max(packet);
+        let burst = from_hosts
+            .max(rate.amount_in(self.least_burst_time))
+            .max(packet);
         // The bucket has room for a second burst, so that a late timer costs the link no time.
         burst.times(2)
     }
@@ -175,6 +183,16 @@ impl Plan {
         ports
     }
 
+    /// Where the datapath has what `link.ends[end]` sends, as [`Self::port_links`] arranges it.
+    pub fn lane_of(&self, id: LinkId, end: usize) -> Option<Lane> {
+        let ports = || self.cables[id.0].ports();
+        if let Some((_, device, _)) = ports().find(|(at, ..)| *at != end) {
+            return Some(Lane::Arriving(device.index));
+        }
+        let (_, device, _) = ports().next()?;
+        Some(Lane::Leaving(device.index, QueueId(0)))
+    }
+
     /// What the kernel does not do to the packets that leave `link.ends[end]`.
     fn left_to_datapath(
         &self,
@@ -200,6 +218,10 @@ impl Plan {
         {
             let bucket = self.bucket_size(shape);
             impairment.transmission = Some(Transmission { rate, bucket });
+        }
+        if let (Some(trace), Some(rate), Some(room)) = (shape.trace, shape.rate, link.queue(end)) {
+            let trace = trace.0;
+            impairment.playback = Some(Playback { trace, rate, room });
         }
         if !netem.delay {
             impairment.delay = shape.delay;

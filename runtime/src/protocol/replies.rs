@@ -126,6 +126,8 @@ pub struct Throughput {
     pub during: Duration,
     /// For UDP: datagrams sent, and received.
     pub datagrams: Option<(u64, u64)>,
+    /// The sender's, and the receiver's.
+    pub ports: [u16; 2],
 }
 
 /// The counters of one direction of a link, from the start of the lab.

@@ -7,9 +7,9 @@ use std::os::unix::fs::{MetadataExt, chown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use testbed_labfile::{BadInput, Host, RealLab, tiers};
+use testbed_labfile::{BadInput, Host, OwnFile, RealLab, tiers};
 
-use crate::linux::entry::{Bind, Entry};
+use crate::linux::entry::{Bind, Entry, REMOTE_SHELL};
 use crate::linux::namespace;
 use crate::registry::LabFolder;
 
@@ -30,6 +30,8 @@ pub fn plain_entry(name: &str, folder: &LabFolder) -> Entry {
         files: inside.join("files"),
         host_list: inside.join("host-list"),
         metrics: inside.join(METRICS).join(format!("{name}.json")),
+        out: folder.out(),
+        seed: None,
         binds: Vec::new(),
         disk: inside,
     }
@@ -55,12 +57,24 @@ pub fn publish(lab: &RealLab, folder: &LabFolder) -> Result<()> {
     let entry = plain_entry("", folder);
     fs::create_dir(&entry.spare_folder)?;
     fs::create_dir(folder.inside().join(METRICS))?;
+    fs::create_dir(&entry.out)?;
     let machines_file = Path::new("/etc/hosts");
     fs::copy(machines_file, folder.inside().join(MACHINE_HOSTS)).context("read /etc/hosts")?;
     list_hosts(lab, folder)?;
     namespace::bind(&folder.inside().join(LAB_HOSTS), machines_file)?;
     shut_out_name_servers(folder).context("give the lab its own resolver")?;
+    write_remote_shell(folder, &entry.files)?;
     write_own_files(lab, &entry.files)
+}
+
+/// The supervisor is process 1, so the script finds the program even if its file has been replaced.
+fn write_remote_shell(folder: &LabFolder, files: &Path) -> Result<()> {
+    let lab = serde_json::to_string(folder)?.replace('\'', r"'\''");
+    let script = OwnFile {
+        path: REMOTE_SHELL.into(),
+        text: format!("#!/bin/sh\nexec /proc/1/exe internal on '{lab}' -- \"$@\"\n"),
+    };
+    Ok(script.write_into(files)?)
 }
 
 /// The machine's name servers are out of a host's reach, and it would wait many seconds for them.
@@ -129,7 +143,6 @@ fn write_host_list(lab: &RealLab, path: &Path) -> Result<()> {
 }
 
 fn write_own_files(lab: &RealLab, folder: &Path) -> Result<()> {
-    fs::create_dir(folder)?;
     for file in &lab.files {
         let written = file.write_into(folder);
         written.with_context(|| format!("write the file {}", file.path))?;

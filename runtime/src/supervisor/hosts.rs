@@ -155,6 +155,7 @@ impl Hosts {
         match node {
             Node::Host(host) => {
                 let mut entry = self.entries[host.0].clone();
+                entry.seed = Some(self.shell.seed);
                 // Private folders go on top of it.
                 entry.binds.splice(..0, self.clock.clone());
                 entry
@@ -171,6 +172,20 @@ impl Hosts {
         on_exit: impl FnOnce(i32) + Send + 'static,
     ) -> Result<Pid> {
         self.spawn_through(&self.entry(Node::Host(host)), host, command, on_exit)
+    }
+
+    /// Like [`Self::spawn`], for one of a service's commands.
+    pub fn spawn_for_service(
+        &self,
+        service: &str,
+        host: HostId,
+        mut command: Command,
+        on_exit: impl FnOnce(i32) + Send + 'static,
+    ) -> Result<Pid> {
+        let mut entry = self.entry(Node::Host(host));
+        entry.metrics = entry.metrics_of_service(service);
+        command.env("TESTBED_SERVICE", service);
+        self.spawn_through(&entry, host, command, on_exit)
     }
 
     /// Starts a worker or an agent, which keeps real time and scales its waits itself.

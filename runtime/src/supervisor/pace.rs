@@ -110,6 +110,7 @@ fn at_speed(links: &[Link], speed: Speed) -> Vec<(LinkId, LinkChange)> {
     for (index, link) in links.iter().enumerate() {
         let shapes = link.shapes.map(|shape| ShapeChange {
             rate: shape.rate.map(|rate| speed.real_rate(rate)),
+            trace: shape.trace,
             delay: Some(speed.real_time(shape.delay)),
             jitter: Some(speed.real_time(shape.jitter)),
             ..ShapeChange::default()

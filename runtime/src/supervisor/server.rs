@@ -106,7 +106,8 @@ impl Server {
 
     fn serve_one(&self, socket: UnixStream) -> Result<()> {
         // The folder's mode keeps others out too. Whoever is served can run anything as the owner.
-        if getsockopt(&socket, sockopt::PeerCredentials)?.uid() != geteuid().as_raw() {
+        let peer = getsockopt(&socket, sockopt::PeerCredentials)?;
+        if peer.uid() != geteuid().as_raw() {
             return Ok(());
         }
         let mut caller = Channel::new(socket);
@@ -119,7 +120,10 @@ impl Server {
         if !request.fits(&emulation.lab) {
             return caller.send_failure(&anyhow!("the lab has just been changed; try again"));
         }
-        let incident = request.incident(&emulation.lab);
+        // A process outside the lab has no PID in here. One inside is a part of the experiment, and
+        // so is what it starts on other hosts.
+        let is_own_program = peer.pid() != 0 && matches!(request, AnyRequest::Enter(_));
+        let incident = request.incident(&emulation.lab).filter(|_| !is_own_program);
         let answer = || self.answer(&emulation, request, &mut caller);
         let outcome = match incident {
             Some(incident) => emulation.journal.note_during(incident, answer),

@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
-use testbed_units::{Bytes, SudoUser, quoted};
+use testbed_units::{Bytes, Seed, SudoUser, quoted};
 
 use super::journal::Journal;
 use super::log_limit::LogLimit;
@@ -30,6 +30,7 @@ const LONGEST_KEPT_LOG: Bytes = Bytes(64_000_000);
 
 /// Where the lab's programs start, and where their output goes.
 pub struct Shell {
+    pub seed: Seed,
     working_folder: PathBuf,
     /// The lab's own folder of logs. It has a link to each log that is kept elsewhere.
     log_folder: PathBuf,
@@ -91,6 +92,7 @@ impl Shell {
             None => share_of_memory.min(LONGEST_LOG),
         };
         Self {
+            seed: options.seed,
             working_folder: options.working_folder.clone(),
             log_folder: launch.folder.host_logs(),
             kept_folder: options.logs.clone(),

@@ -1,12 +1,13 @@
-//! Transmission time, delay, jitter, random loss and the MTU, for links on which the kernel does
-//! not provide them.
+//! Transmission time, traces, delay, jitter, random loss and the MTU, for links on which the kernel
+//! does not provide them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use testbed_units::{Bytes, Moment, QueueId, Rate, Rng, Seed, Share};
+use testbed_units::{Bytes, Moment, QueueId, Rate, RateTrace, Rng, Seed, Share};
 
 use super::marking::Marking;
+use super::traced_link::{Playback, TracedCounters, TracedQueue};
 use crate::device::DeviceIndex;
 use crate::frame::Frame;
 
@@ -17,6 +18,7 @@ const MAX_HELD_BYTES: usize = 500_000_000;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Impairment {
     pub transmission: Option<Transmission>,
+    pub playback: Option<Playback>,
     pub delay: Duration,
     /// The delay varies evenly by up to this much either way. Packets stay in order.
     pub jitter: Duration,
@@ -79,6 +81,9 @@ pub struct DelayLine {
     tails: BTreeMap<Lane, Position>,
     /// When each lane has transmitted all that it was given.
     idle_from: BTreeMap<Lane, Moment>,
+    traces: Vec<RateTrace>,
+    traces_started: Moment,
+    traced_queues: BTreeMap<Lane, TracedQueue>,
     held_bytes: usize,
     arrivals: u64,
     seed: Seed,
@@ -96,6 +101,9 @@ impl DelayLine {
             held: BTreeMap::new(),
             tails: BTreeMap::new(),
             idle_from: BTreeMap::new(),
+            traces: Vec::new(),
+            traces_started: Moment::ORIGIN,
+            traced_queues: BTreeMap::new(),
             held_bytes: 0,
             arrivals: 0,
             seed,
@@ -111,9 +119,8 @@ impl DelayLine {
         {
             return;
         }
-        let sent = match impairment.transmission {
-            Some(link) => link.send(&frame, now, self.idle_from.entry(lane).or_default()),
-            None => now,
+        let Some(sent) = self.transmit(lane, impairment, &frame, now) else {
+            return;
         };
         let due = sent + self.draw_delay(impairment);
         let losses = self.draw_losses(lane, impairment.loss, &frame);
@@ -127,6 +134,46 @@ impl DelayLine {
                 self.hold(lane, Frame::from_bytes(packet), due);
             }
         }
+    }
+
+    /// When the frame has been sent. `None` if a full queue drops it.
+    fn transmit(
+        &mut self,
+        lane: Lane,
+        link: Impairment,
+        frame: &Frame,
+        now: Moment,
+    ) -> Option<Moment> {
+        if let Some(playback) = link.playback {
+            let trace = (self.traces.get(playback.trace)?, self.traces_started);
+            // Such a link has only its first queue, whichever a rule may ask for.
+            let lane = match lane {
+                Lane::Leaving(device, _) => Lane::Leaving(device, QueueId(0)),
+                Lane::Arriving(_) => lane,
+            };
+            let queue = self.traced_queues.entry(lane).or_default();
+            return queue.admit(Bytes(frame.traffic().bytes), playback, trace, now);
+        }
+        let Some(transmission) = link.transmission else {
+            return Some(now);
+        };
+        Some(transmission.send(frame, now, self.idle_from.entry(lane).or_default()))
+    }
+
+    /// Plays the lab's traces from their start.
+    pub fn start_traces(&mut self, traces: Vec<RateTrace>, now: Moment) {
+        self.traces = traces;
+        self.traces_started = now;
+        for queue in self.traced_queues.values_mut() {
+            queue.rewind();
+        }
+    }
+
+    pub fn traced_counters(&mut self, now: Moment) -> BTreeMap<Lane, TracedCounters> {
+        let queues = self.traced_queues.iter_mut();
+        queues
+            .map(|(&lane, it)| (lane, it.counters_at(now)))
+            .collect()
     }
 
     fn draw_delay(&mut self, impairment: Impairment) -> Duration {

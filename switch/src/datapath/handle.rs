@@ -1,18 +1,21 @@
 //! Sets up the switches, and lets other threads call on the one that runs them.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context, Result, bail};
 use nix::sys::eventfd::{EfdFlags, EventFd};
-use testbed_units::{Moment, Seed, SwitchId};
+use testbed_units::{Moment, RateTrace, Seed, SwitchId};
 
+use super::delay_line::Lane;
 use super::event_loop::{Call, EventLoop};
 use super::fabric::Fabric;
 use super::flow_samples::FlowSample;
 use super::message_tap::CapturedMessage;
 use super::ports::{KernelQueues, PortLink};
 use super::receiver::FrameReceiver;
+use super::traced_link::TracedCounters;
 use super::wiring::SwitchSetup;
 use crate::cache::KernelCache;
 use crate::device::DeviceIndex;
@@ -89,6 +92,21 @@ impl Datapath {
             event_loop.fabric.set_link(device, link);
             event_loop.fabric.revalidate_cache(Moment::now());
         })
+    }
+
+    /// Has the links play these traces from their start.
+    pub fn start_traces(&self, traces: Vec<RateTrace>) -> Result<()> {
+        self.call(|event_loop| {
+            event_loop
+                .fabric
+                .delay_line
+                .start_traces(traces, Moment::now())
+        })
+    }
+
+    /// A lane that has not had a frame yet is missing.
+    pub fn traced_counters(&self) -> Result<BTreeMap<Lane, TracedCounters>> {
+        self.call(|event_loop| event_loop.fabric.delay_line.traced_counters(Moment::now()))
     }
 
     pub fn set_vlans(&self, device: DeviceIndex, vlans: PortVlans) -> Result<()> {

@@ -16,6 +16,7 @@ mod ports;
 mod receiver;
 mod sender;
 mod session;
+mod traced_link;
 mod wiring;
 
 pub use delay_line::{DelayLine, Impairment, Lane, Transmission};
@@ -27,4 +28,5 @@ pub use packet_socket::take_drop_count;
 pub use ports::{KernelQueues, PortLink, PortSetup, QueueReader, QueuesByDevice};
 pub use receiver::FrameReceiver;
 pub use session::is_compatible_hello;
+pub use traced_link::{Playback, TracedCounters};
 pub use wiring::{Pipeline, SwitchSetup};

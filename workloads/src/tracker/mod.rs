@@ -60,8 +60,8 @@ impl Tracker {
                 timed.run_all(orders).await?;
             }
             Workload::Streams(streams) => timed.run_all(plain::stream_orders(streams)).await?,
-            // A command is not run by workers.
-            Workload::Command { .. } => {}
+            // These are not run by workers.
+            Workload::Flows(_) | Workload::Command { .. } => {}
         }
         let mut work_log = timed.stop();
 

@@ -1,4 +1,4 @@
-//! The orders for workloads that only move bytes. They need no schedule: all start at once.
+//! The orders for workloads that only move bytes. They need no schedule, and all go out at once.
 
 use testbed_units::{HostId, Seed};
 
@@ -14,18 +14,13 @@ pub(super) fn traffic_orders(
     seed: Seed,
 ) -> Vec<(HostId, Order)> {
     let mut orders = Vec::new();
-    for [source, destination] in traffic.pattern.flows(cluster, seed) {
+    for flow in traffic.flows(cluster, seed) {
         let task = Task {
             job: 0,
             kind: TaskKind::Flow,
             index: orders.len(),
         };
-        let order = Order::Receive {
-            task,
-            source,
-            amount: traffic.amount,
-        };
-        orders.push((destination, order));
+        orders.push((flow.to, Order::Receive { task, flow }));
     }
     orders
 }

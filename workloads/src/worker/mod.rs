@@ -122,12 +122,8 @@ async fn carry_out(worker: Arc<Worker>, order: Order) {
             let result = coflow::fetch(&worker, reduce, maps).await;
             send_result(&worker, reduce, result);
         }
-        Order::Receive {
-            task,
-            source,
-            amount,
-        } => {
-            let result = plain::receive(&worker, task, source, amount).await;
+        Order::Receive { task, flow } => {
+            let result = plain::receive(&worker, task, flow).await;
             send_result(&worker, task, result);
         }
         Order::Stream {

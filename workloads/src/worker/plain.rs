@@ -5,36 +5,36 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use testbed_units::{Bytes, HostId, Moment};
+use testbed_units::{Bytes, Moment};
 
 use super::activity::Activity;
 use super::api::Target;
 use super::download::Download;
 use super::state::Worker;
 use crate::job::Task;
-use crate::patterns::Amount;
+use crate::patterns::{Amount, LongFlow};
 use crate::storage::{Direction, FileRange, Piece, REQUEST_BYTES};
 use crate::work_log::Phase;
 
 /// A flow that lasts for a given time asks for this size, which is more than any flow can carry.
 const ENDLESS: Bytes = Bytes(1 << 60);
 
-/// Receives one flow from `source`.
-pub(super) async fn receive(
-    worker: &Arc<Worker>,
-    task: Task,
-    source: HostId,
-    amount: Amount,
-) -> Result<()> {
+/// Waits for the start of a flow, and receives it.
+pub(super) async fn receive(worker: &Arc<Worker>, task: Task, flow: LongFlow) -> Result<()> {
+    if let Some(&began) = worker.run_began.get()
+        && !flow.start.is_zero()
+    {
+        tokio::time::sleep((began + flow.start).since(Moment::now())).await;
+    }
     let mut activity = Activity::new(worker.clone(), task, Moment::now());
     activity.show_phase(Phase::Run);
-    let (size, time_limit) = match amount {
+    let (size, time_limit) = match flow.amount {
         Amount::Size(size) => (size, Duration::MAX),
         Amount::Lasting(time) => (ENDLESS, time),
     };
     let mut deadline = pin!(tokio::time::sleep(time_limit));
 
-    let target = Target::traffic(source, size);
+    let target = Target::traffic(flow.from, size);
     let mut download = tokio::select! {
         opened = Download::open(worker, task, target) => opened?,
         () = &mut deadline => {

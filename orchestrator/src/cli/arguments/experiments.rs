@@ -48,6 +48,10 @@ pub struct Compare {
     /// The routings to compare [default: the sweep's, or default,ecmp,predictive]
     #[arg(long, value_delimiter = ',')]
     pub routing: Option<Vec<String>>,
+    /// Compare along `scenario` or a swept key, with its first value as the baseline; only the
+    /// lab's own routing is then run, unless routings are named [default: routing]
+    #[arg(long, value_name = "KEY")]
+    pub by: Option<String>,
     /// How often to run each routing, each time with the next seed [default: the sweep's, or 3]
     #[arg(long, value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=limits::SEEDS as u64))]
@@ -86,6 +90,9 @@ pub struct ReportCommand {
     /// The folder for the report [default: DIR itself, or ./report if there are several]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
+    /// Compare along `routing`, `scenario` or a swept key [default: as the runs were compared]
+    #[arg(long, value_name = "KEY")]
+    pub by: Option<String>,
     /// Which setting of the sweep to draw in detail, counted from 1 [default: the first]
     #[arg(long, value_name = "N")]
     pub point: Option<usize>,

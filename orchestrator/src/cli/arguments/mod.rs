@@ -172,6 +172,11 @@ pub enum Role {
         #[command(flatten)]
         exec: Exec,
     },
+    On {
+        /// The lab's folder, as JSON
+        lab: String,
+        words: Vec<OsString>,
+    },
     Agent {
         /// As JSON
         setup: String,

@@ -56,21 +56,27 @@ impl Axis {
 
     /// An axis from zero to `end`, with round ticks.
     pub fn up_to(title: &str, end: f64) -> Self {
-        let end = if end > 0.0 {
+        Self::around_zero(title, 0.0, end)
+    }
+
+    /// The same from a `start` that may be below zero.
+    pub fn around_zero(title: &str, start: f64, end: f64) -> Self {
+        let start = start.clamp(-MOST_END, 0.0);
+        let end = if end > 0.0 || start < 0.0 {
             end.clamp(LEAST_END, MOST_END)
         } else {
             1.0
         };
-        let step = round_step(end);
+        let step = round_step(end - start);
         let decimals = (-step.log10().floor()).max(0.0) as usize;
         // The small addition keeps a tick at the very end from being lost to rounding.
-        let steps = (end / step + 1e-9) as u32;
+        let steps = (start / step) as i32..=(end / step + 1e-9) as i32;
         let mut ticks = Vec::new();
-        for count in 0..=steps {
+        for count in steps {
             let value = f64::from(count) * step;
             ticks.push(Tick::new(value, &format!("{value:.decimals$}")));
         }
-        Self::linear(title, 0.0, end, ticks)
+        Self::linear(title, start, end, ticks)
     }
 
     /// A logarithmic axis from the power of ten below `least` to a little past `most`, with a tick

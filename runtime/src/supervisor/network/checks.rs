@@ -3,7 +3,7 @@
 use std::sync::{Mutex, OnceLock};
 
 use anyhow::{Context, Result, bail};
-use testbed_labfile::{AQM_WITH_QUEUES, Aqm, BadInput, Link, LinkId, RealLab};
+use testbed_labfile::{AQM_WITH_QUEUES, Aqm, BadInput, Link, LinkId, RealLab, TRACE_WITH_QUEUES};
 
 use crate::linux::{aqm, means_unavailable, netem};
 use crate::plan::Plan;
@@ -28,6 +28,12 @@ pub fn uses_netem(lab: &RealLab) -> Result<bool> {
 }
 
 pub fn check_link(lab: &RealLab, plan: &Plan, id: LinkId, link: &Link) -> Result<()> {
+    if plan.queues.is_some() && link.shapes.iter().any(|shape| shape.trace.is_some()) {
+        bail!(BadInput(format!(
+            "{}: {TRACE_WITH_QUEUES}",
+            lab.link_name(id)
+        )));
+    }
     for shape in link.shapes.iter().filter(|shape| shape.aqm != Aqm::None) {
         if plan.queues.is_some() {
             bail!(BadInput(format!(

@@ -16,6 +16,7 @@ mod rewiring;
 mod site;
 mod sites;
 mod switches;
+mod traced;
 mod tuning;
 
 use std::collections::HashMap;
@@ -130,6 +131,7 @@ impl Network {
         };
         let own = prepared.start(options.seed, folder)?;
         let switches = Switches { own, ovs };
+        switches.start_traces(lab)?;
         switches.rewire(None, layout, &origins)?;
         let classifier = Classifier::new(layout, &origins, &journal, switches.marks_queues())?;
         let state = LinkState::new(lab.links.clone(), &plan);
@@ -307,7 +309,7 @@ impl Network {
         for (link, counters) in state.links.iter().zip(self.link_counters(&state)?) {
             for (end, counted) in counters.into_iter().enumerate() {
                 wires.push(WireSample {
-                    rate: if link.is_up() {
+                    rate: if link.is_up() && link.shapes[end].trace.is_none() {
                         counted.rate(link.shapes[end].rate)
                     } else {
                         None
@@ -352,6 +354,7 @@ impl Network {
                 }
             }
         }
+        self.count_traced_queues(&state.links, &mut counters)?;
         Ok(counters)
     }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use nix::unistd::Pid;
+use testbed_labfile::RealLab;
 use testbed_labfile::mechanisms::DatapathKind;
 use testbed_labfile::{BadInput, Switch, SwitchKind};
 use testbed_switch::DeviceIndex;
@@ -87,6 +88,11 @@ impl Switches {
         let mut threads = vec![self.own.thread];
         threads.extend(self.ovs.as_ref().map(|ovs| ovs.daemon));
         threads
+    }
+
+    /// Has the links play the lab's traces from their start.
+    pub fn start_traces(&self, lab: &RealLab) -> Result<()> {
+        self.own.datapath.start_traces(lab.traces.clone())
     }
 
     pub(super) fn set_link(&self, device: DeviceIndex, link: PortLink) -> Result<()> {

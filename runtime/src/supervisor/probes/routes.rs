@@ -10,7 +10,7 @@ use testbed_openflow::{Action, FlowStats};
 use testbed_switch::frame::Frame;
 use testbed_switch::pipeline::Switch;
 use testbed_units::{HostId, Moment, PortNo};
-use testbed_workloads::work_log::Transfer;
+use testbed_workloads::work_log::{Purpose, Transfer};
 
 use crate::plan::{Home, Plan};
 use crate::protocol::requests::Explain;
@@ -186,7 +186,7 @@ fn first_arrival(plan: &Plan, lab: &RealLab, transfer: &Transfer) -> Option<Arri
         destination,
         ..
     } = *transfer;
-    if source == destination {
+    if source == destination || transfer.purpose == Purpose::Udp {
         return None;
     }
     let (link, end) = *plan.interfaces[source.0].first()?;

@@ -106,6 +106,7 @@ fn read_stream(
     lasting: Duration,
     caller: &UnixStream,
 ) -> Result<Throughput> {
+    let ports = [receiver.peer_addr()?.port(), receiver.local_addr()?.port()];
     let start = Instant::now();
     let mut block = vec![0; TCP_READ_BYTES];
     let mut received = Bytes(0);
@@ -120,6 +121,7 @@ fn read_stream(
         received,
         during: start.elapsed(),
         datagrams: None,
+        ports,
     })
 }
 
@@ -151,6 +153,7 @@ fn udp(
         received: Bytes(size as u64).times(arrivals.count),
         during: arrivals.during,
         datagrams: Some((sent, arrivals.count)),
+        ports: [sender.local_addr()?.port(), receiver.local_addr()?.port()],
     })
 }
 

@@ -1,6 +1,10 @@
 //! A workload of the user's own command lines: an untimed setup, the timed one, and an untimed
 //! check.
 
+use std::collections::BTreeSet;
+use std::pin::pin;
+use std::time::Duration;
+
 use anyhow::{Context, Result, bail};
 use testbed_units::{Bytes, HostId, Moment, quoted};
 use testbed_workloads::job::{Task, TaskKind};
@@ -8,7 +12,7 @@ use testbed_workloads::tracker::Progress;
 use testbed_workloads::work_log::{Check, Lateness, Phase, Span, WorkLog};
 use tokio::sync::mpsc::unbounded_channel;
 
-use super::reported_jobs;
+use super::reports::{self, Report};
 use crate::supervisor::emulation::Emulation;
 use crate::supervisor::hosts::CommandEnd;
 
@@ -18,6 +22,7 @@ pub struct Commands<'a> {
     pub setup: Option<&'a str>,
     pub line: &'a str,
     pub check: Option<&'a str>,
+    pub timeout: Option<Duration>,
 }
 
 /// A line that has ended with another code than 0.
@@ -46,10 +51,10 @@ impl Commands<'_> {
     pub async fn run(
         &self,
         mut on_progress: impl FnMut(Progress) -> Result<()>,
-    ) -> Result<WorkLog> {
+    ) -> Result<(WorkLog, Vec<Report>)> {
         if let Some(setup) = self.setup {
             on_progress(Progress::WritingInput)?;
-            if let Some(failure) = self.run_everywhere(setup, |_| Ok(())).await? {
+            if let Some(failure) = self.run_everywhere("setup", setup, |_| Ok(())).await? {
                 bail!(failure.with_log("setup"));
             }
         }
@@ -64,27 +69,36 @@ impl Commands<'_> {
             let percent = work_log.spans.len() * 100 / self.hosts.len();
             on_progress(Progress::Running(percent as u8))
         };
-        if let Some(failure) = self.run_everywhere(self.line, on_success).await? {
+        if let Some(failure) = self
+            .run_everywhere("command", self.line, on_success)
+            .await?
+        {
             bail!(failure.with_log("command"));
         }
         work_log.ended = Moment::now();
         on_progress(Progress::Verifying)?;
-        work_log.reported_jobs = reported_jobs::gather(self.emulation, self.hosts, &work_log)?;
+        let mut reports = self.take_reports("the command", &work_log)?;
 
         if let Some(check) = self.check {
-            let failure = self.run_everywhere(check, |_| Ok(())).await?;
+            let failure = self.run_everywhere("check", check, |_| Ok(())).await?;
             work_log.check = Some(Check {
                 checksum: None,
                 fault: failure.map(fault_of_check),
             });
+            reports.extend(self.take_reports("the check", &work_log)?);
         }
-        Ok(work_log)
+        Ok((work_log, reports))
+    }
+
+    fn take_reports(&self, program: &str, work_log: &WorkLog) -> Result<Vec<Report>> {
+        reports::take_from_hosts(self.emulation, program, self.hosts, work_log)
     }
 
     /// Starts `line` on all hosts at once, and waits until it has succeeded on each or failed on
     /// one.
     async fn run_everywhere(
         &self,
+        step: &str,
         line: &str,
         mut on_success: impl FnMut(Span) -> Result<()>,
     ) -> Result<Option<Failure>> {
@@ -98,8 +112,14 @@ impl Commands<'_> {
             self.emulation.hosts.note_stops(host, process);
         }
 
+        let mut deadline = pin!(tokio::time::sleep(self.timeout.unwrap_or(Duration::MAX)));
+        let mut running = BTreeSet::from_iter(self.hosts);
         for _ in self.hosts {
-            let (end, span) = exits.recv().await.context("no command is left")?;
+            let (end, span) = tokio::select! {
+                exit = exits.recv() => exit.context("no command is left")?,
+                () = &mut deadline => bail!(self.complaint_of_timeout(step, &running)),
+            };
+            running.remove(&span.host);
             if end.code != 0 {
                 let host_name = self.emulation.lab.hosts[span.host.0].name.clone();
                 return Ok(Some(Failure { host_name, end }));
@@ -107,6 +127,16 @@ impl Commands<'_> {
             on_success(span)?;
         }
         Ok(None)
+    }
+
+    fn complaint_of_timeout(&self, step: &str, running: &BTreeSet<&HostId>) -> String {
+        let lab = &self.emulation.lab;
+        let name = running.first().map_or("", |host| &lab.hosts[host.0].name);
+        let timeout = lab.speed.emulated_time(self.timeout.unwrap_or_default());
+        format!(
+            "the {step} on {name} was still running after its timeout of {:.3} s",
+            timeout.as_secs_f64()
+        )
     }
 }
 

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use nix::time::ClockId;
-use nix::unistd::Pid;
+use nix::unistd::{Pid, gettid};
 use testbed_labfile::RealLab;
 use testbed_units::Moment;
+use testbed_workloads::Workload;
 
 use super::connections::ConnectionWatcher;
 use super::pauses::PauseDetector;
@@ -42,7 +43,8 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    /// Takes the first sample before it returns.
+    /// Takes the first sample before it returns. `workers` are the threads that move the data of
+    /// built-in workloads.
     pub fn start(emulation: &Arc<Emulation>, workers: &[Pid], agents: &[Pid]) -> Result<Self> {
         let lab = &emulation.lab;
         let mut programs = None;
@@ -59,7 +61,7 @@ impl Monitor {
         let agent_time_before = cpu_time_of(&agents);
         let sampler = Sampler::new(emulation, workers).context("watch the lab's threads")?;
         let user_time_before = load::user_time_in_namespace()?;
-        let workers = workers.to_vec();
+        let watched = emulation.clone();
         let pauses = PauseDetector::start(emulation.journal.clone())?;
         let is_first_scaled = emulation.hosts.cgroups.has(Controller::Sockets);
         let errors = TimeoutErrors::at(lab.speed, is_first_scaled);
@@ -70,11 +72,7 @@ impl Monitor {
         let watch = move || {
             process::make_thread_punctual();
             let samples = sample_until_stopped(&sampler, first, &stop)?;
-            // These count from the start of the lab, which is before any of the workload's packets.
-            let mut resent_packets = Vec::new();
-            for worker in workers {
-                resent_packets.push(load::resent_packets(worker)?);
-            }
+            let resent_packets = resent_packets(&watched)?;
             Ok(Observations {
                 samples,
                 resent_packets,
@@ -122,6 +120,19 @@ impl Monitor {
         }
         Ok(observations)
     }
+}
+
+/// These count from the start of the lab, which is before any of a built-in workload's packets.
+fn resent_packets(emulation: &Emulation) -> Result<Vec<u64>> {
+    let lab = &emulation.lab;
+    let mut counts = Vec::new();
+    if lab.workload.as_ref().is_some_and(Workload::is_built_in) {
+        for host in lab.worker_ids() {
+            let namespace = &emulation.network.sites.hosts[host.0].namespace;
+            counts.push(namespace.visit(|| Ok(load::resent_packets(gettid())?))?);
+        }
+    }
+    Ok(counts)
 }
 
 fn sample_until_stopped(

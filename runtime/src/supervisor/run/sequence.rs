@@ -11,15 +11,17 @@ use testbed_labfile::{BadInput, EventAction, tiers};
 
 use testbed_workloads::Workload;
 use testbed_workloads::tracker::Progress;
-use testbed_workloads::work_log::WorkLog;
+use testbed_workloads::work_log::{Transfer, WorkLog};
 
 use super::alarm::Alarm;
 use super::command::Commands;
 use super::current::CurrentRun;
+use super::flow_player::FlowPlayer;
 use super::monitor::Monitor;
+use super::reports::{self, Report};
 use super::timeline::Timeline;
 use super::workers::Workers;
-use super::{diagnosis, engine_agents, seen_transfers};
+use super::{diagnosis, engine_agents, flows, seen_transfers};
 use crate::protocol::Channel;
 use crate::recording::{Observations, Recording, Strain, StrainKind};
 use crate::supervisor::agents::TransferRecord;
@@ -45,6 +47,10 @@ pub fn run_workload(
     record.create()?;
 
     let (alarm, mut alarms) = Alarm::new();
+    let mut background = None;
+    if let Some(flows) = &emulation.lab.background {
+        background = Some(FlowPlayer::start(emulation, &flows.to, &alarm)?);
+    }
     let mut stopwatch = Stopwatch {
         emulation,
         current,
@@ -56,6 +62,8 @@ pub fn run_workload(
             Regime::Binding
         },
         workers: Vec::new(),
+        flow_thread: background.as_ref().map(|player| player.thread_id),
+        background,
         agents: emulation.socket_agents.clone(),
         state: State::NotStarted,
     };
@@ -64,14 +72,22 @@ pub fn run_workload(
         .build()?;
     let outcome = runtime.block_on(async {
         tokio::select! {
-            work_log = carry_out(workload, &mut stopwatch) => work_log,
+            done = carry_out(workload, &mut stopwatch) => done,
             Some(why) = alarms.recv() => Err(why),
             why = emulation.services.wait_for_failure() => Err(why),
         }
     });
-    let mut work_log = outcome.map_err(|why| diagnosis::explain_failure(emulation, why))?;
+    let (mut work_log, reports) =
+        outcome.map_err(|why| diagnosis::explain_failure(emulation, why))?;
+    let has_fault = work_log.check.as_ref().is_some_and(|it| it.fault.is_some());
+    let notes = match reports::finish(emulation, reports, &mut work_log) {
+        Ok(note) => Vec::from_iter(note),
+        // The run does not count anyway, and its check says more.
+        Err(_) if has_fault => Vec::new(),
+        Err(why) => return Err(why),
+    };
     diagnosis::check_flows_moved(emulation, &work_log)?;
-    let State::Stopped(mut observations) = stopwatch.state else {
+    let State::Stopped(mut observations, beside_workload) = stopwatch.state else {
         anyhow::bail!("no samples")
     };
 
@@ -79,6 +95,7 @@ pub fn run_workload(
         work_log.transfers =
             seen_transfers::of_timed_part(record.read()?, &emulation.lab, &work_log);
     }
+    work_log.transfers.extend(beside_workload);
 
     let mut history = emulation.control_plane.history()?;
     if !workload.is_built_in()
@@ -99,10 +116,11 @@ pub fn run_workload(
     let paths = paths_taken(emulation, &work_log, &incidents)?;
     Ok(Recording {
         work_log,
-        observations,
+        observations: *observations,
         history,
         paths,
         incidents,
+        notes,
         files: emulation.file_use()?,
     })
 }
@@ -118,7 +136,10 @@ fn check_room(emulation: &Emulation, workload: &Workload) -> Result<()> {
     emulation.memory.check_room_for(&footprints)
 }
 
-async fn carry_out(workload: &Workload, stopwatch: &mut Stopwatch<'_>) -> Result<WorkLog> {
+async fn carry_out(
+    workload: &Workload,
+    stopwatch: &mut Stopwatch<'_>,
+) -> Result<(WorkLog, Vec<Report>)> {
     let emulation = stopwatch.emulation;
     match workload {
         Workload::MapReduce { .. }
@@ -133,16 +154,25 @@ async fn carry_out(workload: &Workload, stopwatch: &mut Stopwatch<'_>) -> Result
             )?;
             stopwatch.workers = workers.processes;
             stopwatch.agents = engine_agents::start(emulation)?;
-            workers
-                .tracker
-                .run(|progress| stopwatch.follow(progress))
-                .await
+            let tracker = workers.tracker;
+            let work_log = tracker.run(|progress| stopwatch.follow(progress)).await?;
+            let reports = reports::take_from_hosts(emulation, "a command", &[], &work_log)?;
+            Ok((work_log, reports))
+        }
+        Workload::Flows(settings) => {
+            let player = FlowPlayer::start(emulation, &settings.to, &stopwatch.alarm)?;
+            stopwatch.flow_thread = Some(player.thread_id);
+            let on_progress = |progress| stopwatch.follow(progress);
+            let work_log = flows::run(emulation, settings, player, on_progress).await?;
+            let reports = reports::take_from_hosts(emulation, "a command", &[], &work_log)?;
+            Ok((work_log, reports))
         }
         Workload::Command {
             hosts,
             setup,
             line,
             check,
+            timeout,
         } => {
             let commands = Commands {
                 emulation,
@@ -150,6 +180,7 @@ async fn carry_out(workload: &Workload, stopwatch: &mut Stopwatch<'_>) -> Result
                 setup: setup.as_deref(),
                 line,
                 check: check.as_deref(),
+                timeout: *timeout,
             };
             commands.run(|progress| stopwatch.follow(progress)).await
         }
@@ -225,13 +256,17 @@ struct Stopwatch<'a> {
     timed_regime: Regime,
     workers: Vec<Pid>,
     agents: Vec<Pid>,
+    flow_thread: Option<Pid>,
+    /// This waits here for the clock to start.
+    background: Option<FlowPlayer>,
     state: State,
 }
 
 enum State {
     NotStarted,
-    Running(Monitor, Timeline),
-    Stopped(Observations),
+    Running(Box<Monitor>, Timeline),
+    /// The transfers are those beside the workload.
+    Stopped(Box<Observations>, Vec<Transfer>),
 }
 
 impl Stopwatch<'_> {
@@ -266,10 +301,12 @@ impl Stopwatch<'_> {
         emulation.disks.set_regime(self.timed_regime)?;
         let pace = &emulation.pace;
         pace.start_timed_part(&emulation.lab, &emulation.network, &emulation.hosts)?;
-        let monitor = Monitor::start(self.emulation, &self.workers, &self.agents)?;
+        let mut network_threads = self.workers.clone();
+        network_threads.extend(self.flow_thread);
+        let monitor = Monitor::start(emulation, &network_threads, &self.agents)?;
         self.current.note_start(&self.workers);
-        let timeline = Timeline::start(self.emulation, &self.alarm)?;
-        self.state = State::Running(monitor, timeline);
+        let timeline = Timeline::start(emulation, &self.alarm, self.background.take())?;
+        self.state = State::Running(Box::new(monitor), timeline);
         Ok(())
     }
 
@@ -277,8 +314,8 @@ impl Stopwatch<'_> {
         if let State::Running(monitor, timeline) =
             std::mem::replace(&mut self.state, State::NotStarted)
         {
-            self.state = State::Stopped(monitor.stop()?);
-            timeline.stop()?;
+            let observations = Box::new(monitor.stop()?);
+            self.state = State::Stopped(observations, timeline.stop()?);
             let emulation = self.emulation;
             let started = self.current.started().unwrap_or_default();
             for host in emulation.hosts.killed_for_memory() {

@@ -1,15 +1,19 @@
-//! Plays a lab's events while its workload runs. An event that fails ends the run.
+//! Plays a lab's events, traces and background while its workload runs. An event that fails ends
+//! the run.
 
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use testbed_labfile::EventAction;
 use testbed_units::{HostId, Moment, quoted};
+use testbed_workloads::job::{Task, TaskKind};
+use testbed_workloads::work_log::{Purpose, Transfer};
 
 use super::alarm::Alarm;
+use super::flow_player::FlowPlayer;
 use crate::linux::unix_socket::hangs_up_within;
 use crate::protocol::Stream;
 use crate::supervisor::emulation::Emulation;
@@ -18,23 +22,50 @@ use crate::supervisor::probes::traffic;
 pub struct Timeline {
     /// Closing this stops the events that are still to come, and the background traffic.
     running: UnixStream,
+    /// Closes when the last event's traffic has ended.
+    traffic: mpsc::Receiver<Transfer>,
+    background: Option<FlowPlayer>,
 }
 
 impl Timeline {
-    pub fn start(emulation: &Arc<Emulation>, alarm: &Alarm) -> Result<Self> {
+    /// `background` listens for the lab's background flows, if it has any.
+    pub fn start(
+        emulation: &Arc<Emulation>,
+        alarm: &Alarm,
+        background: Option<FlowPlayer>,
+    ) -> Result<Self> {
+        let lab = &emulation.lab;
+        if !lab.traces.is_empty() {
+            emulation.network.switches.start_traces(lab)?;
+        }
+        if let Some((flows, player)) = lab.background.as_ref().zip(background.as_ref()) {
+            let plan = flows
+                .clone()
+                .plan(lab.receivers_of(flows), emulation.options.seed);
+            player.play(plan, Moment::now(), Purpose::Background);
+        }
         let (running, other_end) = UnixStream::pair()?;
+        let (ended, traffic) = mpsc::channel();
         let player = Player {
             emulation: emulation.clone(),
             alarm: alarm.clone(),
             timeline: Arc::new(other_end),
+            ended,
         };
         alarm.guard(move || player.play_all());
-        Ok(Self { running })
+        Ok(Self {
+            running,
+            traffic,
+            background,
+        })
     }
 
-    pub fn stop(self) -> Result<()> {
+    /// Returns all that was sent beside the workload.
+    pub fn stop(self) -> Result<Vec<Transfer>> {
         self.running.shutdown(Shutdown::Both)?;
-        Ok(())
+        let mut transfers = self.background.map_or(Ok(Vec::new()), FlowPlayer::stop)?;
+        transfers.extend(self.traffic);
+        Ok(transfers)
     }
 }
 
@@ -43,6 +74,7 @@ struct Player {
     alarm: Alarm,
     /// Hangs up when the timeline is stopped.
     timeline: Arc<UnixStream>,
+    ended: mpsc::Sender<Transfer>,
 }
 
 impl Player {
@@ -88,8 +120,26 @@ impl Player {
     fn start_traffic(&self, stream: Stream) {
         let emulation = self.emulation.clone();
         let timeline = self.timeline.clone();
+        let ended = self.ended.clone();
         self.alarm.guard(move || {
-            traffic::send(&emulation.lab_now(), &emulation.network, stream, &timeline)?;
+            let started = Moment::now();
+            let sent = traffic::send(&emulation.lab_now(), &emulation.network, stream, &timeline)?;
+            let _ = ended.send(Transfer {
+                purpose: stream.rate.map_or(Purpose::Background, |_| Purpose::Udp),
+                task: Task {
+                    job: 0,
+                    kind: TaskKind::Flow,
+                    index: 0,
+                },
+                source: stream.from,
+                source_port: sent.ports[0],
+                destination: stream.to,
+                destination_port: sent.ports[1],
+                bytes: sent.received,
+                started,
+                ended: Moment::now().min(started + sent.during),
+                retries: 0,
+            });
             Ok(())
         });
     }

@@ -1,6 +1,5 @@
 //! One service on one host.
 
-use std::process::Command;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -54,12 +53,12 @@ impl ServiceProcess {
         let log = hosts
             .shell
             .open_log(&format!("{}@{host_name}", service.name))?;
-        let command = command_of(&service, &service.run, hosts, &log)?;
+        let command = hosts.shell.command(&service.run, &log.file)?;
 
         let end = Arc::new(OnceLock::new());
         let shared_end = end.clone();
         let name = service.name.clone();
-        let pid = hosts.spawn(host, command, move |code| {
+        let pid = hosts.spawn_for_service(&service.name, host, command, move |code| {
             let at = Moment::now();
             let _ = shared_end.set(End { at, code });
             journal.note(Incident::ServiceEnded {
@@ -162,9 +161,9 @@ impl ServiceProcess {
         // Its complaints would crowd the service's own words out of an error.
         let name = format!("{}@{}+ready", self.name(), self.host_name);
         let log = hosts.shell.open_log(&name)?;
-        let command = command_of(&self.service, line, hosts, &log)?;
+        let command = hosts.shell.command(line, &log.file)?;
         let exit_code = self.probe.insert(Arc::default()).clone();
-        hosts.spawn(self.host, command, move |code| {
+        hosts.spawn_for_service(self.name(), self.host, command, move |code| {
             let _ = exit_code.set(code);
         })?;
         Ok(false)
@@ -193,10 +192,4 @@ impl ServiceProcess {
             log: self.log.path.clone(),
         }
     }
-}
-
-fn command_of(service: &Service, line: &str, hosts: &Hosts, log: &Log) -> Result<Command> {
-    let mut command = hosts.shell.command(line, &log.file)?;
-    command.env("TESTBED_SERVICE", &service.name);
-    Ok(command)
 }
