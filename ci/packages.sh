@@ -40,7 +40,7 @@ install_packages() {
 install_for_tests() {
     install_packages e2fsprogs fio gcc hostname iperf3 iproute2 iputils-ping libc6-dev mininet \
         openvswitch-switch procps python3-pandas tmux tshark traceroute dnsmasq-base bird2 \
-        busybox-static ethtool keepalived redis-server openmpi-bin
+        busybox-static ethtool keepalived redis-server openmpi-bin etcd-server etcd-client
     if is_available chromium-driver; then
         install_packages chromium chromium-driver
     else

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use anyhow::Result;
-use testbed_agents::hadoop1::{Accounts, Api};
+use testbed_agents::hadoop1::{Accounts, Api, Fetcher, JobStatus};
 use testbed_units::{Announcement, Bytes, Flow, JobId};
 
 const SHUFFLE_PORT: u16 = 50060;
@@ -21,9 +21,19 @@ struct FixedApi {
 }
 
 impl Api for FixedApi {
-    async fn reducer_hosts(&mut self, JobId(job): JobId) -> Result<Vec<Option<Ipv4Addr>>> {
-        let numbers = self.reducers[&job].iter();
-        Ok(numbers.map(|number| number.map(host)).collect())
+    async fn job_status(&mut self, JobId(job): JobId) -> Result<JobStatus> {
+        let mut status = JobStatus::default();
+        for (reducer, &number) in self.reducers[&job].iter().enumerate() {
+            match number {
+                Some(number) => status.fetchers.push(Fetcher {
+                    reducer,
+                    attempt: 0,
+                    host: host(number),
+                }),
+                None => status.unstarted += 1,
+            }
+        }
+        Ok(status)
     }
 
     /// Map 2 has 203 bytes for reducer 3, and so on.
@@ -169,4 +179,26 @@ async fn a_block_starts_and_ends_and_is_in_no_volume() {
         Trial::new(&[]).look(&lines).await,
         [Announcement::Started(flow), Announcement::Ended(flow)]
     );
+}
+
+#[tokio::test]
+async fn what_a_dead_reducer_was_owed_goes_to_its_new_attempt() {
+    let mut trial = Trial::new(&[Some(2), Some(3)]);
+    trial.look(&[map_done(1, 1), map_done(1, 2)]).await;
+    trial.look(&[served(2, 100)]).await;
+
+    trial.api.reducers.insert(1, vec![Some(4), Some(3)]);
+    let killed = "INFO JobTracker: Removing task attempt_1_r_000000_0\n".into();
+    assert_eq!(
+        trial.look(&[killed]).await,
+        [expected(2, 300, 0), expected(4, 300, 300)]
+    );
+}
+
+#[tokio::test]
+async fn the_output_of_a_killed_map_is_withdrawn() {
+    let mut trial = Trial::new(&[Some(2)]);
+    trial.look(&[map_done(1, 1), map_done(1, 2)]).await;
+    let killed = "INFO JobTracker: Removing task attempt_1_m_000002_0\n".into();
+    assert_eq!(trial.look(&[killed]).await, [expected(2, 300, 100)]);
 }

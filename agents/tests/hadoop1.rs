@@ -28,6 +28,7 @@ fn a_served_output_is_read_if_its_size_is_a_number() {
     assert_eq!(
         LogLine::parse(line),
         Some(LogLine::Served {
+            attempt: "attempt_1_m_000003_0",
             job: JobId(1),
             flow,
             bytes: Bytes(700)

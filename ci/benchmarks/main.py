@@ -15,6 +15,7 @@ from typing import Any
 
 import emulated_time
 import experiments
+import failures
 import flows
 import frameworks
 import ordering
@@ -299,6 +300,7 @@ def main() -> None:
     everything += [ordering.own_policies]
     everything += [flows.traced_link, flows.slow_uplink, flows.many_flows]
     everything += [flows.one_bottleneck, flows.light_load]
+    everything += [failures.crashes, failures.straggler, failures.etcd, failures.hadoop_crash]
     everything += [frameworks.spark, frameworks.hadoop]
     everything += [frameworks.fig2_spark, frameworks.fig2_hadoop]
     everything += [frameworks.hadoop_jobs, frameworks.spark_jobs]

@@ -21,6 +21,8 @@ pub enum Incident {
     /// By a command or by the live view, and not by an event.
     LinkChanged(LinkId),
     DiskChanged(DiskId),
+    /// A failure or its repair, in words, since its hosts may be removed.
+    FailedByHand(String),
     /// `testbed iperf`.
     TestTraffic {
         from: HostId,
@@ -130,6 +132,7 @@ impl Incident {
             Self::DiskChanged(disk) => {
                 format!("the disk {} was changed by hand", lab.disks[disk.0].name)
             }
+            Self::FailedByHand(what) => format!("by hand, {what}"),
             Self::TestTraffic { from, to } => format!(
                 "`testbed iperf` sent traffic from {} to {}",
                 name_of(from),

@@ -6,10 +6,8 @@
 use std::collections::BTreeSet;
 use std::marker::PhantomData;
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
-use testbed_units::{Bytes, HostId, QueueUse, Rate, RateTrace, Routing, Share, Speed, SwitchId};
+use testbed_units::{Bytes, HostId, QueueUse, RateTrace, Routing, Share, Speed, SwitchId};
 use testbed_workloads::Workload;
 use testbed_workloads::coflow::Coflows;
 use testbed_workloads::flows::Flows;
@@ -18,8 +16,8 @@ use testbed_workloads::job::Job;
 use crate::Position;
 use crate::own_metric::OwnMetric;
 use crate::{
-    AgentKind, Aqm, Defaults, Disk, DiskChange, DiskId, Host, Link, LinkChange, LinkId, Node,
-    OwnFile, OwnRouting, QueueChoice, Queues, Service, Switch,
+    AgentKind, Aqm, Defaults, Disk, DiskId, Event, EventAction, Host, Link, LinkId, Node, OwnFile,
+    OwnRouting, QueueChoice, Queues, Service, Switch,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,37 +100,6 @@ pub struct Lab<Time = Emulated> {
     pub events: Vec<Event>,
     #[serde(skip)]
     pub(crate) time: PhantomData<Time>,
-}
-
-/// Something that the lab file has scheduled for a run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Event {
-    /// The time since the start of the job.
-    pub at: Duration,
-    pub action: EventAction,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum EventAction {
-    Link(Vec<(LinkId, LinkChange)>),
-    Disk(DiskId, DiskChange),
-    /// UDP at `rate`, or else one TCP connection.
-    Traffic {
-        from: HostId,
-        to: HostId,
-        rate: Option<Rate>,
-        lasting: Duration,
-    },
-    Command(HostId, String),
-}
-
-impl EventAction {
-    fn link_changes(&self) -> &[(LinkId, LinkChange)] {
-        match self {
-            Self::Link(changes) => changes,
-            Self::Disk(..) | Self::Traffic { .. } | Self::Command(..) => &[],
-        }
-    }
 }
 
 impl Lab {
@@ -314,9 +281,9 @@ impl<Time> Lab<Time> {
         let changes = self
             .events
             .iter()
-            .flat_map(|event| event.action.link_changes());
+            .flat_map(|event| event.action.link_changes(self).into_owned());
         // Each change builds on those before it, so they are applied to a copy of the links.
-        let later = changes.scan(self.links.clone(), |links, &(id, change)| {
+        let later = changes.scan(self.links.clone(), |links, (id, change)| {
             links[id.0] = links[id.0].changed(change);
             Some((id, links[id.0]))
         });

@@ -5,7 +5,7 @@ use testbed_units::quoted;
 use crate::limits::{self, NAME_LENGTH};
 
 /// A message lists at most this many choices.
-const MAX_LISTED: usize = 32;
+const MAX_LISTED: usize = 40;
 /// A name is taken for a misspelling if at most one in this many characters is wrong.
 const CHARACTERS_PER_TYPO: usize = 3;
 /// In the name of a run, this stands between the lab's name and the process id.

@@ -58,7 +58,7 @@ impl<'a> Quantities<'a> {
                 self.link_rates.extend(rate);
                 self.waits.push(lasting);
             }
-            EventAction::Command(..) => {}
+            EventAction::Command(..) | EventAction::Failure(_) => {}
         }
     }
 

@@ -12,7 +12,16 @@ use testbed_units::Seed;
 const RANDOM_LABS: u64 = 500;
 
 /// These keys lead to other files or to several labs, and are no part of the lab that comes out.
-const NOT_IN_A_LAB: [&str; 4] = ["extends", "swim", "sweep", "expect"];
+const NOT_IN_A_LAB: [&str; 8] = [
+    "extends",
+    "swim",
+    "traces",
+    "sweep",
+    "scenarios",
+    "scenario",
+    "by",
+    "expect",
+];
 
 fn read(text: &str) -> Lab {
     labfile::load_saved("lab.yaml".as_ref(), text).unwrap_or_else(|why| panic!("{why}\n{text}"))

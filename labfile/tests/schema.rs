@@ -57,6 +57,19 @@ const MAPS: &[(&str, &str)] = &[
         "/definitions/link_event",
         "{events: [{link: [h1, s1], KEY: 1}]}",
     ),
+    (
+        "/definitions/service_event",
+        "{events: [{service: s, KEY: 1}]}",
+    ),
+    ("/definitions/host_event", "{events: [{host: h1, KEY: 1}]}"),
+    (
+        "/definitions/switch_event",
+        "{events: [{switch: s1, KEY: 1}]}",
+    ),
+    (
+        "/definitions/partition_event",
+        "{events: [{partition: none, KEY: 1}]}",
+    ),
     ("/definitions/disk_event", "{events: [{disk: d, KEY: 1}]}"),
     (
         "/definitions/traffic_event",

@@ -75,7 +75,9 @@ impl<'a> Model<'a> {
     }
 
     fn layout(&self, seed: Seed) -> Layout {
-        self.workload.layout(self.cluster.clone(), seed)
+        let mut layout = self.workload.layout(self.cluster.clone(), seed);
+        layout.engine.speculation = false;
+        layout
     }
 
     /// Plays the workload through under the routing of this name. If that is a script, this runs
@@ -146,6 +148,9 @@ impl<'a> Model<'a> {
         let mut ignored = Vec::new();
         if !lab.events.is_empty() {
             ignored.push("events");
+        }
+        if self.workload.engine().is_some_and(|it| it.speculation) {
+            ignored.push("speculation");
         }
         if lab.background.is_some() {
             ignored.push("background flows");

@@ -148,8 +148,14 @@ impl<'a> Simulation<'a> {
 
     fn carry_out(&mut self, dispatch: Dispatch) {
         match dispatch {
-            Dispatch::Start { task, host, source } => self.start_task(task, host, source),
-            Dispatch::Announce { map, host } => self.announce(map, host),
+            Dispatch::Start {
+                attempt,
+                host,
+                source,
+            } => self.start_task(attempt.task, host, source),
+            Dispatch::Announce { map, host } => self.announce(map.task, host),
+            // No host falls silent here, and no task has a backup.
+            Dispatch::Kill { .. } | Dispatch::Slow(_) | Dispatch::Lost(_) | Dispatch::Back(_) => {}
         }
     }
 
@@ -314,11 +320,12 @@ impl<'a> Simulation<'a> {
     }
 
     fn on_copied(&mut self, task: Task, copy: MapCopy) {
-        self.schedule.on_segment_fetched(task);
         let segment = self.segment(copy.map, task);
         let Some(fetcher) = self.fetchers.get_mut(&task) else {
             return;
         };
+        self.schedule
+            .on_segment_fetched(task, fetcher.host, copy.map);
         fetcher.keep(segment);
         let next_of_batch = fetcher
             .fetches

@@ -15,10 +15,10 @@ use crate::JobTimes;
 
 /// Makes a row type that knows its columns, so that a table without rows still has a heading.
 macro_rules! row {
-    ($(#[$doc:meta])* $name:ident { $($column:ident: $type:ty,)* }) => {
+    ($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $column:ident: $type:ty,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-        pub struct $name { $(pub $column: $type,)* }
+        pub struct $name { $($(#[$note])* pub $column: $type,)* }
 
         impl Row for $name {
             const COLUMNS: &[&str] = &[$(stringify!($column)),*];
@@ -42,7 +42,7 @@ row! {
 }
 
 row! {
-    /// One phase of one task.
+    /// One phase of one attempt at a task. A table without the last two columns has only first ones.
     TaskRow {
         job: usize,
         kind: TaskKind,
@@ -53,6 +53,10 @@ row! {
         end_seconds: f64,
         bytes: Bytes,
         late_seconds: f64,
+        #[serde(default)]
+        attempt: u32,
+        #[serde(default)]
+        wasted: bool,
     }
 }
 

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::geteuid;
 use testbed_labfile::edit::Edit;
-use testbed_labfile::{BadInput, DiskChange, DiskId, LinkChange, LinkId, names};
+use testbed_labfile::{BadInput, DiskChange, DiskId, Failure, LinkChange, LinkId, names};
 use testbed_units::{HostId, PortNo, SwitchId};
 use testbed_workloads::tracker::Progress;
 
@@ -212,6 +212,11 @@ impl Client {
 
     pub fn change_disk(&self, disk: DiskId, change: DiskChange) -> Result<()> {
         self.call(requests::ChangeDisk { disk, change })
+    }
+
+    /// Carries out a failure, or its repair.
+    pub fn fail(&self, failure: Failure) -> Result<()> {
+        self.call(requests::Fail { failure })
     }
 
     /// What the switch would do with a frame that came in at `port`. Nothing is sent or counted.

@@ -134,7 +134,9 @@ pub struct Snapshot {
     pub lab_started: Moment,
     pub job_started: Option<Moment>,
     pub phases: Vec<(Task, Phase)>,
-    /// These two are of the time since the caller's last snapshot.
+    pub partition: Vec<Vec<HostId>>,
+    /// These three are of the time since the caller's last snapshot.
+    pub failures_by_hand: Vec<String>,
     pub flows: Vec<SeenFlow>,
     pub placements: Vec<Placement>,
 }

@@ -12,6 +12,17 @@ pub struct ExitRates {
     pub pod: Option<Rate>,
 }
 
+/// How a host stands to the job tracker, which is with the largest part of the network.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Reachable,
+    /// Links that are down cut it off. Heartbeats use no link, so only its peers can notice.
+    WithoutLink,
+    /// A partition or a failed switch cuts it off, and its heartbeats too.
+    Separated,
+    Crashed,
+}
+
 /// Which hosts are near each other. Each rack lies within one pod.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Cluster {

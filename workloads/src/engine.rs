@@ -118,7 +118,11 @@ pub struct Engine {
     pub compute: Compute,
     /// Whether the reducers are left out, for studies of the map stage alone.
     pub stop_after_maps: bool,
-    /// How long a peer may be silent or out of reach before the run fails.
+    /// Whether a task that takes much longer than its peers gets a second attempt beside the first.
+    pub speculation: bool,
+    /// A host whose heartbeats have stopped for this long is taken for lost.
+    pub host_timeout: Duration,
+    /// How long a task waits for a peer, or a map for a host that has its split.
     pub patience: Duration,
 }
 
@@ -149,6 +153,7 @@ impl Engine {
         redial: Duration::from_millis(200),
         shuffle_buffer: Bytes(1_000_000_000),
         reduce_from_memory: true,
+        host_timeout: Duration::from_secs(1),
         compute: Compute {
             map: megabytes_a_second(100),
             sort: megabytes_a_second(50),
@@ -160,6 +165,7 @@ impl Engine {
     };
 
     /// Hadoop 1.0's defaults. It has none for `task_start` and `compute`, which are our choice.
+    /// So are `speculation` and `host_timeout`: Hadoop speculates, and waits ten minutes for a host.
     pub const HADOOP1: Self = Self {
         scheduler: Scheduler::Fifo,
         reducer_placement: ReducerPlacement::Even,
@@ -195,6 +201,8 @@ impl Engine {
             reduce: megabytes_a_second(80),
         },
         stop_after_maps: false,
+        speculation: false,
+        host_timeout: Duration::from_secs(10),
         patience: Duration::from_secs(30),
     };
 
@@ -265,6 +273,7 @@ impl Engine {
             poll: speed.real_time(self.poll),
             idle_sleep: speed.real_time(self.idle_sleep),
             redial: speed.real_time(self.redial),
+            host_timeout: speed.real_time(self.host_timeout),
             compute: self.compute.at_speed(speed),
             // TCP's timers do not speed up, so a peer needs as long as ever to answer.
             patience: self.patience.max(speed.real_time(self.patience)),

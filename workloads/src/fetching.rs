@@ -115,6 +115,12 @@ impl Fetches {
     /// Returns the next copy of the batch. If there is none, its place is free for any host.
     pub fn end_copy(&mut self, copy: MapCopy, finished: &FinishedMaps) -> Option<MapCopy> {
         self.maps_left -= 1;
+        self.give_up_copy(copy, finished)
+    }
+
+    /// Like [`Self::end_copy`], for a copy that has brought nothing new. A map whose output is lost
+    /// is run again, and is then among the finished ones a second time.
+    pub fn give_up_copy(&mut self, copy: MapCopy, finished: &FinishedMaps) -> Option<MapCopy> {
         let source = &mut self.sources[copy.host.0];
         let has_more = (source.requested as usize) < finished.on(copy.host).len();
         let next_place = copy.place_in_batch + 1;

@@ -101,6 +101,20 @@ impl fmt::Display for Task {
     }
 }
 
+/// One try at a task. Another is made if the first is lost with its host, or is too slow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Attempt {
+    pub task: Task,
+    /// How many attempts at the task have started before it.
+    pub number: u32,
+}
+
+impl Attempt {
+    pub fn first(task: Task) -> Self {
+        Self { task, number: 0 }
+    }
+}
+
 /// Rounds `amount` down to a whole number of records.
 pub fn whole_records(amount: Bytes) -> Bytes {
     Bytes(amount.0 / RECORD_SIZE * RECORD_SIZE)

@@ -9,6 +9,7 @@
 //! start. None of those does any I/O. The tracker and the workers carry them out, and return a
 //! [`work_log`] of what they did.
 
+mod block_list;
 mod cluster;
 pub mod coflow;
 pub mod engine;
@@ -30,6 +31,7 @@ pub mod work_log;
 pub mod worker;
 mod workload;
 
-pub use cluster::{Cluster, ExitRates};
+pub use block_list::BlockList;
+pub use cluster::{Cluster, ExitRates, Reach};
 pub use protocol::WorkerHost;
 pub use workload::Workload;

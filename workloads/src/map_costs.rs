@@ -47,6 +47,7 @@ pub struct MapCosts {
 impl MapCosts {
     /// The costs that the spans of a run at `speed` show, if it had maps.
     pub fn measured(spans: &[Span], speed: Speed) -> Option<Self> {
+        let spans = &Vec::from_iter(spans.iter().copied().filter(|span| !span.is_wasted));
         let tasks = spans.iter().map(|span| span.task);
         let maps: BTreeSet<_> = tasks.filter(|task| task.kind == TaskKind::Map).collect();
         if maps.is_empty() {

@@ -14,8 +14,9 @@ use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::mpsc;
 
-use crate::job::Task;
-use crate::layout::{Block, Footprint, Layout};
+use crate::block_list::{BlockList, WrittenBlock};
+use crate::job::{Attempt, Task};
+use crate::layout::{Footprint, Layout};
 use crate::patterns::LongFlow;
 use crate::records::Summary;
 use crate::schedule::Dispatch;
@@ -33,6 +34,7 @@ pub struct WorkerHost {
     pub storage: Storage,
     /// The task tracker's log, which must exist.
     pub log: PathBuf,
+    pub blocks: BlockList,
 }
 
 /// The tracker's first message to a worker. Every later one is an [`Order`].
@@ -42,14 +44,15 @@ pub(crate) struct Assignment {
     pub host: WorkerHost,
     /// The name and address of every host.
     pub peers: Vec<(String, Ipv4Addr)>,
-    /// The memory and disk space to get ready before the clock starts.
-    pub footprint: Footprint,
+    /// The memory and disk space to get ready before the clock starts. A host that has booted again
+    /// has its input already, and gets `None`.
+    pub footprint: Option<Footprint>,
 }
 
 /// A map whose output can be fetched from `host`.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct FinishedMap {
-    pub map: Task,
+    pub map: Attempt,
     pub host: HostId,
 }
 
@@ -58,7 +61,7 @@ pub(crate) struct FinishedMap {
 pub(crate) enum Order {
     /// Note that the run's clock started at this moment.
     Begin(Moment),
-    /// Start a map or a reducer, or note that a map has finished.
+    /// Start or stop an attempt, or take note of a finished map or a lost host.
     Follow(Dispatch),
     /// Offer the output of a coflow's map, which has so many bytes for each reducer.
     Publish { map: Task, segments: Vec<Bytes> },
@@ -89,21 +92,56 @@ pub(crate) enum WorkerMessage {
     /// The worker is still alive.
     Pulse,
     /// A task has entered a phase.
-    Began(Task, Phase),
+    Began(Attempt, Phase),
     /// A task has left a phase.
     Spent(Span),
     /// A transfer has ended.
     Moved(Transfer),
-    Done(Task),
+    /// A reducer has its part of a map's output.
+    Fetched {
+        reduce: Attempt,
+        map: Task,
+    },
+    /// The worker has tried to reach a peer for as long as its patience lasts, and goes on trying.
+    Unreachable {
+        peer: HostId,
+        why: String,
+    },
+    Done(Attempt),
     /// This answers [`Order::Verify`] with a summary of each block that is stored here.
-    Verified(Vec<(Block, Summary)>),
+    Verified(Vec<(WrittenBlock, Summary)>),
     Failed(String),
+}
+
+impl WorkerMessage {
+    /// The attempt whose progress it tells of.
+    pub fn attempt(&self) -> Option<Attempt> {
+        match *self {
+            Self::Began(attempt, _) | Self::Done(attempt) => Some(attempt),
+            Self::Fetched { reduce, .. } => Some(reduce),
+            Self::Spent(span) => Some(span.attempt()),
+            Self::Hello(_)
+            | Self::Ready(_)
+            | Self::Pulse
+            | Self::Moved(_)
+            | Self::Unreachable { .. }
+            | Self::Verified(_)
+            | Self::Failed(_) => None,
+        }
+    }
 }
 
 /// The sending half of a connection.
 #[derive(Clone)]
 pub(crate) struct Outgoing {
     queue: mpsc::UnboundedSender<String>,
+}
+
+/// Clones of one connection are equal.
+impl PartialEq for Outgoing {
+    fn eq(&self, other: &Self) -> bool {
+        self.queue.same_channel(&other.queue)
+    }
 }
 
 impl Outgoing {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use testbed_units::{Bytes, HostId, Moment};
 
-use crate::job::Task;
+use crate::job::{Attempt, Task};
 use crate::metrics::ReportedJob;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -38,12 +38,25 @@ pub struct Lateness {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Span {
     pub task: Task,
+    /// See [`Attempt::number`].
+    pub attempt: u32,
+    /// Whether the attempt was cut off, or its output was lost and had to be made again.
+    pub is_wasted: bool,
     pub host: HostId,
     pub phase: Phase,
     pub started: Moment,
     pub ended: Moment,
     pub bytes: Bytes,
     pub late: Lateness,
+}
+
+impl Span {
+    pub fn attempt(&self) -> Attempt {
+        Attempt {
+            task: self.task,
+            number: self.attempt,
+        }
+    }
 }
 
 /// Why bytes went from one host to another.

@@ -18,7 +18,7 @@ use testbed_workloads::schedule::{Dispatch, Schedule};
 use testbed_workloads::storage::{
     Buffer, Direction, DiskPerformance, FileRange, Ledger, Piece, Storage,
 };
-use testbed_workloads::tracker::check::{Copies, fault_of};
+use testbed_workloads::tracker::check::{Copies, fault_of, fault_of_copies};
 
 use common::layout;
 
@@ -169,7 +169,9 @@ fn the_count_of_sized_data_notices_lost_bytes_and_copies() {
     let fault = |records_per_copy: &[u64], shuffled| {
         let summaries = records_per_copy.iter().copied().map(Summary::of_count);
         let copies = Copies::from([(block_of_first_reducer(0), summaries.collect())]);
-        fault_of(0, &job, &input, &copies, Bytes(shuffled)).unwrap_or_default()
+        let of_content = fault_of(0, &job, &input, &copies, Bytes(shuffled));
+        let of_copies = fault_of_copies(&job, &copies, 0);
+        of_copies.or(of_content).unwrap_or_default()
     };
     assert_eq!(fault(&[10, 10, 10], 1000), "");
     assert!(fault(&[10, 10], 1000).contains("stored 2 times, not 3"));
@@ -227,7 +229,13 @@ fn millis(count: u64) -> Duration {
 fn started_at(schedule: &mut Schedule, now: Duration) -> Vec<String> {
     let mut started = Vec::new();
     for dispatch in schedule.step(now) {
-        if let Dispatch::Start { task, host, source } = dispatch {
+        if let Dispatch::Start {
+            attempt,
+            host,
+            source,
+        } = dispatch
+        {
+            let task = attempt.task;
             started.push(format!("{task} on {} from {}", host.0, source.0));
         }
     }

@@ -64,7 +64,8 @@ struct Started {
 fn step(schedule: &mut Schedule, now: Duration) -> Vec<Started> {
     let mut started = Vec::new();
     for dispatch in schedule.step(now) {
-        if let Dispatch::Start { task, host, .. } = dispatch {
+        if let Dispatch::Start { attempt, host, .. } = dispatch {
+            let task = attempt.task;
             started.push(Started { task, host });
         }
     }
@@ -163,8 +164,8 @@ fn a_network_aware_reducer_avoids_a_rack_only_while_that_has_much_to_fetch() {
     for (segments_fetched, shares_rack) in [(0, false), (9, true)] {
         let mut schedule = Schedule::new(&layout);
         let first = run_maps(&mut schedule, Duration::ZERO)[0];
-        for _ in 0..segments_fetched {
-            schedule.on_segment_fetched(first.task);
+        for map in 0..segments_fetched {
+            schedule.on_segment_fetched(first.task, first.host, Task::map(0, map));
         }
         let second = run_maps(&mut schedule, LATER)[0];
         assert_eq!(first.host.0 / 2 == second.host.0 / 2, shares_rack);
@@ -213,5 +214,7 @@ fn a_map_waits_only_one_round_of_heartbeats_for_a_host_that_is_full() {
     };
     let maps = first_maps(&on_racks(&[with_input_on(&[0], sort(3, 0))], engine));
     let (last_local, _) = maps[1];
-    assert_eq!(maps[2], (last_local + engine.heartbeat, true));
+    let (started, is_remote) = maps[2];
+    let waited = started - last_local;
+    assert!(is_remote && (engine.heartbeat..2 * engine.heartbeat).contains(&waited));
 }

@@ -5,16 +5,34 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use anyhow::Result;
+use serde::Deserialize;
 use testbed_units::{Announcement, Bytes, Flow, JobId};
 
 use super::log_line::LogLine;
 
 pub(super) const SHUFFLE_PORT: u16 = 50060;
 
+/// An attempt at a reducer that is fetching.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub struct Fetcher {
+    pub reducer: usize,
+    pub attempt: u32,
+    pub host: Ipv4Addr,
+}
+
+/// What the job tracker says of a job.
+#[derive(Clone, Default, Deserialize)]
+pub struct JobStatus {
+    pub fetchers: Vec<Fetcher>,
+    pub former_fetchers: Vec<Fetcher>,
+    /// How many reducers have had no attempt yet.
+    pub unstarted: usize,
+    pub is_done: bool,
+}
+
 /// What the log does not say, and Hadoop's servers have to be asked.
 pub trait Api {
-    /// The host of each of a job's reducers, or `None` for one that has not been started.
-    fn reducer_hosts(&mut self, job: JobId) -> impl Future<Output = Result<Vec<Option<Ipv4Addr>>>>;
+    fn job_status(&mut self, job: JobId) -> impl Future<Output = Result<JobStatus>>;
 
     /// How much of a map's output is for one reducer.
     fn partition_size(&mut self, map: &str, reducer: usize) -> impl Future<Output = Result<Bytes>>;
@@ -24,39 +42,44 @@ pub trait Api {
 struct Job {
     /// The attempts that have finished on this host.
     finished_maps: Vec<String>,
-    /// Where each reducer runs, once it has been started.
-    reducer_hosts: Vec<Option<Ipv4Addr>>,
-    /// For each reducer, how many of `finished_maps` have been added to its host's [`Volume`].
-    counted_maps: BTreeMap<usize, usize>,
+    /// `None` until the tracker has been asked.
+    status: Option<JobStatus>,
+    /// Whether an attempt has failed, so that reducers may come and go.
+    is_unsettled: bool,
+    /// For each fetcher, its partitions of those of `finished_maps` that are in the volumes.
+    counted: BTreeMap<Fetcher, Vec<Bytes>>,
     /// This job's part of the volume for each host.
     volumes: BTreeMap<Ipv4Addr, Volume>,
+    /// Each map's part of that.
+    volumes_of_maps: BTreeMap<String, BTreeMap<Ipv4Addr, Volume>>,
 }
 
 impl Job {
-    fn has_unstarted_reducers(&self) -> bool {
-        self.reducer_hosts.contains(&None)
+    fn may_get_other_fetchers(&self) -> bool {
+        let status = self.status.as_ref();
+        status.is_none_or(|status| status.unstarted > 0 || (self.is_unsettled && !status.is_done))
     }
 }
 
 /// The map output that this host has for the reducers of one other host.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Volume {
     produced: Bytes,
     served: Bytes,
+    /// What will not be served after all.
+    withdrawn: Bytes,
 }
 
 impl Volume {
-    fn produce(&mut self, bytes: Bytes) {
-        self.produced = Bytes(self.produced.0.saturating_add(bytes.0));
-    }
-
-    fn serve(&mut self, bytes: Bytes) {
-        self.served = Bytes(self.served.0.saturating_add(bytes.0));
-    }
-
     fn outstanding(&self) -> Bytes {
-        self.produced.saturating_sub(self.served)
+        let unserved = self.produced.saturating_sub(self.served);
+        unserved.saturating_sub(self.withdrawn)
     }
+}
+
+/// A log may have any number in it.
+fn add(total: &mut Bytes, more: Bytes) {
+    *total = Bytes(total.0.saturating_add(more.0));
 }
 
 pub struct Accounts {
@@ -93,14 +116,26 @@ impl Accounts {
                 self.uncounted_jobs.insert(job);
                 None
             }
-            LogLine::Served { job, flow, bytes } => {
-                let host = flow.destination;
-                self.volumes.entry(host).or_default().serve(bytes);
-                self.changed_hosts.insert(host);
-                let parts = &mut self.jobs.entry(job).or_default().volumes;
-                parts.entry(host).or_default().serve(bytes);
-                self.changed_parts.insert((job, host));
+            LogLine::Served {
+                job,
+                attempt,
+                flow,
+                bytes,
+            } => {
+                self.serve(job, attempt, flow.destination, bytes);
                 Some(Announcement::Ended(flow))
+            }
+            LogLine::Retried(job) => {
+                self.unsettle(job);
+                None
+            }
+            LogLine::Killed { job, attempt } => {
+                self.unsettle(job);
+                let volumes = self.jobs[&job].volumes_of_maps.get(attempt).cloned();
+                for (host, volume) in volumes.unwrap_or_default() {
+                    self.withdraw(job, attempt, host, volume.outstanding());
+                }
+                None
             }
             LogLine::Receiving(flow) => Some(Announcement::Started(flow)),
             LogLine::Received(flow) => Some(Announcement::Ended(flow)),
@@ -139,33 +174,83 @@ impl Accounts {
         announcements
     }
 
-    async fn count_partitions(&mut self, job_number: JobId, api: &mut impl Api) -> Result<()> {
-        let job = self.jobs.entry(job_number).or_default();
-        if job.reducer_hosts.is_empty() || job.has_unstarted_reducers() {
-            job.reducer_hosts = api.reducer_hosts(job_number).await?;
+    fn unsettle(&mut self, job: JobId) {
+        let account = self.jobs.entry(job).or_default();
+        account.is_unsettled = true;
+        account.status = None;
+        self.uncounted_jobs.insert(job);
+    }
+
+    async fn count_partitions(&mut self, id: JobId, api: &mut impl Api) -> Result<()> {
+        let job = self.jobs.entry(id).or_default();
+        if job.may_get_other_fetchers() {
+            job.status = Some(api.job_status(id).await?);
         }
-        if job.has_unstarted_reducers() {
-            self.uncounted_jobs.insert(job_number);
+        if job.may_get_other_fetchers() {
+            self.uncounted_jobs.insert(id);
         }
-        for (reducer, &host) in job.reducer_hosts.iter().enumerate() {
-            let Some(host) = host else {
-                continue;
-            };
-            if host == self.address {
-                continue;
+        let status = job.status.clone().unwrap_or_default();
+        let mut fetchers = status.fetchers;
+        // In a job without failures, a reducer that no longer fetches has been served all.
+        if !job.is_unsettled {
+            fetchers.extend(status.former_fetchers);
+        }
+        fetchers.retain(|fetcher| fetcher.host != self.address);
+        let maps = job.finished_maps.clone();
+
+        let gone = job.counted.extract_if(.., |it, _| !fetchers.contains(it));
+        for (fetcher, sizes) in Vec::from_iter(gone) {
+            for (map, size) in maps.iter().zip(sizes) {
+                self.withdraw(id, map, fetcher.host, size);
             }
-            let counted = job.counted_maps.entry(reducer).or_default();
-            let new_maps = &job.finished_maps[*counted..];
-            *counted = job.finished_maps.len();
-            for map in new_maps {
-                let size = api.partition_size(map, reducer).await?;
-                self.volumes.entry(host).or_default().produce(size);
-                job.volumes.entry(host).or_default().produce(size);
-                self.changed_parts.insert((job_number, host));
-                self.changed_hosts.insert(host);
+        }
+        for fetcher in fetchers {
+            let job = self.jobs.entry(id).or_default();
+            let mut sizes = job.counted.remove(&fetcher).unwrap_or_default();
+            for map in &maps[sizes.len()..] {
+                let size = api.partition_size(map, fetcher.reducer).await?;
+                self.change(id, map, fetcher.host, |it| add(&mut it.produced, size));
+                sizes.push(size);
             }
+            let job = self.jobs.entry(id).or_default();
+            job.counted.insert(fetcher, sizes);
         }
         Ok(())
+    }
+
+    fn volume_of_map(&mut self, job: JobId, map: &str, host: Ipv4Addr) -> &mut Volume {
+        let maps = &mut self.jobs.entry(job).or_default().volumes_of_maps;
+        maps.entry(map.into()).or_default().entry(host).or_default()
+    }
+
+    /// Makes the same change to a map's volume for `host`, to its job's, and to that of all jobs.
+    fn change(&mut self, job: JobId, map: &str, host: Ipv4Addr, change: impl Fn(&mut Volume)) {
+        change(self.volume_of_map(job, map, host));
+        let parts = &mut self.jobs.entry(job).or_default().volumes;
+        change(parts.entry(host).or_default());
+        change(self.volumes.entry(host).or_default());
+        self.changed_parts.insert((job, host));
+        self.changed_hosts.insert(host);
+    }
+
+    /// The log does not say which of a host's reducers was served, so the wrong one's partition may
+    /// have been withdrawn. That is put right here.
+    fn serve(&mut self, job: JobId, map: &str, host: Ipv4Addr, bytes: Bytes) {
+        let volume = *self.volume_of_map(job, map, host);
+        let unexpected = bytes.saturating_sub(volume.outstanding());
+        let wrongly_withdrawn = unexpected.min(volume.withdrawn);
+        self.change(job, map, host, |volume| {
+            add(&mut volume.served, bytes);
+            volume.withdrawn = volume.withdrawn.saturating_sub(wrongly_withdrawn);
+        });
+    }
+
+    /// Takes back a partition of this size, as far as it has not been served.
+    fn withdraw(&mut self, job: JobId, map: &str, host: Ipv4Addr, size: Bytes) {
+        let unserved = size.min(self.volume_of_map(job, map, host).outstanding());
+        if unserved > Bytes(0) {
+            self.change(job, map, host, |it| add(&mut it.withdrawn, unserved));
+        }
     }
 
     fn expected_by(&self, host: Ipv4Addr) -> Announcement {

@@ -11,12 +11,17 @@ pub enum LogLine<'a> {
     /// The shuffle server has sent a reducer so much of a map's output.
     Served {
         job: JobId,
+        attempt: &'a str,
         flow: Flow,
         bytes: Bytes,
     },
+    /// A task of the job, on any host, gets another attempt.
+    Retried(JobId),
+    /// An attempt on any host has been killed, or its output is no longer offered.
+    Killed { job: JobId, attempt: &'a str },
     /// An HDFS block has begun to arrive.
     Receiving(Flow),
-    /// All of an HDFS block has arrived.
+    /// All of an HDFS block has arrived, or no more of it will.
     Received(Flow),
 }
 
@@ -26,9 +31,19 @@ impl<'a> LogLine<'a> {
         if line.contains("op: MAPRED_SHUFFLE") {
             let flow = flow_in(line)?;
             let bytes = Bytes(word_after("bytes: ", line)?.parse().ok()?);
-            let job = job_of_map(word_after("cliID: ", line)?)?;
-            Some(Self::Served { job, flow, bytes })
-        } else if line.contains("op: HDFS_WRITE") {
+            let attempt = word_after("cliID: ", line)?;
+            Some(Self::Served {
+                job: job_of_map(attempt)?,
+                attempt,
+                flow,
+                bytes,
+            })
+        } else if let Some(attempt) = word_after("Adding task ", line) {
+            job_of_task(attempt).map(Self::Retried)
+        } else if let Some(attempt) = word_after("Removing task ", line) {
+            let job = job_of_task(attempt)?;
+            Some(Self::Killed { job, attempt })
+        } else if line.contains("op: HDFS_WRITE") || line.contains("Exception in receiveBlock") {
             flow_in(line).map(Self::Received)
         } else if line.contains("Receiving block") {
             flow_in(line).map(Self::Receiving)
@@ -64,6 +79,10 @@ fn address_after(label: &str, line: &str) -> Option<(Ipv4Addr, u16)> {
     let word = word_after(label, line)?.trim_start_matches('/');
     let address: SocketAddrV4 = word.parse().ok()?;
     Some((*address.ip(), address.port()))
+}
+
+fn job_of_task(attempt: &str) -> Option<JobId> {
+    job_of_map(&attempt.replace("_r_", "_m_"))
 }
 
 /// The job of a map's attempt: `attempt_7_m_000003_0` belongs to job 7. A reducer's has `_r_`.

@@ -1,8 +1,8 @@
 //! Predicts the built-in engine's transfers from what it shows anyone on the host, as Hadoop 1
 //! does.
 //!
-//! - The log says which maps are done, which outputs have been served and which blocks are
-//!   arriving.
+//! - The log says which maps are done, which outputs have been served, which blocks are
+//!   arriving, and which attempts have failed.
 //! - The job tracker's HTTP API says where the reducers run.
 //! - The shuffle server's own headers say how large each reducer's partition of an output is.
 //! - The request that a reducer sends to the shuffle server says which job its connection is for.
@@ -26,7 +26,7 @@ use crate::announcer::Announcer;
 use crate::log_tail::LogTail;
 use crate::request_tap::RequestTap;
 use accounts::SHUFFLE_PORT;
-pub use accounts::{Accounts, Api};
+pub use accounts::{Accounts, Api, Fetcher, JobStatus};
 pub use log_line::{LogLine, job_of_request};
 use log_watch::LogWatch;
 use servers::Servers;

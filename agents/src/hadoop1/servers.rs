@@ -7,20 +7,13 @@ use anyhow::{Context, Result, ensure};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{SendRequest, handshake};
-use hyper::{Method, Request, Response};
+use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
-use serde::Deserialize;
 use testbed_units::{Bytes, JobId};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
 
-use super::accounts::{Api, SHUFFLE_PORT};
-
-/// The part of the job tracker's `/job/N` that matters here.
-#[derive(Deserialize)]
-struct JobStatus {
-    reducers: Vec<Option<Ipv4Addr>>,
-}
+use super::accounts::{Api, JobStatus, SHUFFLE_PORT};
 
 pub(super) struct Servers {
     job_tracker: HttpClient,
@@ -41,17 +34,19 @@ impl Servers {
 }
 
 impl Api for Servers {
-    async fn reducer_hosts(&mut self, JobId(job): JobId) -> Result<Vec<Option<Ipv4Addr>>> {
+    async fn job_status(&mut self, JobId(job): JobId) -> Result<JobStatus> {
         let path = format!("/job/{job}");
         let response = self.job_tracker.request(Method::GET, &path).await?;
         let body = response.collect().await?.to_bytes();
-        let status: JobStatus = serde_json::from_slice(&body)?;
-        Ok(status.reducers)
+        Ok(serde_json::from_slice(&body)?)
     }
 
     async fn partition_size(&mut self, map: &str, reducer: usize) -> Result<Bytes> {
         let path = format!("/mapOutput?map={map}&reduce={reducer}");
         let response = self.shuffle.request(Method::HEAD, &path).await?;
+        if response.status() == StatusCode::GONE {
+            return Ok(Bytes(0));
+        }
         let headers = response.headers();
         let length = headers.get("Map-Output-Length").context("no length")?;
         Ok(Bytes(length.to_str()?.parse()?))
@@ -69,7 +64,7 @@ impl HttpClient {
         Ok(Self { sender })
     }
 
-    /// Fails unless the response's status is one of success.
+    /// Fails unless the response's status is one of success, or says that a map has been killed.
     async fn request(&mut self, method: Method, path: &str) -> Result<Response<Incoming>> {
         self.sender.ready().await?;
         let request = Request::builder()
@@ -79,7 +74,8 @@ impl HttpClient {
             .body(String::new())?;
         let response = self.sender.send_request(request).await?;
         let status = response.status();
-        ensure!(status.is_success(), "{path}: {status}");
+        let is_expected = status.is_success() || status == StatusCode::GONE;
+        ensure!(is_expected, "{path}: {status}");
         Ok(response)
     }
 }

@@ -25,6 +25,7 @@ const PLACEMENTS: &[(&str, ReducerPlacement)] = &[
 /// A wait of the framework can be turned off, which a timeout cannot.
 const WAIT: Minimum = Minimum::ZeroOr(Duration::from_millis(50));
 const TIMEOUT: Minimum = Minimum::AtLeast(Duration::from_secs(4));
+const HOST_TIMEOUT: Minimum = Minimum::AtLeast(Duration::from_millis(50));
 const LONGEST_TIME: Duration = Duration::from_secs(3600);
 const BUFFER_SIZES: RangeInclusive<Bytes> = Bytes(10_000)..=Bytes(100_000_000_000);
 /// If merges started any later, a copy could wait for room that no merge would ever make.
@@ -84,6 +85,8 @@ pub(crate) fn settings(engine: &mut Engine) -> Vec<(&'static str, Setting<'_>)> 
         merge_at,
         reduce_from_memory,
         stop_after_maps,
+        speculation,
+        host_timeout,
         patience,
         compute,
     } = engine;
@@ -127,6 +130,8 @@ pub(crate) fn settings(engine: &mut Engine) -> Vec<(&'static str, Setting<'_>)> 
         ("merge_rate", ComputeRate(merge)),
         ("reduce_rate", ComputeRate(reduce)),
         ("stop_after_maps", Flag(stop_after_maps)),
+        ("speculation", Flag(speculation)),
+        ("host_timeout", Time(host_timeout, HOST_TIMEOUT)),
         ("patience", Time(patience, TIMEOUT)),
     ]
 }

@@ -1,10 +1,14 @@
 //! `events:`, the timeline of what happens during a run.
 
+use std::collections::BTreeSet;
+
 use super::state::Reader;
 use super::values;
 use crate::document::Item;
 use crate::problems::Place;
-use crate::{BadInput, DiskChange, Event, EventAction, LinkChange, Node, limits};
+use crate::{
+    BadInput, DiskChange, Event, EventAction, Failure, LinkChange, Node, ServiceMode, limits,
+};
 
 /// A new kind needs a row in [`KINDS`] and an arm in `read_event`. The compiler asks for both.
 #[derive(Clone, Copy)]
@@ -13,6 +17,10 @@ enum Kind {
     Disk,
     Traffic,
     Command,
+    Service,
+    Host,
+    Switch,
+    Partition,
 }
 
 /// How a file writes one kind of event.
@@ -20,7 +28,7 @@ struct Syntax {
     kind: Kind,
     /// This key tells the kind. Its value is the event's subject, such as the link that changes.
     key: &'static str,
-    /// An event needs at least one of these keys.
+    /// An event needs at least one of these keys, if there are any.
     settings: &'static [&'static str],
 }
 
@@ -47,9 +55,39 @@ const KINDS: &[Syntax] = &[
         key: "command",
         settings: &["host"],
     },
+    Syntax {
+        kind: Kind::Service,
+        key: "service",
+        settings: &["state", "host"],
+    },
+    Syntax {
+        kind: Kind::Switch,
+        key: "switch",
+        settings: &["state"],
+    },
+    Syntax {
+        kind: Kind::Partition,
+        key: "partition",
+        settings: &[],
+    },
+    // This comes last, since other kinds have the key too.
+    Syntax {
+        kind: Kind::Host,
+        key: "host",
+        settings: &["state"],
+    },
 ];
-/// Each state of a link, and whether the link is up in it.
-const LINK_STATES: &[(&str, bool)] = &[("down", false), ("up", true)];
+/// Each state of a link, a host or a switch, and whether that is up in it.
+const STATES: &[(&str, bool)] = &[("down", false), ("up", true)];
+const SERVICE_STATES: &[(&str, ServiceMode)] = &[
+    ("killed", ServiceMode::Killed),
+    ("paused", ServiceMode::Paused),
+    ("running", ServiceMode::Running),
+];
+
+fn up_or_down(text: &str) -> values::Parsed<bool> {
+    values::choice(text, "state", STATES)
+}
 
 /// The kind of an event, and its subject.
 fn syntax_and_subject(event: &Item) -> Option<(&'static Syntax, &Item)> {
@@ -58,10 +96,11 @@ fn syntax_and_subject(event: &Item) -> Option<(&'static Syntax, &Item)> {
         .find_map(|syntax| Some((syntax, event.get(syntax.key)?)))
 }
 
-/// Towards the limit on events, an event counts once for each link that it changes.
+/// Towards the limit on events, an event counts once for each link or host that it names.
 fn weight_of(event: &Event) -> usize {
     match &event.action {
         EventAction::Link(changes) => changes.len(),
+        EventAction::Failure(failure) => failure.hosts().len().max(1),
         EventAction::Disk(..) | EventAction::Traffic { .. } | EventAction::Command(..) => 1,
     }
 }
@@ -91,6 +130,7 @@ impl Reader {
         }
         timeline.sort_by_key(|(event, _)| event.at);
         self.check_link_changes(&timeline);
+        self.check_hosts_are_up(&timeline);
         self.lab.events = timeline.into_iter().map(|(event, _)| event).collect();
     }
 
@@ -110,10 +150,33 @@ impl Reader {
         }
     }
 
+    /// Nothing can start on a host that is down, and it cannot take part in a new connection.
+    fn check_hosts_are_up(&mut self, timeline: &[(Event, &Place)]) {
+        let mut down = BTreeSet::new();
+        for (event, place) in timeline {
+            let needed = match &event.action {
+                EventAction::Failure(Failure::Hosts { hosts, is_up }) => {
+                    down.retain(|host| !hosts.contains(host));
+                    down.extend(hosts.iter().filter(|_| !is_up));
+                    continue;
+                }
+                EventAction::Failure(Failure::Service { hosts, .. }) => hosts.clone(),
+                EventAction::Command(host, _) => vec![*host],
+                EventAction::Traffic { from, to, .. } => vec![*from, *to],
+                EventAction::Link(_) | EventAction::Disk(..) | EventAction::Failure(_) => continue,
+            };
+            if let Some(host) = needed.iter().find(|host| down.contains(*host)) {
+                let name = &self.lab.hosts[host.0].name;
+                let why = format!("{name} is down by then; an earlier event must bring it up");
+                self.problems.add(place, why);
+            }
+        }
+    }
+
     fn read_event(&mut self, item: &Item) -> Option<Event> {
         let Some((syntax, subject)) = syntax_and_subject(item) else {
-            let why = "an event names a link, a disk, traffic or a command, \
-                       as in {at: 2s, link: [s1, s2], state: down}";
+            let why = "an event names a link, a disk, traffic, a command, a service, a host, a \
+                       switch or a partition, as in {at: 2s, link: [s1, s2], state: down}";
             self.problems.add(&item.place, why);
             return None;
         };
@@ -128,7 +191,7 @@ impl Reader {
         self.check_keys(item, &format!("setting of a {key} event"), &known_keys);
         let has_setting = settings.iter().any(|setting| item.get(setting).is_some());
         // A misspelt setting has been reported already.
-        if !has_setting && self.problems.count() == problems_before {
+        if !has_setting && !settings.is_empty() && self.problems.count() == problems_before {
             let why = format!("a {key} event needs one of: {}", settings.join(", "));
             self.problems.add(&item.place, why);
             return None;
@@ -142,6 +205,10 @@ impl Reader {
             Kind::Disk => self.read_disk_event(item, subject),
             Kind::Traffic => self.read_traffic_event(item, subject),
             Kind::Command => self.read_command_event(item, subject),
+            Kind::Service => self.read_service_event(item, subject),
+            Kind::Host => self.read_host_event(item, subject),
+            Kind::Switch => self.read_switch_event(item, subject),
+            Kind::Partition => self.read_partition_event(subject),
         };
         Some(Event {
             at: at?,
@@ -150,9 +217,7 @@ impl Reader {
     }
 
     fn read_link_event(&mut self, item: &Item, ends: &Item) -> Option<EventAction> {
-        let up = self.field(item, "state", |text| {
-            values::choice(text, "state", LINK_STATES)
-        });
+        let up = self.field(item, "state", up_or_down);
         let change = LinkChange {
             up,
             ..self.read_shapes(item)
@@ -209,5 +274,57 @@ impl Reader {
         let host = host_name.and_then(|name| self.host_named(name));
         let line = self.value(command, values::command);
         Some(EventAction::Command(host?, line?))
+    }
+
+    fn read_service_event(&mut self, item: &Item, service: &Item) -> Option<EventAction> {
+        let mode = self.required_field(item, "state", "killed", |text| {
+            values::choice(text, "state", SERVICE_STATES)
+        });
+        let mut hosts = None;
+        if let Some(list) = item.get("host") {
+            hosts = Some(self.hosts_named(list)?);
+        }
+        let name = self.text(service)?;
+        self.failure_event(service, Failure::of_service(&self.lab, name, hosts, mode?))
+    }
+
+    fn read_host_event(&mut self, item: &Item, names: &Item) -> Option<EventAction> {
+        let is_up = self.field(item, "state", up_or_down);
+        Some(EventAction::Failure(Failure::Hosts {
+            hosts: self.hosts_named(names)?,
+            is_up: is_up?,
+        }))
+    }
+
+    fn read_switch_event(&mut self, item: &Item, switch: &Item) -> Option<EventAction> {
+        let is_up = self.field(item, "state", up_or_down)?;
+        let name = self.text(switch)?;
+        let found = self.lab.switch(name);
+        self.failure_event(
+            switch,
+            found.map(|switch| Failure::Switch { switch, is_up }),
+        )
+    }
+
+    fn read_partition_event(&mut self, list: &Item) -> Option<EventAction> {
+        let text = list.as_text().unwrap_or_default();
+        if text.trim().eq_ignore_ascii_case("none") {
+            return Some(EventAction::Failure(Failure::Partition(Vec::new())));
+        }
+        let mut groups = Vec::new();
+        for group in list.members() {
+            groups.push(self.hosts_named(group)?);
+        }
+        self.failure_event(list, Failure::of_partition(&self.lab, groups))
+    }
+
+    fn failure_event(
+        &mut self,
+        subject: &Item,
+        failure: Result<Failure, BadInput>,
+    ) -> Option<EventAction> {
+        let failure = failure.map_err(|BadInput(why)| why);
+        self.ok_or_report(&subject.place, failure)
+            .map(EventAction::Failure)
     }
 }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::links::ShapeSettings;
 use super::values::{self, List, Text};
-use crate::{DiskChange, Event, EventAction, Lab, LinkChange, LinkId};
+use crate::{DiskChange, Event, EventAction, Failure, Lab, LinkChange, LinkId};
 
 #[derive(Serialize)]
 pub(super) struct EventEntry<'a> {
@@ -40,6 +40,25 @@ enum Action<'a> {
     Command {
         host: Text<'a>,
         command: Text<'a>,
+    },
+    Service {
+        service: Text<'a>,
+        host: List<Text<'a>>,
+        state: &'static str,
+    },
+    Hosts {
+        host: List<Text<'a>>,
+        state: &'static str,
+    },
+    Switch {
+        switch: Text<'a>,
+        state: &'static str,
+    },
+    Partition {
+        partition: Vec<List<Text<'a>>>,
+    },
+    Healing {
+        partition: &'static str,
     },
 }
 
@@ -85,11 +104,38 @@ fn actions_of<'a>(lab: &'a Lab, action: &'a EventAction) -> Vec<Action<'a>> {
             host: values::host_name(lab, *host),
             command: values::text(command),
         }],
+        EventAction::Failure(failure) => vec![failure_action(lab, failure)],
+    }
+}
+
+fn state_name(is_up: bool) -> &'static str {
+    if is_up { "up" } else { "down" }
+}
+
+fn failure_action<'a>(lab: &'a Lab, failure: &'a Failure) -> Action<'a> {
+    match failure {
+        Failure::Service { name, hosts, mode } => Action::Service {
+            service: values::text(name),
+            host: values::host_names(lab, hosts),
+            state: mode.name(),
+        },
+        Failure::Hosts { hosts, is_up } => Action::Hosts {
+            host: values::host_names(lab, hosts),
+            state: state_name(*is_up),
+        },
+        Failure::Switch { switch, is_up } => Action::Switch {
+            switch: values::text(&lab.switches[switch.0].name),
+            state: state_name(*is_up),
+        },
+        Failure::Partition(groups) if groups.is_empty() => Action::Healing { partition: "none" },
+        Failure::Partition(groups) => Action::Partition {
+            partition: Vec::from_iter(groups.iter().map(|it| values::host_names(lab, it))),
+        },
     }
 }
 
 fn link_action(lab: &Lab, link: LinkId, change: LinkChange) -> Action<'_> {
-    // No event stops a switch. Only the command `switch` does.
+    // Only the failure of a node stops the end of a link.
     let LinkChange {
         shapes,
         up,
@@ -97,7 +143,7 @@ fn link_action(lab: &Lab, link: LinkId, change: LinkChange) -> Action<'_> {
     } = change;
     Action::Link {
         link: values::node_names(lab, lab.links[link.0].ends),
-        state: up.map(|up| if up { "up" } else { "down" }),
+        state: up.map(state_name),
         settings: Box::new(ShapeSettings::of_changes(shapes)),
     }
 }

@@ -129,6 +129,7 @@ impl Generator {
             }},
             "links": [[host, "extra"], trunk, ["s1", "extra"], managed, ["r1", "extra"]],
             "workload": self.workload(host),
+            "services": self.services(host),
         });
         let optional = json!({
             "name": self.one_of(&NAMES),
@@ -144,7 +145,6 @@ impl Generator {
             "measure": "job_seconds",
             "queues": {"3": {"min_rate": self.percent(0, 90)}},
             "events": self.events(host, disk),
-            "services": self.services(host),
             "files": {"bin/start": self.command(), "1e3": format!("  {}\n", self.command())},
             "agents": self.one_of(&["spark", "hadoop"]),
         });
@@ -261,6 +261,11 @@ impl Generator {
             {"at": self.time(), "disk": "h1", "write": self.disk_rate()},
             self.with_some_of(traffic, udp),
             {"at": self.time(), "host": host, "command": self.command()},
+            {"at": self.time(), "host": "h3..h4", "state": self.one_of(&["up", "down"])},
+            {"at": self.time(), "switch": "extra", "state": self.one_of(&["up", "down"])},
+            {"at": self.time(), "partition": [["h1", host], "h2"]},
+            {"at": self.time(), "partition": "none"},
+            {"at": self.time(), "service": "a-later-one", "host": host, "state": "paused"},
         ])
     }
 
@@ -301,6 +306,7 @@ impl Generator {
             json!({"sizes": sizes, "load": self.percent(10, 90), "count": self.number(1, 99)});
         let optional = json!({
             "size_scale": self.percent(50, 200),
+            "size_unit": "1B",
             "warm_up": self.one_of(&["7", "15%", "1.5ms"]),
             "from": ["h2", host],
             "to": ["h1", host],
@@ -346,6 +352,7 @@ impl Generator {
 
     fn engine(&mut self) -> Value {
         let mut optional = json!({"patience": self.amount(4, 99, &["s"])});
+        optional["host_timeout"] = json!(self.amount(1, 99, &["s"]));
         for key in [
             "map_slots",
             "reduce_slots",
@@ -377,6 +384,7 @@ impl Generator {
             "rack_aware",
             "reduce_from_memory",
             "stop_after_maps",
+            "speculation",
         ] {
             optional[key] = json!(self.flag());
         }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde::Serialize;
-use testbed_labfile::{BadInput, DiskChange, LinkChange, LinkId, Node, values};
+use testbed_labfile::{BadInput, DiskChange, Failure, LinkChange, LinkId, values};
 use testbed_runtime::client::Client;
 use testbed_units::Rate;
 
@@ -13,9 +13,9 @@ use super::exit::Exit;
 use super::output::Format;
 
 #[derive(Serialize)]
-struct ChangeJson {
-    /// The names of the links, or of the disk.
-    changed: Vec<String>,
+pub(super) struct ChangeJson {
+    /// The names of the links, of the disk or of the hosts.
+    pub changed: Vec<String>,
 }
 
 pub(super) fn link(command: &LinkCommand, format: Format) -> Result<Exit> {
@@ -24,7 +24,8 @@ pub(super) fn link(command: &LinkCommand, format: Format) -> Result<Exit> {
     let a = lab.node(&command.a)?;
     let b = lab.node(&command.b)?;
     let changes = lab.changes_between(a, b, parse_change(command)?)?;
-    change_links(&client, &changes, format)
+    client.change_links(changes.clone())?;
+    print_links(&client, &changes, format)
 }
 
 pub(super) fn parse_shapes(flags: &ShapeFlags) -> Result<LinkChange, BadInput> {
@@ -77,18 +78,16 @@ fn there_and_back(text: &str) -> [&str; 2] {
 pub(super) fn switch(command: &SwitchCommand, format: Format) -> Result<Exit> {
     let client = command.target.find()?;
     let lab = client.describe()?.lab;
-    let switch = Node::Switch(lab.switch(&command.switch)?);
-    let mut changes = Vec::new();
-    for (link, end) in lab.links_of(switch) {
-        let mut change = LinkChange::default();
-        change.stopped[end] = Some(command.verb == SwitchVerb::Stop);
-        changes.push((link, change));
-    }
-    change_links(&client, &changes, format)
+    let failure = Failure::Switch {
+        switch: lab.switch(&command.switch)?,
+        is_up: command.verb == SwitchVerb::Start,
+    };
+    let changes = failure.link_changes(&lab);
+    client.fail(failure)?;
+    print_links(&client, &changes, format)
 }
 
-fn change_links(client: &Client, changes: &[(LinkId, LinkChange)], format: Format) -> Result<Exit> {
-    client.change_links(changes.to_vec())?;
+fn print_links(client: &Client, changes: &[(LinkId, LinkChange)], format: Format) -> Result<Exit> {
     let (description, counters) = client.describe_with_counters()?;
     let lab = description.lab;
     let mut changed = Vec::new();

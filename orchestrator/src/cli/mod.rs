@@ -14,6 +14,7 @@ mod edits;
 mod exec;
 mod exit;
 mod experiments;
+mod failures;
 mod files;
 mod findings;
 mod flows;
@@ -74,6 +75,9 @@ fn run(cli: Cli) -> Result<Exit> {
         Command::Iperf(iperf) => probes::iperf(&iperf, format),
         Command::Link(link) => changes::link(&link, format),
         Command::Switch(switch) => changes::switch(&switch, format),
+        Command::Host(host) => failures::host(&host, format),
+        Command::Service(service) => failures::service(&service, format),
+        Command::Partition(partition) => failures::partition(&partition, format),
         Command::Disk(disk) => changes::disk(&disk, format),
         Command::Add(add) => edits::add(&add, format),
         Command::Remove(remove) => edits::remove(&remove, format),

@@ -7,7 +7,7 @@ use testbed_labfile::metric::{
     CARRIED_LOAD, FAIRNESS, MEAN_FLOW_SECONDS, MEAN_SLOWDOWN, P99_FLOW_SECONDS, P99_SLOWDOWN,
     P99_SMALL_FLOW_SECONDS,
 };
-use testbed_labfile::{BestPaths, EventAction, Lab, LinkId, Precision};
+use testbed_labfile::{BestPaths, Lab, LinkId, Precision};
 use testbed_results::statistics::{Estimate, fairness, percentile};
 use testbed_results::tables::FlowRow;
 use testbed_runtime::recording::{Recording, Sample};
@@ -124,7 +124,7 @@ impl FlowTimes {
 /// links never change, the time alone is then the better figure.
 fn bursts_can_run_ahead(lab: &Lab) -> bool {
     let mut events = lab.events.iter();
-    let links_change = events.any(|event| matches!(event.action, EventAction::Link(_)));
+    let links_change = events.any(|event| !event.action.link_changes(lab).is_empty());
     let has_jitter = lab
         .links
         .iter()

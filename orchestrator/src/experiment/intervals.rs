@@ -7,11 +7,29 @@ use std::time::Duration;
 use testbed_results::fidelity::intervals::{DiskTime, Interval, QueueUse, WireLimits, WireUse};
 use testbed_runtime::linux::load::DiskUse;
 use testbed_runtime::recording::{Sample, WireSample};
-use testbed_units::QueueId;
-use testbed_workloads::storage::DiskPerformance;
+use testbed_units::{Bytes, QueueId};
+use testbed_workloads::storage::{DiskPerformance, REQUEST_BYTES};
 
 /// An interval counts as at least this long, since times are divided by its length.
 const SHORTEST_INTERVAL: Duration = Duration::from_micros(1);
+
+/// The kernel counts a request when it ends. On a slow disk, one of a built-in workload lasts for many
+/// samples, so this spreads its bytes over those before.
+pub fn spread_disk_requests(samples: &mut [Sample]) {
+    for index in (2..samples.len()).rev() {
+        let (earlier, later) = samples.split_at_mut(index);
+        let sample = &mut earlier[index - 1];
+        let length = later[0].at.since(sample.at);
+        for ((limits, now), (_, next)) in zip(&mut sample.disks, &later[0].disks) {
+            for (direction, rate) in [limits.read, limits.write].into_iter().enumerate() {
+                let Some(rate) = rate else { continue };
+                let counted = now.moved[direction];
+                let needed = next.moved[direction].saturating_sub(rate.amount_in(length));
+                now.moved[direction] = needed.clamp(counted, counted + Bytes(REQUEST_BYTES as u64));
+            }
+        }
+    }
+}
 
 pub fn between(before: &Sample, after: &Sample) -> Interval {
     let length = after.at.since(before.at).max(SHORTEST_INTERVAL);

@@ -41,7 +41,7 @@ pub(super) fn measure(
         started: work_log.started,
         speed: lab.speed,
     };
-    let mut intervals = intervals_of(observations);
+    let mut intervals = intervals_of(lab, observations);
     let no_history = History::default();
     let outcomes = prediction::outcomes(lab, work_log, history.unwrap_or(&no_history));
     let job_seconds = clock.seconds(work_log.ended);
@@ -185,8 +185,12 @@ fn agents_note(lab: &Lab, recording: &Recording) -> Option<String> {
     ))
 }
 
-fn intervals_of(observations: &Observations) -> Vec<Interval> {
-    let pairs = observations.samples.array_windows();
+fn intervals_of(lab: &Lab, observations: &Observations) -> Vec<Interval> {
+    let mut samples = observations.samples.clone();
+    if lab.workload.as_ref().is_some_and(|it| it.is_built_in()) {
+        intervals::spread_disk_requests(&mut samples);
+    }
+    let pairs = samples.array_windows();
     let mut found = Vec::from_iter(pairs.map(|[before, after]| intervals::between(before, after)));
     for strain in &observations.strains {
         let cause = match strain.kind {

@@ -79,6 +79,8 @@ impl<'a> RowMaker<'a> {
             end_seconds: self.clock.seconds(span.ended),
             bytes: span.bytes,
             late_seconds: self.clock.seconds(self.clock.started + lateness),
+            attempt: span.attempt,
+            wasted: span.is_wasted,
         }
     }
 

@@ -3,14 +3,14 @@
 
 use std::collections::BTreeSet;
 
-use testbed_labfile::{EventAction, Lab, Link, Queue};
+use testbed_labfile::{EventAction, Failure, Lab, Link, Queue};
 use testbed_results::RunResult;
 use testbed_results::tables::{
     DecisionRow, DiskRow, LinkRow, QueueRow, Tables, TaskRow, TransferRow,
 };
 use testbed_units::Rate;
 
-use super::scene::{self, DiskLoad, Frame, ListedFlow, MOST_LISTED, QueueLoad, WireLoad};
+use super::scene::{self, DiskLoad, Frame, ListedFlow, MOST_LISTED, Outages, QueueLoad, WireLoad};
 
 /// A sample counts as at least this long, since its bytes are divided by its length.
 const SHORTEST_SAMPLE_SECONDS: f64 = 1e-6;
@@ -33,14 +33,18 @@ fn frames_with_loads(lab: &Lab, result: &RunResult, tables: &Tables) -> Vec<Fram
     let mut wire_rows = tables.links.iter();
     let mut disk_rows = tables.disks.iter();
     let mut drops_so_far = vec![0; 2 * links.len()];
+    let mut partition = Vec::new();
     let mut frames = Vec::new();
     for sample in &tables.machine {
+        let mut happened = Vec::new();
         while let Some(event) = events.next_if(|next| next.at.as_secs_f64() <= sample.end_seconds) {
-            if let EventAction::Link(changes) = &event.action {
-                for &(id, change) in changes {
-                    links[id.0] = links[id.0].changed(change);
-                }
+            for &(id, change) in event.action.link_changes(lab).iter() {
+                links[id.0] = links[id.0].changed(change);
             }
+            if let EventAction::Failure(Failure::Partition(groups)) = &event.action {
+                partition.clone_from(groups);
+            }
+            happened.push(event.action.in_words(lab));
         }
         let length = (sample.end_seconds - sample.start_seconds).max(SHORTEST_SAMPLE_SECONDS);
         let mut wires = Vec::new();
@@ -60,6 +64,8 @@ fn frames_with_loads(lab: &Lab, result: &RunResult, tables: &Tables) -> Vec<Fram
         frames.push(Frame {
             seconds: sample.end_seconds,
             wires,
+            events: happened,
+            outages: Outages::of(lab, &links, &partition),
             changed_links: scene::changed_links(&lab.links, &links),
             disks: disks.map(|row| disk_load(row, length)).collect(),
             is_trusted: result.fidelity.is_trusted(),

@@ -1,12 +1,12 @@
 //! What the page draws. Times and rates are emulated.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Serialize, Serializer};
 use testbed_labfile::{Lab, Link, Node};
 use testbed_results::drawing::{self, LOAD_COLOURS, Layout, Rectangle, Room};
 use testbed_results::fidelity::Fidelity;
-use testbed_units::{Bytes, QueueId, Rate};
+use testbed_units::{Bytes, HostId, QueueId, Rate};
 use testbed_workloads::job::TaskKind;
 use testbed_workloads::work_log::Phase;
 
@@ -102,6 +102,33 @@ pub(super) fn changed_links(in_scene: &[Link], now: &[Link]) -> BTreeMap<usize, 
     changed
 }
 
+/// What has failed at the time of a frame. Nodes are given by their names.
+#[derive(Clone, Default, Serialize)]
+pub(super) struct Outages {
+    down: BTreeSet<String>,
+    /// The group of each host that is in a partition, counted from 1.
+    groups: BTreeMap<String, usize>,
+}
+
+impl Outages {
+    pub fn of(lab: &Lab, links: &[Link], partition: &[Vec<HostId>]) -> Self {
+        let mut outages = Self::default();
+        let name_of = |host: &HostId| lab.hosts[host.0].name.clone();
+        for link in links {
+            for (node, is_stopped) in link.ends.into_iter().zip(link.stopped) {
+                if is_stopped {
+                    outages.down.insert(lab.name_of(node).into());
+                }
+            }
+        }
+        for (number, group) in (1..).zip(partition) {
+            let members = group.iter().map(|host| (name_of(host), number));
+            outages.groups.extend(members);
+        }
+        outages
+    }
+}
+
 /// One direction of a link during one frame.
 #[derive(Clone, Copy)]
 pub(super) struct WireLoad {
@@ -187,6 +214,9 @@ pub(super) struct Frame {
     pub decisions: Vec<ListedFlow>,
     /// What disturbed a saved run at this moment, in words.
     pub disturbances: Vec<String>,
+    /// The lab's events since the last frame, in words.
+    pub events: Vec<String>,
+    pub outages: Outages,
     pub is_trusted: bool,
     pub fidelity: String,
 }

@@ -160,8 +160,7 @@ fn page_in_chromium(bench: &Bench, file: &str) -> String {
 
 fn shards_merge_into_a_report_that_outside_tools_read() {
     let bench = Bench::new();
-    let values =
-        r#"['=true # </text><script>document.title="ran"</script>', '=true # & <img src=x>|']"#;
+    let values = r#"['=a </text><script>document.title="ran"</script>', '=b # & <img src=x>|']"#;
     let lab = SWEEP
         .replace(
             "defaults.link.rate: [10Mbit, 5Mbit]",

@@ -17,6 +17,7 @@ mod disturbances;
 mod edits;
 mod emulated_time;
 mod experiments;
+mod failures;
 mod flows;
 mod folders;
 mod frameworks;
@@ -214,6 +215,7 @@ fn main() {
         disks::TESTS,
         sorts::TESTS,
         workloads::TESTS,
+        failures::TESTS,
         flows::TESTS,
         metrics::TESTS,
         experiments::TESTS,

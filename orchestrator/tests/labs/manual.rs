@@ -23,6 +23,8 @@ crate::tests! {
     lab_on_disks: [Rootless],
     lab_on_a_policy: [Rootless, Program("python3")],
     lab_on_ordering_jobs: [Rootless],
+    lab_on_failures: [Rootless],
+    page_on_failures: [Program("python3")],
     lab_on_spark: [Root, Framework("SPARK_HOME")],
     pages_with_examples: [Program("ovs-ofctl")],
     the_library_puts_a_lab_under_a_test: [Program("ping")],
@@ -84,6 +86,17 @@ fn lab_on_ordering_jobs() {
         &Bench::rootless(),
         include_str!("../../../docs/labs/6-jobs.md"),
     );
+}
+
+fn lab_on_failures() {
+    follow(
+        &Bench::rootless(),
+        include_str!("../../../docs/labs/8-failures.md"),
+    );
+}
+
+fn page_on_failures() {
+    follow(&Bench::new(), include_str!("../../../docs/failures.md"));
 }
 
 fn lab_on_spark() {

@@ -177,7 +177,7 @@ workload:
     assert_eq!(jobs[1]["shuffled_bytes"], Value::Null);
 
     bench.write("h2.json", &one_job(0.4, 0.3));
-    let fault = "$TESTBED_METRICS on h2: job 1: it ends before it arrives";
+    let fault = "$TESTBED_METRICS on h2, from the command: job 1: it ends before it arrives";
     bench.run("run lab.yaml").fails_with(1, fault);
 }
 

@@ -132,7 +132,7 @@ const KEEP_RUNNING: &str = "make the run again, and keep the machine from pausin
 /// There is no wildcard here, so a new kind of incident has to be given its bearing.
 fn bearing(incident: &Incident, context: &Context) -> Bearing {
     match incident {
-        Incident::LinkChanged(_) | Incident::DiskChanged(_) => {
+        Incident::LinkChanged(_) | Incident::DiskChanged(_) | Incident::FailedByHand(_) => {
             Bearing::Lasting(Cause::ChangedByHand, LEAVE_ALONE)
         }
         Incident::TestTraffic { .. } => Bearing::Passing(Cause::StrayTraffic, KEEP_TRAFFIC_OUT),

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use testbed_labfile::{EventAction, Lab, Node};
+use testbed_labfile::{EventAction, Failure, Lab, Node};
 use testbed_units::{Bytes, ETHERNET_HEADER, HostId, Moment, TCP_FRAME_HEADERS, TCP_IP_HEADERS};
 use testbed_workloads::work_log::{Purpose, Transfer, WorkLog};
 
@@ -212,8 +212,18 @@ impl<'a> Accounting<'a> {
                 }
                 // A command may talk to any host, and may leave a program behind.
                 EventAction::Command(..) => stretches.push((start, self.work.ended + DRAIN_TIME)),
-                EventAction::Link(_) | EventAction::Disk(..) => {}
+                EventAction::Failure(Failure::Service { .. })
+                | EventAction::Link(_)
+                | EventAction::Disk(..) => {}
+                // A transfer that is cut off is in no log, and may have begun at any time.
+                EventAction::Failure(_) => {
+                    stretches.push((self.work.started, self.work.ended + DRAIN_TIME));
+                }
             }
+        }
+        // The same goes for those of an attempt that was killed.
+        for span in self.work.spans.iter().filter(|span| span.is_wasted) {
+            stretches.push((span.started, span.ended + DRAIN_TIME));
         }
         stretches
     }

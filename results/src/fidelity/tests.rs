@@ -100,6 +100,8 @@ fn lateness_costs_nothing_while_the_bottleneck_is_full() {
         ..Lateness::default()
     };
     let span = Span {
+        attempt: 0,
+        is_wasted: false,
         task: Task::map(0, 0),
         host: HostId(0),
         phase: Phase::Sort,

@@ -205,7 +205,7 @@ fn a_folder_of_the_first_release_resumes_and_the_report_names_both_releases() {
 fn a_failure_is_in_every_output_until_the_run_is_made() {
     let setup = Setup::new();
     let failure = Failure::new(&setup.id(0), FailureKind::Failed, "h1 is gone".into());
-    let logs = [("h1".into(), "last words".into())].into();
+    let logs = [("logs/h1.log".into(), "last words".into())].into();
     setup
         .open("out")
         .unwrap()

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::chart::{Axis, Chart, Mark, Point, UNBROKEN, colours};
+use super::event_marks::EventMarks;
 use super::figure::Figure;
 use crate::drawing::Heading;
 use crate::tables::{ConnectionRow, Tables};
@@ -47,6 +48,7 @@ pub(super) fn figures(
     tables: &Tables,
     file_key: &str,
     subject: &str,
+    events: &EventMarks,
     end_seconds: f64,
 ) -> Vec<Figure> {
     let mut connections = largest_first(&tables.connections);
@@ -64,7 +66,7 @@ pub(super) fn figures(
                 title: format!("{} of {selection}", quantity.in_words),
                 subject: subject.into(),
             },
-            chart(&connections, quantity, end_seconds),
+            events.added_to(chart(&connections, quantity, end_seconds)),
         )
     };
     QUANTITIES.iter().map(figure).collect()

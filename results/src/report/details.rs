@@ -1,6 +1,7 @@
 //! Picks one typical run of each cell that is shown, and makes the figures of those runs.
 
 use super::distributions::{self, Series};
+use super::event_marks::EventMarks;
 use super::figure::{Details, Figure};
 use super::job_timeline::job_timeline;
 use super::load::{self, loaded_topology, use_over_time};
@@ -20,6 +21,7 @@ const MOST_RUNS: usize = 16;
 struct TypicalRun<'a> {
     shown: Shown<'a>,
     run: &'a RunResult,
+    events: EventMarks,
 }
 
 impl TypicalRun<'_> {
@@ -105,7 +107,8 @@ impl Report<'_> {
             }
             runs.sort_by(|a, b| figure(a).total_cmp(&figure(b)));
             if let Some(&run) = runs.get(runs.len() / 2) {
-                typical_runs.push(TypicalRun { shown, run });
+                let events = EventMarks::of(&self.experiment.labs[run.point - 1], run.job_seconds);
+                typical_runs.push(TypicalRun { shown, run, events });
             }
         }
         typical_runs
@@ -136,10 +139,11 @@ impl Report<'_> {
         let mut all_series = Vec::new();
         for typical in runs.iter().filter(|it| it.run.jobs.len() > 1) {
             let jobs = &typical.run.jobs;
+            let chart = job_timeline(jobs, &typical.shown.name, typical.shown.style, end_seconds);
             details.job_timelines.push(Figure::of_chart(
                 &typical.file_stem("jobs"),
                 &self.heading_of_run("Each job from its arrival to its end", typical),
-                job_timeline(jobs, &typical.shown.name, typical.shown.style, end_seconds),
+                typical.events.added_to(chart),
             ));
             all_series.push(typical.series(sorted_seconds(jobs)));
         }
@@ -162,7 +166,11 @@ impl Report<'_> {
     ) {
         let figure = |kind: &str, title: &str, chart| {
             let heading = self.heading_of_run(title, typical);
-            Figure::of_chart(&typical.file_stem(kind), &heading, chart)
+            Figure::of_chart(
+                &typical.file_stem(kind),
+                &heading,
+                typical.events.added_to(chart),
+            )
         };
         if let Some([shares, fairness]) = flows::share_charts(&tables.shares, end_seconds) {
             details
@@ -206,13 +214,13 @@ impl Report<'_> {
         details.use_over_time.push(Figure::of_chart(
             &typical.file_stem("use"),
             &heading(&format!("Use of each busy link and disk ({unit})")),
-            use_over_time(tables, end_seconds),
+            typical.events.added_to(use_over_time(tables, end_seconds)),
         ));
         if lab.flows().is_none() {
             details.tasks.push(Figure::of_chart(
                 &typical.file_stem("tasks"),
                 &heading("The phases of each task"),
-                timeline(lab, tables, end_seconds),
+                typical.events.added_to(timeline(lab, tables, end_seconds)),
             ));
         }
         let subject = heading("").subject;
@@ -220,6 +228,7 @@ impl Report<'_> {
             tables,
             &typical.shown.file_key,
             &subject,
+            &typical.events,
             end_seconds,
         ));
     }

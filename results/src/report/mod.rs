@@ -7,6 +7,7 @@ mod combined;
 mod connections;
 mod details;
 mod distributions;
+mod event_marks;
 mod figure;
 mod flows;
 mod glossary;

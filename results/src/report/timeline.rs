@@ -30,6 +30,7 @@ struct TaskKey {
     job: usize,
     kind: TaskKind,
     index: usize,
+    attempt: u32,
 }
 
 impl TaskKey {
@@ -38,11 +39,12 @@ impl TaskKey {
             job: row.job,
             kind: row.kind,
             index: row.index,
+            attempt: row.attempt,
         }
     }
 }
 
-/// A task, from the start of its first phase to the end of its last.
+/// An attempt at a task, from the start of its first phase to the end of its last.
 struct Task {
     key: TaskKey,
     host_index: usize,
@@ -132,12 +134,9 @@ pub(super) fn timeline(lab: &Lab, tables: &Tables, end_seconds: f64) -> Chart {
         (ROW_HEIGHT * rows.count as f64).clamp(LEAST_HEIGHT, MOST_HEIGHT),
     );
 
-    for (phase, label, colour) in PHASES {
-        // These phases can run beside another. Their bars are lower, so that it shows above them.
-        let may_overlap = matches!(phase, Phase::Sort | Phase::Spill | Phase::Merge);
-        let top = if may_overlap { 0.35 } else { 0.1 };
+    let mut draw = |spans: Vec<&TaskRow>, top: f64, label, colour| {
         let mut bars = Vec::new();
-        for span in tables.tasks.iter().filter(|span| span.phase == phase) {
+        for span in spans {
             let row = rows.row_of[&TaskKey::of(span)] as f64;
             bars.push([
                 (span.start_seconds, row + top),
@@ -148,6 +147,20 @@ pub(super) fn timeline(lab: &Lab, tables: &Tables, end_seconds: f64) -> Chart {
             chart.fill(bars, colour);
             chart.add_to_legend(label, Mark::Swatch, colour);
         }
+    };
+    for (phase, label, colour) in PHASES {
+        // These phases can run beside another. Their bars are lower, so that it shows above them.
+        let may_overlap = matches!(phase, Phase::Sort | Phase::Spill | Phase::Merge);
+        let top = if may_overlap { 0.35 } else { 0.1 };
+        let spans = tables.tasks.iter().filter(|span| span.phase == phase);
+        draw(
+            spans.filter(|span| !span.wasted).collect(),
+            top,
+            label,
+            colour,
+        );
     }
+    let wasted = tables.tasks.iter().filter(|span| span.wasted);
+    draw(wasted.collect(), 0.1, "wasted work", colours::BLACK);
     chart
 }

@@ -28,6 +28,7 @@ pub mod qdisc_dump;
 pub mod queue_filters;
 pub mod read_only;
 pub mod routes;
+pub mod sender_filter;
 pub mod signals;
 pub mod sysctl;
 pub mod tc;

@@ -200,26 +200,33 @@ pub(super) fn try_changes(changes: Vec<Change>) -> Result<()> {
     })
 }
 
-/// Attaches an eBPF program through clsact, since kernels before 6.6 lack tcx.
-pub fn attach_to_ingress(device: DeviceIndex, program: BorrowedFd) -> [Change; 2] {
+/// The qdisc from which a device's filters of incoming frames hang.
+pub(super) fn new_clsact(device: DeviceIndex) -> Message {
     let clsact = tc_message(device, TcHandle::CLSACT, TcHandle::CLSACT.major, "clsact");
+    Message::NewQueueDiscipline(clsact)
+}
+
+/// A message about the BPF filters of this priority, which see every frame that comes in.
+pub(super) fn ingress_filter(device: DeviceIndex, priority: u32) -> TcMessage {
     let ingress = TcHandle {
         minor: TcHandle::MIN_INGRESS,
         ..TcHandle::CLSACT
     };
     let mut filter = tc_message(device, ingress, 0, "bpf");
     let every_protocol = (libc::ETH_P_ALL as u16).to_be();
-    filter.header.info = FILTER_PRIORITY << 16 | u32::from(every_protocol);
+    filter.header.info = priority << 16 | u32::from(every_protocol);
+    filter
+}
+
+/// Attaches an eBPF program through clsact, since kernels before 6.6 lack tcx.
+pub fn attach_to_ingress(device: DeviceIndex, program: BorrowedFd) -> [Change; 2] {
+    let mut filter = ingress_filter(device, FILTER_PRIORITY);
     filter.attributes.push(TcAttribute::Options(vec![
         TcOption::Bpf(TcFilterBpfOption::ProgFd(program.as_raw_fd() as u32)),
         TcOption::Bpf(TcFilterBpfOption::ProgName("testbed".into())),
         TcOption::Bpf(TcFilterBpfOption::Flags(TcBpfFlags::DirectAction)),
     ]));
-    [
-        Message::NewQueueDiscipline(clsact),
-        Message::NewTrafficFilter(filter),
-    ]
-    .map(|message| Change {
+    [new_clsact(device), Message::NewTrafficFilter(filter)].map(|message| Change {
         what: "attach the flow cache".into(),
         message,
         flags: NLM_F_CREATE,

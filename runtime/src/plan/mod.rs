@@ -8,6 +8,7 @@ mod host_setup;
 mod network_map;
 mod next_hops;
 mod origins;
+pub mod reach;
 mod routes;
 mod shaping;
 mod stack;

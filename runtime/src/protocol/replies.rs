@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use testbed_labfile::incident::QdiscChange;
 use testbed_labfile::mechanisms::Mechanisms;
-use testbed_labfile::{LinkId, RealLab};
+use testbed_labfile::{LinkId, RealLab, ServiceMode};
 use testbed_units::{Bytes, HostId, MacAddress, PortNo, QueueId, Rate};
 
 use super::values::Options;
@@ -25,6 +25,10 @@ pub struct Description {
     pub notes: Vec<String>,
     pub age: Duration,
     pub services: Vec<ServiceState>,
+    /// The hosts that are down.
+    pub crashed: Vec<HostId>,
+    /// The groups of the partition that is in force.
+    pub partition: Vec<Vec<HostId>>,
 }
 
 /// One service on one host.
@@ -34,7 +38,8 @@ pub struct ServiceState {
     pub host: HostId,
     /// How long it took from its start until it was ready.
     pub ready_after: Duration,
-    /// `None` while it runs.
+    pub mode: ServiceMode,
+    /// `None` unless it has ended by itself.
     pub exit_code: Option<i32>,
     pub log: PathBuf,
 }

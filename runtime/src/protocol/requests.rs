@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use testbed_labfile::edit::Edit;
 use testbed_labfile::incident::Incident;
-use testbed_labfile::{DiskChange, DiskId, LinkChange, LinkId, RealLab};
+use testbed_labfile::{DiskChange, DiskId, Failure, LinkChange, LinkId, RealLab};
 use testbed_units::Moment;
 use testbed_units::{HostId, PortNo, SwitchId};
 
@@ -71,6 +71,7 @@ impl AnyRequest {
                 Some(Incident::LinkChanged(first))
             }
             Self::ChangeDisk(request) => Some(Incident::DiskChanged(request.disk)),
+            Self::Fail(request) => Some(Incident::FailedByHand(request.failure.in_words(lab))),
         }
     }
 
@@ -82,6 +83,10 @@ impl AnyRequest {
         match self {
             Self::Measure(Measure { stream }) => has_host(stream.from) && has_host(stream.to),
             Self::ChangeLinks(request) => request.changes.iter().all(|&(link, _)| has_link(link)),
+            Self::Fail(Fail {
+                failure: Failure::Switch { switch, .. },
+            }) => switch.0 < lab.switches.len(),
+            Self::Fail(request) => request.failure.hosts().into_iter().all(has_host),
             Self::AskHost(request) => {
                 has_host(request.host) && request.arrival.is_none_or(|it| has_link(it.link))
             }
@@ -138,6 +143,7 @@ requests! {
     Measure => Throughput,
     ChangeLinks => (),
     ChangeDisk => (),
+    Fail => (),
     Rewire => (),
     ListConnected => Vec<String>,
     ListEnds => Vec<EndState>,
@@ -227,6 +233,12 @@ pub(crate) struct ChangeLinks {
 pub(crate) struct ChangeDisk {
     pub disk: DiskId,
     pub change: DiskChange,
+}
+
+/// The reply comes once the services that are to run again are ready.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Fail {
+    pub failure: Failure,
 }
 
 /// Asks what a switch would do with a frame that came in at this port.

@@ -8,7 +8,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use nix::unistd::Pid;
 use testbed_agents::frameworks::Hadoop3;
 use testbed_agents::{RECORD_DELAY, SeenTransfer, Setup, Watched};
@@ -38,37 +38,44 @@ impl AgentStarter<'_> {
     /// Returns the process on each host, or none at all if the lab has no agents that start with
     /// it.
     pub fn start_with_lab(&self) -> Result<Vec<Pid>> {
-        match self.lab.agents() {
-            None | Some(AgentKind::BuiltInEngine) => Ok(Vec::new()),
-            Some(AgentKind::Script(line)) => {
-                self.start_on_all(|host| self.start_script(host, line))
-            }
-            Some(AgentKind::Framework(framework)) => self.start(|host| {
-                let folders = vec![self.hosts.entry(Node::Host(host)).disk];
-                match framework {
-                    Framework::Spark => Watched::Spark { folders },
-                    Framework::Hadoop => Watched::Hadoop3 {
-                        folders,
-                        shuffle_port: Hadoop3::SHUFFLE_PORT,
-                    },
-                }
-            }),
+        if !self.lab.has_socket_agents() {
+            return Ok(Vec::new());
         }
+        self.start_on_all(|host| self.start_socket_agent(host))
+    }
+
+    /// Does so for one host that has booted again.
+    pub fn restart_on(&self, host: HostId) -> Result<()> {
+        if self.lab.has_socket_agents() {
+            self.hosts.note_stops(host, self.start_socket_agent(host)?);
+        }
+        Ok(())
+    }
+
+    fn start_socket_agent(&self, host: HostId) -> Result<Pid> {
+        let folders = vec![self.hosts.entry(Node::Host(host)).disk];
+        let watched = match self.lab.agents() {
+            Some(AgentKind::Script(line)) => return self.start_script(host, line),
+            Some(AgentKind::Framework(Framework::Spark)) => Watched::Spark { folders },
+            Some(AgentKind::Framework(Framework::Hadoop)) => Watched::Hadoop3 {
+                folders,
+                shuffle_port: Hadoop3::SHUFFLE_PORT,
+            },
+            None | Some(AgentKind::BuiltInEngine) => bail!("no agent starts with this lab"),
+        };
+        self.start_watching(host, watched)
+    }
+
+    pub fn start_watching(&self, host: HostId, watched: Watched) -> Result<Pid> {
+        // The job goes on without the agent, but no longer under the routing that was asked for.
+        let journal = self.journal.clone();
+        let on_exit = move |code| journal.note(Incident::AgentEnded { host, code });
+        let command = self.command(host, watched)?;
+        self.hosts.spawn_own(host, command, on_exit)
     }
 
     /// Returns the process on each host, once all are watching.
-    pub fn start(&self, watched_on: impl Fn(HostId) -> Watched) -> Result<Vec<Pid>> {
-        self.start_on_all(|host| {
-            // The job goes on without the agent, but no longer under the routing that was asked
-            // for.
-            let journal = self.journal.clone();
-            let on_exit = move |code| journal.note(Incident::AgentEnded { host, code });
-            let command = self.command(host, watched_on(host))?;
-            self.hosts.spawn_own(host, command, on_exit)
-        })
-    }
-
-    fn start_on_all(&self, start_on: impl Fn(HostId) -> Result<Pid>) -> Result<Vec<Pid>> {
+    pub fn start_on_all(&self, start_on: impl Fn(HostId) -> Result<Pid>) -> Result<Vec<Pid>> {
         let mut processes = Vec::new();
         for host in self.lab.worker_ids() {
             let process = start_on(host)?;

@@ -1,6 +1,6 @@
 //! The parts of a lab that is up, and the order in which they are built.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail};
 use nix::unistd::Pid;
@@ -8,8 +8,11 @@ use testbed_labfile::edit::Edit;
 use testbed_labfile::mechanisms::Mechanisms;
 use testbed_labfile::{BadInput, FileUse, LinkChange, LinkId, RealLab};
 use testbed_units::Moment;
+use testbed_workloads::Reach;
+use tokio::sync::watch;
 
 use super::agents::AgentStarter;
+use super::alarm::Alarm;
 use super::cgroups::{Cgroups, Homes};
 use super::control_plane::{ControlPlane, Outside};
 use super::disks::Disks;
@@ -25,10 +28,17 @@ use super::shell::Shell;
 use super::threads::fail;
 use crate::linux::namespace::{self, side_by_side};
 use crate::linux::{self, memory};
-use crate::plan::Origins;
+use crate::plan::reach::reach_of_hosts;
 use crate::protocol::requests::Launch;
 use crate::protocol::{Description, Options, Purpose};
 use crate::registry::LabFolder;
+
+/// How the lab reaches the run of a built-in workload.
+pub struct EngineLine {
+    /// The job tracker listens to this.
+    pub reach: watch::Sender<Vec<Reach>>,
+    pub alarm: Alarm,
+}
 
 pub struct Emulation {
     /// The lab as it was built, or last edited. The network and the disks know what has changed
@@ -44,6 +54,8 @@ pub struct Emulation {
     /// `None` unless the caller wants to know which files the lab's programs use.
     file_watch: Option<Arc<FileWatch>>,
     pub services: Arc<Services>,
+    /// This is set once the workers of a built-in workload have been started.
+    pub engine: Arc<OnceLock<EngineLine>>,
     /// The agent of the lab's framework on each host, if it has one.
     pub socket_agents: Vec<Pid>,
     pub control_plane: Arc<ControlPlane>,
@@ -128,6 +140,8 @@ impl Emulation {
         )?;
         let hosts = hosts.with_clock(pace.bind());
 
+        let services = Arc::new(Services::new(&lab, journal.clone()));
+
         let mut emulation = Self {
             lab,
             options,
@@ -138,7 +152,8 @@ impl Emulation {
             memory: guard,
             pace: Arc::new(pace),
             file_watch,
-            services: Arc::default(),
+            services,
+            engine: Arc::default(),
             socket_agents: Vec::new(),
             control_plane: Arc::new(control_plane),
             journal,
@@ -157,11 +172,9 @@ impl Emulation {
         }
         self.socket_agents = self.agent_starter().start_with_lab()?;
         self.hosts
-            .run_start_commands(&Origins::all_new(&self.lab))?;
-        self.services = Services::start(&self.lab, &self.hosts, &self.journal)
-            .map(Arc::new)
-            .map_err(|why| self.hosts.blame_memory(why))?;
-        Ok(())
+            .run_start_commands(&Vec::from_iter(self.lab.host_ids()))?;
+        let ready = self.services.bring_up(&self.hosts);
+        ready.map_err(|why| self.hosts.blame_memory(why))
     }
 
     /// What the lab's programs have done with the files of the working folder so far.
@@ -220,13 +233,28 @@ impl Emulation {
             notes,
             age: Moment::now().since(self.started),
             services: self.services.states(),
+            crashed: self.hosts.crashed(),
+            partition: self.network.partition(),
         }
     }
 
     /// Changes links, and lets the controller know.
     pub fn change_links(&self, changes: &[(LinkId, LinkChange)]) -> Result<()> {
         self.network.change_links(changes)?;
+        self.tell_engine_of_reach();
         self.control_plane.learn_rates(&self.network)
+    }
+
+    pub fn tell_engine_of_reach(&self) {
+        let Some(engine) = self.engine.get() else {
+            return;
+        };
+        let links = self.network.links();
+        let partition = self.network.partition();
+        let reach = reach_of_hosts(&self.lab, &links, &self.hosts.crashed(), &partition);
+        if *engine.reach.borrow() != reach {
+            engine.reach.send_replace(reach);
+        }
     }
 }
 
@@ -253,7 +281,8 @@ impl Emulation {
         let concerns_controllers = edits.iter().any(Edit::concerns_controllers);
         let carry_out = || {
             let network = self.rewire(&rewiring, concerns_controllers)?;
-            hosts.run_start_commands(origins)?;
+            let new_hosts = lab.host_ids().filter(|id| origins.hosts[id.0].is_none());
+            hosts.run_start_commands(&Vec::from_iter(new_hosts))?;
             Ok(network)
         };
         // A lab that is neither the old one nor the new one must not go on.
@@ -271,6 +300,7 @@ impl Emulation {
             pace: self.pace.clone(),
             file_watch: self.file_watch.clone(),
             services: self.services.clone(),
+            engine: self.engine.clone(),
             socket_agents: self.socket_agents.clone(),
             control_plane: self.control_plane.clone(),
             journal: self.journal.clone(),

@@ -1,17 +1,18 @@
-//! Starts programs on the lab's hosts.
+//! Starts programs on the lab's hosts, and ends them when a host crashes.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use anyhow::{Context, Error, Result, anyhow};
+use anyhow::{Context, Error, Result, anyhow, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use testbed_labfile::incident::Incident;
-use testbed_labfile::{Node, RealLab};
+use testbed_labfile::{BadInput, Node, RealLab};
 use testbed_units::{HostId, quoted};
 
 use super::cgroups::Cgroups;
@@ -19,10 +20,13 @@ use super::disks::Disks;
 use super::host_files::{self, plain_entry};
 use super::journal::Journal;
 use super::network::{Network, Rewiring, Site, Sites};
+use super::processes;
 use super::shell::{self, Shell};
-use crate::linux::children;
+use super::signaller::Signaller;
+use super::threads::lock;
 use crate::linux::entry::{Bind, Entry, Tie};
 use crate::linux::namespace::processes_in;
+use crate::linux::{children, sysctl};
 use crate::plan::{Origins, gone};
 use crate::registry::LabFolder;
 
@@ -49,6 +53,9 @@ pub struct Hosts {
     pub shell: Arc<Shell>,
     pub(super) cgroups: Cgroups,
     journal: Journal,
+    pub signaller: Arc<Signaller>,
+    /// The workers and agents that have been started.
+    own_processes: Arc<Mutex<BTreeSet<Pid>>>,
 }
 
 impl Hosts {
@@ -79,6 +86,8 @@ impl Hosts {
             shell: Arc::new(shell),
             cgroups,
             journal,
+            signaller: Arc::default(),
+            own_processes: Arc::default(),
         })
     }
 
@@ -118,6 +127,8 @@ impl Hosts {
             shell: self.shell.clone(),
             cgroups,
             journal: self.journal.clone(),
+            signaller: self.signaller.clone(),
+            own_processes: self.own_processes.clone(),
         })
     }
 
@@ -132,8 +143,8 @@ impl Hosts {
         }
         for &position in &leaving {
             self.sites.hosts[position]
-                .has_left
-                .store(true, Ordering::SeqCst);
+                .purges
+                .fetch_add(1, Ordering::SeqCst);
         }
         let namespaces = leaving
             .iter()
@@ -143,6 +154,60 @@ impl Hosts {
             let _ = kill(process, Signal::SIGKILL);
         }
         Ok(())
+    }
+
+    pub fn is_down(&self, host: HostId) -> bool {
+        self.sites.hosts[host.0].is_down.load(Ordering::SeqCst)
+    }
+
+    pub fn crashed(&self) -> Vec<HostId> {
+        self.lab.host_ids().filter(|&id| self.is_down(id)).collect()
+    }
+
+    pub fn check_is_up(&self, host: HostId) -> Result<()> {
+        if self.is_down(host) {
+            let name = &self.lab.hosts[host.0].name;
+            bail!(BadInput(format!(
+                "{name} is down; `testbed host {name} up` boots it"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Kills all programs of a host whose links are down. Nobody is told of their ends.
+    pub fn crash(&self, host: HostId) -> Result<()> {
+        let site = &self.sites.hosts[host.0];
+        site.is_down.store(true, Ordering::SeqCst);
+        site.purges.fetch_add(1, Ordering::SeqCst);
+        // The kernel would go on sending what their sockets hold, and would still do so after a boot.
+        set_orphan_retries(site, 1)?;
+        self.signaller.kill(|| processes::on_host(&site.namespace))
+    }
+
+    /// Gets a crashed host ready for programs again.
+    pub fn boot(&self, host: HostId) -> Result<()> {
+        let site = &self.sites.hosts[host.0];
+        self.signaller
+            .wait_until_gone(|| processes::on_host(&site.namespace))?;
+        site.forget_ipc();
+        set_orphan_retries(site, 0)?;
+        site.is_down.store(false, Ordering::SeqCst);
+        Ok(())
+    }
+
+    /// See [`processes::of_service`].
+    pub fn processes_of_service(
+        &self,
+        host: HostId,
+        service: &str,
+        first: Option<Pid>,
+    ) -> Result<BTreeSet<Pid>> {
+        processes::of_service(&self.sites.hosts[host.0].namespace, service, first)
+    }
+
+    /// Whether it is a worker or an agent.
+    pub fn is_own(&self, process: Pid) -> bool {
+        lock(&self.own_processes).contains(&process)
     }
 
     /// Has the user's programs live by the clock that this mount brings, if there is one.
@@ -164,7 +229,8 @@ impl Hosts {
         }
     }
 
-    /// Starts a program of the user's. `on_exit` gets the exit code, on another thread.
+    /// Starts a program of the user's. `on_exit` gets the exit code, on another thread. If the host
+    /// crashes or is removed first, it is dropped without a call.
     pub fn spawn(
         &self,
         host: HostId,
@@ -195,7 +261,11 @@ impl Hosts {
         command: Command,
         on_exit: impl FnOnce(i32) + Send + 'static,
     ) -> Result<Pid> {
-        self.spawn_through(&self.entries[host.0], host, command, on_exit)
+        // Held throughout, so that nobody takes the new process for the user's.
+        let mut own_processes = lock(&self.own_processes);
+        let process = self.spawn_through(&self.entries[host.0], host, command, on_exit)?;
+        own_processes.insert(process);
+        Ok(process)
     }
 
     fn spawn_through(
@@ -205,8 +275,17 @@ impl Hosts {
         mut command: Command,
         on_exit: impl FnOnce(i32) + Send + 'static,
     ) -> Result<Pid> {
-        let namespaces = self.sites.hosts[host.0].namespaces()?;
-        entry.prepare(&mut command, namespaces, None, Tie::None)?;
+        let site = &self.sites.hosts[host.0];
+        let purges = site.purges.load(Ordering::SeqCst);
+        self.check_is_up(host)?;
+        entry.prepare(&mut command, site.namespaces()?, None, Tie::None)?;
+        let site = Arc::downgrade(site);
+        let on_exit = move |code| {
+            let purges_now = site.upgrade().map(|it| it.purges.load(Ordering::SeqCst));
+            if purges_now == Some(purges) {
+                on_exit(code);
+            }
+        };
         let pid = children::spawn(&mut command, on_exit)
             .with_context(|| format!("start a process on {}", entry.hostname))?;
         tracing::debug!(
@@ -221,8 +300,11 @@ impl Hosts {
     /// Has the journal told whenever a signal stops this process, which the run depends on.
     pub fn note_stops(&self, host: HostId, process: Pid) {
         let journal = self.journal.clone();
+        let signaller = self.signaller.clone();
         children::watch_for_stops(process, move || {
-            journal.note(Incident::ProcessStopped(host))
+            if !signaller.has_stopped(process) {
+                journal.note(Incident::ProcessStopped(host));
+            }
         });
     }
 
@@ -280,21 +362,19 @@ impl Hosts {
         })
     }
 
-    /// Does so for the hosts that are new. Waits a moment, so that a command that fails at once is
-    /// in the journal on return.
-    pub fn run_start_commands(&self, origins: &Origins) -> Result<()> {
+    /// Waits a moment, so that a command that fails at once is in the journal on return.
+    pub fn run_start_commands(&self, hosts: &[HostId]) -> Result<()> {
         // Nothing is sent. The channel closes when the last command has ended.
         let (is_running, all_have_ended) = mpsc::channel::<()>();
-        for (id, host) in self.lab.host_ids().zip(&self.lab.hosts) {
-            for line in host.start.iter().filter(|_| origins.hosts[id.0].is_none()) {
-                let site = Arc::downgrade(&self.sites.hosts[id.0]);
+        for &id in hosts {
+            let host = &self.lab.hosts[id.0];
+            for line in &host.start {
                 let name = host.name.clone();
                 let journal = self.journal.clone();
                 let is_running = is_running.clone();
                 let own_line = line.clone();
                 self.spawn_shell(id, line, move |end| {
-                    let is_there = |site: Arc<Site>| !site.has_left.load(Ordering::SeqCst);
-                    if end.code != 0 && site.upgrade().is_some_and(is_there) {
+                    if end.code != 0 {
                         journal.note(Incident::StartFailed {
                             host: name,
                             line: own_line,
@@ -310,6 +390,12 @@ impl Hosts {
         let _ = all_have_ended.recv_timeout(START_GRACE);
         Ok(())
     }
+}
+
+/// With 0, the kernel chooses how often a socket without a process sends again.
+fn set_orphan_retries(site: &Site, retries: u8) -> Result<()> {
+    let set = || Ok(sysctl::set("net/ipv4/tcp_orphan_retries", retries)?);
+    site.namespace.visit(set)
 }
 
 fn move_programs(site: &Site, procs_files: &[PathBuf]) {

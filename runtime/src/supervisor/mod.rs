@@ -9,11 +9,13 @@
 //! makes all that has a clock of its own follow the lab's speed.
 
 mod agents;
+mod alarm;
 mod cgroups;
 mod control_plane;
 mod cpu_account;
 mod disks;
 mod emulation;
+mod failures;
 mod file_watch;
 mod host_files;
 mod hosts;
@@ -28,6 +30,7 @@ mod run;
 mod server;
 mod services;
 mod shell;
+mod signaller;
 mod slow_clock;
 mod snapshots;
 mod startup;

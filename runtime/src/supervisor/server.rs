@@ -9,10 +9,12 @@ use anyhow::{Result, anyhow, ensure};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::{geteuid, gethostname};
+use testbed_labfile::Node;
 use testbed_switch::DeviceIndex;
 use testbed_switch::pipeline::PortVlans;
 
 use super::emulation::Emulation;
+use super::failures;
 use super::host_files::plain_entry;
 use super::network::{Listener, listen_to_devices};
 use super::probes::{capture, hosts, ping, routes, traffic};
@@ -114,7 +116,10 @@ impl Server {
         let request: AnyRequest = caller.receive()?;
         tracing::debug!(?request, "serving a request");
 
-        let is_change = matches!(request, AnyRequest::ChangeLinks(_) | AnyRequest::Rewire(_));
+        let is_change = matches!(
+            request,
+            AnyRequest::ChangeLinks(_) | AnyRequest::Rewire(_) | AnyRequest::Fail(_)
+        );
         let _changing = is_change.then(|| lock(&self.changing));
         let emulation = self.current();
         if !request.fits(&emulation.lab) {
@@ -170,6 +175,11 @@ impl Server {
                 emulation.disks.change(request.disk, request.change)?;
                 caller.reply_to(&request, ())
             }
+            AnyRequest::Fail(request) => {
+                failures::carry_out(emulation, &request.failure)?;
+                emulation.services.bring_up(&emulation.hosts)?;
+                caller.reply_to(&request, ())
+            }
             AnyRequest::Rewire(request) => {
                 let edited = emulation.edited(&request.edits)?;
                 *lock(&self.current) = Arc::new(edited);
@@ -218,6 +228,9 @@ fn admit(emulation: &Emulation, request: &Enter, caller: &mut Channel) -> Result
     let (entry, site) = match &request.node {
         Some(name) => {
             let node = emulation.lab.node(name)?;
+            if let Node::Host(host) = node {
+                emulation.hosts.check_is_up(host)?;
+            }
             (emulation.hosts.entry(node), sites.of_node(node))
         }
         None => (

@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::Result;
 use testbed_controller::Placement;
 use testbed_labfile::Link;
+use testbed_labfile::incident::Incident;
 use testbed_units::{Bytes, Moment};
 
 use super::emulation::Emulation;
@@ -59,7 +60,16 @@ impl Snapshots {
         let since = since.unwrap_or(sample.at);
         let unseen: Vec<&News> = self.recent.iter().filter(|it| it.until > since).collect();
         let placements = unseen.iter().flat_map(|news| &news.placements);
+        let mut failures_by_hand = Vec::new();
+        for entry in emulation.journal.entries() {
+            let is_new = since < entry.from && entry.from <= sample.at;
+            if is_new && matches!(entry.incident, Incident::FailedByHand(_)) {
+                failures_by_hand.push(entry.incident.in_words(&emulation.lab));
+            }
+        }
         Ok(Snapshot {
+            partition: emulation.network.partition(),
+            failures_by_hand,
             revision: emulation.revision,
             links: links_in_kernel(emulation, &sample),
             sample,

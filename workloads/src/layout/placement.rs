@@ -70,31 +70,56 @@ impl Layout {
     /// The hosts that store a map's input, starting with its home.
     pub fn holders_of_split(&self, map: Task) -> Vec<HostId> {
         let seed = self.seed.for_purpose("input copies").mix(map.number());
-        self.choose_holders(self.home(map), self.engine.input_copies, seed)
+        self.choose_holders(self.home(map), self.engine.input_copies, seed, &[])
     }
 
     /// The hosts that store a block, in the order it passes through them.
     pub fn holders_of_block(&self, block: Block, writer: HostId) -> Vec<HostId> {
-        let seed = self
+        self.chain_of_block(block, 0, writer, &[])
+    }
+
+    /// The same for any attempt at the block's task, with the `avoided` hosts left out.
+    pub fn chain_of_block(
+        &self,
+        block: Block,
+        attempt: u32,
+        writer: HostId,
+        avoided: &[HostId],
+    ) -> Vec<HostId> {
+        let mut seed = self
             .seed
             .for_purpose("replicas")
             .mix(block.task.number())
             .mix(block.index as u64);
-        self.choose_holders(writer, self.jobs[block.task.job].replication, seed)
+        // The chain may be what held up the earlier attempt.
+        if attempt > 0 {
+            seed = seed.mix(attempt.into());
+        }
+        self.choose_holders(writer, self.jobs[block.task.job].replication, seed, avoided)
     }
 
     /// Picks a different host at random for each copy after the first, as long as there are any.
-    fn choose_holders(&self, first: HostId, copies: usize, seed: Seed) -> Vec<HostId> {
+    fn choose_holders(
+        &self,
+        first: HostId,
+        copies: usize,
+        seed: Seed,
+        avoided: &[HostId],
+    ) -> Vec<HostId> {
         let mut rng = seed.rng();
         let mut holders = vec![first];
-        while holders.len() < copies.min(self.cluster.size()) {
-            let unused = self.cluster.hosts().filter(|host| !holders.contains(host));
+        while holders.len() < copies {
+            let usable = self.cluster.hosts().filter(|host| !avoided.contains(host));
+            let unused = usable.filter(|host| !holders.contains(host));
             let mut candidates: Vec<_> = unused
                 .clone()
                 .filter(|&host| self.suits_next_copy(host, &holders))
                 .collect();
             if candidates.is_empty() {
                 candidates = unused.collect();
+            }
+            if candidates.is_empty() {
+                break;
             }
             holders.push(*rng.pick(&candidates));
         }

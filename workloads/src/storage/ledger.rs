@@ -62,6 +62,19 @@ impl Bookings {
         }
         Turn { start, end }
     }
+
+    /// Where reads and writes do not affect each other, this leaves out what is only booked.
+    fn moved_by(&self, now: Moment) -> [Bytes; 2] {
+        let disk = self.performance;
+        if disk.contended || disk.slowdown.0 > 0.0 {
+            return self.moved;
+        }
+        [Direction::Read, Direction::Write].map(|direction| {
+            let backlog = self.free[direction as usize].since(now);
+            let unserved = disk.rate(direction).map(|rate| rate.amount_in(backlog));
+            self.moved[direction as usize].saturating_sub(unserved.unwrap_or_default())
+        })
+    }
 }
 
 /// The path of the file that holds one disk's timetable.
@@ -79,9 +92,9 @@ impl Ledger {
         self.edit(|bookings| bookings.performance = performance)
     }
 
-    /// Returns the bytes read, and those written.
+    /// Returns the bytes read by now, and those written.
     pub fn moved(&self) -> io::Result<[Bytes; 2]> {
-        self.edit(|bookings| bookings.moved)
+        self.edit(|bookings| bookings.moved_by(Moment::now()))
     }
 
     /// Books the disk's next free turn, from `asked` on. `is_first` says that the request is the

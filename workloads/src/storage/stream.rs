@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use testbed_units::{Bytes, Rate};
 
 use super::buffer::{Buffer, DISK_BLOCK_BYTES};
@@ -21,7 +22,7 @@ use crate::pace::{Pace, sleep_until};
 const HEAD_START: Duration = Duration::from_millis(20);
 
 /// A file, or a part of one.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FileRange {
     pub name: String,
     pub data: Data,

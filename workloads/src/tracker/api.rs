@@ -1,5 +1,6 @@
-//! The tracker's HTTP API, which tells how far a job has got and where its reducers run.
+//! The tracker's HTTP API, which tells where a job's reducers are fetching.
 
+use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 
 use axum::extract::{Path, State};
@@ -10,23 +11,37 @@ use serde::Serialize;
 use tokio::net::UnixListener;
 use tokio::sync::watch;
 
-use crate::job::{Job, Task};
+use crate::job::{Attempt, Job, TaskKind};
 
 /// The answer to `GET /job/N`, where N counts from 1.
 #[derive(Clone, Serialize)]
 struct JobStatus {
-    maps: usize,
-    maps_done: usize,
-    /// Where each reducer runs, once it has been started.
-    reducers: Vec<Option<Ipv4Addr>>,
+    /// The attempts at reducers that have started their shuffle, and not ended it.
+    fetchers: Vec<Fetcher>,
+    /// Those that have ended it, or were killed.
+    former_fetchers: Vec<Fetcher>,
+    /// How many reducers have had no attempt yet.
+    unstarted: usize,
+    is_done: bool,
+    #[serde(skip)]
+    unfinished: BTreeSet<usize>,
+}
+
+#[derive(Clone, Serialize)]
+struct Fetcher {
+    reducer: usize,
+    attempt: u32,
+    host: Ipv4Addr,
 }
 
 impl JobStatus {
     fn not_started(job: &Job) -> Self {
         Self {
-            maps: job.map_count(),
-            maps_done: 0,
-            reducers: vec![None; job.reducers],
+            fetchers: Vec::new(),
+            former_fetchers: Vec::new(),
+            unstarted: job.reducers,
+            is_done: job.reducers == 0,
+            unfinished: (0..job.reducers).collect(),
         }
     }
 }
@@ -48,24 +63,60 @@ impl Api {
         Self { statuses }
     }
 
-    pub fn on_reducer_started(&self, reduce: Task, address: Ipv4Addr) {
-        self.statuses
-            .send_modify(|jobs| jobs[reduce.job].reducers[reduce.index] = Some(address));
+    pub fn on_shuffle_started(&self, reduce: Attempt, host: Ipv4Addr) {
+        self.change_job_of(reduce, |job| {
+            if reduce.number == 0 {
+                job.unstarted -= 1;
+            }
+            job.unfinished.insert(reduce.task.index);
+            job.is_done = false;
+            job.fetchers.push(Fetcher {
+                reducer: reduce.task.index,
+                attempt: reduce.number,
+                host,
+            });
+        });
     }
 
-    /// A coflow is unknown until it arrives. From then on its maps are done and its reducers run.
-    pub fn on_coflow_arrived(&self, maps: usize, reducers: impl Iterator<Item = Ipv4Addr>) {
+    pub fn on_shuffle_ended(&self, reduce: Attempt) {
+        let is_it =
+            |it: &mut Fetcher| (it.reducer, it.attempt) == (reduce.task.index, reduce.number);
+        self.change_job_of(reduce, |job| {
+            job.former_fetchers
+                .extend(job.fetchers.extract_if(.., is_it));
+        });
+    }
+
+    pub fn on_attempt_done(&self, attempt: Attempt) {
+        self.change_job_of(attempt, |job| {
+            job.unfinished.remove(&attempt.task.index);
+            job.is_done = job.unfinished.is_empty();
+        });
+    }
+
+    /// A coflow is unknown until it arrives. From then on its reducers run.
+    pub fn on_coflow_arrived(&self, reducers: impl Iterator<Item = Ipv4Addr>) {
+        let fetcher = |(reducer, host)| Fetcher {
+            reducer,
+            attempt: 0,
+            host,
+        };
         let status = JobStatus {
-            maps,
-            maps_done: maps,
-            reducers: reducers.map(Some).collect(),
+            fetchers: reducers.enumerate().map(fetcher).collect(),
+            former_fetchers: Vec::new(),
+            unstarted: 0,
+            is_done: false,
+            unfinished: BTreeSet::new(),
         };
         self.statuses.send_modify(|jobs| jobs.push(status));
     }
 
-    pub fn on_map_done(&self, map: Task) {
-        self.statuses
-            .send_modify(|jobs| jobs[map.job].maps_done += 1);
+    /// The API says nothing of maps.
+    fn change_job_of(&self, attempt: Attempt, change: impl FnOnce(&mut JobStatus)) {
+        if attempt.task.kind == TaskKind::Reduce {
+            let job = attempt.task.job;
+            self.statuses.send_modify(|jobs| change(&mut jobs[job]));
+        }
     }
 }
 

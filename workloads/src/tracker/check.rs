@@ -13,7 +13,8 @@ use crate::work_log::{Purpose, Transfer};
 /// For each block of one job's output, a summary of each copy that was found.
 pub type Copies = BTreeMap<Block, Vec<Summary>>;
 
-/// Says what is wrong with the output of the job at position `job_index`, if anything is.
+/// Says what is wrong with the first copy of the output of the job at position `job_index`, if
+/// anything is.
 pub fn fault_of(
     job_index: usize,
     job: &Job,
@@ -22,10 +23,7 @@ pub fn fault_of(
     shuffled: Bytes,
 ) -> Option<String> {
     let mut output = Summary::default();
-    for (&block, summaries) in copies {
-        if let Some(fault) = fault_of_block(block, summaries, job.replication) {
-            return Some(fault);
-        }
+    for summaries in copies.values() {
         output = output.then(summaries[0]);
     }
     match job.data {
@@ -37,17 +35,21 @@ pub fn fault_of(
     }
 }
 
-/// A block must have as many copies as the job asks for, and they must all be the same.
-fn fault_of_block(block: Block, copies: &[Summary], wanted: usize) -> Option<String> {
-    let Block { task, index } = block;
-    let found = copies.len();
-    if found != wanted {
-        return Some(format!(
-            "block {index} of {task} is stored {found} times, not {wanted}"
-        ));
-    }
-    if copies.iter().any(|copy| *copy != copies[0]) {
-        return Some(format!("the copies of block {index} of {task} differ"));
+/// A block must have as many copies as the job asks for, and they must all be the same. Each of the
+/// hosts that have been out of reach may cost a copy, and a block that was sent again may have more.
+pub fn fault_of_copies(job: &Job, all_copies: &Copies, hosts_out: usize) -> Option<String> {
+    let wanted = job.replication;
+    for (Block { task, index }, copies) in all_copies {
+        let found = copies.len();
+        let is_short = found + hosts_out < wanted;
+        if is_short || (found > wanted && hosts_out == 0) {
+            return Some(format!(
+                "block {index} of {task} is stored {found} times, not {wanted}"
+            ));
+        }
+        if copies.iter().any(|copy| *copy != copies[0]) {
+            return Some(format!("the copies of block {index} of {task} differ"));
+        }
     }
     None
 }
@@ -90,7 +92,7 @@ pub fn fault_of_coflows(coflows: &Coflows, transfers: &[Transfer]) -> Option<Str
 }
 
 /// Adds up the bytes that each job has shuffled.
-pub(super) fn bytes_shuffled(job_count: usize, transfers: &[Transfer]) -> Vec<Bytes> {
+fn bytes_shuffled(job_count: usize, transfers: &[Transfer]) -> Vec<Bytes> {
     let mut totals = vec![Bytes(0); job_count];
     for transfer in transfers {
         if transfer.purpose == Purpose::Shuffle {

@@ -1,11 +1,12 @@
 //! What the tracker shows of a run while it lasts.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
+use testbed_units::Moment;
 
-use crate::job::Task;
+use crate::job::Attempt;
 use crate::work_log::Phase;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,5 +19,5 @@ pub enum Progress {
     Verifying,
 }
 
-/// The phases that tasks are in just now, for someone who is watching.
-pub type ActivePhases = Arc<Mutex<BTreeSet<(Task, Phase)>>>;
+/// The phases that attempts are in just now, and since when.
+pub type ActivePhases = Arc<Mutex<BTreeMap<(Attempt, Phase), Moment>>>;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use testbed_units::{Bytes, HostId, Moment};
 
 use crate::coflow::{Coflows, Shuffle};
-use crate::job::{Task, TaskKind};
+use crate::job::{Attempt, Task, TaskKind};
 use crate::protocol::{FinishedMap, Order};
 use crate::work_log::WorkLog;
 
@@ -107,7 +107,7 @@ fn fetch_orders(job: usize, shuffle: &Shuffle) -> Vec<(HostId, Order)> {
         for (index, map) in shuffle.maps.iter().enumerate() {
             if map.segments[reducer] > Bytes(0) {
                 maps.push(FinishedMap {
-                    map: Task::map(job, index),
+                    map: Attempt::first(Task::map(job, index)),
                     host: map.host,
                 });
             }

@@ -3,15 +3,14 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use testbed_units::{Bytes, Moment};
 use tokio::sync::oneshot;
 
 use super::state::Worker;
 use crate::engine::{Engine, round_up};
-use crate::job::{Data, Job, Task};
+use crate::job::{Attempt, Data, Job};
 use crate::pace::Pace;
 use crate::protocol::WorkerMessage;
 use crate::runs::{Merge, Run};
@@ -33,7 +32,7 @@ pub(super) enum Commit {
 
 pub(super) struct Activity {
     pub worker: Arc<Worker>,
-    pub task: Task,
+    pub attempt: Attempt,
     pub pace: Pace,
     phase_began: Moment,
     /// The phase that the tracker has been told this thread is in.
@@ -41,27 +40,27 @@ pub(super) struct Activity {
 }
 
 impl Activity {
-    pub fn new(worker: Arc<Worker>, task: Task, ideal: Moment) -> Self {
+    pub fn new(worker: Arc<Worker>, attempt: Attempt, ideal: Moment) -> Self {
         Self {
             worker,
-            task,
+            attempt,
             pace: Pace::starting_at(ideal),
             phase_began: Moment::now(),
             shown_phase: None,
         }
     }
 
-    /// Starts a thread for a part of `task`. It starts at once, even if the result is not awaited.
+    /// Starts a thread for a part of `attempt`. It starts at once, even if the result is not awaited.
     pub fn spawn<T, W>(
         worker: &Arc<Worker>,
-        task: Task,
+        attempt: Attempt,
         work: W,
     ) -> impl Future<Output = Result<T>> + use<T, W>
     where
         T: Send + 'static,
         W: FnOnce(Self) -> Result<T> + Send + 'static,
     {
-        let activity = Self::new(worker.clone(), task, Moment::now());
+        let activity = Self::new(worker.clone(), attempt, Moment::now());
         let (sender, result) = oneshot::channel();
         let thread = std::thread::Builder::new().spawn(move || {
             if activity.data() == Data::Real {
@@ -78,11 +77,11 @@ impl Activity {
 
     /// Returns the activity for a second thread, which goes on from this one's ideal time.
     pub fn fork(&self) -> Self {
-        Self::new(self.worker.clone(), self.task, self.pace.ideal())
+        Self::new(self.worker.clone(), self.attempt, self.pace.ideal())
     }
 
     pub fn job(&self) -> &Job {
-        &self.worker.layout.jobs[self.task.job]
+        &self.worker.layout.jobs[self.attempt.task.job]
     }
 
     pub fn engine(&self) -> Engine {
@@ -90,12 +89,20 @@ impl Activity {
     }
 
     pub fn data(&self) -> Data {
-        self.worker.data(self.task)
+        self.worker.data(self.attempt.task)
     }
 
-    /// Blocks this thread until the network has finished `future`.
-    pub fn wait_for<T>(&mut self, future: impl Future<Output = T>) -> T {
+    /// Blocks this thread until the network has finished `future`, or the attempt is killed.
+    pub fn wait_for<T>(&mut self, future: impl Future<Output = T>) -> Result<T> {
+        let future = self.worker.setbacks.unless_killed(self.attempt, future);
         self.pace.wait(|| self.worker.network.block_on(future))
+    }
+
+    /// Long work calls this for each piece, so that a killed attempt leaves the disk to others.
+    pub fn check_not_killed(&self) -> Result<()> {
+        let is_killed = self.worker.setbacks.is_killed(self.attempt);
+        ensure!(!is_killed, "it was killed");
+        Ok(())
     }
 
     /// Shows the phase to whoever is watching. The work log is not affected.
@@ -104,7 +111,7 @@ impl Activity {
             return;
         }
         self.shown_phase = Some(phase);
-        let message = WorkerMessage::Began(self.task, phase);
+        let message = WorkerMessage::Began(self.attempt, phase);
         self.worker.tracker.send(&message);
     }
 
@@ -112,7 +119,9 @@ impl Activity {
     pub fn end_phase(&mut self, phase: Phase, bytes: Bytes) {
         let now = Moment::now();
         let span = Span {
-            task: self.task,
+            task: self.attempt.task,
+            attempt: self.attempt.number,
+            is_wasted: false,
             host: self.worker.id,
             phase,
             started: self.phase_began,
@@ -170,15 +179,8 @@ impl Activity {
         reporter_began + round_up(due.since(reporter_began), engine.reporter_sleep)
     }
 
-    /// Creates a file with a name that no other has.
     pub fn new_file(&self) -> Result<Writer> {
-        static NEXT_NUMBER: AtomicU64 = AtomicU64::new(0);
-        let number = NEXT_NUMBER.fetch_add(1, Ordering::Relaxed);
-        let name = format!("{}-{number}", self.task);
-        self.worker
-            .storage
-            .create(name, self.data())
-            .context("create a file")
+        self.worker.new_file(self.attempt, "run")
     }
 
     /// Merges `runs` into a new file, in one pass.
@@ -198,6 +200,7 @@ impl Activity {
         let mut file = self.new_file()?;
         let mut merge = Merge::of(runs, self.data(), storage, &mut self.pace)?;
         while merge.left() > Bytes(0) {
+            self.check_not_killed()?;
             let amount = merge.left().min(Bytes(REQUEST_BYTES as u64));
             let written = self
                 .pace

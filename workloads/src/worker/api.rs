@@ -5,8 +5,8 @@ use serde::Deserialize;
 use testbed_units::{Bytes, HostId};
 
 use super::attempt::attempt_name;
-use crate::job::Task;
-use crate::layout::Block;
+use crate::block_list::WrittenBlock;
+use crate::job::Attempt;
 use crate::work_log::Purpose;
 
 /// Hadoop's port for map outputs.
@@ -34,7 +34,7 @@ pub(super) struct Target {
 
 impl Target {
     /// A GET of a map's input.
-    pub fn split(host: HostId, map: Task) -> Self {
+    pub fn split(host: HostId, map: Attempt) -> Self {
         Self {
             purpose: Purpose::Split,
             host,
@@ -45,13 +45,13 @@ impl Target {
     }
 
     /// A GET of one reducer's partition of a map's output.
-    pub fn map_output(host: HostId, map: Task, reduce: Task) -> Self {
+    pub fn map_output(host: HostId, map: Attempt, reducer: usize) -> Self {
         let map = attempt_name(map);
         Self {
             purpose: Purpose::Shuffle,
             host,
             port: SHUFFLE_PORT,
-            path: format!("/mapOutput?map={map}&reduce={}", reduce.index),
+            path: format!("/mapOutput?map={map}&reduce={reducer}"),
             can_starve: false,
         }
     }
@@ -67,15 +67,27 @@ impl Target {
         }
     }
 
-    /// A PUT of a block of output, whose chain starts at the host `writer`.
-    pub fn block(host: HostId, block: Block, HostId(writer): HostId, Bytes(size): Bytes) -> Self {
-        let task = attempt_name(block.task);
+    /// A PUT of a block of output. Its chain starts at the host `writer`, and goes round the hosts
+    /// that are to be `avoided`.
+    pub fn block(
+        host: HostId,
+        block: WrittenBlock,
+        HostId(writer): HostId,
+        avoided: &[HostId],
+        Bytes(size): Bytes,
+    ) -> Self {
+        let task = attempt_name(block.attempt);
         let index = block.index;
+        let mut path = format!("/block?task={task}&index={index}&writer={writer}&size={size}");
+        if !avoided.is_empty() {
+            let numbers = Vec::from_iter(avoided.iter().map(|host| host.0.to_string()));
+            path += &format!("&avoided={}", numbers.join(","));
+        }
         Self {
             purpose: Purpose::Replica,
             host,
             port: BLOCK_PORT,
-            path: format!("/block?task={task}&index={index}&writer={writer}&size={size}"),
+            path,
             can_starve: false,
         }
     }
@@ -92,6 +104,8 @@ pub(super) struct Parameters {
     #[serde(alias = "reduce")]
     pub index: usize,
     pub writer: usize,
+    /// The numbers of hosts, with commas between them.
+    pub avoided: String,
     pub size: u64,
     /// How many bytes to skip, because an earlier try has brought them.
     pub from: u64,

@@ -1,25 +1,28 @@
-//! Hadoop's names for tasks, such as `attempt_0001_m_000007_0`. The log and the requests between
+//! Hadoop's names for attempts, such as `attempt_0001_m_000007_0`. The log and the requests between
 //! workers use them.
 
-use crate::job::{Task, TaskKind};
+use crate::job::{Attempt, Task, TaskKind};
 
 /// The name has the job's number, which counts from 1, the task's kind and index, and the number of
-/// the attempt. That is always 0, because no task is tried twice.
-pub(super) fn attempt_name(task: Task) -> String {
+/// the attempt.
+pub(super) fn attempt_name(Attempt { task, number }: Attempt) -> String {
     let kind = if task.kind == TaskKind::Map { 'm' } else { 'r' };
-    format!("attempt_{:04}_{kind}_{:06}_0", task.job + 1, task.index)
+    let job = task.job + 1;
+    format!("attempt_{job:04}_{kind}_{:06}_{number}", task.index)
 }
 
-pub(super) fn task_of_attempt(name: &str) -> Option<Task> {
+pub(super) fn attempt_named(name: &str) -> Option<Attempt> {
     let parts: Vec<_> = name.split('_').collect();
-    let ["attempt", job_number, kind, index, "0"] = parts[..] else {
+    let ["attempt", job_number, kind, index, number] = parts[..] else {
         return None;
     };
     let job = job_number.parse::<usize>().ok()?.checked_sub(1)?;
     let index = index.parse::<u32>().ok()? as usize;
-    if kind == "m" {
-        Some(Task::map(job, index))
+    let task = if kind == "m" {
+        Task::map(job, index)
     } else {
-        Some(Task::reduce(job, index))
-    }
+        Task::reduce(job, index)
+    };
+    let number = number.parse().ok()?;
+    Some(Attempt { task, number })
 }

@@ -1,7 +1,8 @@
 //! HTTP requests to other workers.
 //!
 //! The seed fixes their source ports, because ECMP hashes those. A peer that is out of reach is
-//! tried again until the engine's timeout has passed.
+//! tried again until the tracker says that it is lost. If the engine's patience runs out first, the
+//! tracker is told, and gives up the peer or the run.
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, SocketAddrV4};
@@ -9,21 +10,23 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use axum::body::Body;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{SendRequest, handshake};
-use hyper::{Method, Request, Response};
+use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use rustix::net::sockopt;
 use testbed_units::{Bytes, Moment, Rng};
 use tokio::net::{TcpSocket, TcpStream};
+use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
 use super::api::Target;
+use super::setbacks::{Gone, LossWatch};
 use super::state::Worker;
 use crate::job::Task;
 use crate::protocol::WorkerMessage;
@@ -60,6 +63,9 @@ pub(super) struct Call {
     own_port: u16,
     /// The connection of the latest GET, or one that an earlier call has left.
     connection: Option<SendRequest<Body>>,
+    /// The task that drives the latest connection that this call has opened.
+    driver: Option<AbortHandle>,
+    losses: LossWatch,
     started: Moment,
     last_progress: Moment,
     received: Bytes,
@@ -75,6 +81,8 @@ impl Call {
         Self {
             worker: worker.clone(),
             task,
+            losses: worker.setbacks.watch([worker.id, target.host]),
+            driver: None,
             target,
             server,
             port_rng,
@@ -128,12 +136,39 @@ impl Call {
     pub async fn put(mut self, body: Body, size: Bytes) -> Result<()> {
         let mut connection = self.connect().await?;
         let request = self.request(Method::PUT, body)?;
-        let response = connection.send_request(request).await;
+        let exchange = self.losses.unless_lost(connection.send_request(request));
+        let outcome = exchange.await.and_then(|response| Ok(response?));
         drop(connection);
-        let response = response.with_context(|| format!("{} is out of reach", self.peer_name()))?;
-        self.require_success(response).await?;
+        match outcome {
+            Ok(response) => self.require_success(response).await?,
+            Err(why) => return Err(self.abandon_upload(why)),
+        };
         self.record_upload(size);
         Ok(())
+    }
+
+    fn abandon_upload(&self, why: anyhow::Error) -> anyhow::Error {
+        // Whoever fills the body would otherwise wait for room in it.
+        if let Some(driver) = &self.driver {
+            driver.abort();
+        }
+        let mut errors = why.chain().filter_map(|it| it.downcast_ref::<io::Error>());
+        if errors.any(|error| error.kind() == ErrorKind::TimedOut) {
+            self.report_out_of_reach(&why);
+        }
+        why.context(format!("{} is out of reach", self.peer_name()))
+    }
+
+    fn report_out_of_reach(&self, why: &anyhow::Error) {
+        let why = format!(
+            "{}: {} has been out of reach for {:?}: {why:#}",
+            self.task,
+            self.peer_name(),
+            self.peer_timeout()
+        );
+        let peer = self.target.host;
+        let message = WorkerMessage::Unreachable { peer, why };
+        self.worker.tracker.send(&message);
     }
 
     pub fn received(&self) -> Bytes {
@@ -154,22 +189,19 @@ impl Call {
     /// waiting for a slow disk, but not for ever.
     pub async fn with_data_timeout<T>(&self, data: impl Future<Output = T>) -> Result<T> {
         let longest = self.peer_timeout() * 10;
-        timeout(longest, data)
-            .await
-            .map_err(|_| anyhow!("{} has sent no data for {longest:?}", self.peer_name()))
+        let in_time = self.losses.unless_lost(timeout(longest, data)).await?;
+        in_time.map_err(|_| anyhow!("{} has sent no data for {longest:?}", self.peer_name()))
     }
 
-    /// Pauses before another try, or fails with `why` if the peer has been out of reach too long.
+    /// Pauses before another try, after one has failed with `why`.
     pub async fn pause_before_retry(&mut self, why: anyhow::Error) -> Result<()> {
         if self.has_timed_out() {
-            let peer = self.peer_name();
-            let limit = self.peer_timeout();
-            return Err(why.context(format!("{peer} has been out of reach for {limit:?}")));
+            self.report_out_of_reach(&why);
+            self.restart_timeout();
         }
         self.connection = None;
         self.retries += 1;
-        sleep(RETRY_PAUSE).await;
-        Ok(())
+        self.losses.unless_lost(sleep(RETRY_PAUSE)).await
     }
 
     /// Has the tracker record what has been received, as a transfer that ends now.
@@ -207,7 +239,7 @@ impl Call {
         &self.worker.peers[self.target.host.0].name
     }
 
-    /// How long the peer may be out of reach before the call fails.
+    /// How long the peer may be out of reach before the tracker is told.
     fn peer_timeout(&self) -> Duration {
         self.worker.layout.engine.patience
     }
@@ -236,6 +268,9 @@ impl Call {
     }
 
     async fn require_success(&self, response: Response<Incoming>) -> Result<Response<Incoming>> {
+        if response.status() == StatusCode::GONE {
+            bail!(Gone);
+        }
         if !response.status().is_success() {
             let body = response.collect().await?.to_bytes();
             let text = String::from_utf8_lossy(&body);
@@ -244,10 +279,12 @@ impl Call {
         Ok(response)
     }
 
-    /// Opens an HTTP connection, and tries again until the peer's timeout has passed.
+    /// Opens an HTTP connection, and tries again until the peer is lost.
     async fn connect(&mut self) -> Result<SendRequest<Body>> {
         loop {
-            let error = match timeout(self.stall_timeout(), self.dial()).await {
+            let losses = self.losses.clone();
+            let dialling = timeout(self.stall_timeout(), self.dial());
+            let error = match losses.unless_lost(dialling).await? {
                 Ok(Ok(stream)) => return self.start_http(stream).await,
                 Ok(Err(error)) => error,
                 Err(_) => ErrorKind::TimedOut.into(),
@@ -266,7 +303,7 @@ impl Call {
     async fn start_http(&mut self, stream: TcpStream) -> Result<SendRequest<Body>> {
         self.own_port = stream.local_addr()?.port();
         let (requests, connection) = handshake(TokioIo::new(stream)).await?;
-        tokio::spawn(connection);
+        self.driver = Some(tokio::spawn(connection).abort_handle());
         Ok(requests)
     }
 

@@ -11,13 +11,13 @@ use super::activity::Activity;
 use super::api::Target;
 use super::download::Download;
 use super::state::{MapOutput, Worker};
-use crate::job::Task;
+use crate::job::{Attempt, Task};
 use crate::protocol::FinishedMap;
 use crate::storage::FileRange;
 use crate::work_log::Phase;
 
 /// Offers a map's output, which has a segment for each reducer, and logs that the map is done.
-pub(super) fn publish(worker: &Worker, map: Task, segments: &[Bytes]) -> Result<()> {
+pub(super) fn publish(worker: &Worker, map: Attempt, segments: &[Bytes]) -> Result<()> {
     let mut size = Bytes(0);
     let mut offsets = vec![0];
     for &segment in segments {
@@ -37,13 +37,13 @@ pub(super) async fn fetch(
     reduce: Task,
     maps: Vec<FinishedMap>,
 ) -> Result<()> {
-    let mut activity = Activity::new(worker.clone(), reduce, Moment::now());
+    let mut activity = Activity::new(worker.clone(), Attempt::first(reduce), Moment::now());
     activity.show_phase(Phase::Shuffle);
     let mut copies = JoinSet::new();
     for FinishedMap { map, host } in maps {
         let target = Target {
             can_starve: true,
-            ..Target::map_output(host, map, reduce)
+            ..Target::map_output(host, map, reduce.index)
         };
         copies.spawn(receive(worker.clone(), reduce, target));
     }

@@ -13,13 +13,13 @@ use futures_util::stream;
 use testbed_units::{Bytes, HostId, Moment};
 
 use super::api::{LENGTH_HEADER, Parameters};
-use super::attempt::task_of_attempt;
+use super::attempt::attempt_named;
 use super::log::Ends;
 use super::replica::Replica;
 use super::split::split_file;
 use super::state::Worker;
-use crate::job::{Data, Task};
-use crate::layout::Block;
+use crate::block_list::WrittenBlock;
+use crate::job::{Attempt, Data};
 use crate::pace::Pace;
 use crate::storage::{FileRange, Frame, REQUEST_BYTES, Reader, Storage};
 
@@ -36,7 +36,7 @@ pub(super) struct Connection {
 
 /// One reducer's part of a map's output.
 pub(super) struct ServedSegment {
-    pub map: Task,
+    pub map: Attempt,
     pub size: Bytes,
 }
 
@@ -46,11 +46,12 @@ pub(super) async fn get_map_output(
     method: Method,
     Query(parameters): Query<Parameters>,
 ) -> Response {
-    let Some(map) = task_of_attempt(&parameters.task) else {
+    let Some(map) = attempt_named(&parameters.task) else {
         return not_found();
     };
     let Some(segment) = find_segment(&worker, map, parameters.index) else {
-        return not_found();
+        // It was killed, or it ran before the host crashed.
+        return StatusCode::GONE.into_response();
     };
     // HEAD requests come here too, and they carry nothing.
     if method == Method::GET {
@@ -61,17 +62,17 @@ pub(super) async fn get_map_output(
             .unwrap_or_else(PoisonError::into_inner);
         segments.push(ServedSegment { map, size });
     }
-    send_file(worker.storage_of_output(map), segment, parameters.from)
+    send_file(worker.storage_of_output(map.task), segment, parameters.from)
 }
 
 pub(super) async fn get_split(
     State(worker): State<Arc<Worker>>,
     Query(parameters): Query<Parameters>,
 ) -> Response {
-    let Some(map) = requested_task(&worker, &parameters) else {
+    let Some(map) = requested_attempt(&worker, &parameters) else {
         return not_found();
     };
-    let split = split_file(&worker, map);
+    let split = split_file(&worker, map.task);
     send_file(worker.storage.clone(), split, parameters.from)
 }
 
@@ -89,18 +90,20 @@ pub(super) async fn put_block(
     Query(parameters): Query<Parameters>,
     body: Body,
 ) -> Response {
-    let Some(task) = requested_task(&worker, &parameters) else {
+    let Some(attempt) = requested_attempt(&worker, &parameters) else {
         return not_found();
     };
     if parameters.writer >= worker.peers.len() {
         return not_found();
     }
+    let avoided = parameters.avoided.split(',').flat_map(str::parse);
     let replica = Replica {
-        block: Block {
-            task,
+        block: WrittenBlock {
+            attempt,
             index: parameters.index,
         },
         writer: HostId(parameters.writer),
+        avoided: avoided.map(HostId).collect(),
         size: Bytes(parameters.size),
     };
     let ends = Ends {
@@ -121,17 +124,20 @@ async fn store_and_log(
 ) -> Result<()> {
     let log = &worker.log;
     log.receiving_block(replica.block, ends)?;
-    replica.receive(worker, body).await?;
-    log.received_block(replica.block, ends, replica.size)?;
-    Ok(())
+    let stored = replica.receive(worker, body).await;
+    match stored {
+        Ok(()) => log.received_block(replica.block, ends, replica.size)?,
+        Err(_) => log.dropped_block(replica.block, ends)?,
+    }
+    stored
 }
 
-/// The task that a request names, if the name is well formed and its job exists.
-fn requested_task(worker: &Worker, parameters: &Parameters) -> Option<Task> {
-    task_of_attempt(&parameters.task).filter(|task| task.job < worker.layout.jobs.len())
+/// The attempt that a request names, if the name is well formed and its job exists.
+fn requested_attempt(worker: &Worker, parameters: &Parameters) -> Option<Attempt> {
+    attempt_named(&parameters.task).filter(|it| it.task.job < worker.layout.jobs.len())
 }
 
-fn find_segment(worker: &Worker, map: Task, reducer: usize) -> Option<FileRange> {
+fn find_segment(worker: &Worker, map: Attempt, reducer: usize) -> Option<FileRange> {
     worker.lock_map_outputs().get(&map)?.partition(reducer)
 }
 

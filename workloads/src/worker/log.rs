@@ -1,5 +1,5 @@
-//! The host's log. It says what the logs of Hadoop 1.0's task tracker and data node say, and no
-//! more. In particular, a shuffle transfer is logged only when it ends.
+//! The host's log. It says what the logs of Hadoop 1.0's task tracker and data node say, and what
+//! its job tracker says of failed attempts. A shuffle transfer is logged only when it ends.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -10,8 +10,8 @@ use std::time::{Duration, SystemTime};
 use testbed_units::Bytes;
 
 use super::attempt::attempt_name;
-use crate::job::Task;
-use crate::layout::Block;
+use crate::block_list::WrittenBlock;
+use crate::job::Attempt;
 
 /// The ends of a connection, in the direction in which its data flows.
 #[derive(Clone, Copy)]
@@ -30,7 +30,7 @@ impl Log {
         Ok(Self { file })
     }
 
-    pub fn map_done(&self, map: Task, Bytes(bytes): Bytes) -> io::Result<()> {
+    pub fn map_done(&self, map: Attempt, Bytes(bytes): Bytes) -> io::Result<()> {
         let attempt = attempt_name(map);
         self.info(format!("TaskTracker: Task {attempt} is done."))?;
         self.info(format!(
@@ -38,9 +38,21 @@ impl Log {
         ))
     }
 
+    /// Tells of an attempt, on any host, that is not its task's first.
+    pub fn new_attempt(&self, attempt: Attempt) -> io::Result<()> {
+        let attempt = attempt_name(attempt);
+        self.info(format!("JobTracker: Adding task {attempt}"))
+    }
+
+    /// Tells of an attempt on any host.
+    pub fn killed(&self, attempt: Attempt) -> io::Result<()> {
+        let attempt = attempt_name(attempt);
+        self.info(format!("JobTracker: Removing task {attempt}"))
+    }
+
     pub fn served_map_output(
         &self,
-        map: Task,
+        map: Attempt,
         Ends { from, to }: Ends,
         Bytes(bytes): Bytes,
         took: Duration,
@@ -53,7 +65,7 @@ impl Log {
         ))
     }
 
-    pub fn receiving_block(&self, block: Block, Ends { from, to }: Ends) -> io::Result<()> {
+    pub fn receiving_block(&self, block: WrittenBlock, Ends { from, to }: Ends) -> io::Result<()> {
         let name = block_name(block);
         self.info(format!(
             "DataNode: Receiving block {name} src: /{from} dest: /{to}"
@@ -62,7 +74,7 @@ impl Log {
 
     pub fn received_block(
         &self,
-        block: Block,
+        block: WrittenBlock,
         Ends { from, to }: Ends,
         Bytes(bytes): Bytes,
     ) -> io::Result<()> {
@@ -70,6 +82,13 @@ impl Log {
         self.info(format!(
             "DataNode.clienttrace: src: /{from}, dest: /{to}, bytes: {bytes}, \
              op: HDFS_WRITE, blockid: {name}"
+        ))
+    }
+
+    pub fn dropped_block(&self, block: WrittenBlock, Ends { from, to }: Ends) -> io::Result<()> {
+        let name = block_name(block);
+        self.info(format!(
+            "DataNode: Exception in receiveBlock for block {name} src: /{from} dest: /{to}"
         ))
     }
 
@@ -81,6 +100,6 @@ impl Log {
     }
 }
 
-fn block_name(block: Block) -> String {
-    format!("blk_{}_{}", block.task.number(), block.index)
+fn block_name(block: WrittenBlock) -> String {
+    format!("blk_{}_{}", block.attempt.task.number(), block.index)
 }

@@ -23,6 +23,7 @@ pub(super) fn run(mut activity: Activity, source: HostId) -> Result<()> {
         .read_and_map(mapper.piece_size, &mut activity)
         .context("read the input split")?
     {
+        activity.check_not_killed()?;
         mapper.emit_output_for(piece, &mut activity)?;
     }
 
@@ -53,12 +54,12 @@ struct Mapper {
 impl Mapper {
     fn new(activity: &Activity) -> Self {
         let job = activity.job();
-        let output_size = job.output_of_map(activity.task.index);
+        let output_size = job.output_of_map(activity.attempt.task.index);
         let spill_size = activity.engine().spill_size();
         let largest_piece = whole_records(spill_size.min(Bytes(REQUEST_BYTES as u64)));
         Self {
             piece_size: largest_piece.max(Bytes(RECORD_BYTES as u64)),
-            input_size: job.split_size(activity.task.index),
+            input_size: job.split_size(activity.attempt.task.index),
             output_size,
             read: Bytes(0),
             emitted: Bytes(0),
@@ -114,9 +115,9 @@ fn publish(activity: Activity, finished: Finished, reporter_began: Moment) -> Re
         last_phase_bytes,
     } = finished;
     let worker = activity.worker.clone();
-    let map = activity.task;
+    let map = activity.attempt;
     if activity.data() == Data::Sized {
-        output.offsets = sized_offsets(activity.job(), map.index);
+        output.offsets = sized_offsets(activity.job(), map.task.index);
     }
     let size = output.file.size();
     worker.lock_map_outputs().insert(map, output);

@@ -21,6 +21,7 @@ mod reduce;
 mod replica;
 mod segments;
 mod server;
+mod setbacks;
 mod shuffle;
 mod sort_buffer;
 mod split;
@@ -34,7 +35,7 @@ use anyhow::{Context, Result};
 use testbed_units::HostId;
 use tokio::net::UnixStream;
 
-use crate::job::{Task, TaskKind};
+use crate::job::{Attempt, TaskKind};
 use crate::layout::Footprint;
 use crate::protocol::{
     self, Assignment, FinishedMap, Order, Outgoing, PULSE_PERIOD, WorkerMessage,
@@ -76,6 +77,7 @@ async fn serve_tracker(socket: &Path, id: HostId) -> Result<()> {
         Err(why) => worker.send_failure(why),
     }
 
+    // Tasks start in the order in which they are spawned, so news is taken in in its order.
     while let Ok(order) = orders.receive().await {
         tokio::spawn(carry_out(worker.clone(), order));
     }
@@ -89,9 +91,12 @@ async fn send_pulses(tracker: Outgoing) {
     }
 }
 
-/// Does all that comes before the clock starts. Returns a summary of each job's input on this host.
-async fn prepare(worker: &Arc<Worker>, footprint: Footprint) -> Result<Vec<Summary>> {
+/// Does all that comes before the first task. Returns a summary of each job's input on this host.
+async fn prepare(worker: &Arc<Worker>, footprint: Option<Footprint>) -> Result<Vec<Summary>> {
     server::start(worker).await?;
+    let Some(footprint) = footprint else {
+        return Ok(Vec::new());
+    };
     worker
         .in_background(move |worker| split::prepare_host(worker, footprint))
         .await
@@ -102,38 +107,33 @@ async fn carry_out(worker: Arc<Worker>, order: Order) {
         Order::Begin(moment) => {
             let _ = worker.run_began.set(moment);
         }
-        Order::Follow(Dispatch::Announce { map, host }) => {
-            let finished = FinishedMap { map, host };
-            worker.finished_maps[map.job].send_modify(|maps| maps.push(finished));
-        }
-        Order::Follow(Dispatch::Start { task, source, .. }) => {
-            let result = if task.kind == TaskKind::Map {
-                Activity::spawn(&worker, task, move |activity| map::run(activity, source)).await
-            } else {
-                Activity::spawn(&worker, task, reduce::run).await
-            };
-            send_result(&worker, task, result);
+        Order::Follow(dispatch) => {
+            if let Err(why) = follow(&worker, dispatch).await {
+                worker.send_failure(why);
+            }
         }
         Order::Publish { map, segments } => {
+            let map = Attempt::first(map);
             let result = coflow::publish(&worker, map, &segments);
             send_result(&worker, map, result);
         }
         Order::Fetch { reduce, maps } => {
             let result = coflow::fetch(&worker, reduce, maps).await;
-            send_result(&worker, reduce, result);
+            send_result(&worker, Attempt::first(reduce), result);
         }
         Order::Receive { task, flow } => {
             let result = plain::receive(&worker, task, flow).await;
-            send_result(&worker, task, result);
+            send_result(&worker, Attempt::first(task), result);
         }
         Order::Stream {
             task,
             direction,
             size,
         } => {
+            let attempt = Attempt::first(task);
             let stream = move |activity| plain::stream(activity, direction, size);
-            let result = Activity::spawn(&worker, task, stream).await;
-            send_result(&worker, task, result);
+            let result = Activity::spawn(&worker, attempt, stream).await;
+            send_result(&worker, attempt, result);
         }
         Order::Verify => match worker.in_background(verify::summarise_blocks).await {
             Ok(blocks) => worker.tracker.send(&WorkerMessage::Verified(blocks)),
@@ -142,10 +142,50 @@ async fn carry_out(worker: Arc<Worker>, order: Order) {
     }
 }
 
-/// Tells the tracker how a task has ended.
-fn send_result(worker: &Worker, task: Task, result: Result<()>) {
+async fn follow(worker: &Arc<Worker>, dispatch: Dispatch) -> Result<()> {
+    match dispatch {
+        Dispatch::Announce { map, host } => {
+            let finished = FinishedMap { map, host };
+            worker.finished_maps[map.task.job].send_modify(|maps| maps.push(finished));
+        }
+        Dispatch::Start {
+            attempt,
+            host,
+            source,
+        } => {
+            if attempt.number > 0 {
+                worker.log.new_attempt(attempt)?;
+            }
+            if host == worker.id {
+                let result = run_attempt(worker, attempt, source).await;
+                send_result(worker, attempt, result);
+            }
+        }
+        Dispatch::Kill { attempt, .. } => {
+            worker.setbacks.note_killed(attempt);
+            worker.lock_map_outputs().remove(&attempt);
+            worker.log.killed(attempt)?;
+        }
+        Dispatch::Slow(host) => worker.setbacks.note_slow(host),
+        Dispatch::Lost(host) => worker.setbacks.note_lost(host),
+        Dispatch::Back(host) => worker.setbacks.note_back(host),
+    }
+    Ok(())
+}
+
+async fn run_attempt(worker: &Arc<Worker>, attempt: Attempt, source: HostId) -> Result<()> {
+    if attempt.task.kind == TaskKind::Map {
+        Activity::spawn(worker, attempt, move |activity| map::run(activity, source)).await
+    } else {
+        Activity::spawn(worker, attempt, reduce::run).await
+    }
+}
+
+/// Tells the tracker how an attempt has ended, unless it was the tracker that ended it.
+fn send_result(worker: &Worker, attempt: Attempt, result: Result<()>) {
     match result {
-        Ok(()) => worker.tracker.send(&WorkerMessage::Done(task)),
-        Err(why) => worker.send_failure(why.context(task)),
+        _ if worker.setbacks.is_killed(attempt) => {}
+        Ok(()) => worker.tracker.send(&WorkerMessage::Done(attempt)),
+        Err(why) => worker.send_failure(why.context(attempt.task)),
     }
 }

@@ -1,13 +1,22 @@
 //! A task's output in the replicated file system. It is cut into blocks, and each block is written
-//! to this host's disk while it is sent down its chain.
+//! to this host's disk while it is sent down its chain. If the chain breaks, the block is sent again
+//! from the disk, down one that goes round the lost hosts.
+
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use testbed_units::Bytes;
+use testbed_units::{Bytes, HostId};
 
 use super::activity::Activity;
 use super::replica::{Replica, Upload};
-use crate::layout::Block;
-use crate::storage::{Piece, REQUEST_BYTES, Writer};
+use super::setbacks::Gone;
+use crate::block_list::WrittenBlock;
+use crate::storage::{FileRange, Piece, REQUEST_BYTES, Writer};
+
+/// How often a chain may break although no host is known to be lost. A host that has booted again
+/// breaks one just before the tracker says so.
+const MOST_UNEXPLAINED_BREAKS: usize = 3;
+const PAUSE_AFTER_BREAK: Duration = Duration::from_millis(100);
 
 pub(super) struct Output {
     block_size: Bytes,
@@ -19,7 +28,7 @@ pub(super) struct Output {
 
 /// The block that is being written.
 struct OpenBlock {
-    block: Block,
+    replica: Replica,
     file: Writer,
     /// How much of the block has still to be written.
     left: Bytes,
@@ -53,10 +62,9 @@ impl Output {
             None => self.open_next_block(activity)?,
         };
 
-        let mut has_upload_failed = false;
         if let Some(upload) = &open.upload {
-            let send = || upload.frames.blocking_send(piece.to_frame());
-            has_upload_failed = activity.pace.wait(send).is_err();
+            // An upload that has failed says why when the block is closed.
+            let _ = activity.wait_for(upload.frames.send(piece.to_frame()))?;
         }
         open.file
             .append(&mut piece, None, &mut activity.pace)
@@ -64,8 +72,7 @@ impl Output {
         open.left = open.left.saturating_sub(piece.size());
         self.left = self.left.saturating_sub(piece.size());
 
-        // Closing the block is also the way to get the error of an upload that has failed.
-        if open.left == Bytes(0) || has_upload_failed {
+        if open.left == Bytes(0) {
             open.close(activity)?;
             self.blocks_done += 1;
         } else {
@@ -76,20 +83,20 @@ impl Output {
 
     fn open_next_block(&self, activity: &Activity) -> Result<OpenBlock> {
         let worker = &activity.worker;
-        let block = Block {
-            task: activity.task,
-            index: self.blocks_done,
-        };
         let replica = Replica {
-            block,
+            block: WrittenBlock {
+                attempt: activity.attempt,
+                index: self.blocks_done,
+            },
             writer: worker.id,
+            avoided: hosts_to_avoid(activity),
             size: self.block_size.min(self.left),
         };
         Ok(OpenBlock {
-            block,
             file: replica.create_file(worker)?,
             left: replica.size,
             upload: replica.start_upload(worker),
+            replica,
         })
     }
 }
@@ -97,12 +104,51 @@ impl Output {
 impl OpenBlock {
     /// Waits until the rest of the chain has the block, and adds it to those of this host.
     fn close(self, activity: &mut Activity) -> Result<()> {
-        if let Some(Upload { frames, stored }) = self.upload {
-            drop(frames);
-            activity.wait_for(stored)?.context("send a replica")?;
+        let worker = activity.worker.clone();
+        let mut replica = self.replica;
+        let mut outcome = wait_until_stored(self.upload, activity);
+        let file = self.file.finish()?;
+        let mut unexplained_breaks = 0;
+        while let Err(why) = outcome {
+            if !why.is::<Gone>() && hosts_to_avoid(activity) == replica.avoided {
+                unexplained_breaks += 1;
+                if unexplained_breaks > MOST_UNEXPLAINED_BREAKS {
+                    return Err(why.context("send a replica"));
+                }
+                activity.wait_for(async { tokio::time::sleep(PAUSE_AFTER_BREAK).await })?;
+            }
+            activity.check_not_killed()?;
+            replica.avoided = hosts_to_avoid(activity);
+            outcome = send_again(&replica, &file, activity);
         }
-        let mut blocks = activity.worker.lock_blocks();
-        blocks.insert(self.block, self.file.finish()?);
-        Ok(())
+        Ok(worker.blocks.add(replica.block, &file)?)
     }
+}
+
+fn hosts_to_avoid(activity: &Activity) -> Vec<HostId> {
+    let worker = &activity.worker;
+    let copies = activity.job().replication;
+    worker.setbacks.hosts_to_avoid(copies, worker.peers.len())
+}
+
+fn wait_until_stored(upload: Option<Upload>, activity: &mut Activity) -> Result<()> {
+    let Some(Upload { frames, stored }) = upload else {
+        return Ok(());
+    };
+    drop(frames);
+    activity.wait_for(stored)??
+}
+
+fn send_again(replica: &Replica, file: &FileRange, activity: &mut Activity) -> Result<()> {
+    let Some(upload) = replica.start_upload(&activity.worker) else {
+        return Ok(());
+    };
+    let mut reader = activity.worker.storage.open(file)?;
+    while let Some(piece) = reader.next(REQUEST_BYTES, &mut activity.pace)? {
+        let sent = activity.wait_for(upload.frames.send(piece.into_frame()))?;
+        if sent.is_err() {
+            break;
+        }
+    }
+    wait_until_stored(Some(upload), activity)
 }

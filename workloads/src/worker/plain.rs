@@ -11,7 +11,7 @@ use super::activity::Activity;
 use super::api::Target;
 use super::download::Download;
 use super::state::Worker;
-use crate::job::Task;
+use crate::job::{Attempt, Task};
 use crate::patterns::{Amount, LongFlow};
 use crate::storage::{Direction, FileRange, Piece, REQUEST_BYTES};
 use crate::work_log::Phase;
@@ -26,7 +26,7 @@ pub(super) async fn receive(worker: &Arc<Worker>, task: Task, flow: LongFlow) ->
     {
         tokio::time::sleep((began + flow.start).since(Moment::now())).await;
     }
-    let mut activity = Activity::new(worker.clone(), task, Moment::now());
+    let mut activity = Activity::new(worker.clone(), Attempt::first(task), Moment::now());
     activity.show_phase(Phase::Run);
     let (size, time_limit) = match flow.amount {
         Amount::Size(size) => (size, Duration::MAX),

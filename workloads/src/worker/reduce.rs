@@ -18,9 +18,13 @@ pub(super) fn run(mut activity: Activity) -> Result<()> {
 
     activity.show_phase(Phase::Shuffle);
     // The task's own thread has a low priority, so the connections stay on the network's thread.
-    let worker = &activity.worker;
-    let shuffling = worker.network.spawn(shuffle(worker.clone(), activity.task));
-    let shuffled = activity.wait_for(shuffling)??;
+    let worker = activity.worker.clone();
+    let attempt = activity.attempt;
+    let shuffling = activity.worker.network.spawn(async move {
+        let shuffling = shuffle(worker.clone(), attempt);
+        worker.setbacks.unless_killed(attempt, shuffling).await?
+    });
+    let shuffled = activity.wait_for(shuffling)???;
     let input_size = shuffled.size();
     activity.end_phase(Phase::Shuffle, input_size);
 
@@ -74,6 +78,7 @@ fn reduce(activity: &mut Activity, runs: Vec<Run>, input_size: Bytes) -> Result<
     let mut output = Output::new(output_size, activity.job().block);
     let mut written = Bytes(0);
     while merge.left() > Bytes(0) {
+        activity.check_not_killed()?;
         let most = if passes_input_on {
             output.room()
         } else {

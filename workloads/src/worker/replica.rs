@@ -13,6 +13,7 @@ use tokio::task::JoinHandle;
 use super::api::Target;
 use super::client::Call;
 use super::state::Worker;
+use crate::block_list::WrittenBlock;
 use crate::layout::Block;
 use crate::pace::Pace;
 use crate::storage::{Frame, Gatherer, Piece, Writer};
@@ -21,11 +22,13 @@ use crate::storage::{Frame, Gatherer, Piece, Writer};
 const QUEUE_LENGTH: usize = 2;
 
 /// A copy of a block, on its way down the block's chain.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Replica {
-    pub block: Block,
+    pub block: WrittenBlock,
     /// The first host of the chain.
     pub writer: HostId,
+    /// The hosts that the chain goes round.
+    pub avoided: Vec<HostId>,
     pub size: Bytes,
 }
 
@@ -38,21 +41,29 @@ pub(super) struct Upload {
 }
 
 impl Replica {
-    pub fn create_file(self, worker: &Worker) -> Result<Writer> {
-        let Block { task, index } = self.block;
-        worker
-            .storage
-            .create(format!("{task}-block{index}"), worker.data(task))
-            .context("create a block")
+    pub fn create_file(&self, worker: &Worker) -> Result<Writer> {
+        let kind = format!("block{}", self.block.index);
+        worker.new_file(self.block.attempt, &kind)
+    }
+
+    fn chain(&self, worker: &Worker) -> Vec<HostId> {
+        let WrittenBlock { attempt, index } = self.block;
+        let task = attempt.task;
+        let layout = &worker.layout;
+        layout.chain_of_block(
+            Block { task, index },
+            attempt.number,
+            self.writer,
+            &self.avoided,
+        )
     }
 
     /// Starts the transfer to the next host. Returns `None` at the end of the chain.
-    pub fn start_upload(self, worker: &Arc<Worker>) -> Option<Upload> {
-        let chain = worker.layout.holders_of_block(self.block, self.writer);
-        let own_position = chain.iter().position(|&host| host == worker.id)?;
-        let next_host = *chain.get(own_position + 1)?;
-        let target = Target::block(next_host, self.block, self.writer, self.size);
-        let call = Call::new(worker, self.block.task, target);
+    pub fn start_upload(&self, worker: &Arc<Worker>) -> Option<Upload> {
+        let chain = self.chain(worker);
+        let &[_, next_host] = chain.array_windows().find(|[host, _]| *host == worker.id)?;
+        let target = Target::block(next_host, self.block, self.writer, &self.avoided, self.size);
+        let call = Call::new(worker, self.block.attempt.task, target);
 
         let (frames, mut queued) = mpsc::channel(QUEUE_LENGTH);
         let queued_frames = stream::poll_fn(move |context| queued.poll_recv(context));
@@ -63,15 +74,22 @@ impl Replica {
 
     /// Stores a block that arrives from the host before this one, and sends it on. Returns when the
     /// rest of the chain has it too.
-    pub async fn receive(self, worker: &Arc<Worker>, body: Body) -> Result<()> {
+    pub async fn receive(&self, worker: &Arc<Worker>, body: Body) -> Result<()> {
+        let chain = self.chain(worker);
+        let mut hops = chain.array_windows();
+        let hop = hops.find(|[_, host]| *host == worker.id);
+        let losses = worker.setbacks.watch(*hop.context("not in the chain")?);
+
         let (to_disk, pieces) = mpsc::channel(QUEUE_LENGTH);
-        let writing = worker.in_background(move |worker| self.write_to_disk(worker, pieces));
+        let replica = self.clone();
+        let writing = worker.in_background(move |worker| replica.write_to_disk(worker, pieces));
         let (to_next_host, stored) = match self.start_upload(worker) {
             Some(upload) => (Some(upload.frames), Some(upload.stored)),
             None => (None, None),
         };
-        let gatherer = Gatherer::new(worker.data(self.block.task), self.size);
+        let gatherer = Gatherer::new(worker.data(self.block.attempt.task), self.size);
         let copying = copy_body(body, gatherer, to_disk, to_next_host);
+        let copying = async { losses.unless_lost(copying).await? };
         let uploading = async {
             match stored {
                 Some(stored) => stored.await?,
@@ -82,15 +100,16 @@ impl Replica {
         Ok(())
     }
 
-    fn write_to_disk(self, worker: &Worker, mut pieces: mpsc::Receiver<Piece>) -> Result<()> {
+    fn write_to_disk(&self, worker: &Worker, mut pieces: mpsc::Receiver<Piece>) -> Result<()> {
         let mut file = self.create_file(worker)?;
         let mut pace = Pace::starting_at(Moment::now());
         while let Some(mut piece) = pace.wait(|| pieces.blocking_recv()) {
             file.append(&mut piece, None, &mut pace)
                 .context("write a block")?;
         }
-        worker.lock_blocks().insert(self.block, file.finish()?);
-        Ok(())
+        let file = file.finish()?;
+        ensure!(file.size() == self.size, "a block ended early");
+        Ok(worker.blocks.add(self.block, &file)?)
     }
 }
 

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 
 use super::activity::Activity;
 use super::state::Worker;
-use crate::job::Task;
+use crate::job::Attempt;
 use crate::runs::Run;
 use crate::work_log::Phase;
 
@@ -63,7 +63,7 @@ impl Segments {
     }
 
     /// Starts each kind of merge that is due and not already running.
-    pub fn start_merges(&mut self, worker: &Arc<Worker>, reduce: Task) {
+    pub fn start_merges(&mut self, worker: &Arc<Worker>, reduce: Attempt) {
         let engine = &worker.layout.engine;
 
         let is_buffer_filling = self.in_memory_size >= engine.shuffle_buffer.part(engine.merge_at);

@@ -1,10 +1,11 @@
 //! The shuffle, in which a reducer fetches its segment of every map's output.
 //! `fetching.rs` says in which order.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use testbed_units::Moment;
+use testbed_units::{HostId, Moment};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -14,16 +15,17 @@ use super::api::Target;
 use super::client::KeptConnection;
 use super::download::Download;
 use super::segments::{Segment, Segments, Shuffled};
+use super::setbacks::Gone;
 use super::state::Worker;
 use crate::engine::{Engine, round_up};
 use crate::fetching::{Fetches, FinishedMaps, MapCopy};
-use crate::job::Task;
-use crate::protocol::FinishedMap;
+use crate::job::{Attempt, Task};
+use crate::protocol::{FinishedMap, WorkerMessage};
 use crate::records::RECORD_BYTES;
 use crate::runs::Run;
 
 /// Returns once all of the reducer's input is here, and no merge is running.
-pub(super) async fn shuffle(worker: Arc<Worker>, reduce: Task) -> Result<Shuffled> {
+pub(super) async fn shuffle(worker: Arc<Worker>, reduce: Attempt) -> Result<Shuffled> {
     let mut shuffle = Shuffle::new(worker, reduce);
     while shuffle.fetches.needs_more() || shuffle.segments.is_merging() {
         let now = Moment::now();
@@ -43,7 +45,7 @@ pub(super) async fn shuffle(worker: Arc<Worker>, reduce: Task) -> Result<Shuffle
 
 struct Shuffle {
     worker: Arc<Worker>,
-    reduce: Task,
+    reduce: Attempt,
     began: Moment,
     /// The shuffle buffer has a permit for each record that fits into it.
     buffer: Arc<Semaphore>,
@@ -58,20 +60,23 @@ struct Shuffle {
 
     /// The maps that the reducer has seen.
     known_maps: FinishedMaps,
+    /// The latest attempt at each of them that has finished on a host.
+    attempts: BTreeMap<(Task, HostId), Attempt>,
+    /// The maps whose segments are here.
+    fetched: BTreeSet<Task>,
     fetches: Fetches,
-    copies: JoinSet<Result<Copied>>,
+    copies: JoinSet<(MapCopy, Result<Copied>)>,
     segments: Segments,
 }
 
 struct Copied {
-    copy: MapCopy,
     segment: Segment,
     /// The next copy of the batch goes over this.
     connection: Option<KeptConnection>,
 }
 
 impl Shuffle {
-    fn new(worker: Arc<Worker>, reduce: Task) -> Self {
+    fn new(worker: Arc<Worker>, reduce: Attempt) -> Self {
         let began = Moment::now();
         let layout = &worker.layout;
         let known_maps = FinishedMaps::default();
@@ -80,11 +85,13 @@ impl Shuffle {
             reduce,
             began,
             buffer: Arc::new(Semaphore::new(buffer_records)),
-            finished_maps: worker.finished_maps[reduce.job].subscribe(),
+            finished_maps: worker.finished_maps[reduce.task.job].subscribe(),
             maps_seen: 0,
             next_poll: began,
             asleep_until: began,
-            fetches: Fetches::new(layout, reduce, &known_maps),
+            fetches: Fetches::new(layout, reduce.task, &known_maps),
+            attempts: BTreeMap::new(),
+            fetched: BTreeSet::new(),
             known_maps,
             copies: JoinSet::new(),
             segments: Segments::default(),
@@ -100,9 +107,12 @@ impl Shuffle {
     fn poll_finished_maps(&mut self, now: Moment) {
         for &FinishedMap { map, host } in &self.finished_maps.borrow_and_update()[self.maps_seen..]
         {
-            self.known_maps.add(map, host);
-            self.fetches.note_finished_map(host);
             self.maps_seen += 1;
+            if !self.fetched.contains(&map.task) {
+                self.attempts.insert((map.task, host), map);
+                self.known_maps.add(map.task, host);
+                self.fetches.note_finished_map(host);
+            }
         }
         self.next_poll = self.began + round_up(now.since(self.began), self.engine().poll);
     }
@@ -118,18 +128,39 @@ impl Shuffle {
     }
 
     fn start_copy(&mut self, copy: MapCopy, connection: Option<KeptConnection>) {
+        let map = self.attempts[&(copy.map, copy.host)];
+        if self.worker.setbacks.is_killed(map) || self.fetched.contains(&copy.map) {
+            self.copies.spawn(async move { (copy, Err(Gone.into())) });
+            return;
+        }
+        let target = Target::map_output(copy.host, map, self.reduce.task.index);
         let worker = self.worker.clone();
         let buffer = self.buffer.clone();
-        self.copies
-            .spawn(fetch(worker, self.reduce, copy, connection, buffer));
+        let fetching = fetch(worker, self.reduce, target, connection, buffer);
+        self.copies.spawn(async move { (copy, fetching.await) });
     }
 
-    /// Goes on with the batch, or else closes its connection.
-    fn on_copied(&mut self, copied: Copied) {
-        self.segments.add(copied.segment);
-        if let Some(next) = self.fetches.end_copy(copied.copy, &self.known_maps) {
-            self.start_copy(next, copied.connection);
+    /// Goes on with the batch, or else closes its connection. An output that is gone will be made
+    /// again, and announced again.
+    fn on_copy_ended(&mut self, copy: MapCopy, outcome: Result<Copied>) -> Result<()> {
+        let mut connection = None;
+        let next = match outcome {
+            Ok(copied) if self.fetched.insert(copy.map) => {
+                self.segments.add(copied.segment);
+                connection = copied.connection;
+                self.worker.tracker.send(&WorkerMessage::Fetched {
+                    reduce: self.reduce,
+                    map: copy.map,
+                });
+                self.fetches.end_copy(copy, &self.known_maps)
+            }
+            Err(why) if !why.is::<Gone>() => return Err(why),
+            Ok(_) | Err(_) => self.fetches.give_up_copy(copy, &self.known_maps),
+        };
+        if let Some(next) = next {
+            self.start_copy(next, connection);
         }
+        Ok(())
     }
 
     /// Waits until it is time to poll or to wake up, or until a merge or a copy has ended.
@@ -144,7 +175,8 @@ impl Shuffle {
             Some(merged) = segments.memory_merge.join_next() => segments.on_disk.push(merged??),
             Some(merged) = segments.disk_merge.join_next() => segments.on_disk.push(merged??),
             Some(joined) = self.copies.join_next() => {
-                self.on_copied(joined?.context("fetch a map's output")?);
+                let (copy, outcome) = joined?;
+                self.on_copy_ended(copy, outcome).context("fetch a map's output")?;
             }
         }
         Ok(())
@@ -154,13 +186,12 @@ impl Shuffle {
 /// Fetches one segment. A large one goes straight to disk, and others wait for room in `buffer`.
 async fn fetch(
     worker: Arc<Worker>,
-    reduce: Task,
-    copy: MapCopy,
+    reduce: Attempt,
+    target: Target,
     connection: Option<KeptConnection>,
     buffer: Arc<Semaphore>,
 ) -> Result<Copied> {
-    let target = Target::map_output(copy.host, copy.map, reduce);
-    let download = Download::open_over(connection, &worker, reduce, target).await?;
+    let download = Download::open_over(connection, &worker, reduce.task, target).await?;
     let (segment, download) = if worker.layout.engine.copies_to_disk(download.size()) {
         let store = move |activity| download_to_disk(activity, download);
         Activity::spawn(&worker, reduce, store).await?
@@ -168,7 +199,6 @@ async fn fetch(
         download_to_memory(download, buffer).await?
     };
     Ok(Copied {
-        copy,
         segment,
         connection: download.into_connection(),
     })
@@ -192,7 +222,7 @@ async fn download_to_memory(
 
 fn download_to_disk(mut activity: Activity, mut download: Download) -> Result<(Segment, Download)> {
     let mut file = activity.new_file()?;
-    while let Some(mut piece) = activity.wait_for(download.next())? {
+    while let Some(mut piece) = activity.wait_for(download.next())?? {
         file.append(&mut piece, None, &mut activity.pace)?;
     }
     Ok((Segment::OnDisk(Run::Disk(file.finish()?)), download))

@@ -93,13 +93,13 @@ pub(super) enum Split {
 impl Split {
     pub fn open(activity: &mut Activity, source: HostId) -> Result<Self> {
         let worker = activity.worker.clone();
-        let map = activity.task;
+        let map = activity.attempt.task;
         if source == worker.id {
             let reader = worker.storage.open(&split_file(&worker, map))?;
             return Ok(Self::Local(reader));
         }
-        let target = Target::split(source, map);
-        let download = activity.wait_for(Download::open(&worker, map, target))?;
+        let target = Target::split(source, activity.attempt);
+        let download = activity.wait_for(Download::open(&worker, map, target))??;
         Ok(Self::Remote(Box::new(download)))
     }
 
@@ -109,7 +109,7 @@ impl Split {
         let began = activity.pace.ideal();
         let piece = match self {
             Self::Local(reader) => reader.next(most.0 as usize, &mut activity.pace)?,
-            Self::Remote(download) => activity.wait_for(download.next())?,
+            Self::Remote(download) => activity.wait_for(download.next())??,
         };
         let size = piece.as_ref().map_or(Bytes(0), Piece::size);
         let map_time = time_at(activity.engine().compute.map, size);

@@ -2,18 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use testbed_units::{HostId, Moment};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use super::log::Log;
-use crate::job::{Data, Task};
-use crate::layout::{Block, Layout};
+use super::setbacks::Setbacks;
+use crate::block_list::BlockList;
+use crate::job::{Attempt, Data, Task};
+use crate::layout::Layout;
 use crate::protocol::{Assignment, FinishedMap, Outgoing, WorkerMessage};
-use crate::storage::{FileRange, Storage};
+use crate::storage::{FileRange, Storage, Writer};
 
 /// The file that a map has written, which has a partition for each reducer.
 pub(super) struct MapOutput {
@@ -52,8 +55,10 @@ pub(super) struct Worker {
     pub run_began: OnceLock<Moment>,
     /// For each job, its finished maps on all hosts, in the order of their announcement.
     pub finished_maps: Vec<watch::Sender<Vec<FinishedMap>>>,
-    map_outputs: Mutex<BTreeMap<Task, MapOutput>>,
-    blocks: Mutex<BTreeMap<Block, FileRange>>,
+    pub setbacks: Setbacks,
+    /// The blocks of the jobs' output that have a copy on this host.
+    pub blocks: BlockList,
+    map_outputs: Mutex<BTreeMap<Attempt, MapOutput>>,
 }
 
 impl Worker {
@@ -85,7 +90,8 @@ impl Worker {
             run_began: OnceLock::new(),
             finished_maps,
             map_outputs: Mutex::default(),
-            blocks: Mutex::default(),
+            setbacks: Setbacks::default(),
+            blocks: host.blocks,
         })
     }
 
@@ -106,13 +112,19 @@ impl Worker {
     }
 
     /// The output of the maps that ran on this host.
-    pub fn lock_map_outputs(&self) -> MutexGuard<'_, BTreeMap<Task, MapOutput>> {
-        lock(&self.map_outputs)
+    pub fn lock_map_outputs(&self) -> MutexGuard<'_, BTreeMap<Attempt, MapOutput>> {
+        // A thread that panics fails the run, so what a poisoned lock holds no longer matters.
+        let outputs = self.map_outputs.lock();
+        outputs.unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The blocks of the jobs' output that have a copy on this host.
-    pub fn lock_blocks(&self) -> MutexGuard<'_, BTreeMap<Block, FileRange>> {
-        lock(&self.blocks)
+    /// Starts a file for an attempt, with a name that no other file has.
+    pub fn new_file(&self, Attempt { task, number }: Attempt, kind: &str) -> Result<Writer> {
+        static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
+        let serial = NEXT_SERIAL.fetch_add(1, Ordering::Relaxed);
+        let name = format!("{task}.{number}-{kind}-{serial}");
+        let file = self.storage.create(name, self.data(task));
+        file.context("create a file")
     }
 
     /// Runs a short piece of disk work on another thread, so that the network's need not wait.
@@ -129,9 +141,4 @@ impl Worker {
         self.tracker
             .send(&WorkerMessage::Failed(format!("{why:#}")));
     }
-}
-
-/// A thread that panics fails the run, so what a poisoned lock holds no longer matters.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,16 +5,16 @@ use anyhow::{Context, Result};
 use testbed_units::Moment;
 
 use super::state::Worker;
+use crate::block_list::WrittenBlock;
 use crate::job::Data;
-use crate::layout::Block;
 use crate::pace::Pace;
 use crate::records::{RECORD_BYTES, Summary};
 use crate::storage::{FileRange, REQUEST_BYTES, Storage};
 
-pub(super) fn summarise_blocks(worker: &Worker) -> Result<Vec<(Block, Summary)>> {
+pub(super) fn summarise_blocks(worker: &Worker) -> Result<Vec<(WrittenBlock, Summary)>> {
     let storage = worker.storage.unpaced();
     let mut summaries = Vec::new();
-    for (&block, file) in worker.lock_blocks().iter() {
+    for (&block, file) in &worker.blocks.read()? {
         let summary = match file.data {
             Data::Real => summarise_records(&storage, file)?,
             Data::Sized => Summary::of_count(file.size().0 / RECORD_BYTES as u64),

@@ -127,7 +127,9 @@ pub struct Remove {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum SwitchVerb {
+    #[value(alias = "down")]
     Stop,
+    #[value(alias = "up")]
     Start,
 }
 
@@ -140,6 +142,57 @@ pub struct SwitchCommand {
     /// Take its links down, or bring them back
     #[arg(ignore_case = true)]
     pub verb: SwitchVerb,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum HostVerb {
+    #[value(alias = "crash")]
+    Down,
+    #[value(alias = "boot")]
+    Up,
+}
+
+#[derive(Args)]
+pub struct HostCommand {
+    #[command(flatten)]
+    pub target: Target,
+    /// A host, or several, as in h1,h3 or h1..h4
+    pub hosts: String,
+    /// Crash it, or boot it again
+    #[arg(ignore_case = true)]
+    pub verb: HostVerb,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum ServiceVerb {
+    #[value(alias = "killed")]
+    Kill,
+    #[value(alias = "paused")]
+    Pause,
+    #[value(aliases = ["running", "start", "resume"])]
+    Run,
+}
+
+#[derive(Args)]
+pub struct ServiceCommand {
+    #[command(flatten)]
+    pub target: Target,
+    /// The name of the service
+    pub service: String,
+    /// Kill it, pause it, or have it run again
+    #[arg(ignore_case = true)]
+    pub verb: ServiceVerb,
+    /// On which hosts, as in h2, h1,h3 or h1..h4 [default: all that have it]
+    pub hosts: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Partition {
+    #[command(flatten)]
+    pub target: Target,
+    /// Two groups of hosts or more, as in h1,h2 h3..h5, or none to heal the partition
+    #[arg(required = true)]
+    pub groups: Vec<String>,
 }
 
 #[derive(Args)]

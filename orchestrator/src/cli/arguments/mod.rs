@@ -15,7 +15,8 @@ use common::{Source, Target};
 use experiments::{Compare, Model, ReportCommand, Rerun, Run};
 use lifecycle::{Down, Python, Up};
 use live::{
-    Add, Capture, DiskCommand, Exec, Flows, Graph, Iperf, LinkCommand, Remove, SwitchCommand, Trace,
+    Add, Capture, DiskCommand, Exec, Flows, Graph, HostCommand, Iperf, LinkCommand, Partition,
+    Remove, ServiceCommand, SwitchCommand, Trace,
 };
 
 /// Emulated networks, disks and MapReduce experiments from one YAML file
@@ -87,6 +88,21 @@ pub enum Command {
     /// Take all of a switch's links down, or bring them back
     #[command(after_help = "Example: testbed switch of1 stop")]
     Switch(SwitchCommand),
+    /// Crash a host, or boot it again
+    #[command(after_help = "Examples:
+  testbed host h4 down
+  testbed host h4 up")]
+    Host(HostCommand),
+    /// Kill a service, pause it, or have it run again
+    #[command(after_help = "Examples:
+  testbed service db kill h2
+  testbed service db run")]
+    Service(ServiceCommand),
+    /// Keep groups of hosts from reaching each other
+    #[command(after_help = "Examples:
+  testbed partition h1,h2 h3,h4
+  testbed partition none")]
+    Partition(Partition),
     /// Change the rates of a disk of a lab that is up
     #[command(after_help = "Example: testbed disk h1 set --write 10MB/s")]
     Disk(DiskCommand),

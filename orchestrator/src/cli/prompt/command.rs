@@ -10,15 +10,17 @@ intfs, ports                each node's devices, and each switch's port numbers
 
 pingall, pingpair           ping between all hosts, or the first two
 pingallfull, pingpairfull   the same, with the time of each ping
-iperf [A B]                    TCP throughput
+iperf [A B]                 TCP throughput
 iperfudp [RATE [A B]]       UDP at a rate, 10M unless given
 HOST COMMAND                run a shell command on a host: h1 ping -c 3 h2
 HOST COMMAND &              the same in the background; then HOST jobs, HOST kill %1
 link A B up|down|set ...    fail, repair or change a link: link s1 h1 set --delay 5ms
 switch S stop|start         take all of a switch's links down, or bring them back
+host H down|up              crash a host, or boot it again
+service S kill|pause|run    on all its hosts, or on those named after it
+partition A,B C,D           keep groups of hosts apart; partition none heals it
 dpctl dump-flows            all rules; other dpctl commands go to ovs-ofctl
 status, flows, trace, capture, graph, disk, add, remove
-
                             as `testbed COMMAND`; add --help for each
 sh COMMAND                  run a shell command outside the lab
 source FILE                 run the commands in a file
@@ -35,6 +37,7 @@ pub(super) const COMMAND_NAMES: &[&str] = &[
     "flows",
     "graph",
     "help",
+    "host",
     "intfs",
     "iperf",
     "iperfudp",
@@ -42,6 +45,7 @@ pub(super) const COMMAND_NAMES: &[&str] = &[
     "links",
     "net",
     "nodes",
+    "partition",
     "pingall",
     "pingallfull",
     "pingpair",
@@ -49,6 +53,7 @@ pub(super) const COMMAND_NAMES: &[&str] = &[
     "ports",
     "quit",
     "remove",
+    "service",
     "sh",
     "source",
     "status",
@@ -136,6 +141,11 @@ pub(super) fn parse<'a>(line: &'a str, lab: &'a RealLab) -> Result<Command<'a>, 
         "pingpairfull" => Ok(Command::TimedPings(2)),
         "pingall" | "link" | "switch" | "status" | "flows" | "trace" | "capture" | "graph"
         | "disk" | "add" | "remove" => Ok(Command::Testbed {
+            name: word,
+            arguments: rest.into(),
+        }),
+        // A lab may well have a node of such a name, and then that is meant.
+        "host" | "service" | "partition" if lab.node(word).is_err() => Ok(Command::Testbed {
             name: word,
             arguments: rest.into(),
         }),

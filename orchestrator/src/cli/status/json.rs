@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use testbed_labfile::mechanisms::Mechanisms;
-use testbed_labfile::{DiskId, Link, RealLab, Shape};
+use testbed_labfile::{DiskId, Link, RealLab, ServiceMode, Shape};
 use testbed_runtime::protocol::{Counters, Description, DirectionCounters};
 use testbed_runtime::registry::LabFolder;
 use testbed_units::{Bytes, Rate, Seed, Share};
@@ -64,6 +64,9 @@ struct HostJson<'a> {
     ip: Ipv4Addr,
     mac: String,
     router: bool,
+    up: bool,
+    /// Its group in the partition, counted from 1.
+    group: Option<usize>,
 }
 
 #[derive(Serialize)]
@@ -116,6 +119,7 @@ struct ServiceJson<'a> {
     name: &'a str,
     host: &'a str,
     running: bool,
+    state: &'static str,
     exit_code: Option<i32>,
     ready_after_seconds: f64,
     log: &'a Path,
@@ -137,7 +141,10 @@ impl<'a> StatusJson<'a> {
         folder: &LabFolder,
     ) -> Self {
         let lab = &description.lab;
-        let hosts = lab.hosts.iter().map(|host| HostJson {
+        let group_of = |id| description.partition.iter().position(|it| it.contains(&id));
+        let hosts = lab.host_ids().zip(&lab.hosts).map(|(id, host)| HostJson {
+            up: !description.crashed.contains(&id),
+            group: group_of(id).map(|index| index + 1),
             name: &host.name,
             ip: host.ip(),
             mac: host.interfaces[0].mac.to_string(),
@@ -163,7 +170,8 @@ impl<'a> StatusJson<'a> {
         let services = description.services.iter().map(|service| ServiceJson {
             name: &service.name,
             host: &lab.hosts[service.host.0].name,
-            running: service.exit_code.is_none(),
+            running: service.exit_code.is_none() && service.mode == ServiceMode::Running,
+            state: service.exit_code.map_or(service.mode.name(), |_| "ended"),
             exit_code: service.exit_code,
             ready_after_seconds: service.ready_after.as_secs_f64(),
             log: &service.log,

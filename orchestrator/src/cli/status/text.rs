@@ -1,7 +1,7 @@
 //! What `status` prints for a person.
 
 use testbed_labfile::mechanisms::{DatapathKind, Mechanisms};
-use testbed_labfile::{DiskId, Queues, RealLab, SwitchKind};
+use testbed_labfile::{DiskId, Failure, Queues, RealLab, SwitchKind};
 use testbed_runtime::protocol::{Counters, Description, QueueCounters};
 use testbed_units::{QueueId, Rate};
 
@@ -27,6 +27,13 @@ pub fn status(description: &Description, pid: i32, counters: &Counters) -> Strin
     );
     if let Some(mechanism) = &mechanisms.delay {
         text += &format!("delay and loss: {mechanism}\n");
+    }
+    for host in &description.crashed {
+        text += &format!("{} is down\n", lab.hosts[host.0].name);
+    }
+    if !description.partition.is_empty() {
+        text += &Failure::Partition(description.partition.clone()).in_words(lab);
+        text += "\n";
     }
     for note in &description.notes {
         text += &format!("note: {note}\n");
@@ -60,7 +67,7 @@ fn service_table(description: &Description) -> String {
     let rows = description.services.iter().map(|service| {
         let state = match service.exit_code {
             Some(code) => format!("ENDED with code {code}"),
-            None => "running".into(),
+            None => service.mode.name().into(),
         };
         vec![
             service.name.clone(),

@@ -11,7 +11,9 @@ use testbed_units::Rate;
 use testbed_workloads::work_log::WorkLog;
 
 use crate::experiment::path_names::PathNames;
-use crate::watch::scene::{self, DiskLoad, Frame, ListedFlow, MOST_LISTED, QueueLoad, WireLoad};
+use crate::watch::scene::{
+    self, DiskLoad, Frame, ListedFlow, MOST_LISTED, Outages, QueueLoad, WireLoad,
+};
 
 /// The loads are those of the last of `intervals`, which ends at the snapshot. The verdict is on
 /// all of them. There is no frame without an interval.
@@ -66,11 +68,18 @@ pub(super) fn of_snapshot(
         .iter()
         .filter(|placement| scene::is_worth_showing(&placement.reason))
         .map(|placement| listed_decision(&names, placement));
+    let time = lab.speed.emulated_time(now.since(clock_started));
+    let mut events = Vec::new();
+    for event in lab.events.iter().filter(|_| snapshot.job_started.is_some()) {
+        let is_new = intervals.len() == 1 || event.at.as_secs_f64() + length > time.as_secs_f64();
+        if event.at <= time && is_new {
+            events.push(event.action.in_words(lab));
+        }
+    }
     Some(Frame {
-        seconds: lab
-            .speed
-            .emulated_time(now.since(clock_started))
-            .as_secs_f64(),
+        seconds: time.as_secs_f64(),
+        events,
+        outages: Outages::of(lab, &lab.links, &snapshot.partition),
         wires: wires.collect(),
         queues: queue_loads(last, length),
         changed_links: scene::changed_links(links_in_scene, &lab.links),
@@ -79,7 +88,7 @@ pub(super) fn of_snapshot(
         transfers: transfers.take(MOST_LISTED).collect(),
         transfer_count: snapshot.flows.len(),
         decisions: decisions.take(MOST_LISTED).collect(),
-        disturbances: Vec::new(),
+        disturbances: snapshot.failures_by_hand.clone(),
         is_trusted: is_idle || verdict.is_trusted(),
         fidelity,
     })

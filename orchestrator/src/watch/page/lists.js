@@ -29,10 +29,13 @@ function linksOf(scene, flow) {
 function decisionRows(frames, at) {
   const rows = [];
   for (let earlier = at; earlier >= 0; earlier--) {
-    const { seconds, decisions, disturbances } = frames[earlier];
+    const { seconds, decisions, disturbances, events } = frames[earlier];
     const time = `${seconds.toFixed(1)} s `;
     for (const text of disturbances) {
       rows.push(element('li', { class: 'failure', title: text }, faint(time), text));
+    }
+    for (const text of events.toReversed()) {
+      rows.push(element('li', { class: 'event', title: text }, faint(time), text));
     }
     if (rows.length < MOST_DECISIONS) {
       rows.push(...decisions.toReversed().map(decision => flowRow(decision, time)));

@@ -62,6 +62,16 @@ export class Network {
         this.showQueue(this.queues[2 * link + end], wire, settings.queues[end]);
       }
     }
+    this.showOutages(frame.outages);
+  }
+
+  // A node that is down says so, and a host in a partition has the number of its group.
+  showOutages({ down, groups }) {
+    for (const [number, { name }] of this.scene.nodes.entries()) {
+      const group = Object.hasOwn(groups, name) ? `group ${groups[name]}` : '';
+      this.boxes[number].classList.toggle('failed', down.includes(name));
+      this.boxes[number].querySelector('.state').textContent = down.includes(name) ? 'down' : group;
+    }
   }
 
   showQueue(dot, wire, room) {
@@ -113,5 +123,6 @@ function box(node, { x, y }, scale) {
   const corner = node.is_host ? height / 2 : 3 * scale;
   return element('g', { class: node.is_host ? 'host' : 'switch', 'data-node': node.name },
     element('rect', { x: x - width / 2, y: y - height / 2, width, height, rx: corner }),
-    element('text', { x, y, 'font-size': LAYOUT_FONT * scale }, node.shows_name ? node.name : ''));
+    element('text', { x, y, 'font-size': LAYOUT_FONT * scale }, node.shows_name ? node.name : ''),
+    element('text', { x, y: y - height / 2 - 6 * scale, 'font-size': 0.8 * LAYOUT_FONT * scale, class: 'state' }));
 }

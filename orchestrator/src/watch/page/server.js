@@ -48,5 +48,6 @@ export function frameAfter(last) {
     transfer_count: 0,
     decisions: [],
     disturbances: [],
+    events: [],
   };
 }

@@ -9,10 +9,10 @@ pub const PURPLE: &str = "#cc79a7";
 pub const VERMILION: &str = "#d55e00";
 pub const SKY_BLUE: &str = "#56b4e9";
 const BROWN: &str = "#7a4a12";
-const BLACK: &str = "#000000";
+pub const BLACK: &str = "#000000";
 const INDIGO: &str = "#4b2fa8";
 const OLIVE: &str = "#8f8f1f";
-const CRIMSON: &str = "#a3123a";
+pub const CRIMSON: &str = "#a3123a";
 pub const GREY: &str = "#666666";
 
 /// The first six are Okabe and Ito's, which people with any common colour blindness can tell apart.

@@ -133,6 +133,14 @@ impl Chart {
         self.body += &format!("<polyline points='{pixels}' fill='none' {stroke}/>\n");
     }
 
+    /// Draws a line across the whole plot at `x`, with a short label above it.
+    pub fn mark_moment(&mut self, x: f64, label: &str, colour: &str) {
+        let x = self.pixel_x(x);
+        let stroke = stroke(colour, DASHED);
+        self.body += &format!("<path d='M{x:.1} 0V{}' {stroke}/>\n", self.height);
+        self.body += &text(label, (x, -4.0), &format!("{CENTRED} fill='{colour}'"));
+    }
+
     /// Draws a horizontal or vertical interval. An end has a cap, or an arrowhead if the interval
     /// goes on beyond the axis.
     pub fn interval(&mut self, low: Point, high: Point, colour: &str) {

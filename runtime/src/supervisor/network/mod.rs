@@ -12,6 +12,7 @@ mod inspection;
 mod layout;
 mod links;
 mod open_vswitch;
+mod partition;
 mod rewiring;
 mod site;
 mod sites;

@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -32,8 +32,12 @@ pub struct Site {
     netlink: Mutex<Netlink>,
     /// Made for its first program, since most hosts of a large lab never have one.
     ipc: Mutex<Option<OwnedFd>>,
-    /// Whether its host has been removed from the lab.
-    pub has_left: AtomicBool,
+    /// Whether its host has crashed, and has not booted since.
+    pub is_down: AtomicBool,
+    /// How often all programs of its host have been ended on purpose.
+    pub purges: AtomicU32,
+    /// Its host's group, if that is in a partition.
+    pub(super) group: Mutex<Option<usize>>,
     /// The switches' namespace is not watched.
     pub(super) watched: Option<Arc<WatchedHost>>,
 }
@@ -47,7 +51,9 @@ impl Site {
             namespace,
             netlink,
             ipc: Mutex::default(),
-            has_left: AtomicBool::new(false),
+            is_down: AtomicBool::new(false),
+            purges: AtomicU32::new(0),
+            group: Mutex::default(),
             watched: None,
         })
     }
@@ -95,6 +101,11 @@ impl Site {
             network: self.namespace.as_fd().try_clone_to_owned()?,
             ipc: ipc.try_clone()?,
         })
+    }
+
+    /// Programs that start from now on find no shared memory, semaphores or queues.
+    pub fn forget_ipc(&self) {
+        *lock(&self.ipc) = None;
     }
 
     /// What each route of this namespace must tell TCP.

@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use std::pin::pin;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use testbed_units::{Bytes, HostId, Moment, quoted};
 use testbed_workloads::job::{Task, TaskKind};
 use testbed_workloads::tracker::Progress;
 use testbed_workloads::work_log::{Check, Lateness, Phase, Span, WorkLog};
-use tokio::sync::mpsc::unbounded_channel;
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
 
 use super::reports::{self, Report};
 use crate::supervisor::emulation::Emulation;
@@ -64,18 +65,19 @@ impl Commands<'_> {
             started: Moment::now(),
             ..WorkLog::default()
         };
-        let on_success = |span| {
+        let on_end = |span| {
             work_log.spans.push(span);
             let percent = work_log.spans.len() * 100 / self.hosts.len();
             on_progress(Progress::Running(percent as u8))
         };
-        if let Some(failure) = self
-            .run_everywhere("command", self.line, on_success)
-            .await?
-        {
+        if let Some(failure) = self.run_everywhere("command", self.line, on_end).await? {
             bail!(failure.with_log("command"));
         }
         work_log.ended = Moment::now();
+        ensure!(
+            work_log.spans.iter().any(|span| !span.is_wasted),
+            "every host of the command crashed, so the run has no end to time"
+        );
         on_progress(Progress::Verifying)?;
         let mut reports = self.take_reports("the command", &work_log)?;
 
@@ -91,40 +93,53 @@ impl Commands<'_> {
     }
 
     fn take_reports(&self, program: &str, work_log: &WorkLog) -> Result<Vec<Report>> {
-        reports::take_from_hosts(self.emulation, program, self.hosts, work_log)
+        let survivors = work_log.spans.iter().filter(|span| !span.is_wasted);
+        let mut hosts = self.hosts_that_are_up();
+        hosts.retain(|&host| survivors.clone().any(|span| span.host == host));
+        reports::take_from_hosts(self.emulation, program, &hosts, work_log)
     }
 
-    /// Starts `line` on all hosts at once, and waits until it has succeeded on each or failed on
-    /// one.
+    fn hosts_that_are_up(&self) -> Vec<HostId> {
+        let mut hosts = self.hosts.to_vec();
+        hosts.retain(|&host| !self.emulation.hosts.is_down(host));
+        hosts
+    }
+
+    /// Starts `line` on all hosts that are up, and waits until it has failed on one, or has ended on
+    /// each. It is no failure if a host crashes under it.
     async fn run_everywhere(
         &self,
         step: &str,
         line: &str,
-        mut on_success: impl FnMut(Span) -> Result<()>,
+        mut on_end: impl FnMut(Span) -> Result<()>,
     ) -> Result<Option<Failure>> {
-        let (exit_sender, mut exits) = unbounded_channel();
-        for (index, &host) in self.hosts.iter().enumerate() {
+        let hosts = self.hosts_that_are_up();
+        ensure!(!hosts.is_empty(), "all hosts of the {step} are down");
+        let mut exits = JoinSet::new();
+        for (index, &host) in hosts.iter().enumerate() {
             let started = Moment::now();
-            let exit_sender = exit_sender.clone();
+            let (exit_sender, exit) = oneshot::channel();
             let process = self.emulation.hosts.spawn_shell(host, line, move |end| {
-                let _ = exit_sender.send((end, span_until_now(index, host, started)));
+                let _ = exit_sender.send(end);
             })?;
             self.emulation.hosts.note_stops(host, process);
+            exits.spawn(async move { (exit.await.ok(), span_until_now(index, host, started)) });
         }
 
         let mut deadline = pin!(tokio::time::sleep(self.timeout.unwrap_or(Duration::MAX)));
-        let mut running = BTreeSet::from_iter(self.hosts);
-        for _ in self.hosts {
-            let (end, span) = tokio::select! {
-                exit = exits.recv() => exit.context("no command is left")?,
+        let mut running = BTreeSet::from_iter(&hosts);
+        for _ in &hosts {
+            let (end, mut span) = tokio::select! {
+                exit = exits.join_next() => exit.context("no command is left")??,
                 () = &mut deadline => bail!(self.complaint_of_timeout(step, &running)),
             };
             running.remove(&span.host);
-            if end.code != 0 {
+            span.is_wasted = end.is_none();
+            if let Some(end) = end.filter(|end| end.code != 0) {
                 let host_name = self.emulation.lab.hosts[span.host.0].name.clone();
                 return Ok(Some(Failure { host_name, end }));
             }
-            on_success(span)?;
+            on_end(span)?;
         }
         Ok(None)
     }
@@ -158,6 +173,8 @@ fn span_until_now(index: usize, host: HostId, started: Moment) -> Span {
             kind: TaskKind::Command,
             index,
         },
+        attempt: 0,
+        is_wasted: false,
         host,
         phase: Phase::Run,
         started,

@@ -47,6 +47,8 @@ impl CurrentRun {
     }
 
     pub fn phases(&self) -> Vec<(Task, Phase)> {
-        lock(&self.board).iter().copied().collect()
+        let board = lock(&self.board);
+        let phases = board.keys().map(|&(attempt, phase)| (attempt.task, phase));
+        phases.collect()
     }
 }

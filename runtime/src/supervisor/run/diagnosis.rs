@@ -1,13 +1,11 @@
 //! Looks for the cause of a run that has failed, where the error itself shows only the symptom.
 
-use std::collections::{BTreeSet, HashSet};
-
 use anyhow::{Error, Result, anyhow, bail};
-use testbed_labfile::{BadInput, Link, LinkId, Node, RealLab};
-use testbed_units::HostId;
+use testbed_labfile::{BadInput, LinkId, Node, RealLab};
 use testbed_workloads::Workload;
 use testbed_workloads::work_log::WorkLog;
 
+use crate::plan::reach::{self, carries_packets};
 use crate::supervisor::emulation::Emulation;
 
 const MOST_NAMED: usize = 4;
@@ -33,42 +31,16 @@ fn cut_off_hosts(emulation: &Emulation) -> Option<String> {
     for (link, both_ways) in now.links.iter_mut().zip(wires.chunks(2)) {
         link.enabled &= !both_ways[0].is_cut;
     }
-    describe_split(&emulation.lab, &now)
-}
-
-fn carries_packets(link: &Link) -> bool {
-    link.is_up() && link.shapes.iter().all(|shape| shape.loss.0 < 1.0)
-}
-
-/// The hosts that are outside the part of the network that has the most.
-fn isolated_hosts(lab: &RealLab) -> BTreeSet<HostId> {
-    let mut others = BTreeSet::from_iter(lab.host_ids());
-    let mut largest = BTreeSet::new();
-    while let Some(first) = others.first().copied() {
-        let mut reached = HashSet::from([Node::Host(first)]);
-        let mut waiting = vec![Node::Host(first)];
-        while let Some(node) = waiting.pop() {
-            for (link, end) in lab.links_of(node) {
-                let link = &lab.links[link.0];
-                if carries_packets(link) && reached.insert(link.ends[1 - end]) {
-                    waiting.push(link.ends[1 - end]);
-                }
-            }
-        }
-        let is_reached = |host: &HostId| reached.contains(&Node::Host(*host));
-        let part = BTreeSet::from_iter(others.extract_if(.., is_reached));
-        if part.len() > largest.len() {
-            largest = part;
-        }
+    // A crash speaks for itself.
+    if !emulation.hosts.crashed().is_empty() {
+        return None;
     }
-    lab.host_ids()
-        .filter(|host| !largest.contains(host))
-        .collect()
+    describe_split(&emulation.lab, &now)
 }
 
 /// Names the hosts that the lab has lost since it was built, and the links that are to blame.
 fn describe_split(built: &RealLab, now: &RealLab) -> Option<String> {
-    let lost = &isolated_hosts(now) - &isolated_hosts(built);
+    let lost = reach::cut_off_hosts(built, &now.links);
     let is_broken =
         |id: &LinkId| carries_packets(&built.links[id.0]) && !carries_packets(&now.links[id.0]);
     let links = now.link_ids().filter(is_broken).map(|id| now.link_name(id));

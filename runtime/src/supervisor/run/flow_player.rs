@@ -25,8 +25,8 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
-use super::alarm::Alarm;
 use crate::linux::process;
+use crate::supervisor::alarm::Alarm;
 use crate::supervisor::emulation::Emulation;
 use crate::supervisor::threads::lock;
 

@@ -2,12 +2,10 @@
 //!
 //! Start with `sequence.rs`, which has the steps of a run in order.
 
-mod alarm;
 mod command;
 mod connections;
 mod current;
 mod diagnosis;
-mod engine_agents;
 mod flow_player;
 mod flows;
 mod monitor;
@@ -27,3 +25,4 @@ mod workers;
 pub use current::CurrentRun;
 pub use sampler::Sampler;
 pub use sequence::run_workload;
+pub use workers::restart_worker;

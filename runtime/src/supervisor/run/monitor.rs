@@ -49,10 +49,7 @@ impl Monitor {
         let lab = &emulation.lab;
         let mut programs = None;
         if !lab.hosts_with_own_programs().is_empty() {
-            programs = Some(ProgramWatcher::start(
-                emulation,
-                [workers, agents].concat(),
-            )?);
+            programs = Some(ProgramWatcher::start(emulation)?);
         }
         let agents: Vec<_> = agents
             .iter()

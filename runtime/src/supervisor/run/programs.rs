@@ -62,8 +62,7 @@ pub struct ProgramWatcher {
 }
 
 impl ProgramWatcher {
-    /// `own` are the lab's workers and agents, of which the monitor knows enough.
-    pub fn start(emulation: &Arc<Emulation>, own: Vec<Pid>) -> Result<Self> {
+    pub fn start(emulation: &Arc<Emulation>) -> Result<Self> {
         let lab = &emulation.lab;
         let mut hosts_by_namespace = HashMap::new();
         for (id, site) in lab.host_ids().zip(&emulation.network.sites.hosts) {
@@ -72,7 +71,6 @@ impl ProgramWatcher {
         let mut watch = Watch {
             hosts_by_namespace,
             emulation: emulation.clone(),
-            own,
             processes: HashMap::new(),
             reach: lab.slows_programs().then(|| Reach::new(lab.speed)),
             starvation: Starvation::new(emulation)?,
@@ -119,7 +117,6 @@ struct Watched {
 
 struct Watch {
     emulation: Arc<Emulation>,
-    own: Vec<Pid>,
     /// By the inode of their network namespace.
     hosts_by_namespace: HashMap<u64, HostId>,
     processes: HashMap<i32, Watched>,
@@ -181,7 +178,8 @@ impl Watch {
 
     /// A process that has made a network namespace of its own is on its parent's host.
     fn origin_of(&self, pid: i32, all: &HashMap<i32, ProcessUse>) -> Option<Origin> {
-        if self.own.contains(&Pid::from_raw(pid)) || is_started_by_hand(pid, all) {
+        // The monitor knows enough of the lab's workers and agents.
+        if self.emulation.hosts.is_own(Pid::from_raw(pid)) || is_started_by_hand(pid, all) {
             return None;
         }
         let host_of = |pid| {
@@ -208,7 +206,8 @@ impl Watch {
 
     fn note_incidents(&mut self, pid: i32, found: &ProcessUse, origin: &Origin, length: Duration) {
         let journal = &self.emulation.journal;
-        if found.state == ProcessState::Stopped {
+        let signaller = &self.emulation.hosts.signaller;
+        if found.state == ProcessState::Stopped && !signaller.has_stopped(Pid::from_raw(pid)) {
             journal.note_once(Incident::ProcessStopped(origin.host));
         }
         let is_asleep = found.state == ProcessState::Asleep;

@@ -7,24 +7,24 @@ use nix::unistd::Pid;
 use testbed_controller::History;
 use testbed_controller::Path;
 use testbed_labfile::incident::{Incident, JournalEntry};
-use testbed_labfile::{BadInput, EventAction, tiers};
+use testbed_labfile::{BadInput, tiers};
 
 use testbed_workloads::Workload;
 use testbed_workloads::tracker::Progress;
 use testbed_workloads::work_log::{Transfer, WorkLog};
 
-use super::alarm::Alarm;
 use super::command::Commands;
 use super::current::CurrentRun;
 use super::flow_player::FlowPlayer;
 use super::monitor::Monitor;
 use super::reports::{self, Report};
 use super::timeline::Timeline;
-use super::workers::Workers;
-use super::{diagnosis, engine_agents, flows, seen_transfers};
+use super::workers::{self, Workers};
+use super::{diagnosis, flows, seen_transfers};
 use crate::protocol::Channel;
 use crate::recording::{Observations, Recording, Strain, StrainKind};
 use crate::supervisor::agents::TransferRecord;
+use crate::supervisor::alarm::Alarm;
 use crate::supervisor::disks::Regime;
 use crate::supervisor::emulation::Emulation;
 use crate::supervisor::probes::routes::{self, Removals};
@@ -153,7 +153,7 @@ async fn carry_out(
                 &stopwatch.alarm,
             )?;
             stopwatch.workers = workers.processes;
-            stopwatch.agents = engine_agents::start(emulation)?;
+            stopwatch.agents = workers::start_agents(emulation)?;
             let tracker = workers.tracker;
             let work_log = tracker.run(|progress| stopwatch.follow(progress)).await?;
             let reports = reports::take_from_hosts(emulation, "a command", &[], &work_log)?;
@@ -223,11 +223,14 @@ fn paths_taken(
     incidents: &[JournalEntry],
 ) -> Result<Vec<Option<Path>>> {
     let mut events = emulation.lab.events.iter();
-    let has_link_event = events.any(|event| matches!(event.action, EventAction::Link(_)));
+    let has_link_event = events.any(|event| !event.action.link_changes(&emulation.lab).is_empty());
     let was_changed = incidents.iter().any(|entry| {
         matches!(
             entry.incident,
-            Incident::LinkChanged(_) | Incident::LinkCut(_) | Incident::RulesChanged(_)
+            Incident::LinkChanged(_)
+                | Incident::FailedByHand(_)
+                | Incident::LinkCut(_)
+                | Incident::RulesChanged(_)
         )
     });
     if was_changed || has_link_event {

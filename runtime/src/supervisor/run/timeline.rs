@@ -7,16 +7,17 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use testbed_labfile::EventAction;
+use testbed_labfile::{EventAction, Failure};
 use testbed_units::{HostId, Moment, quoted};
 use testbed_workloads::job::{Task, TaskKind};
 use testbed_workloads::work_log::{Purpose, Transfer};
 
-use super::alarm::Alarm;
 use super::flow_player::FlowPlayer;
 use crate::linux::unix_socket::hangs_up_within;
 use crate::protocol::Stream;
+use crate::supervisor::alarm::Alarm;
 use crate::supervisor::emulation::Emulation;
+use crate::supervisor::failures;
 use crate::supervisor::probes::traffic;
 
 pub struct Timeline {
@@ -114,7 +115,17 @@ impl Player {
                 Ok(())
             }
             EventAction::Command(host, ref line) => self.start_command(host, line, at),
+            EventAction::Failure(ref failure) => self.fail(failure),
         }
+    }
+
+    /// The next event does not wait for services to be ready.
+    fn fail(&self, failure: &Failure) -> Result<()> {
+        failures::carry_out(&self.emulation, failure)?;
+        let emulation = self.emulation.clone();
+        self.alarm
+            .guard(move || emulation.services.bring_up(&emulation.hosts));
+        Ok(())
     }
 
     fn start_traffic(&self, stream: Stream) {

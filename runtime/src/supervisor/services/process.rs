@@ -1,12 +1,14 @@
-//! One service on one host.
+//! One process of a service on one host.
 
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow, bail};
 use nix::unistd::Pid;
 use testbed_labfile::incident::Incident;
-use testbed_labfile::{Node, ReadySign, Service};
+use testbed_labfile::{Node, ReadySign, Service, ServiceMode};
 use testbed_units::{HostId, Moment};
 use tokio::sync::Notify;
 
@@ -33,6 +35,8 @@ pub(super) struct ServiceProcess {
     ready_after: Option<Duration>,
     /// The reaper's thread sets this.
     end: Arc<OnceLock<End>>,
+    /// Whether its end no longer matters, since it has been killed or replaced.
+    is_disowned: Arc<AtomicBool>,
     /// The text that shows readiness does not start before this position in the log.
     searched_to: u64,
     /// The exit code of the latest command that has asked whether the service is ready.
@@ -57,10 +61,15 @@ impl ServiceProcess {
 
         let end = Arc::new(OnceLock::new());
         let shared_end = end.clone();
+        let is_disowned = Arc::new(AtomicBool::new(false));
+        let is_expected = is_disowned.clone();
         let name = service.name.clone();
         let pid = hosts.spawn_for_service(&service.name, host, command, move |code| {
             let at = Moment::now();
             let _ = shared_end.set(End { at, code });
+            if is_expected.load(Ordering::SeqCst) {
+                return;
+            }
             journal.note(Incident::ServiceEnded {
                 service: name,
                 host,
@@ -84,6 +93,7 @@ impl ServiceProcess {
             started: Moment::now(),
             ready_after: None,
             end,
+            is_disowned,
             probe: None,
         })
     }
@@ -96,8 +106,20 @@ impl ServiceProcess {
         self.ready_after.is_some()
     }
 
+    /// Only an end that nobody has asked for counts.
     pub fn end(&self) -> Option<End> {
-        self.end.get().copied()
+        let end = self.end.get().copied();
+        end.filter(|_| !self.is_disowned.load(Ordering::SeqCst))
+    }
+
+    pub fn disown(&self) {
+        self.is_disowned.store(true, Ordering::SeqCst);
+    }
+
+    /// All processes of the service on this host.
+    pub fn family(&self, hosts: &Hosts) -> Result<BTreeSet<Pid>> {
+        let first = self.end.get().is_none().then_some(self.pid);
+        hosts.processes_of_service(self.host, self.name(), first)
     }
 
     /// Fails if the service is out of time.
@@ -183,8 +205,9 @@ impl ServiceProcess {
         ))
     }
 
-    pub fn state(&self) -> ServiceState {
+    pub fn state(&self, mode: ServiceMode) -> ServiceState {
         ServiceState {
+            mode,
             name: self.name().into(),
             host: self.host,
             ready_after: self.ready_after.unwrap_or_default(),
