@@ -193,13 +193,21 @@ def model(testbed: Testbed) -> Rows:
     yield "`model` of 1,024 hosts and maps", f"{testbed.timed('model', large):.0f} s", "30 s"
 
 
-def scale(testbed: Testbed) -> Rows:
+def decisions(testbed: Testbed) -> Rows:
     crowded = fat_tree(8, "2Mbit", size="512MB", block="4MB")
     crowded["workload"]["engine"] = {"parallel_copies": 8, "redial": "0"}
-    found = testbed.ask("run", testbed.write(crowded), "--routing", "predictive")["prediction"]
-    measured = f"{found['p99_decision_seconds'] * 1e3:.2f} ms of {found['decisions']:,}"
+    # Decisions are timed by the wall clock, so the machine has to keep up.
+    flags = ["--routing", "predictive", "--repeat", "1", "--set", "speed=0.2"]
+    [run] = compare(testbed, "decisions", testbed.write(crowded), *flags)["runs"]
+    found = run["prediction"]
+    measured = (
+        f"{found['p99_decision_seconds'] * 1e3:.2f} ms of {found['decisions']:,}; "
+        f"{run['fidelity']['verdict']} at speed {run['speed']}"
+    )
     yield "a decision, 99%, 128 hosts × 8 flows", measured, "1 ms"
 
+
+def scale(testbed: Testbed) -> Rows:
     costs = []
     for maps in [300, 3000]:
         job = {"size": f"{maps * 10}kB", "block": "10kB", "data": "sized"}

@@ -95,7 +95,7 @@ def hadoop_crash(testbed: Testbed) -> Rows:
         real = testbed.ask("run", "hadoop-crash", *chosen)
         sort = {"size": "64MB", "block": "16MB", "reducers": 4, "replication": 2}
         engine = {"input_copies": 2, "map_slots": 1, "reduce_slots": 1}
-        workload = {"sort": sort, "profile": "hadoop3", "engine": engine}
+        workload = {"command": None, "sort": sort, "profile": "hadoop3", "engine": engine}
         lab = {"extends": "hadoop-crash", "services": None, "agents": None, "workload": workload}
         own = testbed.ask("run", testbed.write(lab), *chosen, "--speed", "1")
         measured = "; ".join(

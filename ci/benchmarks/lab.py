@@ -38,13 +38,18 @@ class Testbed:
         shutil.rmtree(self.folder)
 
     def start(self, *words: str) -> "subprocess.Popen[bytes]":
+        return self.start_other(self.binary, *words)
+
+    def start_other(
+        self, program: Path, *words: str, stdin: int = subprocess.DEVNULL
+    ) -> "subprocess.Popen[bytes]":
         return subprocess.Popen(
-            [self.binary, *words],
+            [program, *words],
             cwd=self.folder,
             env={**os.environ, "TESTBED_STATE": str(self.folder / "state")},
             user=self.user,
             group=self.user,
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             stdout=subprocess.PIPE,
         )
 
@@ -53,6 +58,12 @@ class Testbed:
 
     def ask(self, *words: str) -> Any:
         return json.loads(output_of(self.start("--json", *words)))
+
+    def type_at_prompt(self, line: str) -> None:
+        prompt = self.start_other(self.binary, "shell", stdin=subprocess.PIPE)
+        prompt.communicate(f"{line}\n".encode())
+        if prompt.returncode != 0:
+            raise RuntimeError(f"{line} failed at the prompt")
 
     def timed(self, *words: str) -> float:
         start = time.monotonic()
@@ -80,6 +91,11 @@ def output_of(process: "subprocess.Popen[bytes]") -> bytes:
     if process.returncode not in (0, 3):
         raise RuntimeError(f"{process.args!r} failed: {output!r}")
     return output
+
+
+def settle() -> None:
+    """The kernel frees namespaces in the background, which would slow the next measurement."""
+    time.sleep(3)
 
 
 def cores_busy(seconds: float) -> float:
@@ -110,19 +126,20 @@ def iperf3(
     return [report["end"]["sum_received"]["bits_per_second"] for report in reports], cores
 
 
-def chains(megabits: int) -> dict[str, Any]:
-    """Twelve pairs of hosts, each three switches apart, whose paths share no link."""
-    links = [[f"s{3 * flow + 2}", f"s{3 * flow + 5}"] for flow in range(FLOWS - 1)]
-    for flow in range(FLOWS):
+def chains(megabits: int, flows: int = FLOWS) -> dict[str, Any]:
+    """Pairs of hosts, each three switches apart, whose paths share no link."""
+    links = [[f"s{3 * flow + 2}", f"s{3 * flow + 5}"] for flow in range(flows - 1)]
+    for flow in range(flows):
         switches = [f"s{3 * flow + hop}" for hop in (1, 2, 3)]
-        path = [f"h{flow + 1}", *switches, f"h{flow + FLOWS + 1}"]
+        path = [f"h{flow + 1}", *switches, f"h{flow + flows + 1}"]
         links += [list(ends) for ends in zip(path, path[1:], strict=False)]
     return {
         "defaults": {"link": {"rate": f"{megabits}Mbit"}},
-        "hosts": f"h1..h{2 * FLOWS}",
-        "switches": f"s1..s{3 * FLOWS}",
+        "hosts": f"h1..h{2 * flows}",
+        "switches": f"s1..s{3 * flows}",
         "links": links,
     }
 
 
-CHAIN_PAIRS = [(f"h{n}", f"h{n + FLOWS}", f"10.0.0.{n + FLOWS}") for n in range(1, FLOWS + 1)]
+def chain_pairs(flows: int = FLOWS) -> list[tuple[str, str, str]]:
+    return [(f"h{n}", f"h{n + flows}", f"10.0.0.{n + flows}") for n in range(1, flows + 1)]

@@ -18,13 +18,17 @@ import experiments
 import failures
 import flows
 import frameworks
+import growth
+import interfaces
 import ordering
 from conformance import conformance
-from lab import CHAIN_PAIRS, GOODPUT, Rows, Testbed, chains, iperf3, output_of
+from lab import FLOWS, GOODPUT, Rows, Testbed, chain_pairs, chains, iperf3, output_of, settle
 
 ROUTINGS = ["default", "ecmp", "predictive"]
 SHAPED = ["--set", "defaults.link.rate=100Mbit"]
 FIG2_NETWORK = ["fig2", "--set", "hosts.h1..h14.disk=", "--set", "workload="]
+FAT_TREE_8 = ["fattree,8", *SHAPED]
+PEERS = {"bridge": "against bridges", "ovs": "against Open vSwitch"}
 PRIVATE = ["unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]
 
 
@@ -41,32 +45,36 @@ def against(ours: float, theirs: float) -> str:
     return f"{ours:.2f} s; Mininet {theirs:.1f} s; {theirs / ours:.0f}×"
 
 
-def settle() -> None:
-    """The kernel frees namespaces in the background, which would slow the next measurement."""
-    time.sleep(3)
-
-
 def start_up(testbed: Testbed) -> Rows:
-    ours, theirs = [], []
+    ours = []
+    theirs: dict[str, list[Any]] = {peer: [] for peer in PEERS}
     for _ in range(3):
         ours.append((testbed.timed("up", *FIG2_NETWORK), testbed.timed("down")))
-        settle()
-        theirs.append(mininet(testbed, FIG2_NETWORK))
+        for peer, runs in theirs.items():
+            settle()
+            runs.append(mininet(testbed, FIG2_NETWORK, peer))
         settle()
     for index, step in enumerate(["up", "down"]):
-        times = median(run[index] for run in ours), median(run[step] for run in theirs)
-        yield f"fig2's network {step} (median of 3)", against(*times), "10×"
+        own = median(run[index] for run in ours)
+        for peer, runs in theirs.items():
+            measured = against(own, median(run[step] for run in runs))
+            yield f"fig2's network {step} (median of 3), {PEERS[peer]}", measured, "10×"
 
-    up = testbed.timed("up", "fattree,8", *SHAPED)
-    pingall = testbed.timed("pingall")
+    for what, lab in [("12 flows' lab", [testbed.write(chains(100))]), ("k=8", FAT_TREE_8)]:
+        up = testbed.timed("up", *lab)
+        testbed.ask("down")
+        for peer in PEERS:
+            settle()
+            measured = against(up, mininet(testbed, lab, peer)["up"])
+            yield f"{what} up, {PEERS[peer]}", measured, "20×"
+        settle()
+    testbed.ask("up", *FAT_TREE_8)
+    yield "its first `pingall`, 16,256 pings", f"{testbed.timed('pingall'):.1f} s", "15 s"
     testbed.ask("down")
-    settle()
-    yield "k=8 fat-tree up", against(up, mininet(testbed, ["fattree,8", *SHAPED])["up"]), "30×"
-    yield "its first `pingall`, 16,256 pings", f"{pingall:.1f} s, none lost", "15 s"
     settle()
     up = testbed.timed("up", "fattree,16", *SHAPED)
     each = testbed.memory() / 1024
-    yield "k=16 fat-tree up", f"{up:.1f} s, {each:.2f} MB a host", "15 s, 1.5 MB"
+    yield "k=16 fat-tree up", f"{up:.1f} s, {each:.2f} MB a host", "3 s, 1.5 MB"
     testbed.ask("down")
     time.sleep(20)
 
@@ -97,37 +105,56 @@ def scripts(testbed: Testbed) -> Rows:
     )
 
 
-def twelve_flows(testbed: Testbed, megabits: int, *flags: str) -> tuple[list[float], float]:
+def flows_on_chains(
+    testbed: Testbed, megabits: int, *flags: str, count: int = FLOWS
+) -> tuple[list[float], float]:
     """Each flow's share of the ideal goodput, and the cores in use."""
-    testbed.ask("up", testbed.write(chains(megabits)), *flags)
-    rates, cores = iperf3(testbed.start_on, CHAIN_PAIRS)
+    testbed.ask("up", testbed.write(chains(megabits, count)), *flags)
+    rates, cores = iperf3(testbed.start_on, chain_pairs(count))
     testbed.ask("down")
+    settle()
     return [rate / (megabits * 1e6 * GOODPUT) for rate in rates], cores
 
 
+def summary_of(shares: list[float], cores: float) -> str:
+    return f"slowest {min(shares):.1%}, mean {mean(shares):.1%}, {cores:.2f} cores"
+
+
 def forwarding(testbed: Testbed) -> Rows:
+    for count, megabits, target in [
+        (12, 100, "no more cores"),
+        (12, 1000, "half the cores"),
+        (36, 1000, "each at 97%"),
+    ]:
+        ours = summary_of(*flows_on_chains(testbed, megabits, count=count))
+        peer = mininet(testbed, ["lab.yaml"], "bridge", "flows")
+        settle()
+        shares = [rate / (megabits * 1e6 * GOODPUT) for rate in peer["rates"]]
+        measured = f"{ours}; Mininet on bridges: {summary_of(shares, peer['cores'])}"
+        yield f"{count} flows × 3 hops at {megabits} Mbit/s", measured, target
+
+
+def other_forwarding(testbed: Testbed) -> Rows:
     testbed.ask("up", *FIG2_NETWORK)
     [rate], _ = iperf3(testbed.start_on, [("h1", "h9", "h9")])
     yield "one flow across fig2", f"{rate / 1e6:.1f} Mbit/s", "95–100% of 95.6"
     testbed.ask("down")
-    shares, cores = twelve_flows(testbed, 100)
-    yield (
-        "12 flows × 3 hops, 100 Mbit/s",
-        f"slowest {min(shares):.1%}; {cores:.2f} cores",
-        "97%; 0.7",
-    )
-    shares, cores = twelve_flows(testbed, 100, "--set", "queues=true")
-    yield "the same with queues", f"slowest {min(shares):.1%}; {cores:.2f} cores", "97%"
-    shares, cores = twelve_flows(testbed, 1000)
-    theirs = mean(mininet(testbed, ["lab.yaml"], "flows")["rates"]) / (1e9 * GOODPUT)
-    peer = f"Open vSwitch {theirs:.0%}; {mean(shares) / theirs:.1f}×"
-    measured = f"slowest {min(shares):.1%}; {cores:.2f} cores; {peer}"
-    yield "the same at 1 Gbit/s, without queues", measured, "97%; 3×"
+    with_queues = flows_on_chains(testbed, 100, "--set", "queues=true")
+    yield "12 flows at 100 Mbit/s with priority queues", summary_of(*with_queues), "97%"
+    short_queue = flows_on_chains(testbed, 1000, "--set", "defaults.link.queue=100packets")
+    yield "12 flows at 1 Gbit/s with queues of 100 packets", summary_of(*short_queue), ""
+    peer = mininet(testbed, ["lab.yaml"], "ovs", "flows")
+    shares = [rate / (1e9 * GOODPUT) for rate in peer["rates"]]
+    yield "12 flows on Open vSwitch, unshaped, of 1 Gbit/s", summary_of(shares, peer["cores"]), ""
+
+
+def rootless_forwarding(testbed: Testbed) -> Rows:
     with Testbed(testbed.binary, rootless=True) as ordinary:
-        for megabits, target in [(25, "97%"), (100, "")]:
-            shares, cores = twelve_flows(ordinary, megabits)
-            measured = f"slowest {min(shares):.1%}; {cores:.2f} cores"
-            yield f"the same without root at {megabits} Mbit/s", measured, target
+        for megabits in (400, 600, 800, 1000):
+            shares, cores = flows_on_chains(ordinary, megabits)
+            yield f"12 flows at {megabits} Mbit/s without root", summary_of(shares, cores), "97%"
+            if min(shares) < 0.97:
+                return
 
 
 SERVER = """
@@ -284,16 +311,22 @@ def disks(testbed: Testbed) -> Rows:
 
 
 def demo(testbed: Testbed) -> Rows:
-    yield "`compare fig2`, 9 verified runs", f"{testbed.timed('compare', 'fig2'):.0f} s", "180 s"
+    start = time.monotonic()
+    runs = experiments.compare(testbed, "demo", "fig2")["runs"]
+    trusted = sum(map(experiments.is_trusted, runs))
+    measured = f"{time.monotonic() - start:.0f} s; {trusted} of {len(runs)} trusted"
+    yield "`compare fig2`", measured, "90 s, all trusted"
 
 
 def main() -> None:
     everything: list[Callable[[Testbed], Rows]]
-    everything = [start_up, scripts, forwarding, connections, links, link_table]
+    everything = [start_up, scripts, forwarding, other_forwarding, rootless_forwarding]
+    everything += [growth.growth, growth.pingall, interfaces.interfaces, interfaces.around_runs]
+    everything += [connections, links, link_table]
     everything += [disks, demo, conformance]
     everything += [experiments.fidelity, experiments.speeds, experiments.fig2, experiments.routings]
     everything += [experiments.arrays, experiments.shared, experiments.scale, experiments.paper]
-    everything += [experiments.model, experiments.open_vswitch]
+    everything += [experiments.decisions, experiments.model, experiments.open_vswitch]
     everything += [emulated_time.slow_programs, emulated_time.slow_cubic]
     everything += [emulated_time.busy_machine, emulated_time.slow_spark, emulated_time.slow_hadoop]
     everything += [ordering.public_trace, ordering.job_order, ordering.permutations]

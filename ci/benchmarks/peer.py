@@ -1,7 +1,8 @@
-"""Builds a checked lab in Mininet, on a private Open vSwitch with the userspace datapath.
+"""Builds a checked lab in Mininet, on Linux bridges or on a private Open vSwitch in userspace.
 
 Run it under `unshare --net --mount --pid --fork`, with the lab as `testbed check --json` resolves it
-on stdin. With the argument `flows` it instead measures the chains of `lab.py`.
+on stdin. The first argument is `bridge` or `ovs`. With `flows` after it, it also measures the
+chains of `lab.py`.
 """
 
 import functools
@@ -15,10 +16,11 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from lab import CHAIN_PAIRS, FLOWS, iperf3
+from lab import FLOWS, chain_pairs, iperf3
 from mininet.link import TCLink
 from mininet.net import Mininet
 from mininet.node import OVSSwitch
+from mininet.nodelib import LinuxBridge
 from mininet.topo import Topo
 
 
@@ -54,40 +56,47 @@ def chain_topology() -> Any:
     """
     topo = Topo()
     switches = [topo.addSwitch(f"s{hop}") for hop in (1, 2, 3)]
-    for client, server, _ in CHAIN_PAIRS:
+    for client, server, _ in chain_pairs():
         path = [topo.addHost(client), *switches, topo.addHost(server)]
         for ends in itertools.pairwise(path):
             topo.addLink(*ends)
     return topo
 
 
-def measure_chains(net: Any) -> list[float]:
+def join_ports_in_pairs(net: Any) -> None:
     for switch in net.switches:
         for port in range(1, 2 * FLOWS, 2):
             switch.dpctl("add-flow", f"in_port={port},actions=output:{port + 1}")
             switch.dpctl("add-flow", f"in_port={port + 1},actions=output:{port}")
 
+
+def measure_chains(net: Any) -> tuple[list[float], float]:
     def start_on(host: str, command: Sequence[str]) -> Any:
         return net[host].popen(list(command))
 
-    return iperf3(start_on, CHAIN_PAIRS, "-C", "cubic")[0]
+    return iperf3(start_on, chain_pairs(len(net.hosts) // 2), "-C", "cubic")
 
 
 def main() -> None:
-    with_flows = sys.argv[1:] == ["flows"]
+    is_ovs = sys.argv[1] == "ovs"
+    with_flows = sys.argv[2:] == ["flows"]
     # Otherwise Mininet rewrites machine-wide sysctls.
     Mininet.inited = True
     # Start-up is timed without a controller or any rule, which favours Mininet.
-    switch = functools.partial(OVSSwitch, datapath="user", failMode="secure")
-    topo = chain_topology() if with_flows else topology(json.load(sys.stdin))
+    open_vswitch = functools.partial(OVSSwitch, datapath="user", failMode="secure")
+    switch = open_vswitch if is_ovs else LinuxBridge
+    topo = chain_topology() if is_ovs and with_flows else topology(json.load(sys.stdin))
     with tempfile.TemporaryDirectory() as folder:
-        start_open_vswitch(folder, with_tso=with_flows)
+        if is_ovs:
+            start_open_vswitch(folder, with_tso=with_flows)
         start = time.monotonic()
         net = Mininet(topo=topo, switch=switch, link=TCLink, controller=None)
         net.start()
         result: dict[str, Any] = {"up": time.monotonic() - start}
         if with_flows:
-            result["rates"] = measure_chains(net)
+            if is_ovs:
+                join_ports_in_pairs(net)
+            result["rates"], result["cores"] = measure_chains(net)
         start = time.monotonic()
         net.stop()
         print(json.dumps({**result, "down": time.monotonic() - start}))

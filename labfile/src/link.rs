@@ -8,8 +8,11 @@ use testbed_units::{Bytes, Contrast, ETHERNET_HEADER, Rate, Share};
 
 use crate::{DeviceName, Node, TraceId, limits};
 
-/// A queue of no chosen size has room for at least this many packets.
-const DEFAULT_QUEUE_PACKETS: u64 = 100;
+/// A queue of no chosen size has room for four bursts of 2 ms, within these numbers of packets. The
+/// larger is Linux's default for a device.
+const DEFAULT_QUEUE_TIME: Duration = Duration::from_millis(8);
+const FEWEST_QUEUE_PACKETS: u64 = 100;
+const MOST_QUEUE_PACKETS: u64 = 1000;
 /// DCTCP's authors mark above this many packets at 1 Gbit/s.
 const DEFAULT_MARKING_PACKETS: u64 = 20;
 
@@ -18,8 +21,10 @@ pub struct Link {
     pub ends: [Node; 2],
     /// `shapes[n]` is for what `ends[n]` sends.
     pub shapes: [Shape; 2],
+    /// How much of its rate a queue of no chosen size holds. It is here to follow the lab's speed.
+    pub queue_time: Duration,
     pub enabled: bool,
-    /// Whether the switch at each end has been stopped.
+    /// Whether the node at each end has failed.
     pub stopped: [bool; 2],
     /// At each end, the number of the switch's port or of the host's interface.
     pub ports: [u16; 2],
@@ -246,6 +251,7 @@ impl Link {
             ends,
             shapes: [Shape::PLAIN; 2],
             enabled: true,
+            queue_time: DEFAULT_QUEUE_TIME,
             stopped: [false; 2],
             ports: [0; 2],
             names: [None; 2],
@@ -301,8 +307,10 @@ impl Link {
             None => {
                 let round_trip = self.shapes[0].delay + self.shapes[1].delay;
                 let in_flight = rate.amount_in(round_trip);
-                let minimum = shape.full_packet().times(DEFAULT_QUEUE_PACKETS);
-                minimum.max(in_flight)
+                let least = shape.full_packet().times(FEWEST_QUEUE_PACKETS);
+                let most = shape.full_packet().times(MOST_QUEUE_PACKETS);
+                let for_bursts = rate.amount_in(self.queue_time).clamp(least, most);
+                for_bursts.max(in_flight)
             }
         };
         Some(room)

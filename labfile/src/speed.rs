@@ -22,10 +22,13 @@ struct Quantities<'a> {
 impl<'a> Quantities<'a> {
     fn of<Time>(lab: &'a mut Lab<Time>) -> Self {
         let mut all = Self::default();
-        for shape in lab.links.iter_mut().flat_map(|link| &mut link.shapes) {
-            all.link_rates.extend(&mut shape.rate);
-            all.delays.push(&mut shape.delay);
-            all.jitters.push(&mut shape.jitter);
+        for link in &mut lab.links {
+            all.waits.push(&mut link.queue_time);
+            for shape in &mut link.shapes {
+                all.link_rates.extend(&mut shape.rate);
+                all.delays.push(&mut shape.delay);
+                all.jitters.push(&mut shape.jitter);
+            }
         }
         for disk in &mut lab.disks {
             all.disk_rates.extend(&mut disk.performance.read);

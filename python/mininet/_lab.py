@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import logging
 import os
@@ -32,6 +33,14 @@ NEEDED_CLASSES = {
     "cpu": "; it needs host=CPULimitedHost",
     **dict.fromkeys(["bw", "delay", "jitter", "loss", "max_queue_size"], "; it needs link=TCLink"),
 }
+
+# Python's audit events for starting a program or opening a socket, and for reading a file.
+OUTWARD_EVENTS = {
+    "subprocess.Popen",
+    "socket.__new__",
+    *(f"os.{name}" for name in ["system", "exec", "fork", "forkpty", "spawn", "posix_spawn"]),
+}
+FILE_EVENTS = {"open", "os.listdir", "os.scandir"}
 
 # Scripts use nodes from several threads. Hold this from choosing a number until it is taken.
 lock = threading.RLock()
@@ -140,8 +149,11 @@ def tell_user(text: str) -> None:
 
 
 @contextlib.contextmanager
-def batch() -> Iterator[None]:
-    """Gathers edits, since a thousand at once take little longer than one."""
+def batch(may_wait: bool = False) -> Iterator[None]:
+    """Gathers edits, since a thousand at once take little longer than one.
+
+    With `may_wait`, they are held back beyond the batch, until anything could notice.
+    """
     global _open_batches
     with lock:
         _open_batches += 1
@@ -150,8 +162,25 @@ def batch() -> Iterator[None]:
     finally:
         with lock:
             _open_batches -= 1
-            if not _open_batches:
+            if may_wait:
+                _watch_for_looks()
+            elif not _open_batches:
                 flush()
+
+
+@functools.cache
+def _watch_for_looks() -> None:
+    """Has the edits made before the script looks at the network behind this package's back."""
+
+    def on_event(event: str, arguments: tuple[Any, ...]) -> None:
+        if not _pending or _open_batches:
+            return
+        if event in OUTWARD_EVENTS or (
+            event in FILE_EVENTS and str(arguments[0]).startswith(("/proc", "/sys"))
+        ):
+            flush()
+
+    sys.addaudithook(on_event)
 
 
 def testbed(command: str, *arguments: str) -> list[str]:

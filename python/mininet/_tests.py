@@ -46,7 +46,8 @@ def _send_pings(hosts: Sequence[Any], timeout: Any, is_timed: bool) -> Any:
     """The lab sends one echo for each pair. Prints a line for each sender."""
     targets = [[host._lab_name, (host.intfs and host.IP()) or "0.0.0.0"] for host in hosts]
     seconds = float(timeout) if timeout else None
-    pings = _lab.ask("Ping", {"hosts": targets, "is_timed": is_timed, "timeout_seconds": seconds})
+    request = {"hosts": targets, "is_timed": is_timed, "timeout_seconds": seconds}
+    pings = _lab.ask("Ping", {**request, "tells_progress": False})
     lost = set(map(tuple, pings["lost"]))
     for row, sender in enumerate(hosts):
         others = [(column, host) for column, host in enumerate(hosts) if column != row]

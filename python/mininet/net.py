@@ -6,6 +6,7 @@ import itertools
 import select
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from subprocess import PIPE
 from typing import Any
 
@@ -24,6 +25,9 @@ __all__ = ["CLI", "VERSION", "Controller", "Host", "Intf", "Link", "Mininet", "N
 VERSION = "2.3.0"
 # After this many seconds, the user is told what the script is waiting for.
 PATIENCE = 5
+# Each edit costs in proportion to the lab. Below this many nodes that is little, and worth it:
+# a refusal then comes from the very line that caused it.
+LARGE_NETWORK = 32
 
 
 def _list_names(heading: str, nodes: Iterable[Any]) -> None:
@@ -93,6 +97,11 @@ class Mininet:
         self.nameToNode[node.name] = node
         return node
 
+    def _adding(self) -> AbstractContextManager[None]:
+        if self.built or len(self.nameToNode) < LARGE_NETWORK:
+            return nullcontext()
+        return _lab.batch(may_wait=True)
+
     def addHost(self, name: str, cls: Any = None, **params: Any) -> Any:
         """It gets its address when the network is built, or by `configDefault`."""
         with _lab.lock:
@@ -104,13 +113,17 @@ class Mininet:
             defaults["mac"] = macColonHex(number)
         if self.autoPinCpus:
             defaults["cores"] = len(self.hosts) % numCores()
-        return self._enrol((cls or self.host)(name, **{**defaults, **params}), self.hosts)
+        with self._adding():
+            host = (cls or self.host)(name, **{**defaults, **params})
+        return self._enrol(host, self.hosts)
 
     def addSwitch(self, name: str, cls: Any = None, **params: Any) -> Any:
         if self.listenPort:
             params.setdefault("listenPort", self.listenPort)
             self.listenPort += 1
-        return self._enrol((cls or self.switch)(name, **params), self.switches)
+        with self._adding():
+            switch = (cls or self.switch)(name, **params)
+        return self._enrol(switch, self.switches)
 
     def addController(self, name: Any = "c0", controller: Any = None, **params: Any) -> Any:
         """Takes a controller, or the name and the class of a new one."""
@@ -199,7 +212,8 @@ class Mininet:
         ports = {"port1": port1, "port2": port2}
         params |= {name: port for name, port in ports.items() if port is not None}
         params.setdefault("intf", self.intf or Intf)
-        link = (cls or self.link)(self._node(node1), self._node(node2), **params)
+        with self._adding():
+            link = (cls or self.link)(self._node(node1), self._node(node2), **params)
         self.links.append(link)
         return link
 

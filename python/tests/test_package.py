@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import shutil
+import subprocess
 import tempfile
 import time
 import unittest
@@ -364,6 +365,20 @@ class Refusals(Case):
     def test_a_device_that_the_kernel_lacks_is_named(self):
         Mininet().addHost("h1").cmd("ip link add d0 type nothing")
         self.assertIn("lacks a module for `ip link add d0 type nothing`", self.log.getvalue())
+
+    def test_a_large_network_is_there_whenever_the_script_looks(self):
+        net = Mininet()
+        switch = net.addSwitch("s1")
+        looks = [
+            lambda: subprocess.check_output(["ip", "link"], text=True),
+            lambda: Path("/proc/net/dev").read_text(),
+            lambda: switch.cmd("ip link"),
+        ]
+        for look in looks:
+            for _ in range(40):
+                link = net.addLink(net.addHost(f"h{len(net.hosts) + 1}"), switch)
+            self.assertIn(link.intf2.name, look())
+        net.stop()
 
     def test_a_refused_link_leaves_the_nodes_as_they_were(self):
         net = self.started()

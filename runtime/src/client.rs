@@ -21,8 +21,8 @@ use crate::linux::process::ProcessHandle;
 use crate::linux::{descriptors, load};
 use crate::protocol::requests::{self, AnyRequest, Request};
 use crate::protocol::{
-    Captured, Channel, Counters, Description, Gone, HostArrival, HostTreatment, Pings, Stream, Tap,
-    Throughput, Treatment,
+    Captured, Channel, Counters, Description, Gone, HostArrival, HostTreatment, LastParts, Pings,
+    Stream, Tap, Throughput, Treatment,
 };
 use crate::recording::{Recording, Snapshot};
 use crate::registry::{LabFolder, Registry};
@@ -167,17 +167,23 @@ impl Client {
 
     /// Pings between all pairs of the hosts. With `is_timed` that takes longer, and gives the
     /// times.
-    pub fn ping_all(&self, names: &[&str], is_timed: bool) -> Result<Pings> {
-        let hosts = names.iter().map(|&name| (name.into(), None)).collect();
-        self.call(requests::Ping {
-            hosts,
+    pub fn ping_all(
+        &self,
+        names: &[&str],
+        is_timed: bool,
+        on_progress: &mut dyn FnMut(Progress),
+    ) -> Result<Pings> {
+        let request = requests::Ping {
+            hosts: names.iter().map(|&name| (name.into(), None)).collect(),
             is_timed,
             timeout_seconds: None,
-        })
+            tells_progress: true,
+        };
+        self.call_with_progress(request, on_progress)
     }
 
     /// Adds, removes or changes hosts, switches and links.
-    pub fn edit(&self, edits: Vec<Edit>) -> Result<()> {
+    pub fn edit(&self, edits: Vec<Edit>) -> Result<LastParts> {
         self.call(requests::Rewire { edits })
     }
 
@@ -229,10 +235,17 @@ impl Client {
     }
 
     pub fn run_workload(&self, on_progress: &mut dyn FnMut(Progress)) -> Result<Recording> {
-        let recording = self.send(requests::Run.into()).and_then(|mut channel| {
-            channel.await_reply_with_progress::<requests::Run>(on_progress)
-        });
-        recording.map_err(|why| self.explain_death(why))
+        self.call_with_progress(requests::Run, on_progress)
+    }
+
+    fn call_with_progress<R: Request + Into<AnyRequest>>(
+        &self,
+        request: R,
+        on_progress: &mut dyn FnMut(Progress),
+    ) -> Result<R::Reply> {
+        let channel = self.send(request.into());
+        let reply = channel.and_then(|mut it| it.await_reply_with_progress::<R>(on_progress));
+        reply.map_err(|why| self.explain_death(why))
     }
 
     /// All that it takes to start a program on the node or, without one, beside the switches.

@@ -22,6 +22,8 @@ fn read(text: &str) -> Result<RealLab, String> {
 
 fn plan_for(lab: &RealLab, has_netem: bool) -> Plan {
     let circumstances = Circumstances {
+        has_big_tcp: false,
+        forwards_in_userspace: false,
         has_netem,
         is_for_script: false,
     };
@@ -35,6 +37,8 @@ fn a_link_stores_and_forwards_if_it_is_slow_in_emulated_time() {
         let lab = labfile::load_saved("lab.yaml".as_ref(), &text).unwrap();
         let lab = lab.in_real_time().unwrap();
         let circumstances = Circumstances {
+            has_big_tcp: false,
+            forwards_in_userspace: false,
             has_netem: true,
             is_for_script,
         };

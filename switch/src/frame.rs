@@ -232,8 +232,10 @@ impl Frame<'_> {
     /// The checksum field holds the pseudo-header's sum, which covers the length of the whole
     /// burst. This puts the segment's length in its place (RFC 1624).
     fn adjust_pseudo_header_sum(&self, packet: &mut [u8], burst: Burst) {
+        // The length of a burst of BIG TCP takes two words.
+        let burst_length = (self.bytes.len() - burst.transport) as u32;
         let change = SumChange {
-            from: (self.bytes.len() - burst.transport) as u16,
+            from: ones_complement_sum(&burst_length.to_be_bytes()),
             to: (packet.len() - burst.transport) as u16,
         };
         let at = burst.transport + usize::from(self.offload.checksum_offset);

@@ -215,6 +215,7 @@ impl<'a> LinkEntry<'a> {
     pub fn of(lab: &'a Lab, link: Link, shows_ports: bool) -> Self {
         // In a file every link is up. Only a running lab has links that are not.
         let Link {
+            queue_time: _,
             ends,
             shapes,
             enabled: _,

@@ -1,6 +1,6 @@
 //! `add` and `remove`: changes to what a running lab is made of.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use serde::Serialize;
 use testbed_labfile::edit::{Edit, End, NewEnd, NewHost};
 use testbed_labfile::{BadInput, Control, LinkChange, RealLab};
@@ -23,18 +23,15 @@ struct RemoveJson {
 
 pub(super) fn add(command: &Add, format: Format) -> Result<Exit> {
     let client = command.target.find()?;
-    client.edit(additions(command)?)?;
+    let last = client.edit(additions(command)?)?;
 
-    let lab = client.describe()?.lab;
     let name = &command.name;
     let mut added = Vec::new();
     let mut text = String::new();
     match command.part {
         Part::Host => {
-            text += &format!(
-                "added the host {name} at {}\n",
-                lab.hosts[lab.host(name)?.0].ip()
-            )
+            let address = last.host_address.context("the lab has no host")?;
+            text += &format!("added the host {name} at {address}\n");
         }
         Part::Switch => text += &format!("added the switch {name}\n"),
         Part::Link => {}
@@ -42,13 +39,10 @@ pub(super) fn add(command: &Add, format: Format) -> Result<Exit> {
     if command.part != Part::Link {
         added.push(name.clone());
     }
-    if let Some(link) = lab.link_ids().last().filter(|_| command.other.is_some()) {
-        let [near, far] = [0, 1].map(|end| lab.device_name(link, end));
-        text += &format!(
-            "added the link {near}<->{far}: {}\n",
-            lab.links[link.0].summary()
-        );
-        added.push(lab.link_name(link));
+    if let Some(link) = last.link.filter(|_| command.other.is_some()) {
+        let [near, far] = link.devices;
+        text += &format!("added the link {near}<->{far}: {}\n", link.summary);
+        added.push(link.name);
     }
     format.print(&AddJson { added }, &text)?;
     Ok(Exit::DONE)

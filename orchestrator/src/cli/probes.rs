@@ -6,12 +6,14 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 use testbed_labfile::{BadInput, RealLab};
 use testbed_runtime::client::Client;
-use testbed_runtime::protocol::Stream;
+use testbed_runtime::protocol::{Pings, Stream};
 use testbed_units::{Bytes, Rate};
+use testbed_workloads::tracker::Progress;
 
 use super::arguments::live::Iperf;
 use super::exit::Exit;
 use super::output::{Format, say};
+use super::progress;
 
 /// Above this many hosts, only those that lost a ping get a line.
 const LARGEST_MATRIX: usize = 32;
@@ -40,7 +42,7 @@ struct IperfJson {
 pub(super) fn ping(client: &Client, hosts: usize, format: Format) -> Result<Exit> {
     let lab = client.describe()?.lab;
     let names = first_names(&lab, hosts);
-    let lost = client.ping_all(&names, false)?.lost;
+    let lost = ping_with_bar(client, &names, false)?.lost;
     let sent = names.len() * names.len().saturating_sub(1);
     let received = sent - lost.len();
 
@@ -60,6 +62,16 @@ pub(super) fn ping(client: &Client, hosts: usize, format: Format) -> Result<Exit
     Ok(Exit::done_if(lost.is_empty()))
 }
 
+fn ping_with_bar(client: &Client, names: &[&str], is_timed: bool) -> Result<Pings> {
+    let bar = progress::bar()?.with_message("pinging");
+    bar.set_length(100);
+    client.ping_all(names, is_timed, &mut |progress| {
+        if let Progress::Running(percent) = progress {
+            bar.set_position(percent.into());
+        }
+    })
+}
+
 fn first_names(lab: &RealLab, count: usize) -> Vec<&str> {
     lab.hosts
         .iter()
@@ -72,7 +84,7 @@ fn first_names(lab: &RealLab, count: usize) -> Vec<&str> {
 pub(super) fn time_pings(client: &Client, hosts: usize) -> Result<Exit> {
     let lab = client.describe()?.lab;
     let names = first_names(&lab, hosts);
-    let pings = client.ping_all(&names, true)?;
+    let pings = ping_with_bar(client, &names, true)?;
     let mut outcomes = BTreeMap::new();
     for &pair in &pings.lost {
         outcomes.insert(pair, "0/1, no reply".to_owned());

@@ -28,11 +28,15 @@ pub(super) enum Lines {
     None,
 }
 
+/// A bar without a length yet, which leaves no trace when it is dropped.
+pub(super) fn bar() -> Result<ProgressBar> {
+    let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template(TEMPLATE)?);
+    Ok(bar.with_finish(ProgressFinish::AndClear))
+}
+
 /// Carries the campaign out, and shows how it goes.
 pub(super) fn follow(campaign: &Campaign, lines: Lines) -> Result<Tally> {
-    let bar = ProgressBar::no_length()
-        .with_style(ProgressStyle::with_template(TEMPLATE)?)
-        .with_finish(ProgressFinish::AndClear);
+    let bar = bar()?;
     let mut display = Display {
         campaign,
         lines,

@@ -93,6 +93,7 @@ pub fn network(machine: &Machine) -> Result<Vec<Finding>> {
 
 fn try_veth(netlink: &mut Netlink) -> Result<String> {
     let end = |index: DeviceIndex, name| VethEnd {
+        big_bursts: None,
         index,
         name,
         mac: [2, 0, 0, 0, 0, index.0 as u8],

@@ -8,6 +8,8 @@ crate::tests! {
     loss_is_binomial_and_strikes_single_packets: [Program("ping"), Program("iperf3")],
     tcp_fills_a_long_link: [Program("iperf3")],
     an_idle_link_takes_each_packets_time: [Program("ping")],
+    bursts_of_over_64_kb_survive_a_capture_a_lower_rate_and_a_delay:
+        [Root, Program("iperf3"), Program("tshark")],
     no_change_of_rate_loses_a_queued_packet: [Program("iperf3")],
     buffers_follow_the_links_unless_they_are_chosen: [],
     a_burst_that_no_switch_can_carry_is_counted: [Program("ethtool"), Program("iperf3")],
@@ -140,6 +142,30 @@ fn no_change_of_rate_loses_a_queued_packet() {
             !bench.on("s1", "tc qdisc").contains("peakrate")
         });
     }
+}
+
+fn bursts_of_over_64_kb_survive_a_capture_a_lower_rate_and_a_delay() {
+    let bench = Bench::with(
+        "{topology: single, links: [{ends: [h2, s1], rate: 1Gbit, queue: 20MB}], \
+         hosts: {h1: {sysctl: {net.ipv4.tcp_wmem: 4096 16384 2000000}}}}",
+    );
+    let flow = bench.start_iperf3("h1", "h2", "--time 4");
+    eventually("a queue forms", || {
+        number(&bench.link("s1", "h2")["queued_bytes"]) > 300e3
+    });
+    bench.ok("capture h2 s1 --count 2000 -w seen.pcapng");
+    bench.ok("link h2 s1 set --rate 50Mbit");
+    bench.ok("link h2 s1 set --delay 2ms");
+    iperf3_report(flow);
+    assert_eq!(bench.link("s1", "h2")["drops"], 0);
+    assert_eq!(bench.json("status")["datapath"]["frames_lost"], 0);
+
+    // A status of 1 is a good checksum.
+    let data = "tshark -r seen.pcapng -o tcp.check_checksum:TRUE -o ip.check_checksum:TRUE \
+                -Y 'tcp.len > 0' -T fields -e ip.checksum.status -e tcp.checksum.status";
+    let statuses = bench.shell(data).success();
+    assert!(statuses.lines().count() > 1000);
+    assert!(statuses.lines().all(|line| line == "1\t1"), "{statuses}");
 }
 
 fn buffers_follow_the_links_unless_they_are_chosen() {

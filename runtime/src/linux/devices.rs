@@ -11,9 +11,11 @@ use netlink_packet_route::address::{AddressAttribute, AddressHeaderFlags, Addres
 use netlink_packet_route::link::{
     InfoData, InfoKind, InfoVeth, LinkAttribute, LinkFlags, LinkInfo, LinkMessage,
 };
+use nix::errno::Errno;
 use testbed_switch::DeviceIndex;
 use testbed_units::{Address, Bytes, MacAddress};
 
+use super::errno_of;
 use super::netlink::{Change, Netlink, find_attribute, u32_at, u64_at};
 use super::routes::family_of;
 use crate::plan::Assignment;
@@ -29,6 +31,8 @@ pub struct VethEnd<'a> {
     pub name: &'a str,
     pub mac: [u8; 6],
     pub mtu: u32,
+    /// The size of the bursts of IPv4 that pass whole, if that is to be over 64 kB.
+    pub big_bursts: Option<Bytes>,
     /// Another namespace than the socket's.
     pub namespace: Option<BorrowedFd<'a>>,
 }
@@ -52,6 +56,10 @@ pub fn add_veth(ends: [VethEnd; 2]) -> Change {
             LinkAttribute::NumTxQueues(1),
             LinkAttribute::NumRxQueues(1),
         ];
+        if let Some(Bytes(size)) = end.big_bursts {
+            let limit = LinkAttribute::GsoIpv4MaxSize(size as u32);
+            message.attributes.push(limit);
+        }
         if let Some(namespace) = end.namespace {
             let namespace = LinkAttribute::NetNsFd(namespace.as_raw_fd());
             message.attributes.push(namespace);
@@ -197,6 +205,15 @@ pub fn states(netlink: &mut Netlink) -> Result<HashMap<DeviceIndex, DeviceState>
     let request = Message::GetLink(LinkMessage::default());
     netlink.dump(request, |entry| states.extend(parse_state(entry)))?;
     Ok(states)
+}
+
+/// `None` if the namespace has no such device.
+pub fn state(netlink: &mut Netlink, device: DeviceIndex) -> Result<Option<DeviceState>> {
+    match netlink.get(Message::GetLink(link_message(device))) {
+        Ok(entry) => Ok(parse_state(&entry).map(|(_, state)| state)),
+        Err(why) if errno_of(&why) == Some(Errno::ENODEV) => Ok(None),
+        Err(why) => Err(why),
+    }
 }
 
 /// `entry` is an `ifinfomsg` with its attributes.

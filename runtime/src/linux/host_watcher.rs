@@ -44,6 +44,8 @@ pub struct HostWatcher {
 pub struct WatchedHost {
     socket: Netlink,
     tcp: Mutex<TcpSettings>,
+    /// Whether the kernel gives its devices their link-local addresses.
+    has_ipv6: bool,
 }
 
 impl WatchedHost {
@@ -70,20 +72,24 @@ impl WatchedHost {
         Ok(())
     }
 
-    /// Call this once the host has its first routes, which need no amending.
-    pub fn watch_routes(&self) -> Result<()> {
+    /// Call this once all new hosts are set up. Their first routes need no amending, and the kernel
+    /// looks at each listener of the whole machine for every change to any device.
+    pub fn start_watching(&self) -> Result<()> {
+        self.socket.subscribe(libc::RTNLGRP_NEIGH)?;
+        if !self.has_ipv6 {
+            // A device gets a link-local address when a program gives it one of IPv6. A router could
+            // not look for its neighbours without that. This fails only on a kernel without IPv6.
+            let _ = self.socket.subscribe(libc::RTNLGRP_IPV6_IFADDR);
+        }
+        self.watch_routes()
+    }
+
+    fn watch_routes(&self) -> Result<()> {
         if self.tcp_settings() != TcpSettings::default() {
             self.socket.subscribe(libc::RTNLGRP_IPV4_ROUTE)?;
             self.socket.subscribe(libc::RTNLGRP_IPV6_ROUTE)?;
         }
         Ok(())
-    }
-
-    /// Has each device get a link-local address when a program gives it one of IPv6. A router could
-    /// not look for its neighbours without that.
-    pub fn supply_link_local_addresses(&self) {
-        // This fails only on a kernel without IPv6.
-        let _ = self.socket.subscribe(libc::RTNLGRP_IPV6_IFADDR);
     }
 
     fn drain(&self) -> Result<()> {
@@ -130,12 +136,13 @@ impl HostWatcher {
         })
     }
 
-    /// Watches the calling thread's namespace.
-    pub fn watch_this_host(&self, tcp: TcpSettings) -> Result<Arc<WatchedHost>> {
-        let socket = Netlink::open()?;
-        socket.subscribe(libc::RTNLGRP_NEIGH)?;
-        let tcp = Mutex::new(tcp);
-        let host = Arc::new(WatchedHost { socket, tcp });
+    /// Prepares to watch the calling thread's namespace.
+    pub fn add_this_host(&self, tcp: TcpSettings, has_ipv6: bool) -> Result<Arc<WatchedHost>> {
+        let host = Arc::new(WatchedHost {
+            socket: Netlink::open()?,
+            tcp: Mutex::new(tcp),
+            has_ipv6,
+        });
         let token = self.next_token.fetch_add(1, Ordering::Relaxed);
         let mut hosts = self.hosts.lock().unwrap_or_else(PoisonError::into_inner);
         hosts.insert(token, Arc::downgrade(&host));

@@ -161,6 +161,33 @@ pub fn on_own_thread<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result
     side_by_side(work, || Ok(())).map(|(result, ())| result)
 }
 
+/// Runs `work` on each item, on threads that end with it. The results keep their order.
+pub fn on_all_cores<Item: Sync, T: Send>(
+    items: &[Item],
+    work: impl Fn(&Item) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    /// The kernel changes devices one at a time, so further threads would only wait.
+    const MOST_THREADS: usize = 4;
+
+    let threads = std::thread::available_parallelism()?
+        .get()
+        .min(MOST_THREADS);
+    let share = items.len().div_ceil(threads).max(1);
+    std::thread::scope(|scope| {
+        let mut running = Vec::new();
+        for part in items.chunks(share) {
+            let do_part = || part.iter().map(&work).collect::<Result<Vec<T>>>();
+            let thread = std::thread::Builder::new().spawn_scoped(scope, do_part);
+            running.push(thread.context("start a thread")?);
+        }
+        let mut results = Vec::new();
+        for thread in running {
+            results.extend(thread.join().ok().context("a thread panicked")??);
+        }
+        Ok(results)
+    })
+}
+
 /// Runs `first` on a new thread while this one runs `second`.
 pub fn side_by_side<A: Send, B>(
     first: impl FnOnce() -> Result<A> + Send,

@@ -4,6 +4,9 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use nix::fcntl::{OFlag, openat};
+use nix::sys::stat::Mode;
+
 fn file_of(setting: &str) -> PathBuf {
     Path::new("/proc/sys").join(setting)
 }
@@ -12,6 +15,30 @@ fn file_of(setting: &str) -> PathBuf {
 pub fn set(setting: &str, value: impl ToString) -> io::Result<()> {
     let mut file = File::options().write(true).open(file_of(setting))?;
     file.write_all(value.to_string().as_bytes())
+}
+
+/// A folder of settings that is kept open. To find one, the kernel goes through the folders of that
+/// name in all namespaces, which in a large lab takes longer than the setting itself.
+pub struct Folder {
+    path: &'static str,
+    file: File,
+}
+
+impl Folder {
+    pub fn open(path: &'static str) -> io::Result<Self> {
+        let file = File::open(file_of(path))?;
+        Ok(Self { path, file })
+    }
+
+    /// Like [`set`], and quicker for a setting in this folder.
+    pub fn set(&self, setting: &str, value: impl ToString) -> io::Result<()> {
+        let Ok(inside) = Path::new(setting).strip_prefix(self.path) else {
+            return set(setting, value);
+        };
+        let flags = OFlag::O_WRONLY | OFlag::O_CLOEXEC;
+        let mut file = File::from(openat(&self.file, inside, flags, Mode::empty())?);
+        file.write_all(value.to_string().as_bytes())
+    }
 }
 
 /// The value, with single spaces between its words.

@@ -40,7 +40,10 @@ const BURST_TIME: Duration = Duration::from_millis(2);
 const SCRIPT_BURST_TIME: Duration = Duration::from_millis(1);
 /// A small flow that fits into a bucket meets no rate at all, so labs that time those get less.
 const FLOWS_BURST_TIME: Duration = Duration::from_micros(500);
-const LARGEST_BURST: Bytes = Bytes(65_536 + 128);
+/// What an IP packet can hold, with its Ethernet headers.
+pub const LARGEST_PLAIN_BURST: Bytes = Bytes(65_536 + 128);
+/// The kernel's BIG TCP goes beyond that. This is 2 ms at 1 Gbit/s.
+pub const LARGEST_BIG_BURST: Bytes = Bytes(250_000);
 /// Live changes may raise bursts to this many packets, even if the lab starts with fewer.
 const SPARE_BURST_PACKETS: u64 = 16;
 const DEFAULT_MTU: u32 = 1500;
@@ -49,6 +52,10 @@ const DEFAULT_MTU: u32 = 1500;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Circumstances {
     pub has_netem: bool,
+    /// Whether the kernel and the switches have BIG TCP.
+    pub has_big_tcp: bool,
+    /// Whether every frame passes through the switches' thread.
+    pub forwards_in_userspace: bool,
     /// A Mininet script expects Mininet's links, which let a packet through at once when idle.
     pub is_for_script: bool,
 }
@@ -69,6 +76,7 @@ pub struct Plan {
     foreseen_window: Bytes,
     per_packet: bool,
     pub is_for_script: bool,
+    forwards_in_userspace: bool,
     speed: Speed,
     /// A slowed lab keeps the bursts that it would have at full speed, or slowing it would save no
     /// CPU.
@@ -103,15 +111,35 @@ impl Plan {
         } else {
             lab.speed.real_time(least_burst_time).max(least_burst_time)
         };
+        // Big bursts would cost the delay line a further copy.
+        let needs_datapath = |(id, link): (LinkId, Link)| {
+            let mut shapes = link.shapes.iter().zip(cables[id.0].netem);
+            shapes.any(|(shape, netem)| {
+                shape.trace.is_some() || (shape.is_impaired() && !netem.delay)
+            })
+        };
+        // In userspace they need a large ring, which only a lab with rates to hold is given.
+        let has_rates = cables
+            .iter()
+            .any(|cable| cable.is_ever_shaped.contains(&true));
+        let may_be_big = circumstances.has_big_tcp
+            && !circumstances.is_for_script
+            && (has_rates || !circumstances.forwards_in_userspace);
+        let largest_burst = if may_be_big && !lab.link_states().any(needs_datapath) {
+            LARGEST_BIG_BURST
+        } else {
+            LARGEST_PLAIN_BURST
+        };
         let mut plan = Self {
             cables,
             interfaces: builder.interfaces,
             repeaters: builder.repeaters,
             segments: lab.segments(),
             queues: lab.queues_in_use(),
-            largest_burst: LARGEST_BURST,
+            largest_burst,
             foreseen_window: window::largest_window(lab.link_states()),
             is_for_script: circumstances.is_for_script,
+            forwards_in_userspace: circumstances.forwards_in_userspace,
             per_packet: lab.precision == Precision::Packet,
             speed: lab.speed,
             burst_time,
@@ -119,7 +147,7 @@ impl Plan {
         };
         let packets = plan.burst_packets(&lab.links).max(SPARE_BURST_PACKETS);
         let packet = plan.largest_packet(&lab.links);
-        plan.largest_burst = packet.times(packets).min(LARGEST_BURST);
+        plan.largest_burst = packet.times(packets).min(largest_burst);
         plan
     }
 
@@ -127,6 +155,8 @@ impl Plan {
     pub fn for_edited(&self, lab: &RealLab, has_netem: bool) -> Self {
         let circumstances = Circumstances {
             has_netem,
+            has_big_tcp: self.has_big_bursts(),
+            forwards_in_userspace: self.forwards_in_userspace,
             is_for_script: self.is_for_script,
         };
         let mut plan = Self::for_lab(lab, circumstances);
@@ -141,6 +171,19 @@ impl Plan {
             }
         }
         plan
+    }
+
+    pub fn has_big_bursts(&self) -> bool {
+        self.largest_burst > LARGEST_PLAIN_BURST
+    }
+
+    /// The size of frame for which a ring of received frames needs slots. Where the kernel forwards,
+    /// big bursts are rare there, and take a slower way.
+    pub fn largest_in_ring(&self) -> Bytes {
+        if self.forwards_in_userspace {
+            return self.largest_burst;
+        }
+        self.largest_burst.min(LARGEST_PLAIN_BURST)
     }
 
     /// Each link by its [`Cable::key`].

@@ -28,6 +28,8 @@ pub(super) struct Attachment {
 pub(super) struct RoutedNetwork {
     /// For each host.
     pub attachments: Vec<Vec<Attachment>>,
+    /// The lowest and the highest of the hosts' first addresses. A subnet with both has them all.
+    pub extreme_addresses: [Option<IpAddr>; 2],
     /// The routers on each segment, with their addresses there.
     routers: HashMap<usize, Vec<(HostId, IpAddr)>>,
     /// What routes can lead to, each with its segment. That is a whole subnet if all its addresses
@@ -60,7 +62,13 @@ impl RoutedNetwork {
         if !routers.is_empty() {
             destinations = destinations_of(&attachments.concat());
         }
+        let firsts = || {
+            attachments
+                .iter()
+                .filter_map(|all| Some(all.first()?.address.ip))
+        };
         Self {
+            extreme_addresses: [firsts().min(), firsts().max()],
             attachments,
             routers,
             destinations,

@@ -172,12 +172,8 @@ impl HostRoutes<'_> {
     }
 
     fn has_hosts_outside(&self, own: Address) -> bool {
-        let mut firsts = self
-            .network
-            .attachments
-            .iter()
-            .filter_map(|all| all.first());
-        firsts.any(|other| !own.contains(other.address.ip))
+        let mut extremes = self.network.extreme_addresses.iter().flatten();
+        extremes.any(|&other| !own.contains(other))
     }
 
     /// The host at the far end of the interface's link, unless that is a switch or a router.

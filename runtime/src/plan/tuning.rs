@@ -6,9 +6,9 @@ use std::time::Duration;
 use testbed_labfile::{Aqm, Ecn, Link, LinkId};
 use testbed_units::{Bytes, Speed};
 
+use super::Plan;
 use super::timeouts::first_timeout;
 use super::window::largest_window;
-use super::{LARGEST_BURST, Plan};
 
 /// In a lab with queues, TCP waits at most this long in emulated time, or two round trips.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(1);
@@ -16,6 +16,8 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(1);
 const TIMEOUT_LIMITS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_secs(120);
 /// Every queue must have room for this many bursts, before it marks any.
 const BURSTS_PER_QUEUE: u64 = 4;
+/// `tcp_min_tso_segs` is one byte.
+const MOST_BURST_PACKETS: u64 = 255;
 
 /// TCP's buffers may grow to this many windows. The kernel counts each byte about twice, and while
 /// a loss is repaired, a second window is under way.
@@ -77,7 +79,7 @@ impl Plan {
         if self.per_packet || has_aqm {
             return 1;
         }
-        let mut burst = LARGEST_BURST.min(self.largest_burst);
+        let mut burst = self.largest_burst;
         for link in links {
             for end in [0, 1] {
                 if let Some(rate) = link.shapes[end].rate
@@ -89,6 +91,6 @@ impl Plan {
                 }
             }
         }
-        (burst.0 / self.largest_packet(links).0).max(1)
+        (burst.0 / self.largest_packet(links).0).clamp(1, MOST_BURST_PACKETS)
     }
 }

@@ -12,8 +12,8 @@ pub(crate) use channel::Channel;
 pub use channel::Gone;
 pub use replies::{
     Alteration, Captured, Counters, Departure, Description, DirectionCounters, EndState,
-    HostDeparture, HostTreatment, Lookup, MatchedRule, Pings, QueueCounters, ServiceState,
-    Throughput, Treatment,
+    HostDeparture, HostTreatment, LastParts, LinkWords, Lookup, MatchedRule, Pings, QueueCounters,
+    ServiceState, Throughput, Treatment,
 };
 pub use values::{HostArrival, Options, Purpose, Stream, Tap};
 

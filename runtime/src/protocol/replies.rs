@@ -188,3 +188,31 @@ pub struct Counters {
     /// Frames that the emulation itself had no room for.
     pub frames_lost: u64,
 }
+
+/// The last host and the last link of an edited lab, which are those that the edit added, if any.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LastParts {
+    pub host_address: Option<Ipv4Addr>,
+    pub link: Option<LinkWords>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LinkWords {
+    pub name: String,
+    pub devices: [String; 2],
+    pub summary: String,
+}
+
+impl LastParts {
+    pub(crate) fn of(lab: &RealLab) -> Self {
+        let in_words = |link: LinkId| LinkWords {
+            name: lab.link_name(link),
+            devices: [0, 1].map(|end| lab.device_name(link, end).to_string()),
+            summary: lab.links[link.0].summary(),
+        };
+        Self {
+            host_address: lab.hosts.last().map(|host| host.ip()),
+            link: lab.link_ids().last().map(in_words),
+        }
+    }
+}

@@ -11,7 +11,8 @@ use testbed_units::Moment;
 use testbed_units::{HostId, PortNo, SwitchId};
 
 use super::replies::{
-    Captured, Counters, Description, EndState, HostTreatment, Pings, Throughput, Treatment,
+    Captured, Counters, Description, EndState, HostTreatment, LastParts, Pings, Throughput,
+    Treatment,
 };
 use super::values::{HostArrival, Options, Stream, Tap};
 use crate::linux::entry::Entry;
@@ -144,7 +145,7 @@ requests! {
     ChangeLinks => (),
     ChangeDisk => (),
     Fail => (),
-    Rewire => (),
+    Rewire => LastParts,
     ListConnected => Vec<String>,
     ListEnds => Vec<EndState>,
     SetVlans => (),
@@ -185,6 +186,8 @@ pub(crate) struct Ping {
     pub is_timed: bool,
     /// How long to wait for the last replies, in place of a time that suits the links.
     pub timeout_seconds: Option<f64>,
+    /// Whether progress comes before the reply.
+    pub tells_progress: bool,
 }
 
 /// Makes all of the edits, or none.

@@ -107,7 +107,16 @@ impl Emulation {
             }
             Ok((disks, cgroups))
         };
-        let build_network = || Network::build(&lab, options, folder, pace.cubic(), journal.clone());
+        let build_network = || {
+            Network::build(
+                &lab,
+                options,
+                folder,
+                pace.cubic(),
+                rootless,
+                journal.clone(),
+            )
+        };
         let ((disks, cgroups), network) = side_by_side(build_storage, build_network)?;
         tracing::info!(
             datapath = ?network.switches.datapath(),

@@ -23,8 +23,8 @@ use super::snapshots::Snapshots;
 use super::threads::{keep_running, lock};
 use crate::linux::netlink::Netlink;
 use crate::linux::{descriptors, namespace, process};
-use crate::protocol::Channel;
 use crate::protocol::requests::{AnyRequest, Enter};
+use crate::protocol::{Channel, LastParts};
 
 /// The pause after running out of descriptors or threads.
 const BACK_OFF: Duration = Duration::from_millis(100);
@@ -158,8 +158,7 @@ impl Server {
             }
             AnyRequest::Enter(request) => admit(emulation, &request, caller),
             AnyRequest::Ping(request) => {
-                let lab = emulation.lab_now();
-                let pings = ping::all_pairs(&lab, &request, network, caller.socket())?;
+                let pings = ping::all_pairs(emulation, &request, caller)?;
                 caller.reply_to(&request, pings)
             }
             AnyRequest::Measure(request) => {
@@ -182,8 +181,9 @@ impl Server {
             }
             AnyRequest::Rewire(request) => {
                 let edited = emulation.edited(&request.edits)?;
+                let last_parts = LastParts::of(&edited.lab);
                 *lock(&self.current) = Arc::new(edited);
-                caller.reply_to(&request, ())
+                caller.reply_to(&request, last_parts)
             }
             AnyRequest::ListConnected(request) => caller.reply_to(
                 &request,

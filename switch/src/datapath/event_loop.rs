@@ -110,7 +110,7 @@ impl EventLoop {
         let now = Moment::now();
         match token {
             TIMER_TOKEN => {}
-            FRAMES_TOKEN => self.receive_frames(now),
+            FRAMES_TOKEN => self.receive_frames(now, FRAME_BATCH),
             CALLS_TOKEN => self.run_calls()?,
             _ => self
                 .controllers
@@ -119,9 +119,10 @@ impl EventLoop {
         Ok(())
     }
 
-    fn receive_frames(&mut self, now: Moment) {
+    /// Handles the frames that are waiting, but no more than `most`.
+    pub fn receive_frames(&mut self, now: Moment, most: usize) {
         let wall_clock = SystemTime::now();
-        for _ in 0..FRAME_BATCH {
+        for _ in 0..most {
             let was_waiting = self.receiver.receive(|seen, device, frame| {
                 // Time spent in the ring is part of a link's delay, not an addition to it.
                 let waited = wall_clock.duration_since(seen).unwrap_or_default();

@@ -150,6 +150,13 @@ impl Datapath {
         })
     }
 
+    /// Returns once the frames that are waiting for the switches' thread have been handled.
+    pub fn catch_up(&self) -> Result<()> {
+        /// Under other traffic there are always more.
+        const MOST_FRAMES: usize = 1024;
+        self.call(|event_loop| event_loop.receive_frames(Moment::now(), MOST_FRAMES))
+    }
+
     pub fn health(&self) -> Result<Health> {
         self.call(|event_loop| {
             let fabric = &event_loop.fabric;

@@ -3,6 +3,7 @@
 
 #![allow(unsafe_code)]
 
+use std::io::IoSliceMut;
 use std::num::NonZeroUsize;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -10,7 +11,8 @@ use std::time::{Duration, SystemTime};
 
 use nix::errno::Errno;
 use nix::sys::mman::{MapFlags, ProtFlags};
-use nix::sys::socket::{MsgFlags, bind, recv};
+use nix::sys::socket::{bind, setsockopt, sockopt};
+use nix::sys::uio::readv;
 use testbed_units::Bytes;
 
 use super::packet_socket::{self, link_address, set_option, take_drop_count};
@@ -25,9 +27,6 @@ const SLOT_OVERHEAD: usize = 256;
 const SLOT_ALIGNMENT: usize = 64;
 /// Where in a slot the kernel puts the address of the frame's device.
 const ADDRESS_AT: usize = size_of::<libc::tpacket2_hdr>().next_multiple_of(libc::TPACKET_ALIGNMENT);
-
-/// No frame is longer than the largest MTU and its headers.
-const LARGEST_FRAME: usize = (1 << 16) + SLOT_OVERHEAD;
 
 /// A slot that the kernel has filled.
 struct Slot<'a> {
@@ -77,6 +76,8 @@ impl FrameReceiver {
         set_option(&fd, libc::PACKET_VERSION, &version)?;
         // A frame that is too large for a slot is then also queued, whole, on the socket.
         set_option(&fd, libc::PACKET_COPY_THRESH, &1)?;
+        // Only root may make room for many of those, and only root's labs count on it.
+        let _ = setsockopt(&fd, sockopt::RcvBufForce, &(memory.0 as usize));
         let request = libc::tpacket_req {
             tp_block_size: BLOCK_BYTES as u32,
             tp_block_nr: block_count as u32,
@@ -149,7 +150,7 @@ impl FrameReceiver {
     fn deliver(&mut self, slot: Slot, handle: impl FnOnce(SystemTime, DeviceIndex, Frame)) {
         let is_on_socket = slot.header.tp_status & libc::TP_STATUS_COPY != 0;
         let frame = if is_on_socket {
-            self.read_from_socket()
+            self.read_from_socket(slot.header.tp_len as usize)
         } else {
             slot.frame()
         };
@@ -170,13 +171,15 @@ impl FrameReceiver {
         }
     }
 
-    fn read_from_socket(&self) -> Option<Frame<'static>> {
-        let mut bytes = vec![0; LARGEST_FRAME];
-        let length = recv(self.fd.as_raw_fd(), &mut bytes, MsgFlags::MSG_TRUNC).ok()?;
-        let (offload, frame) = bytes.get(..length)?.split_first_chunk()?;
-        Some(Frame {
-            bytes: frame.to_vec().into(),
-            offload: Offload::parse(offload),
+    /// `length` leaves out the header that says what is still to be done on the frame.
+    fn read_from_socket(&self, length: usize) -> Option<Frame<'static>> {
+        let mut offload = [0; Offload::BYTES];
+        let mut bytes = vec![0; length];
+        let mut parts = [IoSliceMut::new(&mut offload), IoSliceMut::new(&mut bytes)];
+        let received = readv(&self.fd, &mut parts).ok()?;
+        (received == Offload::BYTES + length).then(|| Frame {
+            bytes: bytes.into(),
+            offload: Offload::parse(&offload),
         })
     }
 

@@ -204,6 +204,28 @@ impl ControlPlane {
         self.built_in.is_some()
     }
 
+    /// Returns once the switches and their controller have dealt with the packets that they have
+    /// been handed. Returns false at once if either is a program that cannot be asked.
+    pub fn catch_up(&self, lab: &RealLab, network: &Network) -> Result<bool> {
+        let is_ours = |switch: &Switch| match switch.control {
+            Control::Routing => self.routing_endpoints.is_empty(),
+            Control::Nobody => true,
+            Control::Remote(_) => false,
+        };
+        let Some(datapath) = network.switches.built_in() else {
+            return Ok(false);
+        };
+        if !lab.switches.iter().all(is_ours) {
+            return Ok(false);
+        }
+        datapath.catch_up()?;
+        if let Some(built_in) = &self.built_in {
+            // It answers any question in its turn.
+            built_in.controller.agent_count()?;
+        }
+        Ok(true)
+    }
+
     /// Call this after links have changed.
     pub fn learn_rates(&self, network: &Network) -> Result<()> {
         match &self.built_in {

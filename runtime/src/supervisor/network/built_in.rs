@@ -30,6 +30,7 @@ use crate::registry::LabFolder;
 use crate::supervisor::threads::{keep_running, lock};
 
 const RING_MEMORY: Bytes = Bytes(32 << 20);
+const LEAST_RING_SLOTS: u64 = 448;
 const LEAST_CACHE_ENTRIES: u32 = 1 << 16;
 const CACHE_ENTRIES_PER_HOST: u32 = 512;
 const MOST_CACHE_ENTRIES: u32 = 1 << 20;
@@ -70,7 +71,8 @@ impl Prepared {
             ));
         }
         let open_receiver = || {
-            FrameReceiver::open(plan.largest_burst, RING_MEMORY)
+            let largest = plan.largest_in_ring();
+            FrameReceiver::open(largest, RING_MEMORY.max(largest.times(LEAST_RING_SLOTS)))
                 .context("open the switches' packet socket")
         };
         let (receiver, cache) = side_by_side(open_receiver, || load_cache(lab, wanted))?;

@@ -7,10 +7,7 @@ use testbed_units::Bytes;
 
 use super::inspection;
 use crate::linux::qdisc_dump::FoundQdisc;
-use crate::plan::Stack;
-
-/// No burst is larger, even with the headers of all its packets.
-const LARGEST_QUEUED_BURST: Bytes = Bytes(80_000);
+use crate::plan::{LARGEST_PLAIN_BURST, Plan, Stack};
 
 #[derive(Clone, Debug)]
 pub struct Draining {
@@ -22,8 +19,11 @@ pub struct Draining {
 
 /// The size that the bucket of `after` has to keep for now, if that is more than its own. It has
 /// had the size `present`.
-pub fn bucket_to_keep(present: Bytes, after: &Stack) -> Option<Bytes> {
-    let largest_queued = present.min(LARGEST_QUEUED_BURST);
+pub fn bucket_to_keep(present: Bytes, plan: &Plan, after: &Stack) -> Option<Bytes> {
+    let largest_burst = plan.largest_burst.max(LARGEST_PLAIN_BURST);
+    // A bucket also counts the headers of all the packets in a burst.
+    let with_headers = largest_burst + Bytes(largest_burst.0 / 4);
+    let largest_queued = present.min(with_headers);
     (after.bucket()?.size < largest_queued).then_some(largest_queued)
 }
 

@@ -13,9 +13,11 @@ use testbed_units::{HostId, quoted};
 
 use super::layout::Layout;
 use super::site::Site;
+use super::tuning::USUAL_FOLDER;
 use crate::linux::devices::{self, LOOPBACK};
-use crate::linux::namespace::on_own_thread;
+use crate::linux::namespace::on_all_cores;
 use crate::linux::netlink::Change;
+use crate::linux::sysctl::Folder;
 use crate::linux::{offload, routes, sysctl, usual_settings};
 use crate::plan::{HostSetup, Origins, Plan, RoutePlanner, Tuning};
 
@@ -57,41 +59,56 @@ impl Layout<'_> {
     ) -> Result<()> {
         let tuning = self.plan.tuning(&self.lab.links);
         let nothing = HostSetup::default();
-        on_own_thread(|| {
-            for (id, setup) in self.lab.host_ids().zip(setups) {
-                let before = earlier.as_ref().zip(origins.hosts[id.0]);
-                let old_setup = before.map_or(&nothing, |(earlier, old)| &earlier.setups[old.0]);
-                let old_tuning = before.map(|(earlier, _)| earlier.tuning);
-                let has_new_link = self.plan.interfaces[id.0]
-                    .iter()
-                    .any(|&(link, _)| origins.is_new(link));
-                if old_tuning == Some(tuning) && old_setup == setup && !has_new_link {
-                    continue;
-                }
-                self.sites.hosts[id.0].namespace.enter()?;
-                self.set_up_host(id, origins, old_setup, setup)?;
-                self.tune_host(id, old_tuning, tuning, |link| origins.is_new(link))?;
-                if before.is_none() {
-                    apply_own_sysctls(&self.lab.hosts[id.0])?;
-                } else if old_setup.congestion != setup.congestion {
-                    self.sites.hosts[id.0].change_congestion_control(&self.lab.hosts[id.0])?;
-                }
+        let before = |id: HostId| earlier.as_ref().zip(origins.hosts[id.0]);
+        let old_setup = |id| before(id).map_or(&nothing, |(earlier, old)| &earlier.setups[old.0]);
+        let old_tuning = |id| before(id).map(|(earlier, _)| earlier.tuning);
+        let is_changed = |&id: &HostId| {
+            let mut links = self.plan.interfaces[id.0].iter();
+            links.any(|&(link, _)| origins.is_new(link))
+                || old_tuning(id) != Some(tuning)
+                || *old_setup(id) != setups[id.0]
+        };
+        let changed: Vec<HostId> = self.lab.host_ids().filter(is_changed).collect();
+        on_all_cores(&changed, |&id| {
+            let host = &self.lab.hosts[id.0];
+            let site = &self.sites.hosts[id.0];
+            site.namespace.enter()?;
+            let folder = Folder::open(USUAL_FOLDER)?;
+            self.set_up_host(id, &folder, origins, old_setup(id), &setups[id.0])?;
+            self.tune_host(id, &folder, old_tuning(id), tuning, |link| {
+                origins.is_new(link)
+            })?;
+            if before(id).is_none() {
+                apply_own_sysctls(host)?;
+            } else if old_setup(id).congestion != setups[id.0].congestion {
+                site.change_congestion_control(host)?;
             }
             Ok(())
-        })
+        })?;
+        Ok(())
+    }
+
+    pub fn watch_new_hosts(&self, origins: &Origins) -> Result<()> {
+        for (site, origin) in self.sites.hosts.iter().zip(&origins.hosts) {
+            if let (Some(watched), None) = (&site.watched, origin) {
+                watched.start_watching()?;
+            }
+        }
+        Ok(())
     }
 
     /// The calling thread is inside the host.
     fn set_up_host(
         &self,
         id: HostId,
+        folder: &Folder,
         origins: &Origins,
         old: &HostSetup,
         new: &HostSetup,
     ) -> Result<()> {
         let site = &self.sites.hosts[id.0];
         for setting in new.sysctls.iter().filter(|it| !old.sysctls.contains(it)) {
-            sysctl::set(&setting.path, &setting.value).with_context(|| {
+            folder.set(&setting.path, &setting.value).with_context(|| {
                 format!("set {} on {}", setting.path, self.lab.hosts[id.0].name)
             })?;
         }
@@ -119,10 +136,7 @@ impl Layout<'_> {
             site.netlink().apply_what_works(new_routes(site, old, new));
             return Ok(());
         }
-        site.apply(new_routes(site, old, new))?;
-        site.watched
-            .as_ref()
-            .map_or(Ok(()), |host| host.watch_routes())
+        site.apply(new_routes(site, old, new))
     }
 }
 

@@ -11,7 +11,7 @@ use super::sites::Sites;
 use crate::linux::devices::{self, LARGEST_MTU, LOOPBACK, VethEnd};
 use crate::linux::netlink::Change;
 use crate::linux::{aqm, htb, tc};
-use crate::plan::{Cable, Device, Home, Origins, Plan, UPCALL, gone};
+use crate::plan::{Cable, Device, Home, LARGEST_BIG_BURST, Origins, Plan, UPCALL, gone};
 
 #[derive(Clone, Copy)]
 pub(super) struct Layout<'a> {
@@ -63,6 +63,7 @@ impl Layout<'_> {
             name: &device.name,
             mac: device.mac.0,
             mtu,
+            big_bursts: self.plan.has_big_bursts().then_some(LARGEST_BIG_BURST),
             namespace,
         }
     }
@@ -128,6 +129,7 @@ impl Layout<'_> {
             name,
             mac: [6, 0, 0, 0, 0, index.0 as u8],
             mtu: LARGEST_MTU,
+            big_bursts: None,
             namespace: None,
         };
         let ends = [

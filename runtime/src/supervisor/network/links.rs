@@ -212,7 +212,8 @@ impl LinkChanger<'_> {
             Some(draining) => Some(draining.bucket),
             None => before.bucket().map(|bucket| bucket.size),
         };
-        let kept_bucket = present_bucket.and_then(|size| draining::bucket_to_keep(size, &after));
+        let to_keep = |size| draining::bucket_to_keep(size, self.layout.plan, &after);
+        let kept_bucket = present_bucket.and_then(to_keep);
         let for_now = after.clone().letting_out(kept_bucket.unwrap_or_default());
 
         let mut changes = Vec::new();

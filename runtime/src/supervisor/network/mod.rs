@@ -27,6 +27,7 @@ use anyhow::{Context, Result};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use testbed_controller::Hop;
 use testbed_labfile::incident::Incident;
+use testbed_labfile::mechanisms::DatapathKind;
 use testbed_labfile::{Link, LinkChange, LinkId, RealLab, Shaper, SwitchKind};
 use testbed_units::{Moment, Rate};
 
@@ -35,7 +36,7 @@ use super::threads::lock;
 use crate::linux::namespace::side_by_side;
 use crate::linux::netlink::Netlink;
 use crate::linux::qdisc_dump::FoundQdisc;
-use crate::linux::{devices, qdisc_dump, queue_filters};
+use crate::linux::{devices, kernel, qdisc_dump, queue_filters};
 use crate::plan::{Circumstances, HostSetup, Origins, Plan};
 use crate::protocol::{Counters, DirectionCounters, EndState, Options, Purpose, QueueCounters};
 use crate::recording::WireSample;
@@ -51,6 +52,9 @@ pub use rewiring::Rewiring;
 pub use site::Site;
 pub use sites::Sites;
 pub use switches::{Switches, controller_socket};
+
+/// BIG TCP for IPv4 came with 6.3, but a packet socket can send such a burst on only from 6.6 on.
+const FIRST_WITH_BIG_TCP: [u32; 2] = [6, 6];
 
 const NO_LIMIT_ON_TIMEOUTS: &str = "kernels before 6.15 cannot limit TCP's retransmission timeout, \
                                     so a connection may pause for long after its queue was starved";
@@ -83,9 +87,13 @@ impl Network {
         options: &Options,
         folder: &LabFolder,
         cubic: Option<&str>,
+        rootless: bool,
         journal: Journal,
     ) -> Result<Self> {
         let circumstances = Circumstances {
+            has_big_tcp: lab.switch == SwitchKind::Builtin
+                && kernel::version(&kernel::release()?) >= FIRST_WITH_BIG_TCP,
+            forwards_in_userspace: rootless || options.datapath == Some(DatapathKind::Userspace),
             has_netem: checks::uses_netem(lab)?,
             is_for_script: options.purpose == Purpose::Script,
         };
@@ -173,10 +181,8 @@ impl Layout<'_> {
         let ports = self.new_fabric_devices(origins);
         self.raise_ports(&ports)?;
         self.set_up_hosts(setups, origins, earlier)?;
-        if ports.is_empty() {
-            return Ok(());
-        }
-        self.sites.fabric.wait_until_running(&ports)
+        self.sites.fabric.wait_until_running(&ports)?;
+        self.watch_new_hosts(origins)
     }
 }
 

@@ -11,6 +11,7 @@ use testbed_labfile::Host;
 use testbed_switch::DeviceIndex;
 use testbed_units::Speed;
 
+use crate::linux::devices::DeviceState;
 use crate::linux::entry::NodeNamespaces;
 use crate::linux::host_watcher::{HostWatcher, WatchedHost};
 use crate::linux::namespace::{self, NetworkNamespace};
@@ -73,11 +74,7 @@ impl Site {
             former_congestion: None,
             least_timeout: least_timeout(speed),
         };
-        let watched = watcher.watch_this_host(tcp)?;
-        if !has_ipv6 {
-            watched.supply_link_local_addresses();
-        }
-        site.watched = Some(watched);
+        site.watched = Some(watcher.add_this_host(tcp, has_ipv6)?);
         Ok(site)
     }
 
@@ -127,23 +124,25 @@ impl Site {
     /// A packet that is sent before its device's qdisc is active is dropped without a trace.
     pub(super) fn wait_until_running(&self, wanted: &[DeviceIndex]) -> Result<()> {
         let start = Instant::now();
-        loop {
-            let states = devices::states(&mut self.netlink())?;
-            let is_running = |device| states.get(device).is_some_and(|state| state.is_running);
-            if wanted.iter().all(is_running) {
-                return Ok(());
+        for &device in wanted {
+            while !self.state_of(device)?.is_running {
+                ensure!(
+                    start.elapsed() < CARRIER_TIMEOUT,
+                    "the links did not come up"
+                );
+                std::thread::sleep(CARRIER_POLL_PERIOD);
             }
-            ensure!(
-                start.elapsed() < CARRIER_TIMEOUT,
-                "the links did not come up"
-            );
-            std::thread::sleep(CARRIER_POLL_PERIOD);
         }
+        Ok(())
     }
 
     pub(super) fn is_enabled(&self, device: DeviceIndex) -> Result<bool> {
-        let states = devices::states(&mut self.netlink())?;
-        Ok(states.get(&device).is_some_and(|state| state.is_enabled))
+        Ok(self.state_of(device)?.is_enabled)
+    }
+
+    /// A device that a program has removed counts as down.
+    fn state_of(&self, device: DeviceIndex) -> Result<DeviceState> {
+        Ok(devices::state(&mut self.netlink(), device)?.unwrap_or_default())
     }
 }
 

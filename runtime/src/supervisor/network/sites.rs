@@ -10,7 +10,7 @@ use testbed_switch::DeviceIndex;
 use super::site::Site;
 use crate::linux::devices::{self, DeviceState};
 use crate::linux::host_watcher::HostWatcher;
-use crate::linux::namespace::on_own_thread;
+use crate::linux::namespace::on_all_cores;
 use crate::linux::sysctl;
 use crate::plan::{Device, Home, Origins};
 use crate::supervisor::threads::keep_running;
@@ -48,22 +48,17 @@ impl Sites {
 
     /// Makes a namespace for each host that is new. The calling thread is in the fabric.
     pub(super) fn for_hosts_of(&self, lab: &RealLab, origins: &Origins) -> Result<Self> {
-        let hosts = on_own_thread(|| {
-            let mut sites = Vec::new();
-            for (host, origin) in lab.hosts.iter().zip(&origins.hosts) {
-                sites.push(match origin {
-                    Some(old) => self.hosts[old.0].clone(),
-                    None if host.is_beside_switches => self.fabric.clone(),
-                    None => {
-                        if self.are_sockets_watched {
-                            give_next_namespace_own_socket_table()?;
-                        }
-                        let cubic = self.cubic.as_deref();
-                        Arc::new(Site::enter_new_host(host, lab.speed, cubic, &self.watcher)?)
-                    }
-                });
+        let hosts = Vec::from_iter(lab.hosts.iter().zip(&origins.hosts));
+        let hosts = on_all_cores(&hosts, |(host, origin)| match origin {
+            Some(old) => Ok(self.hosts[old.0].clone()),
+            None if host.is_beside_switches => Ok(self.fabric.clone()),
+            None => {
+                if self.are_sockets_watched {
+                    give_next_namespace_own_socket_table()?;
+                }
+                let cubic = self.cubic.as_deref();
+                Site::enter_new_host(host, lab.speed, cubic, &self.watcher).map(Arc::new)
             }
-            Ok(sites)
         })?;
         Ok(Self {
             fabric: self.fabric.clone(),

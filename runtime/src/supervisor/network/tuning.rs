@@ -10,9 +10,12 @@ use testbed_units::HostId;
 
 use super::layout::Layout;
 use crate::linux::namespace::on_own_thread;
+use crate::linux::sysctl::Folder;
 use crate::linux::{devices, sysctl};
 use crate::plan::{Tuning, timeouts};
 
+/// Where most of a host's settings are.
+pub(super) const USUAL_FOLDER: &str = "net/ipv4";
 /// Linux has this from 6.15 on.
 const LONGEST_TIMEOUT_SETTING: &str = "net/ipv4/tcp_rto_max_ms";
 /// Values of `tcp_ecn`.
@@ -37,7 +40,8 @@ impl Layout<'_> {
         on_own_thread(|| {
             for id in self.lab.host_ids() {
                 self.sites.hosts[id.0].namespace.enter()?;
-                self.tune_host(id, Some(old), new, |_| false)?;
+                let folder = Folder::open(USUAL_FOLDER)?;
+                self.tune_host(id, &folder, Some(old), new, |_| false)?;
             }
             Ok(())
         })
@@ -47,6 +51,7 @@ impl Layout<'_> {
     pub fn tune_host(
         &self,
         id: HostId,
+        folder: &Folder,
         old: Option<Tuning>,
         new: Tuning,
         is_new: impl Fn(LinkId) -> bool,
@@ -62,11 +67,11 @@ impl Layout<'_> {
             // A program may have renamed the device, or removed it.
             if let Ok(name) = if_indextoname(device.0.into()) {
                 let settings = |tuning| device_settings(&name.to_string_lossy(), tuning);
-                update(host, old.map(settings), settings(new)).with_context(context)?;
+                update(host, folder, old.map(settings), settings(new)).with_context(context)?;
             }
         }
         let settings = |tuning| tcp_settings(host, tuning);
-        update(host, old.map(settings), settings(new)).with_context(context)
+        update(host, folder, old.map(settings), settings(new)).with_context(context)
     }
 }
 
@@ -112,7 +117,12 @@ fn tcp_settings(host: &Host, tuning: Tuning) -> Vec<Setting> {
     settings
 }
 
-fn update(host: &Host, old: Option<Vec<Setting>>, new: Vec<Setting>) -> io::Result<()> {
+fn update(
+    host: &Host,
+    folder: &Folder,
+    old: Option<Vec<Setting>>,
+    new: Vec<Setting>,
+) -> io::Result<()> {
     for (path, value) in new {
         if host.sysctls.iter().any(|own| own.path == path) {
             continue;
@@ -123,7 +133,7 @@ fn update(host: &Host, old: Option<Vec<Setting>>, new: Vec<Setting>) -> io::Resu
             None => true,
         };
         if is_to_change {
-            sysctl::set(&path, value)?;
+            folder.set(&path, value)?;
         }
     }
     Ok(())

@@ -88,7 +88,7 @@ fn record_link(
     recorder: &mut Recorder,
     caller: &Channel,
 ) -> Result<()> {
-    let largest_burst = network.plan.largest_burst;
+    let largest_burst = network.plan.largest_in_ring();
     let open = || Ok(FrameReceiver::open(largest_burst, RING_MEMORY)?);
     let mut receiver = network.sites.of(device).namespace.visit(open)?;
     receiver.tap(device.index)?;

@@ -11,21 +11,26 @@ use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::socket::{AddressFamily, SockFlag, SockProtocol, SockType, socket};
 use testbed_labfile::{Link, RealLab};
-use testbed_units::{HostId, Moment};
+use testbed_units::{Bytes, HostId, Moment};
+use testbed_workloads::tracker::Progress;
 
 use crate::linux::namespace::on_own_thread;
 use crate::protocol::requests::Ping;
-use crate::protocol::{Gone, Pings};
+use crate::protocol::{Channel, Gone, Pings};
+use crate::supervisor::emulation::Emulation;
 use crate::supervisor::network::Network;
 
 /// Echoes under way at once: few enough for any default queue.
 const WINDOW: usize = 48;
 /// After this an echo gives up its place in the window, though a late reply still counts.
 const WINDOW_TIMEOUT: Duration = Duration::from_millis(500);
-const FINAL_TIMEOUT: Duration = Duration::from_secs(2);
+/// It does so much sooner if it can only be in a link's delay, or lost. But it waits at least this.
+const SHORTEST_TURN: Duration = Duration::from_millis(4);
+/// This leaves time for ARP to ask a second time.
+const FINAL_TIMEOUT: Duration = Duration::from_millis(1500);
 /// The epoll token of the caller's socket. Those of the hosts' sockets are their indices.
 const CALLER: u64 = u64::MAX;
-const POLL_MILLISECONDS: u8 = 20;
+const POLL_MILLISECONDS: u8 = 2;
 /// The room in a queue that an echo or an ARP packet is taken to need.
 const QUEUE_BYTES_PER_ECHO: usize = 128;
 /// No path is taken to have more links than this.
@@ -35,13 +40,10 @@ const IP_HEADER_BYTES: usize = 20;
 const ECHO_HEADER_BYTES: usize = 8;
 const ICMP_ECHO_REPLY: u8 = 0;
 
-/// Gives up if `caller` hangs up.
-pub fn all_pairs(
-    lab: &RealLab,
-    request: &Ping,
-    network: &Network,
-    caller: &UnixStream,
-) -> Result<Pings> {
+/// Tells `caller` how far it is, and gives up if that hangs up.
+pub fn all_pairs(emulation: &Emulation, request: &Ping, caller: &Channel) -> Result<Pings> {
+    let lab = &emulation.lab_now();
+    let network = &emulation.network;
     let mut hosts = Vec::new();
     let mut addresses = Vec::new();
     for (name, address) in &request.hosts {
@@ -61,13 +63,20 @@ pub fn all_pairs(
         window_size(lab)
     };
 
-    let mut pinger = Pinger::open(network, &hosts, caller, echoes)?;
+    let mut pinger = Pinger::open(network, &hosts, caller.socket(), echoes)?;
     pinger.round_trips = request.is_timed.then(Vec::new);
     let mut window: VecDeque<SentEcho> = VecDeque::new();
     let mut next = 0;
     let mut last_sent = Instant::now();
+    let turn = time_to_drain(lab, window_size).max(SHORTEST_TURN);
+    let mut percent_shown = 0;
     while pinger.missing > 0 && (next < echoes || last_sent.elapsed() < timeout) {
         window.retain(|sent| !pinger.answered[sent.echo] && sent.at.elapsed() < WINDOW_TIMEOUT);
+        let has_had_turn = |sent: &SentEcho| sent.at.elapsed() >= turn;
+        let is_stuck = window.len() == window_size && window.front().is_some_and(has_had_turn);
+        if is_stuck && !request.is_timed && emulation.control_plane.catch_up(lab, network)? {
+            window.retain(|sent| !has_had_turn(sent));
+        }
         while window.len() < window_size && next < echoes {
             let (from, to) = hosts_of_echo(next, count);
             last_sent = Instant::now();
@@ -82,6 +91,11 @@ pub fn all_pairs(
             next += 1;
         }
         pinger.collect_replies()?;
+        let percent = (100 * next / echoes) as u8;
+        if request.tells_progress && percent > percent_shown {
+            percent_shown = percent;
+            caller.send_progress(Progress::Running(percent))?;
+        }
     }
 
     let lost = (0..echoes).filter(|&echo| !pinger.answered[echo]);
@@ -120,6 +134,14 @@ fn window_size(lab: &RealLab) -> usize {
         }
     }
     size.max(1)
+}
+
+/// How long the slowest link takes for a window of echoes with their ARP packets.
+fn time_to_drain(lab: &RealLab, window_size: usize) -> Duration {
+    let amount = Bytes((2 * window_size * QUEUE_BYTES_PER_ECHO) as u64);
+    let shapes = lab.links.iter().flat_map(|link| link.shapes);
+    let slowest = shapes.filter_map(|shape| shape.rate).min();
+    slowest.map_or(Duration::ZERO, |rate| rate.time_for(amount))
 }
 
 /// A generous bound on two ARP exchanges and an echo, each crossing the slowest path twice.
