@@ -27,6 +27,9 @@ pub struct Judgement {
     /// Whether it was skipped for want of runs, rather than because it is about others.
     #[serde(skip)]
     pub is_undecided: bool,
+    /// The position of its expectation in the lab's list. One can give many judgements.
+    #[serde(skip)]
+    pub number: usize,
 }
 
 /// Whether a claim is true of one cell.
@@ -268,8 +271,10 @@ fn about_cell(analysis: &Analysis, cell: &Cell, expected: &Expectation) -> Strin
 
 fn judge_cell(analysis: &Analysis, cell: &Cell, expected: &Expectation) -> Judgement {
     let expectation = about_cell(analysis, cell, expected);
-    if analysis.missing_runs() > 0 {
-        return undecided(expectation, "the experiment is not complete");
+    let seeds = analysis.manifest.seeds.len();
+    let other = other_cell(analysis, cell, expected);
+    if cell.runs < seeds || other.is_some_and(|other| other.runs < seeds) {
+        return undecided(expectation, "some of its runs are missing");
     }
     let Some(Check {
         holds,
@@ -296,6 +301,7 @@ fn judge_cell(analysis: &Analysis, cell: &Cell, expected: &Expectation) -> Judge
         outcome,
         detail,
         is_undecided: false,
+        number: 0,
     }
 }
 
@@ -314,6 +320,7 @@ fn undecided(expectation: String, why: &str) -> Judgement {
         outcome: Outcome::Skipped,
         detail: why.into(),
         is_undecided: true,
+        number: 0,
     }
 }
 
@@ -324,6 +331,7 @@ fn not_among_the_runs(analysis: &Analysis, expectation: &Expectation) -> Judgeme
         outcome: Outcome::Skipped,
         detail: "not among these runs".into(),
         is_undecided: false,
+        number: 0,
     }
 }
 
@@ -331,17 +339,22 @@ fn not_among_the_runs(analysis: &Analysis, expectation: &Expectation) -> Judgeme
 pub fn judge(analysis: &Analysis) -> Vec<Judgement> {
     let manifest = analysis.manifest;
     let mut judgements = Vec::new();
-    for expectation in &manifest.expectations {
+    for (number, expectation) in manifest.expectations.iter().enumerate() {
         let cells: Vec<&Cell> = analysis
             .cells
             .iter()
             .filter(|cell| applies_to(analysis, expectation, cell))
             .collect();
         if cells.is_empty() {
-            judgements.push(not_among_the_runs(analysis, expectation));
+            let skip = not_among_the_runs(analysis, expectation);
+            judgements.push(Judgement { number, ..skip });
         }
         for cell in cells {
-            judgements.push(judge_cell(analysis, cell, expectation));
+            let judgement = judge_cell(analysis, cell, expectation);
+            judgements.push(Judgement {
+                number,
+                ..judgement
+            });
         }
     }
     judgements

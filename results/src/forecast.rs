@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 use testbed_labfile::Lab;
+use testbed_labfile::metric::{JOB_SECONDS, MEAN_JOB_SECONDS, Metric, P95_JOB_SECONDS};
 use testbed_units::Seed;
 use testbed_workloads::map_costs::MapCosts;
 
@@ -17,6 +18,30 @@ pub struct RoutingForecast {
     pub mean_job_seconds: f64,
     pub p95_job_seconds: f64,
     pub map_stage_seconds: f64,
+    /// What those are the means of. A large lab is played with only its first seeds.
+    #[serde(skip)]
+    pub of_seeds: Vec<SeedForecast>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SeedForecast {
+    pub seed: Seed,
+    pub job_seconds: f64,
+    pub mean_job_seconds: f64,
+    pub p95_job_seconds: f64,
+    pub bound_seconds: f64,
+}
+
+impl SeedForecast {
+    /// `None` for a metric that the model does not have.
+    pub fn figure(&self, metric: Metric) -> Option<f64> {
+        match metric.name {
+            JOB_SECONDS => Some(self.job_seconds),
+            MEAN_JOB_SECONDS => Some(self.mean_job_seconds),
+            P95_JOB_SECONDS => Some(self.p95_job_seconds),
+            _ => None,
+        }
+    }
 }
 
 /// The length of the map stage, by the equations of Groot et al.

@@ -42,7 +42,8 @@ row! {
 }
 
 row! {
-    /// One phase of one attempt at a task. A table without the last two columns has only first ones.
+    /// One phase of one attempt at a task. A table without the last two columns has only first
+    /// ones.
     TaskRow {
         job: usize,
         kind: TaskKind,

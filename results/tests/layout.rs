@@ -98,3 +98,12 @@ fn parallel_links_are_apart_whichever_way_they_are_written() {
     let curves = Layout::of(&pair, Room::ForNodes).curves(&pair);
     assert!(curves[1].point_at(0.5).distance_to(curves[2].point_at(0.5)) > 15.0);
 }
+
+#[test]
+fn a_shortcut_goes_round_the_nodes_of_its_row() {
+    let lab = lab("{topology: 'leafspine,4,2,2', links: [[leaf1, leaf3]]}");
+    let layout = Layout::of(&lab, Room::ForNodes);
+    assert!(layout.has_rows);
+    let middle = layout.curves(&lab).pop().unwrap().point_at(0.5);
+    assert!(middle.distance_to(centre_of(&lab, &layout, "leaf2")) > 40.0);
+}

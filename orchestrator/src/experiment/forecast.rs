@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use testbed_labfile::{BadInput, Lab};
 use testbed_model::{Model, Times};
 use testbed_results::folder::RunFolder;
-use testbed_results::forecast::{Forecast, MapStage, RoutingForecast};
+use testbed_results::forecast::{Forecast, MapStage, RoutingForecast, SeedForecast};
 use testbed_results::{JobMeasures, JobTimes};
 use testbed_units::{Routing, Seed};
 use testbed_workloads::Workload;
@@ -44,18 +44,24 @@ pub fn forecast(
 ) -> Result<Forecast> {
     let model = Model::of(lab)?;
     let seeds = model.affordable(seeds);
+    let bounds = Vec::from_iter(seeds.iter().map(|&seed| model.bound(seed)));
+    let whole_bounds = Vec::from_iter(
+        seeds
+            .iter()
+            .zip(&bounds)
+            .map(|(&seed, it)| (seed, it.whole)),
+    );
     let mut forecasts = Vec::new();
     for (routing, plays) in routings
         .iter()
         .zip(play_side_by_side(&model, routings, seeds))
     {
         match (plays, on_failure) {
-            (Ok(plays), _) => forecasts.push(means_of(lab, routing, &plays)),
+            (Ok(plays), _) => forecasts.push(means_of(lab, routing, &plays, &whole_bounds)),
             (Err(why), OnFailure::Fail) => return Err(why),
             (Err(_), OnFailure::LeaveOut) => {}
         }
     }
-    let bounds = Vec::from_iter(seeds.iter().map(|&seed| model.bound(seed)));
     let map_stage = model.map_stage(measured).map(|stage| MapStage {
         with_interference_seconds: stage.with_interference.as_secs_f64(),
         without_interference_seconds: stage.without_interference.as_secs_f64(),
@@ -89,15 +95,33 @@ fn play_side_by_side(
     })
 }
 
-fn means_of(lab: &Lab, routing: &str, plays: &[Times]) -> RoutingForecast {
+/// `bounds` has the seed of each play, with the time that no routing can beat.
+fn means_of(
+    lab: &Lab,
+    routing: &str,
+    plays: &[Times],
+    bounds: &[(Seed, Duration)],
+) -> RoutingForecast {
     let arrivals = Vec::from_iter(lab.workload.iter().flat_map(Workload::arrivals));
-    let of_jobs = Vec::from_iter(plays.iter().filter_map(|it| job_measures(&arrivals, it)));
+    let mut of_seeds = Vec::new();
+    for (times, &(seed, bound)) in plays.iter().zip(bounds) {
+        let job_seconds = times.whole.as_secs_f64();
+        let jobs = job_measures(&arrivals, times);
+        of_seeds.push(SeedForecast {
+            seed,
+            job_seconds,
+            mean_job_seconds: jobs.as_ref().map_or(job_seconds, |it| it.mean_seconds),
+            p95_job_seconds: jobs.as_ref().map_or(job_seconds, |it| it.p95_seconds),
+            bound_seconds: bound.as_secs_f64(),
+        });
+    }
     RoutingForecast {
         routing: routing.into(),
-        job_seconds: mean_seconds(plays, |times| times.whole),
-        mean_job_seconds: mean(&of_jobs, |jobs| jobs.mean_seconds),
-        p95_job_seconds: mean(&of_jobs, |jobs| jobs.p95_seconds),
+        job_seconds: mean(&of_seeds, |it| it.job_seconds),
+        mean_job_seconds: mean(&of_seeds, |it| it.mean_job_seconds),
+        p95_job_seconds: mean(&of_seeds, |it| it.p95_job_seconds),
         map_stage_seconds: mean_seconds(plays, |times| times.map_stage),
+        of_seeds,
     }
 }
 

@@ -14,6 +14,5 @@ pub use geometry::{Curve, Point, Rectangle};
 pub use heading::Heading;
 pub use layout::{Layout, Room, shows_name};
 pub use load_colours::{LOAD_COLOURS, load_level};
-pub(crate) use svg::least_width;
 pub use svg::{load_map, svg};
 pub use text::{dot, mermaid};

@@ -9,7 +9,6 @@ use super::layout::{Layout, Room, box_width, shows_name};
 use super::load_colours::{LOAD_COLOURS, load_level};
 use super::space::Space;
 
-const LEAST_SCALE: f64 = 0.8;
 const MARGIN: f64 = 16.0;
 const LABEL_HEIGHT: f64 = 18.0;
 const CORNER_RADIUS: f64 = 3.0;
@@ -70,11 +69,6 @@ pub fn load_map<Time>(lab: &Lab<Time>, loads: &[f64], heading: &Heading) -> Stri
     picture.add_legend();
     picture.add_heading(heading);
     picture.finish(&heading.escaped())
-}
-
-/// An attribute that keeps a page from shrinking a picture until its text cannot be read.
-pub(crate) fn least_width(width: f64) -> String {
-    format!("style='min-width:{:.0}px'", LEAST_SCALE * width)
 }
 
 fn load_style(level: usize) -> String {
@@ -212,10 +206,9 @@ impl Picture {
         let left = area.left();
         let top = area.top();
         let size = format!("width='{width:.0}' height='{height:.0}'");
-        let least_width = least_width(width);
         let Self { lines, boxes, .. } = self;
         format!(
-            "<svg xmlns='http://www.w3.org/2000/svg' class='lab' {size} {least_width} \
+            "<svg xmlns='http://www.w3.org/2000/svg' class='lab' {size} \
              viewBox='{left:.0} {top:.0} {width:.0} {height:.0}'>\n\
              <title>{title}</title>\n\
              <style>{STYLE}</style>\n\

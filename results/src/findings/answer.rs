@@ -94,12 +94,15 @@ impl Analysis<'_> {
     /// If none can win, the phrase only gives the figure of `best_mean`.
     fn compare_at_one_point(&self, ranked: &[RankedCell], best_mean: RankedCell) -> String {
         let mut comparisons = Vec::new();
+        let mut is_tied = false;
         let winner = self.winner(ranked);
         if let Some(winner) = winner {
             for other in ranked {
                 let is_rival = self.can_win(other.cell) || self.leads(winner.cell, other.cell);
                 if is_rival && other.cell.label != winner.cell.label {
                     comparisons.push(self.compare_cells(winner.cell, other.cell));
+                    let change = self.change(self.measure, winner.cell, other.cell);
+                    is_tied |= change.is_some_and(|it| it.beyond_noise == Some(false));
                 }
             }
         }
@@ -120,7 +123,13 @@ impl Analysis<'_> {
             _ => "best",
         };
         let comparisons = join_with_and(&comparisons);
-        let mut finding = format!("{label} has the {best} {measure}, {mean}: {comparisons}");
+        let mut finding = if is_tied {
+            format!(
+                "none has the {best} {measure} beyond the noise; {label} has {mean}: {comparisons}"
+            )
+        } else {
+            format!("{label} has the {best} {measure}, {mean}: {comparisons}")
+        };
         if let Some(remark) = self.remark_on_last_end(named.cell) {
             finding += &format!("; {remark}");
         }
@@ -224,26 +233,44 @@ impl Analysis<'_> {
         // A point with a single pair of runs counts only if no point has more.
         let has_single_seeds = changes.iter().all(|(_, change)| change.interval.is_none());
         let mut gains = Vec::new();
+        let mut in_noise = Vec::new();
         for (cell, change) in &changes {
             let gain = self.gain(change);
             let is_gain_of_fallback = !self.can_win(cell) && gain > 0.0;
             if change.beyond_noise.unwrap_or(has_single_seeds) && !is_gain_of_fallback {
                 gains.push(gain);
+            } else if change.beyond_noise == Some(false) {
+                in_noise.push(change.share * 100.0);
             }
         }
         let points = self.contests();
         let wins = gains.iter().filter(|&&gain| gain > 0.0).count();
         let losses = gains.iter().filter(|&&gain| gain < 0.0).count();
 
-        let mut phrase = if wins == 0 {
-            format!("{label} beats {baseline} at none of {points} points")
-        } else {
+        let mut parts = Vec::new();
+        if wins > 0 {
             let most = gains.iter().copied().fold(0.0, f64::max) * 100.0;
-            format!("{label} beats {baseline} at {wins} of {points} points, by up to {most:.0}%")
-        };
-        if losses > 0 {
-            phrase += &format!(", and loses at {losses}");
+            parts.push(format!(
+                "beats {baseline} at {wins} of {points} points, by up to {most:.0}%"
+            ));
         }
+        if losses > 0 {
+            parts.push(format!(
+                "loses to {baseline} at {losses} of {points} points"
+            ));
+        }
+        in_noise.sort_by(f64::total_cmp);
+        if let Some((least, most)) = in_noise.first().zip(in_noise.last()) {
+            let count = in_noise.len();
+            parts.push(format!(
+                "is inside the noise of {baseline} at {count} of {points} points, \
+                 with changes of {least:+.0}% to {most:+.0}%"
+            ));
+        }
+        if parts.is_empty() {
+            parts.push(format!("shows no gain over {baseline}"));
+        }
+        let mut phrase = format!("{label} {}", join_with_and(&parts));
         if changes.len() < points {
             phrase += &format!(", and could not be compared at {}", points - changes.len());
         }
@@ -269,7 +296,7 @@ fn change_in_words(change: Change, other: &str) -> String {
     let direction = if change.share < 0.0 { "below" } else { "above" };
     match change.beyond_noise {
         Some(true) => format!("{percent:.0}% {direction} {other}"),
-        Some(false) => format!("inside the noise of {other}"),
+        Some(false) => format!("{percent:.0}% {direction} {other} but inside the noise"),
         None => format!("{percent:.0}% {direction} {other} on a single seed"),
     }
 }

@@ -1,13 +1,13 @@
 //! Plots of TCP's window, round trip and retransmissions over the time of one run.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::chart::{Axis, Chart, Mark, Point, UNBROKEN, colours};
 use super::event_marks::EventMarks;
 use super::figure::Figure;
 use crate::drawing::Heading;
-use crate::tables::{ConnectionRow, Tables};
+use crate::tables::ConnectionRow;
 
 /// More lines could not be told apart.
 const MOST_CONNECTIONS: usize = 6;
@@ -43,33 +43,90 @@ const QUANTITIES: [Quantity; 3] = [
     },
 ];
 
-/// One figure for each quantity, or none if no connection was seen twice.
-pub(super) fn figures(
-    tables: &Tables,
-    file_key: &str,
-    subject: &str,
-    events: &EventMarks,
-    end_seconds: f64,
-) -> Vec<Figure> {
-    let mut connections = largest_first(&tables.connections);
-    let count = connections.len();
-    connections.truncate(MOST_CONNECTIONS);
-    let selection = match count {
-        0 => return Vec::new(),
-        1..=MOST_CONNECTIONS => "each TCP connection".into(),
-        _ => format!("the {MOST_CONNECTIONS} largest of {count} TCP connections"),
-    };
-    let figure = |quantity: &Quantity| {
-        Figure::of_chart(
-            &format!("{}-{file_key}", quantity.file_stem),
-            &Heading {
-                title: format!("{} of {selection}", quantity.in_words),
-                subject: subject.into(),
-            },
-            events.added_to(chart(&connections, quantity, end_seconds)),
-        )
-    };
-    QUANTITIES.iter().map(figure).collect()
+/// The connections of one run that are drawn.
+pub(super) struct Chosen {
+    connections: Vec<Connection>,
+    /// How many there were to choose from.
+    count: usize,
+}
+
+struct Connection {
+    label: String,
+    rows: Vec<ConnectionRow>,
+}
+
+impl Chosen {
+    /// The one that lost most and the one that ended last explain a slow run. The rest are the
+    /// largest.
+    pub fn among(rows: &[ConnectionRow]) -> Self {
+        let all = largest_first(rows);
+        let last_rows = || all.iter().filter_map(|rows| rows.last()).enumerate();
+        let lost_most = last_rows().min_by_key(|(_, row)| Reverse(row.retransmissions));
+        let lost_most = lost_most.filter(|(_, row)| row.retransmissions > 0);
+        let ended_last = last_rows().max_by(|(_, a), (_, b)| a.seconds.total_cmp(&b.seconds));
+        let notable = [("lost most", lost_most), ("ended last", ended_last)];
+        let notable = notable.map(|(why, found)| (why, found.map(|(position, _)| position)));
+
+        let mut positions = BTreeSet::from_iter(notable.iter().filter_map(|(_, found)| *found));
+        for position in 0..all.len() {
+            if positions.len() < MOST_CONNECTIONS {
+                positions.insert(position);
+            }
+        }
+        let mut connections = Vec::new();
+        for position in positions {
+            let rows: Vec<ConnectionRow> = all[position].iter().copied().cloned().collect();
+            let ConnectionRow {
+                source,
+                source_port,
+                destination,
+                destination_port,
+                ..
+            } = &rows[0];
+            let mut label = format!("{source}:{source_port} → {destination}:{destination_port}");
+            for (why, found) in notable {
+                if found == Some(position) && all.len() > MOST_CONNECTIONS {
+                    label += &format!(", {why}");
+                }
+            }
+            connections.push(Connection { label, rows });
+        }
+        Self {
+            connections,
+            count: all.len(),
+        }
+    }
+
+    /// One figure for each quantity, or none if no connection was seen twice. The scales suit all
+    /// of `rivals`, among which this one is.
+    pub fn figures(
+        &self,
+        rivals: &[&Self],
+        file_key: &str,
+        subject: &str,
+        events: &EventMarks,
+        end_seconds: f64,
+    ) -> Vec<Figure> {
+        let selection = match self.count {
+            0 => return Vec::new(),
+            1..=MOST_CONNECTIONS => "each TCP connection".into(),
+            count => format!("{MOST_CONNECTIONS} of {count} TCP connections, mostly the largest"),
+        };
+        let figure = |quantity: &Quantity| {
+            let all = rivals.iter().flat_map(|it| &it.connections);
+            let values = all.flat_map(|it| &it.rows).map(quantity.of);
+            let y_axis = Axis::up_to(quantity.axis_title, values.fold(1.0, f64::max));
+            Figure::of_chart(
+                &format!("{}-{file_key}", quantity.file_stem),
+                &Heading {
+                    title: format!("{} of {selection}", quantity.in_words),
+                    subject: subject.into(),
+                },
+                events.added_to(chart(&self.connections, quantity, y_axis, end_seconds)),
+            )
+        };
+        QUANTITIES.iter().map(figure).collect()
+    }
 }
 
 /// The rows of each connection that has more than one.
@@ -92,11 +149,9 @@ fn largest_first(rows: &[ConnectionRow]) -> Vec<Vec<&ConnectionRow>> {
     connections
 }
 
-fn chart(connections: &[Vec<&ConnectionRow>], quantity: &Quantity, end_seconds: f64) -> Chart {
-    let values = connections.iter().flatten().map(|row| (quantity.of)(row));
-    let y_axis = Axis::up_to(quantity.axis_title, values.fold(1.0, f64::max));
+fn chart(connections: &[Connection], quantity: &Quantity, y_axis: Axis, end_seconds: f64) -> Chart {
     let mut chart = Chart::new(Axis::job_time(end_seconds), y_axis, HEIGHT);
-    for (index, rows) in connections.iter().enumerate() {
+    for (index, Connection { label, rows }) in connections.iter().enumerate() {
         let colour = colours::numbered(index);
         let during_job = rows
             .iter()
@@ -105,15 +160,7 @@ fn chart(connections: &[Vec<&ConnectionRow>], quantity: &Quantity, end_seconds: 
             .map(|row| (row.seconds, (quantity.of)(row)))
             .collect();
         chart.line(outline(&points, end_seconds), colour, UNBROKEN);
-        let ConnectionRow {
-            source,
-            source_port,
-            destination,
-            destination_port,
-            ..
-        } = rows[0];
-        let label = format!("{source}:{source_port} → {destination}:{destination_port}");
-        chart.add_to_legend(&label, Mark::Swatch, colour);
+        chart.add_to_legend(label, Mark::Swatch, colour);
     }
     chart
 }

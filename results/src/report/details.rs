@@ -1,19 +1,21 @@
 //! Picks one typical run of each cell that is shown, and makes the figures of those runs.
 
+use super::chart::Chart;
+use super::connections::Chosen;
 use super::distributions::{self, Series};
 use super::event_marks::EventMarks;
 use super::figure::{Details, Figure};
+use super::job_changes::{self, JobChanges};
 use super::job_timeline::job_timeline;
 use super::load::{self, loaded_topology, use_over_time};
 use super::timeline::timeline;
-use super::{Report, Shown};
-use super::{connections, flows};
+use super::{Report, Shown, flows};
 use crate::RunResult;
 use crate::drawing::Heading;
 use crate::folder::Saved;
 use crate::manifest::RunId;
 use crate::run::sorted_seconds;
-use crate::tables::Tables;
+use crate::tables::{ShareRow, Tables};
 
 /// More runs would make the page too long, and their lines could not be told apart.
 const MOST_RUNS: usize = 16;
@@ -22,6 +24,13 @@ struct TypicalRun<'a> {
     shown: Shown<'a>,
     run: &'a RunResult,
     events: EventMarks,
+}
+
+/// What is kept of a typical run's tables until all have been read.
+struct Rival<'a> {
+    typical: &'a TypicalRun<'a>,
+    connections: Chosen,
+    shares: Vec<ShareRow>,
 }
 
 impl TypicalRun<'_> {
@@ -50,20 +59,27 @@ impl Report<'_> {
         let mut transfers = Vec::new();
         let mut reroutes = Vec::new();
         let mut slowdowns = Vec::new();
+        let mut rivals = Vec::new();
         for typical in &typical_runs {
             let (_, folder) = &saved.runs[&RunId::of(typical.run)];
             let Ok(tables) = folder.tables() else {
                 continue;
             };
             self.add_figures_of_run(&mut details, typical, &tables, longest_seconds);
-            self.add_flow_figures(&mut details, typical, &tables, longest_seconds);
+            self.add_trace_figures(&mut details, typical, &tables, longest_seconds);
             let classes = flows::size_classes(&tables.flows);
             if !classes.is_empty() {
                 slowdowns.push((typical.shown.name.as_str(), typical.shown.style, classes));
             }
             transfers.push(typical.series(distributions::transfer_times(&tables)));
             reroutes.push(typical.series(distributions::reroute_times(&tables)));
+            rivals.push(Rival {
+                typical,
+                connections: Chosen::among(&tables.connections),
+                shares: tables.shares,
+            });
         }
+        self.add_figures_of_rivals(&mut details, &rivals, longest_seconds);
 
         if !slowdowns.is_empty() {
             let means = flows::slowdown_chart(&slowdowns, "Mean slowdown", |class| class.mean);
@@ -155,39 +171,101 @@ impl Report<'_> {
         details
             .job_times
             .push(Figure::of_chart("job-times", &heading, chart));
+        details.job_times.extend(self.job_changes_figure(runs));
     }
 
-    fn add_flow_figures(
+    fn figure_over_time(
+        &self,
+        typical: &TypicalRun,
+        kind: &str,
+        title: &str,
+        chart: Chart,
+    ) -> Figure {
+        let heading = self.heading_of_run(title, typical);
+        Figure::of_chart(
+            &typical.file_stem(kind),
+            &heading,
+            typical.events.added_to(chart),
+        )
+    }
+
+    /// These figures have the same scales for all runs, so they wait until all have been read.
+    fn add_figures_of_rivals(&self, details: &mut Details, rivals: &[Rival], end_seconds: f64) {
+        let all_connections = Vec::from_iter(rivals.iter().map(|it| &it.connections));
+        let all_shares = rivals.iter().flat_map(|it| &it.shares);
+        let most = all_shares.map(|it| it.bits_per_second).fold(0.0, f64::max);
+        for Rival {
+            typical,
+            connections,
+            shares,
+        } in rivals
+        {
+            if let Some([shares, fairness]) = flows::share_charts(shares, most, end_seconds) {
+                details.flows.extend([
+                    self.figure_over_time(typical, "shares", "What each flow got", shares),
+                    self.figure_over_time(
+                        typical,
+                        "fairness",
+                        "Fairness among the flows",
+                        fairness,
+                    ),
+                ]);
+            }
+            details.connections.extend(connections.figures(
+                &all_connections,
+                &typical.shown.file_key,
+                &self.heading_of_run("", typical).subject,
+                &typical.events,
+                end_seconds,
+            ));
+        }
+    }
+
+    /// Each job's time against that of the same job, with the same seed, under the baseline.
+    fn job_changes_figure(&self, runs: &[TypicalRun]) -> Option<Figure> {
+        let (baseline, others) = runs.split_first()?;
+        let cell = baseline.shown.cell;
+        let mut all_series = Vec::new();
+        for typical in others {
+            let mut of_baseline = self.analysis.counted(cell.point, &cell.routing);
+            let Some(same_seed) = of_baseline.find(|run| run.seed == typical.run.seed) else {
+                continue;
+            };
+            let jobs = &typical.run.jobs;
+            if jobs.len() > 1 && jobs.len() == same_seed.jobs.len() {
+                let times = same_seed.jobs.iter().zip(jobs);
+                all_series.push(JobChanges {
+                    name: &typical.shown.name,
+                    style: typical.shown.style,
+                    seconds: times
+                        .map(|(before, after)| [before.seconds(), after.seconds()])
+                        .collect(),
+                });
+            }
+        }
+        let chart = job_changes::chart(&all_series, &baseline.shown.name)?;
+        let heading = self.heading_of_all("What each job gained or lost");
+        Some(Figure::of_chart("job-changes", &heading, chart))
+    }
+
+    fn add_trace_figures(
         &self,
         details: &mut Details,
         typical: &TypicalRun,
         tables: &Tables,
         end_seconds: f64,
     ) {
-        let figure = |kind: &str, title: &str, chart| {
-            let heading = self.heading_of_run(title, typical);
-            Figure::of_chart(
-                &typical.file_stem(kind),
-                &heading,
-                typical.events.added_to(chart),
-            )
-        };
-        if let Some([shares, fairness]) = flows::share_charts(&tables.shares, end_seconds) {
-            details
-                .flows
-                .push(figure("shares", "What each flow got", shares));
-            details
-                .flows
-                .push(figure("fairness", "Fairness among the flows", fairness));
-        }
         let lab = &self.experiment.labs[typical.run.point - 1];
         for (number, (wire, chart)) in
             (1..).zip(flows::trace_charts(lab, &tables.links, end_seconds))
         {
             let title = format!("What {wire} carried, and what its trace allowed");
-            details
-                .traces
-                .push(figure(&format!("trace{number}"), &title, chart));
+            details.traces.push(self.figure_over_time(
+                typical,
+                &format!("trace{number}"),
+                &title,
+                chart,
+            ));
         }
     }
 
@@ -223,13 +301,5 @@ impl Report<'_> {
                 typical.events.added_to(timeline(lab, tables, end_seconds)),
             ));
         }
-        let subject = heading("").subject;
-        details.connections.extend(connections::figures(
-            tables,
-            &typical.shown.file_key,
-            &subject,
-            &typical.events,
-            end_seconds,
-        ));
     }
 }

@@ -73,11 +73,7 @@ pub(super) fn job_chart(all_series: &[Series]) -> Chart {
         .fold(longest, f64::min)
         .max(SHORTEST_JOB_SECONDS);
     let x_axis = if longest >= shortest * LOGARITHMIC_RATIO {
-        Axis::decades(
-            "Time from arrival to end (s, logarithmic)",
-            shortest,
-            longest,
-        )
+        Axis::decades("Time from arrival to end (s)", shortest, longest)
     } else {
         Axis::up_to("Time from arrival to end (s)", longest * 1.02)
     };

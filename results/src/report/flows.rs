@@ -61,9 +61,9 @@ pub(super) fn slowdown_chart(
     let y_axis = if worst < LOGARITHMIC_SLOWDOWN {
         Axis::up_to(title, worst * HEADROOM)
     } else {
-        Axis::decades(&format!("{title} (logarithmic)"), 1.0, worst)
+        Axis::decades(title, 1.0, worst)
     };
-    let x_title = "Median size of each tenth of the flows (kB, logarithmic)";
+    let x_title = "Median size of each tenth of the flows (kB)";
     let x_axis = Axis::decades(x_title, smallest / 1e3, largest * HEADROOM / 1e3);
     let mut chart = Chart::new(x_axis, y_axis, HEIGHT);
     for (name, style, classes) in all_series {
@@ -80,8 +80,9 @@ pub(super) fn slowdown_chart(
     chart
 }
 
-/// The throughput of each flow over time, and their fairness. `None` with too many flows.
-pub(super) fn share_charts(rows: &[ShareRow], end_seconds: f64) -> Option<[Chart; 2]> {
+/// The throughput of each flow over time, and their fairness. `None` with too many flows. The
+/// axis reaches `most` bits a second.
+pub(super) fn share_charts(rows: &[ShareRow], most: f64, end_seconds: f64) -> Option<[Chart; 2]> {
     let mut by_flow: BTreeMap<usize, Vec<&ShareRow>> = BTreeMap::new();
     for row in rows {
         by_flow.entry(row.flow).or_default().push(row);
@@ -90,7 +91,6 @@ pub(super) fn share_charts(rows: &[ShareRow], end_seconds: f64) -> Option<[Chart
         return None;
     }
     let step = |row: &ShareRow, y: f64| [(row.start_seconds, y), (row.end_seconds, y)];
-    let most = rows.iter().map(|it| it.bits_per_second).fold(0.0, f64::max);
     let y_axis = Axis::up_to("Throughput (Mbit/s)", most / MEGABIT * HEADROOM);
     let mut shares = Chart::new(Axis::job_time(end_seconds), y_axis, HEIGHT);
     for (style, (number, rows)) in by_flow.iter().enumerate() {

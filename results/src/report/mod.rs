@@ -11,6 +11,7 @@ mod event_marks;
 mod figure;
 mod flows;
 mod glossary;
+mod job_changes;
 mod job_timeline;
 mod junit;
 mod load;

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use testbed_labfile::Lab;
-use testbed_labfile::metric::{JOB_SECONDS, MEAN_JOB_SECONDS, Metric, P95_JOB_SECONDS};
+use testbed_labfile::metric::Metric;
 use testbed_workloads::Workload;
 use testbed_workloads::map_costs::MapCosts;
 
 use super::Report;
-use crate::analysis::Cell;
+use crate::analysis::{Cell, Estimate};
 use crate::forecast::{Forecaster, MapStage, RoutingForecast};
 
 /// What a map task cost in a lab with one map slot. The model of interference starts from that.
@@ -82,13 +82,9 @@ impl Report<'_> {
 
     /// The metric by the flow model, if the model has it.
     pub(super) fn predicted_seconds(&self, metric: Metric, cell: &Cell) -> Option<f64> {
-        let forecast = self.forecast_of(cell)?;
-        match metric.name {
-            JOB_SECONDS => Some(forecast.job_seconds),
-            MEAN_JOB_SECONDS => Some(forecast.mean_job_seconds),
-            P95_JOB_SECONDS => Some(forecast.p95_job_seconds),
-            _ => None,
-        }
+        let of_seeds = &self.forecast_of(cell)?.of_seeds;
+        let figures = of_seeds.iter().filter_map(|it| it.figure(metric));
+        Some(Estimate::of(figures)?.mean)
     }
 
     /// Only the end of the last job has a bound.

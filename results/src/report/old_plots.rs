@@ -10,8 +10,9 @@ use serde::de::IgnoredAny;
 
 use crate::files;
 
-const SINGLE_PLOTS: [&str; 6] = [
+const SINGLE_PLOTS: [&str; 7] = [
     "routings",
+    "job-changes",
     "mean-slowdown",
     "p99-slowdown",
     "job-times",

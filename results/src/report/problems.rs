@@ -2,21 +2,14 @@
 
 use super::Report;
 use crate::FailureKind;
-use crate::expectations::Outcome;
+use crate::expectations::{Judgement, Outcome};
 
 impl Report<'_> {
     /// A sentence for each problem, the gravest first.
     pub(super) fn problems(&self) -> Vec<String> {
         let analysis = &self.analysis;
-        let mut problems = Vec::new();
-        for judgement in &self.judgements {
-            if judgement.outcome == Outcome::Failed {
-                problems.push(format!(
-                    "An expectation failed: {}. Measured: {}.",
-                    judgement.expectation, judgement.detail
-                ));
-            }
-        }
+        let mut problems = self.expectations_that("failed", |it| it.outcome == Outcome::Failed);
+        problems.extend(self.expectations_that("is undecided", |it| it.is_undecided));
         for failure in &self.failures {
             let name = analysis.manifest.name_of(&failure.id());
             let what = match failure.kind {
@@ -40,5 +33,29 @@ impl Report<'_> {
             problems.push(format!("Runs are missing: {phrase}."));
         }
         problems
+    }
+
+    /// One sentence for each expectation that is so anywhere, about its first such case.
+    fn expectations_that(&self, words: &str, is_so: fn(&Judgement) -> bool) -> Vec<String> {
+        let mut sentences = Vec::new();
+        for all in self.judgements.chunk_by(|a, b| a.number == b.number) {
+            let cases = Vec::from_iter(all.iter().filter(|it| is_so(it)));
+            let Some(first) = cases.first() else { continue };
+            let Judgement {
+                expectation,
+                detail,
+                ..
+            } = first;
+            let mut sentence = format!("An expectation {words}: {expectation} ({detail}).");
+            if cases.len() > 1 {
+                sentence += &format!(
+                    " That is one of {} such cases, out of {}.",
+                    cases.len(),
+                    all.len()
+                );
+            }
+            sentences.push(sentence);
+        }
+        sentences
     }
 }

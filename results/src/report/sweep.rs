@@ -108,13 +108,17 @@ struct Line<'a> {
 }
 
 impl Line<'_> {
-    /// The places of those steps for which `figure_of` has a figure.
-    fn through(&self, figure_of: impl Fn(&Cell) -> Option<f64>) -> Vec<Point> {
-        let mut places = Vec::new();
+    /// The pieces of a line through each figure. A step without one leaves a gap.
+    fn through(&self, figure_of: impl Fn(&Cell) -> Option<f64>) -> Vec<Vec<Point>> {
+        let mut pieces = vec![Vec::new()];
         for &(x, cell) in &self.steps {
-            places.extend(figure_of(cell).map(|figure| (x, figure / self.metric.unit.size)));
+            match figure_of(cell).zip(pieces.last_mut()) {
+                Some((figure, piece)) => piece.push((x, figure / self.metric.unit.size)),
+                None => pieces.push(Vec::new()),
+            }
         }
-        places
+        pieces.retain(|piece| !piece.is_empty());
+        pieces
     }
 }
 
@@ -160,7 +164,9 @@ impl Report<'_> {
             ticks.push(Tick::new(x, &label));
         }
         let x_axis = Axis::with_ticks(keys, ticks);
-        let mut chart = Chart::new(x_axis, self.axis_of(metric, cells), HEIGHT);
+        // The charts of one sweep are read together, so they share their scale.
+        let of_all_charts = Vec::from_iter(&self.analysis.cells);
+        let mut chart = Chart::new(x_axis, self.axis_of(metric, &of_all_charts), HEIGHT);
 
         let mut styled_lines = Vec::new();
         for (index, cells) in all_lines.iter().enumerate() {
@@ -188,8 +194,9 @@ impl Report<'_> {
         let metric = line.metric;
         let colour = colours::numbered(style);
         let mark = Mark::Solid(style);
-        let means = line.through(|cell| Some(cell.estimate_of(metric)?.mean));
-        chart.line(means, colour, UNBROKEN);
+        for piece in line.through(|cell| Some(cell.estimate_of(metric)?.mean)) {
+            chart.line(piece, colour, UNBROKEN);
+        }
         chart.add_to_legend(label, mark, colour);
 
         for &(x, cell) in &line.steps {
@@ -212,9 +219,9 @@ impl Report<'_> {
 
     /// Draws the flow model and the lower bound, or for a map stage the model of interference.
     fn draw_models(&self, chart: &mut Chart, line: &Line, style: usize) {
-        let mut draw = |places: Vec<Point>, label, [colour, in_legend]: [&str; 2], dashes| {
-            if !places.is_empty() {
-                chart.line(places, colour, dashes);
+        let mut draw = |pieces: Vec<Vec<Point>>, label, [colour, in_legend]: [&str; 2], dashes| {
+            for piece in pieces {
+                chart.line(piece, colour, dashes);
                 chart.add_to_legend(label, Mark::Line(dashes), in_legend);
             }
         };

@@ -179,38 +179,52 @@ impl Report<'_> {
         Table::unless_empty(columns, rows)
     }
 
-    /// Measured job times beside the flow model's and the lower bound.
+    /// The measure and the last job's end, beside the flow model's and the lower bound.
     pub(super) fn model_table(&self) -> Option<Table> {
-        let subject = if self.analysis.has_several_jobs {
-            "last job's end"
-        } else {
-            "whole job"
-        };
         let columns = vec![
-            Column::text(subject),
+            Column::text(self.compared_key()),
+            Column::text("metric"),
+            Column::numeric("seeds in both"),
             Column::numeric("measured"),
             Column::numeric("flow model"),
             Column::numeric("model's error"),
             Column::numeric("lower bound"),
             Column::numeric("above the bound"),
         ];
-        let cells = self.analysis.cells.iter();
-        let rows = cells.filter_map(|cell| self.model_row(cell));
-        Table::unless_empty(columns, rows.collect())
+        let mut metrics = vec![self.analysis.measure, Metric::JOB_TIME];
+        metrics.dedup();
+        let mut rows = Vec::new();
+        for metric in metrics {
+            let cells = self.analysis.cells.iter();
+            rows.extend(cells.filter_map(|cell| self.model_row(cell, metric)));
+        }
+        Table::unless_empty(columns, rows)
     }
 
-    fn model_row(&self, cell: &Cell) -> Option<Vec<String>> {
-        let measured = cell.job_seconds?.mean;
-        let predicted = self.forecast_of(cell)?.job_seconds;
-        let bound = self.forecasts.get(&cell.point)?.bound_seconds;
-        Some(vec![
+    /// Seeds differ by more than the model errs, so only those count that both sides have.
+    fn model_row(&self, cell: &Cell, metric: Metric) -> Option<Vec<String>> {
+        let of_seeds = &self.forecast_of(cell)?.of_seeds;
+        let played = |run: &RunResult| of_seeds.iter().find(|it| it.seed == run.seed).copied();
+        let runs = self.analysis.counted(cell.point, &cell.routing);
+        let seeds = runs.filter_map(played).count();
+        let measured = self.mean(cell, |run| played(run).and(run.figure(metric)))?;
+        let predicted = self.mean(cell, |run| played(run)?.figure(metric))?;
+        let bound = self.mean(cell, |run| Some(played(run)?.bound_seconds))?;
+        let bound_cells = if metric == Metric::JOB_TIME {
+            [seconds(bound), difference(measured, bound)]
+        } else {
+            ["-".into(), "-".into()]
+        };
+        let mut row = vec![
             self.name_of_cell(cell),
-            seconds(measured),
-            seconds(predicted),
+            self.analysis.name_of(metric).into(),
+            seeds.to_string(),
+            metric.text(measured),
+            metric.text(predicted),
             difference(predicted, measured),
-            seconds(bound),
-            difference(measured, bound),
-        ])
+        ];
+        row.extend(bound_cells);
+        Some(row)
     }
 
     /// What the routings that place flows knew and did, as means over the runs that count.

@@ -35,7 +35,8 @@ fn one_long_seed_does_not_choose_the_winner() {
     ];
     assert_eq!(
         answer(&FixedRuns::new(&[SORT], &rows)),
-        "On lab, ecmp has the best job time, 43.33 s: inside the noise of default."
+        "On lab, none has the best job time beyond the noise; \
+         ecmp has 43.33 s: 33% below default but inside the noise."
     );
 }
 
@@ -139,4 +140,20 @@ fn a_lab_without_network_traffic_gets_no_remark() {
         assert_eq!(last_row(&fixed)[0], "flowcomb");
         assert!(!answer(&fixed).contains("flowcomb"), "{}", answer(&fixed));
     }
+}
+
+#[test]
+fn gains_inside_the_noise_are_not_called_losses() {
+    let noisy: &[f64] = &[6.0, 22.0, 27.0];
+    let rows = [
+        ("default", SLOW),
+        ("ecmp", noisy),
+        ("default", SLOW),
+        ("ecmp", noisy),
+    ];
+    assert_eq!(
+        answer(&FixedRuns::new(&[SORT, TWO_POINTS], &rows)),
+        "On lab, ecmp is inside the noise of default at 2 of 2 points, \
+         with changes of -16% to -16%."
+    );
 }

@@ -243,7 +243,7 @@ fn an_incomplete_experiment_is_undecided_but_an_absent_routing_is_not() {
     let mut fixed = FixedRuns::new(&[SORT, expect], &[("default", TENS)]);
     fixed.runs.pop();
     let expected = [
-        "Skipped, default takes under 20 s: the experiment is not complete",
+        "Skipped, default takes under 20 s: some of its runs are missing",
         "Skipped, ecmp takes under 20 s: not among these runs",
     ];
     assert_eq!(lines(&fixed), expected);

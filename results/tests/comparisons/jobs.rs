@@ -5,9 +5,10 @@ use std::path::Path;
 
 use testbed_results::expectations::Outcome;
 use testbed_results::folder;
-use testbed_results::forecast::{Forecast, RoutingForecast};
+use testbed_results::forecast::{Forecast, RoutingForecast, SeedForecast};
 use testbed_results::report::{PAGE, Report};
 use testbed_results::{JobTimes, RunResult};
+use testbed_units::Seed;
 
 use crate::fixed_runs::{FixedRuns, SORT};
 
@@ -55,6 +56,13 @@ fn draw(out: &Path) {
             mean_job_seconds: 5.0,
             p95_job_seconds: 11.0,
             map_stage_seconds: 1.0,
+            of_seeds: vec![SeedForecast {
+                seed: Seed(1),
+                job_seconds: 12.0,
+                mean_job_seconds: 5.0,
+                p95_job_seconds: 11.0,
+                bound_seconds: 8.0,
+            }],
         });
         Some(Forecast {
             routings: routings.collect(),
@@ -237,4 +245,24 @@ fn the_plots_of_a_whole_trace_are_small_and_span_its_decades() {
     let timeline = read(out, "plots/jobs-ecmp.svg");
     assert!(timeline.contains(">500<"));
     assert!(timeline.len() < 15_000, "{}", timeline.len());
+}
+
+#[test]
+fn the_models_error_is_in_the_measure_and_on_the_seeds_that_it_played() {
+    let mut fixed = ordered_jobs(&[MEAN]);
+    set_jobs(fixed.run("ecmp", 1), &[4.0, 4.0, 4.0], 0.0);
+    set_jobs(fixed.run("ecmp", 2), &[90.0, 90.0, 90.0], 0.0);
+    let out = tempfile::tempdir().unwrap();
+    fixed.save(out.path());
+    draw(out.path());
+    let page = read(out.path(), PAGE);
+    let is_row = |line: &&str| line.contains(">ecmp<") && line.contains(">mean job time<");
+    let row = page.lines().find(is_row).unwrap();
+    assert!(
+        row.contains(">4.000 s<") && row.contains(">+25.0%<"),
+        "{row}"
+    );
+
+    let changes = read(out.path(), "plots/job-changes.svg");
+    assert!(changes.contains("time under default (s), logarithmic") && changes.contains(">16<"));
 }

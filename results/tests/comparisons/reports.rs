@@ -154,3 +154,44 @@ fn plots_of_an_earlier_report_go_and_the_users_files_stay() {
     assert!(plot("tasks-default.svg").exists());
     assert!(plot("tasks-ecmp-final.svg").exists());
 }
+
+#[test]
+fn an_expectation_is_one_problem_however_often_it_fails_or_is_undecided() {
+    let sweep = "sweep: {workload.sort.reducers: 1..4}";
+    let lines = [SORT, sweep, "expect: [{time_below: 1s}]"];
+    let mut fixed = FixedRuns::new(&lines, &[("ecmp", &[2.0, 2.0][..]); 4]);
+    fixed.runs.pop();
+    let summary = read(&reported(&fixed), "summary.md");
+    assert_eq!(summary.matches("An expectation failed").count(), 1);
+    assert!(
+        summary.contains("one of 3 such cases, out of 4"),
+        "{summary}"
+    );
+    assert!(summary.contains("An expectation is undecided: ecmp takes under 1 s at reducers=4"));
+}
+
+#[test]
+fn a_sweeps_line_stops_at_a_point_without_a_result_and_its_axis_names_its_scale() {
+    let sweep = "sweep: {defaults.link.rate: [1Mbit, 10Mbit, 100Mbit]}";
+    let mut fixed = FixedRuns::new(&[SORT, sweep], &[("ecmp", &[2.0][..]); 3]);
+    fixed.runs.remove(1);
+    let plot = read(&reported(&fixed), "plots/sweep-1.svg");
+    assert_eq!(plot.matches("<polyline").count(), 2);
+    assert!(plot.contains(">rate, logarithmic<"));
+}
+
+#[test]
+fn the_charts_of_a_sweep_share_their_scale_and_keep_close_labels() {
+    let sweep =
+        "sweep: {defaults.link.rate: [10Mbit, 10.1Mbit, 90Mbit], workload.sort.reducers: [1, 2]}";
+    let mut rows = [("ecmp", &[2.0][..]); 6];
+    rows[5] = ("ecmp", &[60.0]);
+    let out = reported(&FixedRuns::new(&[SORT, sweep], &rows));
+    for name in ["plots/sweep-1.svg", "plots/sweep-2.svg"] {
+        let plot = read(&out, name);
+        assert!(
+            plot.contains(">60<") && plot.contains(">10.1Mbit<"),
+            "{name}"
+        );
+    }
+}

@@ -16,10 +16,11 @@ pub(super) use sizes::box_width;
 use sizes::size_of;
 pub use sizes::{Room, shows_name};
 
-use super::geometry::{Curve, Rectangle};
+use super::geometry::{Curve, Point, Rectangle};
 
 /// The distance between the control points of two links that join the same nodes.
 const PARALLEL_BEND: f64 = 36.0;
+const ROW_BEND: f64 = 110.0;
 
 pub struct Layout {
     /// No two of them overlap.
@@ -35,10 +36,16 @@ impl Layout {
         let has_positions = lab.nodes().any(|node| lab.position_of(node).is_some());
         let sizes = lab.nodes().map(|node| (node, size_of(lab, node))).collect();
         let in_rows = tiered::arrange(lab, &sizes, room).filter(|_| !has_positions);
+        let mut bends = bends(lab);
+        if let Some(boxes) = &in_rows {
+            for (link, bend) in lab.links.iter().zip(&mut bends) {
+                *bend += bend_past_row(link.ends.map(|end| boxes[&end].centre), boxes);
+            }
+        }
         Self {
             has_rows: in_rows.is_some(),
             boxes: in_rows.unwrap_or_else(|| free::arrange(lab, &sizes, room)),
-            bends: bends(lab),
+            bends,
         }
     }
 
@@ -52,6 +59,22 @@ impl Layout {
             curves.push(Curve { from, control, to });
         }
         curves
+    }
+}
+
+/// The bend that takes a link round the nodes between its ends, if those are in one row. It goes
+/// upwards from the lowest row, and downwards from any other, and so stays inside the picture.
+fn bend_past_row([from, to]: [Point; 2], boxes: &HashMap<Node, Rectangle>) -> f64 {
+    let centres = || boxes.values().map(|area| area.centre);
+    let is_between = |it: Point| it.y == from.y && (it.x - from.x) * (it.x - to.x) < 0.0;
+    if from.y != to.y || !centres().any(is_between) {
+        return 0.0;
+    }
+    let is_lowest = centres().all(|it| it.y <= from.y);
+    if is_lowest == (from.x < to.x) {
+        -ROW_BEND
+    } else {
+        ROW_BEND
     }
 }
 

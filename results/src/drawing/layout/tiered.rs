@@ -16,7 +16,11 @@ const LEAST_RISE: f64 = 100.0;
 /// The rows of a wide lab are this share of its width apart, so that its links are not too flat.
 const RISE_PER_WIDTH: f64 = 0.09;
 
-/// `None` if a link would have to pass other nodes of its own row, as in a ring.
+/// Rows stay although links pass nodes of their own row, if at most one link in so many is in a
+/// row.
+const LINKS_PER_SHORTCUT: usize = 8;
+
+/// `None` if links within rows are common, and one would have to pass other nodes, as in a ring.
 pub(super) fn arrange<Time>(
     lab: &Lab<Time>,
     sizes: &HashMap<Node, Rectangle>,
@@ -43,11 +47,11 @@ pub(super) fn arrange<Time>(
         }
     }
 
-    for link in &lab.links {
-        let [a, b] = link.ends;
-        if heights[&a] == heights[&b] && columns[&a].abs_diff(columns[&b]) > 1 {
-            return None;
-        }
+    let ends = lab.links.iter().map(|link| link.ends);
+    let in_rows = Vec::from_iter(ends.filter(|[a, b]| heights[a] == heights[b]));
+    let passes_others = |[a, b]: &[Node; 2]| columns[a].abs_diff(columns[b]) > 1;
+    if in_rows.len() * LINKS_PER_SHORTCUT > lab.links.len() && in_rows.iter().any(passes_others) {
+        return None;
     }
     let rise = LEAST_RISE.max(RISE_PER_WIDTH * width_of(&places));
     let mut boxes = HashMap::new();

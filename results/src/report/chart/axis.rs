@@ -54,6 +54,16 @@ impl Axis {
         }
     }
 
+    fn logarithmic(title: &str, start: f64, end: f64, ticks: Vec<Tick>) -> Self {
+        Self {
+            title: format!("{title}, logarithmic"),
+            ticks,
+            start,
+            end,
+            is_logarithmic: true,
+        }
+    }
+
     /// An axis from zero to `end`, with round ticks.
     pub fn up_to(title: &str, end: f64) -> Self {
         Self::around_zero(title, 0.0, end)
@@ -93,13 +103,7 @@ impl Axis {
             let decimals = (-power).max(0) as usize;
             ticks.push(Tick::new(value, &format!("{value:.decimals$}")));
         }
-        Self {
-            title: title.into(),
-            ticks,
-            start: 10f64.powi(first_power),
-            end,
-            is_logarithmic: true,
-        }
+        Self::logarithmic(title, 10f64.powi(first_power), end, ticks)
     }
 
     pub fn job_time(end_seconds: f64) -> Self {
@@ -112,13 +116,7 @@ impl Axis {
         let most = ticks.iter().map(|tick| tick.value).fold(f64::MIN, f64::max);
         if least > 0.0 && most / least >= LOGARITHMIC_RATIO {
             let factor = (most / least).powf(MARGIN_SHARE);
-            return Self {
-                title: title.into(),
-                ticks,
-                start: least / factor,
-                end: most * factor,
-                is_logarithmic: true,
-            };
+            return Self::logarithmic(title, least / factor, most * factor, ticks);
         }
         let margin = if most > least {
             (most - least) * MARGIN_SHARE

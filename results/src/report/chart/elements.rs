@@ -4,19 +4,39 @@ use html_escape::encode_text;
 
 const LETTER_WIDTH: f64 = 7.2;
 /// Text with more letters than this is cut short.
-const LONGEST_TEXT: usize = 60;
+const LONGEST_TEXT: usize = 120;
 
 /// Outlines, as paths from their centres.
-const SHAPES: [&str; 4] = [
+const SHAPES: [&str; 11] = [
     "m-4.5 0a4.5 4.5 0 1 0 9 0a4.5 4.5 0 1 0-9 0", // circle
     "m-4-4h8v8h-8z",                               // square
     "m0-5.5l5.5 9.5h-11z",                         // triangle
     "m0-6l5.5 6l-5.5 6l-5.5-6z",                   // diamond
+    "m0 5.5l5.5-9.5h-11z",                         // triangle, down
+    "m-5.5 0l9.5 5.5v-11z",                        // triangle, left
+    "m5.5 0l-9.5 5.5v-11z",                        // triangle, right
+    "m-1.5-5h3v3.5h3.5v3h-3.5v3.5h-3v-3.5h-3.5v-3h3.5z", // plus
+    "m-5-4.5l10 9v-9l-10 9z",                      // bow tie
+    "m-4.5-5l9 10h-9l9-10z",                       // hourglass
+    "m-6-2h12v4h-12z",                             // bar
 ];
 pub const CIRCLE: usize = 0;
 pub const SQUARE: usize = 1;
 
-const DASH_PATTERNS: [&str; 4] = ["none", "7 4", "2 3", "9 3 2 3"];
+/// There are as many of these, and of the shapes, as there are built-in routings.
+const DASH_PATTERNS: [&str; 11] = [
+    "none",
+    "7 4",
+    "2 3",
+    "9 3 2 3",
+    "15 4",
+    "7 3 2 3 2 3",
+    "2 7",
+    "4 2",
+    "12 3 5 3",
+    "2 2 2 7",
+    "6 9",
+];
 pub const UNBROKEN: usize = 0;
 pub const DASHED: usize = 1;
 pub const DOTTED: usize = 2;

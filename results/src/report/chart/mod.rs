@@ -10,7 +10,7 @@ pub use axis::{Axis, Tick};
 pub use elements::{CIRCLE, DASHED, DOTTED, Mark, Point, SQUARE, UNBROKEN};
 use elements::{stroke, text, text_width};
 
-use crate::drawing::{Heading, least_width};
+use crate::drawing::Heading;
 
 const PLOT_WIDTH: f64 = 600.0;
 const HEADING_MARGIN: f64 = 8.0;
@@ -21,9 +21,9 @@ const LEAST_RECTANGLE_WIDTH: f64 = 0.3;
 /// A bar is at least this long and this thick, so that one among hundreds still shows.
 const LEAST_BAR_SIZE: f64 = 1.2;
 const HALF_LABEL_HEIGHT: f64 = 5.9;
-/// The labels of both axes share one [`LabelSpace`]. This moves those of the y axis far from the
-/// others there.
-const Y_LABEL_OFFSET: f64 = -1e4;
+const LABEL_LINE_HEIGHT: f64 = 16.0;
+/// A label of the x axis that would touch another goes on a further line, of so many in all.
+const MOST_LABEL_LINES: usize = 8;
 const CENTRED: &str = "text-anchor='middle'";
 
 /// How an interval may end, as paths from the end of its line.
@@ -61,6 +61,15 @@ struct DrawnLegend {
     svg: String,
     /// The y of its last line.
     last_y: f64,
+    width: f64,
+}
+
+struct DrawnLabels {
+    svg: String,
+    /// The y of their last line, and the xs between which they stand.
+    last_y: f64,
+    left: f64,
+    right: f64,
 }
 
 /// The stretches that the labels of ticks have taken so far.
@@ -206,22 +215,40 @@ impl Chart {
         }
     }
 
-    /// A tick whose label would touch an earlier one is left out.
-    fn draw_ticks(&self) -> String {
+    fn draw_x_ticks(&self) -> DrawnLabels {
         let height = self.height;
-        let mut svg = String::new();
-        let mut space = LabelSpace::default();
+        let first_y = height + 19.0;
+        let mut drawn = DrawnLabels {
+            svg: String::new(),
+            last_y: first_y,
+            left: 0.0,
+            right: PLOT_WIDTH,
+        };
+        let mut lines: [LabelSpace; MOST_LABEL_LINES] = Default::default();
         for Tick { value, label } in &self.x_axis.ticks {
             let x = self.pixel_x(*value);
-            if space.try_take(x, text_width(label) / 2.0 + 2.0) {
-                svg += &format!("<path d='M{x:.1} 0V{height}' stroke='#e4e4e4'/>");
-                svg += &format!("<path d='M{x:.1} {height}v5' stroke='#222'/>\n");
-                svg += &text(label, (x, height + 19.0), CENTRED);
-            }
+            let half_width = text_width(label) / 2.0 + 2.0;
+            let Some(line) = lines.iter_mut().position(|it| it.try_take(x, half_width)) else {
+                continue;
+            };
+            let y = first_y + LABEL_LINE_HEIGHT * line as f64;
+            drawn.svg += &format!("<path d='M{x:.1} 0V{height}' stroke='#e4e4e4'/>");
+            drawn.svg += &format!("<path d='M{x:.1} {height}v5' stroke='#222'/>\n");
+            drawn.svg += &text(label, (x, y), CENTRED);
+            drawn.last_y = drawn.last_y.max(y);
+            drawn.left = drawn.left.min(x - half_width);
+            drawn.right = drawn.right.max(x + half_width);
         }
+        drawn
+    }
+
+    /// A label that would touch an earlier one is left out.
+    fn draw_y_ticks(&self) -> String {
+        let mut svg = String::new();
+        let mut space = LabelSpace::default();
         for Tick { value, label } in &self.y_axis.ticks {
             let y = self.pixel_y(*value);
-            if space.try_take(Y_LABEL_OFFSET + y, HALF_LABEL_HEIGHT) {
+            if space.try_take(y, HALF_LABEL_HEIGHT) {
                 if !self.y_axis.has_rows() {
                     svg += &format!("<path d='M0 {y:.1}H{PLOT_WIDTH}' stroke='#e4e4e4'/>");
                 }
@@ -231,8 +258,8 @@ impl Chart {
         svg
     }
 
-    fn draw_axis_titles(&self, left_margin: f64) -> String {
-        let under_plot = (PLOT_WIDTH / 2.0, self.height + 40.0);
+    fn draw_axis_titles(&self, left_margin: f64, labels: &DrawnLabels) -> String {
+        let under_plot = (PLOT_WIDTH / 2.0, labels.last_y + 21.0);
         let x_title = text(&self.x_axis.title, under_plot, CENTRED);
         let upright = format!(
             "{CENTRED} transform='translate({:.0} {:.0}) rotate(-90)'",
@@ -244,10 +271,11 @@ impl Chart {
     }
 
     /// Sets the entries under the plot, from left to right, in as many lines as they need.
-    fn draw_legend(&self) -> DrawnLegend {
+    fn draw_legend(&self, labels: &DrawnLabels) -> DrawnLegend {
         let mut svg = String::new();
+        let mut widest = 0f64;
         let mut x = 0.0;
-        let mut y = self.height + 68.0;
+        let mut y = labels.last_y + 49.0;
         for entry in &self.legend {
             let width = 50.0 + text_width(&entry.label) * 0.92;
             if x > 0.0 && x + width > LEGEND_WIDTH {
@@ -257,8 +285,13 @@ impl Chart {
             svg += &entry.mark.svg((x + 11.0, y - 4.0), &entry.colour);
             svg += &text(&entry.label, (x + 27.0, y), "");
             x += width;
+            widest = widest.max(x);
         }
-        DrawnLegend { svg, last_y: y }
+        DrawnLegend {
+            svg,
+            last_y: y,
+            width: widest,
+        }
     }
 
     /// The whole chart as an SVG.
@@ -267,32 +300,33 @@ impl Chart {
             self.add_to_legend("interval goes beyond the axis", Mark::Arrow, colours::GREY);
         }
         let label_widths = self.y_axis.ticks.iter().map(|tick| text_width(&tick.label));
-        let left_margin = label_widths.fold(0.0, f64::max) + 40.0;
-        let legend = self.draw_legend();
+        let labels = self.draw_x_ticks();
+        let left_margin = (label_widths.fold(0.0, f64::max) + 40.0).max(-labels.left);
+        let legend = self.draw_legend(&labels);
         let bottom_margin = if self.legend.is_empty() { 0.0 } else { 28.0 };
-        let width = left_margin + PLOT_WIDTH + 30.0;
+        let width = left_margin + (PLOT_WIDTH + 30.0).max(labels.right).max(legend.width);
         let drawn_heading = heading.draw(width - 2.0 * HEADING_MARGIN);
         let top_margin = drawn_heading.height + 24.0;
         let height = top_margin + legend.last_y + bottom_margin - 14.0;
         let size = format!("width='{width:.0}' height='{height:.0}'");
 
         let mut svg = format!(
-            "<svg xmlns='http://www.w3.org/2000/svg' role='img' {size} {least_width} \
+            "<svg xmlns='http://www.w3.org/2000/svg' role='img' {size} \
              viewBox='0 0 {width:.0} {height:.0}' \
              font-family='sans-serif' font-size='13' fill='#222'>\n\
              <title>{title}</title>\n\
              <rect {size} fill='#fff'/>\n\
              <g transform='translate({HEADING_MARGIN} 4)'>{heading}</g>\n\
              <g transform='translate({left_margin:.0} {top_margin:.0})'>\n",
-            least_width = least_width(width),
             title = heading.escaped(),
             heading = drawn_heading.svg,
         );
-        svg += &self.draw_ticks();
+        svg += &labels.svg;
+        svg += &self.draw_y_ticks();
         svg += &self.body;
         let axis_lines = format!("M0 0V{}H{PLOT_WIDTH}", self.height);
         svg += &format!("<path d='{axis_lines}' fill='none' stroke='#222'/>\n");
-        svg += &self.draw_axis_titles(left_margin);
+        svg += &self.draw_axis_titles(left_margin, &labels);
         svg += &legend.svg;
         svg + "</g>\n</svg>\n"
     }
