@@ -119,10 +119,17 @@ pub struct Recording {
 /// What one host has sent to another along one path.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SeenFlow {
+    /// There is one, and one more for each router on the way.
+    pub legs: Vec<Leg>,
+    pub bytes: Bytes,
+}
+
+/// The way from one host or router to the next.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Leg {
     pub from: HostId,
     pub to: HostId,
     pub path: Path,
-    pub bytes: Bytes,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

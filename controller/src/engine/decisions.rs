@@ -101,10 +101,8 @@ impl Engine {
         }
         // The record is costly to make, so it is made only for those who keep it.
         let record = || Placement::new(flow, path, &self.map, reason, latency, now);
-        if let Some(recent) = &mut self.recent
-            && recent.len() < MAX_RECENT_PLACEMENTS
-        {
-            recent.push(record());
+        if self.recent.len() < MAX_RECENT_PLACEMENTS {
+            self.recent.push(record());
         }
         self.pins
             .place(flow, path, &self.map, record, now, &mut self.outbox);

@@ -77,8 +77,8 @@ pub struct Engine {
     /// Once rates have been stated, those that switches give for their ports are ignored.
     has_stated_rates: bool,
     failure: Option<String>,
-    /// The latest placements. They are kept only once somebody has asked for them.
-    recent: Option<Vec<Placement>>,
+    /// The placements that no watcher has taken yet.
+    recent: Vec<Placement>,
 }
 
 impl Engine {
@@ -109,7 +109,7 @@ impl Engine {
             open_volumes: BTreeMap::new(),
             has_stated_rates: false,
             failure: None,
-            recent: None,
+            recent: Vec::new(),
         };
         for switch in engine.map.switches() {
             engine.greet(switch)?;
@@ -233,7 +233,7 @@ impl Engine {
 
     /// The placements since the last call. Of very many, only the first ones are kept.
     pub fn take_recent_placements(&mut self) -> Vec<Placement> {
-        self.recent.replace(Vec::new()).unwrap_or_default()
+        std::mem::take(&mut self.recent)
     }
 
     /// Acts on a switch's message. If the message is an error, this fails with its code.

@@ -27,11 +27,7 @@ pub(super) fn serve(watch: Watch, format: Format) -> Result<Exit> {
         }
         Subject::Lab(watch.target.lab)
     } else {
-        let mut runs = Vec::new();
-        for folder in &watch.folders {
-            runs.extend(SavedRun::all_in(folder)?);
-        }
-        Subject::Runs(runs)
+        Subject::Runs(SavedRun::all_of(&watch.folders)?)
     };
 
     let server = Server::bind(watch.port)?;

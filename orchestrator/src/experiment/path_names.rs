@@ -63,6 +63,11 @@ impl<'a> PathNames<'a> {
         switches.map(|switch| switch.name.clone()).collect()
     }
 
+    /// The link that joins two hosts without a switch, if there is one.
+    pub fn direct_link(&self, from: HostId, to: HostId) -> Option<LinkId> {
+        self.links_from_hosts.get(&(from, Node::Host(to))).copied()
+    }
+
     pub fn links(&self, source: Option<HostId>, path: &[Hop]) -> Vec<LinkId> {
         let mut links = Vec::new();
         if let (Some(source), Some(first)) = (source, path.first()) {

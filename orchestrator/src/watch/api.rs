@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use testbed_labfile::BadInput;
 use testbed_units::Seed;
 
-use super::live::{Live, Seen};
+use super::live::{Seen, Views};
 use super::replay;
 use super::saved::SavedRun;
 use super::scene::{Frame, Scene};
@@ -21,6 +21,8 @@ use super::scene::{Frame, Scene};
 #[derive(Serialize)]
 struct ListedRun {
     name: String,
+    /// The position of its folder among those that were given.
+    folder: usize,
     routing: String,
     seed: Seed,
     point: usize,
@@ -39,9 +41,10 @@ struct LinkRequest {
     rate: Option<String>,
 }
 
+/// The lab that a page has chosen from its menu, if it has.
 #[derive(Deserialize)]
-struct LabRequest {
-    name: String,
+struct Choice {
+    choice: Option<String>,
 }
 
 /// The reply to a request for a change. It is `{}`, since the page reads every reply as JSON.
@@ -53,10 +56,9 @@ pub(super) fn live_routes(wanted: Option<String>) -> Router {
     Router::new()
         .route("/runs", get(no_runs))
         .route("/news", get(news))
-        .route("/lab", post(show_lab))
         .route("/rules/{switch}", get(rules))
         .route("/links/{link}", post(change_link))
-        .with_state(Arc::new(Live::start(wanted)))
+        .with_state(Arc::new(Views::start(wanted)))
 }
 
 pub(super) fn replay_routes(runs: Vec<SavedRun>) -> Router {
@@ -71,24 +73,29 @@ async fn no_runs() -> Json<Option<Vec<ListedRun>>> {
     Json(None)
 }
 
-async fn news(State(live): State<Arc<Live>>, Query(seen): Query<Seen>) -> Response {
-    respond(move || Ok(live.news(seen))).await
+async fn news(
+    State(views): State<Arc<Views>>,
+    Query(Choice { choice }): Query<Choice>,
+    Query(seen): Query<Seen>,
+) -> Response {
+    respond(move || Ok(views.of(choice).news(seen))).await
 }
 
-async fn show_lab(State(live): State<Arc<Live>>, Json(request): Json<LabRequest>) -> Json<Done> {
-    live.show_lab(request.name);
-    Json(Done {})
-}
-
-async fn rules(State(live): State<Arc<Live>>, Path(switch): Path<String>) -> Response {
-    respond(move || live.rules(&switch)).await
+async fn rules(
+    State(views): State<Arc<Views>>,
+    Query(Choice { choice }): Query<Choice>,
+    Path(switch): Path<String>,
+) -> Response {
+    respond(move || views.of(choice).rules(&switch)).await
 }
 
 async fn change_link(
-    State(live): State<Arc<Live>>,
+    State(views): State<Arc<Views>>,
+    Query(Choice { choice }): Query<Choice>,
     Path(link): Path<usize>,
     Json(request): Json<LinkRequest>,
 ) -> Response {
+    let live = views.of(choice);
     let change = move || {
         live.change_link(link, request.up, request.rate.as_deref())?;
         Ok(Done {})
@@ -99,6 +106,7 @@ async fn change_link(
 async fn list_runs(State(runs): State<Arc<[SavedRun]>>) -> Json<Vec<ListedRun>> {
     let listed = runs.iter().map(|run| ListedRun {
         name: run.name.clone(),
+        folder: run.given_folder,
         routing: run.result.routing.clone(),
         seed: run.result.seed,
         point: run.result.point,
@@ -114,7 +122,11 @@ fn load_replay(runs: &[SavedRun], number: usize) -> Result<Replay> {
     let run = runs.get(number).ok_or(BadInput("no such run".into()))?;
     let lab = run.folder.lab()?;
     let tables = run.folder.tables()?;
-    let title = format!("{}: {:.2} s", run.name, run.result.job_seconds);
+    let measure = lab.ranking_metric();
+    let title = match run.result.figure(measure) {
+        Some(figure) => format!("{}: {} {}", run.name, measure.words, measure.text(figure)),
+        None => run.name.clone(),
+    };
     Ok(Replay {
         scene: Scene::of(&lab, title),
         frames: replay::frames(&lab, &run.result, &tables),

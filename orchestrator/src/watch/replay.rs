@@ -1,7 +1,7 @@
 //! The frames of a saved run. There is one for each sample of the run, and it shows the moment at
 //! which its sample ends.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use testbed_labfile::{EventAction, Failure, Lab, Link, Queue};
 use testbed_results::RunResult;
@@ -10,7 +10,9 @@ use testbed_results::tables::{
 };
 use testbed_units::Rate;
 
-use super::scene::{self, DiskLoad, Frame, ListedFlow, MOST_LISTED, Outages, QueueLoad, WireLoad};
+use super::scene::{
+    self, DiskLoad, Frame, ListedFlow, MOST_DECISIONS, MOST_LISTED, Outages, QueueLoad, WireLoad,
+};
 
 /// A sample counts as at least this long, since its bytes are divided by its length.
 const SHORTEST_SAMPLE_SECONDS: f64 = 1e-6;
@@ -19,7 +21,7 @@ pub(super) fn frames(lab: &Lab, result: &RunResult, tables: &Tables) -> Vec<Fram
     let mut frames = frames_with_loads(lab, result, tables);
     add_queues(&mut frames, lab, &tables.queues);
     add_phases(&mut frames, &tables.tasks);
-    add_transfers(&mut frames, &tables.transfers);
+    add_transfers(&mut frames, &tables.transfers, &tables.decisions);
     add_decisions(&mut frames, &tables.decisions);
     add_disturbances(&mut frames, result);
     frames
@@ -142,7 +144,14 @@ fn add_phases(frames: &mut [Frame], tasks: &[TaskRow]) {
     }
 }
 
-fn add_transfers(frames: &mut [Frame], transfers: &[TransferRow]) {
+fn add_transfers(frames: &mut [Frame], transfers: &[TransferRow], decisions: &[DecisionRow]) {
+    let mut by_hosts: HashMap<_, Vec<&DecisionRow>> = HashMap::new();
+    for row in decisions {
+        by_hosts
+            .entry((&row.source, &row.destination))
+            .or_default()
+            .push(row);
+    }
     for transfer in transfers {
         if transfer.source == transfer.destination {
             continue;
@@ -152,13 +161,44 @@ fn add_transfers(frames: &mut [Frame], transfers: &[TransferRow]) {
         for frame in frames.iter_mut().take(last + 1).skip(first) {
             frame.transfer_count += 1;
             if frame.transfer_count <= MOST_LISTED {
-                frame.transfers.push(listed_transfer(transfer));
+                let of_hosts = by_hosts.get(&(&transfer.source, &transfer.destination));
+                let seconds = frame.seconds.min(transfer.end_seconds);
+                let way = way_at(seconds, transfer, of_hosts.map_or(&[], Vec::as_slice));
+                frame.transfers.push(listed_transfer(transfer, way));
             }
         }
     }
 }
 
-fn listed_transfer(transfer: &TransferRow) -> ListedFlow {
+/// A path's switches and its links, as the tables have them.
+type Way<'a> = (Option<&'a str>, Option<&'a str>);
+
+/// A transfer's own row has only the path on which it ended. `decisions` are those of its hosts.
+fn way_at<'a>(seconds: f64, transfer: &'a TransferRow, decisions: &[&'a DecisionRow]) -> Way<'a> {
+    let mut in_force: Option<&DecisionRow> = None;
+    let mut is_moved_later = false;
+    for &row in decisions {
+        let is_about_it = row.source_port.is_none_or(|it| it == transfer.source_port)
+            && row
+                .destination_port
+                .is_none_or(|it| it == transfer.destination_port);
+        let Some(effective) = row.effective_seconds.filter(|_| is_about_it) else {
+            continue;
+        };
+        if effective > seconds {
+            is_moved_later |= effective < transfer.end_seconds;
+        } else if row.withdrawn_seconds.is_none_or(|it| it > seconds) {
+            in_force = Some(row);
+        }
+    }
+    match in_force {
+        _ if !is_moved_later => (transfer.path.as_deref(), transfer.links.as_deref()),
+        Some(row) => (Some(&row.path), row.links.as_deref()),
+        None => (None, None),
+    }
+}
+
+fn listed_transfer(transfer: &TransferRow, (path, links): Way) -> ListedFlow {
     let purpose = format!("{:?}", transfer.purpose).to_lowercase();
     let mut remark = format!("{purpose}, {}", transfer.bytes);
     if let Some(detected) = transfer.detected_seconds
@@ -169,8 +209,8 @@ fn listed_transfer(transfer: &TransferRow) -> ListedFlow {
     ListedFlow {
         from: transfer.source.clone(),
         to: transfer.destination.clone(),
-        switches: switch_names(transfer.path.as_deref().unwrap_or_default()),
-        links: link_positions(transfer.links.as_deref()),
+        via: switch_names(path.unwrap_or_default()),
+        links: link_positions(links),
         remark,
     }
 }
@@ -182,12 +222,12 @@ fn add_decisions(frames: &mut [Frame], decisions: &[DecisionRow]) {
         }
         let position = first_frame_from(frames, decision.decided_seconds);
         if let Some(frame) = frames.get_mut(position)
-            && frame.decisions.len() < MOST_LISTED
+            && frame.decisions.len() < MOST_DECISIONS
         {
             frame.decisions.push(ListedFlow {
                 from: decision.source.clone(),
                 to: decision.destination.clone(),
-                switches: switch_names(&decision.path),
+                via: switch_names(&decision.path),
                 links: link_positions(decision.links.as_deref()),
                 remark: scene::remark_on_decision(&decision.reason, decision.queue),
             });

@@ -1,6 +1,6 @@
 //! The saved runs that can be replayed.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use testbed_labfile::BadInput;
 use testbed_results::FailureKind;
@@ -11,11 +11,27 @@ pub struct SavedRun {
     pub name: String,
     pub result: RunResult,
     pub folder: RunFolder,
+    /// The position of the folder that it was found in, among those that were given.
+    pub given_folder: usize,
 }
 
 impl SavedRun {
-    /// `path` is a folder of results, or one run in it.
-    pub fn all_in(path: &Path) -> Result<Vec<Self>, BadInput> {
+    /// Each of `paths` is a folder of results, or one run in it. If there are several, each run's
+    /// name starts with its own.
+    pub fn all_of(paths: &[PathBuf]) -> Result<Vec<Self>, BadInput> {
+        let mut all = Vec::new();
+        for (position, path) in paths.iter().enumerate() {
+            for mut run in Self::all_in(path, position)? {
+                if paths.len() > 1 {
+                    run.name = format!("{}: {}", path.display(), run.name);
+                }
+                all.push(run);
+            }
+        }
+        Ok(all)
+    }
+
+    fn all_in(path: &Path, given_folder: usize) -> Result<Vec<Self>, BadInput> {
         if RunFolder::is_one(path) {
             let folder = RunFolder(path.into());
             let result = folder.result()?;
@@ -28,6 +44,7 @@ impl SavedRun {
                 name,
                 result,
                 folder,
+                given_folder,
             }]);
         }
 
@@ -47,6 +64,7 @@ impl SavedRun {
                     name: manifest.name_of(&id),
                     result,
                     folder,
+                    given_folder,
                 });
             }
         }

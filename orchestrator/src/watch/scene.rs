@@ -12,6 +12,7 @@ use testbed_workloads::work_log::Phase;
 
 /// A frame lists at most this many transfers, and at most this many decisions.
 pub(super) const MOST_LISTED: usize = 40;
+pub(super) const MOST_DECISIONS: usize = 200;
 
 /// The network as it was at the start. Frames say how its links have changed since.
 #[derive(Clone, Serialize)]
@@ -29,6 +30,7 @@ pub(super) struct Scene {
 struct SceneNode {
     name: String,
     is_host: bool,
+    is_router: bool,
     shows_name: bool,
     #[serde(flatten)]
     area: Rectangle,
@@ -50,6 +52,7 @@ impl Scene {
         let node = |node| SceneNode {
             name: lab.name_of(node).into(),
             is_host: matches!(node, Node::Host(_)),
+            is_router: matches!(node, Node::Host(host) if lab.hosts[host.0].is_router),
             shows_name: drawing::shows_name(lab, node),
             area: layout.boxes[&node],
         };
@@ -192,8 +195,8 @@ fn percent(share: f64) -> u8 {
 pub(super) struct ListedFlow {
     pub from: String,
     pub to: String,
-    /// The path. It is empty where it is not known.
-    pub switches: Vec<String>,
+    /// The switches and routers on the way. It is empty where that is not known.
+    pub via: Vec<String>,
     /// The positions of the path's links in the scene. Runs of release 0.1 have none.
     pub links: Vec<usize>,
     pub remark: String,

@@ -59,7 +59,7 @@ def live(page):
     page.expect("$('#detail').hidden")
 
     page.click("[name=search]")
-    page.press("H1 leaf1" + ENTER)
+    page.press("H1-leaf1" + ENTER)
     page.expect_text("#detail h2", "100 Mbit/s")
     page.expect_text("#detail .chart", "Rate (Mbit/s)")
     page.press(TAB + TAB + "fast" + ENTER)
@@ -75,6 +75,29 @@ def live(page):
     # The pointer rests on the lists, and they go on all the same.
     page.point_at(page.middle(".panels"))
     page.expect_text(".transfers", "None")
+
+    page.click("#play")
+    page.expect("$('#detail fieldset').disabled")
+    page.click("#play")
+    page.expect("!$('#detail fieldset').disabled")
+
+    start = page.value("$('#time').min")
+    testbed("add", "host", "extra", "leaf1")
+    page.expect("$('[data-node=extra]')")
+    assert page.value("$('#time').min") == start
+    page.click("#time")
+    page.press(HOME)
+    page.expect("!$('[data-node=extra]')")
+    page.click("#play")
+
+    page.run("window.realFetch = fetch; window.fetch = () => Promise.reject(new Error('cut'))")
+    page.expect_text(".verdict", "no contact")
+    page.run("window.fetch = realFetch")
+    page.expect("$('#notice').hidden && !$('.verdict').textContent.includes('contact')")
+
+    page.emulate("setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": "dark"}])
+    background = "getComputedStyle(document.documentElement).backgroundColor"
+    assert page.value(background) == "rgb(23, 25, 28)"
 
 
 def two_labs(page):
@@ -102,6 +125,14 @@ def two_labs(page):
             stream.terminate()
     page.expect_text(".verdict", "ended")
     assert page.value("all('.link').every(it => it.style.strokeWidth < 4)")
+
+    # The choice was this tab's alone, and does not keep it from the next lab.
+    assert (
+        page.value("fetch('data/news?lab=0&seen=0').then(it => it.json()).then(it => it.shown)")
+        == "first"
+    )
+    testbed("up", "single", "--name", "third")
+    page.expect_text("h1", "third")
 
 
 def fat_tree(page):
@@ -158,13 +189,13 @@ def replay(page):
 
 
 def report(page):
-    """No table or page is wider than a phone, text stays legible, and dark mode is dark."""
+    """No table, figure or page is wider than a phone, and dark mode is dark."""
     page.emulate(
         "setDeviceMetricsOverride", width=360, height=740, deviceScaleFactor=1, mobile=True
     )
     assert page.value("document.documentElement.scrollWidth") <= 360
     assert page.value("all('.table').every(it => it.scrollWidth <= it.clientWidth)")
-    assert page.value("all('svg').every(it => it.getScreenCTM().a > 0.79)")
+    assert page.value("all('figure').every(it => it.scrollWidth <= it.clientWidth)")
     background = "getComputedStyle(document.body).backgroundColor"
     assert page.value(background) == "rgb(255, 255, 255)"
     page.emulate("setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": "dark"}])

@@ -1,10 +1,13 @@
 //! The page of `testbed watch`, in a real browser, and who may reach it.
 
+use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::Child;
+use std::time::Duration;
 
 use serde_json::Value;
+use testbed_controller::policy::ACKNOWLEDGEMENTS;
 
 use crate::Need::*;
 use crate::bench::*;
@@ -18,6 +21,8 @@ crate::tests! {
     every_link_of_a_fat_tree_can_be_picked: [Program("chromium"), Program("chromedriver")],
     two_watchers_see_the_same_and_count_drops_as_status_does: [],
     a_replay_shows_the_sweep_point_and_changes_made_by_hand: [],
+    the_live_list_has_each_decision_of_short_runs: [],
+    a_transfer_through_routers_is_listed_once_with_its_whole_way: [Program("bird"), Program("ip")],
     a_request_needs_the_token_and_our_own_host_and_origin: [],
 }
 
@@ -91,7 +96,6 @@ fn the_page_shows_a_running_lab_and_changes_its_links() {
     let bench = Bench::new();
     let watcher = Watcher::start(&bench, "");
     bench.ok("up lab3-shuffle --routing predictive");
-    // The controller's decisions show only from when the lab is watched.
     eventually("the lab is watched", || !watcher.frames().is_empty());
     let stream = bench.start("iperf h1 h3 --time 60s");
     watcher.browse(&bench, "live");
@@ -189,6 +193,58 @@ fn a_replay_shows_the_sweep_point_and_changes_made_by_hand() {
             .iter()
             .any(|frame| frame["disturbances"][0].is_string())
     );
+}
+
+fn the_live_list_has_each_decision_of_short_runs() {
+    const SEEDS: usize = 5;
+    let bench = Bench::new();
+    let watcher = Watcher::start(&bench, "");
+    let mut comparison = bench.start(&format!(
+        "compare lab3-shuffle --set workload.sort.size=8MB --routing predictive \
+         --repeat {SEEDS} --retries 0 --out results"
+    ));
+    let mut listed = HashMap::new();
+    let mut is_over = false;
+    while !is_over {
+        is_over = comparison.try_wait().unwrap().is_some();
+        std::thread::sleep(Duration::from_millis(100));
+        let news = watcher.fetch("data/news?lab=0&seen=0");
+        let frames = news["frames"].as_array().unwrap().iter();
+        let count: usize = frames
+            .map(|it| it["decisions"].as_array().unwrap().len())
+            .sum();
+        listed.insert(news["scene"]["title"].to_string(), count);
+    }
+    Outcome::of(comparison);
+    for seed in 1..=SEEDS {
+        let table = bench.path(&format!(
+            "results/runs/point1-predictive-seed{seed}/decisions.csv"
+        ));
+        let table = std::fs::read_to_string(table).unwrap();
+        let saved = table
+            .lines()
+            .skip(1)
+            .filter(|row| !row.contains(ACKNOWLEDGEMENTS));
+        let title = format!("\"lab3-shuffle, predictive, seed {seed}\"");
+        assert_eq!(listed.get(&title), Some(&saved.count()), "{listed:?}");
+    }
+}
+
+fn a_transfer_through_routers_is_listed_once_with_its_whole_way() {
+    let bench = Bench::new();
+    bench.ok("up ospf --set defaults.link.rate=20Mbit");
+    let watcher = Watcher::start(&bench, "");
+    let stream = bench.start("iperf h1 h2 --time 60s");
+    eventually("the transfer is listed", || {
+        let last = watcher.frames().pop().unwrap_or_default();
+        let first = &last["transfers"][0];
+        last["transfer_count"] == 1
+            && (first["from"] == "h1" && first["to"] == "h2")
+            && first["via"] == serde_json::json!(["r1", "r3"])
+            && first["links"] == serde_json::json!([0, 3, 1])
+    });
+    bench.ok("down");
+    Outcome::of(stream);
 }
 
 fn a_request_needs_the_token_and_our_own_host_and_origin() {

@@ -12,6 +12,7 @@ use nix::unistd::{geteuid, gethostname};
 use testbed_labfile::Node;
 use testbed_switch::DeviceIndex;
 use testbed_switch::pipeline::PortVlans;
+use testbed_units::Moment;
 
 use super::emulation::Emulation;
 use super::failures;
@@ -26,6 +27,7 @@ use crate::linux::{descriptors, namespace, process};
 use crate::protocol::requests::{AnyRequest, Enter};
 use crate::protocol::{Channel, LastParts};
 
+const WATCHER_POLL_PERIOD: Duration = Duration::from_millis(10);
 /// The pause after running out of descriptors or threads.
 const BACK_OFF: Duration = Duration::from_millis(100);
 
@@ -216,6 +218,11 @@ impl Server {
             }
             AnyRequest::Run(request) => {
                 let recording = run::run_workload(emulation, &self.run, caller)?;
+                // The lab goes with this reply, and its last moments would never be seen.
+                let ended = Moment::now();
+                while lock(&self.snapshots).is_awaited(ended) {
+                    std::thread::sleep(WATCHER_POLL_PERIOD);
+                }
                 caller.reply_to(&request, recording)
             }
         }

@@ -20,6 +20,7 @@ use super::run::{CurrentRun, Sampler};
 use crate::recording::{Sample, SeenFlow, Snapshot};
 
 /// A watcher asks more often than this, however large the lab is.
+const LONGEST_WATCHING_PERIOD: Duration = Duration::from_secs(3);
 const KEPT_FOR: Duration = Duration::from_secs(5);
 
 /// What happened between two snapshots, whoever asked for them.
@@ -29,6 +30,8 @@ struct News {
     revision: u64,
     flows: Vec<SeenFlow>,
     placements: Vec<Placement>,
+    /// Whether the watcher that got this has come back for more.
+    is_followed: bool,
 }
 
 #[derive(Default)]
@@ -48,16 +51,22 @@ impl Snapshots {
         // Workers go when their job is done.
         let sampler =
             Sampler::new(emulation, &run.workers()).or_else(|_| Sampler::new(emulation, &[]))?;
-        let placements = emulation.control_plane.take_recent_placements()?;
+        let mut placements = emulation.control_plane.take_recent_placements()?;
         let sample = sampler.sample()?;
+        // The controller has kept its first decisions, however long nobody has watched.
+        placements.retain(|placement| sample.at.since(placement.decided) < KEPT_FOR);
+        for news in &mut self.recent {
+            news.is_followed |= Some(news.until) == since;
+        }
         self.add(News {
             until: sample.at,
             revision: emulation.revision,
             flows: flows::busiest(&emulation.network)?,
             placements,
+            is_followed: false,
         });
 
-        let since = since.unwrap_or(sample.at);
+        let since = since.unwrap_or(Moment::ORIGIN);
         let unseen: Vec<&News> = self.recent.iter().filter(|it| it.until > since).collect();
         let placements = unseen.iter().flat_map(|news| &news.placements);
         let mut failures_by_hand = Vec::new();
@@ -81,6 +90,13 @@ impl Snapshots {
         })
     }
 
+    /// Whether somebody is watching who has yet to hear of the time up to `moment`.
+    pub fn is_awaited(&self, moment: Moment) -> bool {
+        let is_recent = |news: &News| Moment::now().since(news.until) < LONGEST_WATCHING_PERIOD;
+        let mut all = self.recent.iter();
+        all.any(|news| !news.is_followed && news.until < moment && is_recent(news))
+    }
+
     fn add(&mut self, news: News) {
         self.recent.retain(|older| {
             older.revision == news.revision && news.until.since(older.until) < KEPT_FOR
@@ -93,17 +109,12 @@ impl Snapshots {
 fn summed_flows(news: &[&News]) -> Vec<SeenFlow> {
     let mut sums: BTreeMap<_, Bytes> = BTreeMap::new();
     for flow in news.iter().flat_map(|news| &news.flows) {
-        *sums.entry((flow.from, flow.to, &flow.path)).or_default() += flow.bytes;
+        *sums.entry(&flow.legs).or_default() += flow.bytes;
     }
     let mut flows = Vec::new();
-    for ((from, to, path), bytes) in sums {
-        let path = path.clone();
-        flows.push(SeenFlow {
-            from,
-            to,
-            path,
-            bytes,
-        });
+    for (legs, bytes) in sums {
+        let legs = legs.clone();
+        flows.push(SeenFlow { legs, bytes });
     }
     flows.sort_by_key(|flow| Reverse(flow.bytes));
     flows

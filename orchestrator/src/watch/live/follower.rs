@@ -1,5 +1,6 @@
 //! Finds a lab that is up, and adds a frame to the history for each snapshot that it takes of it.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -13,6 +14,8 @@ use super::history::{RunningLab, SharedHistory};
 use crate::experiment::intervals;
 use crate::watch::scene::Scene;
 
+/// A run may be over in well under a second.
+const SEARCH_PERIOD: Duration = Duration::from_millis(50);
 const SHORTEST_PERIOD: Duration = Duration::from_millis(250);
 const LONGEST_PERIOD: Duration = Duration::from_secs(2);
 /// A large lab is looked at less often, so that looking takes one part in this many of the time.
@@ -20,20 +23,19 @@ const SAMPLE_COST_RATIO: u32 = 20;
 /// The verdict on fidelity is based on this many of the latest intervals.
 const JUDGED_INTERVALS: usize = 20;
 
-/// Follows one lab after another.
-pub(super) fn follow(history: &SharedHistory) -> ! {
-    loop {
-        let labs = labs_that_are_up();
-        let wanted = history.lock().wanted.clone();
-        if let Some(folder) = choose(labs, wanted.as_deref())
+/// Follows the lab of that name, or whichever is up, and then the next. It returns once nobody else
+/// has the history.
+pub(super) fn follow(history: &Arc<SharedHistory>, wanted: Option<&str>) {
+    while Arc::strong_count(history) > 1 {
+        if let Some(folder) = choose(labs_that_are_up(), wanted)
             // This ends with an error when the lab goes down, and then the next is looked for.
-            && follow_lab(history, &Client { folder }, &wanted).is_ok()
+            && follow_lab(history, &Client { folder }).is_ok()
         {
             continue;
         }
         history.lock().mark_down();
         note_labs(history);
-        std::thread::sleep(SHORTEST_PERIOD);
+        std::thread::sleep(SEARCH_PERIOD);
     }
 }
 
@@ -77,8 +79,8 @@ fn title(description: &Description) -> String {
     parts.join(", ")
 }
 
-/// Returns once the lab has been edited, or another than `wanted` is wanted.
-fn follow_lab(history: &SharedHistory, client: &Client, wanted: &Option<String>) -> Result<()> {
+/// Returns once the lab has been edited, or nobody else has the history.
+fn follow_lab(history: &Arc<SharedHistory>, client: &Client) -> Result<()> {
     let description = client.describe()?;
     let title = title(&description);
     let mut real_lab = description.lab;
@@ -90,15 +92,21 @@ fn follow_lab(history: &SharedHistory, client: &Client, wanted: &Option<String>)
     loop {
         std::thread::sleep((cost * SAMPLE_COST_RATIO).clamp(SHORTEST_PERIOD, LONGEST_PERIOD));
         let start = Instant::now();
-        let snapshot = client.snapshot(Some(&previous))?;
+        let mut snapshot = client.snapshot(Some(&previous))?;
         cost = start.elapsed();
+        if latest_intervals.is_empty() {
+            // The first snapshot has no frame of its own.
+            snapshot
+                .placements
+                .splice(..0, previous.placements.drain(..));
+        }
         // Another lab may have taken the name between two snapshots.
         ensure!(snapshot.lab_started == previous.lab_started);
         if [previous.revision, snapshot.revision] != [description.revision; 2] {
             return Ok(());
         }
 
-        if history.lock().wanted != *wanted {
+        if Arc::strong_count(history) == 1 {
             return Ok(());
         }
         note_labs(history);
@@ -117,6 +125,7 @@ fn follow_lab(history: &SharedHistory, client: &Client, wanted: &Option<String>)
             let running_lab = RunningLab {
                 client: client.clone(),
                 lab: lab.clone(),
+                clock_started: snapshot.job_started.unwrap_or(snapshot.lab_started),
             };
             history.lock().start_over(running_lab, scene);
         }

@@ -6,13 +6,13 @@ use testbed_controller::Placement;
 use testbed_labfile::{Lab, Link};
 use testbed_results::fidelity::intervals::Interval;
 use testbed_results::fidelity::{self, CpuUse};
-use testbed_runtime::recording::{SeenFlow, Snapshot};
-use testbed_units::Rate;
+use testbed_runtime::recording::{Leg, SeenFlow, Snapshot};
+use testbed_units::{HostId, Rate};
 use testbed_workloads::work_log::WorkLog;
 
 use crate::experiment::path_names::PathNames;
 use crate::watch::scene::{
-    self, DiskLoad, Frame, ListedFlow, MOST_LISTED, Outages, QueueLoad, WireLoad,
+    self, DiskLoad, Frame, ListedFlow, MOST_DECISIONS, MOST_LISTED, Outages, QueueLoad, WireLoad,
 };
 
 /// The loads are those of the last of `intervals`, which ends at the snapshot. The verdict is on
@@ -62,7 +62,7 @@ pub(super) fn of_snapshot(
     let transfers = snapshot
         .flows
         .iter()
-        .map(|flow| listed_transfer(lab, &names, flow, length));
+        .filter_map(|flow| listed_transfer(lab, &names, flow, length));
     let decisions = snapshot
         .placements
         .iter()
@@ -87,7 +87,7 @@ pub(super) fn of_snapshot(
         phases: scene::count_phases(phases),
         transfers: transfers.take(MOST_LISTED).collect(),
         transfer_count: snapshot.flows.len(),
-        decisions: decisions.take(MOST_LISTED).collect(),
+        decisions: decisions.take(MOST_DECISIONS).collect(),
         disturbances: snapshot.failures_by_hand.clone(),
         is_trusted: is_idle || verdict.is_trusted(),
         fidelity,
@@ -110,16 +110,32 @@ fn queue_loads(interval: &Interval, seconds: f64) -> Vec<QueueLoad> {
     loads
 }
 
-fn listed_transfer(lab: &Lab, names: &PathNames, flow: &SeenFlow, seconds: f64) -> ListedFlow {
-    let rate = Rate::from_bits_per_second(scene::bits_per_second(flow.bytes, seconds));
-    let links = names.links(Some(flow.from), &flow.path);
-    ListedFlow {
-        from: lab.hosts[flow.from.0].name.clone(),
-        to: lab.hosts[flow.to.0].name.clone(),
-        switches: names.switches(&flow.path),
-        links: links.iter().map(|link| link.0).collect(),
-        remark: rate.to_string(),
+fn listed_transfer(
+    lab: &Lab,
+    names: &PathNames,
+    flow: &SeenFlow,
+    seconds: f64,
+) -> Option<ListedFlow> {
+    let name_of = |host: HostId| lab.hosts[host.0].name.clone();
+    let mut via = Vec::new();
+    let mut links = Vec::new();
+    for Leg { from, to, path } in &flow.legs {
+        let switches = names.switches(path);
+        if switches.is_empty() {
+            links.extend(names.direct_link(*from, *to));
+        }
+        links.extend(names.links(Some(*from), path));
+        via.extend(switches);
+        via.push(name_of(*to));
     }
+    let rate = Rate::from_bits_per_second(scene::bits_per_second(flow.bytes, seconds));
+    Some(ListedFlow {
+        from: name_of(flow.legs.first()?.from),
+        to: via.pop()?,
+        via,
+        links: links.iter().map(|link| link.0).collect(),
+        remark: format!("{rate} sent"),
+    })
 }
 
 fn listed_decision(names: &PathNames, placement: &Placement) -> ListedFlow {
@@ -128,7 +144,7 @@ fn listed_decision(names: &PathNames, placement: &Placement) -> ListedFlow {
     ListedFlow {
         from: names.host_name(flow.source),
         to: names.host_name(flow.destination),
-        switches: names.switches(path),
+        via: names.switches(path),
         links: links.iter().map(|link| link.0).collect(),
         remark: scene::remark_on_decision(&placement.reason, placement.queue),
     }

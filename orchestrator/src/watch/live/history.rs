@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use serde::{Deserialize, Serialize};
 use testbed_labfile::Lab;
 use testbed_runtime::client::Client;
+use testbed_units::Moment;
 
 use crate::watch::scene::{Frame, Scene};
 
@@ -19,6 +20,8 @@ pub(super) struct RunningLab {
     pub client: Client,
     /// The lab in emulated terms.
     pub lab: Lab,
+    /// An edit keeps this, and another lab or job does not.
+    pub clock_started: Moment,
 }
 
 /// What a page has already. It sends back these two fields of the last `News` that it got.
@@ -40,6 +43,8 @@ pub(in crate::watch) struct News {
     shown: Option<String>,
     /// This is `None` if the page has it already.
     scene: Option<Scene>,
+    /// Whether the page's frames are of this lab before an edit, and so may stay.
+    is_edited: bool,
     #[serde(rename = "seen")]
     frames_ever: usize,
     #[serde(rename = "kept")]
@@ -49,16 +54,17 @@ pub(in crate::watch) struct News {
 
 #[derive(Default)]
 pub(super) struct FrameHistory {
-    /// The name of the lab to show. `None` takes any.
-    pub wanted: Option<String>,
     pub labs_up: Vec<String>,
     /// This is `None` while no lab is up.
     running_lab: Option<RunningLab>,
     scene: Option<Scene>,
     /// This goes up with each lab, and with each job that a lab starts.
     lab_number: u64,
+    /// The number that this lab had before it was ever edited.
+    unedited_number: u64,
 
     frames: VecDeque<Frame>,
+    most_frames: usize,
     /// How many frames there have been under this lab number, including those that were dropped.
     frames_ever: usize,
 }
@@ -70,9 +76,12 @@ impl FrameHistory {
 
     /// Forgets all frames, and moves on to the next lab number.
     pub fn start_over(&mut self, running_lab: RunningLab, scene: Scene) {
+        self.lab_number += 1;
+        if self.running_lab().map(|it| it.clock_started) != Some(running_lab.clock_started) {
+            self.unedited_number = self.lab_number;
+        }
         self.running_lab = Some(running_lab);
         self.scene = Some(scene);
-        self.lab_number += 1;
         self.frames.clear();
         self.frames_ever = 0;
     }
@@ -86,8 +95,8 @@ impl FrameHistory {
     pub fn push(&mut self, frame: Frame, link_count: usize) {
         self.frames.push_back(frame);
         self.frames_ever += 1;
-        let most_frames = MOST_FRAMES.min(MOST_WIRES / (2 * link_count + 1));
-        if self.frames.len() > most_frames {
+        self.most_frames = MOST_FRAMES.min(MOST_WIRES / (2 * link_count + 1));
+        if self.frames.len() > self.most_frames {
             self.frames.pop_front();
         }
     }
@@ -109,8 +118,9 @@ impl FrameHistory {
             labs: self.labs_up.clone(),
             shown: self.running_lab().map(|it| it.client.folder.name.clone()),
             scene,
+            is_edited: seen.lab_number >= self.unedited_number,
             frames_ever: self.frames_ever,
-            frames_kept: self.frames.len(),
+            frames_kept: self.most_frames,
             frames: self.frames.range(first_unseen..).cloned().collect(),
         }
     }

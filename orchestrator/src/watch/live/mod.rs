@@ -7,7 +7,9 @@ mod follower;
 mod frame;
 mod history;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -21,6 +23,8 @@ use crate::rule_words::RuleWords;
 
 /// The page gets at most this many of a switch's rules.
 const MOST_RULES: usize = 500;
+/// A browser wakes a hidden tab about once a minute.
+const UNUSED_VIEW_LIFETIME: Duration = Duration::from_secs(120);
 
 #[derive(Serialize)]
 pub(super) struct Rules {
@@ -38,17 +42,44 @@ struct Rule {
     actions: String,
 }
 
+/// The lab that pages show at first, and those that some page has chosen in its place.
+pub(super) struct Views {
+    first: Arc<Live>,
+    /// Each with the time at which it was last asked for.
+    chosen: Mutex<HashMap<String, (Arc<Live>, Instant)>>,
+}
+
+impl Views {
+    pub fn start(wanted: Option<String>) -> Self {
+        Self {
+            first: Arc::new(Live::start(wanted)),
+            chosen: Mutex::default(),
+        }
+    }
+
+    pub fn of(&self, choice: Option<String>) -> Arc<Live> {
+        let mut chosen = self.chosen.lock().unwrap_or_else(PoisonError::into_inner);
+        chosen.retain(|_, (_, asked)| asked.elapsed() < UNUSED_VIEW_LIFETIME);
+        let Some(name) = choice else {
+            return self.first.clone();
+        };
+        let start = |name: &String| (Arc::new(Live::start(Some(name.clone()))), Instant::now());
+        let (live, asked) = chosen.entry(name).or_insert_with_key(start);
+        *asked = Instant::now();
+        live.clone()
+    }
+}
+
 pub(super) struct Live {
     history: Arc<SharedHistory>,
 }
 
 impl Live {
     /// Starts a thread that follows the lab of that name, or whichever lab is up.
-    pub fn start(wanted: Option<String>) -> Self {
+    fn start(wanted: Option<String>) -> Self {
         let history = Arc::new(SharedHistory::default());
-        history.lock().wanted = wanted;
         let for_follower = history.clone();
-        std::thread::spawn(move || follower::follow(&for_follower));
+        std::thread::spawn(move || follower::follow(&for_follower, wanted.as_deref()));
         Self { history }
     }
 
@@ -56,12 +87,8 @@ impl Live {
         self.history.lock().news(seen)
     }
 
-    pub fn show_lab(&self, name: String) {
-        self.history.lock().wanted = Some(name);
-    }
-
     pub fn rules(&self, switch: &str) -> Result<Rules> {
-        let RunningLab { client, lab } = self.running_lab()?;
+        let RunningLab { client, lab, .. } = self.running_lab()?;
         let switch = lab.switch(switch)?;
         let socket = client.folder.switch_socket(&lab.switches[switch.0]);
         let (rules, groups) = openflow::rules_and_groups(&socket)?;
@@ -81,7 +108,7 @@ impl Live {
 
     /// Changes both directions of a link. `rate` is emulated, and written as in a lab file.
     pub fn change_link(&self, link: usize, up: Option<bool>, rate: Option<&str>) -> Result<()> {
-        let RunningLab { client, lab } = self.running_lab()?;
+        let RunningLab { client, lab, .. } = self.running_lab()?;
         ensure!(
             link < lab.links.len(),
             BadInput("the lab has no such link".into())

@@ -44,7 +44,7 @@ export class Clock {
     display.value = `${this.seconds.toFixed(1)} s`;
     playButton.textContent = this.isPlaying ? 'Pause' : this.playText;
     for (const pane of withFrames) {
-      pane.show(this.seconds);
+      pane.show(this.seconds, this.isPlaying);
     }
   }
 }

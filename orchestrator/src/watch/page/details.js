@@ -3,7 +3,7 @@
 import { timeChart } from './chart.js';
 import { bar, button, element, faint } from './dom.js';
 import { flowRow } from './lists.js';
-import { ask, endNames, settingsOf, wireOf } from './server.js';
+import { ask, endNames, linksBetween, settingsOf, wireOf } from './server.js';
 import { amount } from './units.js';
 
 const DIRECTIONS = ['there', 'back'];
@@ -39,15 +39,31 @@ export function refreshDetails(pane) {
   const { target, body } = picked;
   if ('link' in target) {
     body.replaceChildren(...linkHistory(pane, target.link));
+    // A change would go to the lab as it is now, which a paused page does not show.
+    for (const controls of panel.querySelectorAll('fieldset')) controls.disabled = !pane.isPlaying;
     return;
   }
   const node = pane.scene.nodes[target.node];
-  if (node.is_host || !pane.isLive) {
-    body.replaceChildren(...transfersAt(node, pane.shown));
+  if (node.is_host || !pane.isLive || !pane.isPlaying) {
+    const withoutRules = pane.isLive ? 'Go live to see the rules. ' : 'A saved run has no rules. ';
+    picked.rulesAsked = -Infinity;
+    body.replaceChildren(...transfersAt(node, pane.shown, node.is_host ? '' : withoutRules));
   } else if (performance.now() > picked.rulesAsked + RULES_PERIOD_MILLISECONDS) {
     picked.rulesAsked = performance.now();
-    showRules(body, node.name);
+    showRules(pane, body, node.name);
   }
+}
+
+// A value for each frame. Before an edit the link may have had another position, or not been there.
+function history(scene, frames, link, valueOf) {
+  const names = endNames(scene, link);
+  const rank = linksBetween(scene, ...names).indexOf(link);
+  const positions = new Map([[undefined, link]]);
+  return frames.map(frame => {
+    if (!positions.has(frame.scene)) positions.set(frame.scene, linksBetween(frame.scene, ...names)[rank]);
+    const then = positions.get(frame.scene);
+    return then === undefined ? null : valueOf(frame, then);
+  });
 }
 
 function linkHistory({ scene, frames, shown }, link) {
@@ -66,8 +82,8 @@ function linkHistory({ scene, frames, shown }, link) {
   const chart = (title, unit, measured, limit) => {
     const series = [];
     for (const end of [1, 0]) {
-      const limits = frames.map(frame => settingsOf(scene, frame, link)[limit][end]);
-      const values = frames.map(frame => wireOf(frame, link, end)[measured]);
+      const limits = history(scene, frames, link, (frame, then) => settingsOf(frame.scene ?? scene, frame, then)[limit][end]);
+      const values = history(scene, frames, link, (frame, then) => wireOf(frame, then, end)[measured]);
       series.push({ className: `${DIRECTIONS[end]} limit`, values: limits }, { className: DIRECTIONS[end], values });
     }
     return timeChart({ title, unit, series, times: frames.map(frame => frame.seconds), now: shown.seconds });
@@ -102,7 +118,8 @@ function linkControls(link) {
   };
   const fail = button('Fail', () => order({ up: false }), { name: 'fail' });
   const repair = button('Repair', () => order({ up: true }), { name: 'repair' });
-  const form = element('form', {}, rate, element('button', {}, 'Set rate'), fail, repair, failure);
+  const paused = element('span', { class: 'faint paused' }, 'Go live to change the link.');
+  const form = element('form', {}, element('fieldset', {}, rate, element('button', {}, 'Set rate'), fail, repair, failure, paused));
   form.addEventListener('submit', event => {
     event.preventDefault();
     order({ rate: rate.value });
@@ -125,9 +142,10 @@ function tableRow(cell, texts) {
   return element('tr', {}, ...texts.map(text => element(cell, {}, String(text))));
 }
 
-async function showRules(body, name) {
+async function showRules(pane, body, name) {
   try {
     const { count, rules } = await ask(`rules/${name}`);
+    if (!pane.isPlaying) return;
     const cut = rules.length < count ? `, of which ${rules.length} are shown` : '';
     const rows = rules.map(({ table, priority, packets, matching, actions }) => {
       // With spaces, a long match can be wrapped.
@@ -140,8 +158,8 @@ async function showRules(body, name) {
   }
 }
 
-function transfersAt({ name, is_host: isHost }, frame) {
-  const here = frame.transfers.filter(({ from, switches, to }) => [from, ...switches, to].includes(name));
-  const remark = `${isHost ? '' : 'A saved run has no rules. '}${here.length} of the listed transfers are here now.`;
+function transfersAt({ name }, frame, firstWords) {
+  const here = frame.transfers.filter(({ from, via, to }) => [from, ...via, to].includes(name));
+  const remark = `${firstWords}${here.length} of the listed transfers are here now.`;
   return [element('h2', {}, name), element('p', {}, faint(remark)), element('ol', {}, ...here.map(transfer => flowRow(transfer)))];
 }

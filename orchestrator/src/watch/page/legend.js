@@ -15,8 +15,9 @@ export function showLegend(colours) {
     element('span', {}, 'Share of a link’s rate, headers included:'),
     ...loads,
     key(UNSHAPED, 'busy, without a limit'),
-    key('#1c1e21', 'queue', 'dot'),
+    key('var(--ink)', 'queue', 'dot'),
     key('#e3120b', 'drops', 'dot'),
+    key('var(--router)', 'router', 'box'),
     faint('Click a node or link. Scroll to zoom, and drag to move.'));
   document.querySelector('footer').hidden = false;
 }

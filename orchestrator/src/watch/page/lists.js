@@ -12,8 +12,11 @@ const HOLD_MILLISECONDS = 1500;
 const flowsOfRows = new WeakMap();
 
 export function flowRow(flow, prefix = '') {
-  const path = [flow.from, ...flow.switches, flow.to].join(flow.switches.length ? ' › ' : ' › … › ');
-  const row = element('li', { class: 'flow', title: `${path}: ${flow.remark}` }, faint(prefix), path, faint(` ${flow.remark}`));
+  const via = ` › ${flow.via.join(' › ') || '…'}`;
+  const title = `${flow.from}${via} › ${flow.to}: ${flow.remark}`;
+  // Where room is short, the middle of the path gives way first.
+  const parts = [faint(prefix), element('span', {}, flow.from), element('span', { class: 'via' }, via), element('span', {}, ` › ${flow.to}`)];
+  const row = element('li', { class: 'flow', title }, ...parts, element('span', { class: 'faint remark' }, ` ${flow.remark}`));
   flowsOfRows.set(row, flow);
   return row;
 }
@@ -21,7 +24,7 @@ export function flowRow(flow, prefix = '') {
 // Older results name only the switches. Where that leaves a choice of links, all of them are meant.
 function linksOf(scene, flow) {
   if (flow.links.length) return flow.links;
-  const names = [flow.from, ...flow.switches, flow.to];
+  const names = [flow.from, ...flow.via, flow.to];
   return names.slice(1).flatMap((name, before) => linksBetween(scene, names[before], name));
 }
 
@@ -38,7 +41,9 @@ function decisionRows(frames, at) {
       rows.push(element('li', { class: 'event', title: text }, faint(time), text));
     }
     if (rows.length < MOST_DECISIONS) {
-      rows.push(...decisions.toReversed().map(decision => flowRow(decision, time)));
+      // An edit renumbers the links, which are then found by the names on the path.
+      const links = frames[earlier].scene === frames[at].scene ? {} : { links: [] };
+      rows.push(...decisions.toReversed().map(decision => flowRow({ ...decision, ...links }, time)));
     }
   }
   return rows;

@@ -3,7 +3,7 @@
 import { Clock } from './clock.js';
 import { element, tell } from './dom.js';
 import { Pane } from './pane.js';
-import { ask, frameAfter } from './server.js';
+import { ask, chooseLab, frameAfter } from './server.js';
 
 const PERIOD_MILLISECONDS = 200;
 
@@ -21,23 +21,56 @@ function offerLabs({ labs: names, shown }) {
   choice.value = shown;
 }
 
-export async function followLab() {
-  const panes = [];
-  const clock = new Clock(panes, 'Go live');
-  choice.addEventListener('change', () => ask('lab', { name: choice.value }));
-  let known = { lab: 0, seen: 0 };
-  while (true) {
-    const news = await ask(`news?${new URLSearchParams(known)}`);
-    known = { lab: news.lab, seen: news.seen };
+class Follower {
+  constructor() {
+    this.panes = [];
+    this.clock = new Clock(this.panes, 'Go live');
+    this.chosen = null;
+    this.labsUp = [];
+    this.known = { lab: 0, seen: 0 };
+  }
+
+  choose(name) {
+    chooseLab(name);
+    this.chosen = name;
+    this.known = { lab: 0, seen: 0 };
+  }
+
+  async update() {
+    const asked = this.known;
+    const news = await ask(`news?${new URLSearchParams(asked)}`);
+    // Another lab was chosen meanwhile, or the server has yet to look at the one that was.
+    if (asked !== this.known || (this.chosen !== null && news.lab === 0 && !this.isGone(news))) return;
+    this.known = { lab: news.lab, seen: news.seen };
     offerLabs(news);
     if (news.scene) {
-      panes[0] ??= new Pane({ isLive: true });
-      panes[0].setScene(news.scene, []);
+      this.panes[0] ??= new Pane({ isLive: true });
+      this.panes[0].setScene(news.scene, news.is_edited ? this.panes[0].frames : []);
     }
-    if (panes[0]) {
-      addFrames(panes[0], news);
+    if (this.panes[0]) {
+      addFrames(this.panes[0], news);
       tell(news.shown ? '' : 'This lab has gone down. Waiting for the next.');
-      clock.set(clock.isPlaying ? Infinity : clock.seconds);
+      this.clock.set(this.clock.isPlaying ? Infinity : this.clock.seconds);
+    }
+    const next = news.labs.find(name => !this.labsUp.includes(name));
+    this.labsUp = news.labs;
+    if (this.chosen !== null && !news.shown && next !== undefined) this.choose(next);
+  }
+
+  isGone(news) {
+    return news.labs.length > 0 && !news.labs.includes(this.chosen);
+  }
+}
+
+export async function followLab() {
+  const follower = new Follower();
+  choice.addEventListener('change', () => follower.choose(choice.value));
+  while (true) {
+    try {
+      await follower.update();
+    } catch (error) {
+      tell(`testbed watch does not answer (${error.message}). Trying again.`);
+      follower.panes[0]?.showNoContact();
     }
     await new Promise(done => setTimeout(done, PERIOD_MILLISECONDS));
   }
@@ -45,7 +78,9 @@ export async function followLab() {
 
 function addFrames(pane, news) {
   if (news.frames.length) {
-    pane.frames = [...pane.frames, ...news.frames].slice(-news.kept);
+    // An edit changes the scene, and the frames from before it keep theirs.
+    const frames = news.frames.map(frame => ({ ...frame, scene: pane.latestScene }));
+    pane.frames = [...pane.frames, ...frames].slice(-news.kept);
   }
   const last = pane.frames.at(-1);
   if (!news.shown && last && !last.has_ended) {

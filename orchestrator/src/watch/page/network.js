@@ -6,7 +6,7 @@ import { element } from './dom.js';
 import { LAYOUT_FONT, curveBetween, fit, nearestCurve, outline, pointOn } from './geometry.js';
 import { settingsOf, wireOf } from './server.js';
 
-const IDLE = '#c9cbc4';
+const IDLE = 'var(--idle)';
 export const UNSHAPED = '#56b4e9';
 // A link without a limit is shown as busy above this rate.
 const BUSY_BITS_PER_SECOND = 1e5;
@@ -120,8 +120,9 @@ function queueDot(curve, along) {
 function box(node, { x, y }, scale) {
   const width = node.width * scale;
   const height = node.height * scale;
-  const corner = node.is_host ? height / 2 : 3 * scale;
-  return element('g', { class: node.is_host ? 'host' : 'switch', 'data-node': node.name },
+  const kind = node.is_router ? 'router' : node.is_host ? 'host' : 'switch';
+  const corner = kind === 'host' ? height / 2 : 3 * scale;
+  return element('g', { class: kind, 'data-node': node.name },
     element('rect', { x: x - width / 2, y: y - height / 2, width, height, rx: corner }),
     element('text', { x, y, 'font-size': LAYOUT_FONT * scale }, node.shows_name ? node.name : ''),
     element('text', { x, y: y - height / 2 - 6 * scale, 'font-size': 0.8 * LAYOUT_FONT * scale, class: 'state' }));

@@ -8,6 +8,19 @@ import { ZOOM_STEP, listen } from './pointer.js';
 import { endNames, linksBetween } from './server.js';
 import { View } from './view.js';
 
+// What is found is shown at least this large, against the size at which names are legible.
+const FOUND_ZOOM = 1.5;
+
+// A hyphen may be part of a name, or stand between two.
+function splitAtHyphen(word, find) {
+  if (find(word) >= 0) return [word];
+  for (const { index } of word.matchAll(/-/g)) {
+    const halves = [word.slice(0, index), word.slice(index + 1)];
+    if (halves.every(half => find(half) >= 0)) return halves;
+  }
+  return [word];
+}
+
 export class Pane {
   constructor({ isLive }) {
     this.isLive = isLive;
@@ -42,6 +55,12 @@ export class Pane {
   }
 
   setScene(scene, frames) {
+    this.latestScene = scene;
+    this.frames = frames;
+    this.drawScene(scene);
+  }
+
+  drawScene(scene) {
     // The next run of an experiment has the same network, so the view and the side panel stay.
     const drawn = ({ nodes, links }) => JSON.stringify([nodes, links.map(link => link.ends)]);
     const isSameNetwork = this.scene && drawn(this.scene) === drawn(scene);
@@ -50,7 +69,6 @@ export class Pane {
       this.view.reset();
     }
     this.scene = scene;
-    this.frames = frames;
     this.root.querySelector('h1').textContent = scene.title;
     showLegend(scene.colours);
     this.network = new Network(this.svg, scene, this.view);
@@ -68,12 +86,15 @@ export class Pane {
   }
 
   // Shows the first frame at or after that time, or else the last.
-  show(seconds) {
+  show(seconds, isPlaying = this.isPlaying) {
+    if (isPlaying !== this.isPlaying) this.shown = null;
     this.seconds = seconds;
+    this.isPlaying = isPlaying;
     const next = this.frames.findIndex(frame => frame.seconds >= seconds);
     const at = next < 0 ? this.frames.length - 1 : next;
     const frame = this.frames[at];
     if (!frame || frame === this.shown) return;
+    if (frame.scene && frame.scene !== this.scene) this.drawScene(frame.scene);
     this.shown = frame;
     this.network.show(frame);
     this.showVerdict(frame);
@@ -89,6 +110,12 @@ export class Pane {
     verdict.textContent = isOver ? 'ended' : text;
     verdict.title = verdict.textContent;
     verdict.classList.toggle('doubtful', !frame.is_trusted && !isOver);
+  }
+
+  // The last verdict must not stay, as if it still held.
+  showNoContact() {
+    this.showVerdict({ fidelity: 'no contact', is_trusted: false });
+    this.shown = null;
   }
 
   pointAt(point) {
@@ -110,8 +137,9 @@ export class Pane {
 
   // One name finds a node, and two find the link between them.
   search(text) {
-    const words = text.toLowerCase().split(/[\s,–]+/).filter(Boolean);
-    const nodes = words.map(word => this.scene.nodes.findIndex(node => node.name.toLowerCase() === word));
+    const find = word => this.scene.nodes.findIndex(node => node.name.toLowerCase() === word);
+    const words = text.toLowerCase().split(/[\s,–]+/).filter(word => word && word !== '-').flatMap(word => splitAtHyphen(word, find));
+    const nodes = words.map(find);
     if (!nodes.length) return;
     if (nodes.includes(-1)) {
       this.hint.textContent = `No node is named ${words[nodes.indexOf(-1)]}.`;
@@ -126,6 +154,7 @@ export class Pane {
     this.hint.textContent = '';
     openDetails(this, target);
     this.redraw();
+    this.view.zoomBy(Math.max(1, FOUND_ZOOM / Math.min(1, this.network.boxScale) / this.view.zoom));
     this.view.show(this.network.placeOf(target));
   }
 

@@ -9,11 +9,21 @@ const TICK_SECONDS = 0.05;
 // A longer run is played faster, so that it takes this long.
 const LONGEST_PLAY_SECONDS = 60;
 
-// The first run stands beside its last rival: one of the same point and seed under another routing.
+// Of several folders, the first two runs that are alike stand side by side. In one folder, the first
+// run stands beside its last rival: one of the same seed under another routing, or at another point.
 function firstChoices(runs) {
   if (runs.length === 1) return [0];
-  const rival = runs.findLastIndex(run => run.seed === runs[0].seed && run.point === runs[0].point);
-  return [0, rival || 1];
+  const agree = (a, b, keys) => keys.every(key => a[key] === b[key]);
+  if (runs.at(-1).folder > 0) {
+    for (const keys of [['point', 'routing', 'seed'], ['routing'], []]) {
+      for (const [number, first] of runs.entries()) {
+        const twin = runs.findIndex(run => run.folder > first.folder && agree(run, first, keys));
+        if (twin >= 0) return [number, twin];
+      }
+    }
+  }
+  const rivalBy = keys => runs.findLastIndex(run => agree(run, runs[0], keys));
+  return [0, rivalBy(['seed', 'point']) || rivalBy(['seed']) || 1];
 }
 
 async function load(pane, number, clock) {

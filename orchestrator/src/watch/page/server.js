@@ -1,9 +1,18 @@
 // Talks to `testbed watch`, and reads what it sends. scene.rs defines scenes and frames.
 
+// The name of the lab that this tab has chosen. Without one, the server chooses.
+let choice = null;
+
+export function chooseLab(name) {
+  choice = name;
+}
+
 // With an `order` this is a POST.
 export async function ask(path, order) {
+  const url = new URL(`data/${path}`, location.href);
+  if (choice !== null) url.searchParams.set('choice', choice);
   const post = { method: 'POST', headers: { 'Content-Type': 'application/json' }, body: JSON.stringify(order) };
-  const response = await fetch(`data/${path}`, order && post);
+  const response = await fetch(url, order && post);
   if (!response.ok) throw new Error(await response.text());
   return response.json();
 }

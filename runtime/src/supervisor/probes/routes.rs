@@ -12,7 +12,7 @@ use testbed_switch::pipeline::Switch;
 use testbed_units::{HostId, Moment, PortNo};
 use testbed_workloads::work_log::{Purpose, Transfer};
 
-use crate::plan::{Home, Plan};
+use crate::plan::{Cable, Home, Plan};
 use crate::protocol::requests::Explain;
 use crate::protocol::{Departure, Lookup, MatchedRule, Treatment};
 use crate::supervisor::network::Network;
@@ -106,7 +106,7 @@ pub fn follow_all(network: &Network, arrivals: Vec<Option<Arrival>>) -> Result<V
 /// For each port, what is at the other end of its link.
 fn far_ends(plan: &Plan) -> BTreeMap<Hop, Home> {
     let mut far_ends = BTreeMap::new();
-    for [first, second] in plan.cables.iter().map(|cable| &cable.ends) {
+    for [first, second] in plan.cables.iter().flat_map(Cable::veths) {
         for (near, far) in [(first, second), (second, first)] {
             if let Home::Port(port) = near.home {
                 far_ends.insert(port, far.home);
