@@ -23,5 +23,3 @@ links:
 
 workload:
   sort: {size: 672MB, block: 4MB, reducers: 14, replication: 1, data: real}
-
-speed: 0.75    # leaves two cores room to spare; results are in emulated time

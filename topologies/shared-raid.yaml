@@ -10,7 +10,5 @@ disks:
 workload:
   sort: {data: sized}
 
-speed: 1
-
 sweep:
   hosts.h1..h14.disk: [half-raid, raid1, raid1..raid2, raid1..raid7]    # a range is dealt out in turn

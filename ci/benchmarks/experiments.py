@@ -67,7 +67,7 @@ def fidelity(testbed: Testbed) -> Rows:
         spin = ["timeout", "120", "sh", "-c", "while :; do :; done"]
         others = [subprocess.Popen(spin) for _ in range(hogs)]
         try:
-            return testbed.ask("run", "fig2", "--routing", "ecmp", *words)
+            return testbed.ask("run", "fig2", "--routing", "ecmp", "--set", "speed=0.75", *words)
         finally:
             for other in others:
                 other.terminate()
@@ -197,7 +197,7 @@ def decisions(testbed: Testbed) -> Rows:
     crowded = fat_tree(8, "2Mbit", size="512MB", block="4MB")
     crowded["workload"]["engine"] = {"parallel_copies": 8, "redial": "0"}
     # Decisions are timed by the wall clock, so the machine has to keep up.
-    flags = ["--routing", "predictive", "--repeat", "1", "--set", "speed=0.2"]
+    flags = ["--routing", "predictive", "--repeat", "1", "--set", "speed=0.1"]
     [run] = compare(testbed, "decisions", testbed.write(crowded), *flags)["runs"]
     found = run["prediction"]
     measured = (

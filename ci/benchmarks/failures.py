@@ -99,8 +99,7 @@ def hadoop_crash(testbed: Testbed) -> Rows:
         lab = {"extends": "hadoop-crash", "services": None, "agents": None, "workload": workload}
         own = testbed.ask("run", testbed.write(lab), *chosen, "--speed", "1")
         measured = "; ".join(
-            f"{run['job_seconds']:.1f} s, {run['fidelity']['verdict']}, "
-            f"{run['fault'] or 'checked'}"
+            f"{run['job_seconds']:.1f} s, {run['fidelity']['verdict']}, {run['fault'] or 'checked'}"
             for run in (real, own)
         )
         yield f"TeraSort, {scenario}: real Hadoop; the engine", measured, "the check passes"

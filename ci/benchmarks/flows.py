@@ -48,7 +48,8 @@ def figures(values: Any) -> str:
 
 def light_load(testbed: Testbed) -> Rows:
     for precision in ("burst", "packet"):
-        lab = {**leaf_spine(3, 500), "precision": precision}
+        # A small flow takes about as long as the machine needs for any flow, unless time is slowed.
+        lab = {**leaf_spine(3, 300), "precision": precision, "speed": 0.1}
         name = f"flows-light-{precision}"
         summary = compare(testbed, name, testbed.write(lab), "--routing", "ecmp", *ONE_SEED)
         what = f"Slowdown at 3% load in each fifth by size, {precision}"
@@ -67,7 +68,7 @@ def one_bottleneck(testbed: Testbed) -> Rows:
         lab = {
             "topology": "single,9",
             "defaults": {"link": {"rate": "1Gbit"}},
-            "links": [{"ends": ["h1", "s1"], "rate": "200Mbit"}],
+            "links": [{"ends": ["h1", "s1"], "rate": "200Mbit", "queue": "100 packets"}],
             "workload": {"flows": {**flows, "count": 2000}},
         }
         name = f"flows-bottleneck-{load}"

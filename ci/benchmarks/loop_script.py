@@ -2,10 +2,12 @@
 
 import sys
 
+from mininet.log import setLogLevel
 from mininet.net import Mininet
 
 HOSTS_PER_SWITCH = 40
 
+setLogLevel("warning")
 net = Mininet()
 net.addController("c0")
 root = switch = net.addSwitch("s1")

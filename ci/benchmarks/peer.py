@@ -84,8 +84,10 @@ def main() -> None:
     Mininet.inited = True
     # Start-up is timed without a controller or any rule, which favours Mininet.
     open_vswitch = functools.partial(OVSSwitch, datapath="user", failMode="secure")
-    switch = open_vswitch if is_ovs else LinuxBridge
     topo = chain_topology() if is_ovs and with_flows else topology(json.load(sys.stdin))
+    # Bridges in a loop need their spanning tree, or they flood without end. It is not waited for.
+    has_loops = len(topo.links()) >= len(topo.nodes())
+    switch = open_vswitch if is_ovs else functools.partial(LinuxBridge, stp=has_loops)
     with tempfile.TemporaryDirectory() as folder:
         if is_ovs:
             start_open_vswitch(folder, with_tso=with_flows)

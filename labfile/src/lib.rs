@@ -13,6 +13,7 @@ mod disk;
 mod document;
 pub mod edit;
 mod event;
+mod event_meaning;
 mod failure;
 mod flow_paths;
 mod generators;

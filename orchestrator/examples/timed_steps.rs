@@ -1,5 +1,5 @@
-// Times a lab's life through the library, for `ci/bench`. The arguments are the program, the lab, and
-// then steps like `link=link h1 s2 down`. It prints each step's seconds as JSON.
+// Times a lab's life through the library, for `ci/bench`. The arguments are the program, the lab,
+// and then steps like `link=link h1 s2 down`. It prints each step's seconds as JSON.
 
 use std::collections::BTreeMap;
 use std::time::Instant;

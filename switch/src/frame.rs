@@ -258,8 +258,12 @@ impl Frame<'_> {
             let crc = crc32c::crc32c(covered);
             covered[field].copy_from_slice(&crc.to_le_bytes());
         } else {
-            let checksum = !ones_complement_sum(covered);
-            write_u16(covered, at, avoid_zero(checksum));
+            let mut checksum = !ones_complement_sum(covered);
+            // In TCP, Wireshark takes all ones for a wrong checksum.
+            if at == udp::CHECKSUM_AT {
+                checksum = avoid_zero(checksum);
+            }
+            write_u16(covered, at, checksum);
         }
     }
 }

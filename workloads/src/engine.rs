@@ -165,7 +165,8 @@ impl Engine {
     };
 
     /// Hadoop 1.0's defaults. It has none for `task_start` and `compute`, which are our choice.
-    /// So are `speculation` and `host_timeout`: Hadoop speculates, and waits ten minutes for a host.
+    /// So are `speculation` and `host_timeout`: Hadoop speculates, and waits ten minutes for a
+    /// host.
     pub const HADOOP1: Self = Self {
         scheduler: Scheduler::Fifo,
         reducer_placement: ReducerPlacement::Even,

@@ -13,8 +13,8 @@ use testbed_workloads::storage::{DiskPerformance, REQUEST_BYTES};
 /// An interval counts as at least this long, since times are divided by its length.
 const SHORTEST_INTERVAL: Duration = Duration::from_micros(1);
 
-/// The kernel counts a request when it ends. On a slow disk, one of a built-in workload lasts for many
-/// samples, so this spreads its bytes over those before.
+/// The kernel counts a request when it ends. On a slow disk, one of a built-in workload lasts for
+/// many samples, so this spreads its bytes over those before.
 pub fn spread_disk_requests(samples: &mut [Sample]) {
     for index in (2..samples.len()).rev() {
         let (earlier, later) = samples.split_at_mut(index);

@@ -21,11 +21,16 @@ crate::tests! {
 /// The service notes each start, and has a child that ticks.
 const TICKER: &str = "topology: single,3
 services:
-  first: {hosts: h2, run: sleep 0.1; echo first >>$TESTBED_DISK/starts; echo up; sleep 1000, ready: {log: up}}
+  first:
+    hosts: h2
+    run: sleep 0.1; echo first >>$TESTBED_DISK/starts; echo up; sleep 1000
+    ready: {log: up}
   ticker:
     hosts: [h1, h2]
     after: first
-    run: echo ticker >>$TESTBED_DISK/starts; while echo >>$TESTBED_DISK/ticks; do sleep 0.02; done & wait
+    run: |
+      echo ticker >>$TESTBED_DISK/starts
+      while echo >>$TESTBED_DISK/ticks; do sleep 0.02; done & wait
 ";
 
 fn is_ticking(bench: &Bench, host: &str) -> bool {
@@ -217,7 +222,8 @@ fn lost_data_is_named() {
         "lab.yaml",
         "topology: single,3
 workload:
-  jobs: [{size: 1MB, reducers: 3, replication: 1}, {at: 4s, size: 1MB, reducers: 1, input_hosts: h1}]
+  jobs: [{size: 1MB, reducers: 3, replication: 1},
+    {at: 4s, size: 1MB, reducers: 1, input_hosts: h1}]
 events: [{at: 3s, host: h2, state: down}]",
     );
     let run = bench.run("run lab.yaml");

@@ -165,7 +165,7 @@ fn bursts_of_over_64_kb_survive_a_capture_a_lower_rate_and_a_delay() {
                 -Y 'tcp.len > 0' -T fields -e ip.checksum.status -e tcp.checksum.status";
     let statuses = bench.shell(data).success();
     assert!(statuses.lines().count() > 1000);
-    assert!(statuses.lines().all(|line| line == "1\t1"), "{statuses}");
+    assert_eq!(statuses.lines().find(|&line| line != "1\t1"), None);
 }
 
 fn buffers_follow_the_links_unless_they_are_chosen() {

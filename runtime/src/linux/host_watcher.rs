@@ -77,8 +77,9 @@ impl WatchedHost {
     pub fn start_watching(&self) -> Result<()> {
         self.socket.subscribe(libc::RTNLGRP_NEIGH)?;
         if !self.has_ipv6 {
-            // A device gets a link-local address when a program gives it one of IPv6. A router could
-            // not look for its neighbours without that. This fails only on a kernel without IPv6.
+            // A device gets a link-local address when a program gives it one of IPv6. A router
+            // could not look for its neighbours without that. This fails only on a kernel without
+            // IPv6.
             let _ = self.socket.subscribe(libc::RTNLGRP_IPV6_IFADDR);
         }
         self.watch_routes()

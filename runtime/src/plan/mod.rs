@@ -177,8 +177,8 @@ impl Plan {
         self.largest_burst > LARGEST_PLAIN_BURST
     }
 
-    /// The size of frame for which a ring of received frames needs slots. Where the kernel forwards,
-    /// big bursts are rare there, and take a slower way.
+    /// The size of frame for which a ring of received frames needs slots. Where the kernel
+    /// forwards, big bursts are rare there, and take a slower way.
     pub fn largest_in_ring(&self) -> Bytes {
         if self.forwards_in_userspace {
             return self.largest_burst;

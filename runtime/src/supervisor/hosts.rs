@@ -179,7 +179,8 @@ impl Hosts {
         let site = &self.sites.hosts[host.0];
         site.is_down.store(true, Ordering::SeqCst);
         site.purges.fetch_add(1, Ordering::SeqCst);
-        // The kernel would go on sending what their sockets hold, and would still do so after a boot.
+        // The kernel would go on sending what their sockets hold, and would still do so after a
+        // boot.
         set_orphan_retries(site, 1)?;
         self.signaller.kill(|| processes::on_host(&site.namespace))
     }

@@ -50,8 +50,8 @@ pub fn on_host(namespace: &NetworkNamespace) -> Result<BTreeSet<Pid>> {
     with_offspring(processes_in([namespace])?.into_iter().collect())
 }
 
-/// The processes of a service on that host. A program may write over its environment, so the `first`
-/// is known by its number.
+/// The processes of a service on that host. A program may write over its environment, so the
+/// `first` is known by its number.
 pub fn of_service(
     namespace: &NetworkNamespace,
     service: &str,

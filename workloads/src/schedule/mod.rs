@@ -4,8 +4,8 @@
 //! The schedule does no I/O and reads no clock: it is given the time, the finished tasks and the
 //! silent hosts, and returns dispatches. The tracker and the simulation can therefore share it.
 //!
-//! `state.rs` has what it knows, and `steps.rs` the order in which a step deals with that. The other
-//! files each decide one thing.
+//! `state.rs` has what it knows, and `steps.rs` the order in which a step deals with that. The
+//! other files each decide one thing.
 
 mod recovery;
 mod slots;

@@ -36,7 +36,8 @@ pub fn fault_of(
 }
 
 /// A block must have as many copies as the job asks for, and they must all be the same. Each of the
-/// hosts that have been out of reach may cost a copy, and a block that was sent again may have more.
+/// hosts that have been out of reach may cost a copy, and a block that was sent again may have
+/// more.
 pub fn fault_of_copies(job: &Job, all_copies: &Copies, hosts_out: usize) -> Option<String> {
     let wanted = job.replication;
     for (Block { task, index }, copies) in all_copies {

@@ -1,5 +1,5 @@
-//! The timed part of the workloads that have no schedule: traffic, disk streams and coflows. No task
-//! of theirs is tried twice.
+//! The timed part of the workloads that have no schedule: traffic, disk streams and coflows. No
+//! task of theirs is tried twice.
 
 use std::collections::BTreeMap;
 use std::pin::pin;

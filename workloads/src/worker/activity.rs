@@ -50,7 +50,8 @@ impl Activity {
         }
     }
 
-    /// Starts a thread for a part of `attempt`. It starts at once, even if the result is not awaited.
+    /// Starts a thread for a part of `attempt`. It starts at once, even if the result is not
+    /// awaited.
     pub fn spawn<T, W>(
         worker: &Arc<Worker>,
         attempt: Attempt,

@@ -1,6 +1,6 @@
 //! A task's output in the replicated file system. It is cut into blocks, and each block is written
-//! to this host's disk while it is sent down its chain. If the chain breaks, the block is sent again
-//! from the disk, down one that goes round the lost hosts.
+//! to this host's disk while it is sent down its chain. If the chain breaks, the block is sent
+//! again from the disk, down one that goes round the lost hosts.
 
 use std::time::Duration;
 

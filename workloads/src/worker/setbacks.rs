@@ -58,8 +58,8 @@ impl Setbacks {
         self.killed.borrow().contains(&attempt)
     }
 
-    /// The hosts that a chain of `copies` goes round, in a cluster of `hosts`. Slow ones are among them
-    /// only while most hosts are left, and enough for all copies.
+    /// The hosts that a chain of `copies` goes round, in a cluster of `hosts`. Slow ones are among
+    /// them only while most hosts are left, and enough for all copies.
     pub fn hosts_to_avoid(&self, copies: usize, hosts: usize) -> Vec<HostId> {
         let most = hosts.saturating_sub(copies).min(hosts / 3);
         let mut avoided = self.losses.borrow().lost.clone();

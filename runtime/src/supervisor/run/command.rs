@@ -105,8 +105,8 @@ impl Commands<'_> {
         hosts
     }
 
-    /// Starts `line` on all hosts that are up, and waits until it has failed on one, or has ended on
-    /// each. It is no failure if a host crashes under it.
+    /// Starts `line` on all hosts that are up, and waits until it has failed on one, or has ended
+    /// on each. It is no failure if a host crashes under it.
     async fn run_everywhere(
         &self,
         step: &str,
