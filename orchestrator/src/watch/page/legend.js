@@ -1,7 +1,7 @@
 // The line at the foot of the page that explains the colours.
 
 import { element, faint } from './dom.js';
-import { UNSHAPED } from './network.js';
+import { UNSHAPED, loadColour } from './network.js';
 
 function key(colour, text, shape = '') {
   const swatch = element('i', { class: shape });
@@ -10,7 +10,7 @@ function key(colour, text, shape = '') {
 }
 
 export function showLegend(colours) {
-  const loads = colours.slice(1).map(([range, colour]) => key(colour, range));
+  const loads = colours.map(([range], level) => key(loadColour(colours, level), range)).slice(1);
   document.getElementById('legend').replaceChildren(
     element('span', {}, 'Share of a link’s rate, headers included:'),
     ...loads,

@@ -13,6 +13,11 @@ const BUSY_BITS_PER_SECOND = 1e5;
 // How near to a link the pointer must be, in pixels.
 const REACH = 10;
 
+// The style sheet may have another colour for a level.
+export function loadColour(colours, level) {
+  return `var(--load${level}, ${colours[level][1]})`;
+}
+
 export class Network {
   constructor(svg, scene, view) {
     this.svg = svg;
@@ -54,7 +59,7 @@ export class Network {
       const percent = Math.max(wires[0].percent, wires[1].percent);
       const level = Math.min(5, Math.floor((percent + 10) / 20));
       const flowsFreely = wires.some((wire, end) => settings.queues[end] === null && wire.bitsPerSecond > BUSY_BITS_PER_SECOND);
-      const colour = level ? this.scene.colours[level][1] : IDLE;
+      const colour = level ? loadColour(this.scene.colours, level) : IDLE;
       line.style.stroke = flowsFreely ? UNSHAPED : colour;
       line.style.strokeWidth = this.weight * (2 + (flowsFreely ? 3 : 1.2 * level));
       line.classList.toggle('down', !settings.is_up);
