@@ -221,7 +221,7 @@ fn fetches_outlast_an_outage_but_not_a_partition() {
     bench.write("lab.yaml", &with_events(cut));
     bench
         .run("run lab.yaml")
-        .fails_with(1, "has been out of reach for 4s");
+        .fails_with(1, "lost the rest of the lab when s1-s2 went down");
 }
 
 fn a_frozen_worker_ends_the_run() {

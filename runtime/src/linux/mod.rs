@@ -65,7 +65,7 @@ pub fn explain(error: &anyhow::Error) -> String {
             "; raise the limit with `ulimit -Hn`, or use a smaller lab"
         }
         Some(Errno::ENOMEM | Errno::ENOBUFS) => "; free some memory, or use a smaller lab",
-        Some(Errno::EAGAIN) => "; the limit on processes may be too low",
+        Some(Errno::EAGAIN) => "; the limit on processes or memory may be too low",
         Some(Errno::ENOSPC) => "; a file system is full, or a limit in /proc/sys/user is reached",
         _ => "",
     };

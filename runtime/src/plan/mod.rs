@@ -122,7 +122,10 @@ impl Plan {
         let has_rates = cables
             .iter()
             .any(|cable| cable.is_ever_shaped.contains(&true));
+        // A slowed link would hold one for so long that TCP's real timers leave the link idle.
+        let is_slowed = burst_time > least_burst_time;
         let may_be_big = circumstances.has_big_tcp
+            && !is_slowed
             && !circumstances.is_for_script
             && (has_rates || !circumstances.forwards_in_userspace);
         let largest_burst = if may_be_big && !lab.link_states().any(needs_datapath) {
